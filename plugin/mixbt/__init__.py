@@ -1,0 +1,1 @@
+"""Mixed native and managed backtraces, from memory alone."""

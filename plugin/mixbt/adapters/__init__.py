@@ -1,0 +1,1 @@
+"""The front ends: the only code that imports gdb or lldb."""

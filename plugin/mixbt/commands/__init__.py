@@ -1,0 +1,1 @@
+"""Each command once, for every front end."""

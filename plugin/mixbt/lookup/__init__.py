@@ -1,0 +1,1 @@
+"""Address to symbol, line, unwind rule or stack map."""

@@ -1,0 +1,1 @@
+"""Plain records and protocols that every other layer shares."""

@@ -1,0 +1,45 @@
+"""The architectures that can be walked. Registers go by their DWARF numbers everywhere."""
+
+from typing import NamedTuple
+
+WORD = 8
+WORD_MASK = (1 << 64) - 1
+
+Registers = dict[int, int]
+"""Values by DWARF number, the stack pointer among them. One that is absent is unknown."""
+
+
+class Arch(NamedTuple):
+    name: str
+    register_names: tuple[str, ...]
+    sp: int
+    fp: int
+    return_column: int
+    """Where unwind tables keep the return address: the link register, or x86-64's pseudo-register."""
+    callee_saved: tuple[int, ...]
+    code_address_mask: int
+    """Clears a pointer-authentication signature."""
+
+    def register(self, name: str) -> int:
+        return self.register_names.index(name)
+
+
+X86_64 = Arch(
+    name="x86-64",
+    register_names=("rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16))),
+    sp=7,
+    fp=6,
+    return_column=16,
+    callee_saved=(3, 6, 12, 13, 14, 15),
+    code_address_mask=WORD_MASK,
+)
+
+AARCH64 = Arch(
+    name="aarch64",
+    register_names=(*(f"x{n}" for n in range(31)), "sp"),
+    sp=31,
+    fp=29,
+    return_column=30,
+    callee_saved=tuple(range(19, 30)),
+    code_address_mask=(1 << 48) - 1,
+)

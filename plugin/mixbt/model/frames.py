@@ -1,0 +1,93 @@
+"""Frames: those of the machine, and the managed ones that they stand for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mixbt.model.arch import Registers
+from mixbt.model.values import Slot, Variable
+
+MAX_FRAMES = 2_000_000
+"""No walk goes deeper. An overflow of an 8 MiB stack has at most about 520,000 frames."""
+
+STUB = "stub"
+"""The kind of a runtime's own generated code, which belongs to no method."""
+
+
+class MachineFrame:
+    """One activation as the processor and the native unwinder see it."""
+
+    __slots__ = ("interrupted", "pc", "registers", "sp")
+
+    def __init__(self, pc: int, sp: int, registers: Registers, interrupted: bool = False) -> None:
+        self.pc = pc
+        self.sp = sp
+        # A debugger may read these on first use, which must then be within the step that got the frame.
+        self.registers = registers
+        # The innermost frame, or one under a signal handler: pc is not a return address.
+        self.interrupted = interrupted
+
+    @property
+    def lookup_pc(self) -> int:
+        """An address inside the current instruction. A return address may lie past its function's end."""
+        return self.pc if self.interrupted else self.pc - 1
+
+
+class Site(NamedTuple):
+    """A place in a managed program. It says nothing of any one activation, so it can be cached."""
+
+    runtime: str
+    kind: str
+    """The runtime's word for the frame: "jit", "interpreted", "inlined", "builtin", STUB and so on."""
+    function: str
+    """As the runtime's own traces spell it."""
+    file: str | None = None
+    """As the runtime's own traces spell it, less any build directory."""
+    line: int | None = None
+    column: int | None = None
+    offset: str | None = None
+    """The IL or bytecode offset, spelled `IL_001a` or `bci_12`. It shows where there is no line."""
+    module: str | None = None
+    source_path: str | None = None
+    """The best path for finding the source: absolute, or relative to a source root (`java/util/Map.java`)."""
+    internal: bool = False
+    """The runtime's bookkeeping (entry, leave, call-in), which only its own `*-frames` command shows."""
+
+
+class ManagedFrame:
+    """One activation of a managed method. A runtime subclasses it to read what the frame holds.
+
+    It is valid until the target resumes. Its methods may raise TargetError.
+    """
+
+    __slots__ = ("fp", "pc", "site", "sp")
+
+    def __init__(self, site: Site, pc: int | None, sp: int | None, fp: int | None = None) -> None:
+        self.site = site
+        self.pc = pc
+        self.sp = sp
+        self.fp = fp
+
+    def arguments(self) -> Sequence[Variable]:
+        """`this` first. Every `bt` calls this for every frame."""
+        return ()
+
+    def local_variables(self) -> Sequence[Variable]:
+        return ()
+
+    def slots(self) -> Sequence[Slot]:
+        """Every word of the frame, labelled, by rising address."""
+        return ()
+
+    def roots(self) -> Sequence[Slot]:
+        """The GC references that the frame holds."""
+        return ()
+
+
+class NativeSite(NamedTuple):
+    """A place in native code."""
+
+    function: str | None
+    file: str | None = None
+    line: int | None = None
+    module: str | None = None
+    inlined: bool = False

@@ -1,0 +1,23 @@
+"""Threads, as the kernel and as a runtime know them."""
+
+from typing import NamedTuple
+
+from mixbt.model.frames import MachineFrame
+
+
+class Thread(NamedTuple):
+    tid: int
+    top: MachineFrame
+    name: str | None = None
+    signal: int = 0
+    """The signal that this very thread took, if a core records one."""
+    thread_pointer: int | None = None
+    """The base of its thread-local storage, where the front end has it."""
+
+
+class ManagedThread(NamedTuple):
+    tid: int | None
+    """The id under which the target lists the thread; else the one that the runtime recorded, if any."""
+    name: str | None
+    address: int
+    """The runtime's own record of the thread."""

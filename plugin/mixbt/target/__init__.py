@@ -1,0 +1,1 @@
+"""What is debugged: memory, mappings, modules and threads."""

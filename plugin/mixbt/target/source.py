@@ -1,0 +1,54 @@
+"""What a front end supplies: a debugger, a core file or a live process."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+from mixbt.model.arch import Arch
+from mixbt.model.threads import Thread
+
+
+class Mapping(NamedTuple):
+    start: int
+    end: int
+    permissions: str | None
+    """Letters out of "rwx"; None where they were not recorded."""
+    path: str = ""
+    """As the target spelled it: a file, a name such as `[stack]`, or empty."""
+    offset: int = 0
+
+
+class ObjectFile(NamedTuple):
+    """A file that the user or the debugger has loaded, whether or not the target maps it."""
+
+    path: str
+    """On this machine."""
+    bias: int | None = None
+    """Load address minus link address; None to work it out from the target."""
+
+
+class Source(Protocol):
+    arch: Arch
+    block_size: int
+    """The best size for one read: a page locally, less over a slow link. A power of two, at most 4096."""
+    roots: Sequence[str]
+    """The directories under which the target's paths are tried, in order. "" is this machine's root."""
+    live: bool
+    """Whether the target can run on and change."""
+
+    def read(self, address: int, size: int) -> bytes:
+        """Exactly `size` bytes of what the source itself holds, or UnreadableMemoryError."""
+
+    def mappings(self) -> Sequence[Mapping]:
+        """Sorted, without overlaps."""
+
+    def object_files(self) -> Sequence[ObjectFile]:
+        """The program first, if it is known."""
+
+    def thread_ids(self) -> Sequence[int]:
+        """The crashed or stopped thread first."""
+
+    def thread(self, tid: int) -> Thread | None:
+        """With its innermost registers. Inside a debugger's unwinder, only the thread being unwound."""
+
+    def problems(self) -> Sequence[str]:
+        """What is wrong with the source as a whole, such as a truncated core: one line each."""

@@ -1,0 +1,1 @@
+"""The walk that interleaves the runtimes with native code."""
