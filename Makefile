@@ -1,0 +1,52 @@
+# make deps    the two libraries that gdbinit.py and lldb_init.py need
+# make demo    crash a mixed C# and C program, and show `bt` without and with the plugin
+# make test    run the tests; pass options to pytest with ARGS="-k clr"
+# make lint    style, types and layering
+# make bench   run the benchmarks; choose some with ARGS="clr native"
+#
+# Each target first fetches whatever it needs and does not find.
+
+BIN := .venv/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: deps demo tools test lint bench
+
+deps: .deps
+
+demo: .deps .venv/.setup
+	$(BIN)/python scripts/install_tools.py compiler gdb dotnet10
+	$(BIN)/python test_programs/clr/demo.py
+
+tools: .deps .venv/.dev
+	$(BIN)/python scripts/install_tools.py
+
+test: tools
+	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+bench: tools
+	$(BIN)/python -m benchmarks $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Each step below leaves its mark last, so an interrupted one is run again.
+.venv/.created:
+	python3 -c 'import ensurepip' 2>/dev/null || scripts/apt-install --update python3-venv ca-certificates
+	python3 -m venv .venv
+	touch $@
+
+.venv/.setup: pyproject.toml .venv/.created
+	$(PIP_INSTALL) --editable '.[setup]'
+	touch $@
+
+.venv/.dev: pyproject.toml .venv/.created
+	$(PIP_INSTALL) --editable '.[setup,dev]'
+	touch $@ .venv/.setup
+
+.deps: | .venv/.created
+	rm -rf $@.partial
+	$(PIP_INSTALL) --target $@.partial pyelftools construct
+	mv $@.partial $@

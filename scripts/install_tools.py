@@ -1,0 +1,126 @@
+"""Install the debuggers, runtimes and compilers that the demo, the tests and the benchmarks use.
+
+Run with no arguments for all of them, or name the ones you want. What is already there is left alone.
+"""
+
+import argparse
+import asyncio
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from prefixes import FINISHED_MARK, tools_directory
+
+APT_INSTALL = Path(__file__).with_name("apt-install")
+
+
+class Tool(NamedTuple):
+    """Where a tool comes from: the first set of Debian packages that apt offers, or else conda-forge."""
+
+    apt: tuple[str, ...] = ()
+    conda: str = ""
+
+
+# Each string is a space-separated set of packages. conda-forge's go to a prefix named after the tool.
+TOOLS = {
+    "compiler": Tool(apt=("build-essential",)),
+    "gdb": Tool(apt=("gdb",)),
+    "dotnet10": Tool(conda="dotnet-sdk=10"),
+    "jdk17": Tool(apt=("openjdk-17-jdk-headless",), conda="openjdk=17"),
+    # A Zero package depends on the exact version of its JRE, so apt upgrades the whole JDK with it.
+    "zero": Tool(apt=tuple(f"openjdk-{n}-jdk-headless openjdk-{n}-jre-zero" for n in (17, 21))),
+    "jdk21": Tool(conda="openjdk=21"),
+    "gdb18": Tool(conda="gdb=18"),
+    "dotnet8": Tool(conda="dotnet-runtime=8"),
+    "dotnet9": Tool(conda="dotnet-runtime=9"),
+    "jdk8": Tool(conda="openjdk=8"),
+    "jdk11": Tool(conda="openjdk=11"),
+    "jdk25": Tool(conda="openjdk=25"),
+    "lldb19": Tool(conda="lldb=19"),
+    "lldb22": Tool(apt=("lldb-22 python3-lldb-22",), conda="lldb=22"),
+    "llvm": Tool(apt=("clang-22 llvm-22", "clang llvm")),
+    "utilities": Tool(apt=("binutils elfutils gdbserver git xz-utils zstd",)),
+    "aarch64": Tool(apt=("gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross",)),
+}
+
+
+def apt_has_installed(packages: str) -> bool:
+    names = packages.split()
+    query = ["dpkg-query", "--show", "--showformat=${db:Status-Status}\n", *names]
+    states = subprocess.run(query, capture_output=True, text=True, check=False).stdout.split()
+    return states == ["installed"] * len(names)
+
+
+def apt_offers(packages: str) -> bool:
+    simulation = ["apt-get", "install", "--simulate", "--no-install-recommends", *packages.split()]
+    return subprocess.run(simulation, capture_output=True, check=False).returncode == 0
+
+
+def conda_has_installed(name: str) -> bool:
+    mark = tools_directory() / name / FINISHED_MARK
+    return mark.exists() and mark.read_text() == TOOLS[name].conda
+
+
+def is_installed(name: str) -> bool:
+    return any(map(apt_has_installed, TOOLS[name].apt)) or conda_has_installed(name)
+
+
+async def install_from_conda_forge(name: str) -> None:
+    import rattler  # noqa: PLC0415 (slow to import, and most runs have nothing to install)
+
+    specs = TOOLS[name].conda
+    prefix = tools_directory() / name
+    print(f"Installing {specs} from conda-forge into {prefix}", flush=True)
+    shutil.rmtree(prefix, ignore_errors=True)
+    records = await rattler.solve(
+        ["conda-forge"], specs.split(), virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(records, prefix, show_progress=False)
+    # A prefix has its own path written into its files, so it cannot be built aside and then renamed.
+    (prefix / FINISHED_MARK).write_text(specs)
+
+
+def choose_sources(names: list[str]) -> tuple[list[str], list[str]]:
+    """Return the Debian packages to install, and the tools that are left to conda-forge."""
+    if any(TOOLS[name].apt for name in names):
+        subprocess.run([APT_INSTALL, "--update"], check=True)
+    debian_packages: list[str] = []
+    conda_tools = []
+    for name in names:
+        if packages := next(filter(apt_offers, TOOLS[name].apt), None):
+            debian_packages += packages.split()
+        elif TOOLS[name].conda:
+            conda_tools.append(name)
+        else:
+            sys.exit(f"Cannot install {name}: apt offers none of: {'; '.join(TOOLS[name].apt)}")
+    return debian_packages, conda_tools
+
+
+def install(names: list[str]) -> None:
+    debian_packages, conda_tools = choose_sources([name for name in names if not is_installed(name)])
+    with ThreadPoolExecutor() as background:
+        apt = background.submit(subprocess.call, [APT_INSTALL, *debian_packages])
+        for name in conda_tools:
+            asyncio.run(install_from_conda_forge(name))
+        if apt.result():
+            sys.exit(f"apt could not install: {' '.join(debian_packages)}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tools", nargs="*", metavar="TOOL", help=", ".join(TOOLS))
+    names = parser.parse_args().tools or list(TOOLS)
+    if unknown := [name for name in names if name not in TOOLS]:
+        parser.error(f"unknown tool: {', '.join(unknown)}")
+    tools_directory().mkdir(parents=True, exist_ok=True)
+    fcntl.flock(os.open(tools_directory(), os.O_RDONLY), fcntl.LOCK_EX)
+    install(names)
+
+
+if __name__ == "__main__":
+    main()
