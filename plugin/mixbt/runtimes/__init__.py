@@ -8,12 +8,26 @@ None means "not here, or not started yet", and it is asked again after the targe
 "here, but not supported", and its message is shown once.
 """
 
-from collections import namedtuple
 
-# Loading the plugin imports this module, so it does without `typing`.
-RuntimeSigns = namedtuple("RuntimeSigns", ["name", "title", "file_names", "symbols", "signals"])  # noqa: PYI024
-"""`file_names` are endings of mapped files' paths; `symbols` are exported by a program that links the runtime
-in; `signals` are those that the runtime raises in normal work."""
+class RuntimeSigns:
+    """Loading the plugin imports this module, so it imports nothing."""
+
+    def __init__(
+        self, name: str, title: str, file_names: tuple[str, ...], symbols: tuple[str, ...], signals: tuple[str, ...]
+    ) -> None:
+        self.name = name
+        self.title = title
+        # Endings of the paths of mapped files.
+        self.file_names = file_names
+        # Exported by a program that links the runtime in.
+        self.symbols = symbols
+        # Those that the runtime raises in normal work.
+        self.signals = signals
+
+    def listed_in(self, listing: str) -> bool:
+        """Whether any line of `listing` ends with one of the runtime's files."""
+        return any(name + end in listing for name in self.file_names for end in ("\n", " (deleted)\n"))
+
 
 KNOWN = (
     RuntimeSigns("ark", "ArkCompiler", ("/libark_jsruntime.so", "/stub.an", ".abc"), (), ()),

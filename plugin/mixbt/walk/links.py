@@ -1,0 +1,160 @@
+"""The one question that GDB's unwinder, LLDB's provider and our own walker all ask of a machine frame:
+what does it stand for, and which frame comes next?"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from mixbt.lookup.evaluate import unwind
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import MAX_FRAMES, STUB, MachineFrame, ManagedFrame, Site
+from mixbt.model.rules import UnwindRule
+from mixbt.model.runtime import NO_PC, Step
+from mixbt.walk.no_tables import is_code, rule_from_code
+from mixbt.walk.session import Session
+
+_TABLES_THAT_DEBUGGERS_READ = (".eh_frame", ".debug_frame")
+
+
+class Link(NamedTuple):
+    frames: Sequence[ManagedFrame]
+    native: MachineFrame | None
+    """The machine frame, if it is native code. It shows after `frames`."""
+    caller: MachineFrame | None
+    """None at the end of the stack, or if `deferred`."""
+    rule: UnwindRule | None = None
+    """What led to `caller`, unless the walk had to jump to an anchor."""
+    note: str | None = None
+    """What is missing or uncertain after these frames."""
+    deferred: bool = False
+    """The debugger's own unwinder is to find the caller."""
+    note_before: str | None = None
+    """What is missing before these frames."""
+
+
+class Linker:
+    """Links the frames of one walk up one thread. It must be given each of them, in order."""
+
+    def __init__(self, session: Session, tid: int, *, in_debugger: bool = False) -> None:
+        self._session = session
+        self._memory = session.target.memory
+        self._arch = session.target.arch
+        self._cursors = [(runtime.name, runtime.cursor(tid)) for runtime in session.runtimes]
+        self._in_debugger = in_debugger
+        self._visited: set[tuple[int, int]] = set()
+        self._depth = 0
+
+    def link(self, frame: MachineFrame) -> Link:
+        self._visited.add((frame.pc, frame.sp))
+        hosted: Sequence[ManagedFrame] = ()
+        note = None
+        for name, cursor in self._cursors:
+            try:
+                step = cursor.step(frame)
+            except TargetError as error:
+                # Native code that a table covers still unwinds, whatever state the runtime is in.
+                step = Step((), None, f"{name}: {error}", not self._has_table(frame))
+            if step is None:
+                continue
+            if step.rule is not None or step.stuck:
+                return self._link_generated(frame, name, step)
+            hosted = [*hosted, *step.frames]
+            note = note or step.note
+        if frame.pc == NO_PC and hosted:
+            return self._jump(hosted, None, frame, note)
+        return self._link_native(frame, hosted, note)
+
+    def _link_generated(self, frame: MachineFrame, runtime: str, step: Step) -> Link:
+        frames = step.frames or [ManagedFrame(Site(runtime, STUB, "generated code"), frame.pc, frame.sp)]
+        if step.rule is None:
+            return self._jump(frames, None, frame, step.note or "the caller of this code cannot be found")
+        return self._follow(frames, None, frame, step.rule, step.note)
+
+    def _link_native(self, frame: MachineFrame, hosted: Sequence[ManagedFrame], note: str | None) -> Link:
+        session = self._session
+        deferred = Link(hosted, frame, None, None, note, True)
+        try:
+            if self._in_debugger and session.lookup.unwind_source(frame.lookup_pc) in _TABLES_THAT_DEBUGGERS_READ:
+                return deferred
+            rule = session.lookup.unwind_rule(frame.lookup_pc)
+        except TargetError as error:
+            return deferred if self._in_debugger else self._jump(hosted, frame, frame, str(error))
+        if rule is not None:
+            return self._follow(hosted, frame, frame, rule, note)
+        # With no anchor to offer, we can do no better than the debugger's own prologue analysis.
+        if self._in_debugger and self._anchor(frame.sp) is None:
+            return deferred
+        rule = rule_from_code(session, frame)
+        if rule is not None:
+            return self._follow(hosted, frame, frame, rule, note)
+        if hosted or is_code(session.target, frame.lookup_pc):
+            return self._jump(hosted, frame, frame, self._why_no_rule(frame))
+        return self._skip_non_frame(frame)
+
+    def _follow(
+        self,
+        frames: Sequence[ManagedFrame],
+        native: MachineFrame | None,
+        frame: MachineFrame,
+        rule: UnwindRule,
+        note: str | None,
+    ) -> Link:
+        try:
+            caller = unwind(rule, frame, self._memory, self._arch)
+        except TargetError as error:
+            return self._jump(frames, native, frame, f"the caller cannot be found: {error}")
+        if caller is None or (caller.pc == 0 and not caller.interrupted):
+            # Frames that a runtime still holds had no machine frame to stand before.
+            anchor = self._anchor(frame.sp)
+            if anchor is not None:
+                note = note or "the place of the remaining frames among the native ones is unknown"
+            return Link(frames, native, anchor, None, note)
+        # Runtimes and signal handlers have stacks of their own; a plain call only ever goes one way.
+        if native is not None and caller.sp < frame.sp and not rule.signal_frame:
+            return self._jump(frames, native, frame, "the stack is damaged: a caller lies below its callee")
+        if (caller.pc, caller.sp) in self._visited:
+            return self._jump(frames, native, frame, "the stack is damaged: its frames form a cycle")
+        self._depth += len(frames) or 1
+        if self._depth >= MAX_FRAMES:
+            return Link(frames, native, None, None, f"stopped at the limit of {MAX_FRAMES:,} frames")
+        return Link(frames, native, caller, rule, note)
+
+    def _jump(
+        self, frames: Sequence[ManagedFrame], native: MachineFrame | None, frame: MachineFrame, why: str | None
+    ) -> Link:
+        anchor = self._anchor(frame.sp)
+        if why is not None:
+            why = f"{'backtrace stopped' if anchor is None else 'frames skipped'}: {why}"
+        return Link(frames, native, anchor, None, why)
+
+    def _skip_non_frame(self, frame: MachineFrame) -> Link:
+        """A return address that is not code is no frame: the next anchor takes its place."""
+        why = f"the stack is damaged: the return address {frame.pc:#x} is not in any code"
+        jump = self._jump((), None, frame, why)
+        if jump.caller is None or frame.pc == NO_PC:
+            return jump
+        return self.link(jump.caller)._replace(note_before=jump.note)
+
+    def _anchor(self, sp: int) -> MachineFrame | None:
+        anchors = []
+        for _, cursor in self._cursors:
+            try:
+                anchor = cursor.next_anchor(sp)
+            except TargetError:
+                continue
+            if anchor is not None and (anchor.pc, anchor.sp) not in self._visited:
+                anchors.append(anchor)
+        return min(anchors, key=lambda anchor: anchor.sp, default=None)
+
+    def _has_table(self, frame: MachineFrame) -> bool:
+        try:
+            return self._session.lookup.unwind_source(frame.lookup_pc) is not None
+        except TargetError:
+            return False
+
+    def _why_no_rule(self, frame: MachineFrame) -> str:
+        module = self._session.target.module_at(frame.lookup_pc)
+        if module is None:
+            return f"no known runtime or module owns the code at {frame.pc:#x}"
+        if module.elf is None:
+            return f"{module.path} is missing or is another build; supply it under the sysroot"
+        return f"{module.name} has no unwind data for {frame.pc:#x}; build it with -fasynchronous-unwind-tables"

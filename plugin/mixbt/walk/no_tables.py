@@ -1,0 +1,80 @@
+"""Rules for native frames that no unwind table covers, where the code itself proves one."""
+
+from mixbt.model.arch import WORD, X86_64, Arch
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import MachineFrame
+from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
+from mixbt.target.memory import Memory
+from mixbt.target.target import Target
+from mixbt.walk.session import Session
+
+_SOURCE = "prologue"
+
+_ENDBR64 = bytes.fromhex("f30f1efa")
+_PUSH_RBP_MOV_RBP_RSP = (bytes.fromhex("554889e5"), bytes.fromhex("55488bec"))
+_RET = 0xC3
+
+_A64_INSTRUCTION = 4
+_A64_HINT_MASK, _A64_HINT = 0xFFFFF01F, 0xD503201F  # bti, paciasp
+_A64_PUSH_PAIR_MASK, _A64_PUSH_FP_LR = 0xFFE07FFF, 0xA9A07BFD  # stp x29, x30, [sp, #-N]!
+_A64_MOV_FP_SP = 0x910003FD
+
+
+def is_code(target: Target, address: int) -> bool:
+    """False only where the address is known not to be code."""
+    if target.module_at(address) is not None:
+        return True
+    mapping = target.mapping_at(address)
+    if mapping is None:
+        return not target.mappings and target.memory.readable(address)
+    return mapping.permissions is None or "x" in mapping.permissions
+
+
+def rule_from_code(session: Session, frame: MachineFrame) -> UnwindRule | None:
+    target = session.target
+    if frame.interrupted and not is_code(target, frame.pc):
+        # A call through a bad pointer: nothing has run since the call.
+        return _entry_rule(target.arch)
+    symbol = session.lookup.symbol(frame.lookup_pc)
+    if symbol is None:
+        return None
+    if frame.pc == symbol.start:
+        return _entry_rule(target.arch)
+    read_prologue = _x86_64_frame_size if target.arch is X86_64 else _aarch64_frame_size
+    try:
+        size = read_prologue(target.memory, symbol.start, frame)
+    except TargetError:
+        return None
+    if size is None:
+        return None
+    fp = target.arch.fp
+    saved = ((fp, stored_at(CFA, -size)),)
+    return UnwindRule(Location(fp, size), stored_at(CFA, WORD - size), saved, _SOURCE, False, True)
+
+
+def _entry_rule(arch: Arch) -> UnwindRule:
+    if arch is X86_64:
+        return UnwindRule(Location(arch.sp, WORD), stored_at(CFA, -WORD), source=_SOURCE)
+    return UnwindRule(Location(arch.sp), Location(arch.return_column), source=_SOURCE)
+
+
+def _x86_64_frame_size(memory: Memory, start: int, frame: MachineFrame) -> int | None:
+    """From the frame pointer to the CFA, if the function has set one up by now."""
+    if memory.read(start, len(_ENDBR64)) == _ENDBR64:
+        start += len(_ENDBR64)
+    size = len(_PUSH_RBP_MOV_RBP_RSP[0])
+    if frame.pc < start + size or memory.read(start, size) not in _PUSH_RBP_MOV_RBP_RSP:
+        return None
+    return None if frame.interrupted and memory.u8(frame.pc) == _RET else 2 * WORD
+
+
+def _aarch64_frame_size(memory: Memory, start: int, frame: MachineFrame) -> int | None:
+    # Epilogues restore x29 well before they return, so only a frame that is making a call is certain.
+    if frame.interrupted:
+        return None
+    if memory.u32(start) & _A64_HINT_MASK == _A64_HINT:
+        start += _A64_INSTRUCTION
+    push = memory.u32(start)
+    if push & _A64_PUSH_PAIR_MASK != _A64_PUSH_FP_LR or memory.u32(start + _A64_INSTRUCTION) != _A64_MOV_FP_SP:
+        return None
+    return (0x80 - (push >> 15 & 0x7F)) * WORD

@@ -1,0 +1,77 @@
+"""One target with its lookup engine and the runtimes found in it."""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+from mixbt.lookup.index import Lookup
+from mixbt.model.errors import TargetError
+from mixbt.model.runtime import Runtime
+from mixbt.runtimes import KNOWN, RuntimeSigns
+from mixbt.target.target import Target
+
+DEFAULT_DEBUG_DIRECTORIES = ("/usr/lib/debug",)
+
+
+class Session:
+    """Lives as long as the process or core."""
+
+    def __init__(self, target: Target, debug_directories: Sequence[str] = DEFAULT_DEBUG_DIRECTORIES) -> None:
+        self.target = target
+        self.lookup = Lookup(target, debug_directories)
+        self.refusals: dict[str, str] = {}
+        """Why a runtime that is there cannot be read, by its name."""
+        self._runtimes: list[Runtime] = []
+        self._candidates: list[RuntimeSigns] | None = None
+        self._attach_again = True
+
+    @property
+    def runtimes(self) -> Sequence[Runtime]:
+        if self._attach_again:
+            self._attach_again = False
+            self._attach()
+        return self._runtimes
+
+    def runtime(self, name: str) -> Runtime | None:
+        return next((runtime for runtime in self.runtimes if runtime.name == name), None)
+
+    def problems(self) -> list[str]:
+        return [*self.refusals.values(), *self.target.problems()]
+
+    def resumed(self) -> None:
+        """A runtime that was still starting may be ready at the next stop."""
+        self.target.resumed()
+        self._attach_again = True
+
+    def modules_changed(self) -> None:
+        self.target.modules_changed()
+        self.look_for_runtimes()
+
+    def look_for_runtimes(self) -> None:
+        self._candidates = None
+        self._attach_again = True
+
+    def _attach(self) -> None:
+        if self._candidates is None:
+            settled = {runtime.name for runtime in self._runtimes} | self.refusals.keys()
+            paths = {mapping.path for mapping in self.target.mappings}
+            paths.update(module.path for module in self.target.modules)
+            listing = "\n".join(paths) + "\n"
+            self._candidates = [
+                signs for signs in KNOWN if signs.name not in settled and self._shows(signs, listing)
+            ]
+        for signs in list(self._candidates):
+            try:
+                runtime = import_module(f"mixbt.runtimes.{signs.name}.runtime").attach(self.target, self.lookup)
+            except TargetError as error:
+                self.refusals[signs.name] = f"{signs.title} frames cannot be shown: {error}"
+            else:
+                if runtime is None:
+                    continue
+                self._runtimes.append(runtime)
+            self._candidates.remove(signs)
+
+    def _shows(self, signs: RuntimeSigns, listing: str) -> bool:
+        if signs.listed_in(listing):
+            return True
+        program = self.target.program
+        return program is not None and any(self.target.exported(name, program) for name in signs.symbols)
