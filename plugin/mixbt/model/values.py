@@ -1,6 +1,7 @@
 """The values of managed variables. Contents are read on demand, so that print limits bound the work."""
 
 from collections.abc import Callable, Sequence
+from struct import pack, unpack
 from typing import NamedTuple, TypeAlias
 
 
@@ -39,6 +40,27 @@ Value: TypeAlias = bool | int | float | Literal | Character | String | Array | O
 """None is a value that cannot be known: it shows as `<optimized out>`, as does one whose reading fails."""
 
 NULL = Literal("null")
+
+_FLOAT32_DIGITS = 9
+
+
+def float32(bits: int) -> float:
+    """The shortest decimal that names this single-precision number: 0.1, not 0.10000000149011612."""
+    data = pack("<I", bits & 0xFFFFFFFF)
+    exact: float = unpack("<f", data)[0]
+    for digits in range(1, _FLOAT32_DIGITS + 1):
+        short = float(f"{exact:.{digits}g}")
+        try:
+            if pack("<f", short) == data:
+                return short
+        except OverflowError:
+            continue
+    return exact
+
+
+def float64(bits: int) -> float:
+    value: float = unpack("<d", pack("<Q", bits))[0]
+    return value
 
 
 class Variable(NamedTuple):

@@ -1,0 +1,5 @@
+import sys
+
+from mixbt.adapters.cli import main
+
+sys.exit(main())

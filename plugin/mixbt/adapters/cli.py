@@ -1,0 +1,87 @@
+"""The `mixbt` shell command."""
+
+import gc
+import os
+import sys
+from collections.abc import Iterable
+from itertools import islice
+from typing import NoReturn
+
+from mixbt.adapters.faults import explain
+from mixbt.commands import dispatch
+from mixbt.commands.catalogue import COMMANDS, SUMMARY
+from mixbt.commands.render_values import Limits
+from mixbt.commands.text import diagnostic
+from mixbt.model.errors import TargetError
+
+_REPORT, _NO_REPORT, _WRONG_USAGE, _INTERRUPTED = 0, 1, 2, 130
+_LINES_PER_WRITE = 512
+
+
+class _Shell:
+    """The context of commands that name their own target."""
+
+    enabled = True
+    limits = Limits()
+
+    @property
+    def session(self) -> NoReturn:
+        raise TargetError("this command needs a debugger")
+
+    def selected_tid(self) -> NoReturn:
+        return self.session
+
+    def selected_frame(self) -> None:
+        return None
+
+    def address(self, expression: str) -> int:
+        try:
+            return int(expression, 0)
+        except ValueError:
+            raise dispatch.UsageError(f"{expression!r} is not an address; write it as 0x1234") from None
+
+    def warn(self, message: str) -> None:
+        print(diagnostic(message), file=sys.stderr)
+
+
+def main() -> int:
+    # One short run: collecting cycles among its many small records would only cost time.
+    gc.disable()
+    try:
+        _write(_lines(sys.argv[1:]))
+    except dispatch.UsageError as error:
+        print(f"mixbt: {error}", file=sys.stderr)
+        return _WRONG_USAGE
+    except BrokenPipeError:
+        # The reader, such as `head`, has all that it wants. Python would flush, and fail, again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except Exception as error:  # noqa: BLE001 - the boundary
+        print(explain(error), file=sys.stderr)
+        return _NO_REPORT
+    return _REPORT
+
+
+def _lines(words: list[str]) -> Iterable[str]:
+    commands = {command.name.split()[1]: command for command in COMMANDS if command.shell}
+    usage = f"usage: mixbt {{{','.join(commands)}}} ..."
+    if not words:
+        raise dispatch.UsageError(f"name a command\n{usage}")
+    if words[0] in ("-h", "--help"):
+        listing = [f"  {name:<8}{command.summary}" for name, command in commands.items()]
+        return [usage, "", SUMMARY, "", *listing, "", "`mixbt COMMAND --help` lists a command's options."]
+    if words[0] == "--version":
+        from importlib.metadata import version
+
+        return [f"mixbt {version('mixbt')}"]
+    if words[0] not in commands:
+        raise dispatch.UsageError(f"there is no command {words[0]!r}\n{usage}")
+    return dispatch.run(commands[words[0]], words[1:], _Shell())
+
+
+def _write(lines: Iterable[str]) -> None:
+    remaining = iter(lines)
+    while batch := list(islice(remaining, _LINES_PER_WRITE)):
+        sys.stdout.buffer.write("\n".join([*batch, ""]).encode(sys.stdout.encoding, "backslashreplace"))
+    sys.stdout.buffer.flush()

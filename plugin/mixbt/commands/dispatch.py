@@ -1,0 +1,62 @@
+"""Parses a command's words and runs it."""
+
+import argparse
+from collections.abc import Iterable
+from importlib import import_module
+from typing import TYPE_CHECKING, NoReturn
+
+from mixbt.commands.catalogue import Command
+
+if TYPE_CHECKING:
+    from mixbt.commands.context import Context
+
+_HELP_WIDTH = 100
+
+
+class UsageError(Exception):
+    """The command's words are wrong. The message ends with its usage."""
+
+
+class _Parser(argparse.ArgumentParser):
+    """Never prints or exits: inside a debugger, exiting would end the user's session."""
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}\n{self.format_usage().rstrip()}")
+
+
+def parser_for(command: Command) -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog=command.name,
+        description=command.summary,
+        add_help=False,
+        # With a width given, argparse does not import shutil to ask for the terminal's.
+        formatter_class=lambda prog: argparse.HelpFormatter(prog, width=_HELP_WIDTH),
+    )
+    parser.set_defaults(command=command.name)
+    import_module(f"mixbt.commands.{command.module}").add_arguments(parser)
+    return parser
+
+
+def option_names(command: Command) -> list[str]:
+    """For completion."""
+    words = parser_for(command).format_usage().replace("[", " ").replace("]", " ").split()
+    return [*(word for word in words if word.startswith("--")), "--help"]
+
+
+def run(command: Command, words: list[str], context: "Context") -> Iterable[str]:
+    parser = parser_for(command)
+    if "--help" in words or "-h" in words:
+        return parser.format_help().splitlines()
+    lines: Iterable[str] = import_module(f"mixbt.commands.{command.module}").run(context, parser.parse_args(words))
+    return lines
+
+
+def run_line(command: Command, line: str, context: "Context") -> Iterable[str]:
+    """As `run`, for the unsplit text that a debugger passes."""
+    import shlex
+
+    try:
+        words = shlex.split(line)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    return run(command, words, context)

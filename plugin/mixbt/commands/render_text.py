@@ -1,0 +1,105 @@
+"""Stacks as text: for people, and folded for flame-graph tools."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+
+from mixbt.commands.folding import repeats
+from mixbt.commands.render_frames import SIGNAL, SIGNAL_HANDLER, describe, numbered, title
+from mixbt.commands.report import Frame, Stack
+from mixbt.commands.text import diagnostic, printable, quoted
+from mixbt.model.frames import Site
+
+_LOCALS_INDENT = " " * 8
+
+
+def thread_heading(tid: int | None, name: str | None) -> str:
+    return "Thread" + ("" if tid is None else f" {tid}") + (f" {quoted(name)}" if name else "")
+
+
+def text_report(stacks: Sequence[Stack], *, group: bool) -> Iterator[str]:
+    groups: dict[Hashable, list[Stack]] = {}
+    for index, stack in enumerate(stacks):
+        groups.setdefault(_identity(stack) if group else index, []).append(stack)
+    descriptions: dict[tuple[Site, int | None], str] = {}
+    for index, members in enumerate(groups.values()):
+        if index:
+            yield ""
+        yield from _heading(members)
+        yield from _body(members[0].entries, descriptions)
+
+
+def folded_report(stacks: Sequence[Stack]) -> Iterator[str]:
+    """One line for each distinct stack, outermost frame first, and the number of threads that have it."""
+    lines = Counter(
+        ";".join([_flame_name(entry.site) for entry in reversed(stack.entries) if isinstance(entry, Frame)])
+        for stack in stacks
+    )
+    return (f"{line} {count}" for line, count in lines.items() if line)
+
+
+def _flame_name(site: Site) -> str:
+    return SIGNAL_HANDLER if site.kind == SIGNAL else title(site).replace(";", ":")
+
+
+def _identity(stack: Stack) -> Hashable:
+    """By place, not by pc: the same line may run in several compiled versions."""
+    return stack.signal, stack.exception, *map(_key, stack.entries)
+
+
+def _key(entry: Frame | str) -> Hashable:
+    if isinstance(entry, str):
+        return entry
+    site = entry.site
+    where = site.line if site.line is not None else site.offset or entry.pc
+    if entry.arguments is None:
+        return site.function, site.file, where
+    return site.function, site.file, where, *entry.arguments, *(entry.local_variables or ())
+
+
+def _heading(members: list[Stack]) -> Iterator[str]:
+    first = members[0]
+    if len(members) == 1:
+        heading = thread_heading(first.tid, first.name)
+    else:
+        names = ", ".join(thread_heading(stack.tid, stack.name).removeprefix("Thread ") for stack in members)
+        heading = f"{len(members)} threads ({names})"
+    yield f"{heading}, {_signal_name(first.signal)}:" if first.signal else f"{heading}:"
+    if first.exception:
+        yield f"Current exception: {first.exception}"
+
+
+def _signal_name(number: int) -> str:
+    import signal
+
+    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
+
+
+def _body(entries: list[Frame | str], descriptions: dict[tuple[Site, int | None], str]) -> Iterator[str]:
+    # Values differ from one level of a recursion to the next, so they play no part in folding.
+    keys = [index if isinstance(entry, str) else _key(Frame(*entry[:3])) for index, entry in enumerate(entries)]
+    folds = {repeat.start + repeat.period: repeat for repeat in repeats(keys)}
+    index = number = 0
+    while index < len(entries):
+        fold = folds.pop(index, None)
+        if fold is not None:
+            hidden = fold.period * (fold.times - 1)
+            frames = "the frame above repeats" if fold.period == 1 else f"the {fold.period} frames above repeat"
+            times = "once more" if fold.times == 2 else f"{fold.times - 1} more times"
+            yield f"    ... {frames} {times}, to frame {number + hidden - 1}"
+            index += hidden
+            number += hidden
+            continue
+        entry = entries[index]
+        index += 1
+        if isinstance(entry, str):
+            yield diagnostic(entry)
+            continue
+        if entry.arguments is None:
+            key = entry.site, entry.pc
+            yield numbered(number, descriptions.get(key) or descriptions.setdefault(key, describe(*key)))
+        else:
+            arguments = ", ".join(f"{printable(name)}={value}" for name, value in entry.arguments)
+            yield numbered(number, describe(entry.site, entry.pc, arguments))
+            for name, value in entry.local_variables or ():
+                yield f"{_LOCALS_INDENT}{printable(name)} = {value}"
+        number += 1

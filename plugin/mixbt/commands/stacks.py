@@ -1,0 +1,53 @@
+"""`mixbt stacks`, and the report that `mixbt core` and `mixbt pid` share with it."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
+
+from mixbt.commands.context import Context
+from mixbt.commands.render_text import folded_report, text_report
+from mixbt.commands.report import Snapshot, name_native_frames, take_snapshots
+from mixbt.walk.session import DEFAULT_DEBUG_DIRECTORIES, Session
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--thread", type=int, metavar="TID", help="only the thread with this kernel id")
+    parser.add_argument("--full", action="store_true", help="show the arguments and locals of managed frames")
+    parser.add_argument("--group", action="store_true", help="merge threads whose stacks are equal")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="every frame, as JSON")
+    form.add_argument("--folded", action="store_true", help="one line a stack, for flame-graph tools")
+
+
+def add_file_arguments(parser: ArgumentParser) -> None:
+    """What a debugger would otherwise know."""
+    parser.add_argument("--sysroot", metavar="DIR", help="look for the target's files under DIR")
+    parser.add_argument(
+        "--debug-file-directory",
+        dest="debug_directories",
+        metavar="DIR",
+        type=lambda text: [directory for directory in text.split(":") if directory],
+        default=DEFAULT_DEBUG_DIRECTORIES,
+        help="where separate debug files are, separated by colons; empty turns them off",
+    )
+
+
+def run(context: Context, options: Namespace) -> Iterable[str]:
+    return render(context, context.session, options, snapshots(context, context.session, options))
+
+
+def snapshots(context: Context, session: Session, options: Namespace) -> list[Snapshot]:
+    return take_snapshots(session, options.thread, context.limits if options.full else None)
+
+
+def render(context: Context, session: Session, options: Namespace, taken: list[Snapshot]) -> Iterator[str]:
+    stacks = name_native_frames(session, taken)
+    if options.json:
+        from mixbt.commands.render_json import json_report
+
+        yield json_report(session, stacks)
+    elif options.folded:
+        yield from folded_report(stacks)
+    else:
+        yield from text_report(stacks, group=options.group)
+    for problem in session.problems():
+        context.warn(problem)

@@ -1,0 +1,15 @@
+"""`mixbt on` and `mixbt off`."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+
+from mixbt.commands.context import Context
+
+
+def add_arguments(_parser: ArgumentParser) -> None:
+    """They take none."""
+
+
+def run(context: Context, options: Namespace) -> Iterable[str]:
+    context.enabled = options.command == "mixbt on"
+    return ()

@@ -1,0 +1,16 @@
+"""Keeps the target's text from acting on a terminal."""
+
+
+def printable(text: str) -> str:
+    """Escapes control characters, direction overrides and lone surrogates, as Python's literals do."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def quoted(text: str, quote: str = '"') -> str:
+    return quote + printable(text.replace("\\", "\\\\").replace(quote, "\\" + quote)) + quote
+
+
+def diagnostic(message: str) -> str:
+    return f"mixbt: {printable(message)}"
