@@ -71,7 +71,7 @@ def is_installed(name: str) -> bool:
 
 
 async def install_from_conda_forge(name: str) -> None:
-    import rattler  # noqa: PLC0415 (slow to import, and most runs have nothing to install)
+    import rattler
 
     specs = TOOLS[name].conda
     prefix = tools_directory() / name

@@ -1,0 +1,58 @@
+"""Runs each test once for every front end that it asks for, by the name of an argument."""
+
+import pytest
+
+pytest.register_assert_rewrite("tests.support")
+
+from tests.support import frontends, scratch  # noqa: E402 (must follow the call above)
+from tests.support.frontend import Frontend  # noqa: E402
+
+FRONTENDS_BY_ARGUMENT = {
+    "frontend": frontends.FRONTENDS,
+    "debugger": frontends.DEBUGGERS,
+    "gdb": frontends.GDBS,
+    "lldb": frontends.LLDBS,
+    "aarch64_frontend": frontends.AARCH64_FRONTENDS,
+    "aarch64_debugger": frontends.AARCH64_DEBUGGERS,
+}
+
+
+def pytest_addoption(parser):
+    names = sorted({frontend.name for group in FRONTENDS_BY_ARGUMENT.values() for frontend in group})
+    parser.addoption(
+        "--frontend", action="append", choices=names, help="leave out the other front ends; may be repeated"
+    )
+
+
+def pytest_configure():
+    # Made before the workers start, so that they share it.
+    scratch.root()
+
+
+def pytest_generate_tests(metafunc):
+    marks = metafunc.definition.iter_markers("parametrize")
+    chosen = {name.strip() for mark in marks for name in _names(mark.args[0])}
+    for argument, group in FRONTENDS_BY_ARGUMENT.items():
+        if argument in metafunc.fixturenames and argument not in chosen:
+            metafunc.parametrize(argument, group)
+
+
+def _names(arguments):
+    return arguments.split(",") if isinstance(arguments, str) else arguments
+
+
+def pytest_make_parametrize_id(val):
+    return val.name if isinstance(val, Frontend) else None
+
+
+def pytest_collection_modifyitems(config, items):
+    wanted = config.getoption("--frontend")
+    if not wanted:
+        return
+
+    def is_wanted(item):
+        values = item.callspec.params.values() if hasattr(item, "callspec") else ()
+        return all(value.name in wanted for value in values if isinstance(value, Frontend))
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
