@@ -44,7 +44,7 @@ TOOLS = {
     "lldb19": Tool(conda="lldb=19"),
     "lldb22": Tool(apt=("lldb-22 python3-lldb-22",), conda="lldb=22"),
     "llvm": Tool(apt=("clang-22 llvm-22", "clang llvm")),
-    "utilities": Tool(apt=("binutils elfutils gdbserver git xz-utils zstd",)),
+    "utilities": Tool(apt=("binutils elfutils gdbserver git time xz-utils zstd",)),
     "aarch64": Tool(apt=("gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross",)),
 }
 
