@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from mixbt.model.arch import Arch
+from mixbt.model.errors import UnreadableMemoryError
 from mixbt.model.threads import Thread
 
 
@@ -52,3 +53,13 @@ class Source(Protocol):
 
     def problems(self) -> Sequence[str]:
         """What is wrong with the source as a whole, such as a truncated core: one line each."""
+
+
+class AbsentMemoryError(UnreadableMemoryError):
+    """A source may raise this to say exactly what it lacks, so that a mapped file can fill just that gap."""
+
+    def __init__(self, address: int, end: int, cut_off: bool = False) -> None:
+        super().__init__(address)
+        self.end = end
+        self.cut_off = cut_off
+        """The bytes were dumped and then lost, so they may well differ from the file's."""
