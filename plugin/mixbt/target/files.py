@@ -48,6 +48,17 @@ def under_roots(roots: Sequence[str], path: str) -> Iterator[str]:
             yield local
 
 
+def process_roots(pid: int) -> tuple[str, ...]:
+    """Its own root; and ours if we share mounts, since the paths of a chrooted process are shown from ours."""
+    try:
+        same_mounts = os.readlink(f"/proc/{pid}/ns/mnt") == os.readlink("/proc/self/ns/mnt")
+        if same_mounts and os.readlink(f"/proc/{pid}/root") == "/":
+            return ("", f"/proc/{pid}/root")
+    except OSError:
+        same_mounts = True
+    return (f"/proc/{pid}/root", "") if same_mounts else (f"/proc/{pid}/root",)
+
+
 def process_directories(roots: Sequence[str]) -> list[str]:
     """A root of /proc/PID/root says that the target is a process on this machine."""
     return [os.path.dirname(root) for root in roots if re.fullmatch(r"/proc/\d+/root", root)]

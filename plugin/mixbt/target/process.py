@@ -8,6 +8,7 @@ from mixbt.formats import elf
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.threads import Thread
+from mixbt.target.files import process_roots
 from mixbt.target.image import PAGE
 from mixbt.target.maps import parse_maps
 from mixbt.target.ptrace import Hold, holding, list_threads, thread_state
@@ -116,17 +117,6 @@ class ProcessSource:
 
     def _ended(self) -> TargetError:
         return TargetError(f"process {self.pid} has ended")
-
-
-def process_roots(pid: int) -> tuple[str, ...]:
-    """Its own root; and ours if we share mounts, since the paths of a chrooted process are shown from ours."""
-    try:
-        same_mounts = os.readlink(f"/proc/{pid}/ns/mnt") == os.readlink("/proc/self/ns/mnt")
-        if same_mounts and os.readlink(f"/proc/{pid}/root") == "/":
-            return ("", f"/proc/{pid}/root")
-    except OSError:
-        same_mounts = True
-    return (f"/proc/{pid}/root", "") if same_mounts else (f"/proc/{pid}/root",)
 
 
 def explain_refusal(pid: int, tid: int) -> str:
