@@ -43,7 +43,7 @@ TOOLS = {
     "jdk25": Tool(conda="openjdk=25"),
     "lldb19": Tool(conda="lldb=19"),
     "lldb22": Tool(apt=("lldb-22 python3-lldb-22",), conda="lldb=22"),
-    "llvm": Tool(apt=("clang-22 llvm-22", "clang llvm")),
+    "llvm": Tool(apt=("clang llvm",)),
     "utilities": Tool(apt=("binutils elfutils gdbserver git time xz-utils zstd",)),
     "aarch64": Tool(apt=("gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross",)),
 }
@@ -98,7 +98,7 @@ def choose_sources(names: list[str]) -> tuple[list[str], list[str]]:
             conda_tools.append(name)
         else:
             sys.exit(f"Cannot install {name}: apt offers none of: {'; '.join(TOOLS[name].apt)}")
-    return debian_packages, conda_tools
+    return list(dict.fromkeys(debian_packages)), conda_tools
 
 
 def install(names: list[str]) -> None:

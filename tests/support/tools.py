@@ -47,8 +47,8 @@ def lldb(version, name="lldb"):
 
 
 def llvm(name):
-    """clang, llc, llvm-readobj and the like, from any release."""
-    return Path(shutil.which(f"{name}-22") or program(name))
+    """clang, llc, llvm-readobj and the like, from the system's default release."""
+    return program(name)
 
 
 def dotnet_root(version):
