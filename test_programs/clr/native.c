@@ -1,0 +1,60 @@
+// The C half of the .NET test programs.
+#define _GNU_SOURCE
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
+
+typedef int (*callback)(int);
+
+static atomic_int parked_threads;
+
+int thread_id(void) { return gettid(); }
+
+int parked(void) { return parked_threads; }
+
+int park(int token) {
+    parked_threads++;
+    for (;;)
+        pause();
+    return token;
+}
+
+int call_back(callback function, int depth) {
+    int doubled = depth * 2;
+    return function(depth) + doubled;
+}
+
+int crash(int token) {
+    volatile int *nowhere = NULL;
+    return *nowhere + token;
+}
+
+int call_null(int token) {
+    volatile callback nothing = NULL;
+    return nothing(token) + 1;
+}
+
+int smash(int token) {
+    void **frame = __builtin_frame_address(0);
+    memset(frame, 0x41, 2 * sizeof *frame);
+    return crash(token) + 1;
+}
+
+// Calls its first argument with neither unwind data nor a frame pointer.
+__asm__(".text\n"
+        ".globl without_tables\n"
+        ".type without_tables, @function\n"
+        "without_tables:\n"
+        "    push %rbx\n"
+        "    push %rbp\n"
+        "    sub $40, %rsp\n"
+        "    xor %ebx, %ebx\n"
+        "    xor %ebp, %ebp\n"
+        "    mov %rdi, %rax\n"
+        "    mov %esi, %edi\n"
+        "    call *%rax\n"
+        "    add $40, %rsp\n"
+        "    pop %rbp\n"
+        "    pop %rbx\n"
+        "    ret\n"
+        ".size without_tables, . - without_tables\n");

@@ -1,0 +1,149 @@
+"""Builds and starts the .NET programs under test_programs/clr/, with no NuGet."""
+
+import json
+import re
+import shutil
+from typing import NamedTuple
+
+from tests.support import processes, programs, scratch, tools
+from tests.support.subjects import Core, Launch
+
+SOURCES = tools.TEST_PROGRAMS / "clr"
+VERSIONS = tools.DOTNET_VERSIONS
+OLDEST, NEWEST = VERSIONS[0], VERSIONS[-1]
+DUMP_KINDS = {"mini": "--normal", "heap": "--withheap", "triage": "--triage", "full": "--full"}
+# Without diagnostics the runtime leaves no sockets or pipes in /tmp when it is killed.
+ENVIRONMENT = {"DOTNET_EnableDiagnostics_IPC": "0", "DOTNET_EnableDiagnostics_Debugger": "0"}
+SETTINGS = {"System.Globalization.Invariant": True}
+GENERIC_ARGUMENTS = re.compile(r"\[.*?\]+(?=\.|$)")
+
+
+def sdk():
+    return next(tools.dotnet_root(NEWEST).glob("sdk/*"))
+
+
+def compiler_command(output, sources, *options, version=OLDEST):
+    """Compiles against one runtime's own class library. What is built for the oldest runs on all."""
+    libraries = [
+        path for path in tools.dotnet_runtime(version).glob("System*.dll") if "Native" not in path.name
+    ]
+    return [
+        tools.dotnet(NEWEST),
+        sdk() / "Roslyn/bincore/csc.dll",
+        *("-nologo", "-noconfig", "-nostdlib", "-unsafe", "-optimize", "-debug:portable", "-warn:0"),
+        *(f"-r:{library}" for library in libraries),
+        *options,
+        f"-out:{output}",
+        *sources,
+    ]
+
+
+def assembly(name, *options, support=True, version=OLDEST):
+    """test_programs/clr/NAME.cs as NAME.dll, beside its PDB and the C library. Built once a run."""
+    sources = [SOURCES / f"{name}.cs", *([SOURCES / "Support.cs"] if support else [])]
+
+    def build(folder):
+        processes.run(
+            compiler_command(folder / f"{name}.dll", sources, *options, version=version), ENVIRONMENT
+        )
+        shutil.copy(programs.compile_library("clr/native.c"), folder)
+        framework = {"name": "Microsoft.NETCore.App", "version": f"{version}.0.0"}
+        _configure(folder, name, framework=framework, rollForward="LatestMajor")
+
+    return scratch.once("dotnet", build, key=(name, options)) / f"{name}.dll"
+
+
+def _configure(folder, name, **options):
+    configuration = {"runtimeOptions": {**options, "configProperties": SETTINGS}}
+    (folder / f"{name}.runtimeconfig.json").write_text(json.dumps(configuration))
+
+
+def command(argv, env=None):
+    """A Launch that lets through the signal with which the collector stops threads."""
+    return Launch(argv, ENVIRONMENT | (env or {}), ("SIG34",))
+
+
+def launch(name, *arguments, version=NEWEST, env=None):
+    return command([tools.dotnet(version), assembly(name), *arguments], env)
+
+
+def running(subject):
+    """A context manager for the process of a Launch, once it has printed "ready"."""
+    return processes.running(subject.argv, subject.env)
+
+
+def plugin_environment():
+    """What Scenes.cs needs to find the assembly that it loads from bytes."""
+    return {"PLUGIN": assembly("Plugin", "-target:library", "-optimize-", "-debug:embedded", support=False)}
+
+
+def createdump(process, kind, version):
+    core = scratch.new_folder("createdump") / "core"
+    processes.run([tools.dotnet_runtime(version) / "createdump", DUMP_KINDS[kind], "-f", core, process.pid])
+    return Core(core, tools.dotnet(version).resolve(), output=process.output)
+
+
+def published(name, form):
+    """The executable of a "self-contained", "single-file" or "compressed" app, on the newest runtime."""
+    library = sdk() / "Microsoft.NET.HostModel.dll"
+    publisher = assembly("Publish", f"-r:{library}", support=False, version=NEWEST)
+    shutil.copy(library, publisher.parent)
+    (hosts,) = tools.dotnet_root(NEWEST).glob("packs/Microsoft.NETCore.App.Host.*/*/runtimes/*/native")
+    runtime = tools.dotnet_runtime(NEWEST)
+
+    def publish(folder):
+        app = folder if form == "self-contained" else scratch.new_folder("bundled")
+        shutil.copytree(assembly(name).parent, app, dirs_exist_ok=True)
+        _configure(app, name, includedFrameworks=[{"name": "Microsoft.NETCore.App", "version": runtime.name}])
+        if form == "self-contained":
+            for file in [*runtime.glob("*.dll"), *runtime.glob("*.so")]:
+                (app / file.name).symlink_to(file)
+            shutil.copy(next(tools.dotnet_root(NEWEST).glob("host/fxr/*/libhostfxr.so")), app)
+            arguments = [hosts / "apphost", app, name]
+        else:
+            for file in runtime.glob("*.dll"):
+                if not re.search("Xml|Net\\.|Data|Microsoft|Security.Crypto|Expressions|Json", file.name):
+                    shutil.copy(file, app)
+            for outside in ("libnative.so", f"{name}.pdb"):
+                shutil.move(app / outside, folder)
+            arguments = [hosts / "singlefilehost", app, name, folder, form]
+        processes.run([tools.dotnet(NEWEST), publisher, *arguments], ENVIRONMENT)
+
+    return scratch.once("published", publish, key=(name, form)) / name
+
+
+def hosted(name, version):
+    """The command line of a C program that loads the runtime and then runs an assembly."""
+    runtime, app = tools.dotnet_runtime(version), assembly(name)
+    trusted = ":".join(str(path) for path in [app, *runtime.glob("System*.dll")])
+    host = programs.compile_program("clr/host.c")
+    return [host, runtime / "libcoreclr.so", trusted, f"{app.parent}:{runtime}", app]
+
+
+class TraceFrame(NamedTuple):
+    function: str
+    file: str | None
+    line: int | None
+    il_offset: int
+
+
+class Trace(NamedTuple):
+    tid: int
+    frames: list[TraceFrame]
+
+
+def traces(output):
+    """The runtime's own StackTrace of each scene, from what Oracle.Trace printed."""
+    found = {}
+    for kind, *fields in (line.split("\t") for line in output.split("\n")):
+        if kind == "trace":
+            trace = found[fields[1]] = Trace(int(fields[0]), [])
+        elif kind == "frame":
+            function, file, line, il_offset = fields
+            trace.frames.append(TraceFrame(function, file or None, int(line) or None, int(il_offset)))
+    return found
+
+
+def without_generics(function):
+    """StackTrace knows only the definitions of generic types and methods."""
+    return GENERIC_ARGUMENTS.sub("", function)
