@@ -1,0 +1,114 @@
+"""The one index from a run-time address to its unwind rule, symbol, source line or stack map."""
+
+from collections.abc import Sequence
+
+from mixbt.formats.call_frames import Fde
+from mixbt.formats.elf import Elf
+from mixbt.formats.symbols import Symbol
+from mixbt.lookup.debug_files import DebugFiles
+from mixbt.lookup.demangle import demangle
+from mixbt.lookup.module_index import ModuleIndex
+from mixbt.lookup.trampolines import trampoline_rule
+from mixbt.model.arch import X86_64
+from mixbt.model.frames import NativeSite
+from mixbt.model.rules import UnwindRule
+from mixbt.model.stack_maps import StackMap, StackMapSource
+from mixbt.target.target import Target
+
+__all__ = ["Lookup", "Symbol"]
+
+
+class Lookup:
+    """Answers by address are kept until `modules_changed`; what is known of a file, for the process."""
+
+    def __init__(self, target: Target, debug_directories: Sequence[str] = ("/usr/lib/debug",)) -> None:
+        self._target = target
+        self._debug_files = DebugFiles(target, debug_directories)
+        self._stack_map_sources: list[StackMapSource] = []
+        self._indexes: dict[Elf, ModuleIndex] = {}
+        self._entries: dict[int, Fde | UnwindRule | None] = {}
+        self._rules: dict[int, UnwindRule] = {}
+        self._symbols: dict[int, Symbol | None] = {}
+        self._sites: dict[int, Sequence[NativeSite]] = {}
+
+    def modules_changed(self) -> None:
+        for cache in (self._entries, self._rules, self._symbols, self._sites):
+            cache.clear()
+
+    def unwind_rule(self, lookup_pc: int) -> UnwindRule | None:
+        """From .eh_frame, else .debug_frame, else .sframe. TargetError if the function's entry is damaged."""
+        rule = self._rules.get(lookup_pc)
+        if rule is not None:
+            return rule
+        entry = self._entry(lookup_pc)
+        if isinstance(entry, Fde):
+            index, bias = self._index_at(lookup_pc)
+            rule = index and index.dwarf_rule(entry, lookup_pc - bias)
+        else:
+            rule = entry
+        if rule is not None:
+            self._rules[lookup_pc] = rule
+        return rule
+
+    def unwind_source(self, lookup_pc: int) -> str | None:
+        """The `source` of the rule, found without running a DWARF program."""
+        entry = self._entry(lookup_pc)
+        return None if entry is None else entry.source
+
+    def is_signal_frame(self, lookup_pc: int) -> bool:
+        entry = self._entry(lookup_pc)
+        return entry is not None and (entry.cie if isinstance(entry, Fde) else entry).signal_frame
+
+    def symbol(self, address: int) -> Symbol | None:
+        """With its name as the file has it, mangled."""
+        if address not in self._symbols:
+            index, bias = self._index_at(address)
+            symbol = index and index.symbol(address - bias)
+            self._symbols[address] = symbol and symbol._replace(start=symbol.start + bias)
+        return self._symbols[address]
+
+    def native_sites(self, lookup_pc: int) -> Sequence[NativeSite]:
+        """The functions inlined at the address, innermost first, and then the function itself."""
+        sites = self._sites.get(lookup_pc)
+        if sites is None:
+            sites = self._sites[lookup_pc] = self._find_sites(lookup_pc)
+        return sites
+
+    def add_stack_maps(self, source: StackMapSource) -> None:
+        self._stack_map_sources.append(source)
+
+    def stack_map(self, address: int) -> StackMap | None:
+        for source in self._stack_map_sources:
+            found = source.stack_map_at(address)
+            if found is not None:
+                return found
+        index, bias = self._index_at(address)
+        found = index and index.stack_map(address - bias)
+        return found and found._replace(address=address)
+
+    def _find_sites(self, lookup_pc: int) -> Sequence[NativeSite]:
+        module = self._target.module_at(lookup_pc)
+        symbol = self.symbol(lookup_pc)
+        return [NativeSite(symbol and demangle(symbol.name), module=module and module.path)]
+
+    def _entry(self, lookup_pc: int) -> Fde | UnwindRule | None:
+        if lookup_pc in self._entries:
+            return self._entries[lookup_pc]
+        target = self._target
+        index, bias = self._index_at(lookup_pc)
+        entry = index and index.unwind_entry(lookup_pc - bias)
+        # Where AArch64's trampoline has CFI at all, it restores only x29 and x30.
+        partial = isinstance(entry, Fde) and entry.cie.signal_frame and target.arch is not X86_64
+        if entry is None or partial:
+            entry = trampoline_rule(target.memory, target.arch, lookup_pc) or entry
+        if index is not None:
+            self._entries[lookup_pc] = entry
+        return entry
+
+    def _index_at(self, address: int) -> tuple[ModuleIndex | None, int]:
+        module = self._target.module_at(address)
+        if module is None or module.elf is None:
+            return None, 0
+        if module.elf not in self._indexes:
+            self._indexes[module.elf] = ModuleIndex(self._target, module.elf, module.path, self._debug_files)
+        return self._indexes[module.elf], module.bias

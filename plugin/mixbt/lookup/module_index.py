@@ -1,0 +1,112 @@
+"""All that one module's files say of its code. Each table is opened when it is first needed."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from mixbt.formats import tables
+from mixbt.formats.call_frames import DEBUG_FRAME, EH_FRAME, CallFrames, Fde
+from mixbt.formats.elf import Elf
+from mixbt.formats.symbols import Symbol, SymbolTable, symbol_at
+from mixbt.lookup.debug_files import DebugFiles, embedded_symbols
+from mixbt.model.errors import TargetError
+from mixbt.model.rules import UNDEFINED, Location, UnwindRule
+from mixbt.model.stack_maps import StackMap
+from mixbt.target.target import Target
+
+if TYPE_CHECKING:
+    from mixbt.formats.llvm_stack_maps import LlvmStackMaps
+    from mixbt.formats.sframe import SFrame
+
+_Result = TypeVar("_Result")
+
+
+class ModuleIndex:
+    """Addresses are link addresses. A damaged table is reported once, and counts as absent."""
+
+    def __init__(self, target: Target, elf: Elf, path: str, debug_files: DebugFiles) -> None:
+        self._target = target
+        self._elf = elf
+        self._path = path
+        self._debug_files = debug_files
+        self._rows: dict[int, list[tuple[int, UnwindRule]]] = {}
+
+    def unwind_entry(self, address: int) -> Fde | UnwindRule | None:
+        """A DWARF entry, whose program has yet to be run, or else SFrame's rule."""
+        for frames in self._call_frames():
+            fde = self._checked(frames.source, frames.find, address)
+            if fde is not None:
+                return fde
+        rule = self._sframe and self._checked(".sframe", self._sframe.rule_at, address)
+        if rule is None:
+            return None
+        # SFrame does not say where the other callee-saved registers went.
+        arch = self._target.arch
+        lost = tuple((number, Location(UNDEFINED)) for number in arch.callee_saved if number != arch.fp)
+        return rule._replace(saved=rule.saved + lost)
+
+    def dwarf_rule(self, fde: Fde, address: int) -> UnwindRule | None:
+        rows = self._rows.get(fde.start)
+        if rows is None:
+            from mixbt.formats import call_frame_rows
+
+            rows = self._rows[fde.start] = call_frame_rows.rows(fde, self._target.arch)
+        index = bisect_right(rows, address, key=lambda row: row[0])
+        return rows[index - 1][1] if index else None
+
+    def symbol(self, address: int) -> Symbol | None:
+        symbol = self._checked("symbol table", symbol_at, self._symbol_tables, address)
+        if symbol is None or symbol.size:
+            return symbol
+        # A symbol without a size reaches no further than its section.
+        sections = (section for section in self._elf.sections if section.address)
+        inside = any(each.address <= symbol.start <= address < each.address + each.size for each in sections)
+        return symbol if inside else None
+
+    def stack_map(self, address: int) -> StackMap | None:
+        return self._stack_maps and self._stack_maps.stack_map_at(address)
+
+    def _call_frames(self) -> Iterator[CallFrames]:
+        if self._eh_frame:
+            yield self._eh_frame
+        if self._debug_frame:
+            yield self._debug_frame
+
+    @cached_property
+    def _debug_file(self) -> Elf | None:
+        return self._checked(".gnu_debuglink", self._debug_files.separate, self._elf, self._path)
+
+    @cached_property
+    def _eh_frame(self) -> CallFrames | None:
+        return self._checked(EH_FRAME, tables.open_eh_frame, self._elf)
+
+    @cached_property
+    def _debug_frame(self) -> CallFrames | None:
+        elf = self._elf if self._elf.section(DEBUG_FRAME) else self._debug_file
+        return elf and self._checked(DEBUG_FRAME, tables.open_debug_frame, elf)
+
+    @cached_property
+    def _sframe(self) -> "SFrame | None":
+        return self._checked(".sframe", tables.open_sframe, self._elf)
+
+    @cached_property
+    def _stack_maps(self) -> "LlvmStackMaps | None":
+        return self._checked(".llvm_stackmaps", tables.open_llvm_stack_maps, self._elf)
+
+    @cached_property
+    def _symbol_tables(self) -> list[SymbolTable]:
+        files = [self._elf]
+        if self._elf.section(".symtab") is None:
+            fuller = self._debug_file or self._checked(".gnu_debugdata", embedded_symbols, self._elf)
+            files += [fuller] if fuller else []
+        return (
+            self._checked("symbol table", lambda: [t for elf in files for t in SymbolTable.all_of(elf)]) or []
+        )
+
+    def _checked(self, what: str, read: Callable[..., _Result], *arguments: object) -> _Result | None:
+        try:
+            return read(*arguments)
+        except TargetError as error:
+            self._target.report(f"the {what} of {self._path} cannot be used: {error}; supply an intact copy")
+            return None
