@@ -46,6 +46,8 @@ TOOLS = {
     "llvm": Tool(apt=("clang llvm",)),
     "utilities": Tool(apt=("binutils elfutils gdbserver git time xz-utils zstd",)),
     "aarch64": Tool(apt=("gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross",)),
+    "binutils246": Tool(conda="binutils_impl_linux-64=2.46"),
+    "dwz": Tool(apt=("dwz",)),
 }
 
 
