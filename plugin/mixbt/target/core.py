@@ -10,6 +10,7 @@ from mixbt.formats.elf import Elf, Note, Segment
 from mixbt.model.errors import TargetError
 from mixbt.model.threads import Thread
 from mixbt.target.core_notes import AT_ENTRY, AT_SYSINFO_EHDR, CoreNotes
+from mixbt.target.identity import lacks_code
 from mixbt.target.image import PAGE, link_base
 from mixbt.target.maps import VDSO, find_mapping
 from mixbt.target.registers import register_set
@@ -30,6 +31,7 @@ _OTHER_FORMATS = {
 }
 _PERMISSIONS = ("", "x", "w", "wx", "r", "rx", "rw", "rwx")
 _ADDRESS_SPACE = 1 << 64
+_SH_INFO_OFFSET = 44  # in Elf64_Shdr
 
 
 class CoreSource:
@@ -117,11 +119,12 @@ class CoreSource:
             raise TargetError(
                 self._problems[0] if self._problems else f"{self.path} is damaged: it has no threads"
             )
-        self._has_private_memory = any(load.file_size and self._is_private(load) for load in self._loads)
+        self._has_private_memory = any(
+            load.file_size and self._is_private(load, load.address) for load in self._loads
+        )
         if not self._has_private_memory:
-            self._problems.append(
-                f"{self.path} holds no stacks or heap; set bit 0 of /proc/PID/coredump_filter (the default is 0x33)"
-            )
+            remedy = "set bit 0 of /proc/PID/coredump_filter (the default is 0x33)"
+            self._problems.append(f"{self.path} holds no stacks or heap; {remedy}")
         if not self._files:
             from mixbt.target.link_map import files_from_link_map
 
@@ -178,8 +181,8 @@ class CoreSource:
                 allowance -= len(data)
                 yield from elf.parse_notes(data, "<")
 
-    def _is_private(self, load: Segment) -> bool:
-        return bool(load.flags & elf.PF_W) and find_mapping(self._files, load.address) is None
+    def _is_private(self, load: Segment, address: int) -> bool:
+        return bool(load.flags & elf.PF_W) and find_mapping(self._files, address) is None
 
     def _read_piece(self, address: int, end: int) -> bytes:
         """At least one byte."""
@@ -197,8 +200,8 @@ class CoreSource:
             raise AbsentMemoryError(address, address + size, cut_off=True)
         # Dumpers leave out anonymous memory that was never written, which is zero. Whatever else they leave
         # out had contents: mapped files, shared memory (listed as a file), and all that a filter dropped.
-        if self._has_private_memory and self._is_private(load):
-            return bytes(size)
+        if self._has_private_memory and self._is_private(load, address):
+            return bytes(min(size, PAGE - address % PAGE))
         raise AbsentMemoryError(address, address + size)
 
     def _merge_mappings(self) -> Iterator[Mapping]:
@@ -224,20 +227,18 @@ class CoreSource:
         yield from files
 
     def _program_bias(self, path: str) -> int | None:
-        """Where the target has its program, if the file is a relocatable one that could be it."""
+        """Where the target has its program, if the file claims to be it."""
         try:
             file = Elf.open(path)
         except TargetError:
             return None
         entry = find_mapping(self._files, self.notes.auxv.get(AT_ENTRY, 0))
-        is_library = self._executable is None and file.segment(elf.PT_INTERP) is None
-        if entry is None or is_library or not file.loads or not file.header.entry:
+        may_be_library = self._executable is None and file.segment(elf.PT_INTERP) is None
+        is_placed = file.header.type == elf.ET_EXEC and not file.build_id
+        if entry is None or may_be_library or is_placed or not file.loads or lacks_code(file):
             return None
         starts = [each.start for each in self._files if each.path == entry.path and each.start <= entry.start]
         return starts[0] - link_base(file.loads)
-
-
-_SH_INFO_OFFSET = 44  # in Elf64_Shdr
 
 
 def _without_overlaps(mappings: Sequence[Mapping]) -> list[Mapping]:

@@ -49,7 +49,7 @@ def under_roots(roots: Sequence[str], path: str) -> Iterator[str]:
 
 
 def process_roots(pid: int) -> tuple[str, ...]:
-    """Its own root; and ours if we share mounts, since the paths of a chrooted process are shown from ours."""
+    """Its own root; and ours if we share mounts, as a chrooted process's paths are shown from our root."""
     try:
         same_mounts = os.readlink(f"/proc/{pid}/ns/mnt") == os.readlink("/proc/self/ns/mnt")
         if same_mounts and os.readlink(f"/proc/{pid}/root") == "/":
@@ -75,8 +75,12 @@ def held_open(roots: Sequence[str], mapping: Mapping) -> Iterator[str]:
                 continue
 
 
-def local_copies(roots: Sequence[str], mapping: Mapping) -> Iterator[str]:
-    """What may be the mapped file. A deleted file's successor is not among them."""
-    if not mapping.path.endswith(DELETED):
-        yield from under_roots(roots, mapping.path)
+def local_copies(roots: Sequence[str], mapping: Mapping, will_be_checked: bool = False) -> Iterator[str]:
+    """What may be the mapped file. What now has a deleted file's name is not, except under a sysroot."""
+    path = mapping.path.removesuffix(DELETED)
+    if path == mapping.path:
+        yield from under_roots(roots, path)
     yield from held_open(roots, mapping)
+    if path != mapping.path:
+        sysroots = [root for root in roots if root.strip("/") and not process_directories([root])]
+        yield from under_roots(roots if will_be_checked else sysroots, path)

@@ -7,7 +7,7 @@ from itertools import chain
 from struct import Struct
 from typing import TYPE_CHECKING
 
-from mixbt.formats.elf import PT_DYNAMIC, PT_INTERP, Elf, Segment
+from mixbt.formats.elf import ET_EXEC, PT_DYNAMIC, PT_INTERP, Elf, Segment
 from mixbt.formats.elf_dynamic import DT_DEBUG, DynamicSymbols
 from mixbt.model.errors import TargetError
 from mixbt.target.core_notes import AT_BASE, AT_ENTRY, AT_EXECFN, AT_SYSINFO_EHDR
@@ -31,8 +31,10 @@ def files_from_link_map(core: "CoreSource", report: Callable[[str], None]) -> li
     given = (object_file.path for object_file in core.object_files()[:1])
     program = next(_open_all(chain(given, under_roots(core.roots, name))), None)
     bias = auxv.get(AT_ENTRY, 0) - program.header.entry if program else 0
-    if program is None or AT_ENTRY not in auxv or bias % PAGE:
-        report(f"the core lists no files, so its program ({name}) is needed to find them; name it with --exe")
+    is_misplaced = program and (bias % PAGE or (bias and program.header.type == ET_EXEC))
+    if program is None or AT_ENTRY not in auxv or is_misplaced:
+        wrong = f", and {program.path} is not it" if program and AT_ENTRY in auxv else ""
+        report(f"the core lists no files, so its program ({name}) is needed{wrong}; name it with --exe")
         return []
     mappings = list(_mappings(name or program.path, program.loads, bias))
     with suppress(TargetError):

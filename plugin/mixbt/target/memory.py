@@ -18,7 +18,7 @@ def _integer_reader(code: str) -> Callable[["Memory", int], int]:
     def read_integer(memory: "Memory", address: int) -> int:
         try:
             value: int = decode(memory.blocks[address >> memory.shift], address & memory.mask)[0]
-        except Exception:  # noqa: BLE001 - not cached, or across two blocks
+        except Exception:  # Not cached, or across two blocks
             value = decode(memory.read(address, size))[0]
         return value
 
@@ -67,7 +67,7 @@ class Memory:
     def unpack(self, layout: Struct, address: int) -> tuple[int, ...]:
         try:
             return layout.unpack_from(self.blocks[address >> self.shift], address & self.mask)
-        except Exception:  # noqa: BLE001 - not cached, or across two blocks
+        except Exception:  # Not cached, or across two blocks
             return layout.unpack(self.read(address, layout.size))
 
     def words(self, address: int, count: int) -> tuple[int, ...]:
@@ -75,7 +75,7 @@ class Memory:
         return unpack_from(f"<{count}Q", data)
 
     def terminated(self, address: int, limit: int = 4096, width: int = 1) -> bytes:
-        """A string up to its zero, of characters `width` bytes wide. Longer than `limit` bytes is an error."""
+        """A string up to its zero, of characters `width` bytes wide. Over `limit` bytes is an error."""
         text = b""
         while len(text) <= limit:
             at = address + len(text)

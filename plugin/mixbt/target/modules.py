@@ -6,16 +6,23 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from mixbt.formats.elf import ET_DYN, ET_EXEC, MAGIC, Elf, Segment
+from mixbt.formats.elf import ET_DYN, ET_EXEC, MAGIC, Elf, open_regular
 from mixbt.model.errors import TargetError, UnreadableMemoryError
-from mixbt.target.files import local_copies, process_directories, under_roots
+from mixbt.target import identity
+from mixbt.target.files import local_copies
 from mixbt.target.image import Image, Read, link_base, link_end
-from mixbt.target.maps import DELETED, VDSO, file_name, find_mapping, is_file
+from mixbt.target.maps import DELETED, VDSO, file_name, is_file
 from mixbt.target.source import Mapping, ObjectFile, Source
 
-_MACHINES = {"x86-64": "EM_X86_64", "aarch64": "EM_AARCH64"}
-_MIN_LOADED_MAPPINGS = 3
+_MIN_PROGRAM_MAPPINGS = 3
 """A program has at least code, relocated constants and data; a data file is mapped once or twice."""
+_MAX_MODULE_MAPPINGS = 64
+_MAX_SEGMENT_GAP = 4 << 20
+"""Linkers align segments to 2 MiB at most."""
+_UNCHECKED = (
+    "the core holds no build IDs, so files were matched by their layout alone; "
+    "use the target's own copies (bit 4 of coredump_filter keeps build IDs)"
+)
 
 
 def is_library_name(name: str) -> bool:
@@ -67,13 +74,13 @@ class Module:
 
 
 class MappedModule(Module):
-    def __init__(self, finder: "ModuleFinder", first: Mapping, image: Image | None) -> None:
-        super().__init__(first.path, first.start, first.end, image.bias if image else first.start)
+    def __init__(self, finder: "ModuleFinder", first: Mapping, end: int, image: Image | None) -> None:
+        super().__init__(first.path, first.start, end, image.bias if image else first.start)
         self.first = first
         self.image = image
-        self.offers: list[Elf] = []
-        """Files that the user or the debugger holds to be this module."""
+        self.loaded_build_id = image.build_id if image else None
         self._finder = finder
+        self._offers: list[Elf] = []
         self._refusal: str | None = None
 
     @cached_property
@@ -86,102 +93,78 @@ class MappedModule(Module):
             mismatch = self._mismatch(candidate)
             if mismatch is None:
                 return candidate
-            self._refusal = (
-                self._refusal or f"{candidate.path} is not the file that the target loaded ({mismatch})"
-            )
+            self._refuse(f"{candidate.path} is not the file that the target loaded ({mismatch})")
         return None
 
-    @property
+    @cached_property
     def elf(self) -> Elf | None:
-        return self.file or self._substitute
+        if self.file is None:
+            self._report_absence()
+            return self.image.rebuilt_file() if self.image else None
+        if self._offers and self.file not in self._offers:
+            self._finder.report(f"{self._refusal}; {self.file.path} is used instead")
+        if self.image is None and not self._finder.source.live:
+            self._finder.report(_UNCHECKED)
+        return self.file
 
     @property
     def build_id(self) -> bytes | None:
-        return (self.image.build_id if self.image else None) or super().build_id
+        return self.loaded_build_id or super().build_id
 
     def covers(self, address: int) -> bool:
         return self.start <= address < self.end
 
     def offer(self, file: Elf) -> None:
-        if file not in self.offers:
-            self.offers.append(file)
-            if vars(self).get("file") is None:
-                vars(self).pop("file", None)
+        """A file that the user or the debugger holds to be this module. It is tried before any other."""
+        if file not in self._offers:
+            self._offers.append(file)
+            self._refusal = None
+            for cached in ("file", "elf"):
+                vars(self).pop(cached, None)
 
-    def report_absence(self) -> None:
+    def _report_absence(self) -> None:
         if self.path == VDSO:
             return
         path = self.path.removesuffix(DELETED)
-        state = "was deleted or replaced after it was loaded" if self.path != path else "is missing"
+        state = "is missing" if self.path == path else "was deleted or replaced after it was loaded"
+        cause = self._refusal or f"{path} {state}"
         wanted = f"the file with build ID {self.build_id.hex()}" if self.build_id else "the target's copy"
-        self._finder.report(
-            f"{self._refusal or f'{path} {state}'}; put {wanted} at DIR{path} and use DIR as the sysroot"
-        )
-
-    @cached_property
-    def _substitute(self) -> Elf | None:
-        self.report_absence()
-        return self.image.rebuilt_file() if self.image else None
+        self._finder.report(f"{cause}; put {wanted} at DIR/{path.lstrip('/')} and use DIR as the sysroot")
 
     def _exported(self, name: str) -> int | None:
         if self.file:
             return self.file.exported(name)
         return self.image.symbols.find(name) if self.image and self.image.symbols else None
 
+    def _refuse(self, reason: str) -> None:
+        self._refusal = self._refusal or reason
+
     def _candidates(self) -> Iterator[Elf]:
-        yield from self.offers
-        roots = self._finder.source.roots
-        paths = list(local_copies(roots, self.first)) if self.path.endswith(DELETED) else None
-        if paths is not None and self._may_try_successor():
-            paths += under_roots(roots, self.path.removesuffix(DELETED))
-        for path in local_copies(roots, self.first) if paths is None else paths:
+        yield from self._offers
+        for path in local_copies(self._finder.source.roots, self.first, bool(self.loaded_build_id)):
             try:
                 yield self._finder.open(path)
             except TargetError as error:
-                self._refusal = self._refusal or str(error)
-
-    def _may_try_successor(self) -> bool:
-        """What now has a deleted file's name is another file, unless a build ID or the user says otherwise."""
-        roots = self._finder.source.roots
-        user_chose_roots = "" not in roots and not process_directories(roots)
-        return user_chose_roots or bool(self.image and self.image.build_id)
+                self._refuse(str(error))
 
     def _mismatch(self, file: Elf) -> str | None:
-        if file.machine != _MACHINES.get(self._finder.source.arch.name) or not file.loads:
-            return "it is not loadable on the target's architecture"
-        if self.image is None:
-            fits = _is_loaded_at(file.loads, self.first, self._finder.mappings)
-            return None if fits else "its segments differ from the target's mappings"
-        if self.image.build_id:
-            found = f"its build ID is {file.build_id.hex()}" if file.build_id else "it has no build ID"
-            return None if file.build_id == self.image.build_id else found
-        return None if _placement(file.loads) == _placement(self.image.loads) else "its segments differ"
-
-
-def _placement(loads: Sequence[Segment]) -> list[tuple[int, int]]:
-    return [(load.address, load.memory_size) for load in loads]
-
-
-def _is_loaded_at(loads: Sequence[Segment], first: Mapping, mappings: Sequence[Mapping]) -> bool:
-    """Whether the mappings are those of a loader, not those of a program that merely reads the file."""
-    stored = [load for load in loads if load.file_size]
-    if len(stored) < 2 or first.path == VDSO:
-        return True
-    address = first.start - link_base(loads) + stored[-1].address
-    last = find_mapping(mappings, address)
-    if last is None or last is first or last.path != first.path:
-        return "x" in (first.permissions or "")
-    return last.offset + address - last.start == stored[-1].offset
+        finder = self._finder
+        if reason := identity.unusable(file, finder.source.arch):
+            return reason
+        if self.image:
+            return identity.differs_from_image(file, self.image, finder.read)
+        return identity.differs_from_mappings(file, self.first, finder.mappings, finder.read)
 
 
 class ModuleFinder:
     """Lives as long as the process, so that a module stays the same object while it is loaded."""
 
     def __init__(self, source: Source, read: Read, report: Callable[[str], None]) -> None:
+        """`read` gives only what the target itself holds, never a file's bytes."""
         self.source = source
+        self.read = read
         self.report = report
         self.mappings: Sequence[Mapping] = ()
-        self._read = read
         self._files: dict[tuple[str, int, int], Elf] = {}
         self._mapped: dict[tuple[str, int, bytes | None], MappedModule] = {}
         self._unmapped: dict[tuple[Elf, int], Module] = {}
@@ -200,71 +183,57 @@ class ModuleFinder:
         """The program first, then the mapped files by address, then the files that are only loaded."""
         self.mappings = mappings
         known, self._mapped = self._mapped, {}
-        for found in self._find_mapped():
-            key = (
-                found.path.removesuffix(DELETED),
-                found.start,
-                found.image.build_id if found.image else None,
-            )
+        for found in sorted(self._find_mapped(), key=lambda module: module.start):
+            key = (found.path.removesuffix(DELETED), found.start, found.loaded_build_id)
             self._mapped[key] = known.get(key, found)
-            self._mapped[key].end = found.end
         mapped = list(self._mapped.values())
         placed = [self._place(object_file, mapped) for object_file in self.source.object_files()]
         for module in mapped:
             if module.image is None and module.file:
                 module.bias = module.start - link_base(module.file.loads)
                 module.end = max(module.end, module.bias + link_end(module.file.loads))
-        programs = [
-            module
-            for module in (*placed[:1], *mapped)
-            if module in mapped and module and _may_be_program(module)
-        ]
-        return list(dict.fromkeys(module for module in (*programs[:1], *mapped, *placed) if module))
+        program = next(filter(_may_be_program, (*placed[:1], *mapped)), None)
+        return list(dict.fromkeys(module for module in (program, *mapped, *placed) if module))
 
     def _find_mapped(self) -> Iterator[MappedModule]:
         by_path: dict[str, list[Mapping]] = {}
         for mapping in self.mappings:
             if mapping.path == VDSO or (is_file(mapping) and not _is_device(mapping.path)):
                 by_path.setdefault(mapping.path, []).append(mapping)
-        found: list[MappedModule] = []
         for group in by_path.values():
-            end = 0
-            for index, first in enumerate(group):
-                if first.offset == 0 and first.start >= end and (module := self._identify(group, index)):
-                    found.append(module)
-                    end = module.end
-        return iter(sorted(found, key=lambda module: module.start))
+            # One look at a file that is not ELF is enough, however often it is mapped.
+            with suppress(TargetError):
+                yield from self._find_in(group)
 
-    def _identify(self, group: Sequence[Mapping], index: int) -> MappedModule | None:
-        first = group[index]
-        try:
-            image = Image(self._read, first.start, first.path)
-        except UnreadableMemoryError:
-            return self._identify_without_header(group, index)
-        except TargetError:
-            return None
-        if not _is_loaded_at(image.loads, first, self.mappings):
-            return None
-        module = MappedModule(self, first, image)
-        module.end = max(first.end, image.bias + link_end(image.loads))
-        return module
+    def _find_in(self, group: Sequence[Mapping]) -> Iterator[MappedModule]:
+        end = 0
+        for index, first in enumerate(group):
+            if first.offset or first.start < end:
+                continue
+            try:
+                image = Image(self.read, first.start, first.path)
+            except UnreadableMemoryError:
+                run = _adjoining(group[index : index + _MAX_MODULE_MAPPINGS])
+                if not self._seems_to_be_elf(run):
+                    return
+                end = run[-1].end
+                if len(run) > 1 or first.permissions is None or "x" in first.permissions:
+                    yield MappedModule(self, first, end, None)
+            else:
+                if first.path == VDSO or identity.is_loaded(image, first, self.mappings):
+                    end = max(first.end, image.bias + link_end(image.loads))
+                    yield MappedModule(self, first, end, image)
 
-    def _identify_without_header(self, group: Sequence[Mapping], index: int) -> MappedModule | None:
-        first = group[index]
-        module = MappedModule(self, first, None)
-        count = 1
-        while index + count < len(group) and (
-            group[index + count].offset or group[index + count].start == module.end
-        ):
-            module.end = group[index + count].end
-            count += 1
-        if is_library_name(module.name):
-            return module
-        for path in local_copies(self.source.roots, first):
-            with suppress(OSError), open(path, "rb", buffering=0) as file:
-                return module if os.path.getsize(path) and file.read(len(MAGIC)) == MAGIC else None
-        is_data = first.path.startswith("/memfd:") or module.name.endswith(".dll")
-        return module if count >= _MIN_LOADED_MAPPINGS and not is_data else None
+    def _seems_to_be_elf(self, run: Sequence[Mapping]) -> bool:
+        """For a file whose header the target lacks."""
+        path = run[0].path
+        if is_library_name(file_name(path)):
+            return True
+        for local in local_copies(self.source.roots, run[0]):
+            with suppress(OSError, TargetError), open_regular(local) as file:
+                return os.path.getsize(local) > 0 and file.read(len(MAGIC)) == MAGIC
+        is_managed = path.startswith("/memfd:") or file_name(path).endswith(".dll")
+        return len(run) >= _MIN_PROGRAM_MAPPINGS and not is_managed
 
     def _place(self, object_file: ObjectFile, mapped: Sequence[MappedModule]) -> Module | None:
         """Offers the file to the mapped module that it claims to be; else makes it a module of its own."""
@@ -275,9 +244,12 @@ class ModuleFinder:
         if not file.loads or file.header.type not in (ET_EXEC, ET_DYN):
             return None
         bias = 0 if object_file.bias is None and file.header.type == ET_EXEC else object_file.bias
-        for module in _claimed(file, bias, mapped):
-            module.offer(file)
-            return module
+        if claimed := _claimed(file, bias, mapped):
+            if file.build_id and identity.lacks_code(file):
+                return None
+            if not identity.lacks_code(file):
+                claimed.offer(file)
+                return claimed
         if bias is None:
             return None
         start = bias + min(load.address for load in file.loads)
@@ -285,20 +257,31 @@ class ModuleFinder:
         return self._unmapped.setdefault((file, bias), own)
 
 
-def _claimed(file: Elf, bias: int | None, mapped: Sequence[MappedModule]) -> Iterator[MappedModule]:
+def _adjoining(mappings: Sequence[Mapping]) -> Sequence[Mapping]:
+    """Those that can be one load of a file. Small segments may all come from the file's first page."""
+    for count in range(1, len(mappings)):
+        gap = mappings[count].start - mappings[count - 1].end
+        restarts = mappings[count].offset == 0 and mappings[count - 1].offset > 0
+        if gap > _MAX_SEGMENT_GAP or restarts:
+            return mappings[:count]
+    return mappings
+
+
+def _claimed(file: Elf, bias: int | None, mapped: Sequence[MappedModule]) -> MappedModule | None:
+    twins = [module for module in mapped if module.loaded_build_id == file.build_id] if file.build_id else []
     if bias is not None:
         start = bias + link_base(file.loads)
-        yield from (module for module in mapped if module.start == start)
-    if file.build_id:
-        yield from (module for module in mapped if module.image and module.image.build_id == file.build_id)
-    if bias is None:
-        paths = (file.path, os.path.realpath(file.path))
-        yield from (module for module in mapped if any(path.endswith(module.path) for path in paths))
-        yield from (module for module in mapped if module.name in map(os.path.basename, paths))
+        claims = [module for module in twins or mapped if module.start == start]
+        return next(iter(claims or twins), None)
+    paths = (file.path, os.path.realpath(file.path))
+    names = [file_name(path) for path in paths]
+    namesakes = [module for module in twins or mapped if module.name in names]
+    claims = [module for module in namesakes if any(path.endswith(module.path) for path in paths)]
+    return next(iter(claims or namesakes or twins), None)
 
 
-def _may_be_program(module: Module) -> bool:
-    return module.path != VDSO and not is_library_name(module.name)
+def _may_be_program(module: Module | None) -> bool:
+    return isinstance(module, MappedModule) and module.path != VDSO and not is_library_name(module.name)
 
 
 def _is_device(path: str) -> bool:

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from mixbt.formats import elf
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.threads import Thread
-from mixbt.target.files import process_roots
+from mixbt.target.files import process_roots, under_roots
 from mixbt.target.image import PAGE
 from mixbt.target.maps import parse_maps
 from mixbt.target.ptrace import Hold, holding, list_threads, thread_state
@@ -49,7 +49,10 @@ class ProcessSource:
                 raise TargetError(f"process {pid} is a kernel thread, with no stack in user space") from None
             raise self._ended() from None
         self.arch = self._registers.arch
-        self.roots = process_roots(living) if roots is None else roots
+        # For a process, this machine's root means the process's own.
+        self.roots = [
+            each for root in roots or ("",) for each in ((root,) if root else process_roots(living))
+        ]
         self._hold = Hold()
         self._problems: list[str] = []
 
@@ -72,7 +75,7 @@ class ProcessSource:
                 raise self._ended()
             self._hold = hold
             self._problems = [
-                f"thread {tid} is in uninterruptible sleep and did not stop, so only its pc and sp are known; "
+                f"thread {tid} is blocked in the kernel and did not stop, so only its pc and sp are known; "
                 f"/proc/{tid}/stack shows what it waits for"
                 for tid in hold.unstoppable
             ]
@@ -91,7 +94,13 @@ class ProcessSource:
         return parse_maps(_read(f"{self._directory}/maps"))
 
     def object_files(self) -> Sequence[ObjectFile]:
-        return [ObjectFile(f"{self._directory}/exe")]
+        """The program by its own name if it still has one, so that files beside it can be found."""
+        link = f"{self._directory}/exe"
+        with suppress(OSError):
+            for path in under_roots(self.roots, os.readlink(link)):
+                if os.path.samefile(path, link):
+                    return [ObjectFile(path)]
+        return [ObjectFile(link)]
 
     def thread_ids(self) -> Sequence[int]:
         """Those of the last stop, the main thread first."""
@@ -130,7 +139,7 @@ def explain_refusal(pid: int, tid: int) -> str:
     elif scope == "3":
         reason = "kernel.yama.ptrace_scope is 3, which forbids it until the next boot; use a core"
     elif not privileged and os.geteuid() == 0:
-        reason = "this container lacks CAP_SYS_PTRACE; start it with --cap-add=SYS_PTRACE, or run mixbt on the host"
+        reason = "we lack CAP_SYS_PTRACE; start the container with --cap-add=SYS_PTRACE, or use its host"
     elif not privileged and owner and int(owner[0]) != os.getuid():
         reason = f"it belongs to user {owner[0]}; run mixbt as that user or as root"
     elif not privileged and scope in ("1", "2"):

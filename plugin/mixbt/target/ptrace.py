@@ -1,17 +1,18 @@
 """Holding the threads of a process still. Constants are those of Linux's include/uapi/linux/ptrace.h.
 
 All requests come from a thread of our own, which then ends. Ctrl-C cannot interrupt it, and at its end the
-kernel lets go of any thread that never stopped, which no request can do. Nothing is ever waited for with
+kernel lets go of any thread that never stopped, which no request can do. No stop is ever collected with
 waitpid, so a signal that a thread was about to take stays with it even if we are killed.
 """
 
 import ctypes
 import errno
 import os
+import signal
 import time
-from _thread import allocate_lock, get_native_id, start_new_thread
+from _thread import LockType, allocate_lock, get_native_id, start_new_thread
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from struct import Struct
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ PTRACE_EVENT_STOP = 128
 STOP_TIMEOUT = 1.0
 """Seconds to wait for a thread that could run. One in uninterruptible sleep gets a tenth of that."""
 _POLL_INTERVAL = 0.0002
+_REAP_INTERVAL = 0.05
+_WALL = 0x40000000  # __WALL in include/uapi/linux/wait.h
 _SIGNAL_INFO = Struct("=i4xi116x")  # si_signo and si_code of siginfo_t
 _MAX_REGISTER_SET = 512
 
@@ -63,14 +66,17 @@ def list_threads(pid: int) -> list[int]:
 @contextmanager
 def holding(pid: int) -> Iterator[Hold]:
     tracer = _Tracer(pid)
+    # Ctrl-Z would leave the process stopped for as long as we are.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
     try:
         start_new_thread(tracer.run, ())
-        tracer.ready.acquire()
+        tracer.wait_for(tracer.ready)
         if tracer.failure:
             raise tracer.failure
         yield tracer.hold
     finally:
         tracer.finish()
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 class _Tracer:
@@ -84,7 +90,7 @@ class _Tracer:
         self._seized: list[int] = []
         self._own_id: int | None = None
         self._buffer = ctypes.create_string_buffer(_MAX_REGISTER_SET)
-        self._ptrace = ctypes.PyDLL(None, use_errno=True).ptrace  # type: ignore[arg-type]
+        self._ptrace = ctypes.CDLL(None, use_errno=True).ptrace
         self._ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
         self._ptrace.restype = ctypes.c_long
 
@@ -102,10 +108,19 @@ class _Tracer:
                 self._detach(tid)
             self.hold.seconds = time.monotonic() - began
 
+    def wait_for(self, lock: LockType) -> None:
+        """An exec waits until we reap the threads that it ended, and makes our next request wait for it."""
+        while not lock.acquire(timeout=_REAP_INTERVAL):
+            for tid in list(self._seized):
+                if tid != self._pid and thread_state(self._pid, tid) == "Z":
+                    with suppress(ChildProcessError):
+                        os.waitpid(tid, os.WNOHANG | _WALL)
+
     def finish(self) -> None:
         self._release.release()
-        with self._running:
-            deadline = time.monotonic() + STOP_TIMEOUT
+        self.wait_for(self._running)
+        self._running.release()
+        deadline = time.monotonic() + STOP_TIMEOUT
         while os.path.exists(f"/proc/self/task/{self._own_id}") and time.monotonic() < deadline:
             time.sleep(_POLL_INTERVAL)
 

@@ -37,7 +37,8 @@ def _register_set(arch: Arch, fields: str) -> RegisterSet:
     return RegisterSet(arch, Struct(f"<{len(names)}Q"), positions, names.index("pc"), thread_pointer)
 
 
-# struct user_regs_struct in arch/x86/include/asm/user_64.h, user_pt_regs in arch/arm64/include/uapi/asm/ptrace.h
+# user_regs_struct in Linux's arch/x86/include/asm/user_64.h, and user_pt_regs in
+# arch/arm64/include/uapi/asm/ptrace.h
 REGISTER_SETS = {
     "EM_X86_64": _register_set(
         X86_64,

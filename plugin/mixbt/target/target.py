@@ -9,7 +9,7 @@ from typing import Any
 from mixbt.formats.elf import PT_GNU_RELRO, map_regular
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.threads import Thread
-from mixbt.target.files import held_open, local_copies, process_directories, under_roots
+from mixbt.target.files import local_copies, under_roots
 from mixbt.target.image import PAGE
 from mixbt.target.maps import DELETED, find_mapping, is_file
 from mixbt.target.memory import Memory
@@ -30,6 +30,7 @@ class Target:
         # For one stop:
         self._stop_caches: list[dict[Any, Any]] = [self.memory.blocks]
         self._mappings: Sequence[Mapping] | None = None
+        self._deleted: dict[str, Mapping] | None = None
         # Until a library is loaded or unloaded:
         self._modules: list[Module] | None = None
         self._by_start: list[Module] = []
@@ -79,14 +80,12 @@ class Target:
         return self.source.thread(tid)
 
     def find_file(self, path: str) -> str | None:
-        """The regular file on this machine that the target knows as `path`."""
+        """The regular file on this machine that the target knows as `path`; never a deleted one's successor."""
+        if self._deleted is None:
+            self._deleted = {each.path: each for each in self.mappings if each.path.endswith(DELETED)}
+        deleted = self._deleted.get(path.removesuffix(DELETED) + DELETED)
         roots = self.source.roots
-        if process_directories(roots):
-            deleted = path.removesuffix(DELETED) + DELETED
-            for mapping in self.mappings:
-                if mapping.path == deleted and (held := next(held_open(roots, mapping), None)):
-                    return held
-        return next(under_roots(roots, path), None)
+        return next(local_copies(roots, deleted) if deleted else under_roots(roots, path), None)
 
     def map_file(self, path: str) -> bytes | mmap | None:
         if self._mapped_files.get(path) is None:
@@ -107,13 +106,13 @@ class Target:
         return self._stop_caches[-1]
 
     def resumed(self) -> None:
-        self._mappings = None
+        self._mappings = self._deleted = None
         for cache in self._stop_caches:
             if cache:
                 cache.clear()
 
     def modules_changed(self) -> None:
-        self._modules = self._mappings = None
+        self._modules = self._mappings = self._deleted = None
         self.memory.blocks.clear()
 
     def _find_modules(self) -> list[Module]:
