@@ -16,6 +16,7 @@ from mixbt.model.errors import TargetError
 
 _REPORT, _NO_REPORT, _WRONG_USAGE, _INTERRUPTED = 0, 1, 2, 130
 _LINES_PER_WRITE = 512
+_NEEDS_DEBUGGER = "this command needs a debugger"
 
 
 class _Shell:
@@ -26,10 +27,10 @@ class _Shell:
 
     @property
     def session(self) -> NoReturn:
-        raise TargetError("this command needs a debugger")
+        raise TargetError(_NEEDS_DEBUGGER)
 
     def selected_tid(self) -> NoReturn:
-        return self.session
+        raise TargetError(_NEEDS_DEBUGGER)
 
     def selected_frame(self) -> None:
         return None
@@ -57,7 +58,7 @@ def main() -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except Exception as error:  # noqa: BLE001 - the boundary
+    except Exception as error:
         print(explain(error), file=sys.stderr)
         return _NO_REPORT
     return _REPORT

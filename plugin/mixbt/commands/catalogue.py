@@ -1,4 +1,4 @@
-"""Every command, with what is needed to list it. Loading the plugin imports this module and none that it names.
+"""Every command. Loading the plugin imports this module, and none of those that it names.
 
 A command's module defines `add_arguments(parser)`, and `run(context, options)`, which gives lines of output.
 """
@@ -7,10 +7,21 @@ from mixbt.runtimes import KNOWN
 
 
 class Command:
-    def __init__(self, name: str, module: str, summary: str, *, debugger: bool = True, shell: bool = False) -> None:
+    def __init__(
+        self,
+        name: str,
+        module: str,
+        summary: str,
+        usage: str = "",
+        *,
+        debugger: bool = True,
+        shell: bool = False,
+    ) -> None:
         self.name = name
         self.module = module
         self.summary = summary
+        # The debuggers want help at load time, when building each command's parser would take too long.
+        self.help = f"{summary}\nUsage: {name} {usage}".rstrip()
         self.debugger = debugger
         self.shell = shell
 
@@ -18,17 +29,35 @@ class Command:
 SUMMARY = "Backtraces that show managed frames in their places among the native ones."
 
 COMMANDS = (
-    Command("mixbt stacks", "stacks", "Print the mixed stacks of all threads."),
-    Command("mixbt where", "where", "Say what is at a code address."),
+    Command(
+        "mixbt stacks",
+        "stacks",
+        "Print the mixed stacks of all threads.",
+        "[--thread TID] [--full] [--group] [--json | --folded]",
+    ),
+    Command("mixbt where", "where", "Say what is at a code address.", "ADDRESS"),
     Command("mixbt status", "status", "List the runtimes found, and what is missing."),
     Command("mixbt on", "switch", "Show managed frames in backtraces."),
     Command("mixbt off", "switch", "Leave the debugger's output untouched."),
     Command("mixbt core", "core", "Print the mixed stacks in a core file.", debugger=False, shell=True),
     Command("mixbt pid", "pid", "Print the mixed stacks of a running process.", debugger=False, shell=True),
-    Command("mixbt tables", "tables", "Print or look up a file's SFrame or stack-map tables.", shell=True),
-    Command("mixbt init", "init", "Print the line that loads mixbt in a debugger.", debugger=False, shell=True),
+    Command(
+        "mixbt tables",
+        "tables",
+        "Print or look up a file's SFrame or stack-map tables.",
+        "FILE [ADDRESS]",
+        shell=True,
+    ),
+    Command(
+        "mixbt init", "init", "Print the line that loads mixbt in a debugger.", debugger=False, shell=True
+    ),
     *(
-        Command(f"{signs.name}-frames", "runtime_frames", f"List a thread's frames as {signs.title} sees them.")
+        Command(
+            f"{signs.name}-frames",
+            "runtime_frames",
+            f"List a thread's frames as {signs.title} sees them.",
+            "[N] [--all-threads] [--slots] [--roots]",
+        )
         for signs in KNOWN
     ),
 )

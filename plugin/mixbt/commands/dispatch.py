@@ -47,7 +47,9 @@ def run(command: Command, words: list[str], context: "Context") -> Iterable[str]
     parser = parser_for(command)
     if "--help" in words or "-h" in words:
         return parser.format_help().splitlines()
-    lines: Iterable[str] = import_module(f"mixbt.commands.{command.module}").run(context, parser.parse_args(words))
+    lines: Iterable[str] = import_module(f"mixbt.commands.{command.module}").run(
+        context, parser.parse_args(words)
+    )
     return lines
 
 

@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(_context: Context, options: Namespace) -> Iterable[str]:
-    folder = os.path.join(os.path.dirname(os.path.abspath(mixbt.__file__)), "adapters")
+    folder = os.path.join(os.path.dirname(os.path.abspath(mixbt.__file__)), "adapters", "loaders")
     if options.debugger == "gdb":
         # GDB takes the rest of the line as the name: quotes would become part of it.
         return [f"source {os.path.join(folder, 'mixbt_gdb.py')}"]

@@ -76,14 +76,18 @@ def _signal_name(number: int) -> str:
 
 def _body(entries: list[Frame | str], descriptions: dict[tuple[Site, int | None], str]) -> Iterator[str]:
     # Values differ from one level of a recursion to the next, so they play no part in folding.
-    keys = [index if isinstance(entry, str) else _key(Frame(*entry[:3])) for index, entry in enumerate(entries)]
+    keys = [
+        index if isinstance(entry, str) else _key(Frame(*entry[:3])) for index, entry in enumerate(entries)
+    ]
     folds = {repeat.start + repeat.period: repeat for repeat in repeats(keys)}
     index = number = 0
     while index < len(entries):
         fold = folds.pop(index, None)
         if fold is not None:
             hidden = fold.period * (fold.times - 1)
-            frames = "the frame above repeats" if fold.period == 1 else f"the {fold.period} frames above repeat"
+            frames = (
+                "the frame above repeats" if fold.period == 1 else f"the {fold.period} frames above repeat"
+            )
             times = "once more" if fold.times == 2 else f"{fold.times - 1} more times"
             yield f"    ... {frames} {times}, to frame {number + hidden - 1}"
             index += hidden

@@ -86,7 +86,11 @@ def _format_object(value: Object, limits: Limits, nested: bool) -> str:
 
 def _format_array(value: Array, limits: Limits, nested: bool) -> str:
     element, brackets, rest = printable(value.type_name).rpartition("[]")
-    name = f"{element}[{value.length}]" if brackets and not rest else f"{element}{brackets}{rest}({value.length})"
+    name = (
+        f"{element}[{value.length}]"
+        if brackets and not rest
+        else f"{element}{brackets}{rest}({value.length})"
+    )
     if nested:
         return name
     limit = min(limits.elements, _BRIEF_ELEMENTS) if limits.brief else limits.elements

@@ -14,7 +14,9 @@ from mixbt.walk.session import Session
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("address", metavar="ADDRESS", nargs="+", help="an address, or an expression such as $pc")
+    parser.add_argument(
+        "address", metavar="ADDRESS", nargs="+", help="an address, or an expression such as $pc"
+    )
 
 
 def run(context: Context, options: Namespace) -> Iterator[str]:

@@ -24,6 +24,8 @@ class Step(NamedTuple):
     """One line on what is missing or uncertain after these frames, and the remedy."""
     stuck: bool = False
     """The code is the runtime's but its caller cannot be found; `note` says why."""
+    native: bool = False
+    """With a rule: the machine frame is assembly in a library, and still shows, after `frames`."""
 
 
 class Cursor(Protocol):

@@ -13,7 +13,12 @@ class RuntimeSigns:
     """Loading the plugin imports this module, so it imports nothing."""
 
     def __init__(
-        self, name: str, title: str, file_names: tuple[str, ...], symbols: tuple[str, ...], signals: tuple[str, ...]
+        self,
+        name: str,
+        title: str,
+        file_names: tuple[str, ...],
+        symbols: tuple[str, ...],
+        signals: tuple[str, ...],
     ) -> None:
         self.name = name
         self.title = title
@@ -33,5 +38,7 @@ KNOWN = (
     RuntimeSigns("ark", "ArkCompiler", ("/libark_jsruntime.so", "/stub.an", ".abc"), (), ()),
     RuntimeSigns("clr", ".NET", ("/libcoreclr.so",), ("g_dacTable",), ("SIGSEGV", "SIGFPE", "SIG34")),
     RuntimeSigns("j9", "OpenJ9", ("/libj9vm29.so",), (), ("SIGSEGV", "SIGFPE")),
-    RuntimeSigns("hotspot", "HotSpot", ("/libjvm.so",), ("gHotSpotVMStructs",), ("SIGSEGV", "SIGFPE", "SIGILL")),
+    RuntimeSigns(
+        "hotspot", "HotSpot", ("/libjvm.so",), ("gHotSpotVMStructs",), ("SIGSEGV", "SIGFPE", "SIGILL")
+    ),
 )

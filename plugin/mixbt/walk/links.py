@@ -9,10 +9,11 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import NO_PC, Step
-from mixbt.walk.no_tables import is_code, rule_from_code
+from mixbt.walk.no_tables import FROM_CODE, is_code, rule_from_code
 from mixbt.walk.session import Session
 
-_TABLES_THAT_DEBUGGERS_READ = (".eh_frame", ".debug_frame")
+_READ_BY_DEBUGGERS = (".eh_frame", ".debug_frame", "signal trampoline")
+_NATIVE_SOURCES = (*_READ_BY_DEBUGGERS, ".sframe", FROM_CODE)
 
 
 class Link(NamedTuple):
@@ -34,16 +35,16 @@ class Link(NamedTuple):
 class Linker:
     """Links the frames of one walk up one thread. It must be given each of them, in order."""
 
-    def __init__(self, session: Session, tid: int, *, in_debugger: bool = False) -> None:
+    def __init__(self, session: Session, tid: int) -> None:
         self._session = session
         self._memory = session.target.memory
         self._arch = session.target.arch
         self._cursors = [(runtime.name, runtime.cursor(tid)) for runtime in session.runtimes]
-        self._in_debugger = in_debugger
         self._visited: set[tuple[int, int]] = set()
         self._depth = 0
 
-    def link(self, frame: MachineFrame) -> Link:
+    def link(self, frame: MachineFrame, *, defer: bool = False) -> Link:
+        """With `defer`, plain native frames are left to a debugger wherever it can unwind them."""
         self._visited.add((frame.pc, frame.sp))
         hosted: Sequence[ManagedFrame] = ()
         note = None
@@ -55,13 +56,15 @@ class Linker:
                 step = Step((), None, f"{name}: {error}", not self._has_table(frame))
             if step is None:
                 continue
+            if step.rule is not None and step.native:
+                return self._follow([*hosted, *step.frames], frame, frame, step.rule, note or step.note)
             if step.rule is not None or step.stuck:
                 return self._link_generated(frame, name, step)
             hosted = [*hosted, *step.frames]
             note = note or step.note
         if frame.pc == NO_PC and hosted:
             return self._jump(hosted, None, frame, note)
-        return self._link_native(frame, hosted, note)
+        return self._link_native(frame, hosted, note, defer)
 
     def _link_generated(self, frame: MachineFrame, runtime: str, step: Step) -> Link:
         frames = step.frames or [ManagedFrame(Site(runtime, STUB, "generated code"), frame.pc, frame.sp)]
@@ -69,19 +72,21 @@ class Linker:
             return self._jump(frames, None, frame, step.note or "the caller of this code cannot be found")
         return self._follow(frames, None, frame, step.rule, step.note)
 
-    def _link_native(self, frame: MachineFrame, hosted: Sequence[ManagedFrame], note: str | None) -> Link:
+    def _link_native(
+        self, frame: MachineFrame, hosted: Sequence[ManagedFrame], note: str | None, defer: bool
+    ) -> Link:
         session = self._session
         deferred = Link(hosted, frame, None, None, note, True)
         try:
-            if self._in_debugger and session.lookup.unwind_source(frame.lookup_pc) in _TABLES_THAT_DEBUGGERS_READ:
+            if defer and not hosted and session.lookup.unwind_source(frame.lookup_pc) in _READ_BY_DEBUGGERS:
                 return deferred
             rule = session.lookup.unwind_rule(frame.lookup_pc)
         except TargetError as error:
-            return deferred if self._in_debugger else self._jump(hosted, frame, frame, str(error))
+            return deferred if defer else self._jump(hosted, frame, frame, str(error))
         if rule is not None:
             return self._follow(hosted, frame, frame, rule, note)
         # With no anchor to offer, we can do no better than the debugger's own prologue analysis.
-        if self._in_debugger and self._anchor(frame.sp) is None:
+        if defer and self._anchor(frame.sp) is None:
             return deferred
         rule = rule_from_code(session, frame)
         if rule is not None:
@@ -109,7 +114,7 @@ class Linker:
                 note = note or "the place of the remaining frames among the native ones is unknown"
             return Link(frames, native, anchor, None, note)
         # Runtimes and signal handlers have stacks of their own; a plain call only ever goes one way.
-        if native is not None and caller.sp < frame.sp and not rule.signal_frame:
+        if caller.sp < frame.sp and not rule.signal_frame and rule.source in _NATIVE_SOURCES:
             return self._jump(frames, native, frame, "the stack is damaged: a caller lies below its callee")
         if (caller.pc, caller.sp) in self._visited:
             return self._jump(frames, native, frame, "the stack is damaged: its frames form a cycle")
@@ -119,7 +124,11 @@ class Linker:
         return Link(frames, native, caller, rule, note)
 
     def _jump(
-        self, frames: Sequence[ManagedFrame], native: MachineFrame | None, frame: MachineFrame, why: str | None
+        self,
+        frames: Sequence[ManagedFrame],
+        native: MachineFrame | None,
+        frame: MachineFrame,
+        why: str | None,
     ) -> Link:
         anchor = self._anchor(frame.sp)
         if why is not None:
@@ -157,4 +166,6 @@ class Linker:
             return f"no known runtime or module owns the code at {frame.pc:#x}"
         if module.elf is None:
             return f"{module.path} is missing or is another build; supply it under the sysroot"
-        return f"{module.name} has no unwind data for {frame.pc:#x}; build it with -fasynchronous-unwind-tables"
+        return (
+            f"{module.name} has no unwind data for {frame.pc:#x}; build it with -fasynchronous-unwind-tables"
+        )

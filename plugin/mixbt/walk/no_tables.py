@@ -8,7 +8,7 @@ from mixbt.target.memory import Memory
 from mixbt.target.target import Target
 from mixbt.walk.session import Session
 
-_SOURCE = "prologue"
+FROM_CODE = "prologue"
 
 _ENDBR64 = bytes.fromhex("f30f1efa")
 _PUSH_RBP_MOV_RBP_RSP = (bytes.fromhex("554889e5"), bytes.fromhex("55488bec"))
@@ -49,13 +49,13 @@ def rule_from_code(session: Session, frame: MachineFrame) -> UnwindRule | None:
         return None
     fp = target.arch.fp
     saved = ((fp, stored_at(CFA, -size)),)
-    return UnwindRule(Location(fp, size), stored_at(CFA, WORD - size), saved, _SOURCE, False, True)
+    return UnwindRule(Location(fp, size), stored_at(CFA, WORD - size), saved, FROM_CODE, False, True)
 
 
 def _entry_rule(arch: Arch) -> UnwindRule:
     if arch is X86_64:
-        return UnwindRule(Location(arch.sp, WORD), stored_at(CFA, -WORD), source=_SOURCE)
-    return UnwindRule(Location(arch.sp), Location(arch.return_column), source=_SOURCE)
+        return UnwindRule(Location(arch.sp, WORD), stored_at(CFA, -WORD), source=FROM_CODE)
+    return UnwindRule(Location(arch.sp), Location(arch.return_column), source=FROM_CODE)
 
 
 def _x86_64_frame_size(memory: Memory, start: int, frame: MachineFrame) -> int | None:
@@ -75,6 +75,9 @@ def _aarch64_frame_size(memory: Memory, start: int, frame: MachineFrame) -> int 
     if memory.u32(start) & _A64_HINT_MASK == _A64_HINT:
         start += _A64_INSTRUCTION
     push = memory.u32(start)
-    if push & _A64_PUSH_PAIR_MASK != _A64_PUSH_FP_LR or memory.u32(start + _A64_INSTRUCTION) != _A64_MOV_FP_SP:
+    if (
+        push & _A64_PUSH_PAIR_MASK != _A64_PUSH_FP_LR
+        or memory.u32(start + _A64_INSTRUCTION) != _A64_MOV_FP_SP
+    ):
         return None
     return (0x80 - (push >> 15 & 0x7F)) * WORD

@@ -44,6 +44,7 @@ class Session:
 
     def modules_changed(self) -> None:
         self.target.modules_changed()
+        self.lookup.modules_changed()
         self.look_for_runtimes()
 
     def look_for_runtimes(self) -> None:
@@ -61,7 +62,9 @@ class Session:
             ]
         for signs in list(self._candidates):
             try:
-                runtime = import_module(f"mixbt.runtimes.{signs.name}.runtime").attach(self.target, self.lookup)
+                runtime = import_module(f"mixbt.runtimes.{signs.name}.runtime").attach(
+                    self.target, self.lookup
+                )
             except TargetError as error:
                 self.refusals[signs.name] = f"{signs.title} frames cannot be shown: {error}"
             else:

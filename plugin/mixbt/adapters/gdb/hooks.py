@@ -1,0 +1,77 @@
+"""Runs our code before and after those of GDB's commands that need help with managed frames."""
+
+from collections.abc import Callable
+
+import gdb
+
+from mixbt.adapters.gdb.frame_symbols import FrameSymbols
+from mixbt.adapters.gdb.inferiors import Inferiors
+from mixbt.adapters.gdb.output import capture
+
+_SHOW_A_FRAME = ("frame", "up", "down", "frame level", "frame function")
+_USE_SYMBOLS = (
+    *("list", "info args", "info locals", "info frame", "info source", "select-frame", "up-silently"),
+    *("down-silently", "frame apply", "frame apply all", "frame apply level"),
+)
+_RUN_TO_THE_CALLER = ("finish", "until", "advance", "return")
+_USE_TRUE_FRAMES = (
+    *("continue", "step", "next", "stepi", "nexti", "jump", "signal", "run"),
+    *("break", "tbreak", "watch", "display"),
+)
+_COMMAND = "maintenance mixbt-hook"
+
+
+class Hooks(gdb.Command):
+    """Used by the hooks that mixbt puts on GDB's commands."""
+
+    def __init__(self, inferiors: Inferiors) -> None:
+        super().__init__(_COMMAND, gdb.COMMAND_MAINTENANCE)
+        self._inferiors = inferiors
+        self.symbols = symbols = FrameSymbols(inferiors)
+        self._actions: dict[str, Callable[[], None]] = {}
+        for command in (*_SHOW_A_FRAME, *_USE_SYMBOLS):
+            self._hook("hook", command, symbols.provide)
+        for command in _SHOW_A_FRAME:
+            self._hook("hookpost", command, symbols.show_if_unnamed)
+        for command in _USE_TRUE_FRAMES:
+            self._hook("hook", command, symbols.withdraw)
+        for command in _RUN_TO_THE_CALLER:
+            self._hook("hook", command, self._check_caller)
+        gdb.events.stop.connect(lambda _: symbols.withdraw())
+
+    def invoke(self, argument: str, _from_tty: bool) -> None:
+        thread = gdb.selected_thread()
+        if not self._inferiors.active or thread is None or not thread.is_stopped():
+            return
+        try:
+            self._actions[argument]()
+        except gdb.GdbError:
+            raise
+        except gdb.error:
+            # Such as "No stack": the command itself is about to say so.
+            return
+        except Exception as error:
+            self._inferiors.complain(error)
+
+    def _hook(self, kind: str, command: str, action: Callable[[], None]) -> None:
+        prefix, space, name = command.rpartition(" ")
+        hook = f"{prefix}{space}{kind}-{name}"
+        try:
+            users_own = capture(f"show user {hook}").partition("\n")[2]
+        except gdb.error:
+            users_own = ""
+        self._actions[action.__name__] = action
+        with gdb.with_parameter("confirm", False):
+            gdb.execute(f"define {hook}\n{_COMMAND} {action.__name__}\n{users_own.strip()}\nend")
+
+    def _check_caller(self) -> None:
+        """These commands wait at the caller's pc. Were the program never to get there, it would run away."""
+        self.symbols.withdraw()
+        caller = gdb.selected_frame().older()
+        claim = caller and self._inferiors.claim_of(caller)
+        if caller is None or claim is None or claim.machine is not None:
+            return
+        raise gdb.GdbError(
+            f"mixbt: the program never returns to an address of frame #{caller.level()}'s own: that frame is "
+            "inlined, interpreted or past a gap. Select a frame whose caller is a C frame."
+        )

@@ -1,0 +1,110 @@
+"""Keeps each inferior's Debuggee true to GDB's events."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import gdb
+
+from mixbt.adapters.faults import explain
+from mixbt.adapters.gdb.debuggee import Debuggee
+from mixbt.adapters.gdb.output import write_line
+from mixbt.adapters.gdb.trail import Claim, Trail
+from mixbt.adapters.gdb.values import ValuePrinter
+from mixbt.model.errors import TargetError
+
+
+class Inferiors:
+    def __init__(self) -> None:
+        self.running = False
+        """Between a resume and the stop that GDB announces. It steps, and tests conditions, in that time."""
+        self.active = False
+        """Whether GDB's frames are ours to unwind."""
+        self.printer = ValuePrinter()
+        self._debuggees: dict[gdb.Inferior, Debuggee | TargetError] = {}
+        self._said: set[str] = set()
+        self._own_files = False
+        events = gdb.events
+        events.cont.connect(lambda _: self.forget_stop(running=True))
+        events.stop.connect(lambda _: self.forget_frames())
+        events.inferior_call.connect(
+            lambda call: self.forget_stop(running=isinstance(call, gdb.InferiorCallPreEvent))
+        )
+        events.memory_changed.connect(lambda _: self.forget_stop(running=self.running))
+        events.register_changed.connect(lambda _: self.forget_stop(running=self.running))
+        events.new_objfile.connect(lambda _: self._on_files_changed())
+        events.free_objfile.connect(lambda _: self._on_files_changed())
+        events.clear_objfiles.connect(lambda _: self._on_process_gone())
+        events.exited.connect(lambda _: self._on_process_gone())
+
+    def selected(self) -> Debuggee:
+        """TargetError if there is none, or it cannot be read."""
+        inferior = gdb.selected_inferior()
+        found = self._debuggees.get(inferior)
+        if found is None:
+            if not inferior.pid:
+                raise TargetError("there is no process or core")
+            try:
+                found = Debuggee(inferior)
+            except TargetError as error:
+                found = error
+            self._debuggees[inferior] = found
+        if isinstance(found, TargetError):
+            raise TargetError(str(found))
+        return found
+
+    def trail(self) -> Trail | None:
+        """Of the selected thread, as far as GDB has unwound it."""
+        found = self._debuggees.get(gdb.selected_inferior())
+        return found.trail() if self.active and isinstance(found, Debuggee) else None
+
+    def claim_of(self, frame: gdb.Frame) -> Claim | None:
+        trail = self.trail()
+        return trail.claims.get(frame.level()) if trail else None
+
+    def complain(self, error: Exception) -> None:
+        """Once for each process: GDB unwinds far too often to say it every time."""
+        if str(error) not in self._said:
+            self._said.add(str(error))
+            write_line(explain(error), gdb.STDERR)
+
+    def look_for_runtimes(self) -> None:
+        for debuggee in self._readable():
+            debuggee.session.look_for_runtimes()
+
+    def forget_stop(self, *, running: bool) -> None:
+        self.running = running
+        self.printer.forget()
+        for debuggee in self._readable():
+            debuggee.resumed()
+
+    def forget_frames(self) -> None:
+        """GDB too must forget: it never asks again about a frame that it has unwound."""
+        self.forget_stop(running=False)
+        if self.active:
+            gdb.invalidate_cached_frames()
+
+    @contextmanager
+    def changing_own_files(self) -> Iterator[None]:
+        """Our symbol files come and go while the target's modules stay."""
+        self._own_files = True
+        try:
+            yield
+        finally:
+            self._own_files = False
+
+    def _readable(self) -> list[Debuggee]:
+        return [found for found in self._debuggees.values() if isinstance(found, Debuggee)]
+
+    def _on_files_changed(self) -> None:
+        if self._own_files:
+            return
+        for inferior, found in list(self._debuggees.items()):
+            if isinstance(found, Debuggee) and found.session.target.live:
+                found.session.modules_changed()
+            else:
+                del self._debuggees[inferior]
+
+    def _on_process_gone(self) -> None:
+        if not self._own_files:
+            self._debuggees.clear()
+            self._said.clear()

@@ -1,0 +1,77 @@
+"""Between GDB's registers and our machine frames."""
+
+from collections.abc import Iterable
+
+import gdb
+
+from mixbt.model.arch import AARCH64, WORD_MASK, X86_64, Arch, Registers
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import MachineFrame
+from mixbt.model.threads import Thread
+
+Frame = gdb.Frame | gdb.PendingFrame
+
+_ARCHITECTURES = {"i386:x86-64": (X86_64, "rip", "fs_base"), "aarch64": (AARCH64, "pc", "tpidr")}
+
+
+class RegisterFile:
+    """The registers of one GDB architecture, by DWARF number."""
+
+    def __init__(self, architecture: gdb.Architecture) -> None:
+        name = architecture.name().removesuffix(":intel")
+        if name not in _ARCHITECTURES:
+            raise TargetError(f"{name} targets are not supported: only x86-64 and AArch64 are")
+        self.arch: Arch
+        self.arch, pc, thread_pointer = _ARCHITECTURES[name]
+        # Descriptors, since GDB looks a name up anew at every use.
+        described = {register.name: register for register in architecture.registers()}
+        self.by_number = [described[name] for name in self.arch.register_names]
+        self.pc = described[pc]
+        self.sp = self.by_number[self.arch.sp]
+        self._thread_pointer = described.get(thread_pointer)
+
+    def read(self, frame: Frame, numbers: Iterable[int]) -> Registers:
+        values = ((number, read_register(frame, self.by_number[number])) for number in numbers)
+        return {number: value for number, value in values if value is not None}
+
+    def thread(self, thread: gdb.InferiorThread, innermost: Frame) -> Thread:
+        registers = self.read(innermost, range(len(self.by_number)))
+        pc = read_register(innermost, self.pc)
+        if pc is None or self.arch.sp not in registers:
+            raise TargetError("the thread's registers cannot be read")
+        top = MachineFrame(pc, registers[self.arch.sp], registers, True)
+        pointer = read_register(innermost, self._thread_pointer) if self._thread_pointer else None
+        return Thread(kernel_id(thread), top, thread.name, thread_pointer=pointer)
+
+
+class PendingMachineFrame(MachineFrame):
+    """A frame that GDB has unwound. Most are native and of no interest, so registers are read on demand."""
+
+    __slots__ = ("_file", "_pending")
+
+    def __init__(self, pending: gdb.PendingFrame, file: RegisterFile, interrupted: bool) -> None:
+        self.pc = int(pending.read_register(file.pc)) & file.arch.code_address_mask
+        self.sp = int(pending.read_register(file.sp)) & WORD_MASK
+        self.interrupted = interrupted
+        self._pending = pending
+        self._file = file
+
+    def __getattr__(self, name: str) -> Registers:
+        if name != "registers":
+            raise AttributeError(name)
+        arch = self._file.arch
+        numbers = range(len(arch.register_names)) if self.interrupted else (arch.sp, *arch.callee_saved)
+        self.registers = self._file.read(self._pending, numbers)
+        return self.registers
+
+
+def read_register(frame: Frame, register: gdb.RegisterDescriptor) -> int | None:
+    try:
+        return int(frame.read_register(register)) & WORD_MASK
+    except gdb.error:
+        return None
+
+
+def kernel_id(thread: gdb.InferiorThread) -> int:
+    pid, lwp, remote_id = thread.ptid
+    return lwp or remote_id or pid

@@ -1,0 +1,141 @@
+"""GDB's inferior as a source of memory, mappings and threads."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import gdb
+
+from mixbt.adapters.gdb.output import capture
+from mixbt.adapters.gdb.registers import RegisterFile, kernel_id
+from mixbt.formats.elf import Elf
+from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.threads import Thread
+from mixbt.target.core import CoreSource
+from mixbt.target.process import ProcessSource
+from mixbt.target.source import Mapping, ObjectFile, Source
+
+_LOCAL_BLOCK = 4096
+_REMOTE_BLOCK = 512
+"""About what one round trip to a debug server carries at no extra cost."""
+_ON_TARGET = "target:"
+_MAPPING_LINE = re.compile(
+    r"^ *(0x\w+) +(0x\w+) +0x\w+ +(0x\w+)(?: +([-r][-w][-x])[ps])? *(.*?) *$", re.MULTILINE
+)
+
+
+def source_for(inferior: gdb.Inferior, registers: RegisterFile, threads: dict[int, Thread]) -> Source:
+    """A core is read directly: GDB silently fills what it lacks with zeroes, or from the wrong file."""
+    if inferior.connection is None or inferior.connection.type != "core":
+        return LiveSource(inferior, registers, threads)
+    core = re.search(r"core dump file:\s+`(.*)', file type", capture("info files"))
+    if core is None:
+        raise TargetError("GDB does not say which core file it has open")
+    return CoreSource(core[1], inferior.progspace.filename, _roots(), _object_files(inferior, {}))
+
+
+class LiveSource:
+    live = True
+
+    def __init__(self, inferior: gdb.Inferior, registers: RegisterFile, threads: dict[int, Thread]) -> None:
+        """`threads` lasts one stop. The unwinder fills it, as it must not switch threads to ask."""
+        self._inferior = inferior
+        self._registers = registers
+        self._threads = threads
+        local = inferior.connection is not None and inferior.connection.type == "native"
+        self._process = ProcessSource(inferior.pid) if local else None
+        self.arch = registers.arch
+        self.block_size = _LOCAL_BLOCK if local else _REMOTE_BLOCK
+        self.roots: Sequence[str] = (*_roots()[:-1], *self._process.roots) if self._process else _roots()
+        self.unwinding = False
+
+    def read(self, address: int, size: int) -> bytes:
+        try:
+            return bytes(self._inferior.read_memory(address, size))
+        except (gdb.error, OverflowError):
+            raise UnreadableMemoryError(address) from None
+
+    def mappings(self) -> Sequence[Mapping]:
+        if self._process is not None:
+            return self._process.mappings()
+        try:
+            listing = capture("info proc mappings")
+        except (gdb.error, UnicodeError):
+            return ()
+        return [
+            Mapping(
+                int(start, 16),
+                int(end, 16),
+                permissions.replace("-", "") if permissions else None,
+                path,
+                int(offset, 16),
+            )
+            for start, end, offset, permissions, path in _MAPPING_LINE.findall(listing)
+        ]
+
+    def object_files(self) -> Sequence[ObjectFile]:
+        if self._process is not None:
+            return _object_files(self._inferior, {})
+        # A debug server may list no mappings; then only GDB knows where each file is loaded.
+        listing = capture("maint info sections -all-objects .text")
+        texts = re.findall(r"file: `(.*)', file type.*\n *\[\d+\] +(0x\w+)", listing)
+        return _object_files(self._inferior, {path: int(address, 16) for path, address in texts})
+
+    def thread_ids(self) -> Sequence[int]:
+        selected = gdb.selected_thread()
+        threads = sorted(self._inferior.threads(), key=lambda thread: (thread != selected, thread.num))
+        return [kernel_id(thread) for thread in threads]
+
+    def thread(self, tid: int) -> Thread | None:
+        if tid not in self._threads and not self.unwinding:
+            self._read_threads()
+        return self._threads.get(tid)
+
+    def problems(self) -> Sequence[str]:
+        return ()
+
+    def _read_threads(self) -> None:
+        with selection_kept():
+            for thread in self._inferior.threads():
+                if thread.is_stopped() and kernel_id(thread) not in self._threads:
+                    thread.switch()
+                    self._threads[kernel_id(thread)] = self._registers.thread(thread, gdb.newest_frame())
+
+
+@contextmanager
+def selection_kept() -> Iterator[None]:
+    thread = gdb.selected_thread()
+    level = gdb.selected_frame().level() if thread.is_stopped() else None
+    try:
+        yield
+    finally:
+        thread.switch()
+        if level:
+            gdb.execute(f"select-frame {level}")
+
+
+def debug_directories() -> list[str]:
+    return [folder for folder in str(gdb.parameter("debug-file-directory") or "").split(":") if folder]
+
+
+def _roots() -> tuple[str, ...]:
+    sysroot = str(gdb.parameter("sysroot") or "").removeprefix(_ON_TARGET).rstrip("/")
+    return (sysroot, "") if sysroot else ("",)
+
+
+def _object_files(inferior: gdb.Inferior, text_addresses: dict[str, int]) -> list[ObjectFile]:
+    paths = [objfile.filename for objfile in inferior.progspace.objfiles() if objfile.owner is None]
+    paths.sort(key=lambda path: path != inferior.progspace.filename)
+    return [
+        ObjectFile(path, _bias(path, text_addresses[path]) if path in text_addresses else None)
+        for path in paths
+        if path and path.startswith("/")
+    ]
+
+
+def _bias(path: str, text_address: int) -> int | None:
+    try:
+        text = Elf.open(path).section(".text")
+    except TargetError:
+        return None
+    return text_address - text.address if text else None

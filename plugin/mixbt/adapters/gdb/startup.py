@@ -1,0 +1,151 @@
+"""All that loading the plugin does in GDB: it adds the commands, and watches for a reason to do more.
+
+Until a runtime or an SFrame table appears, nothing else is imported and GDB's backtraces are its own.
+"""
+
+import gdb
+
+from mixbt.commands.catalogue import COMMANDS, SUMMARY, Command
+from mixbt.runtimes import KNOWN
+
+# Importing `typing` would double the time that loading takes.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from mixbt.adapters.gdb.plugin import Plugin
+
+
+class _Watcher:
+    def __init__(self) -> None:
+        self._plugin: Plugin | None = None
+        self._stopped_before = False
+        self.pass_signals = _PassSignals(self)
+        gdb.events.new_objfile.connect(lambda event: self._check_files([event.new_objfile]))
+        gdb.events.new_thread.connect(self._on_new_thread)
+        gdb.events.stop.connect(self._on_stop)
+        self._check_files(gdb.objfiles())
+        self._check_mappings()
+
+    @property
+    def plugin(self) -> "Plugin":
+        if self._plugin is None:
+            from mixbt.adapters.gdb.plugin import Plugin
+
+            self._plugin = Plugin(self.pass_signals)
+        return self._plugin
+
+    def settings_changed(self) -> None:
+        if self._plugin is not None:
+            self._plugin.apply_settings()
+
+    def _check_files(self, objfiles: list[gdb.Objfile]) -> None:
+        for objfile in objfiles:
+            if objfile.owner is None and objfile.filename:
+                self._check_listing(objfile.filename + "\n")
+                self._check_contents(objfile.filename)
+
+    def _check_contents(self, path: str) -> None:
+        from mixbt.formats.elf import Elf
+        from mixbt.model.errors import TargetError
+
+        try:
+            elf = Elf.open(path)
+            if elf.section(".sframe"):
+                self.plugin.expect_sframe()
+            if path == gdb.selected_inferior().progspace.filename:
+                for signs in KNOWN:
+                    if any(elf.exported(symbol) for symbol in signs.symbols):
+                        self.plugin.expect(signs)
+        except TargetError:
+            # Not a file of this machine, or not ELF: GDB's business alone.
+            return
+
+    def _check_listing(self, listing: str) -> None:
+        for signs in KNOWN:
+            if signs.listed_in(listing):
+                self.plugin.expect(signs)
+
+    def _check_mappings(self) -> None:
+        """Finds runtimes whose files GDB has not loaded: absent ones, and those that are no library."""
+        if gdb.selected_inferior().pid:
+            try:
+                self._check_listing(gdb.execute("info proc mappings", to_string=True) or "")
+            except (gdb.error, UnicodeError):
+                return
+
+    def _on_new_thread(self, event: gdb.NewThreadEvent) -> None:
+        if event.inferior_thread.num == 1:
+            self._stopped_before = False
+            # A core gives no stop event.
+            connection = event.inferior_thread.inferior.connection
+            if connection is not None and connection.type == "core":
+                self._check_mappings()
+
+    def _on_stop(self, event: gdb.StopEvent) -> None:
+        # Not at the end of every step, which has to stay quick.
+        if not self._stopped_before or isinstance(event, gdb.SignalEvent | gdb.BreakpointEvent):
+            self._stopped_before = True
+            self._check_mappings()
+
+
+class _PassSignals(gdb.Parameter):
+    """When on, the signals that a runtime raises in normal work, such as SIGSEGV for a null check, are passed
+    to it silently, and real faults still stop the program. Signals set with `handle` are left alone."""
+
+    set_doc = "Set whether a managed runtime's own signals are passed silently."
+    show_doc = "Show whether a managed runtime's own signals are passed silently."
+
+    def __init__(self, watcher: _Watcher) -> None:
+        super().__init__("mixbt-pass-signals", gdb.COMMAND_RUNNING, gdb.PARAM_BOOLEAN)
+        self.value = True
+        self._watcher = watcher
+
+    def get_set_string(self) -> str:
+        self._watcher.settings_changed()
+        return ""
+
+    def get_show_string(self, svalue: str) -> str:
+        return f"Passing a managed runtime's own signals silently is {svalue}."
+
+
+class _Prefix(gdb.Command):
+    def __init__(self) -> None:
+        self.__doc__ = SUMMARY
+        super().__init__("mixbt", gdb.COMMAND_STACK, prefix=True)
+
+    def invoke(self, argument: str, _from_tty: bool) -> None:
+        if argument:
+            raise gdb.GdbError(f'Undefined mixbt command: "{argument}".  Try "help mixbt".')
+        gdb.execute("help mixbt")
+
+
+class _Command(gdb.Command):
+    def __init__(self, command: Command, watcher: _Watcher) -> None:
+        self.__doc__ = command.help
+        super().__init__(command.name, gdb.COMMAND_STACK)
+        self._command = command
+        self._watcher = watcher
+
+    def invoke(self, argument: str, _from_tty: bool) -> None:
+        self.dont_repeat()
+        self._watcher.plugin.run(self._command, argument)
+
+    def complete(self, text: str, word: str | None) -> list[str]:
+        from mixbt.commands.dispatch import option_names
+
+        # GDB breaks words at dashes: it wants only what replaces its last piece.
+        typed = text.rpartition(" ")[2]
+        kept = len(typed) - len(word or "")
+        return [name[kept:] for name in option_names(self._command) if name.startswith(typed)]
+
+
+_watchers: list[_Watcher] = []
+
+
+def load() -> None:
+    if _watchers:
+        return
+    _watchers.append(_Watcher())
+    _Prefix()
+    for command in COMMANDS:
+        if command.debugger:
+            _Command(command, _watchers[0])

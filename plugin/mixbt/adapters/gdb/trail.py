@@ -1,0 +1,155 @@
+"""Turns one thread's links into GDB frames: a real, numbered one for each managed frame.
+
+GDB asks about one frame at a time and wants its caller's registers. A machine frame that stands for several
+managed ones is therefore claimed once for each, and only the last claim hands back the true caller.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import gdb
+
+from mixbt.adapters.gdb.registers import PendingMachineFrame, RegisterFile
+from mixbt.model.arch import Registers
+from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.threads import Thread
+from mixbt.walk.links import Link, Linker
+from mixbt.walk.session import Session
+
+_NOWHERE = 1
+"""The pc of a frame that has none. It is in no symbol, and GDB would end the stack at zero."""
+
+FrameId = tuple[int, int, int]
+"""GDB's sp, pc and special. It ends the stack if sp falls, and finds a C frame's variables from it."""
+
+
+class Claim(NamedTuple):
+    """Our answer for one GDB frame."""
+
+    frame_id: FrameId | None
+    """None leaves the frame to GDB."""
+    caller_pc: int = 0
+    caller_registers: Registers | None = None
+    managed: ManagedFrame | None = None
+    machine: MachineFrame | None = None
+    """Set if the program will really return to this GDB frame's pc."""
+    note: str | None = None
+    note_before: str | None = None
+
+
+_LEFT_TO_GDB = Claim(None)
+
+
+class Trail:
+    """Lasts one stop, so that GDB can drop its frames and ask again at no cost."""
+
+    def __init__(self, session: Session, registers: RegisterFile, thread: Thread, *, stepping: bool) -> None:
+        """While `stepping`, GDB puts breakpoints at callers' pcs, so it is given machine frames only."""
+        self.claims: dict[int, Claim] = {}
+        """By GDB's frame level. Those of inlined C functions are absent."""
+        self.top = thread.top
+        self.eventful = False
+        """Whether it has anything to show so far that GDB alone would not."""
+        self._session = session
+        self._registers = registers
+        self._stepping = stepping
+        self._linker = Linker(session, thread.tid)
+        self._before_relabelling: dict[int, Claim] = {}
+        self._previous: MachineFrame | None = None
+        self._coming: Iterator[Claim] = iter(())
+
+    def claim(self, pending: gdb.PendingFrame, level: int) -> Claim:
+        claim = next(self._coming, None)
+        if claim is None:
+            self._coming = self._claims_from(self._machine_frame(pending))
+            claim = next(self._coming)
+        self.claims[level] = claim
+        return claim
+
+    def give_up(self, level: int, note: str) -> None:
+        self.claims[level] = Claim(None, note=note)
+        self.eventful = True
+        self._coming = iter(lambda: _LEFT_TO_GDB, None)
+
+    def relabel(self, level: int, pc: int) -> bool:
+        """Gives a managed frame another pc. That is its callee's answer, so not every frame can have one."""
+        callee, machine = self.claims.get(level - 1), self.claims[level].machine
+        if callee is None or (machine is not None and machine.interrupted):
+            return False
+        if callee.frame_id is None:
+            if machine is None:
+                return False
+            registers = {self._registers.arch.sp: machine.sp}
+            callee = callee._replace(frame_id=(machine.sp, _NOWHERE, 0), caller_registers=registers)
+        self._before_relabelling.setdefault(level - 1, self.claims[level - 1])
+        self.claims[level - 1] = callee._replace(caller_pc=pc)
+        return True
+
+    def restore_labels(self) -> None:
+        self.claims.update(self._before_relabelling)
+        self._before_relabelling.clear()
+
+    def _machine_frame(self, pending: gdb.PendingFrame) -> MachineFrame:
+        if self._previous is None:
+            return self.top
+        interrupted = self._session.lookup.is_signal_frame(self._previous.lookup_pc)
+        return PendingMachineFrame(pending, self._registers, interrupted)
+
+    def _claims_from(self, frame: MachineFrame) -> Iterator[Claim]:
+        """The claims from a frame that GDB has found, up to the next one that GDB is to unwind."""
+        sp = self._registers.arch.sp
+        floor = 0 if frame.interrupted else frame.sp
+        last_id = (0, 0, 0)
+        machine: MachineFrame | None = frame
+        link = self._linker.link(frame, defer=True)
+        if link.frames:
+            # They can only be read while GDB is asking about this very frame.
+            _ = frame.registers
+        while True:
+            frames, native, caller, rule, note, deferred, note_before = link
+            if frames or note or note_before:
+                self.eventful = True
+            if deferred and (self._stepping or not frames):
+                break
+            base = frame.sp if caller is None else caller.sp
+            floor = max(floor, base)
+            # The first claim has the machine frame's identity, which holds while the frames in it change.
+            special = last_id[2] + 1 if last_id[:2] == (floor, base) else 0
+            count = 1 if self._stepping else len(frames) + (native is not None and not deferred) or 1
+            # A native caller below the floor is on another stack, where GDB itself would stop.
+            following = self._linker.link(caller, defer=caller.sp >= floor) if caller else None
+            for index in range(count):
+                if index + 1 < count or deferred:
+                    pc, registers = self._inner_frame(frame, link, index + 1)
+                elif caller is None or following is None:
+                    pc, registers = _NOWHERE, {sp: frame.sp}
+                else:
+                    # Only native code has a use for the other registers, and handing them over takes time.
+                    pc, registers = caller.pc, caller.registers if following.native else {sp: caller.sp}
+                last_id = floor, base, special + index
+                managed = frames[index] if index < len(frames) else None
+                last_note = note if index + 1 == count and not deferred else None
+                yield Claim(last_id, pc or _NOWHERE, registers, managed, machine, last_note, note_before)
+                machine = note_before = None
+            if deferred:
+                break
+            if caller is None or following is None:
+                # GDB has no way to be told "outermost", but it drops a frame whose id it has just seen.
+                # Without our filter it would then speak of a corrupt stack.
+                self.eventful = True
+                yield Claim(last_id, _NOWHERE, {})
+                return
+            frame, link, machine = caller, following, caller if rule else None
+        self._previous = native
+        yield Claim(None, machine=machine, note=note, note_before=note_before)
+
+    def _inner_frame(self, frame: MachineFrame, link: Link, index: int) -> tuple[int, Registers]:
+        """The pc and registers of a GDB frame, past the first, that the machine frame stands for."""
+        if link.native is not None and index == len(link.frames):
+            return link.native.pc, link.native.registers
+        managed = link.frames[index]
+        pc = managed.pc or frame.pc
+        # The pc of a C function would bring along the functions inlined there, again.
+        return _NOWHERE if link.native and pc == frame.pc else pc, {
+            self._registers.arch.sp: managed.sp or frame.sp
+        }

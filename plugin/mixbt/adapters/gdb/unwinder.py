@@ -1,0 +1,47 @@
+"""The unwinder that GDB asks about every frame, before its own."""
+
+import gdb
+
+from mixbt.adapters.gdb.inferiors import Inferiors
+from mixbt.model.arch import WORD_MASK
+from mixbt.model.errors import TargetError
+
+
+class _FrameId:
+    __slots__ = ("pc", "sp", "special")
+
+    def __init__(self, sp: int, pc: int, special: int) -> None:
+        # GDB 13 takes nothing but values.
+        self.sp = gdb.Value(sp)
+        self.pc = gdb.Value(pc)
+        self.special = gdb.Value(special)
+
+
+class Unwinder:
+    name = "mixbt"
+
+    def __init__(self, inferiors: Inferiors) -> None:
+        self.enabled = True
+        self._inferiors = inferiors
+
+    def __call__(self, pending_frame: gdb.PendingFrame) -> gdb.UnwindInfo | None:
+        if not self._inferiors.active:
+            return None
+        try:
+            debuggee = self._inferiors.selected()
+            frame_id, pc, registers = debuggee.claim(pending_frame, self._inferiors.running)[:3]
+        except TargetError:
+            # A backtrace says why. Here GDB may be in the midst of starting the process.
+            return None
+        except Exception as error:
+            self._inferiors.complain(error)
+            return None
+        if frame_id is None or registers is None:
+            return None
+        info = pending_frame.create_unwind_info(_FrameId(*frame_id))
+        info.add_saved_register(debuggee.registers.pc, gdb.Value(pc))
+        by_number = debuggee.registers.by_number
+        for number, value in registers.items():
+            if number < len(by_number):
+                info.add_saved_register(by_number[number], gdb.Value(value & WORD_MASK))
+        return info

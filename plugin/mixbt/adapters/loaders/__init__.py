@@ -1,0 +1,1 @@
+"""The scripts that `mixbt init` names, which load an installed copy."""

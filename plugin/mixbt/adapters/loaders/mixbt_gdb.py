@@ -1,0 +1,21 @@
+"""Loads an installed mixbt into GDB."""
+
+
+def _load_mixbt(script: str) -> None:
+    import os
+    import sys
+
+    # Last on the path: the folder belongs to another Python, and holds more than mixbt.
+    packages = os.path.normpath(os.path.join(os.path.realpath(script), "../../../.."))
+    if packages not in sys.path:
+        sys.path.append(packages)
+    from mixbt.adapters.dependencies import find_dependencies
+
+    if find_dependencies(os.path.dirname(packages)):
+        from mixbt.adapters.gdb.startup import load
+
+        load()
+
+
+_load_mixbt(__file__)
+del _load_mixbt
