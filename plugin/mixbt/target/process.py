@@ -132,16 +132,17 @@ def explain_refusal(pid: int, tid: int) -> str:
     theirs, ours = _status(tid), _status(os.getpid())
     privileged = int(ours.get("CapEff", "0"), 16) >> CAP_SYS_PTRACE & 1
     scope = _read(_YAMA_SCOPE).strip().decode()
-    owner = theirs.get("Uid", "").split()[:1]
-    if tracer := int(theirs.get("TracerPid", "0")):
-        name = _status(tracer).get("Name", "unknown")
-        reason = f"it is already traced by process {tracer} ({name}); detach that, or load mixbt into it"
+    user, owner = (status.get("Uid", "unknown").split()[0] for status in (ours, theirs))
+    if tracer_tid := int(theirs.get("TracerPid", "0")):
+        tracer = _status(tracer_tid)
+        who = f"{tracer.get('Tgid', tracer_tid)} ({tracer.get('Name', 'gone')})"
+        reason = f"it is already traced by process {who}; detach that, or load mixbt into that debugger"
     elif scope == "3":
         reason = "kernel.yama.ptrace_scope is 3, which forbids it until the next boot; use a core"
-    elif not privileged and os.geteuid() == 0:
-        reason = "we lack CAP_SYS_PTRACE; start the container with --cap-add=SYS_PTRACE, or use its host"
-    elif not privileged and owner and int(owner[0]) != os.getuid():
-        reason = f"it belongs to user {owner[0]}; run mixbt as that user or as root"
+    elif not privileged and user == "0":
+        reason = "mixbt lacks CAP_SYS_PTRACE; start the container with --cap-add=SYS_PTRACE, or use its host"
+    elif not privileged and owner != user:
+        reason = f"it belongs to user {owner}; run mixbt as that user or as root"
     elif not privileged and scope in ("1", "2"):
         reason = (
             f"kernel.yama.ptrace_scope is {scope}; run mixbt as root, or `sysctl kernel.yama.ptrace_scope=0`"
