@@ -4,7 +4,7 @@ import abc
 import re
 from typing import NamedTuple
 
-from tests.support import processes, scratch
+from tests.support import processes, scratch, tools
 from tests.support.subjects import Launch
 
 # Makes the plugin print the traceback of an unexpected exception.
@@ -84,7 +84,8 @@ class Debugger(Frontend):
     def command_line(self, subject, *commands, plugin=True, before=(), program_log="/dev/null"):
         """`before` runs ahead of the subject: settings, or breakpoints that wait for a library."""
         loading = [self.load_plugin] if plugin else []
-        return self.batch([*loading, *before, *self.load_subject(subject, program_log), *commands])
+        steps = [*loading, *before, *self.load_subject(subject, program_log), *commands]
+        return tools.with_own_python(self.batch(steps))
 
     def transcript(self, subject, *commands, env=None, timeout=processes.TIME_LIMIT, **options):
         """Also takes `plugin=False`, to leave the plugin out, and `before=[commands]`."""

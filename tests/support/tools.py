@@ -46,6 +46,14 @@ def lldb(version, name="lldb"):
     return Path(shutil.which(f"{name}-{version}") or prefix(f"lldb{version}") / "bin" / name)
 
 
+def with_own_python(argv):
+    """A debugger's command line, changed so that it finds its own Python library.
+
+    LLDB takes the library of the first `python3` on PATH, which may be another build of its version.
+    """
+    return ["env", f"PATH={Path(argv[0]).parent}:{os.environ['PATH']}", *argv]
+
+
 def llvm(name):
     """clang, llc, llvm-readobj and the like, from the system's default release."""
     return program(name)
