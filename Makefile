@@ -30,7 +30,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 # Each step below leaves its mark last, so an interrupted one is run again.
 .venv/.created:

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import importlib
+import signal
 import sys
 from pathlib import Path
 
@@ -40,6 +41,8 @@ def main() -> int:
     if unknown := [name for name in options.names if name not in known]:
         parser.error(f"unknown benchmark: {', '.join(unknown)}")
 
+    # A run that is terminated still kills its programs and removes its cores.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     print(harness.TABLE_HEADER, flush=True)
     is_complete = True
     for name in options.names or known:

@@ -1,5 +1,7 @@
 """Runs each test once for every front end that it asks for, by the name of an argument."""
 
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("tests.support")
@@ -27,6 +29,8 @@ def pytest_addoption(parser):
 def pytest_configure():
     # Made before the workers start, so that they share it.
     scratch.root()
+    # A run that is terminated still kills its programs and removes its cores.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def pytest_generate_tests(metafunc):

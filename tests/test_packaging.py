@@ -1,5 +1,6 @@
 """Copies installed from a wheel and from a git URL, in clean environments, away from the checkout."""
 
+import re
 import sys
 
 import pytest
@@ -82,3 +83,16 @@ def test_init_prints_a_line_that_loads_the_installed_copy(debugger, environment,
     assert origin.startswith(str(environment))
     assert outputs == debugger.run_each(core, *commands)
     assert "crash.c:1" in outputs[1]
+
+
+def test_the_oldest_supported_python_imports_every_module_and_reads_a_core(core):
+    python, plugin = tools.prefix("python310") / "bin/python", tools.CHECKOUT / "plugin"
+    env = {"PYTHONPATH": f"{plugin}:{tools.CHECKOUT / '.deps'}"}
+    modules = [".".join(path.relative_to(plugin).with_suffix("").parts) for path in plugin.rglob("*.py")]
+    # The debugger adapters import only inside their debugger, and __main__ would run.
+    importable = [name for name in modules if not re.search(r"\.adapters\.(gdb|lldb|loaders)|\.__", name)]
+
+    processes.run([python, "-c", f"import {', '.join(importable)}"], env)
+    report = processes.run([python, "-m", "mixbt", "core", core.path], env).output
+
+    assert report == processes.run([*cli_frontend.MIXBT, "core", core.path]).output

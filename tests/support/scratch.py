@@ -14,7 +14,9 @@ SCRATCH_VARIABLE = "MIXBT_TEST_SCRATCH"
 
 def root():
     if SCRATCH_VARIABLE not in os.environ:
-        os.environ[SCRATCH_VARIABLE] = tempfile.mkdtemp(prefix="mixbt-tests-")
+        # Cores are large, and /tmp is often held in memory.
+        parent = os.environ.get("TMPDIR") or "/var/tmp"
+        os.environ[SCRATCH_VARIABLE] = tempfile.mkdtemp(prefix="mixbt-tests-", dir=parent)
         atexit.register(shutil.rmtree, os.environ[SCRATCH_VARIABLE], ignore_errors=True)
     return Path(os.environ[SCRATCH_VARIABLE])
 
