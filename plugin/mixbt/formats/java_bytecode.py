@@ -250,7 +250,9 @@ def _decode(code: bytes, at: int) -> _Instruction:
             raise TargetError(f"the instruction at bytecode index {at} has no wide form")
     for general, numbered in ((ILOAD, ILOAD_0), (ISTORE, ISTORE_0)):
         if general <= opcode < numbered + 4 * len(_TYPES):
-            index, slot = (opcode - general, read_slot()) if opcode < numbered else divmod(opcode - numbered, 4)
+            index, slot = (
+                (opcode - general, read_slot()) if opcode < numbered else divmod(opcode - numbered, 4)
+            )
             loads, stores = (_TYPES[index], "") if general == ILOAD else ("", _TYPES[index])
             return _Instruction(opcode, end, (), slot, loads, stores)
     if opcode in (IINC, RET):

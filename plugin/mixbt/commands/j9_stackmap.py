@@ -1,0 +1,70 @@
+"""`j9-stackmap`: the verifier's types for the slots of an OpenJ9 frame, or for raw pre-verify entries."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from itertools import chain
+
+from mixbt.commands.context import Context
+from mixbt.commands.text import printable
+from mixbt.formats.j9.preverify import preverify_slots
+from mixbt.formats.j9.slot_types import spell
+from mixbt.formats.j9.verifier_maps import Entry, MapFrame
+from mixbt.model.errors import TargetError
+from mixbt.runtimes.j9.frames import JavaFrame
+
+_BYTE_ORDERS = {"little": "<", "big": ">"}
+_MAX_PREVERIFY_LENGTH = 1 << 20
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--all", action="store_true", help="every entry of the method's stack map")
+    form.add_argument(
+        "--preverify", nargs=2, metavar=("ADDRESS", "LENGTH"), help="decode pre-verify entries in memory"
+    )
+    parser.add_argument(
+        "--byte-order", choices=_BYTE_ORDERS, default="little", help="of the pre-verify entries"
+    )
+
+
+def run(context: Context, options: Namespace) -> Iterator[str]:
+    if options.preverify:
+        address, length = map(context.address, options.preverify)
+        if length > _MAX_PREVERIFY_LENGTH:
+            raise TargetError(f"LENGTH is in bytes, and at most {_MAX_PREVERIFY_LENGTH:,}")
+        data = context.session.target.memory.read(address, length) if length else b""
+        slots = preverify_slots(data, _BYTE_ORDERS[options.byte_order])
+        yield f"depth {len(slots)}:"
+        yield spell(slots)
+    else:
+        yield from map(printable, _of_selected_frame(context, every=options.all))
+
+
+def _of_selected_frame(context: Context, *, every: bool) -> Iterator[str]:
+    frame = context.selected_frame()
+    if not isinstance(frame, JavaFrame) or frame.method is None:
+        raise TargetError("the selected frame is no OpenJ9 frame; select one that `bt` tags with [j9]")
+    method, bci = frame.method, frame.bci
+    if bci is None and not method.is_native and not every:
+        raise TargetError(f"the bytecode index of {method.function} is not known; try --all")
+    yield method.function + method.descriptor + ("" if bci is None else f" at bci {bci}")
+    entries = frame.services.code_of(method).verifier_frames()
+    if every:
+        yield from chain.from_iterable(map(_describe, entries))
+        return
+    in_force = next(entries)
+    for entry in entries:
+        if entry.bci > (bci or 0):
+            break
+        in_force = entry
+    yield from _describe(in_force)
+
+
+def _describe(entry: MapFrame) -> Iterator[str]:
+    yield f"Types at bci {entry.bci}:"
+    yield f"  locals:{_slots(entry.local)}"
+    yield f"  stack:{_slots(entry.stack)}"
+
+
+def _slots(entries: Sequence[Entry]) -> str:
+    return spell(chain.from_iterable(entries))

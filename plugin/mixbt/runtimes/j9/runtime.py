@@ -1,0 +1,87 @@
+"""OpenJ9 as the walk sees it."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property, partial
+
+from mixbt.lookup.index import Lookup
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.runtime import Code, Cursor, Runtime
+from mixbt.model.threads import ManagedThread
+from mixbt.model.values import Value
+from mixbt.runtimes.j9.cursor import J9Cursor
+from mixbt.runtimes.j9.discovery import find_vm
+from mixbt.runtimes.j9.methods import RUNTIME
+from mixbt.runtimes.j9.services import Services
+from mixbt.runtimes.j9.stack import JavaStack
+from mixbt.runtimes.j9.vm import Vm
+from mixbt.target.target import Target
+
+_SIGFPE, _SIGSEGV = 8, 11
+_NULL_PAGE = 4096
+
+
+def attach(target: Target, lookup: Lookup) -> Runtime | None:
+    found = find_vm(target)
+    return None if found is None else J9Runtime(Services(Vm(target, found), lookup))
+
+
+class J9Runtime(Runtime):
+    name = RUNTIME
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._vm = services.vm
+        self._stacks: dict[int, JavaStack] = self._vm.target.stop_cache()
+        services.lookup.add_stack_maps(services.jit)
+
+    @cached_property
+    def version(self) -> str | None:  # type: ignore[override]
+        try:
+            return (self._vm.system_property("java.vm.version") or "").removeprefix("openj9-") or None
+        except TargetError:
+            return None
+
+    def status(self) -> Iterable[str]:
+        vm = self._vm
+        references = "compressed" if vm.compressed_references else "full"
+        jit = "JIT" if vm.optional(vm.address, "J9JavaVM", "jitConfig") else "interpreter only"
+        yield f"J9JavaVM at {vm.address:#x}; {references} references; {jit}"
+        yield f"layouts from the DDR blob {vm.blob_origin}"
+
+    def cursor(self, tid: int) -> Cursor:
+        return J9Cursor(self._services, partial(self._stack_of_tid, tid))
+
+    def threads(self) -> Iterable[ManagedThread]:
+        return self._vm.threads()
+
+    def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
+        yield from self._stack(thread.address, thread.tid).frames()
+
+    def code_at(self, address: int) -> Code | None:
+        jit = self._services.jit
+        body = jit.body_at(address)
+        if body is None:
+            return Code("JIT trampoline or thunk") if jit.in_code_cache(address) else None
+        *inlined, (method, bci) = body.places(address)
+        sites = [*(each.site("inlined", at) for each, at in inlined), method.site("jit", bci)]
+        return Code("JIT code", sites, body.start)
+
+    def current_exception(self, thread: ManagedThread) -> Value:
+        address = self._vm.field(thread.address, "J9VMThread", "currentException")
+        return self._services.heap.value(address) if address else None
+
+    def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
+        """Compiled code lets null dereferences and integer divisions trap (compiler/runtime/SignalHandler.c)."""
+        if number not in (_SIGFPE, _SIGSEGV) or self._services.jit.body_at(frame.pc) is None:
+            return False
+        return number == _SIGFPE or fault_address is None or fault_address < _NULL_PAGE
+
+    def _stack_of_tid(self, tid: int) -> JavaStack | None:
+        thread = self._vm.thread_of(tid)
+        return None if thread is None else self._stack(thread, tid)
+
+    def _stack(self, thread: int, tid: int | None) -> JavaStack:
+        if thread not in self._stacks:
+            self._stacks[thread] = JavaStack(self._services, thread, tid)
+        return self._stacks[thread]

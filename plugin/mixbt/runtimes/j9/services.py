@@ -1,0 +1,40 @@
+"""The parts that read one VM, put together."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from mixbt.lookup.index import Lookup
+from mixbt.runtimes.j9.jit import Jit
+from mixbt.runtimes.j9.linkage import LINKAGES
+from mixbt.runtimes.j9.methods import Method, Methods
+from mixbt.runtimes.j9.vm import Vm
+
+if TYPE_CHECKING:
+    from mixbt.runtimes.j9.heap import Heap
+    from mixbt.runtimes.j9.method_code import MethodCode
+
+
+class Services:
+    """Lives as long as the process. What only values need is imported on first use."""
+
+    def __init__(self, vm: Vm, lookup: Lookup) -> None:
+        self.vm = vm
+        self.memory = vm.memory
+        self.lookup = lookup
+        self.linkage = LINKAGES[vm.target.arch]
+        self.methods = Methods(vm)
+        self.jit = Jit(self.methods)
+        self._code: dict[Method, MethodCode] = vm.target.stop_cache()
+
+    @cached_property
+    def heap(self) -> "Heap":
+        from mixbt.runtimes.j9.heap import Heap
+
+        return Heap(self.vm)
+
+    def code_of(self, method: Method) -> "MethodCode":
+        if method not in self._code:
+            from mixbt.runtimes.j9.method_code import MethodCode
+
+            self._code[method] = MethodCode(method)
+        return self._code[method]
