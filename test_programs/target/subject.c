@@ -57,7 +57,11 @@ static void map_memory(int mappings, size_t heap) {
     int fd = open("data file", O_RDWR | O_CREAT, 0600);
     if (write(fd, "file text", 9) != 9)
         exit(1);
-    show("data", mmap(0, 2 * PAGE, PROT_READ, MAP_PRIVATE, fd, 0));
+    /* The second page lies past the end of the file. qemu dies of dumping such a page. */
+    show("data", mmap(0, getenv("EMULATED") ? PAGE : 2 * PAGE, PROT_READ, MAP_PRIVATE, fd, 0));
+
+    /* As a program does that reads its own symbols. */
+    show("flat", mmap(0, 4 * PAGE, PROT_READ, MAP_PRIVATE, open("/proc/self/exe", O_RDONLY), 0));
 
     char *striped = map((size_t)(mappings + 1) * PAGE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
     for (int index = 0; index < mappings; index += 2)

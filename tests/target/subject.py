@@ -6,10 +6,11 @@ from pathlib import Path
 
 from mixbt.target.core import CoreSource
 from mixbt.target.target import Target
-from tests.support import cores, programs, scratch
-from tests.support.subjects import Launch
+from tests.support import cores, processes, programs, scratch, tools
+from tests.support.subjects import Core, Launch
 
 LIBRARY = "liblibrary.so"
+AARCH64_ROOT = "/usr/aarch64-linux-gnu"
 
 
 def library(*flags, compiler="gcc"):
@@ -45,6 +46,22 @@ def crash(exe, *arguments, dump_filter=0x33):
     return cores.kernel_core(Launch(["sh", "-c", script, "sh", exe, "crash", *arguments]))._replace(exe=exe)
 
 
+def qemu_core(*flags):
+    compiler = "aarch64-linux-gnu-gcc"
+
+    def crash(folder):
+        shutil.copy(library(compiler=compiler), folder)
+        exe = shutil.copy(program(*flags, compiler=compiler), folder)
+        # The filter keeps small the useless core that the kernel writes of qemu itself.
+        script = 'ulimit -c unlimited && echo 0 > /proc/self/coredump_filter && exec "$@"'
+        argv = ["sh", "-c", script, "sh", tools.program("qemu-aarch64"), "-L", AARCH64_ROOT, exe, "crash"]
+        finished = processes.run(argv, {"EMULATED": 1}, cwd=folder, check=False)
+        (folder / "output").write_text(finished.output)
+
+    folder = scratch.once("qemu", crash, key=flags)
+    return Core(next(folder.glob("qemu_*.core")), folder / "subject", output=(folder / "output").read_text())
+
+
 def open_core(core, *arguments, **options):
     return Target(CoreSource(str(core.path), *map(str, arguments), **options))
 
@@ -62,6 +79,7 @@ def check_modules(target, known):
     assert target.module_at(known["main"]) is target.program
     assert target.module_at(known["library_call"]) is target.module_named(LIBRARY)
     assert target.exported("library_call") == known["library_call"]
+    assert target.module_at(known["flat"]) is None
     assert target.exported("no_such_symbol") is None
     assert target.memory.terminated(known["constant"]) == b"program text"
     assert target.memory.terminated(known["library_text"]) == b"library text"

@@ -14,11 +14,8 @@ from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.target.core import CoreSource
 from mixbt.target.source import ObjectFile
 from mixbt.target.target import Target
-from tests.support import cores, data, frontends, processes, scratch, tools
-from tests.support.subjects import Core
+from tests.support import cores, data, frontends, processes, programs, tools
 from tests.target import subject
-
-AARCH64_ROOT = "/usr/aarch64-linux-gnu"
 
 
 @pytest.fixture
@@ -123,26 +120,11 @@ def test_gcore():
     assert target.problems() == []
 
 
-def qemu_core(*flags):
-    compiler = "aarch64-linux-gnu-gcc"
-
-    def crash(folder):
-        shutil.copy(subject.library(compiler=compiler), folder)
-        exe = shutil.copy(subject.program(*flags, compiler=compiler), folder)
-        # The filter keeps small the useless core that the kernel writes of qemu itself.
-        script = 'ulimit -c unlimited && echo 0 > /proc/self/coredump_filter && exec "$@"'
-        argv = ["sh", "-c", script, "sh", tools.program("qemu-aarch64"), "-L", AARCH64_ROOT, exe, "crash"]
-        (folder / "output").write_text(processes.run(argv, cwd=folder, check=False).output)
-
-    folder = scratch.once("qemu", crash, key=flags)
-    return Core(next(folder.glob("qemu_*.core")), folder / "subject", output=(folder / "output").read_text())
-
-
 @pytest.mark.parametrize("flags", [("-pie",), ("-no-pie",)])
 @pytest.mark.parametrize("name_the_program", [True, False])
 def test_qemu_core_of_aarch64(flags, name_the_program):
-    core = qemu_core(*flags)
-    target = subject.open_core(core, *[core.exe][:name_the_program], roots=(AARCH64_ROOT, ""))
+    core = subject.qemu_core(*flags)
+    target = subject.open_core(core, *[core.exe][:name_the_program], roots=(subject.AARCH64_ROOT, ""))
     known = subject.facts(core.output)
 
     subject.check_modules(target, known)
@@ -156,8 +138,8 @@ def test_qemu_core_of_aarch64(flags, name_the_program):
 
 
 def test_qemu_core_without_its_files():
-    core = qemu_core("-pie")
-    no_program = subject.open_core(core, roots=(AARCH64_ROOT,))
+    core = subject.qemu_core("-pie")
+    no_program = subject.open_core(core, roots=(subject.AARCH64_ROOT,))
     no_libc = subject.open_core(core)
 
     assert no_program.problems() == [
@@ -165,6 +147,16 @@ def test_qemu_core_without_its_files():
     ]
     assert no_libc.module_named("libc.so.6").elf is None
     assert "libc.so.6 is missing" in no_libc.problems()[0]
+
+
+def test_a_static_program():
+    exe = programs.compile_program("target/subject.c", "target/library.c", flags=["-static"])
+    core = subject.crash(exe)
+    target, known = subject.open_core(core, exe), subject.facts(core.output)
+
+    subject.check_threads(target, known)
+    assert [module.name for module in target.modules] == ["subject", "[vdso]"]
+    assert target.memory.terminated(known["library_text"]) == b"library text"
 
 
 def test_a_debuggers_files_need_no_bias(core, tmp_path):
@@ -235,7 +227,9 @@ def test_other_architectures(tmp_path, identity, order, machine, kind):
     path = tmp_path / "core"
     path.write_bytes(struct.pack(f"{order}4s12sHH44x", b"\x7fELF", identity, 4, machine))
 
-    assert refusal(path) == f"the core {path} is a {kind} process; only 64-bit x86-64 and AArch64 are supported"
+    assert (
+        refusal(path) == f"the core {path} is a {kind} process; only 64-bit x86-64 and AArch64 are supported"
+    )
 
 
 def test_a_count_of_segments_too_large_for_the_header(core, tmp_path):
@@ -256,7 +250,9 @@ def test_many_threads_and_segments():
     target, known = subject.open_core(core), subject.facts(core.output)
 
     assert len(target.mappings) > 44_000
-    assert {tid: target.thread(tid).thread_pointer for tid in target.thread_ids()} == subject.thread_pointers(known)
+    assert {tid: target.thread(tid).thread_pointer for tid in target.thread_ids()} == subject.thread_pointers(
+        known
+    )
     assert target.module_at(known["library_call"]).name == subject.LIBRARY
 
 

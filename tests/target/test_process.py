@@ -105,7 +105,9 @@ def test_threads_that_come_and_go():
         source = ProcessSource(process.pid)
         for _ in range(50):
             with source.stopped():
-                alive = {tid for tid in list_threads(process.pid) if thread_state(process.pid, tid) not in "ZX"}
+                alive = {
+                    tid for tid in list_threads(process.pid) if thread_state(process.pid, tid) not in "ZX"
+                }
                 assert alive == set(source.thread_ids())
             assert not is_traced(process.pid)
         assert process.popen.poll() is None

@@ -21,7 +21,7 @@ _MAX_SEGMENT_GAP = 4 << 20
 """Linkers align segments to 2 MiB at most."""
 _UNCHECKED = (
     "the core holds no build IDs, so files were matched by their layout alone; "
-    "use the target's own copies (bit 4 of coredump_filter keeps build IDs)"
+    "be sure that they are the target's own"
 )
 
 
