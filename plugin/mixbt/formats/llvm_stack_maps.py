@@ -97,7 +97,7 @@ def _location(kind: int, register: int, value: int, constants: list[int]) -> Loc
 
 
 def _first_pointer(entries: list[tuple[int, ...]]) -> int | None:
-    """Where a statepoint's pairs of pointers begin. The format has no mark for a statepoint but this shape."""
+    """Where a statepoint's pairs of pointers begin. Nothing but its shape marks a statepoint."""
     constants = [value for kind, _, _, value in entries[:_STATEPOINT_CONSTANTS] if kind == _CONSTANT]
     if len(constants) < _STATEPOINT_CONSTANTS:
         return None

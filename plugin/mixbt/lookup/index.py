@@ -6,7 +6,7 @@ from mixbt.formats.call_frames import Fde
 from mixbt.formats.elf import Elf
 from mixbt.formats.symbols import Symbol
 from mixbt.lookup.debug_files import DebugFiles
-from mixbt.lookup.demangle import demangle
+from mixbt.lookup.demangle import demangle, without_signature
 from mixbt.lookup.module_index import ModuleIndex
 from mixbt.lookup.trampolines import trampoline_rule
 from mixbt.model.arch import X86_64
@@ -88,8 +88,17 @@ class Lookup:
 
     def _find_sites(self, lookup_pc: int) -> Sequence[NativeSite]:
         module = self._target.module_at(lookup_pc)
-        symbol = self.symbol(lookup_pc)
-        return [NativeSite(symbol and demangle(symbol.name), module=module and module.path)]
+        path = module.path if module else None
+        index, bias = self._index_at(lookup_pc)
+        sites = [
+            NativeSite(name and without_signature(demangle(name)), file, line, path, inlined=True)
+            for name, file, line in (index.scopes(lookup_pc - bias) if index else ())
+        ]
+        outermost = sites.pop() if sites else NativeSite(None, module=path)
+        name = outermost.function
+        if name is None and (symbol := self.symbol(lookup_pc)):
+            name = demangle(symbol.name)
+        return [*sites, outermost._replace(function=name, inlined=False)]
 
     def _entry(self, lookup_pc: int) -> Fde | UnwindRule | None:
         if lookup_pc in self._entries:

@@ -16,6 +16,7 @@ from mixbt.model.stack_maps import StackMap
 from mixbt.target.target import Target
 
 if TYPE_CHECKING:
+    from mixbt.formats.dwarf_functions import DebugInfo, Scope
     from mixbt.formats.llvm_stack_maps import LlvmStackMaps
     from mixbt.formats.sframe import SFrame
 
@@ -64,6 +65,10 @@ class ModuleIndex:
         inside = any(each.address <= symbol.start <= address < each.address + each.size for each in sections)
         return symbol if inside else None
 
+    def scopes(self, address: int) -> "list[Scope]":
+        info = self._debug_info
+        return (info and self._checked("debug information", info.scopes, address)) or []
+
     def stack_map(self, address: int) -> StackMap | None:
         return self._stack_maps and self._stack_maps.stack_map_at(address)
 
@@ -76,6 +81,16 @@ class ModuleIndex:
     @cached_property
     def _debug_file(self) -> Elf | None:
         return self._checked(".gnu_debuglink", self._debug_files.separate, self._elf, self._path)
+
+    @cached_property
+    def _debug_info(self) -> "DebugInfo | None":
+        elf = self._elf if self._elf.section(".debug_info") else self._debug_file
+        if elf is None:
+            return None
+        from mixbt.formats.dwarf_functions import DebugInfo
+        from mixbt.formats.dwarf_units import DebugFile
+
+        return DebugInfo(DebugFile(elf, lambda: self._debug_files.supplement(elf)))
 
     @cached_property
     def _eh_frame(self) -> CallFrames | None:

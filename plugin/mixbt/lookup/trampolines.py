@@ -1,4 +1,4 @@
-"""Linux's signal-return trampolines, known by their code: on AArch64, and in musl, they have no usable CFI."""
+"""Linux's signal trampolines, known by their code: on AArch64, and in musl, they have no usable CFI."""
 
 from typing import NamedTuple
 

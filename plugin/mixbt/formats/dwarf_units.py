@@ -1,0 +1,289 @@
+"""The units of `.debug_info` and their entries, in DWARF 2 to 5. Only the entries that are asked for are decoded.
+
+pyelftools inflates every section whole and decodes every entry that it passes, which takes seconds.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from mixbt.formats import dwarf_forms as forms
+from mixbt.formats.dwarf_forms import ADDRESS_SIZE, FormSizes, read_value
+from mixbt.formats.dwarf_sections import DebugSection, unit_length
+from mixbt.formats.elf import Elf
+from mixbt.formats.reader import ByteReader
+from mixbt.model.arch import WORD_MASK
+from mixbt.model.errors import TargetError
+
+# DW_AT_*
+SIBLING, LOW_PC, HIGH_PC, RANGES = 0x01, 0x11, 0x12, 0x55
+_STR_OFFSETS_BASE, _ADDR_BASE, _RNGLISTS_BASE, _GNU_ADDR_BASE = 0x72, 0x73, 0x74, 0x2133
+# DW_RLE_*
+_END, _BASE_X, _STARTX_ENDX, _STARTX_LENGTH, _OFFSET_PAIR, _BASE, _START_END, _START_LENGTH = range(8)
+
+_EXTRA_HEADER = {2: 12, 4: 8, 5: 8, 6: 12}
+"""By DW_UT_*: the identifiers that type units and split units have."""
+_ABBREVIATION_WINDOW, _RANGES_WINDOW, _MAX_WINDOW = 2048, 256, 1 << 22
+
+
+class Abbreviation(NamedTuple):
+    tag: int
+    has_children: bool
+    attributes: list[tuple[int, int, int]]
+    """Name, form and implicit constant."""
+    sizes: list[int]
+    """Of the values, with each run of fixed sizes added up."""
+    ends_in_sibling: bool
+    has_code: bool
+
+
+class DebugFile:
+    def __init__(self, elf: Elf, find_supplement: Callable[[], Elf | None] = lambda: None) -> None:
+        self._elf = elf
+        self._find_supplement = find_supplement
+        self._sections: dict[str, DebugSection] = {}
+        self._units: dict[int, Unit] = {}
+        self._unit_offsets = [0]
+
+    def section(self, suffix: str) -> DebugSection:
+        if suffix not in self._sections:
+            self._sections[suffix] = DebugSection(self._elf, ".debug_" + suffix)
+        return self._sections[suffix]
+
+    @cached_property
+    def supplement(self) -> "DebugFile | None":
+        elf = self._find_supplement()
+        return elf and DebugFile(elf)
+
+    def unit(self, offset: int) -> "Unit":
+        if offset not in self._units:
+            self._units[offset] = Unit(self, offset)
+        return self._units[offset]
+
+    def unit_offsets(self, past: int) -> list[int]:
+        """From the first, up to and including the one that follows offset `past`."""
+        info, offsets = self.section("info"), self._unit_offsets
+        while offsets[-1] <= past and offsets[-1] < info.size:
+            offsets.append(info.unit_end(offsets[-1]))
+        return offsets
+
+    def entry(self, offset: int) -> "Entry":
+        offsets = self.unit_offsets(offset)
+        start = offsets[bisect_right(offsets, offset) - 1]
+        return Entry(self.unit(start), offset - start)
+
+
+class Unit:
+    """Positions count from the start of the unit."""
+
+    def __init__(self, file: DebugFile, offset: int) -> None:
+        self.file = file
+        self.offset = offset
+        self.data = file.section("info").unit(offset)
+        reader = ByteReader(self.data)
+        self.offset_size = unit_length(reader)[1]
+        self.version = reader.u16()
+        if self.version == 5:
+            kind, address_size = reader.take(2)
+            self._next_abbreviation = read_value(reader, self.offset_size)
+            reader.skip(_EXTRA_HEADER.get(kind, 0))
+        else:
+            self._next_abbreviation, address_size = read_value(reader, self.offset_size), reader.u8()
+        if not 2 <= self.version <= 5 or address_size != ADDRESS_SIZE:
+            raise TargetError(f"the unit at offset {offset:#x} is not 64-bit DWARF 2 to 5")
+        self.sizes = FormSizes(self.version, self.offset_size)
+        self._abbreviations: dict[int, Abbreviation] = {}
+        self._children: dict[int, tuple[list[int], list[Abbreviation]]] = {}
+        self.root = Entry(self, reader.position)
+
+    def abbreviation(self, code: int) -> Abbreviation:
+        window = _ABBREVIATION_WINDOW
+        while code not in self._abbreviations:
+            reader = ByteReader(self.file.section("abbrev").read(self._next_abbreviation, window))
+            used = self._read_abbreviations(reader, code)
+            self._next_abbreviation += used
+            window *= 1 if used else 4
+            if window > _MAX_WINDOW:
+                raise TargetError(f"the unit at offset {self.offset:#x} uses an abbreviation that it lacks")
+        return self._abbreviations[code]
+
+    def _read_abbreviations(self, reader: ByteReader, wanted: int) -> int:
+        """Reads whole ones, until the wanted one or the end of the data, and says how many bytes they took."""
+        used = 0
+        while wanted not in self._abbreviations:
+            attributes = []
+            try:
+                code = reader.uleb()
+                if not code:
+                    break
+                tag, has_children = reader.uleb(), reader.u8()
+                while (pair := (reader.uleb(), reader.uleb())) != (0, 0):
+                    attributes.append((*pair, reader.sleb() if pair[1] == forms.IMPLICIT_CONST else 0))
+            except TargetError:
+                break
+            sizes = [0]
+            has_code = False
+            for name, form, _ in attributes:
+                size = self.sizes[form]
+                if size >= 0 and sizes[-1] >= 0:
+                    sizes[-1] += size
+                else:
+                    sizes.append(size)
+                has_code = has_code or name in (HIGH_PC, RANGES)
+            sibling = attributes[-1:] == [(SIBLING, forms.REF4, 0)]
+            self._abbreviations[code] = Abbreviation(
+                tag, bool(has_children), attributes, sizes, sibling, has_code
+            )
+            used = reader.position
+        return used
+
+    def children(self, parent: "Entry") -> tuple[list[int], list[Abbreviation]]:
+        """Their positions and kinds."""
+        if parent.position not in self._children:
+            try:
+                found = self._scan(parent.end) if parent.abbreviation.has_children else ([], [])
+            except (IndexError, ValueError):
+                raise TargetError(f"an entry runs past the end of the unit at {self.offset:#x}") from None
+            self._children[parent.position] = found
+        return self._children[parent.position]
+
+    def _scan(self, position: int) -> tuple[list[int], list[Abbreviation]]:
+        """Passes over tens of thousands of entries in a large unit, so it makes few calls."""
+        data, known = self.data, self._abbreviations
+        reader = ByteReader(data)
+        positions, kinds = [], []
+        depth = 0
+        while depth >= 0 and position < len(data):
+            start, code = position, data[position]
+            position += 1
+            if code >= 0x80:
+                reader.position = start
+                code, position = reader.uleb(), reader.position
+            if not code:
+                depth -= 1
+                continue
+            abbreviation = known.get(code) or self.abbreviation(code)
+            if not depth:
+                positions.append(start)
+                kinds.append(abbreviation)
+            for size in abbreviation.sizes:
+                if size >= 0:
+                    position += size
+                elif size == forms.TEXT:
+                    position = data.index(0, position) + 1
+                else:
+                    reader.position = position
+                    read_value(reader, size)
+                    position = reader.position
+            if abbreviation.ends_in_sibling:
+                position = max(position, int.from_bytes(data[position - 4 : position], "little"))
+            elif abbreviation.has_children:
+                depth += 1
+        return positions, kinds
+
+    def string(self, form: int, value: int, data: bytes) -> str | None:
+        """`data` holds the value, if the string is written in place."""
+        file = self.file
+        if form == forms.STRING:
+            return ByteReader(data, value).terminated().decode(errors="replace")
+        if form in forms.STRING_INDEXES:
+            place = self._base(_STR_OFFSETS_BASE) + value * self.offset_size
+            return file.section("str").string(file.section("str_offsets").integer(place, self.offset_size))
+        if form in forms.SUPPLEMENT_STRINGS:
+            return file.supplement and file.supplement.section("str").string(value)
+        if form in (forms.STRP, forms.LINE_STRP):
+            return file.section("str" if form == forms.STRP else "line_str").string(value)
+        return None
+
+    def indexed_address(self, index: int) -> int:
+        base = self._base(_ADDR_BASE) or self._base(_GNU_ADDR_BASE)
+        return self.file.section("addr").integer(base + index * ADDRESS_SIZE, ADDRESS_SIZE)
+
+    def range_list(self, form: int, offset: int) -> list[tuple[int, int]]:
+        section = self.file.section("rnglists" if self.version == 5 else "ranges")
+        if form == forms.RNGLISTX:
+            base = self._base(_RNGLISTS_BASE)
+            offset = base + section.integer(base + offset * self.offset_size, self.offset_size)
+        decode = self._ranges if self.version == 5 else self._old_ranges
+        window = _RANGES_WINDOW
+        while True:
+            try:
+                return list(decode(ByteReader(section.read(offset, window)), self.root.address(LOW_PC)))
+            except TargetError:
+                if window > min(_MAX_WINDOW, section.size):
+                    raise
+                window *= 8
+
+    def _ranges(self, reader: ByteReader, base: int) -> Iterator[tuple[int, int]]:
+        while (kind := reader.u8()) != _END:
+            if kind == _OFFSET_PAIR:
+                yield base + reader.uleb(), base + reader.uleb()
+                continue
+            if kind > _START_LENGTH:
+                raise TargetError(f"range list entries of kind {kind} are not supported")
+            start = reader.u64() if kind >= _BASE else self.indexed_address(reader.uleb())
+            if kind in (_BASE, _BASE_X):
+                base = start
+            elif kind in (_START_LENGTH, _STARTX_LENGTH):
+                yield start, start + reader.uleb()
+            else:
+                yield start, reader.u64() if kind == _START_END else self.indexed_address(reader.uleb())
+
+    def _old_ranges(self, reader: ByteReader, base: int) -> Iterator[tuple[int, int]]:
+        while (pair := (reader.u64(), reader.u64())) != (0, 0):
+            if pair[0] == WORD_MASK:
+                base = pair[1]
+            else:
+                yield base + pair[0], base + pair[1]
+
+    def _base(self, attribute: int) -> int:
+        return self.root.number(attribute) or 0
+
+
+class Entry:
+    """A debugging information entry."""
+
+    __slots__ = ("abbreviation", "end", "position", "unit", "values")
+
+    def __init__(self, unit: Unit, position: int) -> None:
+        self.unit = unit
+        self.position = position
+        reader = ByteReader(unit.data, position)
+        self.abbreviation = unit.abbreviation(reader.uleb())
+        self.values = {
+            name: (form, read_value(reader, unit.sizes[form]) + constant)
+            for name, form, constant in self.abbreviation.attributes
+        }
+        self.end = reader.position
+
+    def number(self, attribute: int) -> int | None:
+        return self.values[attribute][1] if attribute in self.values else None
+
+    def string(self, attribute: int) -> str | None:
+        return self.unit.string(*self.values[attribute], self.unit.data) if attribute in self.values else None
+
+    def address(self, attribute: int) -> int:
+        form, value = self.values.get(attribute, (forms.ADDR, 0))
+        return self.unit.indexed_address(value) if form in forms.ADDRESS_INDEXES else value
+
+    def reference(self, attribute: int) -> "Entry | None":
+        form, value = self.values.get(attribute, (0, 0))
+        unit = self.unit
+        if form in forms.UNIT_REFERENCES:
+            return Entry(unit, value)
+        if form in forms.SUPPLEMENT_REFERENCES:
+            return unit.file.supplement and unit.file.supplement.entry(value)
+        return unit.file.entry(value) if form == forms.REF_ADDR else None
+
+    def ranges(self) -> list[tuple[int, int]]:
+        """Of its code. Linkers move those of discarded functions to address 0 or 1."""
+        if RANGES in self.values:
+            found = self.unit.range_list(*self.values[RANGES])
+        elif HIGH_PC in self.values:
+            start, form = self.address(LOW_PC), self.values[HIGH_PC][0]
+            is_address = form == forms.ADDR or form in forms.ADDRESS_INDEXES
+            found = [(start, self.address(HIGH_PC) + (0 if is_address else start))]
+        else:
+            return []
+        return [(start, end) for start, end in found if 1 < start < end]
