@@ -26,7 +26,7 @@ _RANGE = Struct("<QQ")
 _LARGEST_SEARCHED_WHOLE = 32 << 20
 
 _Span = tuple[int, int, int]
-"""Start, the negated offset of the entry or unit, end. Sorted, the first of several equal claims comes last."""
+"""Start, the negated offset of the entry or unit, end. Sorted, the first of equal claims comes last."""
 
 
 class Scope(NamedTuple):

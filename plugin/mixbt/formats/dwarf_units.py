@@ -1,4 +1,4 @@
-"""The units of `.debug_info` and their entries, in DWARF 2 to 5. Only the entries that are asked for are decoded.
+"""The units of `.debug_info` and their entries, in DWARF 2 to 5. Only what is asked for is decoded.
 
 pyelftools inflates every section whole and decodes every entry that it passes, which takes seconds.
 """
@@ -109,7 +109,7 @@ class Unit:
         return self._abbreviations[code]
 
     def _read_abbreviations(self, reader: ByteReader, wanted: int) -> int:
-        """Reads whole ones, until the wanted one or the end of the data, and says how many bytes they took."""
+        """Reads whole ones up to the wanted one or the end of the data. Gives the bytes that they took."""
         used = 0
         while wanted not in self._abbreviations:
             attributes = []

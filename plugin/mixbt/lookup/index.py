@@ -59,6 +59,12 @@ class Lookup:
         entry = self._entry(lookup_pc)
         return entry is not None and (entry.cie if isinstance(entry, Fde) else entry).signal_frame
 
+    def function_bounds(self, lookup_pc: int) -> range | None:
+        """The code that the same unwind entry covers. It needs no symbols."""
+        index, bias = self._index_at(lookup_pc)
+        bounds = index and index.function_bounds(lookup_pc - bias)
+        return bounds and range(bounds.start + bias, bounds.stop + bias)
+
     def symbol(self, address: int) -> Symbol | None:
         """With its name as the file has it, mangled."""
         if address not in self._symbols:

@@ -47,6 +47,13 @@ class ModuleIndex:
         lost = tuple((number, Location(UNDEFINED)) for number in arch.callee_saved if number != arch.fp)
         return rule._replace(saved=rule.saved + lost)
 
+    def function_bounds(self, address: int) -> range | None:
+        entry = self.unwind_entry(address)
+        if isinstance(entry, Fde):
+            return range(entry.start, entry.end)
+        function = self._sframe and self._sframe.function_at(address)
+        return function and range(function.start, function.start + function.size)
+
     def dwarf_rule(self, fde: Fde, address: int) -> UnwindRule | None:
         rows = self._rows.get(fde.start)
         if rows is None:
