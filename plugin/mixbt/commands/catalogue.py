@@ -51,7 +51,12 @@ COMMANDS = (
     Command(
         "mixbt init", "init", "Print the line that loads mixbt in a debugger.", debugger=False, shell=True
     ),
-    Command("j9-stackmap", "j9_stackmap", "Print the verifier's types for the slots of an OpenJ9 frame."),
+    Command(
+        "j9-stackmap",
+        "j9_stackmap",
+        "Print the verifier's types for the slots of an OpenJ9 frame.",
+        "[--all] [--preverify ADDRESS LENGTH [--byte-order ORDER]]",
+    ),
     *(
         Command(
             f"{signs.name}-frames",

@@ -35,7 +35,13 @@ class RuntimeSigns:
 
 
 KNOWN = (
-    RuntimeSigns("ark", "ArkCompiler", ("/libark_jsruntime.so", "/stub.an", ".abc"), (), ()),
+    RuntimeSigns(
+        "ark",
+        "ArkCompiler",
+        ("/libark_jsruntime.so", ".an", ".an]", "ArkTS Code]", ".abc", ".hap", ".hsp"),
+        ("step_ark", "step_ark_managed_native_frame"),
+        (),
+    ),
     RuntimeSigns("clr", ".NET", ("/libcoreclr.so",), ("g_dacTable",), ("SIGSEGV", "SIGFPE", "SIG34")),
     RuntimeSigns("j9", "OpenJ9", ("/libj9vm29.so",), (), ("SIGSEGV", "SIGFPE")),
     RuntimeSigns(

@@ -33,7 +33,7 @@ class Plugin:
         self._filter = FrameFilter(self._inferiors)
         self._signals = Signals(self._inferiors)
         self._hooks: Hooks | None = None
-        gdb.unwinder.register_unwinder(None, Unwinder(self._inferiors))
+        self._unwinder = Unwinder(self._inferiors)
         gdb.frame_filters[self._filter.name] = self._filter
 
     def expect(self, signs: RuntimeSigns) -> None:
@@ -57,6 +57,8 @@ class Plugin:
         if self._hooks is not None:
             self._hooks.symbols.withdraw()
         self._inferiors.active = self._enabled and (bool(self._expected) or self._has_sframe)
+        if self._inferiors.active and self._unwinder not in gdb.frame_unwinders:
+            gdb.unwinder.register_unwinder(None, self._unwinder)
         thread = gdb.selected_thread()
         self._inferiors.forget_stop(running=thread is not None and thread.is_running())
         gdb.invalidate_cached_frames()
