@@ -19,7 +19,9 @@ def core():
 
 
 def mixbt(*words):
-    return subprocess.run([*MIXBT, *words], capture_output=True, text=True, timeout=processes.TIME_LIMIT)
+    return subprocess.run(
+        [*MIXBT, *words], capture_output=True, text=True, timeout=processes.TIME_LIMIT, check=False
+    )
 
 
 @pytest.mark.parametrize(
