@@ -1,5 +1,6 @@
 """Runs our code before and after those of GDB's commands that need help with managed frames."""
 
+import re
 from collections.abc import Callable
 
 import gdb
@@ -19,6 +20,7 @@ _USE_TRUE_FRAMES = (
     *("break", "tbreak", "watch", "display"),
 )
 _COMMAND = "maintenance mixbt-hook"
+_USER_COMMAND = re.compile(r'^User command "(.*)":\n((?: .*\n)*)', re.MULTILINE)
 
 
 class Hooks(gdb.Command):
@@ -29,6 +31,7 @@ class Hooks(gdb.Command):
         self._inferiors = inferiors
         self.symbols = symbols = FrameSymbols(inferiors)
         self._actions: dict[str, Callable[[], None]] = {}
+        self._user_commands = dict(_USER_COMMAND.findall(capture("show user")))
         for command in (*_SHOW_A_FRAME, *_USE_SYMBOLS):
             self._hook("hook", command, symbols.provide)
         for command in _SHOW_A_FRAME:
@@ -56,10 +59,7 @@ class Hooks(gdb.Command):
     def _hook(self, kind: str, command: str, action: Callable[[], None]) -> None:
         prefix, space, name = command.rpartition(" ")
         hook = f"{prefix}{space}{kind}-{name}"
-        try:
-            users_own = capture(f"show user {hook}").partition("\n")[2]
-        except gdb.error:
-            users_own = ""
+        users_own = self._user_commands.get(hook, "")
         self._actions[action.__name__] = action
         with gdb.with_parameter("confirm", False):
             gdb.execute(f"define {hook}\n{_COMMAND} {action.__name__}\n{users_own.strip()}\nend")

@@ -16,4 +16,5 @@ def write_line(line: str, stream: int = gdb.STDOUT) -> None:
 
 
 def capture(command: str) -> str:
+    """While the program runs, use only commands that cannot fail: on an error GDB stops waiting for it."""
     return gdb.execute(command, to_string=True) or ""

@@ -48,6 +48,7 @@ class LiveSource:
         self.block_size = _LOCAL_BLOCK if local else _REMOTE_BLOCK
         self.roots: Sequence[str] = (*_roots()[:-1], *self._process.roots) if self._process else _roots()
         self.unwinding = False
+        self._lists_mappings = False
 
     def read(self, address: int, size: int) -> bytes:
         try:
@@ -58,10 +59,14 @@ class LiveSource:
     def mappings(self) -> Sequence[Mapping]:
         if self._process is not None:
             return self._process.mappings()
+        # Not every debug server can list them, and a failure must not happen while GDB is stepping.
+        if not self._lists_mappings and gdb.selected_thread().is_running():
+            return ()
         try:
             listing = capture("info proc mappings")
         except (gdb.error, UnicodeError):
             return ()
+        self._lists_mappings = True
         return [
             Mapping(
                 int(start, 16),
