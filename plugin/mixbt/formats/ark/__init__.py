@@ -1,0 +1,1 @@
+"""ArkCompiler's files: bytecode, source maps, compiled code and stack maps."""

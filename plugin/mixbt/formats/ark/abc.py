@@ -1,0 +1,213 @@
+"""`.abc` bytecode files (runtime_core: libpandafile, docs/file_format.md), read a record at a time.
+
+An application's file has tens of megabytes, of which a backtrace needs a few hundred bytes a method.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator
+from struct import Struct
+from typing import NamedTuple
+
+from mixbt.formats.ark.line_program import DebugInfo, run_line_program
+from mixbt.formats.java import modified_utf8
+from mixbt.formats.reader import ByteReader
+from mixbt.model.errors import TargetError
+
+MAGIC = b"PANDA\0\0\0"
+HEADER = Struct("<8s4x4sIIIIIII8xII")
+MAX_FILE_SIZE = 256 << 20
+
+_REGION = Struct("<IIII24x")
+_METHOD_HEAD = Struct("<H2xI")
+_FIELD_HEAD_SIZE = 8
+_OFFSET_SIZE = 4
+_MAX_ULEB32_SIZE = 5
+_MAX_REGIONS = 1 << 16
+_MAX_NAME_UNITS = 1 << 16
+_MAX_REGISTERS = 1 << 16
+_MAX_METHOD_ITEM_SIZE = 512
+
+# libpandafile/file_items.h. Every other tag is followed by four bytes.
+_METHOD_CODE, _METHOD_LANGUAGE, _METHOD_DEBUG_INFO = 1, 2, 5
+_CLASS_INTERFACES, _CLASS_LANGUAGE, _CLASS_SOURCE_FILE = 1, 2, 7
+_FIELD_INT_VALUE = 1
+
+
+class Method(NamedTuple):
+    offset: int
+    """The VM's method id."""
+    class_index: int
+    name_offset: int
+    debug_offset: int
+    code_start: int
+    """The offset of the first instruction in the file; 0 if there is none."""
+    code_size: int
+    register_count: int
+    argument_count: int
+    """Counts the function, new.target and `this` where they are passed."""
+
+
+def display_name(raw: str) -> str:
+    """As the VM spells it (MethodLiteral::ParseFunctionName): `#~@0>#area^1` is `area`."""
+    if raw.startswith("#"):
+        raw = raw.rpartition("#")[2].rsplit("^", 1)[0]
+    return raw or "anonymous"
+
+
+class AbcFile:
+    """`read(offset, size)` supplies the bytes."""
+
+    def __init__(self, read: Callable[[int, int], bytes]) -> None:
+        header = read(0, HEADER.size)
+        if len(header) < HEADER.size or not header.startswith(MAGIC):
+            raise TargetError("not an .abc file")
+        _, version, size, foreign_start, foreign_size, *tables = HEADER.unpack(header)
+        self.size: int = size
+        self.version = ".".join(map(str, version))
+        self._class_count, self._classes, self._program_count, self._programs = tables[:4]
+        self._region_count, self._regions = tables[4:]
+        if not HEADER.size <= size <= MAX_FILE_SIZE or self._region_count > _MAX_REGIONS:
+            raise TargetError(f"the .abc header is damaged, or the file is over {MAX_FILE_SIZE >> 20} MiB")
+        self._foreign = range(foreign_start, foreign_start + foreign_size)
+        self._read = read
+        self._code_index: list[tuple[int, int]] | None = None
+
+    def method(self, offset: int) -> Method:
+        reader = self._window(offset, _MAX_METHOD_ITEM_SIZE)
+        class_index, name, code, debug = _method_item(reader)
+        if not code:
+            return Method(offset, class_index, name, debug, 0, 0, 0, 0)
+        reader = self._window(code, 4 * _MAX_ULEB32_SIZE)
+        registers, arguments, size, _ = reader.uleb(), reader.uleb(), reader.uleb(), reader.uleb()
+        start = code + reader.position
+        if start + size > self.size or max(registers, arguments) > _MAX_REGISTERS:
+            raise TargetError(f"the code of the method at offset {offset:#x} is damaged")
+        return Method(offset, class_index, name, debug, start, size, registers, arguments)
+
+    def method_containing(self, offset: int) -> Method | None:
+        """The method with an instruction at this file offset. The first call reads the whole file."""
+        if self._code_index is None:
+            self._code_index = []  # A damaged file is scanned only once.
+            self._code_index = sorted(self._code_offsets())
+        index = bisect_right(self._code_index, (offset, 0))
+        if index == 0:
+            return None
+        method = self.method(self._code_index[index - 1][1])
+        return method if 0 <= offset - method.code_start < method.code_size else None
+
+    def name(self, method: Method) -> str:
+        return self.string(method.name_offset)
+
+    def record(self, method: Method) -> str:
+        """The module that defines the method: `_GLOBAL` for a plain script."""
+        return self.string(self._class_of(method)).removeprefix("L").removesuffix(";")
+
+    def bytecode(self, method: Method) -> bytes:
+        return self._window(method.code_start, method.code_size).take(method.code_size)
+
+    def debug_info(self, method: Method) -> DebugInfo:
+        if not method.debug_offset:
+            return DebugInfo([], [], [], 0)
+        reader = self._window(method.debug_offset, _MAX_ULEB32_SIZE * (method.argument_count + 3))
+        first_line = reader.uleb()
+        for _ in range(reader.uleb()):
+            reader.uleb()
+        pool_size = reader.uleb()
+        reader = self._window(method.debug_offset + reader.position, pool_size + _MAX_ULEB32_SIZE)
+        pool = ByteReader(reader.take(pool_size))
+        # Programs have no length, but each opcode stands for an instruction or for an operand in the pool.
+        program = self._window(
+            self._entry(self._programs, self._program_count, reader.uleb()),
+            1024 + 8 * (method.code_size + pool_size),
+        )
+        return run_line_program(program, pool, first_line, method.code_size)
+
+    def source_file(self, method: Method, debug_info: DebugInfo) -> str | None:
+        offset = debug_info.file or _class_head(self._window(self._class_of(method), _MAX_NAME_UNITS))[2]
+        return self.string(offset) if offset else None
+
+    def string(self, offset: int) -> str:
+        reader = self._window(offset, _MAX_ULEB32_SIZE)
+        units = reader.uleb() >> 1
+        if units > _MAX_NAME_UNITS:
+            raise TargetError(f"the name at offset {offset:#x} is too long")
+        return modified_utf8(self._window(offset + reader.position, 4 * units + 1).terminated())
+
+    def _window(self, offset: int, size: int) -> ByteReader:
+        if not HEADER.size <= offset <= self.size:
+            raise TargetError(f"the offset {offset:#x} is outside the .abc file")
+        return ByteReader(self._read(offset, min(size, self.size - offset)))
+
+    def _entry(self, table: int, count: int, index: int) -> int:
+        if index >= count:
+            raise TargetError(f"the .abc table at offset {table:#x} has no entry {index}")
+        return self._window(table + index * _OFFSET_SIZE, _OFFSET_SIZE).u32()
+
+    def _class_of(self, method: Method) -> int:
+        regions = self._window(self._regions, self._region_count * _REGION.size)
+        for _ in range(self._region_count):
+            start, end, count, table = regions.unpack(_REGION)
+            if start <= method.offset < end:
+                return self._entry(table, count, method.class_index)
+        raise TargetError(f"no region of the .abc file holds the method at offset {method.offset:#x}")
+
+    def _code_offsets(self) -> Iterator[tuple[int, int]]:
+        """Each code item with its method."""
+        reader = ByteReader(self._read(0, self.size), self._classes)
+        # Classes do not overlap, so in their order each byte is read once, whatever the index says.
+        classes = sorted({reader.u32() for _ in range(self._class_count)})
+        reader.position = 0
+        for start in classes:
+            if start < reader.position or start in self._foreign:
+                continue
+            reader.position = start
+            fields, methods, _ = _class_head(reader)
+            for _ in range(fields):
+                _skip_field(reader)
+            for _ in range(methods):
+                offset = reader.position
+                code = _method_item(reader)[2]
+                if code:
+                    yield code, offset
+
+
+def _method_item(reader: ByteReader) -> tuple[int, int, int, int]:
+    """The class index and the offsets of the name, the code and the debug info."""
+    class_index, name = reader.unpack(_METHOD_HEAD)
+    reader.uleb()
+    code = debug = 0
+    while tag := reader.u8():
+        if tag == _METHOD_CODE:
+            code = reader.u32()
+        elif tag == _METHOD_DEBUG_INFO:
+            debug = reader.u32()
+        else:
+            reader.position += 1 if tag == _METHOD_LANGUAGE else _OFFSET_SIZE
+    return class_index, name, code, debug
+
+
+def _class_head(reader: ByteReader) -> tuple[int, int, int]:
+    """The counts of fields and methods, and the offset of the source file's name."""
+    reader.uleb()
+    reader.terminated()
+    reader.skip(_OFFSET_SIZE)
+    _, fields, methods = reader.uleb(), reader.uleb(), reader.uleb()
+    source_file = 0
+    while tag := reader.u8():
+        if tag == _CLASS_SOURCE_FILE:
+            source_file = reader.u32()
+        elif tag == _CLASS_INTERFACES:
+            reader.skip(2 * reader.uleb())
+        else:
+            reader.skip(1 if tag == _CLASS_LANGUAGE else _OFFSET_SIZE)
+    return fields, methods, source_file
+
+
+def _skip_field(reader: ByteReader) -> None:
+    reader.skip(_FIELD_HEAD_SIZE)
+    reader.uleb()
+    while tag := reader.u8():
+        if tag == _FIELD_INT_VALUE:
+            reader.sleb()
+        else:
+            reader.skip(_OFFSET_SIZE)

@@ -1,0 +1,52 @@
+"""As much of the instruction set as a debugger needs (runtime_core: isa/isa.yaml, 7.0)."""
+
+from collections.abc import Iterator
+
+from mixbt.model.errors import TargetError
+
+# The size of each instruction by its opcode, one hexadecimal digit each.
+_SIZES = (
+    "1111124442333333333333333333222222211333323453456445592343452234"
+    "45452345544232323222222222223333225911123111111115646a2345522225"
+    "3555345456335555565553425453533333333334444341111234344243445161"
+    "1322223454566222565361226765556786"
+)
+_PREFIXED_SIZES = {
+    0xFB: "2582684b43434346346333434334",  # callruntime
+    0xFC: "224443333333456555a3334444444755457667776662434",  # deprecated
+    0xFD: "654655556774664444447",  # wide
+    0xFE: "2222334344",  # throw
+}
+_MOV_4, _MOV_8, _MOV_16 = 0x44, 0x45, 0x8F
+_NEW_ENVIRONMENT = (0x09, 0xB6)  # newlexenv, newlexenvwithname
+
+
+def instructions(code: bytes) -> Iterator[tuple[int, bytes]]:
+    """Each instruction with its offset."""
+    offset = 0
+    while offset < len(code):
+        prefixed = _PREFIXED_SIZES.get(code[offset])
+        try:
+            size = int(prefixed[code[offset + 1]] if prefixed else _SIZES[code[offset]], 16)
+        except IndexError:
+            size = len(code) + 1
+        if offset + size > len(code):
+            raise TargetError(f"the instruction at bytecode offset {offset} is unknown")
+        yield offset, code[offset : offset + size]
+        offset += size
+
+
+def argument_copies(code: bytes) -> dict[int, int]:
+    """The register to which the prologue copies each argument's. Debug info names only the copy."""
+    copies = {}
+    for _, instruction in instructions(code):
+        opcode = instruction[0]
+        if opcode == _MOV_4:
+            copies[instruction[1] >> 4] = instruction[1] & 0xF
+        elif opcode == _MOV_8:
+            copies[instruction[2]] = instruction[1]
+        elif opcode == _MOV_16:
+            copies[int.from_bytes(instruction[3:], "little")] = int.from_bytes(instruction[1:3], "little")
+        elif opcode not in _NEW_ENVIRONMENT:
+            break
+    return copies

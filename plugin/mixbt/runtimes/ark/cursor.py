@@ -1,0 +1,205 @@
+"""Tells the walk what each machine frame stands for."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from mixbt.lookup.evaluate import frame_address
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
+from mixbt.model.rules import known_caller
+from mixbt.model.runtime import NO_PC, Step
+from mixbt.runtimes.ark.chain import native_caller
+from mixbt.runtimes.ark.code import is_code_file
+from mixbt.runtimes.ark.frame_types import PREVIOUS, TYPE, Role
+from mixbt.runtimes.ark.frames import ArkFrame
+from mixbt.runtimes.ark.hosts import Host, Hosts
+from mixbt.runtimes.ark.naming import INLINED, Start, named_frames, stub_site
+from mixbt.runtimes.ark.scripts import RUNTIME
+from mixbt.runtimes.ark.side_stack import Piece, SideStack
+from mixbt.runtimes.ark.threads import Threads, is_generated, start_in
+from mixbt.runtimes.ark.vm import Vm
+
+_FRAMES_IN_A_STEP = 1000
+"""A longer stretch takes several steps, so that the top of an overflowed stack is had at once."""
+_MAX_LOOP_FRAME = 256 << 10
+
+_ONE_BLOCK = (
+    "the JS frames above are shown as one block, since the interpreter's native frames cannot be told apart; "
+    "supply libark_jsruntime.so under the sysroot"
+)
+_STALE_LINE = (
+    "Ark's C++ interpreter stores its position only at calls, so the line of a JS frame that is running, "
+    "not calling, may be an earlier one"
+)
+
+
+class ArkCursor:
+    def __init__(self, vm: Vm, threads: Threads, hosts: Hosts, tid: int) -> None:
+        self._vm = vm
+        self._threads = threads
+        self._hosts = hosts
+        self._tid = tid
+        self._has_begun = False
+        self._older: Start | None = None
+        """Once a stretch has been reported: the next one."""
+        self._paused: tuple[int, Iterator[ArkFrame]] | None = None
+        self._side_stack: SideStack | None = None
+        self._has_loop = False
+
+    def step(self, frame: MachineFrame) -> Step | None:
+        vm = self._vm
+        if self._paused is not None and self._paused[0] == frame.sp:
+            return self._stretch(frame, self._paused[1], [])
+        if frame.pc == NO_PC:
+            return None if frame.interrupted else self._anchored(frame)
+        module = vm.target.module_at(frame.lookup_pc)
+        if module is None or is_code_file(module.path):
+            return self._generated(frame)
+        host = self._hosts.at(frame.lookup_pc, module)
+        if host is not Host.NONE:
+            return self._hosted(frame, host)
+        # A program may have the stubs linked in, like any other code but for the lack of unwind tables.
+        if module.file and not frame.interrupted and vm.lookup.unwind_source(frame.lookup_pc) is None:
+            return self._generated(frame)
+        return None
+
+    def next_anchor(self, sp: int) -> MachineFrame | None:
+        arch = self._vm.target.arch
+        start = self._next_stretch()
+        if start is None:
+            return (
+                None if self._side().next_with_bytecode() is None else MachineFrame(NO_PC, sp, {arch.sp: sp})
+            )
+        if start.machine is not None and start.machine.sp > sp and is_generated(self._vm, start.machine.pc):
+            return start.machine
+        sp = max(sp, start.fp + TYPE)
+        return MachineFrame(NO_PC, sp, {arch.sp: sp})
+
+    def _next_stretch(self) -> Start | None:
+        return self._older if self._has_begun else self._threads.machine_stack(self._tid)
+
+    def _side(self) -> SideStack:
+        if self._side_stack is None:
+            self._side_stack = SideStack(self._vm, self._threads.side_stack(self._tid))
+        return self._side_stack
+
+    def _anchored(self, frame: MachineFrame) -> Step | None:
+        start = self._next_stretch()
+        if start is None:
+            if self._side().next_with_bytecode() is None:
+                return None
+            frames, note = self._side().take()
+            self._vm.target.report(_ONE_BLOCK.replace("the JS frames above", "some JS frames"))
+            return Step(frames, None, note)
+        if frame.sp < start.fp + TYPE:
+            return None
+        if frame.sp == start.fp + TYPE:
+            return self._stretch(frame, named_frames(self._vm, start), [])
+        # The walk has gone past these frames without meeting generated code.
+        self._has_begun, self._older = True, None
+        shown: list[ManagedFrame] = []
+        try:
+            shown.extend(found for found in named_frames(self._vm, start) if not found.site.internal)
+        except TargetError as error:
+            return Step(shown, None, str(error))
+        return Step(shown)
+
+    def _generated(self, frame: MachineFrame) -> Step | None:
+        vm = self._vm
+        start = start_in(vm, frame)
+        mapping = vm.target.mapping_at(frame.lookup_pc) if start is None else None
+        if start is None and not (mapping and is_code_file(mapping.path)):
+            return None
+        code = vm.code.at(frame.pc, interrupted=frame.interrupted)
+        shown = []
+        if code and code.kind == STUB and code.symbol:
+            shown.append(ManagedFrame(stub_site(code.symbol), frame.pc, frame.sp))
+        if start is None:
+            return Step(
+                shown,
+                None,
+                "Ark's generated code has no frame here: it is making one, or the stack is damaged",
+                True,
+            )
+        frames = named_frames(vm, start)
+        return self._stretch(frame, frames, shown)
+
+    def _stretch(self, frame: MachineFrame, frames: Iterator[ArkFrame], shown: list[ManagedFrame]) -> Step:
+        """From generated code down to the entry frame, whose caller is native."""
+        self._has_begun, self._older, self._paused = True, None, None
+        try:
+            for found in frames:
+                activation = found.activation
+                if activation.type.role is Role.ENTRY:
+                    return self._leave(frame, found, shown)
+                # A stub with a frame of its own has been named already, from the machine frame.
+                if found.site.internal or (
+                    len(shown) == 1
+                    and (shown[0].site, shown[0].pc) == (found.site, found.pc)
+                    and type(shown[0]) is ManagedFrame
+                ):
+                    continue
+                shown.append(found)
+                if len(shown) >= _FRAMES_IN_A_STEP and found.site.kind != INLINED:
+                    self._paused = activation.fp, frames
+                    return Step(shown, known_caller(frame.pc or activation.fp, activation.fp, {}, RUNTIME))
+        except TargetError as error:
+            return Step(shown, None, str(error), True)
+        return Step(shown, None, "the Ark frames end with no entry frame", True)
+
+    def _leave(self, frame: MachineFrame, entry: ArkFrame, shown: list[ManagedFrame]) -> Step:
+        activation = entry.activation
+        previous = activation.word(PREVIOUS)
+        if previous > activation.fp:
+            self._older = Start(activation.numbering, previous)
+        caller = native_caller(self._vm.target, activation.type, activation.fp)
+        shown = shown or [ManagedFrame(Site(RUNTIME, STUB, "entry"), frame.pc or None, frame.sp)]
+        return Step(shown, known_caller(caller.pc, caller.sp, caller.registers, RUNTIME))
+
+    def _hosted(self, frame: MachineFrame, host: Host) -> Step | None:
+        side = self._side()
+        if host is Host.NATIVE_CALL:
+            piece = side.peek()
+            return None if piece is None or piece.has_bytecode else Step(side.take(1).frames)
+        index = side.next_with_bytecode()
+        if index is None:
+            if self._has_loop or self._threads.js_thread(self._tid):
+                return None
+            self._has_loop = True
+            return Step(
+                (), None, "JS frames are missing here: no JSThread of a known layout belongs to this thread"
+            )
+        if not self._has_loop:
+            self._has_loop = True
+            index = self._first_hosted(frame, index)
+        frames, note = side.take(index + 1)
+        return Step(frames, None, note)
+
+    def _first_hosted(self, frame: MachineFrame, index: int) -> int:
+        """A frame is pushed before its loop is called and popped after, so the newest may have none."""
+        side = self._side()
+        newest, start = side.peek(index), self._threads.side_stack(self._tid)
+        if not (newest and start and newest.frames and newest.frames[0].fp == start.fp):
+            return index
+        if newest.frames[0].site.kind != "builtin":
+            self._vm.target.report(_STALE_LINE)
+        following = side.next_with_bytecode(index + 1)
+        older = None if following is None else side.peek(following)
+        if following is None or older is None or len(newest.frames) > 1:
+            return index
+        held = self._words_of(frame)
+        return following if not _refers_to(held, newest) and _refers_to(held, older) else index
+
+    def _words_of(self, frame: MachineFrame) -> set[int]:
+        held = set(frame.registers.values())
+        with suppress(TargetError):
+            rule = self._vm.lookup.unwind_rule(frame.lookup_pc)
+            size = frame_address(rule, frame, self._vm.memory) - frame.sp if rule else 0
+            held.update(self._vm.memory.words(frame.sp, min(size, _MAX_LOOP_FRAME) // WORD))
+        return held
+
+
+def _refers_to(words: set[int], piece: Piece) -> bool:
+    """The loop keeps the address of its current frame in a variable."""
+    return any(frame.fp in words for frame in piece.frames[:2])

@@ -1,0 +1,157 @@
+"""ArkCompiler as a runtime."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+from mixbt.formats.ark.abc import display_name
+from mixbt.formats.ark.stack_maps import BYTECODE_OFFSET
+from mixbt.lookup.index import Lookup
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import STUB, ManagedFrame, Site
+from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
+from mixbt.model.runtime import Code, Cursor, Runtime
+from mixbt.model.stack_maps import StackMap
+from mixbt.model.threads import ManagedThread
+from mixbt.runtimes.ark.code import Compiled, is_code_file
+from mixbt.runtimes.ark.cursor import ArkCursor
+from mixbt.runtimes.ark.hosts import Hosts
+from mixbt.runtimes.ark.naming import INLINED, INTERPRETED, Start, named_frames, stub_site
+from mixbt.runtimes.ark.releases import THREAD_LAYOUTS
+from mixbt.runtimes.ark.scripts import RUNTIME
+from mixbt.runtimes.ark.threads import Threads
+from mixbt.runtimes.ark.vm import Vm
+from mixbt.target.target import Target
+
+_FRAMES_SEARCHED = 10_000
+
+
+def attach(target: Target, lookup: Lookup) -> Runtime:
+    """Reads nothing: the VM says nothing of itself, so all is learnt from the first frames that are met."""
+    runtime = ArkRuntime(Vm(target, lookup))
+    lookup.add_stack_maps(runtime)
+    return runtime
+
+
+class ArkRuntime(Runtime):
+    name = RUNTIME
+
+    def __init__(self, vm: Vm) -> None:
+        self._vm = vm
+        self._threads = Threads(vm)
+        self._hosts = Hosts(vm)
+
+    @property
+    def version(self) -> str | None:  # type: ignore[override]
+        if self._vm.heap.release is None:
+            self._survey()
+        release = self._vm.heap.release
+        return release and release.name
+
+    def status(self) -> Iterator[str]:
+        vm = self._vm
+        self._survey()
+        numbering, layout = vm.surveyor.proven, self._threads.layout
+        if numbering is None:
+            yield "no release is proven yet: no thread has an intact chain of JS frames"
+            return
+        yield f"frame types: as in {numbering.name}, proven by the chain of frames"
+        if vm.functions.layout is None:
+            yield "functions: no layout is proven, so methods are found by their bytecode addresses"
+        else:
+            yield "functions: the layout is proven against the .abc file"
+        release = vm.heap.release
+        yield (
+            f"objects: as in {release.name}, by their hidden classes"
+            if release
+            else "objects: no layout fits"
+        )
+        if layout is not None:
+            yield "JSThread: " + ("from a table" if layout in THREAD_LAYOUTS else "measured in memory")
+
+    def cursor(self, tid: int) -> Cursor:
+        return ArkCursor(self._vm, self._threads, self._hosts, tid)
+
+    def threads(self) -> Iterator[ManagedThread]:
+        for tid in self._vm.target.thread_ids():
+            js_thread = self._threads.js_thread(tid)
+            if js_thread or self._threads.machine_stack(tid):
+                yield ManagedThread(tid, None, js_thread.address if js_thread else 0)
+
+    def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
+        start = None if thread.tid is None else self._newest(thread.tid)
+        for frame in named_frames(self._vm, start) if start else ():
+            if frame.site.kind != INLINED:
+                frame.site = frame.site._replace(kind=frame.activation.type.name)
+            yield frame
+
+    def code_at(self, address: int) -> Code | None:
+        vm = self._vm
+        mapping = vm.target.mapping_at(address)
+        in_file = mapping is not None and is_code_file(mapping.path)
+        if not in_file and vm.target.module_at(address) is not None:
+            return None
+        if not vm.scripts.in_bytecode_file(address):
+            sites = self._sites_in_frames(address)
+            if code := vm.code.at(address, interrupted=True):
+                return self._describe(code, sites)
+            if in_file or sites:
+                return Code(
+                    "generated code" if in_file or sites[0].kind != INTERPRETED else "bytecode", sites
+                )
+            return None
+        method = vm.scripts.method_containing(address)
+        if method is None:
+            return None
+        record = method.script.abc.record(method.item)
+        return Code(
+            f"bytecode of the record {record}",
+            [method.site(INTERPRETED, address - method.start)],
+            method.start,
+        )
+
+    def stack_map_at(self, address: int) -> StackMap | None:
+        return self._vm.code.stack_map_at(address)
+
+    def _newest(self, tid: int) -> Start | None:
+        return self._threads.machine_stack(tid) or self._threads.side_stack(tid)
+
+    def _survey(self) -> None:
+        for tid in self._vm.target.thread_ids():
+            with suppress(TargetError):
+                if self._newest(tid) and self._vm.surveyor.proven:
+                    self._threads.js_thread(tid)
+                    return
+
+    def _sites_in_frames(self, address: int) -> list[Site]:
+        """Only a frame leads to JIT code, and to the functions that were inlined at a call."""
+        for tid in self._vm.target.thread_ids():
+            sites = []
+            with suppress(TargetError):
+                start = self._newest(tid)
+                for frame in islice(named_frames(self._vm, start), _FRAMES_SEARCHED) if start else ():
+                    if frame.pc == address and frame.site.file:
+                        sites.append(frame.site)
+                        if frame.site.kind != INLINED:
+                            return sites
+        return []
+
+    def _describe(self, code: Compiled, sites: list[Site]) -> Code:
+        function, arch = code.function, self._vm.target.arch
+        if code.kind == STUB:
+            return Code(STUB, [stub_site(code.symbol or f"stub {function.method_id}")], function.start)
+        if not sites and code.symbol:
+            name, *place = code.symbol.rsplit("@", 3)
+            offset = code.call_site and code.call_site.levels[0].get(BYTECODE_OFFSET)
+            file = place[0] if place else None
+            sites = [
+                Site(RUNTIME, code.kind, display_name(name), file, offset=offset and f"bci_{offset.offset}")
+            ]
+        rule = None
+        # It holds once the prologue has run, which is certain only at a call.
+        if code.call_site:
+            saved = ((arch.fp, stored_at(CFA, -function.fp_delta)), *function.saved)
+            return_address = stored_at(CFA, WORD - function.fp_delta)
+            rule = UnwindRule(Location(arch.fp, function.fp_delta), return_address, saved, RUNTIME)
+        return Code(f"{code.kind.upper()} code", sites, function.start, rule)

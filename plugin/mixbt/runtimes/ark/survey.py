@@ -1,0 +1,98 @@
+"""Decides whether an address is an Ark frame, and in which numbering, from the frames themselves."""
+
+from itertools import islice
+from typing import NamedTuple
+
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.runtimes.ark.chain import Record, native_caller, records
+from mixbt.runtimes.ark.frame_types import (
+    ASM_INTERPRETER_ENTRY,
+    BYTECODE_PC,
+    INTERPRETER_CONSTRUCTOR,
+    INTERPRETER_FAST_NEW,
+    NUMBERINGS,
+    Numbering,
+    Role,
+)
+from mixbt.runtimes.ark.functions import Functions
+from mixbt.runtimes.ark.heap import Heap
+from mixbt.runtimes.ark.scripts import Scripts
+from mixbt.target.target import Target
+
+_FRAMES_SURVEYED = 48
+_STRONG, _WEAK = 2, 1
+# One release's common types have the numbers of these in the release before it.
+_RARE_TYPES = (INTERPRETER_CONSTRUCTOR, INTERPRETER_FAST_NEW)
+
+
+class _Score(NamedTuple):
+    evidence: int
+    intact: bool
+    fits_heap: bool
+    common_types: int
+
+
+class Surveyor:
+    def __init__(self, target: Target, heap: Heap, functions: Functions, scripts: Scripts) -> None:
+        self.proven: Numbering | None = None
+        self._target = target
+        self._heap = heap
+        self._functions = functions
+        self._scripts = scripts
+        self._verdicts: dict[int, Numbering | None] = target.stop_cache()
+
+    def numbering_at(self, fp: int) -> Numbering | None:
+        """None if no numbering makes a chain of frames from `fp` that anything bears out."""
+        if fp not in self._verdicts:
+            self._verdicts[fp] = None if fp % WORD or fp <= 0 else self._survey(fp)
+        return self._verdicts[fp]
+
+    def is_intact(self, fp: int, numbering: Numbering) -> bool:
+        return self._score(fp, numbering).intact
+
+    def _survey(self, fp: int) -> Numbering | None:
+        if self.proven:
+            return self.proven if self._score(fp, self.proven, enough=_WEAK).evidence else None
+        scores = [self._score(fp, numbering) for numbering in NUMBERINGS]
+        best = max(scores)
+        if not best.evidence:
+            return None
+        numbering = NUMBERINGS[scores.index(best)]
+        if best.intact and best.evidence >= _STRONG and scores.count(best) == 1:
+            self.proven = numbering
+        return numbering
+
+    def _score(self, fp: int, numbering: Numbering, enough: int | None = None) -> _Score:
+        evidence = common = 0
+        intact = True
+        try:
+            for record in islice(records(self._target, numbering, fp), _FRAMES_SURVEYED):
+                evidence += self._evidence(record)
+                common += record.type not in _RARE_TYPES
+                if enough and evidence >= enough:
+                    break
+        except TargetError:
+            intact = False
+        release = self._heap.release
+        return _Score(evidence, intact, release is None or numbering in release.numberings, common)
+
+    def _evidence(self, record: Record) -> int:
+        kind, fp, _ = record
+        word = self._target.memory.u64
+        if kind.role is Role.ENTRY:
+            native_caller(self._target, kind, fp)
+            # The other entry frame has the number 1, which is no rare word on a stack.
+            return _WEAK if kind is ASM_INTERPRETER_ENTRY else 0
+        if kind.function is None:
+            return 0
+        function = word(fp + kind.function)
+        if kind.role is Role.BUILTIN:
+            return _WEAK if self._heap.recognise(function) else 0
+        if self._functions.resolve(function) or self._heap.recognise(function):
+            return _STRONG
+        return (
+            _WEAK
+            if kind.role is Role.INTERPRETED and self._scripts.in_bytecode_file(word(fp + BYTECODE_PC))
+            else 0
+        )

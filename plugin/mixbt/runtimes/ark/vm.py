@@ -1,0 +1,21 @@
+"""The parts of one process's Ark support that outlive a walk."""
+
+from mixbt.lookup.index import Lookup
+from mixbt.runtimes.ark.code import CodeIndex
+from mixbt.runtimes.ark.functions import Functions
+from mixbt.runtimes.ark.heap import Heap
+from mixbt.runtimes.ark.scripts import Scripts
+from mixbt.runtimes.ark.survey import Surveyor
+from mixbt.target.target import Target
+
+
+class Vm:
+    def __init__(self, target: Target, lookup: Lookup) -> None:
+        self.target = target
+        self.lookup = lookup
+        self.memory = target.memory
+        self.heap = Heap(target)
+        self.scripts = Scripts(target)
+        self.functions = Functions(target, lookup, self.heap, self.scripts)
+        self.code = CodeIndex(target, self.heap)
+        self.surveyor = Surveyor(target, self.heap, self.functions, self.scripts)
