@@ -59,7 +59,9 @@ _DW_ATE_SIGNED, _DW_ATE_UNSIGNED = 5, 7
 _UNIT_HEADER_SIZE = 11
 _UNIT, _TYPE, _FUNCTION, _PARAMETER, _VARIABLE = range(1, 6)
 _NAME, _PC_RANGE = (0x03, 0x08), (0x11, 0x01, 0x12, 0x07)  # DW_AT_name; DW_AT_low_pc and DW_AT_high_pc
-_TYPED_CONSTANT = (*_NAME, 0x49, 0x13, 0x1C, 0x0A)  # DW_AT_type, DW_AT_const_value
+_TYPED_CONSTANT = (*_NAME, 0x49, 0x13, 0x02, 0x18)  # DW_AT_type, DW_AT_location
+# GDB 13 leaves a variable with a block for DW_AT_const_value out of `info locals`.
+_IMPLICIT_VALUE = b"\x9e"
 # For each: its code, DW_TAG, whether it has children, then pairs of DW_AT and DW_FORM (DWARF 4, 7.5).
 _ABBREVIATIONS = bytes(
     (
@@ -146,7 +148,10 @@ def _compilation_unit(function: Function, line_program: int) -> bytes:
                 types[key] = _UNIT_HEADER_SIZE + len(entries)
                 encoding = _DW_ATE_SIGNED if signed else _DW_ATE_UNSIGNED
                 entries += bytes([_TYPE]) + _string(type_name) + bytes([encoding, len(data)])
-            children += bytes([code]) + _string(name) + pack("<IB", types[key], len(data)) + data
+            location = _IMPLICIT_VALUE + uleb(len(data)) + data
+            children += (
+                bytes([code]) + _string(name) + pack("<I", types[key]) + uleb(len(location)) + location
+            )
     entries += bytes([_FUNCTION]) + _string(function.name) + pc_range + children + b"\0\0"
     return _with_length(pack("<HIB", _DWARF_VERSION, 0, 8) + entries)
 

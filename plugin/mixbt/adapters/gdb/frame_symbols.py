@@ -104,7 +104,7 @@ class FrameSymbols:
                 continue
             if not true_addresses or uses[address] > 1 or target.module_at(address):
                 tag = _TAGS[next(self._serial) % len(_TAGS)]
-                address = (tag << _ADDRESS_BITS | (managed.pc or 1) % (1 << _ADDRESS_BITS)) - 1  # noqa: PLW2901
+                address = (tag << _ADDRESS_BITS | (managed.pc or address + 1) % (1 << _ADDRESS_BITS)) - 1  # noqa: PLW2901
                 if not trail.relabel(level, address + 1):
                     continue
             self._named.add(level)

@@ -72,6 +72,6 @@ class Hooks(gdb.Command):
         if caller is None or claim is None or claim.machine is not None:
             return
         raise gdb.GdbError(
-            f"mixbt: the program never returns to an address of frame #{caller.level()}'s own: that frame is "
-            "inlined, interpreted or past a gap. Select a frame whose caller is a C frame."
+            f"mixbt: frame #{caller.level()} has no return address of its own (it is inlined, interpreted or "
+            "past a gap), so the program would run away. Go up to a frame whose caller is a plain C frame."
         )
