@@ -8,8 +8,13 @@ from mixbt.model.errors import TargetError
 from tests.support import processes, programs, tools
 from tests.target import subject
 
+
+def system_libc():
+    return processes.run([tools.program("gcc"), "-print-file-name=libc.so.6"]).output.strip()
+
+
 LINKINGS = {
-    "gnu-hash": lambda: subject.library(),
+    "gnu-hash": subject.library,
     "sysv-hash": lambda: subject.library("-Wl,--hash-style=sysv"),
     "lld": lambda: subject.library("-fuse-ld=lld"),
     "compressed": lambda: subject.library("-gz=zlib"),
@@ -17,7 +22,7 @@ LINKINGS = {
     "32-bit": lambda: subject.library("-m32", "-nostdlib", "-gz=zlib"),
     "big-endian": lambda: subject.library("-mbig-endian", "-nostdlib", compiler="aarch64-linux-gnu-gcc"),
     "object": lambda: programs.compile_program("target/library.c", flags=["-c"]),
-    "libc": lambda: processes.run([tools.program("gcc"), "-print-file-name=libc.so.6"]).output.strip(),
+    "libc": system_libc,
 }
 
 

@@ -10,6 +10,7 @@ import tracemalloc
 
 import pytest
 
+from mixbt.formats.elf import Elf
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.target.core import CoreSource
 from mixbt.target.source import ObjectFile
@@ -107,6 +108,23 @@ def test_filtered_memory_is_absent_not_zero():
     target = subject.open_core(subject.crash(subject.shared_copy(), dump_filter=0x32))
     assert not target.memory.readable(target.thread(target.thread_ids()[0]).top.sp)
     assert "holds no stacks or heap; set bit 0" in target.problems()[0]
+
+
+def test_the_file_fills_only_the_gaps_in_a_partial_page(core, tmp_path):
+    target = subject.open_core(core)
+    library = target.module_named(subject.LIBRARY)
+    slot = library.file.section(".init_array").address
+    relocated = target.memory.read(library.bias + slot, 8)
+    content = bytearray(core.path.read_bytes())
+    for index, load in enumerate(Elf(bytes(content), "core").segments):
+        if 0 <= (inside := library.bias + slot - load.address) < load.file_size:
+            kept = (load.offset + inside, load.address + inside, 0, 8, 8)
+            struct.pack_into("<5Q", content, 64 + 56 * index + 8, *kept)
+    (tmp_path / "core").write_bytes(content)
+    memory = subject.open_core(core._replace(path=tmp_path / "core")).memory
+
+    assert relocated != library.file.read(slot, 8)
+    assert memory.read(library.bias + slot, 16) == relocated + library.file.read(slot + 8, 8)
 
 
 def test_gcore():

@@ -1,4 +1,4 @@
-"""Seeded damage to real ELF files and cores gives TargetError or an answer. MIXBT_DAMAGE_ROUNDS runs longer."""
+"""Seeded damage to real files and cores gives only TargetError. MIXBT_DAMAGE_ROUNDS makes it run longer."""
 
 import os
 import random

@@ -187,6 +187,22 @@ def test_files_replaced_under_a_live_process(tmp_path, flags):
     assert bool(subject.open_core(core).module_named(LIBRARY).file) == (not flags)
 
 
+def test_a_source_that_lists_no_mappings(exe, monkeypatch):
+    with processes.running([exe, "wait"]) as process:
+        source, known = ProcessSource(process.pid), subject.facts(process.output)
+        biases = {module.name: module.bias for module in Target(source).modules}
+        wrong = str(subject.other_library())
+        loaded = [ObjectFile(str(exe), biases["subject"]), ObjectFile(wrong, biases[LIBRARY])]
+        monkeypatch.setattr(source, "mappings", list)
+        monkeypatch.setattr(source, "object_files", lambda: loaded)
+        target = Target(source)
+
+        subject.check_modules(target, known)
+        assert target.module_named(LIBRARY).file is None
+        assert target.module_named(LIBRARY).elf.section(".eh_frame")
+        assert target.problems()[0].startswith(f"{wrong} is not the file that the target loaded")
+
+
 def test_a_process_in_another_mount_namespace(exe, tmp_path):
     unshare = [tools.program("unshare"), "--mount", *(["--map-root-user"] if os.geteuid() else [])]
     if processes.run([*unshare, "true"], check=False).status:

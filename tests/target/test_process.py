@@ -114,14 +114,18 @@ def test_threads_that_come_and_go():
 
 
 def test_a_process_that_keeps_calling_exec():
-    stops = 0
+    errors = set()
     with restless("exec") as process:
         for _ in range(60):
-            with suppress(TargetError), ProcessSource(process.pid).stopped():
-                stops += 1
+            try:
+                with ProcessSource(process.pid).stopped():
+                    pass
+            except TargetError as error:
+                errors.add(str(error).removeprefix(f"process {process.pid} "))
             assert not is_traced(process.pid)
         assert process.popen.poll() is None
-    assert stops
+    # For an instant of an exec, the kernel lists no living thread.
+    assert errors <= {"has just started another program; try again", "has ended"}
 
 
 def test_a_main_thread_that_has_ended():

@@ -192,7 +192,7 @@ class ModuleFinder:
             if module.image is None and module.file:
                 module.bias = module.start - link_base(module.file.loads)
                 module.end = max(module.end, module.bias + link_end(module.file.loads))
-        program = next(filter(_may_be_program, (*placed[:1], *mapped)), None)
+        program = next(filter(_may_be_program, (*placed[:1], *mapped)), None) if mapped else None
         return list(dict.fromkeys(module for module in (program, *mapped, *placed) if module))
 
     def _find_mapped(self) -> Iterator[MappedModule]:
@@ -252,9 +252,26 @@ class ModuleFinder:
                 return claimed
         if bias is None:
             return None
-        start = bias + min(load.address for load in file.loads)
-        own = Module(object_file.path, start, bias + link_end(file.loads), bias, file)
-        return self._unmapped.setdefault((file, bias), own)
+        if (file, bias) not in self._unmapped:
+            start = bias + min(load.address for load in file.loads)
+            own = Module(file.path, start, bias + link_end(file.loads), bias, file)
+            self._unmapped[file, bias] = self._checked(own, file)
+        return self._unmapped[file, bias]
+
+    def _checked(self, own: Module, file: Elf) -> Module:
+        """A debug server may list no mappings, yet its memory still tells which build is loaded."""
+        if identity.lacks_code(file):
+            return own
+        try:
+            image = Image(self.read, own.bias + link_base(file.loads), own.path)
+        except TargetError:
+            return own
+        if image.build_id in (None, file.build_id):
+            return own
+        end = image.bias + link_end(image.loads)
+        refused = MappedModule(self, Mapping(image.start, end, None, own.path), end, image)
+        refused.offer(file)
+        return refused
 
 
 def _adjoining(mappings: Sequence[Mapping]) -> Sequence[Mapping]:

@@ -31,9 +31,7 @@ class ProcessSource:
         if self.pid == os.getpid():
             raise TargetError(f"process {pid} is mixbt itself")
         # Once the main thread has ended, the process shows its memory only through the others.
-        living = next(
-            (tid for tid in list_threads(self.pid) if thread_state(self.pid, tid) not in "ZX"), None
-        )
+        living = _living_thread(self.pid)
         if living is None:
             raise self._ended()
         self._directory = f"/proc/{living}"
@@ -45,7 +43,7 @@ class ProcessSource:
         except PermissionError:
             raise TargetError(explain_refusal(self.pid, living)) from None
         except OSError:
-            if _status(living) and "VmSize" not in status:
+            if status.get("Kthread") == "1":
                 raise TargetError(f"process {pid} is a kernel thread, with no stack in user space") from None
             raise self._ended() from None
         self.arch = self._registers.arch
@@ -70,8 +68,8 @@ class ProcessSource:
         """Call Target.resumed on entering, to forget the memory that was read while the process ran."""
         with holding(self.pid) as hold:
             if hold.refused:
-                raise TargetError(explain_refusal(self.pid, hold.refused.filename))
-            if not hold.stopped and not hold.unstoppable:
+                raise TargetError(explain_refusal(self.pid, hold.refused))
+            if not (hold.stopped or hold.unstoppable) or self._memory_is_gone():
                 raise self._ended()
             self._hold = hold
             self._problems = [
@@ -125,7 +123,20 @@ class ProcessSource:
         return self._problems
 
     def _ended(self) -> TargetError:
+        if _living_thread(self.pid):
+            return TargetError(f"process {self.pid} has just started another program; try again")
         return TargetError(f"process {self.pid} has ended")
+
+    def _memory_is_gone(self) -> bool:
+        """After an exec or an exit the open file gives nothing; until then, address 0 gives an error."""
+        try:
+            return not os.pread(self._memory, 1, 0)
+        except OSError:
+            return False
+
+
+def _living_thread(pid: int) -> int | None:
+    return next((tid for tid in list_threads(pid) if thread_state(pid, tid) not in "ZX"), None)
 
 
 def explain_refusal(pid: int, tid: int) -> str:

@@ -6,7 +6,6 @@ waitpid, so a signal that a thread was about to take stays with it even if we ar
 """
 
 import ctypes
-import errno
 import os
 import signal
 import time
@@ -26,6 +25,7 @@ STOP_TIMEOUT = 1.0
 """Seconds to wait for a thread that could run. One in uninterruptible sleep gets a tenth of that."""
 _POLL_INTERVAL = 0.0002
 _REAP_INTERVAL = 0.05
+_SEIZE_ATTEMPTS = 3
 _WALL = 0x40000000  # __WALL in include/uapi/linux/wait.h
 _SIGNAL_INFO = Struct("=i4xi116x")  # si_signo and si_code of siginfo_t
 _MAX_REGISTER_SET = 512
@@ -42,8 +42,8 @@ class Hold:
     def __init__(self) -> None:
         self.stopped: dict[int, StoppedThread] = {}
         self.unstoppable: list[int] = []
-        self.refused: OSError | None = None
-        """Its filename is the thread that could not be traced."""
+        self.refused: int | None = None
+        """The thread that could not be traced."""
         self.seconds = 0.0
 
 
@@ -90,7 +90,7 @@ class _Tracer:
         self._seized: list[int] = []
         self._own_id: int | None = None
         self._buffer = ctypes.create_string_buffer(_MAX_REGISTER_SET)
-        self._ptrace = ctypes.CDLL(None, use_errno=True).ptrace
+        self._ptrace = ctypes.CDLL(None).ptrace
         self._ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
         self._ptrace.restype = ctypes.c_long
 
@@ -137,16 +137,18 @@ class _Tracer:
                 return
 
     def _seize(self, tid: int) -> bool:
+        """A refusal may pass: during an exec the main thread ends and another, perhaps ours, takes its id."""
         if self.hold.refused:
             return False
-        if self._ptrace(PTRACE_SEIZE, tid, None, None):
-            code = ctypes.get_errno()
-            if code != errno.ESRCH and thread_state(self._pid, tid) not in "ZX":
-                self.hold.refused = OSError(code, os.strerror(code), tid)
-            return False
-        self._seized.append(tid)
-        self._ptrace(PTRACE_INTERRUPT, tid, None, None)
-        return True
+        for _ in range(_SEIZE_ATTEMPTS):
+            self._ptrace(PTRACE_SEIZE, tid, None, None)
+            if self._ptrace(PTRACE_INTERRUPT, tid, None, None) == 0:
+                self._seized.append(tid)
+                return True
+            if thread_state(self._pid, tid) in "ZX":
+                return False
+        self.hold.refused = tid
+        return False
 
     def _await(self, pending: list[int], deadline: float) -> None:
         sleeper_deadline = time.monotonic() + STOP_TIMEOUT / 10

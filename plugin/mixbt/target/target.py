@@ -80,7 +80,7 @@ class Target:
         return self.source.thread(tid)
 
     def find_file(self, path: str) -> str | None:
-        """The regular file on this machine that the target knows as `path`; never a deleted one's successor."""
+        """The regular file that the target knows as `path`; never a deleted one's successor."""
         if self._deleted is None:
             self._deleted = {each.path: each for each in self.mappings if each.path.endswith(DELETED)}
         deleted = self._deleted.get(path.removesuffix(DELETED) + DELETED)
