@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from mixbt.commands.context import Context
 from mixbt.commands.render_rules import describe_rule, describe_stack_map
 from mixbt.commands.text import printable
-from mixbt.formats.elf import Elf
+from mixbt.formats.ark import an
+from mixbt.formats.elf import Elf, map_regular
 from mixbt.formats.llvm_stack_maps import LLVM_STACK_MAPS
 from mixbt.formats.sframe import SFRAME, Function, Rows, function_rows
 from mixbt.formats.symbols import SymbolTable, symbol_at
@@ -21,13 +22,17 @@ _SHF_EXECINSTR = 0x4
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a program, library or object file")
+    parser.add_argument("file", metavar="FILE", help="a program, library, object file or Ark .an file")
     parser.add_argument(
         "address", metavar="ADDRESS", nargs="?", type=_address, help="a link address, such as 0x1139"
     )
 
 
 def run(context: Context, options: Namespace) -> Iterator[str]:
+    if options.file.endswith(an.SUFFIX):
+        # Those of Ark 3.2 are not ELF files.
+        yield from _ark_tables(an.AnFile(map_regular(options.file), options.file), options.address)
+        return
     elf = Elf.open(options.file)
     found = False
     for name, describe in _KINDS:
@@ -116,8 +121,39 @@ def _llvm_stack_maps(elf: Elf, address: int | None) -> Iterable[str] | None:
     return lines
 
 
+def _ark_stack_maps(elf: Elf, address: int | None) -> Iterable[str] | None:
+    return _ark_tables(an.AnFile(elf.data, elf.path), address) if elf.section(an.STACK_MAPS_SECTION) else None
+
+
+def _ark_tables(file: an.AnFile, address: int | None) -> Iterator[str]:
+    names = file.arch.register_names
+
+    def heading(function: an.Function) -> str:
+        name = printable(file.symbol(function) or f"id {function.method_id}")
+        return f"function {function.start:#x} <{name}>, {function.size} bytes, fp delta {function.fp_delta}"
+
+    if address is not None:
+        found = file.stack_map_at(address)
+        if function := file.function_at(address - 1 if found else address):
+            yield heading(function)
+        yield from (
+            describe_stack_map(found, names)
+            if found
+            else [f"{an.STACK_MAPS_SECTION}: no record at {address:#x}"]
+        )
+        return
+    functions = list(file.functions())
+    maps = sorted(file, key=lambda each: each.address, reverse=True)
+    yield f"{an.STACK_MAPS_SECTION}: as in {file.encoding.value}, functions: {len(functions)}"
+    for function in functions:
+        yield heading(function)
+        while maps and maps[-1].address <= function.start + function.size:
+            yield from (f"  {line}" for line in describe_stack_map(maps.pop(), names))
+
+
 _KINDS: tuple[tuple[str, Callable[[Elf, int | None], Iterable[str] | None]], ...] = (
     (SFRAME, _sframe),
     (LLVM_STACK_MAPS, _llvm_stack_maps),
+    (an.STACK_MAPS_SECTION, _ark_stack_maps),
 )
 """Each gives the lines for a file and an optional address, or None if the file has no such table."""

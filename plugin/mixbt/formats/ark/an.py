@@ -100,6 +100,9 @@ class AnFile:
         function = self._function(*self._starts[index - 1]) if index else None
         return function if function and address < function.start + function.size else None
 
+    def functions(self) -> Iterator[Function]:
+        return (self._function(*row) for row in self._starts)
+
     def function_of(self, method_id: int) -> Function | None:
         rows = (row for row in self._starts if self._fields(row[1])[1] == method_id)
         return next((self._function(*row) for row in rows), None)

@@ -159,7 +159,7 @@ class Threads:
         for address, word in self._words(top.sp, _STACK_SEARCHED):
             if word < len(NUMBERING_5.types) and (start := self._unvouched_start(address - TYPE)):
                 self._vm.target.report(
-                    "no JSThread was found, so the newest Ark frame came from a scan of the stack and may be stale"
+                    "no JSThread was found, so the newest Ark frame comes from a scan and may be stale"
                 )
                 return start
         return None
