@@ -6,12 +6,13 @@ import shutil
 import pytest
 
 from mixbt.formats.elf import Elf
+from mixbt.target.core import CoreSource
 from mixbt.target.files import resolve_under
 from mixbt.target.maps import parse_maps
 from mixbt.target.process import ProcessSource
 from mixbt.target.source import Mapping, ObjectFile
 from mixbt.target.target import Target
-from tests.support import cores, frontends, processes, tools
+from tests.support import cores, data, frontends, processes, tools
 from tests.target import subject
 from tests.target.subject import LIBRARY
 
@@ -174,10 +175,10 @@ def test_files_replaced_under_a_live_process(tmp_path, flags):
         target, known = Target(ProcessSource(process.pid)), subject.facts(process.output)
         subject.check_modules(target, known)
         # Only a privileged user can open the deleted file; anyone else gets the tables in memory.
-        library, data = target.module_named(LIBRARY), target.map_file(str(tmp_path / "data file"))
+        library, content = target.module_named(LIBRARY), target.map_file(str(tmp_path / "data file"))
         assert library.elf.section(".eh_frame")
         assert library.file is None or b"library text" in library.file.data
-        assert data == (library.file and b"file text")
+        assert content == (library.file and b"file text")
         core = cores.gcore(process)
 
     target = subject.open_core(core)
@@ -218,6 +219,17 @@ def test_a_process_in_another_mount_namespace(exe, tmp_path):
         subject.check_modules(target, subject.facts(process.output))
         assert target.module_named(LIBRARY).file.path == f"/proc/{process.pid}/root{inside}/{LIBRARY}"
         assert target.find_file(str(inside / "only outside")) is None
+
+
+def test_a_file_with_a_padded_code_segment(tmp_path):
+    folder = "captures/ark/7.0-aot-hot"
+    source = CoreSource(str(data.unpacked(f"{folder}/core.xz")), roots=(str(tmp_path),))
+    copy = tmp_path / "srv/ark/7.0-aot-hot/hot.an"
+    copy.parent.mkdir(parents=True)
+    shutil.copy(data.path(f"{folder}/hot.an"), copy)
+    target = Target(source)
+
+    assert target.memory.read(target.module_named("hot.an").start, 0x4000) == copy.read_bytes()[:0x4000]
 
 
 def test_only_regular_files_are_found(tmp_path):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from mixbt.formats.elf import PF_W, PF_X, PT_DYNAMIC, Elf, Segment
+from mixbt.formats.elf import PF_W, PF_X, PT_DYNAMIC, SHT_NOBITS, Elf, Segment
 from mixbt.formats.elf_dynamic import DT_DEBUG, DynamicSymbols
 from mixbt.model.arch import Arch
 from mixbt.model.errors import TargetError
@@ -14,7 +14,10 @@ from mixbt.target.source import Mapping
 
 def lacks_code(file: Elf) -> bool:
     """True of a separate debug file, which has its library's build ID but not its bytes."""
-    return any(load.flags & PF_X and load.file_size < load.memory_size for load in file.loads)
+    # A short code segment alone proves nothing: ArkCompiler pads those of its .an files.
+    short = [load for load in file.loads if load.flags & PF_X and load.file_size < load.memory_size]
+    text = file.section(".text") if short else None
+    return text.type == SHT_NOBITS if text else any(not load.file_size for load in short)
 
 
 def unusable(file: Elf, arch: Arch) -> str | None:
