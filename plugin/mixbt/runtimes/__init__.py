@@ -31,6 +31,8 @@ class RuntimeSigns:
 
     def listed_in(self, listing: str) -> bool:
         """Whether any line of `listing` ends with one of the runtime's files."""
+        # Newer GDBs pad the lines of their table of mappings.
+        listing = "".join(line.rstrip() + "\n" for line in listing.split("\n"))
         return any(name + end in listing for name in self.file_names for end in ("\n", " (deleted)\n"))
 
 
