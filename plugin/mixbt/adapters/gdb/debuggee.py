@@ -21,6 +21,8 @@ class Debuggee:
         self._source = source_for(inferior, self.registers, self._threads)
         self.session = Session(Target(self._source), debug_directories())
         self._trails: dict[gdb.InferiorThread, Trail] = {}
+        self.step_ends_at: int | None = None
+        """The sp of the managed frame into which a `step` in progress may return."""
         self._last_asked: tuple[Trail | None, int] = (None, 0)
 
     def trail(self) -> Trail | None:
@@ -66,12 +68,17 @@ class Debuggee:
         state = self.registers.thread(thread, innermost)
         if known is not None and (known.top.pc, known.top.sp) == (state.top.pc, state.top.sp):
             return known
+        if not running:
+            self.step_ends_at = None
         self._threads[kernel_id(thread)] = state
         self._set_unwinding(True)
         try:
             trail = self._trails[thread] = Trail(self.session, self.registers, state, stepping=running)
         finally:
             self._set_unwinding(False)
+        if state.top.sp == self.step_ends_at:
+            # In code with no lines `step` runs on to the caller, and so to the end, unless there is none.
+            trail.end_at_top()
         return trail
 
     def _set_unwinding(self, unwinding: bool) -> None:

@@ -16,7 +16,7 @@ _USE_SYMBOLS = (
 )
 _RUN_TO_THE_CALLER = ("finish", "until", "advance", "return")
 _USE_TRUE_FRAMES = (
-    *("continue", "step", "next", "stepi", "nexti", "jump", "signal", "run"),
+    *("continue", "next", "stepi", "nexti", "jump", "signal", "run"),
     *("break", "tbreak", "watch", "display"),
 )
 _COMMAND = "maintenance mixbt-hook"
@@ -40,6 +40,7 @@ class Hooks(gdb.Command):
             self._hook("hook", command, symbols.withdraw)
         for command in _RUN_TO_THE_CALLER:
             self._hook("hook", command, self._check_caller)
+        self._hook("hook", "step", self._note_step)
         gdb.events.stop.connect(lambda _: symbols.withdraw())
 
     def invoke(self, argument: str, _from_tty: bool) -> None:
@@ -63,6 +64,13 @@ class Hooks(gdb.Command):
         self._actions[action.__name__] = action
         with gdb.with_parameter("confirm", False):
             gdb.execute(f"define {hook}\n{_COMMAND} {action.__name__}\n{users_own.strip()}\nend")
+
+    def _note_step(self) -> None:
+        self.symbols.withdraw()
+        caller = gdb.newest_frame().older()
+        claim = self._inferiors.claim_of(caller) if caller else None
+        if claim and claim.managed and claim.machine:
+            self._inferiors.selected().step_ends_at = claim.machine.sp
 
     def _check_caller(self) -> None:
         """These commands wait at the caller's pc. Were the program never to get there, it would run away."""

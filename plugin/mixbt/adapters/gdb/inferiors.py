@@ -13,6 +13,13 @@ from mixbt.adapters.gdb.values import ValuePrinter
 from mixbt.model.errors import TargetError
 
 
+def _allow_frames_without_symbols(debuggee: Debuggee) -> None:
+    """GDB gives such a frame the function address 0, and ends the stack there if the program's entry is 0."""
+    program = debuggee.session.target.program
+    if program and program.file and program.file.header.entry + program.bias == 0:
+        gdb.set_parameter("backtrace past-entry", True)
+
+
 class Inferiors:
     def __init__(self) -> None:
         self.running = False
@@ -45,6 +52,7 @@ class Inferiors:
                 raise TargetError("there is no process or core")
             try:
                 found = Debuggee(inferior)
+                _allow_frames_without_symbols(found)
             except TargetError as error:
                 found = error
             self._debuggees[inferior] = found

@@ -22,6 +22,7 @@ class Signals(gdb.Function):
         super().__init__(_FUNCTION)
         self._inferiors = inferiors
         self._catchpoints: dict[str, gdb.Breakpoint] = {}
+        self._announced = False
 
     def watch(self, names: list[str]) -> None:
         """Exactly these from now on, less those that the user has configured."""
@@ -43,12 +44,6 @@ class Signals(gdb.Function):
             catchpoint = self._catchpoints[name] = max(gdb.breakpoints(), key=lambda point: point.number)
             gdb.execute(f'with language c -- condition {catchpoint.number} ${_FUNCTION}("{name}")')
         gdb.set_convenience_variable("bpnum", last_breakpoint)
-        write_line(
-            diagnostic(
-                f"passing the runtime's own {', '.join(added)} silently; real faults still stop. "
-                "`set mixbt-pass-signals off` ends this."
-            )
-        )
 
     def invoke(self, *arguments: gdb.Value) -> bool:
         name = arguments[0].string()
@@ -57,6 +52,7 @@ class Signals(gdb.Function):
             return stop == "Yes"
         try:
             if self._expected():
+                self._announce()
                 return False
         except (TargetError, gdb.error):
             pass
@@ -65,6 +61,16 @@ class Signals(gdb.Function):
         # What GDB would have said; it goes on to name the catchpoint, the thread and the frame.
         write_line(f"\nProgram received signal {name}, {description}.")
         return True
+
+    def _announce(self) -> None:
+        if not self._announced:
+            self._announced = True
+            write_line(
+                diagnostic(
+                    f"passing the runtime's own {', '.join(self._catchpoints)} silently; real faults still "
+                    "stop. `set mixbt-pass-signals off` ends this."
+                )
+            )
 
     def _expected(self) -> bool:
         debuggee = self._inferiors.selected()

@@ -5,6 +5,7 @@ managed ones is therefore claimed once for each, and only the last claim hands b
 """
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import NamedTuple
 
 import gdb
@@ -37,9 +38,6 @@ class Claim(NamedTuple):
     note_before: str | None = None
 
 
-_LEFT_TO_GDB = Claim(None)
-
-
 class Trail:
     """Lasts one stop, so that GDB can drop its frames and ask again at no cost."""
 
@@ -69,7 +67,10 @@ class Trail:
     def give_up(self, level: int, note: str) -> None:
         self.claims[level] = Claim(None, note=note)
         self.eventful = True
-        self._coming = iter(lambda: _LEFT_TO_GDB, None)
+        self._coming = repeat(Claim(None))
+
+    def end_at_top(self) -> None:
+        self._coming = repeat(Claim((self.top.sp, _NOWHERE, 0), _NOWHERE, {}))
 
     def relabel(self, level: int, pc: int) -> bool:
         """Gives a managed frame another pc. That is its callee's answer, so not every frame can have one."""

@@ -1,0 +1,116 @@
+"""GDB's own commands on managed frames."""
+
+import re
+
+from tests.support import album
+from tests.support.album import AT_THE_CRASH, line_of
+
+SOURCES = f"directory {album.FOLDER}"
+CRASH_LINE = line_of("= crash(rows)")
+DECODE = f'[hotspot] Album.décode (path="cat.png", rows=480) at Album.java:{CRASH_LINE}\n'
+DECODE_SOURCE = f"{CRASH_LINE}\t        int result = crash(rows);\n"
+LOCALS = ["widths = int[3] {3, 4, 5}", 'page = Album$Page {number = 4, title = "größe"}']
+
+
+def without_addresses(text):
+    return re.sub(r"0x[0-9a-f]{16} in ", "", text)
+
+
+def test_selecting_a_frame_shows_it_with_its_source_and_variables(gdb):
+    commands = (
+        "frame 2",
+        "frame",
+        "info args",
+        "info locals",
+        "print rows + 1",
+        "list",
+        "up",
+        "up",
+        "down 2",
+    )
+    selected, again, arguments, variables, value, listing, caller, outer, back = map(
+        without_addresses, gdb.run_each(album.launch(), *commands, before=[SOURCES])
+    )
+
+    assert selected == again == back == f"#2  {DECODE}{DECODE_SOURCE}"
+    assert arguments == 'path = "cat.png"\nrows = 480\n'
+    assert variables.splitlines() == LOCALS
+    assert value == "$1 = 481\n"
+    source = album.SOURCE.read_text().splitlines()
+    assert listing.splitlines() == [f"{n}\t{source[n - 1]}" for n in range(CRASH_LINE - 5, CRASH_LINE + 5)]
+    # All three are at one address, in the interpreter.
+    assert caller.startswith(f"#3  [hotspot] Album.turn (page=1) at Album.java:{AT_THE_CRASH[2][2]}\n")
+    assert outer.startswith(f"#4  [hotspot] Album.turn (page=2) at Album.java:{AT_THE_CRASH[3][2]}\n")
+
+
+def test_backtraces_of_every_extent_agree(gdb):
+    outputs = gdb.run_each(album.launch(), "bt", "bt 3", "bt -9", "bt full 3", "up 3", "bt")
+    whole, first, last = (output.splitlines() for output in outputs[:3])
+
+    stack = gdb.parse_stack(outputs[0])
+    assert [frame.brief for frame in stack.managed] == AT_THE_CRASH
+    assert [frame.number for frame in stack.frames] == list(range(len(whole)))
+    assert (first[:3], last) == (whole[:3], whole[-9:])
+    assert outputs[3].splitlines()[4:6] == [" " * 8 + line for line in LOCALS]
+    assert outputs[5] == outputs[0]
+
+
+def test_native_frames_keep_their_spelling_and_their_variables(gdb):
+    outputs = gdb.run_each(
+        album.launch(),
+        *("bt", "frame function Java_Album_visit", "print doubled", "bt -no-filters", "mixbt off", "bt"),
+    )
+    mixed, selected, doubled, unfiltered, _, off = outputs
+
+    assert "pages=2)" in selected
+    assert doubled == "$1 = 4\n"
+    native = [line for line in mixed.splitlines() if "hotspot" not in line]
+    assert len(native) > 8
+    assert native == [line for line in unfiltered.splitlines() if "hotspot" not in line]
+    assert "hotspot" not in off
+    assert re.match(r"#0 .* Java_Album_crash .*\n#1 .* in \?\? \(\)\n", off)
+
+
+def test_frames_beside_a_c_interpreter_can_be_selected(gdb):
+    backtrace, each = gdb.run_each(album.launch("-zero"), "bt 14", "frame apply 14 echo", before=[SOURCES])
+    shown, selected = gdb.parse_stack(backtrace), gdb.parse_stack(each)
+    assert [frame.brief for frame in shown.managed] == AT_THE_CRASH[:4]
+    assert selected.functions == shown.functions
+
+
+def test_print_limits_apply(gdb):
+    *_, arguments, variables = gdb.run_each(
+        album.launch(), "set print elements 2", "frame 2", "info args", "info locals"
+    )
+    assert arguments.splitlines()[0] == 'path = "ca"...'
+    assert variables.splitlines()[0] == "widths = int[3] {3, 4...}"
+
+
+def test_names_beyond_ascii_are_escaped_under_the_c_locale(gdb):
+    outputs = gdb.run_each(album.launch(), "bt 3", "frame 2", "info locals", env={"LANG": "C"})
+    assert [r"[hotspot] Album.d\xe9code (" in output for output in outputs[:2]] == [True, True]
+    assert r'title = "gr\xf6\xdfe"' in outputs[2]
+
+
+def test_source_with_windows_line_ends_is_found_in_a_folder_with_spaces(gdb, tmp_path):
+    folder = tmp_path / "my sources"
+    folder.mkdir()
+    (folder / "Album.java").write_bytes(album.SOURCE.read_bytes().replace(b"\n", b"\r\n"))
+    shown = gdb.run(album.launch(), "frame 2", before=[f'directory "{folder}"'])
+    assert without_addresses(shown) == f"#2  {DECODE}{DECODE_SOURCE}"
+
+
+def test_the_users_hooks_and_displays_survive(gdb, tmp_path):
+    script = tmp_path / "hooks"
+    script.write_text("define hook-up\nif 1\necho going up\\n\nend\nend\n")
+    up, _, _, _, displays = gdb.run_each(
+        album.launch(), "up", "display 6 * 7", "up", "stepi", "info display", before=[f"source {script}"]
+    )
+    assert up.startswith("going up\n#1 ")
+    assert displays.endswith("y  6 * 7\n")
+
+
+def test_generated_files_are_removed_at_exit(gdb, tmp_path):
+    listing = gdb.run(album.launch(), "frame 2", f"shell ls {tmp_path}", env={"TMPDIR": tmp_path})
+    assert "\nmixbt-" in listing
+    assert list(tmp_path.glob("mixbt-*")) == []

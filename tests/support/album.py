@@ -1,0 +1,34 @@
+"""test_programs/debugging/: a small Java and C program for using a debugger's own commands."""
+
+from tests.support import processes, programs, scratch, tools
+from tests.support.subjects import Launch
+
+FOLDER = tools.TEST_PROGRAMS / "debugging"
+SOURCE = FOLDER / "Album.java"
+
+
+def launch(*options, null_checks=0):
+    """It catches so many null dereferences, counts in C, and crashes in C under two callbacks."""
+    jdk = tools.jdk(17)
+    javac = [jdk / "bin/javac", "-encoding", "UTF-8", "-g", SOURCE, "-d"]
+    classes = scratch.once("album", lambda folder: processes.run([*javac, folder]), key=javac)
+    library = programs.compile_library(
+        "debugging/album.c", flags=[f"-I{jdk}/include", f"-I{jdk}/include/linux"]
+    )
+    return Launch([jdk / "bin/java", "-Xmx32m", *options, "-cp", classes, "Album", library, null_checks])
+
+
+def line_of(text, file=SOURCE):
+    (number,) = (index for index, line in enumerate(file.read_text().splitlines(), 1) if text in line)
+    return number
+
+
+AT_THE_CRASH = [
+    ("Album.crash", "Album.java", None),
+    ("Album.décode", "Album.java", line_of("= crash(rows)")),
+    ("Album.turn", "Album.java", line_of('décode("cat.png"')),
+    ("Album.turn", "Album.java", line_of("turn(page - 1)")),
+    ("Album.visit", "Album.java", None),
+    ("Album.main", "Album.java", line_of("visit(2)")),
+]
+"""The managed frames, as Frame.brief gives them."""
