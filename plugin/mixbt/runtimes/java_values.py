@@ -1,21 +1,15 @@
 """From the slots and heap cells of any JVM to named variables and their values."""
 
 from collections.abc import Callable, Iterable, Sequence
-from math import isfinite
-from struct import Struct
 from typing import NamedTuple
 
 from mixbt.formats.java import parameter_descriptors, type_name
 from mixbt.model.errors import TargetError
-from mixbt.model.values import NULL, Array, Character, String, Value, Variable
+from mixbt.model.values import NULL, Array, Character, String, Value, Variable, float32, float64
 from mixbt.target.memory import Memory
 
 OBJECT = "Ljava/lang/Object;"
 PRIMITIVE_SIZES = {"Z": 1, "B": 1, "C": 2, "S": 2, "I": 4, "F": 4, "J": 8, "D": 8}
-
-_FLOAT = Struct("<f")
-_DOUBLE = Struct("<d")
-_FLOAT_DIGITS = range(1, 10)
 
 
 class LocalVariable(NamedTuple):
@@ -106,8 +100,7 @@ def typed_value(descriptor: str, bits: int | None, read_reference: ReferenceRead
         return bits != 0
     if descriptor == "C":
         return Character(bits)
-    data = bits.to_bytes(size, "little")
-    return _shortest_float(data) if descriptor == "F" else float(_DOUBLE.unpack(data)[0])
+    return float32(bits) if descriptor == "F" else float64(bits)
 
 
 def stored_value(memory: Memory, address: int, descriptor: str, load_reference: ReferenceReader) -> Value:
@@ -142,17 +135,3 @@ def string_value(memory: Memory, data: int, length: int, latin1: bool) -> String
     return String(
         length, lambda count: memory.read(data, min(count, length) * width).decode(encoding, "replace")
     )
-
-
-def _shortest_float(data: bytes) -> float:
-    """Java prints 0.1f as 0.1, not as the double that it widens to."""
-    exact: float = _FLOAT.unpack(data)[0]
-    if isfinite(exact):
-        for digits in _FLOAT_DIGITS:
-            rounded = float(f"{exact:.{digits}g}")
-            try:
-                if _FLOAT.pack(rounded) == data:
-                    return rounded
-            except OverflowError:
-                continue
-    return exact

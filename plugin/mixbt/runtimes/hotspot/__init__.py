@@ -1,0 +1,1 @@
+"""HotSpot: the server VM, Zero and Shark, read through the VMStructs tables."""

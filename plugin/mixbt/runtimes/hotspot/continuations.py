@@ -1,0 +1,92 @@
+"""The frames that a virtual thread has left in the heap (runtime/stackChunkFrameStream.inline.hpp)."""
+
+from collections.abc import Iterator
+
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import MAX_FRAMES, ManagedFrame, Site
+from mixbt.runtimes.hotspot.code_cache import CompiledMethod
+from mixbt.runtimes.hotspot.compiled_frames import StubActivation
+from mixbt.runtimes.hotspot.platforms import LAST_SP, LINKAGE, NAME, SENDER_SP
+from mixbt.runtimes.hotspot.server import Server, stub_site
+
+_CONTINUATION = "jdk/internal/vm/Continuation"
+_ENTER_SPECIAL = Site(
+    NAME,
+    "native",
+    "jdk.internal.vm.Continuation.enterSpecial",
+    "Continuation.java",
+    source_path=f"{_CONTINUATION}.java",
+)
+# runtime/continuationEntry.hpp: the entry fills enterSpecial's frame, and is not described in the tables.
+_ENTRY_SIZE, _ENTRY_CONTINUATION = 64, 16
+# stackChunkOopDesc::FLAG_HAS_BITMAP
+_HAS_BITMAP = 1 << 4
+_INSTANCE_SIZE_MASK = ~(WORD - 1)
+_MAX_CHUNKS = 100_000
+
+
+def mounted_frames(server: Server, entry_fp: int, pc: int) -> tuple[list[ManagedFrame], str | None]:
+    """Those of the continuation that the frame at `entry_fp` entered, then that frame; and what went wrong."""
+    heap, entry = server.vm.heap, entry_fp - _ENTRY_SIZE
+    frames: list[ManagedFrame] = []
+    problem = None
+    try:
+        continuation = heap.root(server.vm.memory.u64(entry + _ENTRY_CONTINUATION))
+        for frame in heap_frames(server, continuation):
+            frames.append(frame)
+    except TargetError as error:
+        problem = f"before enterSpecial, frames that the virtual thread left in the heap are missing: {error}"
+    return [*frames, ManagedFrame(_ENTER_SPECIAL, pc, entry, entry_fp)], problem
+
+
+def heap_frames(server: Server, continuation: int) -> Iterator[ManagedFrame]:
+    heap = server.vm.heap
+    if not heap.is_instance(continuation, _CONTINUATION):
+        raise TargetError(f"{continuation:#x} is not a continuation")
+    chunk = heap.child(continuation, "tail")
+    visited = set()
+    while chunk:
+        if chunk in visited or len(visited) > _MAX_CHUNKS:
+            raise TargetError("its chunks form a cycle")
+        visited.add(chunk)
+        yield from _chunk_frames(server, chunk)
+        chunk = heap.child(chunk, "parent")
+
+
+def _chunk_frames(server: Server, chunk: int) -> Iterator[ManagedFrame]:
+    vm = server.vm
+    heap, memory = vm.heap, vm.memory
+    start = chunk + (vm.structs.read(heap.klass(chunk), "Klass", "_layout_helper") & _INSTANCE_SIZE_MASK)
+    sp, end = (start + WORD * memory.i32(heap.cell(chunk, name)) for name in ("sp", "bottom"))
+    is_narrow = heap.reference_size < WORD and bool(memory.u8(heap.cell(chunk, "flags")) & _HAS_BITMAP)
+    # A frame's linkage lies under `sp`; an interpreted callee may have extended it beyond `unextended_sp`.
+    unextended_sp, stub = sp, None
+    for _ in range(MAX_FRAMES):
+        if sp >= end - LINKAGE:
+            return
+        pc = memory.u64(sp - WORD) & vm.arch.code_address_mask
+        if interpreter := server.interpreter_at(pc):
+            fp = sp - LINKAGE + WORD * memory.i64(sp - LINKAGE)
+            frame = interpreter.frame(pc, fp + WORD * memory.i64(fp + LAST_SP), fp)
+            frame.is_narrow = is_narrow
+            yield frame
+            if frame.locals_base + WORD >= end:
+                return
+            caller_sp, unextended_sp, stub = fp + LINKAGE, fp + WORD * memory.i64(fp + SENDER_SP), None
+        else:
+            blob = vm.code.blob_at(pc) if vm.code_low <= pc < vm.code_high else None
+            site = server.call_site(blob, pc, unextended_sp) if isinstance(blob, CompiledMethod) else None
+            if blob is None or (site is None and isinstance(blob, CompiledMethod) and not blob.is_wrapper):
+                raise TargetError(f"the chunk at {chunk:#x} is damaged")
+            if site is not None:
+                yield from site.place.frames(unextended_sp, memory.u64(sp - LINKAGE), stub, is_narrow)
+            else:
+                wrapped = blob.method.site("native", None) if isinstance(blob, CompiledMethod) else None
+                yield ManagedFrame(wrapped or stub_site(blob.name), pc, unextended_sp)
+            stub = None if site else StubActivation(blob, pc, unextended_sp)
+            caller_sp = unextended_sp = unextended_sp + blob.frame_size
+        if caller_sp <= sp:
+            break
+        sp = caller_sp
+    raise TargetError(f"the chunk at {chunk:#x} is damaged")

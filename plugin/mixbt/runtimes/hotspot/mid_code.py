@@ -1,0 +1,191 @@
+"""Unwind rules for generated code that is not at one of its recorded calls."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mixbt.formats.instructions import CALL, COPY, HALT, INDIRECT, JUMP, LOAD, RETURN, Instruction
+from mixbt.model.arch import WORD, X86_64
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import MachineFrame
+from mixbt.model.rules import UNDEFINED, Location, UnwindRule
+from mixbt.runtimes.hotspot.code_cache import Blob, CompiledMethod
+from mixbt.runtimes.hotspot.interpreter import Codelet, Interpreter
+from mixbt.runtimes.hotspot.platforms import LINKAGE, NAME, SENDER_SP, sized_rule
+from mixbt.runtimes.hotspot.run_ahead import Executed, Known, Machine, decoder, run_ahead
+from mixbt.runtimes.hotspot.vm import Vm
+
+_METHOD_ENTRY = "method entry point"
+_STUB_ROUTINES = "StubRoutines"
+_ADAPTERS = "adapters"
+_EXCEPTION_WORDS = ("exception", "throw")
+_X86_64_CALL_SIZES = (5, 2, 3, 4, 6, 7, 8)
+
+
+class MethodState(NamedTuple):
+    rule: UnwindRule | None
+    safepoint: int | None
+    """The next one that the thread would reach, if its frame is whole."""
+
+
+class MidCode:
+    def __init__(self, vm: Vm) -> None:
+        self._vm, self._arch = vm, vm.arch
+        self._decode = decoder(vm)
+        # The interpreter never changes, so this is cached for the process.
+        self._frame_counts: dict[int, int] = {}
+
+    def follows_call(self, pc: int) -> bool:
+        for size in _X86_64_CALL_SIZES if self._arch is X86_64 else (4,):
+            try:
+                instruction = self._decode(pc - size)
+            except TargetError:
+                continue
+            if instruction.flow == CALL and instruction.size == size:
+                return True
+        return False
+
+    def in_method(self, code: CompiledMethod, frame: MachineFrame) -> MethodState:
+        whole = sized_rule(self._arch, code.frame_size)
+        if not code.is_wrapper and frame.pc >= code.exception_handler:
+            # The handlers are entered with the frame whole. Only the one for deoptimisation then pushes.
+            at_start = frame.pc == code.exception_handler or not frame.interrupted
+            return MethodState(whole if at_start else None, None)
+        # An indirect jump in the body of a method is a switch.
+        exits_from = code.code_start if code.is_wrapper or self._arch is not X86_64 else code.stubs_start
+        moves_sp, loop_safepoint = False, None
+        for executed in self._run(frame, code):
+            machine, pc, instruction, leaves = executed
+            moves_sp |= any(effect.register == self._arch.sp for effect in instruction.effects)
+            end = pc + instruction.size
+            if machine.first_safepoint is None:
+                machine.first_safepoint = next((at for at in (pc, end) if code.has_safepoint(at)), None)
+                loop_safepoint = loop_safepoint or machine.first_safepoint
+            if instruction.flow == CALL and code.has_safepoint(end):
+                rule = self._whole_frame(machine, code.frame_size)
+            elif instruction.flow == RETURN or leaves or (instruction.flow == INDIRECT and pc >= exits_from):
+                rule = self._exit(executed)
+            else:
+                continue
+            is_whole = rule is not None and rule.cfa.offset >= code.frame_size
+            return MethodState(rule, machine.first_safepoint if is_whole else None)
+        # An endless loop.
+        return MethodState(None if moves_sp else whole, loop_safepoint)
+
+    def in_stub(self, blob: Blob, frame: MachineFrame) -> Iterator[UnwindRule]:
+        """The rule of each way out."""
+        name = blob.name
+        for executed in self._run(frame, blob):
+            machine, _, instruction, leaves = executed
+            rule = None
+            if instruction.flow == RETURN or leaves:
+                rule = self._exit(executed)
+            elif instruction.flow == INDIRECT and not name.startswith(_STUB_ROUTINES):
+                rule = self._passing_exception(machine) if _handles_exceptions(name) else self._exit(executed)
+                if rule is not None and name.endswith(_ADAPTERS):
+                    rule = self._past_adapter(executed, rule)
+            if rule is not None:
+                yield rule
+
+    def frames_open(self, interpreter: Interpreter, codelet: Codelet, pc: int) -> int:
+        """1 if fp is that of the current method's frame; 0 before it is set up and after it is left."""
+        if pc not in self._frame_counts:
+            usual = 0 if interpreter.description(codelet).startswith(_METHOD_ENTRY) else 1
+            count, at, opened = usual, codelet.start, False
+            while at < pc:
+                instruction = self._decode(at)
+                # The frame is linked once the next instruction has saved the caller's sp.
+                count += opened - self._closes_frame(instruction)
+                usual |= opened
+                opened = self._opens_frame(instruction)
+                if instruction.flow in (JUMP, INDIRECT, RETURN, HALT) and usual:
+                    count = usual
+                at += instruction.size
+            if at != pc:
+                raise TargetError(f"{pc:#x} is not the start of one of the interpreter's instructions")
+            self._frame_counts[pc] = count
+        return self._frame_counts[pc]
+
+    def between_interpreted_frames(
+        self, interpreter: Interpreter, codelet: Codelet, frame: MachineFrame
+    ) -> Iterator[UnwindRule]:
+        fp = self._arch.fp
+        description = interpreter.description(codelet)
+        opened = frame.pc > codelet.start and self._just_opened(codelet, frame.pc)
+        for executed in run_ahead(self._vm, self._decode, frame, range(interpreter.low, interpreter.high)):
+            machine, _, instruction, leaves = executed
+            rule = None
+            if opened:
+                rule = self._rule(machine.load(fp, WORD), machine.load(fp, SENDER_SP), machine.load(fp, 0))
+            elif instruction.flow == INDIRECT and _handles_exceptions(description):
+                rule = self._passing_exception(machine)
+            elif instruction.flow == INDIRECT and instruction.target is not None and self._arch is X86_64:
+                rule = self._returning(machine, machine.register(instruction.target))
+            elif instruction.flow in (RETURN, INDIRECT) or leaves:
+                rule = self._exit(executed)
+            if rule is not None:
+                yield rule
+            if opened:
+                return
+            opened = self._opens_frame(instruction)
+
+    def _run(self, frame: MachineFrame, blob: Blob) -> Iterator[Executed]:
+        return run_ahead(self._vm, self._decode, frame, range(blob.code_start, blob.code_end))
+
+    def _just_opened(self, codelet: Codelet, pc: int) -> bool:
+        at = codelet.start
+        while at + self._decode(at).size < pc:
+            at += self._decode(at).size
+        return self._opens_frame(self._decode(at))
+
+    def _opens_frame(self, instruction: Instruction) -> bool:
+        return any(effect[:3] == (COPY, self._arch.fp, self._arch.sp) for effect in instruction.effects)
+
+    def _closes_frame(self, instruction: Instruction) -> bool:
+        return any(effect[:2] == (LOAD, self._arch.fp) for effect in instruction.effects)
+
+    def _whole_frame(self, machine: Machine, size: int) -> UnwindRule | None:
+        sp = self._arch.sp
+        return self._rule(
+            machine.load(sp, size - WORD), machine.register(sp, size), machine.load(sp, size - LINKAGE)
+        )
+
+    def _exit(self, executed: Executed) -> UnwindRule | None:
+        """At a return, or at a jump to code that will return to the same caller."""
+        machine, _, instruction, _ = executed
+        if instruction.flow == RETURN and instruction.target is not None:
+            return self._returning(machine, machine.register(instruction.target))
+        if self._arch is X86_64:
+            return self._returning(machine, machine.load(self._arch.sp, 0), WORD)
+        return self._returning(machine, machine.register(self._arch.return_column))
+
+    def _passing_exception(self, machine: Machine) -> UnwindRule | None:
+        return self._returning(machine, machine.register(self._vm.platform.exception_pc))
+
+    def _past_adapter(self, executed: Executed, rule: UnwindRule) -> UnwindRule | None:
+        """On the way into the interpreter the stack has been extended, and a register has the old sp."""
+        machine, vm = executed.machine, self._vm
+        x86_64 = self._arch is X86_64
+        pc = machine.load(self._arch.sp, 0) if x86_64 else machine.register(self._arch.return_column)
+        if pc is None or not isinstance(vm.code.blob_at(pc.number), CompiledMethod):
+            return rule
+        return self._rule(pc, machine.register(vm.platform.sender_sp), machine.register(self._arch.fp))
+
+    def _returning(self, machine: Machine, pc: Known | None, popped: int = 0) -> UnwindRule | None:
+        arch = self._arch
+        rule = self._rule(pc, machine.register(arch.sp, popped), machine.register(arch.fp))
+        others = ((number, machine.register(number)) for number in arch.callee_saved if number != arch.fp)
+        saved = ((number, (value and value.origin) or Location(UNDEFINED)) for number, value in others)
+        return rule and rule._replace(
+            saved=(*rule.saved, *(each for each in saved if each[1] != Location(each[0])))
+        )
+
+    def _rule(self, pc: Known | None, sp: Known | None, fp: Known | None) -> UnwindRule | None:
+        if pc is None or sp is None or pc.origin is None or sp.origin is None:
+            return None
+        return UnwindRule(
+            sp.origin, pc.origin, ((self._arch.fp, (fp and fp.origin) or Location(UNDEFINED)),), NAME
+        )
+
+
+def _handles_exceptions(name: str) -> bool:
+    return any(word in name.lower() for word in _EXCEPTION_WORDS)

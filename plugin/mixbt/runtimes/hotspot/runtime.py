@@ -1,0 +1,173 @@
+"""Finds HotSpot in a target, and answers for it."""
+
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from mixbt.lookup.index import Lookup
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.runtime import Code, Cursor, Runtime
+from mixbt.model.threads import ManagedThread
+from mixbt.model.values import Value
+from mixbt.runtimes.hotspot.platforms import NAME
+from mixbt.runtimes.hotspot.structs import STRUCTS_SYMBOL, VmStructs
+from mixbt.runtimes.hotspot.vm import Vm
+from mixbt.target.modules import Module
+from mixbt.target.target import Target
+
+if TYPE_CHECKING:
+    from mixbt.runtimes.hotspot.server import Server
+
+_LIBRARY = "libjvm.so"
+_TESTED_RELEASES = (8, 11, 17, 21, 25)
+_FIRST_RELEASE_WITH_VIRTUAL_THREADS = 21
+_SET_BY_CONSTRUCTOR = "gHotSpotVMStructEntryArrayStride"
+
+
+def attach(target: Target, lookup: Lookup) -> Runtime | None:
+    module = _find_module(target)
+    if module is None:
+        return None
+    try:
+        stride = target.exported(_SET_BY_CONSTRUCTOR, module)
+        if stride is not None and not target.memory.u64(stride):
+            return None
+        structs = VmStructs(target, module)
+        if not structs.has("Method", "_constMethod"):
+            raise TargetError("its tables are empty, or it is older than JDK 8")
+        vm = Vm(target, lookup, module, structs)
+    except TargetError as error:
+        if module.file is None:
+            raise TargetError(f"{error}; supply {module.path} under the sysroot") from None
+        if target.live and not target.memory.readable(target.exported(STRUCTS_SYMBOL, module) or 0):
+            return None
+        raise
+    if vm.code_high <= vm.code_low or not vm.code_low:
+        return None
+    # Only a VM with generated code has a frame pointer to describe.
+    return _ServerRuntime(vm) if structs.has("JavaFrameAnchor", "_last_Java_fp") else _ZeroRuntime(vm)
+
+
+def _find_module(target: Target) -> Module | None:
+    """OpenJ9 has libraries of the same name, without the tables."""
+    candidates = [module for module in target.modules if module.name == _LIBRARY]
+    for module in (*candidates, target.program):
+        if module is not None and target.exported(STRUCTS_SYMBOL, module) is not None:
+            return module
+    absent = next((module for module in candidates if module.file is None), None)
+    if absent is not None and not any("j9" in module.name for module in target.modules):
+        target.report(
+            f"Java frames need {absent.path}, which is missing or another build; supply it under the sysroot"
+        )
+    return None
+
+
+class _HotSpot(Runtime):
+    name = NAME
+
+    def __init__(self, vm: Vm) -> None:
+        self._vm = vm
+        self._server: Server | None = None
+        self.version = self._identity("_s_vm_release")
+        if self.version and vm.release == 8:
+            self.version = f"8 (HotSpot {self.version})"
+
+    def status(self) -> Iterable[str]:
+        yield (self._identity("_s_internal_vm_info_string") or "HotSpot").partition(", built")[0]
+        yield f"layouts from the VMStructs tables of {self._vm.module.path}"
+        if self._vm.release not in _TESTED_RELEASES:
+            yield f"JDK {self._vm.release} is untested; frames that fail their checks are left out, with a reason"
+
+    def threads(self) -> Iterator[ManagedThread]:
+        for address, tid in self._vm.threads.target_ids().items():
+            yield ManagedThread(tid, self._thread_name(address), address)
+
+    def current_exception(self, thread: ManagedThread) -> Value:
+        pending = self._vm.structs.read(thread.address, "ThreadShadow", "_pending_exception")
+        return self._vm.heap.root_value(pending) if pending else None
+
+    def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
+        from mixbt.runtimes.hotspot.signals import is_expected
+
+        try:
+            return is_expected(self._vm, self._server, number, frame, fault_address)
+        except TargetError:
+            return False
+
+    def _identity(self, field: str) -> str | None:
+        structs = self._vm.structs
+        try:
+            return structs.text(structs.static("Abstract_VM_Version", field))
+        except TargetError:
+            return None
+
+    def _thread_name(self, thread: int) -> str | None:
+        structs, heap = self._vm.structs, self._vm.heap
+        try:
+            cell = thread + structs.offset("JavaThread", "_threadObj")
+            if structs.type_of("JavaThread", "_threadObj") == "OopHandle":
+                cell = self._vm.memory.u64(cell)
+            return heap.text(heap.child(heap.handle(cell), "name"))
+        except TargetError:
+            return None
+
+
+class _ServerRuntime(_HotSpot):
+    _server: "Server"
+
+    def __init__(self, vm: Vm) -> None:
+        from mixbt.runtimes.hotspot.server import Server
+        from mixbt.runtimes.hotspot.server_cursor import ServerCursor
+
+        super().__init__(vm)
+        self._server, self._new_cursor = Server(vm), ServerCursor
+        self._unmounted: dict[int, None] = vm.target.stop_cache()
+        vm.lookup.add_stack_maps(self._server)
+
+    def threads(self) -> Iterator[ManagedThread]:
+        """An unmounted virtual thread has no id, and its record is its Java object."""
+        yield from super().threads()
+        if self._vm.release < _FIRST_RELEASE_WITH_VIRTUAL_THREADS:
+            return
+        from mixbt.runtimes.hotspot.virtual_threads import unmounted_threads
+
+        try:
+            for thread in unmounted_threads(self._vm):
+                self._unmounted[thread] = None
+                name = self._vm.heap.text(self._vm.heap.child(thread, "name"))
+                yield ManagedThread(None, name or f"virtual thread {thread:#x}", thread)
+        except TargetError as error:
+            self._vm.target.report(f"unmounted virtual threads are missing: {error}")
+
+    def current_exception(self, thread: ManagedThread) -> Value:
+        return None if thread.address in self._unmounted else super().current_exception(thread)
+
+    def cursor(self, tid: int) -> Cursor:
+        return self._new_cursor(self._server, tid)
+
+    def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
+        if thread.address in self._unmounted:
+            from mixbt.runtimes.hotspot.continuations import heap_frames
+
+            return heap_frames(self._server, self._vm.heap.child(thread.address, "cont"))
+        return self._new_cursor(self._server, thread.tid, thread.address).own_frames(thread)
+
+    def code_at(self, address: int) -> Code | None:
+        return self._server.code_at(address) if self._vm.code_low <= address < self._vm.code_high else None
+
+
+class _ZeroRuntime(_HotSpot):
+    def __init__(self, vm: Vm) -> None:
+        from mixbt.runtimes.hotspot.zero import Zero, ZeroCursor
+
+        super().__init__(vm)
+        self._zero, self._new_cursor = Zero(vm), ZeroCursor
+
+    def cursor(self, tid: int) -> Cursor:
+        return self._new_cursor(self._zero, tid)
+
+    def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
+        return self._zero.frames(thread.address)
+
+    def code_at(self, address: int) -> Code | None:
+        return None

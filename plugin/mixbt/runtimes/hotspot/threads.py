@@ -1,0 +1,101 @@
+"""The VM's list of Java threads."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from struct import Struct
+from typing import NamedTuple
+
+from mixbt.model.errors import TargetError
+from mixbt.runtimes.hotspot.structs import VmStructs
+from mixbt.target.target import Target
+
+IN_JAVA = 8
+"""JavaThreadState's _thread_in_Java."""
+ANCHOR = Struct("<3Q")
+"""JavaFrameAnchor: the sp, pc and fp of the last Java frame. Zero's tables leave out fp, but it is there."""
+
+_MAX_THREADS = 1 << 20
+
+
+class JavaThread(NamedTuple):
+    stack_low: int
+    stack_high: int
+    address: int
+
+
+class Threads:
+    """Cached for one stop."""
+
+    def __init__(self, target: Target, structs: VmStructs) -> None:
+        self._target, self._memory, self._structs = target, target.memory, structs
+        self._by_stack: dict[None, list[JavaThread]] = target.stop_cache()
+
+    def __iter__(self) -> Iterator[JavaThread]:
+        """Oldest first."""
+        for address in self._addresses():
+            try:
+                yield self.at(address)
+            except TargetError as error:
+                self._target.report(f"a Java thread is left out: {error}")
+
+    def at(self, address: int) -> JavaThread:
+        base = self._structs.read(address, "JavaThread", "_stack_base")
+        return JavaThread(base - self._structs.read(address, "JavaThread", "_stack_size"), base, address)
+
+    def owning(self, sp: int) -> JavaThread | None:
+        """Stacks identify threads where ids cannot: on Zero, and across PID namespaces."""
+        if not self._by_stack:
+            self._by_stack[None] = sorted(self)
+        threads = self._by_stack[None]
+        index = bisect_right(threads, sp, key=lambda thread: thread.stack_low) - 1
+        return threads[index] if index >= 0 and sp < threads[index].stack_high else None
+
+    def with_id(self, tid: int) -> JavaThread | None:
+        return next((thread for thread in self if self.recorded_id(thread.address) == tid), None)
+
+    def recorded_id(self, thread: int) -> int | None:
+        if not self._structs.has("OSThread", "_thread_id"):
+            return None
+        os_thread = self._structs.read(thread, "JavaThread", "_osthread")
+        return self._structs.read(os_thread, "OSThread", "_thread_id") if os_thread else None
+
+    def target_ids(self) -> dict[int, int | None]:
+        """For each thread's address, the id under which the target lists it, or else the recorded one."""
+        ids = {thread.address: self.recorded_id(thread.address) for thread in self}
+        listed = set(self._target.thread_ids())
+        if not listed.issuperset(ids.values()):
+            by_stack = {}
+            for tid in listed:
+                native = self._target.thread(tid)
+                if native and (thread := self.owning(native.top.sp)):
+                    by_stack[thread.address] = tid
+            taken = set(by_stack.values())
+            ids = {address: None if tid in taken else tid for address, tid in ids.items()} | by_stack
+        return ids
+
+    def anchor_of(self, thread: int) -> int:
+        return thread + self._structs.offset("JavaThread", "_anchor")
+
+    def is_in_java(self, thread: int) -> bool:
+        return self._structs.read(thread, "JavaThread", "_thread_state") == IN_JAVA
+
+    def _addresses(self) -> list[int]:
+        structs = self._structs
+        if structs.has("Threads", "_thread_list"):
+            found: dict[int, None] = {}
+            address = structs.static("Threads", "_thread_list")
+            while address and address not in found and len(found) < _MAX_THREADS:
+                found[address] = None
+                address = (
+                    structs.read(address, "JavaThread", "_next") if self._memory.readable(address) else 0
+                )
+            return list(reversed(found))
+        listing = structs.static("ThreadsSMRSupport", "_java_thread_list")
+        length = structs.read(listing, "ThreadsList", "_length") if listing else 0
+        if length > _MAX_THREADS:
+            raise TargetError("the list of Java threads is damaged")
+        return (
+            list(self._memory.words(structs.read(listing, "ThreadsList", "_threads"), length))
+            if length
+            else []
+        )

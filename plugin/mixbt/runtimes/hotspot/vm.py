@@ -1,0 +1,51 @@
+"""The parts of one VM that all kinds of frame draw on."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from mixbt.lookup.index import Lookup
+from mixbt.runtimes.hotspot.code_cache import CodeCache, code_bounds
+from mixbt.runtimes.hotspot.heap import Heap
+from mixbt.runtimes.hotspot.metadata import Metadata
+from mixbt.runtimes.hotspot.platforms import platform_of
+from mixbt.runtimes.hotspot.structs import VmStructs
+from mixbt.runtimes.hotspot.threads import Threads
+from mixbt.target.modules import Module
+from mixbt.target.target import Target
+
+if TYPE_CHECKING:
+    from mixbt.runtimes.hotspot.bytecodes import SlotTypes
+    from mixbt.runtimes.hotspot.oop_maps import OopMaps
+
+
+class Vm:
+    """Lives as long as the process."""
+
+    def __init__(self, target: Target, lookup: Lookup, module: Module, structs: VmStructs) -> None:
+        self.target = target
+        self.lookup = lookup
+        self.module = module
+        self.structs = structs
+        self.memory = target.memory
+        self.arch = target.arch
+        # JDK 8 has one code heap, and numbers itself as HotSpot 25.
+        is_jdk8 = structs.has("CodeCache", "_heap")
+        self.release = 8 if is_jdk8 else structs.static("Abstract_VM_Version", "_vm_major_version")
+        self.code_low, self.code_high = code_bounds(structs)
+        self.platform = platform_of(self.arch, self.release)
+        self.metadata = Metadata(target, structs, self.release)
+        self.code = CodeCache(target, self.metadata)
+        self.heap = Heap(target, self.metadata)
+        self.threads = Threads(target, structs)
+
+    @cached_property
+    def slot_types(self) -> "SlotTypes":
+        from mixbt.runtimes.hotspot.bytecodes import SlotTypes
+
+        return SlotTypes(self.target, self.metadata)
+
+    @cached_property
+    def oop_maps(self) -> "OopMaps":
+        from mixbt.runtimes.hotspot.oop_maps import OopMaps
+
+        return OopMaps(self.target, self.structs, self.metadata)

@@ -1,0 +1,101 @@
+"""Builds and starts the Java programs of test_programs/hotspot, and reads the traces that they print."""
+
+import re
+import shutil
+from typing import NamedTuple
+
+from mixbt.target.core import CoreSource
+from tests.support import cores, processes, programs, scratch, tools
+from tests.support.subjects import Launch
+
+SOURCES = tools.TEST_PROGRAMS / "hotspot"
+ZERO = "zero"
+VMS = (*tools.JDK_VERSIONS, ZERO)
+# Programs that JDK 8 cannot run, and the release that they need.
+RELEASES = {"Virtual": 21, "Upcall": 25}
+# A small VM makes a small core. With -Xbatch a method is compiled as soon as it is hot.
+OPTIONS = ("-Xmx32m", "-Xss512k", "-XX:ReservedCodeCacheSize=32m", "-XX:-UsePerfData", "-Xbatch")
+SHOW_HIDDEN_FRAMES = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+ShowHiddenFrames")
+OWN_SIGNALS = ("SIGSEGV", "SIGILL")
+# JDK 8 gives a hidden frame this plus its bytecode index for a line, and its class the hash of its mirror.
+JDK8_HIDDEN_LINE = 1_000_000
+JDK8_CLASS_HASH = re.compile(r"/\d+(?=\.)")
+
+
+class Trace(NamedTuple):
+    tid: int
+    # (function, file, line), as in Frame.brief.
+    frames: list
+
+
+def home(vm):
+    return tools.zero_jdk() if vm == ZERO else tools.jdk(vm)
+
+
+def jni_flags():
+    return [f"-I{tools.jdk(17) / folder}" for folder in ("include", "include/linux")]
+
+
+def native_library(compiler="gcc"):
+    return programs.compile_library("hotspot/natives.c", flags=jni_flags(), compiler=compiler)
+
+
+def classes(release=8, debug="-g"):
+    """The folder of the compiled programs that a release can run."""
+    sources = [path for path in sorted(SOURCES.glob("*.java")) if RELEASES.get(path.stem, 8) in (8, release)]
+    javac = [tools.jdk(max(release, 17)) / "bin/javac", "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC"]
+    argv = [*javac, "--release", release, debug, "-encoding", "UTF-8", "-d", ".", *sources]
+    return scratch.once("classes", lambda folder: processes.run(argv, cwd=folder), key=argv)
+
+
+def arguments(program, *words, options=(), debug="-g", compiler="gcc"):
+    """What follows `java` on a command line."""
+    library_path = f"-Djava.library.path={native_library(compiler).parent}"
+    class_path = ("-cp", classes(RELEASES.get(program, 8), debug))
+    return (*OPTIONS, *SHOW_HIDDEN_FRAMES, *options, library_path, *class_path, program, *words)
+
+
+def launch(vm, program, *words, **options):
+    """A debugger runs it past the VM's own signals; so a crash stops it in the VM's handler, at SIGABRT."""
+    variant = ("-zero", "-Xshare:off") if vm == ZERO else ()
+    argv = (home(vm) / "bin/java", *variant, *arguments(program, *words, **options))
+    return Launch(argv, passed_signals=OWN_SIGNALS)
+
+
+def running(vm, program, *words, **options):
+    return processes.running(launch(vm, program, *words, **options).argv)
+
+
+def crash_core(vm, program, *words, **options):
+    """The core that the VM's handler leaves after the program's segfault in C."""
+    return cores.kernel_core(launch(vm, program, *words, "crash", **options))
+
+
+def traces(output):
+    """The VM's own stack of each scene, by its label."""
+    found = {}
+    for row in output.splitlines():
+        if row.startswith("frame\t"):
+            _, label, tid, function, file, line = row.split("\t")
+            place = (
+                None if file == "null" else file,
+                int(line) if 0 < int(line) < JDK8_HIDDEN_LINE else None,
+            )
+            found.setdefault(label, Trace(int(tid), [])).frames.append(
+                (JDK8_CLASS_HASH.sub("", function), *place)
+            )
+    return found
+
+
+def briefs(stack):
+    return [frame.brief for frame in stack.managed]
+
+
+def with_host_files(sysroot, core):
+    """Copies each library that a core maps into `sysroot`, unless it is there already."""
+    for path in {mapping.path for mapping in CoreSource(str(core.path)).mappings() if ".so" in mapping.path}:
+        copy = sysroot / path.lstrip("/")
+        if not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, copy)
+    return sysroot
