@@ -17,6 +17,7 @@ from mixbt.runtimes.ark.frame_types import (
 )
 from mixbt.runtimes.ark.functions import Functions
 from mixbt.runtimes.ark.heap import Heap
+from mixbt.runtimes.ark.releases import RELEASES
 from mixbt.runtimes.ark.scripts import Scripts
 from mixbt.target.target import Target
 
@@ -29,7 +30,6 @@ _RARE_TYPES = (INTERPRETER_CONSTRUCTOR, INTERPRETER_FAST_NEW)
 class _Score(NamedTuple):
     evidence: int
     intact: bool
-    fits_heap: bool
     common_types: int
 
 
@@ -55,13 +55,23 @@ class Surveyor:
         if self.proven:
             return self.proven if self._score(fp, self.proven, enough=_WEAK).evidence else None
         scores = [self._score(fp, numbering) for numbering in NUMBERINGS]
-        best = max(scores)
-        if not best.evidence:
+        # Scoring has resolved functions, whose layout rules some numberings out.
+        fitting = self._fitting_the_heap()
+        ranks = [
+            (score.evidence > 0 and score.intact and numbering in fitting, score, numbering in fitting)
+            for score, numbering in zip(scores, NUMBERINGS, strict=True)
+        ]
+        best = ranks.index(max(ranks))
+        if not scores[best].evidence:
             return None
-        numbering = NUMBERINGS[scores.index(best)]
-        if best.intact and best.evidence >= _STRONG and scores.count(best) == 1:
-            self.proven = numbering
-        return numbering
+        if scores[best].intact and scores[best].evidence >= _STRONG and ranks.count(ranks[best]) == 1:
+            self.proven = NUMBERINGS[best]
+        return NUMBERINGS[best]
+
+    def _fitting_the_heap(self) -> list[Numbering]:
+        known, layout = self._heap.release, self._functions.layout
+        releases = [known] if known else [release for release in RELEASES if layout in (None, release.method)]
+        return [numbering for release in releases for numbering in release.numberings]
 
     def _score(self, fp: int, numbering: Numbering, enough: int | None = None) -> _Score:
         evidence = common = 0
@@ -74,8 +84,7 @@ class Surveyor:
                     break
         except TargetError:
             intact = False
-        release = self._heap.release
-        return _Score(evidence, intact, release is None or numbering in release.numberings, common)
+        return _Score(evidence, intact, common)
 
     def _evidence(self, record: Record) -> int:
         kind, fp, _ = record
