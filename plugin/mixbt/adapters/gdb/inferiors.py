@@ -1,7 +1,7 @@
 """Keeps each inferior's Debuggee true to GDB's events."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import gdb
 
@@ -10,14 +10,15 @@ from mixbt.adapters.gdb.debuggee import Debuggee
 from mixbt.adapters.gdb.output import write_line
 from mixbt.adapters.gdb.trail import Claim, Trail
 from mixbt.adapters.gdb.values import ValuePrinter
+from mixbt.formats.elf import Elf
 from mixbt.model.errors import TargetError
 
 
-def _allow_frames_without_symbols(debuggee: Debuggee) -> None:
+def _allow_frames_without_symbols(inferior: gdb.Inferior) -> None:
     """GDB gives such a frame the function address 0, and ends the stack there if the program's entry is 0."""
-    program = debuggee.session.target.program
-    if program and program.file and program.file.header.entry + program.bias == 0:
-        gdb.set_parameter("backtrace past-entry", True)
+    with suppress(TargetError):
+        if Elf.open(inferior.progspace.filename or "").header.entry == 0:
+            gdb.set_parameter("backtrace past-entry", True)
 
 
 class Inferiors:
@@ -52,7 +53,7 @@ class Inferiors:
                 raise TargetError("there is no process or core")
             try:
                 found = Debuggee(inferior)
-                _allow_frames_without_symbols(found)
+                _allow_frames_without_symbols(inferior)
             except TargetError as error:
                 found = error
             self._debuggees[inferior] = found
