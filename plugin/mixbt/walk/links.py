@@ -86,7 +86,7 @@ class Linker:
         if rule is not None:
             return self._follow(hosted, frame, frame, rule, note)
         # With no anchor to offer, we can do no better than the debugger's own prologue analysis.
-        if defer and self._anchor(frame.sp) is None:
+        if defer and self._anchor(frame.sp) is None and not (self._depth and self._lacks_file(frame)):
             return deferred
         rule = rule_from_code(session, frame)
         if rule is not None:
@@ -153,6 +153,11 @@ class Linker:
             if anchor is not None and (anchor.pc, anchor.sp) not in self._visited:
                 anchors.append(anchor)
         return min(anchors, key=lambda anchor: anchor.sp, default=None)
+
+    def _lacks_file(self, frame: MachineFrame) -> bool:
+        """Then a debugger has no prologue to analyse, and takes every word of the stack for a frame."""
+        module = self._session.target.module_at(frame.lookup_pc)
+        return module is not None and module.file is None
 
     def _has_table(self, frame: MachineFrame) -> bool:
         try:

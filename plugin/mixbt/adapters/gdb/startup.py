@@ -22,6 +22,10 @@ class _Watcher:
         gdb.events.new_objfile.connect(lambda event: self._check_files([event.new_objfile]))
         gdb.events.new_thread.connect(self._on_new_thread)
         gdb.events.stop.connect(self._on_stop)
+        # A GDB that has this event announces a core's threads before it can list the mappings.
+        self._core_event = getattr(gdb.events, "corefile_changed", None)
+        if self._core_event is not None:
+            self._core_event.connect(lambda _: self._check_mappings())
         self._check_files(gdb.objfiles())
         self._check_mappings()
 
@@ -77,7 +81,7 @@ class _Watcher:
             self._stopped_before = False
             # A core gives no stop event.
             connection = event.inferior_thread.inferior.connection
-            if connection is not None and connection.type == "core":
+            if connection is not None and connection.type == "core" and self._core_event is None:
                 self._check_mappings()
 
     def _on_stop(self, event: gdb.StopEvent) -> None:
