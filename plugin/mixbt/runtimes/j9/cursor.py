@@ -1,10 +1,11 @@
 """Puts the Java frames of each entry from C before the machine frame that hosts them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.runtime import NO_PC, Step
 from mixbt.runtimes.j9.hosts import Place, place_of
+from mixbt.runtimes.j9.methods import RUNTIME
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack import JavaStack
 
@@ -20,17 +21,22 @@ class J9Cursor:
         stack = self._stack()
         if stack is None or self._next == len(stack.entries):
             return None
-        entry = stack.entries[self._next]
         if frame.pc == NO_PC:
-            if frame.sp != entry.sp:
+            ahead = range(self._next, len(stack.entries))
+            index = next((index for index in ahead if stack.entries[index].sp == frame.sp), None)
+            if index is None:
                 return None
-            place = Place.GENERATED
+            self._next, place = index, Place.GENERATED
         else:
-            place = place_of(self._services, frame, entry, stack.bounds)
+            place = place_of(self._services, frame, stack.entries[self._next], stack.bounds)
+        entry = stack.entries[self._next]
         if place is Place.INSIDE:
             return None
+        frames: Sequence[ManagedFrame]
         frames, note = stack.group(self._next)
         self._next += 1
+        if frame.pc == NO_PC and not frames:
+            frames = [ManagedFrame(Site(RUNTIME, STUB, "unknown Java frames"), None, frame.sp)]
         if place is not Place.OUTSIDE and entry.rule is not None:
             return Step(frames, entry.rule, note, native=place is Place.ASSEMBLY)
         # This entry has no frame of its own yet, so the machine frame may host the next one too.
@@ -44,7 +50,7 @@ class J9Cursor:
             return None
         for index in range(self._next, len(stack.entries)):
             if any(stack.group(index)):
-                host_sp = stack.entries[self._next].sp
+                host_sp = stack.entries[index].sp
                 return MachineFrame(NO_PC, host_sp, {self._services.vm.target.arch.sp: host_sp})
         return None
 

@@ -14,6 +14,7 @@ from mixbt.runtimes.j9.discovery import find_vm
 from mixbt.runtimes.j9.methods import RUNTIME
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack import JavaStack
+from mixbt.runtimes.j9.threads import Threads
 from mixbt.runtimes.j9.vm import Vm
 from mixbt.target.target import Target
 
@@ -32,6 +33,7 @@ class J9Runtime(Runtime):
     def __init__(self, services: Services) -> None:
         self._services = services
         self._vm = services.vm
+        self._threads = Threads(self._vm)
         self._stacks: dict[int, JavaStack] = self._vm.target.stop_cache()
         services.lookup.add_stack_maps(services.jit)
 
@@ -53,7 +55,7 @@ class J9Runtime(Runtime):
         return J9Cursor(self._services, partial(self._stack_of_tid, tid))
 
     def threads(self) -> Iterable[ManagedThread]:
-        return self._vm.threads()
+        return iter(self._threads)
 
     def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
         yield from self._stack(thread.address, thread.tid).frames()
@@ -78,7 +80,7 @@ class J9Runtime(Runtime):
         return number == _SIGFPE or fault_address is None or fault_address < _NULL_PAGE
 
     def _stack_of_tid(self, tid: int) -> JavaStack | None:
-        thread = self._vm.thread_of(tid)
+        thread = self._threads.find(tid)
         return None if thread is None else self._stack(thread, tid)
 
     def _stack(self, thread: int, tid: int | None) -> JavaStack:

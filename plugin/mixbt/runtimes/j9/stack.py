@@ -7,7 +7,8 @@ from mixbt.model.errors import TargetError
 from mixbt.runtimes.j9.entries import Entry, entries_of
 from mixbt.runtimes.j9.frames import JavaFrame
 from mixbt.runtimes.j9.services import Services
-from mixbt.runtimes.j9.top import Top
+from mixbt.runtimes.j9.top import find_top
+from mixbt.runtimes.j9.trial import Trial
 from mixbt.runtimes.j9.walk import Walk, stack_bounds
 
 
@@ -52,6 +53,6 @@ class JavaStack:
         return self._walk()
 
     def _walk(self) -> Iterator[JavaFrame]:
-        start, doubt = Top(self._services, self._thread, self._tid, self.entries).find()
+        start, doubt = find_top(Trial(self._services, self._thread, self.entries), self._tid)
         self._doubt = self._doubt or doubt
         yield from Walk(self._services, self._thread, self.entries).frames(start)

@@ -1,19 +1,17 @@
-"""One VM: its structures, as its DDR blob lays them out, and its threads."""
+"""One VM: its structures, as its DDR blob lays them out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cached_property
 from operator import itemgetter
 from struct import Struct, calcsize
 
 from mixbt.formats.java import modified_utf8
 from mixbt.model.errors import TargetError
-from mixbt.model.threads import ManagedThread
 from mixbt.runtimes.j9.discovery import Found
 from mixbt.target.target import Target
 
 RecordReader = Callable[[int], tuple[int, ...]]
 
-_MAX_THREADS = 200_000
 _MAX_PROPERTIES = 4096
 
 
@@ -25,8 +23,6 @@ class Vm:
         self.memory = target.memory
         self.ras, self.address, self.blob, self.blob_origin = found
         self._records: dict[tuple[str, ...], RecordReader] = {}
-        self._threads_by_tid: dict[int | None, int] = {}
-        self._newest_thread: tuple[int, int | None] | None = None
 
     def field(self, address: int, structure: str, name: str) -> int:
         """A pointer or another word."""
@@ -103,73 +99,6 @@ class Vm:
             if not puddle:
                 break
         return None
-
-    def threads(self) -> Iterator[ManagedThread]:
-        for address in self._thread_ring():
-            yield ManagedThread(self._tid(address), self._thread_name(address), address)
-
-    def thread_of(self, tid: int) -> int | None:
-        """The J9VMThread. Between single steps this reads a few words, not the whole ring."""
-        known = self._threads_by_tid.get(tid)
-        if known is not None and self._is_linked(known) and self._tid(known) == tid:
-            return known
-        main = self.own("mainThread")
-        if not main:
-            return None
-        last = self.field(main, "J9VMThread", "linkPrevious")
-        newest = last, self._tid(last)
-        # A thread that was created but has not yet run has no tid.
-        starting = self.target.live and None in self._threads_by_tid
-        if known is not None or newest != self._newest_thread or starting:
-            self._newest_thread, self._threads_by_tid = newest, {}
-            for address in self._thread_ring():
-                self._threads_by_tid[self._tid(address)] = address
-        return self._threads_by_tid.get(tid)
-
-    def _is_linked(self, thread: int) -> bool:
-        """A thread that has ended is kept for reuse, in a ring of its own, with no OS thread."""
-        return self.memory.readable(thread) and self.field(thread, "J9VMThread", "javaVM") == self.address
-
-    def _thread_ring(self) -> Iterator[int]:
-        first = thread = self.own("mainThread")
-        seen: set[int] = set()
-        while thread:
-            if thread in seen or len(seen) == _MAX_THREADS or not self._is_linked(thread):
-                raise TargetError(f"the ring of threads is broken at {thread:#x}")
-            seen.add(thread)
-            yield thread
-            thread = self.field(thread, "J9VMThread", "linkNext")
-            if thread == first:
-                return
-
-    def _tid(self, thread: int) -> int | None:
-        try:
-            tid = self.memory.u64(self.field(thread, "J9VMThread", "osThread") + self._tid_offset)
-        except TargetError:
-            return None
-        return self._renumbered.get(tid, tid) or None
-
-    @cached_property
-    def _tid_offset(self) -> int:
-        return self.field(self.ras, "J9RAS", "idOffset")
-
-    @cached_property
-    def _renumbered(self) -> dict[int, int]:
-        """The VM dumps a forked child, whose only thread is a copy of the one that J9RAS names."""
-        if self.target.live:
-            return {}
-        tids = self.target.thread_ids()
-        if len(tids) != 1 or tids[0] == self.field(self.ras, "J9RAS", "pid"):
-            return {}
-        dumping = self.field(self.ras, "J9RAS", "tid")
-        return {dumping: tids[0]} if dumping else {}
-
-    def _thread_name(self, thread: int) -> str | None:
-        try:
-            name = self.field(self.field(thread, "J9VMThread", "omrVMThread"), "OMR_VMThread", "threadName")
-            return modified_utf8(self.memory.terminated(name))
-        except TargetError:
-            return None
 
     def _follow_wide(self, address: int) -> int:
         distance = self.memory.i64(address)

@@ -56,6 +56,8 @@ class Interpreted(NamedTuple):
     a0: int
     literals: int
     pc: int | None
+    entry: int = 0
+    """For the start of a walk: how many of the innermost entries from C have no frame."""
 
 
 class Compiled(NamedTuple):
@@ -90,8 +92,7 @@ class Walk:
         self._services = services
         self._vm = vm = services.vm
         self._entries = entries
-        self._entry = 0
-        self._i2j = entries[0].i2j_state if entries else 0
+        self._go_to_entry(0)
         self._carrier = 0
         self._on_carrier = False
         self._call_in_pc = vm.own("callInReturnPC")
@@ -113,6 +114,8 @@ class Walk:
 
     def _frames(self, start: Interpreted | Compiled) -> Iterator[JavaFrame]:
         state = (yield from self._compiled(start, guessed=True)) if isinstance(start, Compiled) else start
+        if state.entry:
+            self._go_to_entry(state.entry)
         read_caller = self._vm.record(PLAIN_FRAME, savedCP="Q", savedPC="Q", savedA0="Q")
         record = self._vm.blob.size(PLAIN_FRAME) - WORD
         while True:
@@ -148,7 +151,7 @@ class Walk:
         self._floor = bp + WORD
 
     def _interpreted(self, state: Interpreted) -> InterpretedFrame:
-        sp, a0, literals, pc = state
+        sp, a0, literals, pc, _ = state
         method = self._services.methods.at(literals)
         bp = a0 - method.frame_slots * WORD
         self._advance_to(bp)
@@ -204,8 +207,11 @@ class Walk:
             # A virtual thread starts with a call-in frame, but no C code lies between it and its carrier.
             self._carrier = carrier
             return
-        self._entry += 1
-        self._i2j = self._entries[self._entry].i2j_state if self._entry < len(self._entries) else 0
+        self._go_to_entry(self._entry + 1)
+
+    def _go_to_entry(self, index: int) -> None:
+        self._entry = index
+        self._i2j = self._entries[index].i2j_state if index < len(self._entries) else 0
 
     def _go_to_carrier(self) -> Interpreted:
         carrier, self._carrier, self._on_carrier = self._carrier, 0, True

@@ -1,0 +1,86 @@
+"""Cores of the real OpenJ9, against its own javacores and the C frames that were recorded with them."""
+
+import re
+
+import pytest
+
+from tests.support import j9_captures, stacks
+from tests.support.frontends import CLI, GDB
+from tests.support.j9_captures import Capture, as_in_javacore, interleaved, java_frames, tid
+from tests.support.subjects import Core
+
+REPRESENTATIVE = [
+    "jni-callback",
+    "jit-threads",
+    "jit-null-check",
+    "old-fullrefs-interp-running",
+    "vm-system-dump",
+]
+SIGNAL_FRAMES = ("<signal handler called>", "__restore_rt")
+
+
+def check_interleaving(frontend, capture):
+    found = frontend.stacks(capture.with_standin)
+    for thread in capture.threads:
+        if thread.get("native") and thread["lwp_in_core"]:
+            stack = found[tid(thread)]
+            functions = [SIGNAL_FRAMES[1] if name in SIGNAL_FRAMES else name for name in stack.functions]
+            assert functions == interleaved(thread), found.text
+            expected = java_frames(thread)
+            assert as_in_javacore([frame.brief for frame in stack.managed], expected) == expected
+            assert stack.notes == []
+
+
+def check_java_frames(found, threads):
+    for thread in threads:
+        expected = java_frames(thread)
+        frames = [frame.brief for frame in found[tid(thread)].managed]
+        assert as_in_javacore(frames, expected) == expected, found.text
+
+
+@pytest.mark.parametrize("name", j9_captures.names())
+@pytest.mark.parametrize("reader", [CLI, GDB], ids=str)
+def test_every_capture_interleaves_as_recorded(reader, name):
+    check_interleaving(reader, Capture(name))
+
+
+@pytest.mark.parametrize("name", REPRESENTATIVE)
+def test_every_debugger_interleaves_as_recorded(debugger, name):
+    check_interleaving(debugger, Capture(name))
+
+
+@pytest.mark.parametrize("name", j9_captures.names())
+def test_with_no_binary_every_java_thread_is_listed_by_name(name):
+    capture = Capture(name)
+    found = CLI.stacks(Core(capture.core))
+    check_java_frames(found, capture.java_threads)
+    assert [found[tid(each)].name for each in capture.java_threads] == [
+        each["name"] for each in capture.java_threads
+    ]
+
+
+@pytest.mark.parametrize("name", ["jit-mixed", "interp-running"])
+def test_with_no_binary_bt_still_has_the_java_frames(debugger, name):
+    capture = Capture(name)
+    check_java_frames(debugger.stacks(Core(capture.core)), capture.java_threads)
+
+
+def test_j9_frames_lists_the_threads_that_a_dump_by_the_vm_has_no_registers_for(debugger):
+    capture = Capture("vm-system-dump")
+    text = debugger.run(Core(capture.core), "j9-frames --all-threads")
+    listed = {
+        header["name"]: re.findall(r"\[j9\] (\S+)", body)
+        for header, body in stacks.split_threads(text, re.compile(r'^Thread .*?"(?P<name>.*)"', re.MULTILINE))
+    }
+    assert listed == {
+        thread["name"]: [function for function, _, _ in java_frames(thread)]
+        for thread in capture.java_threads
+    }
+    assert re.search(r"^#\d+ +call-in fp=0x", text, re.MULTILINE)
+
+
+def test_status_names_openj9_alone(debugger):
+    text = debugger.run(Core(Capture("old-fullrefs-nested").core), "mixbt status")
+    assert "0.48.0" in text
+    assert "full references" in text
+    assert "hotspot" not in text.lower()
