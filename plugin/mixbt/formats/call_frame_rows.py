@@ -43,21 +43,28 @@ def _run(fde: Fde) -> list[dict[Any, Any]]:
 
 def _mend(instructions: list[CallFrameInstruction], data_alignment: int) -> None:
     """Rewrites what pyelftools 0.33 rejects, misreads or ignores."""
-    signed, remembered = False, []
+    signed, cfa_offset, remembered = False, 0, []
     for instruction in instructions:
         opcode = instruction.opcode
         if opcode == DW_CFA.GNU_args_size:
             instruction.opcode = DW_CFA.nop
         elif opcode == DW_CFA.def_cfa_sf:
             instruction.opcode = DW_CFA.def_cfa
-            instruction.args[1] *= data_alignment
+            cfa_offset = instruction.args[1] = instruction.args[1] * data_alignment
+        elif opcode in (DW_CFA.def_cfa, DW_CFA.def_cfa_offset):
+            cfa_offset = instruction.args[-1]
+        elif opcode == DW_CFA.def_cfa_offset_sf:
+            cfa_offset = instruction.args[0] * data_alignment
+        elif opcode == DW_CFA.def_cfa_register:
+            # Hand-written code comes back from a CFA expression by naming a register alone.
+            instruction.opcode, instruction.args = DW_CFA.def_cfa, [instruction.args[0], cfa_offset]
         elif opcode == DW_CFA.AARCH64_negate_ra_state:
             signed = not signed
             instruction.opcode, instruction.args = DW_CFA.register, [_RA_SIGN_STATE, signed]
         elif opcode == DW_CFA.remember_state:
-            remembered.append(signed)
+            remembered.append((signed, cfa_offset))
         elif opcode == DW_CFA.restore_state:
-            signed = remembered.pop()
+            signed, cfa_offset = remembered.pop()
 
 
 def _rule(row: dict[Any, Any], fde: Fde, arch: Arch) -> UnwindRule:

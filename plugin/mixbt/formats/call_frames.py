@@ -16,6 +16,7 @@ EH_FRAME = ".eh_frame"
 DEBUG_FRAME = ".debug_frame"
 
 _LENGTH_64 = 0xFFFFFFFF
+_TERMINATOR_SIZE = 4
 _CIE_VERSIONS = (1, 3, 4)
 _MAX_PROGRAM = 1 << 20
 
@@ -107,6 +108,8 @@ class CallFrames:
             fde, following = self._entry(offset)
             if fde is not None and 0 < fde.start < fde.end:
                 yield offset, fde
+            if self.source == EH_FRAME and following - offset == _TERMINATOR_SIZE:
+                return
             offset = following
 
     def _open(self, offset: int) -> tuple[ByteReader, int, int | None]:

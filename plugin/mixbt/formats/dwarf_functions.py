@@ -26,7 +26,9 @@ _RANGE = Struct("<QQ")
 _LARGEST_SEARCHED_WHOLE = 32 << 20
 
 _Span = tuple[int, int, int]
-"""Start, the negated offset of the entry or unit, end. Sorted, the first of equal claims comes last."""
+"""Start, offset, end. Of equal claims the highest offset wins: so the last alias of a function, as in GDB.
+
+The offsets of units are negated, since the linker keeps the first copy of an inline function."""
 
 
 class Scope(NamedTuple):
@@ -108,7 +110,7 @@ class DebugInfo:
 def _covering(spans: list[_Span], address: int) -> int | None:
     index = bisect_right(spans, (address + 1,))
     nearest = reversed(spans[max(0, index - _MAX_OVERLAP) : index])
-    return next((-offset for _, offset, end in nearest if address < end), None)
+    return next((abs(offset) for _, offset, end in nearest if address < end), None)
 
 
 def _functions(root: Entry, thorough: bool) -> Iterator[_Span]:
@@ -119,7 +121,7 @@ def _functions(root: Entry, thorough: bool) -> Iterator[_Span]:
         parent, depth = pending.pop()
         for position, kind in zip(*unit.children(parent), strict=True):
             if kind.has_code and kind.tag == _SUBPROGRAM:
-                yield from ((start, -position, end) for start, end in Entry(unit, position).ranges())
+                yield from ((start, position, end) for start, end in Entry(unit, position).ranges())
             if kind.has_children and kind.tag in containers and depth < MAX_NESTING:
                 pending.append((Entry(unit, position), depth + 1))
 

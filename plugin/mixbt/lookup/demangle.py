@@ -15,12 +15,13 @@ def demangle(symbol: str) -> str:
     return (_demangler()(name) or name) + at + version
 
 
-def without_signature(name: str) -> str:
-    """`int ns::f<int>(char) const` is `ns::f<int>`, as GDB shows a function that has debug information."""
+def bare_name(symbol: str) -> str:
+    """`ns::f<int>` for `int ns::f<int>(char) const`, as GDB shows a function that has debug information."""
+    name = demangle(symbol)
     text = name.partition(" [clone ")[0]
     while text.endswith(_QUALIFIERS):
         text = text.rpartition(" ")[0]
-    if not text.endswith(")"):
+    if name == symbol or not text.endswith(")"):
         return name
     text = text[: _opening(text, len(text) - 1)]
     if not text.endswith(">"):

@@ -6,7 +6,7 @@ from mixbt.formats.call_frames import Fde
 from mixbt.formats.elf import Elf
 from mixbt.formats.symbols import Symbol
 from mixbt.lookup.debug_files import DebugFiles
-from mixbt.lookup.demangle import demangle, without_signature
+from mixbt.lookup.demangle import bare_name, demangle
 from mixbt.lookup.module_index import ModuleIndex
 from mixbt.lookup.trampolines import trampoline_rule
 from mixbt.model.arch import X86_64
@@ -93,11 +93,13 @@ class Lookup:
         return found and found._replace(address=address)
 
     def _find_sites(self, lookup_pc: int) -> Sequence[NativeSite]:
+        # A handler returns to the very start of its trampoline, so the byte before has another name.
+        lookup_pc += self.is_signal_frame(lookup_pc)
         module = self._target.module_at(lookup_pc)
         path = module.path if module else None
         index, bias = self._index_at(lookup_pc)
         sites = [
-            NativeSite(name and without_signature(demangle(name)), file, line, path, inlined=True)
+            NativeSite(name and bare_name(name), file, line, path, inlined=True)
             for name, file, line in (index.scopes(lookup_pc - bias) if index else ())
         ]
         outermost = sites.pop() if sites else NativeSite(None, module=path)

@@ -31,6 +31,7 @@ class ModuleIndex:
         self._elf = elf
         self._path = path
         self._debug_files = debug_files
+        self._reported: set[str] = set()
         self._rows: dict[int, list[tuple[int, UnwindRule]]] = {}
 
     def unwind_entry(self, address: int) -> Fde | UnwindRule | None:
@@ -130,5 +131,7 @@ class ModuleIndex:
         try:
             return read(*arguments)
         except TargetError as error:
-            self._target.report(f"the {what} of {self._path} cannot be used: {error}; supply an intact copy")
+            if what not in self._reported:
+                self._reported.add(what)
+                self._target.report(f"the {what} of {self._path} cannot be used: {error}")
             return None

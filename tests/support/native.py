@@ -1,0 +1,160 @@
+"""Builds the programs under test_programs/native/, and asks GDB for the truth about them."""
+
+import contextlib
+import json
+import shutil
+from pathlib import Path
+
+from mixbt.formats.elf import Elf
+from mixbt.lookup.index import Lookup
+from mixbt.model.arch import AARCH64, X86_64
+from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.target.source import ObjectFile
+from mixbt.target.target import Target
+from tests.support import frontends, processes, programs, scratch, tools
+
+CROSS = "aarch64-linux-gnu-"
+CROSS_ROOT = Path("/usr/aarch64-linux-gnu")
+
+
+def binutils246(name):
+    return tools.prefix("binutils246") / f"bin/x86_64-conda-linux-gnu-{name}"
+
+
+def objcopy(source, *options, prefix=""):
+    """A changed copy of a file, under the same name in another folder."""
+    argv = [tools.program(f"{prefix}objcopy"), *options, source, source.name]
+    return scratch.once("objcopy", lambda folder: processes.run(argv, cwd=folder), key=argv) / source.name
+
+
+def sframe_flags(version):
+    """For gcc: the system's binutils write whatever version they know, and 2.46 writes version 3."""
+    if version != 3:
+        return ("-Wa,--gsframe",)
+
+    def link(folder):
+        for name in ("as", "ld"):
+            (folder / name).symlink_to(binutils246(name))
+
+    return ("-Wa,--gsframe", f"-B{scratch.once('binutils', link)}")
+
+
+def sframe_only_program(version=None, prefix=""):
+    """opaque_caller.c, with opaque_frames.S in a library that has no unwind data but .sframe."""
+    compiler, flags = f"{prefix}gcc", ("-g0", "-nostdlib", *sframe_flags(version))
+    library = programs.compile_library("native/opaque_frames.S", flags=flags, compiler=compiler)
+    folder = objcopy(library, "-R", ".eh_frame", "-R", ".eh_frame_hdr", prefix=prefix).parent
+    link = (f"-L{folder}", f"-Wl,-rpath,{folder}", "-lopaque_frames")
+    return programs.compile_program("native/opaque_caller.c", flags=link, compiler=compiler)
+
+
+def ask_gdb(subject, call, gdb=frontends.GDB, before=(), after=()):
+    """The answer of a function in gdb_oracle.py."""
+    source = f"source {Path(__file__).with_name('gdb_oracle.py')}"
+    output = gdb.run_each(subject, source, *after, f"python {call}", plugin=False, before=before)[-1]
+    return json.loads(output.splitlines()[-1])
+
+
+def walked_frames(report):
+    """A `--json` report in the form of gdb_oracle.print_frames."""
+    threads = json.JSONDecoder().raw_decode(report, report.index("{"))[0]["threads"]
+    assert [thread["incomplete"] for thread in threads] == [None] * len(threads)
+    return [
+        [
+            thread["tid"],
+            int(frame["pc"], 16),
+            int(frame["sp"], 16),
+            *map(frame.get, ("function", "file", "line")),
+        ]
+        for thread in sorted(threads, key=lambda thread: thread["tid"])
+        for frame in thread["frames"]
+    ]
+
+
+def assert_same_frames(ours, gdbs):
+    """Allows for two slips of GDB's: it keeps the parameters of C++ names that it cannot parse, and it
+    decodes the suffixes of `f.cold` and `f.part.0` as if they were Ada."""
+    for (*_, name, _, _), frame in zip(ours, gdbs, strict=False):
+        if name and frame[3]:
+            keeps_parameters = "::" in name and frame[4] and frame[3].startswith(f"{name}(")
+            if keeps_parameters or frame[3] == name.removesuffix(".0").replace(".cold", "[cold]"):
+                frame[3] = name
+    assert ours == gdbs
+
+
+class FileSource:
+    """A target that is one file at its link addresses, with no process."""
+
+    block_size, roots, live = 4096, ("",), False
+
+    def __init__(self, path):
+        self.arch = AARCH64 if Elf.open(str(path)).machine == "EM_AARCH64" else X86_64
+        self._path = str(path)
+
+    def read(self, address, size):
+        raise UnreadableMemoryError(address)
+
+    def object_files(self):
+        return [ObjectFile(self._path, 0)]
+
+    def mappings(self):
+        return []
+
+    thread_ids = problems = mappings
+
+
+def open_file(path, debug_directories=()):
+    """(Lookup, Target) of a file."""
+    target = Target(FileSource(path))
+    return Lookup(target, [str(directory) for directory in debug_directories]), target
+
+
+def symbol_address(path, name):
+    listing = processes.run([tools.program("nm"), path]).output
+    return next(int(line.split()[0], 16) for line in listing.splitlines() if line.endswith(f" {name}"))
+
+
+def damaged(data, random):
+    """A copy with a few bytes changed, and at times cut short."""
+    copy = bytearray(data)
+    for _ in range(random.choice((1, 2, 8))):
+        copy[random.randrange(len(copy))] = random.choice((0, 0x7F, 0x80, 0xFF, random.randrange(256)))
+    return bytes(copy[: random.randrange(len(copy))] if random.random() < 0.1 else copy)
+
+
+def with_damaged_section(elf, name, random):
+    section = elf.section(name)
+    data = bytearray(elf.data)
+    changed = damaged(data[section.offset : section.offset + section.size], random)
+    data[section.offset : section.offset + section.size] = changed.ljust(section.size, b"\xff")
+    return Elf(bytes(data), elf.path)
+
+
+def count_refusals(read, inputs):
+    """How many inputs raise TargetError. Any other exception fails the test."""
+    accepted = total = 0
+    for each in inputs:
+        total += 1
+        with contextlib.suppress(TargetError):
+            read(each)
+            accepted += 1
+    return total - accepted
+
+
+def copied(*paths):
+    folder = scratch.new_folder("copy")
+    return [Path(shutil.copy(path, folder)) for path in paths]
+
+
+def stack_map_object(triple="x86_64-linux-gnu"):
+    source = tools.TEST_PROGRAMS / "native/safepoints.ll"
+    argv = [
+        tools.llvm("llc"),
+        f"-mtriple={triple}",
+        "-relocation-model=pic",
+        "-filetype=obj",
+        source,
+        "-o",
+        "maps.o",
+    ]
+    return scratch.once("llc", lambda folder: processes.run(argv, cwd=folder), key=argv) / "maps.o"
