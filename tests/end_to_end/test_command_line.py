@@ -25,7 +25,15 @@ def mixbt(*words):
 
 
 @pytest.mark.parametrize(
-    "words", [[], ["dance"], ["core"], ["pid", "x"], ["core", "x", "--json", "--folded"]]
+    "words",
+    [
+        [],
+        ["dance"],
+        ["core"],
+        ["pid", "x"],
+        ["pid", "1", "--sysroot", "/no/such"],
+        ["core", "x", "--json", "--folded"],
+    ],
 )
 def test_wrong_usage_is_status_2(words):
     result = mixbt(*words)

@@ -1,6 +1,7 @@
 """`mixbt stacks`, and the report that `mixbt core` and `mixbt pid` share with it."""
 
-from argparse import ArgumentParser, Namespace
+import os
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator
 
 from mixbt.commands.context import Context
@@ -20,7 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def add_file_arguments(parser: ArgumentParser) -> None:
     """What a debugger would otherwise know."""
-    parser.add_argument("--sysroot", metavar="DIR", help="look for the target's files under DIR")
+    parser.add_argument(
+        "--sysroot", type=_directory, metavar="DIR", help="look for the target's files under DIR"
+    )
     parser.add_argument(
         "--debug-file-directory",
         dest="debug_directories",
@@ -29,6 +32,12 @@ def add_file_arguments(parser: ArgumentParser) -> None:
         default=DEFAULT_DEBUG_DIRECTORIES,
         help="where separate debug files are, separated by colons; empty turns them off",
     )
+
+
+def _directory(path: str) -> str:
+    if not os.path.isdir(path):
+        raise ArgumentTypeError(f"{path!r} is not a directory")
+    return path
 
 
 def run(context: Context, options: Namespace) -> Iterable[str]:

@@ -26,10 +26,9 @@ class Signals(gdb.Function):
 
     def watch(self, names: list[str]) -> None:
         """Exactly these from now on, less those that the user has configured."""
+        self._catchpoints = {name: point for name, point in self._catchpoints.items() if point.is_valid()}
         for name in self._catchpoints.keys() - names:
-            catchpoint = self._catchpoints.pop(name)
-            if catchpoint.is_valid():
-                catchpoint.delete()
+            self._catchpoints.pop(name).delete()
         added = [
             name
             for name in names

@@ -31,7 +31,7 @@ def source_for(inferior: gdb.Inferior, registers: RegisterFile, threads: dict[in
     core = re.search(r"core dump file:\s+`(.*)', file type", capture("info files"))
     if core is None:
         raise TargetError("GDB does not say which core file it has open")
-    return CoreSource(core[1], inferior.progspace.filename, _roots(), _object_files(inferior, {}))
+    return CoreSource(core[1], None, _roots(), _object_files(inferior, {}))
 
 
 class LiveSource:
@@ -43,10 +43,10 @@ class LiveSource:
         self._registers = registers
         self._threads = threads
         local = inferior.connection is not None and inferior.connection.type == "native"
-        self._process = ProcessSource(inferior.pid) if local else None
+        self._process = ProcessSource(inferior.pid, _roots()) if local else None
         self.arch = registers.arch
         self.block_size = _LOCAL_BLOCK if local else _REMOTE_BLOCK
-        self.roots: Sequence[str] = (*_roots()[:-1], *self._process.roots) if self._process else _roots()
+        self.roots: Sequence[str] = self._process.roots if self._process else _roots()
         self.unwinding = False
         self._lists_mappings = False
 
