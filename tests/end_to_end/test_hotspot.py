@@ -1,9 +1,13 @@
-"""Whole stacks against the VM's own traces: every release and Zero, live and from the crash handler's core."""
+"""Whole stacks against the VM's own traces: every release and Zero, live and from cores."""
 
 import re
 
 import pytest
 
+from mixbt.target.core import CoreSource
+from mixbt.target.target import Target
+from mixbt.walk.session import Session
+from mixbt.walk.walker import known_threads
 from tests.support import cores, frontends, java, processes, scratch, tools
 from tests.support.java import VMS, ZERO
 
@@ -29,12 +33,19 @@ CALLBACK = [
 ]
 
 
+CARRIER = [
+    "jdk.internal.vm.Continuation.enterSpecial",
+    "jdk.internal.vm.Continuation.run",
+    "java.lang.VirtualThread.runContinuation",
+]
+
+
 def assert_scenes_match(stacks, scenes=SCENES):
     traces = java.traces(stacks.program_output)
     assert traces.keys() >= scenes
     for label, trace in traces.items():
         assert java.briefs(stacks[trace.tid]) == trace.frames, label
-    assert [stack.notes for stack in stacks.values() if stack.notes] == []
+        assert stacks[trace.tid].notes == [], label
     return {label: stacks[trace.tid] for label, trace in traces.items()}
 
 
@@ -100,13 +111,13 @@ def test_the_scenes_have_the_frames_that_they_are_named_for(vm):
 def test_the_runtimes_own_view(debugger, vm):
     core = java.crash_core(vm, "Scenes")
 
-    text = debugger.run(core, "hotspot-frames --all-threads")
+    views = java.own_views(debugger.run(core, "hotspot-frames --all-threads"))
 
-    listing = next(part for part in text.split("\n\n") if '"callbacks"' in part.splitlines()[0])
-    rows = [re.match(r"#\d+ +(\w+)(?:.*\[hotspot\] (\S+))?", row) for row in listing.splitlines()[1:]]
-    functions = [frame[0] for frame in java.traces(core.output)["callbacks"].frames]
-    assert [row[2] for row in rows if row[1] != "entry"] == functions
-    assert [index for index, row in enumerate(rows) if row[1] == "entry"] == [4, 9, len(rows) - 1]
+    for label in SCENES:
+        functions = [function for function, _, _ in java.traces(core.output)[label].frames]
+        assert [frame.function for frame in views[label] if frame.function] == functions
+    entries = [index for index, frame in enumerate(views["callbacks"]) if frame.kind == "entry"]
+    assert entries == [4, 9, len(views["callbacks"]) - 1]
 
 
 def test_zeros_frames_stand_before_the_functions_that_run_them(frontend):
@@ -130,9 +141,7 @@ def test_a_stripped_vm(vm, variant):
     stripped.parent.mkdir(parents=True)
     processes.run([tools.program("strip"), "-o", stripped, library])
 
-    scenes = assert_scenes_match(
-        frontends.CLI.stacks(core._replace(sysroot=java.with_host_files(sysroot, core)))
-    )
+    scenes = assert_scenes_match(frontends.CLI.stacks(core._replace(sysroot=sysroot)))
 
     assert_interleaved(scenes["callbacks"])
     assert not any("JavaCalls" in str(function) for function in scenes["callbacks"].functions)
@@ -141,12 +150,26 @@ def test_a_stripped_vm(vm, variant):
 @pytest.mark.parametrize("vm", [17, ZERO])
 def test_java_frames_need_no_binary(vm):
     core = java.crash_core(vm, "Scenes")
+    session = Session(Target(CoreSource(str(core.path), roots=[str(scratch.new_folder("empty"))])))
 
-    stacks = frontends.CLI.stacks(core._replace(exe=None, sysroot=scratch.new_folder("empty")))
+    stacks = {thread.tid: java.walked(session, thread) for thread in known_threads(session)}
 
     for label, trace in java.traces(core.output).items():
-        assert java.briefs(stacks[trace.tid]) == trace.frames, label
-        assert any("missing" in note for note in stacks[trace.tid].notes)
+        assert stacks[trace.tid].frames == trace.frames, label
+    assert any("libjvm.so" in problem for problem in session.problems())
+
+
+@pytest.mark.parametrize("vm", [17, ZERO])
+def test_java_frames_follow_c_code_that_cannot_be_unwound(frontend, vm):
+    library = java.native_library(
+        flags=["-g0", "-O1", "-fomit-frame-pointer", "-fno-asynchronous-unwind-tables"]
+    )
+
+    stacks = frontend.stacks(java.crash_core(vm, "Scenes", library=library))
+
+    trace = java.traces(stacks.program_output)["callbacks"]
+    assert java.briefs(stacks[trace.tid]) == trace.frames
+    assert any("libnatives.so has no unwind data" in note for note in stacks[trace.tid].notes)
 
 
 def test_a_gcore_of_a_small_vm():
@@ -170,3 +193,38 @@ def test_the_native_callers_of_java_keep_their_variables(gdb):
 
     calls = [frame.arguments.split(", ")[-1] for frame in stack.native if frame.function == "run_action"]
     assert calls == ["marker=4711", "marker=4711"]
+
+
+@pytest.mark.parametrize("vm", [21, 25])
+def test_virtual_threads_with_frames_in_the_heap(frontend, vm):
+    stacks = frontend.stacks(virtual_core(vm))
+
+    for label, (tid, frames) in java.traces(stacks.program_output).items():
+        if tid and label != "crashed":
+            shown = java.briefs(stacks[tid])
+            mounted = [function for function, _, _ in shown].index(CARRIER[0])
+            # Some of the VM's traces end with the frame that enters the continuation, and some just before.
+            assert frames in (shown[:mounted], shown[: mounted + 1]), label
+            assert [function for function, _, _ in shown[mounted:][:3]] == CARRIER, label
+            assert shown[-1][0] == "java.util.concurrent.ForkJoinWorkerThread.run"
+            assert stacks[tid].notes == []
+
+
+@pytest.mark.parametrize("vm", [21, 25])
+def test_unmounted_virtual_threads(vm):
+    core = virtual_core(vm)
+
+    views = java.own_views(frontends.GDB.run(core, "hotspot-frames --all-threads"))
+    text = frontends.CLI.run(core, "mixbt stacks --full")
+
+    for label in ("parked", "pooled"):
+        functions = [function for function, _, _ in java.traces(core.output)[label].frames]
+        shown = [frame.function for frame in views[label]]
+        # JDK 21 leaves out yield0, even when it is asked for hidden frames.
+        assert (shown[1:] if vm == 21 else shown) == functions
+        assert f'label="{label}"' in text
+    assert "interpreted" not in views
+
+
+def virtual_core(vm):
+    return java.crash_core(vm, "Virtual", options=["-Djdk.virtualThreadScheduler.parallelism=6"])

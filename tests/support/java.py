@@ -1,10 +1,10 @@
 """Builds and starts the Java programs of test_programs/hotspot, and reads the traces that they print."""
 
 import re
-import shutil
 from typing import NamedTuple
 
-from mixbt.target.core import CoreSource
+from mixbt.model.frames import STUB, ManagedFrame
+from mixbt.walk.walker import walk
 from tests.support import cores, processes, programs, scratch, tools
 from tests.support.subjects import Launch
 
@@ -17,6 +17,7 @@ RELEASES = {"Virtual": 21, "Upcall": 25}
 OPTIONS = ("-Xmx32m", "-Xss512k", "-XX:ReservedCodeCacheSize=32m", "-XX:-UsePerfData", "-Xbatch")
 SHOW_HIDDEN_FRAMES = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+ShowHiddenFrames")
 OWN_SIGNALS = ("SIGSEGV", "SIGILL")
+NO_FILE = ("null", "<Unknown>")
 # JDK 8 gives a hidden frame this plus its bytecode index for a line, and its class the hash of its mirror.
 JDK8_HIDDEN_LINE = 1_000_000
 JDK8_CLASS_HASH = re.compile(r"/\d+(?=\.)")
@@ -36,8 +37,8 @@ def jni_flags():
     return [f"-I{tools.jdk(17) / folder}" for folder in ("include", "include/linux")]
 
 
-def native_library(compiler="gcc"):
-    return programs.compile_library("hotspot/natives.c", flags=jni_flags(), compiler=compiler)
+def native_library(compiler="gcc", flags=()):
+    return programs.compile_library("hotspot/natives.c", flags=[*jni_flags(), *flags], compiler=compiler)
 
 
 def classes(release=8, debug="-g"):
@@ -48,9 +49,9 @@ def classes(release=8, debug="-g"):
     return scratch.once("classes", lambda folder: processes.run(argv, cwd=folder), key=argv)
 
 
-def arguments(program, *words, options=(), debug="-g", compiler="gcc"):
+def arguments(program, *words, options=(), debug="-g", library=None):
     """What follows `java` on a command line."""
-    library_path = f"-Djava.library.path={native_library(compiler).parent}"
+    library_path = f"-Djava.library.path={(library or native_library()).parent}"
     class_path = ("-cp", classes(RELEASES.get(program, 8), debug))
     return (*OPTIONS, *SHOW_HIDDEN_FRAMES, *options, library_path, *class_path, program, *words)
 
@@ -78,7 +79,7 @@ def traces(output):
         if row.startswith("frame\t"):
             _, label, tid, function, file, line = row.split("\t")
             place = (
-                None if file == "null" else file,
+                None if file in NO_FILE else file,
                 int(line) if 0 < int(line) < JDK8_HIDDEN_LINE else None,
             )
             found.setdefault(label, Trace(int(tid), [])).frames.append(
@@ -88,14 +89,53 @@ def traces(output):
 
 
 def briefs(stack):
-    return [frame.brief for frame in stack.managed]
+    """A class without a source file shows only a bytecode index in the place of one."""
+    return [
+        frame._replace(file=None).brief if str(frame.file).startswith("bci_") else frame.brief
+        for frame in stack.managed
+    ]
 
 
-def with_host_files(sysroot, core):
-    """Copies each library that a core maps into `sysroot`, unless it is there already."""
-    for path in {mapping.path for mapping in CoreSource(str(core.path)).mappings() if ".so" in mapping.path}:
-        copy = sysroot / path.lstrip("/")
-        if not copy.exists():
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(path, copy)
-    return sysroot
+class ShownSlot(NamedTuple):
+    place: str
+    word: str
+    label: str
+    value: str | None
+
+
+class ShownFrame(NamedTuple):
+    kind: str
+    function: str | None
+    slots: list[ShownSlot]
+    notes: list[str]
+
+
+def own_views(text):
+    """The frames of each thread in the output of `hotspot-frames --all-threads`, by the thread's name."""
+    views = {}
+    for heading, *rows in (part.splitlines() for part in text.strip().split("\n\n")):
+        frames = views[heading.partition('"')[2].rpartition('"')[0]] = []
+        for row in rows:
+            if frame := re.match(r"#\d+ +(\w+)(?:.*\[hotspot\] (\S+))?", row):
+                frames.append(ShownFrame(*frame.groups(), [], []))
+            elif slot := re.fullmatch(r" +(?:root )?(\w+): (\S+) (.*?)(?: = (.*))?", row):
+                frames[-1].slots.append(ShownSlot(*slot.groups()))
+            elif frames:
+                frames[-1].notes.append(row.strip())
+    return views
+
+
+class Walked(NamedTuple):
+    # As in Trace.
+    frames: list
+    notes: list[str]
+
+
+def walked(session, thread):
+    """The Java frames of a KnownThread, by our walker within this process."""
+    entries = list(walk(session, thread))
+    sites = [entry.site for entry in entries if isinstance(entry, ManagedFrame) and entry.site.kind != STUB]
+    return Walked(
+        [(site.function, site.file, site.line) for site in sites],
+        [each for each in entries if isinstance(each, str)],
+    )

@@ -27,7 +27,7 @@ _MAX_CHUNKS = 100_000
 
 
 def mounted_frames(server: Server, entry_fp: int, pc: int) -> tuple[list[ManagedFrame], str | None]:
-    """Those of the continuation that the frame at `entry_fp` entered, then that frame; and what went wrong."""
+    """Those of the continuation entered by the frame at `entry_fp`, then that frame; and any problem."""
     heap, entry = server.vm.heap, entry_fp - _ENTRY_SIZE
     frames: list[ManagedFrame] = []
     problem = None

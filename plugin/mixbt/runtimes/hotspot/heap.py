@@ -123,16 +123,16 @@ class Heap:
     def is_instance(self, address: int, internal_name: str) -> bool:
         return internal_name in map(self._metadata.internal_name, self._lineage(self.klass(address)))
 
-    def cell(self, address: int, name: str) -> int:
-        """Where an object has the field of this name."""
-        return address + self._field(self.klass(address), name).offset
+    def cell(self, address: int, name: str, *, own: bool = False) -> int:
+        """Where an object has the field of this name; with `own`, that of its class and no superclass's."""
+        return address + self._field(self.klass(address), name, own=own).offset
 
     def static_cell(self, klass: int, name: str) -> int:
         mirror = self.handle(self._structs.read(klass, "Klass", "_java_mirror"))
-        return mirror + self._field(klass, name).offset
+        return mirror + self._field(klass, name, own=True).offset
 
-    def child(self, address: int, name: str) -> int:
-        return self.load(self.cell(address, name))
+    def child(self, address: int, name: str, *, own: bool = False) -> int:
+        return self.load(self.cell(address, name, own=own))
 
     def elements(self, array: int) -> Iterator[int]:
         data, length = self._array_bounds(array, self.klass(array))
@@ -154,7 +154,7 @@ class Heap:
         if name == _STRING:
             return self._string(address, klass)
         if self.is_instance(address, _ENUM):
-            constant = self.load(address + self._field(self._lineage(klass)[-2], "name").offset)
+            constant = self.child(address, "name")
             if constant and self._metadata.internal_name(self.klass(constant)) == _STRING:
                 return Literal(self.text(constant) or "")
         return Object(self.class_title(klass), address, lambda: self._variables(address, klass))
@@ -216,7 +216,7 @@ class Heap:
         return mark & ~_LOCK_MASK or address
 
     def _uncoloured(self, pointer: int) -> int:
-        """ZGC tells by a pointer's colour whether it is up to date. Its forwarding tables are not described."""
+        """ZGC tells by a pointer's colour whether it is current. Its forwarding tables are not described."""
         if not pointer or not self._structs.flag("UseZGC"):
             return pointer
         structs, globals_type = self._structs, "ZGlobalsForVMStructs"
@@ -282,9 +282,9 @@ class Heap:
             self._lineages[klass] = lineage
         return self._lineages[klass]
 
-    def _field(self, klass: int, name: str) -> Field:
+    def _field(self, klass: int, name: str, *, own: bool = False) -> Field:
         """A subclass may reuse a name, so the search starts at the root."""
-        for holder in reversed(self._lineage(klass)):
+        for holder in (klass,) if own else reversed(self._lineage(klass)):
             if field := self._declared_fields(holder).get(name):
                 return field
         raise TargetError(f"{self.class_title(klass)} has no field {name}")

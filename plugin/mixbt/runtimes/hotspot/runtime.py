@@ -57,7 +57,7 @@ def _find_module(target: Target) -> Module | None:
     absent = next((module for module in candidates if module.file is None), None)
     if absent is not None and not any("j9" in module.name for module in target.modules):
         target.report(
-            f"Java frames need {absent.path}, which is missing or another build; supply it under the sysroot"
+            f"{absent.path} is missing or another build; for Java frames, supply it under the sysroot"
         )
     return None
 
@@ -148,8 +148,9 @@ class _ServerRuntime(_HotSpot):
     def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
         if thread.address in self._unmounted:
             from mixbt.runtimes.hotspot.continuations import heap_frames
+            from mixbt.runtimes.hotspot.virtual_threads import continuation_of
 
-            return heap_frames(self._server, self._vm.heap.child(thread.address, "cont"))
+            return heap_frames(self._server, continuation_of(self._vm, thread.address))
         return self._new_cursor(self._server, thread.tid, thread.address).own_frames(thread)
 
     def code_at(self, address: int) -> Code | None:

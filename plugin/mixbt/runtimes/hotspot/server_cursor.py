@@ -232,7 +232,7 @@ class ServerCursor:
             if self._server.leads_to_caller(rule, frame, may_be_native=not is_java):
                 self._after_java = is_java
                 return Step(frames, rule)
-        why = f"the frame of the generated code at {frame.pc:#x} is changing shape; stop the thread a moment later"
+        why = f"the frame of the code at {frame.pc:#x} is changing; stop the thread again"
         return Step(frames, None, why, True)
 
     def _return_barrier(self, blob: Blob, frame: MachineFrame, is_return_address: bool) -> Step:

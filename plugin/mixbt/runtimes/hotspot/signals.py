@@ -1,4 +1,4 @@
-"""The faults that HotSpot causes on purpose, as its own handler tells them (os_cpu/linux_*/os_linux_*.cpp)."""
+"""The faults that HotSpot causes on purpose, as its own handler tells them (os_linux_x86.cpp)."""
 
 from signal import SIGFPE, SIGILL, SIGSEGV
 

@@ -34,12 +34,16 @@ def unmounted_threads(vm: Vm) -> Iterator[int]:
             seen.add(thread)
             if len(seen) > MAX_LISTED:
                 raise TargetError(f"only {MAX_LISTED:,} virtual threads are listed")
-            if not vm.memory.u8(heap.cell(heap.child(thread, "cont"), "mounted")):
+            if not vm.memory.u8(heap.cell(continuation_of(vm, thread), "mounted")):
                 yield thread
 
 
+def continuation_of(vm: Vm, thread: int) -> int:
+    return vm.heap.child(thread, "cont", own=True)
+
+
 def _are_in_use(vm: Vm) -> bool:
-    """Asked before any search of classes: VirtualThread is one of the few subclasses of a subclass of Thread."""
+    """Cheaper than a search of all classes: VirtualThread is a subclass of a subclass of Thread."""
     thread = vm.heap.well_known("Thread")
     if not thread:
         return False
