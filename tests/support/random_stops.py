@@ -1,0 +1,156 @@
+"""Stops one busy thread at random moments, single-steps it, and judges its stack at every stop."""
+
+import contextlib
+import ctypes
+import itertools
+import os
+import random
+import re
+import signal
+import time
+from typing import NamedTuple
+
+from mixbt.model.frames import ManagedFrame
+from mixbt.model.threads import Thread
+from mixbt.target import ptrace
+from mixbt.target.process import ProcessSource
+from mixbt.target.registers import NT_PRSTATUS
+from mixbt.target.target import Target
+from mixbt.walk.session import Session
+from mixbt.walk.walker import entries, links
+
+PTRACE_SINGLESTEP = 9
+WAIT_FOR_THREADS = 0x40000000  # __WALL
+LONGEST_RUN = 0.002
+
+
+class Shown(NamedTuple):
+    function: str | None
+    file: str | None
+    line: int | None
+
+
+class Stop(NamedTuple):
+    pc: int
+    # Native and managed, innermost first.
+    frames: list[Shown]
+    notes: list[str]
+
+    def __str__(self):
+        return "\n".join([f"at {self.pc:#x}", *(f"  {frame.function} {frame.line}" for frame in self.frames[:12]), *self.notes])
+
+
+class Tally(NamedTuple):
+    total: int
+    wrong: list[Stop]
+    incomplete: list[Stop]
+    # How many different instructions the thread was stopped at.
+    places: int
+
+    @property
+    def complete_share(self):
+        return 1 - (len(self.wrong) + len(self.incomplete)) / self.total
+
+
+class _OneThread(ProcessSource):
+    """Only the busy thread is traced, so that it can be stepped while the runtime's other threads run."""
+
+    def __init__(self, pid, tid):
+        super().__init__(pid)
+        self._tid, self._signal = tid, 0
+        self._ptrace = ctypes.CDLL(None).ptrace
+        self._ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
+
+    @contextlib.contextmanager
+    def stopped(self):
+        self._request(ptrace.PTRACE_SEIZE)
+        try:
+            self._request(ptrace.PTRACE_INTERRUPT)
+            self._wait()
+            yield
+        finally:
+            self._request(ptrace.PTRACE_DETACH, None, self._signal)
+
+    def step(self):
+        self._request(PTRACE_SINGLESTEP, None, self._signal)
+        self._wait()
+
+    def thread_ids(self):
+        return [self._tid]
+
+    def thread(self, tid):
+        buffer = ctypes.create_string_buffer(self._registers.layout.size)
+        self._request(ptrace.PTRACE_GETREGSET, NT_PRSTATUS, (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(buffer)))
+        top, thread_pointer = self._registers.decode(buffer.raw)
+        return Thread(tid, top, None, 0, thread_pointer)
+
+    def _request(self, request, address=None, data=None):
+        assert self._ptrace(request, self._tid, address, data) == 0, f"ptrace request {request:#x} failed"
+
+    def _wait(self):
+        number = os.WSTOPSIG(os.waitpid(self._tid, WAIT_FOR_THREADS)[1])
+        self._signal = 0 if number == signal.SIGTRAP else number
+
+
+def stops(pid, tid, count, *, steps=0, seed=0):
+    """`count` random stops, each followed by `steps` single steps."""
+    source = _OneThread(pid, tid)
+    session = Session(Target(source), ())
+    pauses = random.Random(seed)
+    for _ in range(count):
+        time.sleep(pauses.uniform(0, LONGEST_RUN))
+        with source.stopped():
+            for step in range(steps + 1):
+                if step:
+                    source.step()
+                session.resumed()
+                yield _stop(session, source.thread(tid))
+
+
+def _stop(session, thread):
+    frames, notes = [], []
+    for entry in entries(links(session, thread)):
+        if isinstance(entry, str):
+            notes.append(entry)
+        elif isinstance(entry, ManagedFrame):
+            frames.append(Shown(entry.site.function, entry.site.file, entry.site.line))
+        else:
+            frames += [Shown(*site[:3]) for site in session.lookup.native_sites(entry.lookup_pc)]
+    return Stop(thread.top.pc, frames, notes)
+
+
+def calls_in_source(root, *paths):
+    """A judge for programs in which each call names its callee on its own line.
+
+    Only the frames in these files count. Each caller's line must name the function of the frame before it,
+    and a whole stack must end in `root`. A caller with no line, such as a native method, lends its own name
+    to its callee.
+    """
+    sources = {path.name: path.read_text(encoding="utf-8").split("\n") for path in paths}
+
+    def name(frame):
+        return re.split(r"[.:]", frame.function)[-1]
+
+    def calls(caller, callee):
+        if caller.line is None:
+            return name(caller) in name(callee)
+        return re.search(rf"\b{re.escape(name(callee))}\b", sources[os.path.basename(caller.file)][caller.line - 1])
+
+    def is_possible(stop):
+        ours = [frame for frame in stop.frames if frame.file and os.path.basename(frame.file) in sources]
+        is_whole = bool(ours) and ours[-1].function == root
+        return (is_whole or bool(stop.notes)) and all(calls(caller, callee) for callee, caller in itertools.pairwise(ours))
+
+    return is_possible
+
+
+def judge(all_stops, is_possible):
+    total, wrong, incomplete, places = 0, [], [], set()
+    for stop in all_stops:
+        total += 1
+        places.add(stop.pc)
+        if not is_possible(stop):
+            wrong.append(stop)
+        elif stop.notes:
+            incomplete.append(stop)
+    return Tally(total, wrong, incomplete, len(places))
