@@ -1,0 +1,93 @@
+"""Source lines and the names of locals (dotnet/runtime, docs/design/specs/PortablePdb-Metadata.md)."""
+
+from collections.abc import Iterator
+from mmap import mmap
+from typing import NamedTuple
+
+from mixbt.formats.dotnet.access import reader_of
+from mixbt.formats.dotnet.metadata import (
+    DOCUMENT,
+    LOCAL_SCOPE,
+    LOCAL_VARIABLE,
+    METHOD_DEBUG_INFORMATION,
+    Metadata,
+)
+from mixbt.formats.dotnet.signatures import read_signed, read_unsigned
+from mixbt.formats.reader import ByteReader
+from mixbt.model.errors import TargetError
+
+_DEBUGGER_HIDDEN = 1
+_MAX_PATH = 32768
+
+
+class SequencePoint(NamedTuple):
+    il_offset: int
+    document: int
+    line: int
+    column: int
+
+
+class PortablePdb:
+    def __init__(self, data: bytes | mmap) -> None:
+        self._metadata = Metadata(reader_of(data))
+        self.identifier = self._metadata.pdb_identifier
+        self._documents: dict[int, str] = {}
+
+    def point_at(self, method: int, il_offset: int) -> SequencePoint | None:
+        found = None
+        for point in self.points(method):
+            if point.il_offset > il_offset:
+                break
+            found = point
+        return found
+
+    def points(self, method: int) -> Iterator[SequencePoint]:
+        """By rising offset, less the hidden ones."""
+        document, blob = self._metadata.row(METHOD_DEBUG_INFORMATION, method)
+        if not blob:
+            return
+        reader = ByteReader(self._metadata.blob(blob))
+        read_unsigned(reader)  # the signature of the locals
+        document = document or read_unsigned(reader)
+        offset: int | None = None
+        line = column = 0
+        while not reader.at_end:
+            advance = read_unsigned(reader)
+            if offset is not None and advance == 0:
+                document = read_unsigned(reader)
+                continue
+            offset = (offset or 0) + advance
+            lines = read_unsigned(reader)
+            columns = read_signed(reader) if lines else read_unsigned(reader)
+            if lines or columns:
+                read_change = read_signed if line else read_unsigned
+                line += read_change(reader)
+                column += read_change(reader)
+                yield SequencePoint(offset, document, line, column)
+
+    def document(self, number: int) -> str:
+        if number not in self._documents:
+            reader = ByteReader(self._metadata.blob(self._metadata.row(DOCUMENT, number)[0]))
+            separator = reader.take(1).strip(b"\0")
+            parts = []
+            size = 0
+            while not reader.at_end:
+                parts.append(self._metadata.blob(read_unsigned(reader)))
+                size += len(parts[-1]) + 1
+                if size > _MAX_PATH:
+                    raise TargetError("the name of a source file is too long")
+            self._documents[number] = separator.join(parts).decode(errors="replace")
+        return self._documents[number]
+
+    def local_names(self, method: int, il_offset: int) -> dict[int, str]:
+        """The variables that are in scope, by slot."""
+        metadata = self._metadata
+        names = {}
+        for scope in metadata.rows_with(LOCAL_SCOPE, 0, method):
+            *_, start, length = metadata.row(LOCAL_SCOPE, scope)
+            if start <= il_offset < start + length:
+                for variable in metadata.members(LOCAL_SCOPE, scope, 2, LOCAL_VARIABLE):
+                    attributes, slot, name = metadata.row(LOCAL_VARIABLE, variable)
+                    if not attributes & _DEBUGGER_HIDDEN:
+                        names[slot] = metadata.string(name)
+        return names

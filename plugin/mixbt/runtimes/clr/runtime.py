@@ -1,0 +1,165 @@
+"""CoreCLR, as the walk and the commands see it."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from mixbt.lookup.evaluate import unwind
+from mixbt.lookup.index import Lookup
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import MachineFrame, ManagedFrame, Site
+from mixbt.model.runtime import Code, Cursor, Runtime, Step
+from mixbt.model.stack_maps import StackMap
+from mixbt.model.threads import ManagedThread
+from mixbt.model.values import NULL, Object, String, Value, Variable
+from mixbt.runtimes.clr.code_map import JIT
+from mixbt.runtimes.clr.cursor import ClrCursor
+from mixbt.runtimes.clr.frame_chain import FrameChain
+from mixbt.runtimes.clr.layout import Layout, find_layout
+from mixbt.runtimes.clr.places import DOUBLE_MAPPED, NAME, UNKNOWN_METHOD, Place, Places
+from mixbt.runtimes.clr.threads import Threads
+from mixbt.target.target import Target
+
+if TYPE_CHECKING:
+    from mixbt.runtimes.clr.contents import Contents
+
+_SIGFPE, _SIGSEGV, _ACTIVATION_SIGNAL = 8, 11, 34
+_NULL_AREA = 4096
+"""A fault below this is a NullReferenceException; any other is fatal (NULL_AREA_SIZE, in vm/excep.h)."""
+_MAX_THREAD_NAME = 256
+
+
+def attach(target: Target, lookup: Lookup) -> Runtime | None:
+    layout = find_layout(target)
+    return layout and ClrRuntime(target, lookup, layout)
+
+
+class ClrRuntime(Runtime):
+    name = NAME
+
+    def __init__(self, target: Target, lookup: Lookup, layout: Layout) -> None:
+        self.version = layout.version
+        self.target = target
+        self.lookup = lookup
+        self.layout = layout
+        self.frame_pointer = target.arch.fp
+        places = self.places = Places(target, layout)
+        self.thread_list = Threads(target, layout)
+        self.frame_chain = FrameChain(
+            target.memory, layout.offsets, layout.frame_kinds, places.machine, self._is_managed_return
+        )
+        lookup.add_stack_maps(self)
+
+    @cached_property
+    def contents(self) -> "Contents":
+        from mixbt.runtimes.clr.contents import Contents
+
+        return Contents(self.places)
+
+    def status(self) -> Iterable[str]:
+        yield f"CoreCLR in {self.layout.module.path}"
+        yield f"layouts from {self.layout.origin}"
+
+    def cursor(self, tid: int) -> Cursor:
+        return ClrCursor(self, tid)
+
+    def threads(self) -> Iterator[ManagedThread]:
+        for thread, tid in self.thread_list.with_target_ids():
+            yield ManagedThread(tid, self._thread_name(thread), thread)
+
+    def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
+        from mixbt.runtimes.clr.own_view import own_view
+
+        return own_view(self, thread)
+
+    def code_at(self, address: int) -> Code | None:
+        place = self.places.at(address, not self.places.is_return_address(address))
+        if place is None:
+            return None
+        if place.code is None:
+            return Code("stub", (place.site,), None, place.rule)
+        body = place.code.body
+        kind = "JIT code" if body.kind == JIT else "ReadyToRun code"
+        if body.function.start != body.start:
+            kind += " of a catch, finally or filter block"
+        return Code(kind, (place.site,), body.start, place.rule)
+
+    def stack_map_at(self, address: int) -> StackMap | None:
+        return self.contents.stack_map_at(address)
+
+    def current_exception(self, thread: ManagedThread) -> Value:
+        address = self.thread_list.exception(thread.address)
+        return self._exception(address) if address else None
+
+    def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
+        if number == _ACTIVATION_SIGNAL:
+            return True
+        is_null_check = number == _SIGSEGV and fault_address is not None and fault_address < _NULL_AREA
+        if not is_null_check and number != _SIGFPE:
+            return False
+        try:
+            if self.place_of(frame):
+                return True
+            # The runtime's write barriers and copy helpers fault on behalf of their caller.
+            return is_null_check and self.layout.module.covers(frame.pc) and self._is_leaf_helper(frame)
+        except TargetError:
+            return False
+
+    def place_of(self, frame: MachineFrame) -> Place | None:
+        place = self.places.at(frame.pc, frame.interrupted)
+        if place is None and self.target.module_at(frame.lookup_pc) is None:
+            return self._unlisted_stub(frame)
+        return place
+
+    def owns(self, frame: MachineFrame) -> bool:
+        try:
+            return self.places.code_map.section(frame.lookup_pc)[0] != 0
+        except TargetError:
+            return False
+
+    def stuck(self, frame: MachineFrame, error: TargetError) -> Step:
+        """For code that the runtime's records could not explain."""
+        if not self.owns(frame):
+            raise error
+        mapping = self.target.mapping_at(frame.pc)
+        module = mapping.path if mapping and not mapping.path.startswith(DOUBLE_MAPPED) else None
+        site = Site(NAME, "unknown", UNKNOWN_METHOD, module=module or None)
+        return Step((ManagedFrame(site, frame.pc, frame.sp),), None, str(error), True)
+
+    def _is_managed_return(self, address: int) -> bool:
+        return self.owns(MachineFrame(address, 0, {}))
+
+    def _unlisted_stub(self, frame: MachineFrame) -> Place | None:
+        """The copied write barriers and a few thunks are in no table. They are leaves in the runtime's memory."""
+        mapping = self.target.mapping_at(frame.pc)
+        if mapping is None or "x" not in (mapping.permissions or "x"):
+            return None
+        if mapping.path.startswith(DOUBLE_MAPPED) or (not mapping.path and self._is_leaf_helper(frame)):
+            return self.places.stub("runtime helper", frame.pc)
+        return None
+
+    def _is_leaf_helper(self, frame: MachineFrame) -> bool:
+        caller = unwind(self.places.machine.stub_rule(frame.pc), frame, self.target.memory, self.target.arch)
+        return caller is not None and self.places.is_return_address(caller.pc)
+
+    def _thread_name(self, thread: int) -> str | None:
+        """The kernel keeps only 15 bytes of it, and a core none."""
+        try:
+            address = self.thread_list.managed_object(thread)
+            name = self.contents.values.field(address, "_name") if address else None
+            return name.prefix(min(name.length, _MAX_THREAD_NAME)) if isinstance(name, String) else None
+        except TargetError:
+            return None
+
+    def _exception(self, address: int) -> Value:
+        values = self.contents.values
+        exception = values.object_at(address)
+        if not isinstance(exception, Object):
+            return None
+
+        def fields() -> list[Variable]:
+            inner = values.field(address, "_innerException")
+            causes = [] if inner == NULL else [Variable("InnerException", inner)]
+            return [Variable("Message", values.field(address, "_message")), *causes]
+
+        return exception._replace(fields=fields)
