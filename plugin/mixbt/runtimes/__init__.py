@@ -44,7 +44,13 @@ KNOWN = (
         ("step_ark", "step_ark_managed_native_frame"),
         (),
     ),
-    RuntimeSigns("clr", ".NET", ("/libcoreclr.so",), ("g_dacTable", "DotNetRuntimeDebugHeader"), ("SIGSEGV", "SIGFPE", "SIG34")),
+    RuntimeSigns(
+        "clr",
+        ".NET",
+        ("/libcoreclr.so",),
+        ("g_dacTable", "DotNetRuntimeDebugHeader"),
+        ("SIGSEGV", "SIGFPE", "SIG34"),
+    ),
     RuntimeSigns("j9", "OpenJ9", ("/libj9vm29.so",), (), ("SIGSEGV", "SIGFPE")),
     RuntimeSigns(
         "hotspot", "HotSpot", ("/libjvm.so",), ("gHotSpotVMStructs",), ("SIGSEGV", "SIGFPE", "SIGILL")

@@ -1,5 +1,6 @@
 """Names the frames that the unwinder has made, in backtraces and for editors."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from mixbt.adapters.faults import explain
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import for_gdb, write_line
 from mixbt.adapters.gdb.sources import find_source
-from mixbt.adapters.gdb.trail import Trail
+from mixbt.adapters.gdb.trail import NOWHERE, Trail
 from mixbt.adapters.gdb.values import SymbolValue, ValuePrinter, print_limits
 from mixbt.commands.render_frames import place, title
 from mixbt.commands.render_values import Limits, read_variables
@@ -56,8 +57,12 @@ class _Managed:
     def elided(self) -> None:
         return None
 
-    def address(self) -> int:
-        return self._frame.pc or self._base.pc()
+    def address(self) -> int | None:
+        if self._frame.pc:
+            return self._frame.pc
+        pc = self._base.pc()
+        # GDB's DAP server fails the whole request on None.
+        return None if pc == NOWHERE and "gdb.dap" not in sys.modules else pc
 
     def function(self) -> str:
         self._named = True

@@ -17,7 +17,7 @@ from mixbt.model.threads import Thread
 from mixbt.walk.links import Link, Linker
 from mixbt.walk.session import Session
 
-_NOWHERE = 1
+NOWHERE = 1
 """The pc of a frame that has none. It is in no symbol, and GDB would end the stack at zero."""
 
 FrameId = tuple[int, int, int]
@@ -70,7 +70,7 @@ class Trail:
         self._coming = repeat(Claim(None))
 
     def end_at_top(self) -> None:
-        self._coming = repeat(Claim((self.top.sp, _NOWHERE, 0), _NOWHERE, {}))
+        self._coming = repeat(Claim((self.top.sp, NOWHERE, 0), NOWHERE, {}))
 
     def relabel(self, level: int, pc: int) -> bool:
         """Gives a managed frame another pc. That is its callee's answer, so not every frame can have one."""
@@ -81,7 +81,7 @@ class Trail:
             if machine is None:
                 return False
             registers = {self._registers.arch.sp: machine.sp}
-            callee = callee._replace(frame_id=(machine.sp, _NOWHERE, 0), caller_registers=registers)
+            callee = callee._replace(frame_id=(machine.sp, NOWHERE, 0), caller_registers=registers)
         self._before_relabelling.setdefault(level - 1, self.claims[level - 1])
         self.claims[level - 1] = callee._replace(caller_pc=pc)
         return True
@@ -123,14 +123,14 @@ class Trail:
                 if index + 1 < count or deferred:
                     pc, registers = self._inner_frame(frame, link, index + 1)
                 elif caller is None or following is None:
-                    pc, registers = _NOWHERE, {sp: frame.sp}
+                    pc, registers = NOWHERE, {sp: frame.sp}
                 else:
                     # Only native code has a use for the other registers, and handing them over takes time.
                     pc, registers = caller.pc, caller.registers if following.native else {sp: caller.sp}
                 last_id = floor, base, special + index
                 managed = frames[index] if index < len(frames) else None
                 last_note = note if index + 1 == count and not deferred else None
-                yield Claim(last_id, pc or _NOWHERE, registers, managed, machine, last_note, note_before)
+                yield Claim(last_id, pc or NOWHERE, registers, managed, machine, last_note, note_before)
                 machine = note_before = None
             if deferred:
                 break
@@ -138,7 +138,7 @@ class Trail:
                 # GDB has no way to be told "outermost", but it drops a frame whose id it has just seen.
                 # Without our filter it would then speak of a corrupt stack.
                 self.eventful = True
-                yield Claim(last_id, _NOWHERE, {})
+                yield Claim(last_id, NOWHERE, {})
                 return
             frame, link, machine = caller, following, caller if rule else None
         self._previous = native
@@ -151,6 +151,6 @@ class Trail:
         managed = link.frames[index]
         pc = managed.pc or frame.pc
         # The pc of a C function would bring along the functions inlined there, again.
-        return _NOWHERE if link.native and pc == frame.pc else pc, {
+        return NOWHERE if link.native and pc == frame.pc else pc, {
             self._registers.arch.sp: managed.sp or frame.sp
         }
