@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.runtime import NO_PC, Step
-from mixbt.runtimes.j9.hosts import Place, place_of
+from mixbt.runtimes.j9.hosts import Place, place_of, signal_switch_rule
 from mixbt.runtimes.j9.methods import RUNTIME
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack import JavaStack
@@ -32,6 +32,10 @@ class J9Cursor:
         entry = stack.entries[self._next]
         if place is Place.INSIDE:
             return None
+        if place is Place.ASSEMBLY and (
+            rule := signal_switch_rule(self._services, frame, entry, stack.bounds)
+        ):
+            return Step((), rule, native=True)
         frames: Sequence[ManagedFrame]
         frames, note = stack.group(self._next)
         self._next += 1

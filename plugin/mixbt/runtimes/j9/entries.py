@@ -63,13 +63,19 @@ def _x86_64_host(vm: Vm, storage: int, registers: int) -> tuple[int, UnwindRule]
     sp = registers - _X86_64_JIT_REGISTERS
     if vm.field(storage, "J9VMEntryLocalStorage", "machineSPSaveSlot") != sp:
         return None
+    rule = x86_64_assembly_rule(vm, sp, storage)
+    return None if rule is None else (sp, rule)
+
+
+def x86_64_assembly_rule(vm: Vm, sp: int, limit: int) -> UnwindRule | None:
+    """For the frame that the VM's assembly functions build, if there is one from `sp` to at most `limit`."""
     cfa = vm.memory.u64(sp + _X86_64_MACHINE_BP) + 2 * WORD
-    if not registers < cfa <= storage:
+    if not sp + _X86_64_JIT_REGISTERS < cfa <= limit:
         return None
     saved = tuple(
         (X86_64.register(name), stored_at(CFA, -WORD * place)) for place, name in enumerate(_X86_64_PUSHES, 2)
     )
-    return sp, UnwindRule(Location(ABSOLUTE, cfa), stored_at(CFA, -WORD), saved, RUNTIME)
+    return UnwindRule(Location(ABSOLUTE, cfa), stored_at(CFA, -WORD), saved, RUNTIME)
 
 
 def _aarch64_host(vm: Vm, storage: int, registers: int) -> tuple[int, UnwindRule] | None:

@@ -329,13 +329,8 @@ class CompiledFrame(JavaFrame):
     def _references(self) -> Sequence[Reference] | None:
         if self._body is None or self.pc is None or not self._mapped:
             return None
-        address = self.pc
-        if self._machine is not None and self._machine.interrupted:
-            entry = self._body.entry(self.pc)
-            if entry is None or self._body.start + entry.code_offset != self.pc:
-                return None
-            address += 1
-        stack_map = self.services.lookup.stack_map(address)
+        interrupted = self._machine is not None and self._machine.interrupted
+        stack_map = self.services.lookup.stack_map(self.pc + interrupted)
         return None if stack_map is None else stack_map.references
 
     def _mapped_root(self, reference: Reference, labels: Labels) -> Slot:

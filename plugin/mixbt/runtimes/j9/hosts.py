@@ -2,13 +2,16 @@
 
 from enum import Enum, auto
 
+from mixbt.model.arch import X86_64
 from mixbt.model.frames import MachineFrame
-from mixbt.runtimes.j9.entries import Entry
+from mixbt.model.rules import UnwindRule
+from mixbt.runtimes.j9.entries import Entry, x86_64_assembly_rule
 from mixbt.runtimes.j9.services import Services
 
 # A JNI method has at most 255 arguments, which compiled code pushes under the entry's own frame.
 _MAX_PUSHED = 4096
 _MAX_CALLER_SIZE = 64 << 10
+_HALF_OF_HOST = 128
 _JIT_LIBRARY = "libj9jit"
 _VM_LIBRARY = "libj9vm"
 
@@ -38,6 +41,30 @@ def place_of(services: Services, frame: MachineFrame, entry: Entry, java_stack: 
         return Place.ASSEMBLY if entry.rule else Place.OUTSIDE
     libraries = (_JIT_LIBRARY, _VM_LIBRARY) if sp in java_stack else (_JIT_LIBRARY,)
     return Place.ASSEMBLY if _is_assembly(services, frame, libraries) else Place.INSIDE
+
+
+def is_interpreter_host(services: Services, pc: int) -> bool:
+    """The VM keeps the address of a label in the middle of `c_cInterpreter`."""
+    return abs(pc - services.vm.own("cInterpreter")) < _HALF_OF_HOST
+
+
+def signal_switch_rule(
+    services: Services, frame: MachineFrame, entry: Entry, java_stack: range
+) -> UnwindRule | None:
+    """A signal handler that starts on the Java stack moves to the entry's C stack pointer, through
+    `swapStacksAndRunHandler`, whose own frame stays behind with r12 pointing at it."""
+    if (
+        frame.sp != entry.sp
+        or services.vm.target.arch is not X86_64
+        or is_interpreter_host(services, frame.pc)
+    ):
+        return None
+    if not _is_assembly(services, frame, (_VM_LIBRARY,)):
+        return None
+    left_at = frame.registers.get(X86_64.register("r12"), 0)
+    return (
+        x86_64_assembly_rule(services.vm, left_at, left_at + _MAX_PUSHED) if left_at in java_stack else None
+    )
 
 
 def _is_assembly(services: Services, frame: MachineFrame, libraries: tuple[str, ...]) -> bool:

@@ -26,6 +26,7 @@ _AVL_BALANCE = 3
 _WIDE_MAP_OFFSETS = 0x2  # JIT_METADATA_GC_MAP_32_BIT_OFFSETS
 _IS_STUB = 0x4  # JIT_METADATA_IS_STUB
 _RETURN_TABLE_SIZE = 9  # J9SW_JIT_RETURN_TABLE_SIZE
+_LONGEST_CALL = 8
 _MAX_TREE_DEPTH = 64
 _MAX_BUCKET_LENGTH = 512
 _MAX_INLINE_DEPTH = 1024
@@ -78,6 +79,30 @@ class Body:
             entry = self.entry(pc)
             self._places[pc] = list(self._unfold(entry.place)) if entry else [(self.method, None)]
         return self._places[pc]
+
+    def has_own_entry(self, pc: int, *, interrupted: bool) -> bool:
+        """For the instruction at `pc`, or for the call that returns there."""
+        entry = self.entry(pc if interrupted else pc - 1)
+        return entry is not None and pc - self.start - entry.code_offset <= (
+            0 if interrupted else _LONGEST_CALL
+        )
+
+    def places_between_entries(self, pc: int) -> Places:
+        """For an instruction with no entry of its own: as much as the entries on both sides agree on."""
+        following = bisect_right(self._entries, pc - self.start, key=attrgetter("code_offset"))
+        if not 0 < following < len(self._entries):
+            return [(self.method, None)]
+        before, after = self.places(pc), self.places(self.start + self._entries[following].code_offset)
+        agreed: list[tuple[Method, int | None]] = []
+        for (method, bci), (other, other_bci) in zip(reversed(before), reversed(after), strict=False):
+            if method is not other:
+                break
+            agreed.append(
+                (method, bci if method.site("jit", bci).line == method.site("jit", other_bci).line else None)
+            )
+            if bci != other_bci:
+                break
+        return agreed[::-1]
 
     def stack_map(self, return_address: int) -> StackMap | None:
         entry = self.entry(return_address - 1)

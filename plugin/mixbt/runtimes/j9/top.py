@@ -11,7 +11,7 @@ from mixbt.lookup.evaluate import unwind
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
-from mixbt.runtimes.j9.hosts import Place, place_of
+from mixbt.runtimes.j9.hosts import Place, is_interpreter_host, place_of, signal_switch_rule
 from mixbt.runtimes.j9.top_compiled import starts_in_compiled_code
 from mixbt.runtimes.j9.top_interpreted import Loop
 from mixbt.runtimes.j9.trial import IN_TRANSIT, RETRY, Candidates, Start, Trial
@@ -19,7 +19,6 @@ from mixbt.runtimes.j9.walk import JIT_JNI_TYPE, JIT_RESOLVE_TYPE, MAX_FRAME_TYP
 
 _VM_ACCESS = 0x20  # J9_PUBLIC_FLAGS_VM_ACCESS
 _MAX_NATIVE_FRAMES = 512
-_CALL_OF_LOOP_WITHIN = 128
 _NO_REGISTERS = (
     "the innermost Java frames are uncertain: the thread was running, and the core lacks its registers"
 )
@@ -73,11 +72,12 @@ def _native_frames(
     called: list[MachineFrame] = []
     for _ in range(_MAX_NATIVE_FRAMES):
         place = place_of(services, frame, trial.entries[0], trial.stack)
-        if place is not Place.INSIDE:
+        switch = signal_switch_rule(services, frame, trial.entries[0], trial.stack)
+        if place is not Place.INSIDE and switch is None:
             return called, frame, place
         called.append(frame)
         try:
-            rule = services.lookup.unwind_rule(frame.lookup_pc)
+            rule = switch or services.lookup.unwind_rule(frame.lookup_pc)
             caller = rule and unwind(rule, frame, services.memory, trial.vm.target.arch)
         except TargetError:
             break
@@ -94,7 +94,7 @@ def _hosts_interpreter(trial: Trial, host: MachineFrame | None) -> bool:
         pc = trial.vm.memory.u64(trial.entries[0].sp - WORD)
     else:
         return trial.saved.pc not in (JIT_RESOLVE_TYPE, JIT_JNI_TYPE)
-    return abs(pc - trial.vm.own("cInterpreter")) < _CALL_OF_LOOP_WITHIN
+    return is_interpreter_host(trial.services, pc)
 
 
 def _without_registers(trial: Trial) -> Iterator[Start]:

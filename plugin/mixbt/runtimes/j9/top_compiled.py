@@ -42,14 +42,14 @@ def starts_in_compiled_code(trial: Trial, host: MachineFrame | None) -> Iterator
     if host and body:
         yield Compiled(host.pc, sp)
         return
+    # The signal handler has sent a failed null check or division here (compiler/runtime/SignalHandler.c).
+    yield Compiled(trial.field("jitException"), sp)
     if host and host.interrupted:
         # Glue code.
         if any(services.jit.returns_to_interpreter(host.pc - back) for back in range(_MAX_RETURN_GLUE)):
             if 0 <= (trial.i2j.sp or 0) - sp <= _MAX_ARGUMENTS_SIZE:
                 yield trial.i2j
         yield trial.caller_at(sp, host.registers.get(AARCH64.return_column, 0))
-        # The signal handler has sent a failed null check or division here (compiler/runtime/SignalHandler.c).
-        yield Compiled(trial.field("jitException"), sp)
         if sp != saved_sp:
             return
         if trial.field("tempSlot") - host.pc in range(-_MAX_RETURN_GLUE, 1):

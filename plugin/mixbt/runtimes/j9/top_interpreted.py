@@ -17,7 +17,7 @@ _RETURNED_TO_BY_COMPILED_CODE = (0x11, 0x12)
 
 _LOOP_WORDS = 256
 _RECORD_SEARCH_WORDS = 512
-_CALLEES_OF_HELPERS = 4
+_FRAMES_OF_HELPERS = 4
 
 
 class _Registers(NamedTuple):
@@ -49,10 +49,9 @@ class Loop:
         if self._is_running or self._is_outside:
             yield from ((start, None) for start in self._just_entered(state))
         method = self._method(state.literals)
-        pushed_since = trial.frames(saved)[:_CALLEES_OF_HELPERS]
-        if not (self._is_running and method) and any(
-            getattr(each, "a0", 0) == state.a0 for each in pushed_since
-        ):
+        # A helper that the loop has called may have pushed frames of its own.
+        recent = trial.frames(saved)[: 1 if self._is_running else _FRAMES_OF_HELPERS]
+        if not (self._is_running and method) and any(getattr(each, "a0", 0) == state.a0 for each in recent):
             yield saved, None
         for address in dict.fromkeys(
             (state.literals, state.send_method, *self._methods_recorded_for(state.a0))
@@ -95,6 +94,11 @@ class Loop:
         trial, vm = self._trial, self._vm
         if state.a0 == trial.i2j.a0 and trial.field("returnValue") in _RETURNED_TO_BY_COMPILED_CODE:
             yield trial.i2j
+        if method is None:
+            # A native method that compiled code has called, and that has pushed no frame (j2iTransition).
+            yield Compiled(state.literals, state.a0)
+            if not state.literals and self._is_call_in(state.a0):
+                yield Interpreted(None, state.a0, 0, vm.own("callInReturnPC"))
         if self._has_j2i_frame():
             # The frame is linked before the loop's registers point at it.
             called = self._method(state.send_method)
@@ -110,6 +114,12 @@ class Loop:
                 flags, pc, sp = read(record)
                 if flags == JIT_CALL_IN:
                     yield Compiled(pc, sp & -WORD)
+
+    def _is_call_in(self, a0: int) -> bool:
+        """The method that C code called has returned, and its record is still there."""
+        pc = self._vm.own("callInReturnPC")
+        below = range(a0, a0 - _RECORD_SEARCH_WORDS * WORD, -WORD)
+        return any(state.a0 == a0 and state.pc == pc for state in self._records(below))
 
     def _method(self, address: int) -> Method | None:
         try:

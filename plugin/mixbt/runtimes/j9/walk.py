@@ -263,12 +263,19 @@ class Walk:
             built = return_address is None
             bp = sp + body.frame_size if built else sp - WORD
             self._advance_to(bp)
-            places = body.places(inside) if built else [(body.method, None)]
+            # A walk by the VM starts only at calls that have maps. Ours may start anywhere.
+            mapped = built and (
+                not guessed or sp != start.sp or body.has_own_entry(pc, interrupted=interrupted)
+            )
+            if mapped:
+                places = body.places(inside)
+            else:
+                places = body.places_between_entries(inside) if built else [(body.method, None)]
             for depth, (method, bci) in enumerate(places, 1 - len(places)):
                 site = method.site("inlined" if depth else "jit", None if method.is_native else bci)
                 frame = CompiledFrame(services, site, pc, sp, bp, method)
                 frame.bci = bci
-                frame.describe(None if depth else body, machine, built=built, mapped=built)
+                frame.describe(None if depth else body, machine, built=built, mapped=mapped)
                 yield frame
             pc = self._return_address(bp) if return_address is None else return_address
             sp, machine, return_address = bp + WORD, None, None
