@@ -17,7 +17,7 @@ MAGIC = b"PANDA\0\0\0"
 HEADER = Struct("<8s4x4sIIIIIII8xII")
 MAX_FILE_SIZE = 256 << 20
 
-_REGION = Struct("<IIII24x")
+_REGION = Struct("<IIIIII16x")
 _METHOD_HEAD = Struct("<H2xI")
 _FIELD_HEAD_SIZE = 8
 _OFFSET_SIZE = 4
@@ -31,6 +31,8 @@ _MAX_METHOD_ITEM_SIZE = 512
 _METHOD_CODE, _METHOD_LANGUAGE, _METHOD_DEBUG_INFO = 1, 2, 5
 _CLASS_INTERFACES, _CLASS_LANGUAGE, _CLASS_SOURCE_FILE = 1, 2, 7
 _FIELD_INT_VALUE = 1
+_LITERAL = Struct("<BI")
+_LITERAL_STRING = 5  # literal_data_accessor.h
 
 
 class Method(NamedTuple):
@@ -126,6 +128,16 @@ class AbcFile:
         offset = debug_info.file or _class_head(self._window(self._class_of(method), _MAX_NAME_UNITS))[2]
         return self.string(offset) if offset else None
 
+    def captured_names(self, method: Method, index: int) -> dict[int, str]:
+        """By slot, from a literal array: a count, then each name and its slot."""
+        *_, count, table = self._region_of(method)
+        start = self._entry(table, count, index)
+        items = min(self._window(start, _OFFSET_SIZE).u32() // 2, _MAX_REGISTERS)
+        reader = self._window(start + _OFFSET_SIZE, items * _LITERAL.size)
+        literals = [reader.unpack(_LITERAL) for _ in range(items)]
+        pairs = zip(literals[1::2], literals[2::2], strict=False)
+        return {slot: self.string(name) for (tag, name), (_, slot) in pairs if tag == _LITERAL_STRING}
+
     def string(self, offset: int) -> str:
         reader = self._window(offset, _MAX_ULEB32_SIZE)
         units = reader.uleb() >> 1
@@ -144,11 +156,16 @@ class AbcFile:
         return self._window(table + index * _OFFSET_SIZE, _OFFSET_SIZE).u32()
 
     def _class_of(self, method: Method) -> int:
+        _, _, count, table, _, _ = self._region_of(method)
+        return self._entry(table, count, method.class_index)
+
+    def _region_of(self, method: Method) -> tuple[int, ...]:
+        """Its bounds, then the size and offset of its index of classes, and of that of its other items."""
         regions = self._window(self._regions, self._region_count * _REGION.size)
         for _ in range(self._region_count):
-            start, end, count, table = regions.unpack(_REGION)
-            if start <= method.offset < end:
-                return self._entry(table, count, method.class_index)
+            region = regions.unpack(_REGION)
+            if region[0] <= method.offset < region[1]:
+                return region
         raise TargetError(f"no region of the .abc file holds the method at offset {method.offset:#x}")
 
     def _code_offsets(self) -> Iterator[tuple[int, int]]:

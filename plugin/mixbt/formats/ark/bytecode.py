@@ -18,7 +18,7 @@ _PREFIXED_SIZES = {
     0xFE: "2222334344",  # throw
 }
 _MOV_4, _MOV_8, _MOV_16 = 0x44, 0x45, 0x8F
-_NEW_ENVIRONMENT = (0x09, 0xB6)  # newlexenv, newlexenvwithname
+_NEW_NAMED_ENVIRONMENT = 0xB6  # newlexenvwithname
 
 
 def instructions(code: bytes) -> Iterator[tuple[int, bytes]]:
@@ -36,10 +36,10 @@ def instructions(code: bytes) -> Iterator[tuple[int, bytes]]:
         offset += size
 
 
-def argument_copies(code: bytes) -> dict[int, int]:
-    """The register to which the prologue copies each argument's. Debug info names only the copy."""
+def argument_copies(prologue: bytes) -> dict[int, int]:
+    """The register to which each argument's is copied. Debug info names only the copy."""
     copies = {}
-    for _, instruction in instructions(code):
+    for _, instruction in reversed(list(instructions(prologue))):
         opcode = instruction[0]
         if opcode == _MOV_4:
             copies[instruction[1] >> 4] = instruction[1] & 0xF
@@ -47,6 +47,11 @@ def argument_copies(code: bytes) -> dict[int, int]:
             copies[instruction[2]] = instruction[1]
         elif opcode == _MOV_16:
             copies[int.from_bytes(instruction[3:], "little")] = int.from_bytes(instruction[1:3], "little")
-        elif opcode not in _NEW_ENVIRONMENT:
-            break
     return copies
+
+
+def environment_names(code: bytes) -> int | None:
+    """The index of the literal array that names the function's own captured variables, if it has one."""
+    if len(code) < 4 or code[0] != _NEW_NAMED_ENVIRONMENT:
+        return None
+    return int.from_bytes(code[2:4], "little")

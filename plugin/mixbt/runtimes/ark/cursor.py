@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from mixbt.lookup.evaluate import frame_address
-from mixbt.model.arch import WORD
+from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
-from mixbt.model.rules import known_caller
+from mixbt.model.rules import CFA, Location, UnwindRule, known_caller, stored_at
 from mixbt.model.runtime import NO_PC, Step
 from mixbt.runtimes.ark.chain import native_caller
 from mixbt.runtimes.ark.code import is_code_file
 from mixbt.runtimes.ark.frame_types import PREVIOUS, TYPE, Role
 from mixbt.runtimes.ark.frames import ArkFrame
 from mixbt.runtimes.ark.hosts import Host, Hosts
-from mixbt.runtimes.ark.naming import INLINED, Start, named_frames, stub_site
+from mixbt.runtimes.ark.naming import INLINED, Start, named_frames, stub_site, symbol_site
 from mixbt.runtimes.ark.scripts import RUNTIME
 from mixbt.runtimes.ark.side_stack import Piece, SideStack
 from mixbt.runtimes.ark.threads import Threads, is_generated, start_in
@@ -23,10 +23,11 @@ from mixbt.runtimes.ark.vm import Vm
 _FRAMES_IN_A_STEP = 1000
 """A longer stretch takes several steps, so that the top of an overflowed stack is had at once."""
 _MAX_LOOP_FRAME = 256 << 10
+_X86_64_RET, _AARCH64_RET = 0xC3, 0xD65F03C0
 
 _ONE_BLOCK = (
-    "the JS frames above are shown as one block, since the interpreter's native frames cannot be told apart; "
-    "supply libark_jsruntime.so under the sysroot"
+    "these JS frames are shown as one block, since their places among the native frames are unknown; "
+    "supply libark_jsruntime.so with its symbols"
 )
 _STALE_LINE = (
     "Ark's C++ interpreter stores its position only at calls, so the line of a JS frame that is running, "
@@ -46,6 +47,7 @@ class ArkCursor:
         self._paused: tuple[int, Iterator[ArkFrame]] | None = None
         self._side_stack: SideStack | None = None
         self._has_loop = False
+        self._has_looked_ahead = False
 
     def step(self, frame: MachineFrame) -> Step | None:
         vm = self._vm
@@ -57,12 +59,17 @@ class ArkCursor:
         if module is None or is_code_file(module.path):
             return self._generated(frame)
         host = self._hosts.at(frame.lookup_pc, module)
-        if host is not Host.NONE:
+        if host in (Host.LOOP, Host.NATIVE_CALL):
             return self._hosted(frame, host)
+        if host is Host.UNNAMED and not self._has_loop and not self._has_looked_ahead:
+            self._has_looked_ahead = True
+            if self._side().next_with_bytecode() is not None and self._hosts.no_loop_under(frame):
+                return self._one_block()
         # A program may have the stubs linked in, like any other code but for the lack of unwind tables.
-        if module.file and not frame.interrupted and vm.lookup.unwind_source(frame.lookup_pc) is None:
-            return self._generated(frame)
-        return None
+        if module.file is None or vm.lookup.unwind_source(frame.lookup_pc) is not None:
+            return None
+        # A PLT may lack them too, but it has no symbol and makes no call.
+        return self._generated(frame) if not frame.interrupted or vm.lookup.symbol(frame.pc) else None
 
     def next_anchor(self, sp: int) -> MachineFrame | None:
         arch = self._vm.target.arch
@@ -84,14 +91,14 @@ class ArkCursor:
             self._side_stack = SideStack(self._vm, self._threads.side_stack(self._tid))
         return self._side_stack
 
+    def _one_block(self) -> Step:
+        frames, note = self._side().take()
+        return Step(frames, None, note or _ONE_BLOCK)
+
     def _anchored(self, frame: MachineFrame) -> Step | None:
         start = self._next_stretch()
         if start is None:
-            if self._side().next_with_bytecode() is None:
-                return None
-            frames, note = self._side().take()
-            self._vm.target.report(_ONE_BLOCK.replace("the JS frames above", "some JS frames"))
-            return Step(frames, None, note)
+            return None if self._side().next_with_bytecode() is None else self._one_block()
         if frame.sp < start.fp + TYPE:
             return None
         if frame.sp == start.fp + TYPE:
@@ -107,6 +114,8 @@ class ArkCursor:
 
     def _generated(self, frame: MachineFrame) -> Step | None:
         vm = self._vm
+        if frame.interrupted and (step := _outside_own_frame(vm, frame)):
+            return step
         start = start_in(vm, frame)
         mapping = vm.target.mapping_at(frame.lookup_pc) if start is None else None
         if start is None and not (mapping and is_code_file(mapping.path)):
@@ -198,6 +207,26 @@ class ArkCursor:
             size = frame_address(rule, frame, self._vm.memory) - frame.sp if rule else 0
             held.update(self._vm.memory.words(frame.sp, min(size, _MAX_LOOP_FRAME) // WORD))
         return held
+
+
+def _outside_own_frame(vm: Vm, frame: MachineFrame) -> Step | None:
+    """At its very start and end, an AOT function runs on its caller's frame pointer."""
+    code, arch = vm.code.at(frame.pc, interrupted=True), vm.target.arch
+    if code is None or code.kind != "aot" or code.symbol is None:
+        return None
+    offset = frame.pc - code.function.start
+    if arch is X86_64:
+        # The prologue is `push rbp; mov rbp, rsp`.
+        if offset > 1 and not (vm.memory.readable(frame.pc) and vm.memory.u8(frame.pc) == _X86_64_RET):
+            return None
+        rule = UnwindRule(
+            Location(arch.sp, (2 if offset == 1 else 1) * WORD), stored_at(CFA, -WORD), (), RUNTIME
+        )
+    elif offset == 0 or (vm.memory.readable(frame.pc) and vm.memory.u32(frame.pc) == _AARCH64_RET):
+        rule = UnwindRule(Location(arch.sp), Location(arch.return_column), (), RUNTIME)
+    else:
+        return None
+    return Step([ManagedFrame(symbol_site(code.symbol), frame.pc, frame.sp)], rule)
 
 
 def _refers_to(words: set[int], piece: Piece) -> bool:

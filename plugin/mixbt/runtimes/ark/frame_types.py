@@ -6,12 +6,14 @@ From ets_runtime's ecmascript/frames.h. Offsets are from the frame pointer.
 from enum import Enum
 from typing import NamedTuple
 
-from mixbt.model.arch import AARCH64, X86_64
+from mixbt.model.arch import AARCH64, WORD_MASK, X86_64
 
 TYPE = -8
 LAZY_DEOPT_FLAG = 1 << 30
 """From 6.0: the frame's return address has been replaced by that of a trampoline."""
 BYTECODE_PC = -24
+IN_BASELINE_CODE = WORD_MASK
+"""What baseline code leaves in place of a bytecode pc."""
 ARGV_COUNT = -16
 """In a BUILTIN_FRAME_WITH_ARGV, whose arguments lie below it."""
 IMPLICIT_ARGUMENTS = ("function", "new.target", "this")

@@ -71,7 +71,15 @@ class JsFrame(ArkFrame):
             return [self._variable(f"v{number}", word) for number, word in registers if word is not None]
         parameters = set(method.parameters.values())
         in_scope = (row for row in method.variables if self._is_in(row[2]) and row not in parameters)
-        return [self._variable(name, self._register(register)) for name, register, _ in in_scope]
+        variables = [self._variable(name, self._register(register)) for name, register, _ in in_scope]
+        stored = self._environment() if method.captured else ()
+        captured = (
+            (name, stored[slot] if slot < len(stored) else None) for slot, name in method.captured.items()
+        )
+        return variables + [self._variable(name, word) for name, word in captured]
+
+    def _environment(self) -> Sequence[int]:
+        return ()
 
     @property
     def _first_argument(self) -> int:
@@ -110,6 +118,10 @@ class InterpretedFrame(JsFrame):
         if self.function.has_extra:
             arguments += self._surplus(first, len(arguments))
         return _with_this(activation.vm, activation.word("this"), arguments)
+
+    def _environment(self) -> Sequence[int]:
+        activation = self.activation
+        return activation.vm.heap.own_environment(activation.word("function"), activation.word("env"))
 
     def _surplus(self, first: int, declared: int) -> list[Variable]:
         """They follow the declared arguments, and are followed by the count of all."""

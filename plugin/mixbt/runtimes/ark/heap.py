@@ -45,6 +45,7 @@ _MAX_DICTIONARY_WORDS = 1 << 18
 _MAX_BIGINT_DIGITS = 256
 _MAX_STRING_PIECES = 1 << 18
 _MAX_NAME = 256
+_MAX_NESTED_SCOPES = 64
 
 
 def is_pointer(word: int) -> bool:
@@ -116,6 +117,20 @@ class Heap:
             if self.release and self.recognise(function):
                 return self._text(self._property(function, "name", self.release), self.release)
         return None
+
+    def own_environment(self, function: int, environment: int) -> Sequence[int]:
+        """The variables of the outermost environment that a call has made, given its innermost one."""
+        release, memory = self.release, self._memory
+        outer = memory.u64(function + release.environment) if release else environment
+        for _ in range(_MAX_NESTED_SCOPES):
+            if release is None or environment == outer or self._type(environment, release) is None:
+                break
+            length = min(memory.u32(environment + LENGTH), _MAX_DICTIONARY_WORDS)
+            words = memory.words(environment + DATA, length)[release.parent_environment :]
+            if words[:1] == (outer,):
+                return words[2:]
+            environment = words[0] if words else outer
+        return ()
 
     def _type(self, word: int, release: Release) -> int | None:
         """None unless it has a hidden class: dead slots dangle, and collections move objects."""

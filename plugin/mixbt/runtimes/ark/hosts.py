@@ -4,14 +4,17 @@ from contextlib import suppress
 from enum import Enum
 
 from mixbt.formats.elf import PF_W
+from mixbt.lookup.evaluate import unwind
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
+from mixbt.model.frames import MachineFrame
 from mixbt.runtimes.ark.vm import Vm
 from mixbt.target.modules import MappedModule, Module
 
 _LIBRARY = "ark_jsruntime"
 _MIN_LOOP_SIZE = 16 << 10
 _MIN_HANDLERS = 128
+_MAX_NATIVE_FRAMES = 10_000
 _MAX_DATA_SIZE = 4 << 20
 
 
@@ -21,6 +24,8 @@ class Host(Enum):
     """EcmaInterpreter::RunInternal"""
     NATIVE_CALL = 2
     """EcmaInterpreter::ExecuteNative"""
+    UNNAMED = 3
+    """Some function of a stripped VM."""
 
 
 class Hosts:
@@ -38,7 +43,7 @@ class Hosts:
             return Host.NONE
         symbol = vm.lookup.symbol(pc)
         if symbol is None:
-            return Host.LOOP if self._is_loop(pc, module) else Host.NONE
+            return Host.LOOP if self._is_loop(pc, module) else Host.UNNAMED
         # Mangled or not. Lambdas and template instances that mention the function have longer names.
         for host, name in ((Host.LOOP, "RunInternal"), (Host.NATIVE_CALL, "ExecuteNative")):
             mangled = f"_ZN5panda10ecmascript15EcmaInterpreter{len(name)}{name}E"
@@ -47,6 +52,20 @@ class Hosts:
             ):
                 return host
         return Host.NONE
+
+    def no_loop_under(self, frame: MachineFrame) -> bool:
+        """Whether the native stack unwinds from here to its end with no frame that is known to be a loop."""
+        target, lookup = self._vm.target, self._vm.lookup
+        with suppress(TargetError):
+            for _ in range(_MAX_NATIVE_FRAMES):
+                module, rule = target.module_at(frame.lookup_pc), lookup.unwind_rule(frame.lookup_pc)
+                if module is None or rule is None or self.at(frame.lookup_pc, module) is Host.LOOP:
+                    break
+                caller = unwind(rule, frame, target.memory, target.arch)
+                if caller is None or caller.pc == 0:
+                    return True
+                frame = caller
+        return False
 
     def _is_loop(self, pc: int, module: Module) -> bool:
         """In a stripped library: the one function that a table in the data points into, at every handler."""

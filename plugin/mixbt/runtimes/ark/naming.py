@@ -7,7 +7,7 @@ from typing import NamedTuple
 from mixbt.formats.ark.abc import display_name
 from mixbt.formats.ark.bytecode import instructions
 from mixbt.formats.ark.stack_maps import BYTECODE_OFFSET, FUNCTION, INLINED_METHOD
-from mixbt.model.arch import WORD, WORD_MASK
+from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, Site
 from mixbt.runtimes.ark import frame_types as types
@@ -25,7 +25,6 @@ INTERPRETED = "interpreted"
 UNKNOWN = "unknown"
 """The VM's own name for a function that it cannot tell."""
 
-_IN_BASELINE_CODE = WORD_MASK
 _BUILTIN_STUB = "BuiltinStub_"
 
 
@@ -43,6 +42,12 @@ def stub_site(name: str) -> Site:
     if name.startswith(_BUILTIN_STUB):
         return Site(RUNTIME, "builtin", name.removeprefix(_BUILTIN_STUB))
     return Site(RUNTIME, STUB, name)
+
+
+def symbol_site(symbol: str) -> Site:
+    """An AOT function's symbol is `<name>@<file>@<method id>@<abc>`. The name may hold more of these signs."""
+    name, *place = symbol.rsplit("@", 3)
+    return Site(RUNTIME, "aot", display_name(name), place[0] if place else None)
 
 
 def named_frames(vm: Vm, start: Start) -> Iterator[ArkFrame]:
@@ -111,7 +116,7 @@ def _interpreted(
             return _unresolved(activation, INTERPRETED, word, pc)
     method, kind = function.method, INTERPRETED
     offset: int | None = pc - method.start
-    if baseline_pc or pc == _IN_BASELINE_CODE:
+    if baseline_pc or pc == types.IN_BASELINE_CODE:
         kind, pc = "baseline", baseline_pc or machine_pc
         offset = vm.code.baseline_offset(word, method, pc)
     elif machine is not None and (live := _live_pc(vm, method, machine)):
@@ -158,7 +163,7 @@ def _unresolved(activation: Activation, kind: str, word: int, pc: int) -> ArkFra
             "and no .abc image holds their code; the frames may be damaged"
         )
     symbol = activation.code.symbol if activation.code and kind == "aot" else None
-    name = name or (display_name(symbol.rsplit("@", 3)[0]) if symbol else UNKNOWN)
+    name = name or (symbol_site(symbol).function if symbol else UNKNOWN)
     return ArkFrame(Site(RUNTIME, kind, name), pc or None, activation)
 
 

@@ -88,12 +88,16 @@ class Release(NamedTuple):
     class_prototype: int
     """In a hidden class; the table of property names follows."""
     types: Types
+    environment: int
+    """In a function: the environment that it was made in."""
     outside_characters: int = 0
     slice_shift: int = 0
     stack_maps: Encoding = Encoding.PAIRED
     jit_code: int | None = None
     """In a function; its baseline code follows."""
     machine_code: tuple[MachineCodeLayout, ...] = ()
+    parent_environment: int = 0
+    """An index into an environment. Its variables start two slots on."""
 
 
 _TYPES_3_2 = Types(range(3, 21), 78, 111, 112, 114, 130, 141, 118, 136, (115, 120), 113)
@@ -105,27 +109,35 @@ _TYPES_6_1 = Types(range(11, 34), 102, 151, 152, 153, 176, 190, 162, 183, (154, 
 _TYPES_7 = Types(range(11, 34), 102, 151, 152, 153, 177, 191, 162, 184, (154, 167), 1, 3, 2, 4)
 
 _RELEASE_6_0 = Release(
-    "6.0", (NUMBERING_5,), _METHOD_5, 8, 16, _TYPES_6_0, 24, 2, Encoding.FLAGGED, 72, (_CODE_6,)
+    "6.0", (NUMBERING_5,), _METHOD_5, 8, 16, _TYPES_6_0, 64, 24, 2, Encoding.FLAGGED, 72, (_CODE_6,), 1
 )
 RELEASES = (
     _RELEASE_6_0._replace(name="7.0", types=_TYPES_7, jit_code=88),
     _RELEASE_6_0._replace(name="6.1", types=_TYPES_6_1, jit_code=88),
     _RELEASE_6_0,
     Release(
-        "5.x",
+        "5.0 or 5.1",
         (NUMBERING_5,),
         _METHOD_5,
         72,
         8,
         _TYPES_5,
+        64,
         32,
         jit_code=72,
         machine_code=(_CODE_5_0, _CODE_5_1),
     ),
-    Release("4.1", (NUMBERING_4,), _METHOD_4_1, 80, 8, _TYPES_4_1, 32),
-    Release("4.0", (NUMBERING_4,), _METHOD_4_0, 72, 8, _TYPES_4_0, 20),
+    Release("4.1", (NUMBERING_4,), _METHOD_4_1, 80, 8, _TYPES_4_1, 56, 32),
+    Release("4.0", (NUMBERING_4,), _METHOD_4_0, 72, 8, _TYPES_4_0, 48, 20),
     Release(
-        "3.2", (NUMBERING_3_2_0, NUMBERING_3_2_1), METHOD_3_2, 56, 8, _TYPES_3_2, stack_maps=Encoding.FIXED
+        "3.2",
+        (NUMBERING_3_2_0, NUMBERING_3_2_1),
+        METHOD_3_2,
+        56,
+        8,
+        _TYPES_3_2,
+        48,
+        stack_maps=Encoding.FIXED,
     ),
 )
 

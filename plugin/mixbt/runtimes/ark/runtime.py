@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from mixbt.formats.ark.abc import display_name
 from mixbt.formats.ark.stack_maps import BYTECODE_OFFSET
 from mixbt.lookup.index import Lookup
 from mixbt.model.arch import WORD
@@ -17,7 +16,7 @@ from mixbt.model.threads import ManagedThread
 from mixbt.runtimes.ark.code import Compiled, is_code_file
 from mixbt.runtimes.ark.cursor import ArkCursor
 from mixbt.runtimes.ark.hosts import Hosts
-from mixbt.runtimes.ark.naming import INLINED, INTERPRETED, Start, named_frames, stub_site
+from mixbt.runtimes.ark.naming import INLINED, INTERPRETED, Start, named_frames, stub_site, symbol_site
 from mixbt.runtimes.ark.releases import THREAD_LAYOUTS
 from mixbt.runtimes.ark.scripts import RUNTIME
 from mixbt.runtimes.ark.threads import Threads
@@ -142,12 +141,8 @@ class ArkRuntime(Runtime):
         if code.kind == STUB:
             return Code(STUB, [stub_site(code.symbol or f"stub {function.method_id}")], function.start)
         if not sites and code.symbol:
-            name, *place = code.symbol.rsplit("@", 3)
             offset = code.call_site and code.call_site.levels[0].get(BYTECODE_OFFSET)
-            file = place[0] if place else None
-            sites = [
-                Site(RUNTIME, code.kind, display_name(name), file, offset=offset and f"bci_{offset.offset}")
-            ]
+            sites = [symbol_site(code.symbol)._replace(offset=f"bci_{offset.offset}" if offset else None)]
         rule = None
         # It holds once the prologue has run, which is certain only at a call.
         if code.call_site:

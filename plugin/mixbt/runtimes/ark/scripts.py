@@ -4,17 +4,22 @@ from contextlib import suppress
 from functools import cached_property
 
 from mixbt.formats.ark.abc import HEADER, MAGIC, MAX_FILE_SIZE, AbcFile, Method, display_name
-from mixbt.formats.ark.bytecode import argument_copies
+from mixbt.formats.ark.bytecode import argument_copies, environment_names
 from mixbt.formats.ark.line_program import DebugInfo
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
-from mixbt.runtimes.ark.sources import Sources
+from mixbt.runtimes.ark.sources import PACKAGE_SUFFIXES, Sources
 from mixbt.target.maps import DELETED, file_name, is_file
 from mixbt.target.target import Target
 
 RUNTIME = "ark"
-BYTECODE_SUFFIXES = (".abc", ".hap", ".hsp", ".hqf")
+BYTECODE_SUFFIXES = (".abc", *PACKAGE_SUFFIXES)
 _FIRST_SEARCH, _SEARCH_STEP = 8 << 10, 256 << 10
+
+
+def _is_programmers(name: str) -> bool:
+    """The compiler's own names start with a digit."""
+    return name != "this" and not name[:1].isdigit()
 
 
 class Script:
@@ -71,14 +76,20 @@ class JsMethod:
 
     @cached_property
     def variables(self) -> list[tuple[str, int, range]]:
-        """The programmer's own, by register, each with its scope. The compiler's names start with a digit."""
+        """The programmer's own, by register, each with its scope."""
         string = self.script.abc.string
         named = [
             (string(name), register, range(start, end))
             for register, name, start, end in self.debug_info.variables
         ]
-        own = [row for row in named if row[0] != "this" and not row[0][:1].isdigit()]
-        return sorted(own, key=lambda row: row[1])
+        return sorted((row for row in named if _is_programmers(row[0])), key=lambda row: row[1])
+
+    @cached_property
+    def captured(self) -> dict[int, str]:
+        """The variables of its outermost scope that closures use, by their slots in its environment."""
+        index = environment_names(self.bytecode)
+        names = {} if index is None else self.script.abc.captured_names(self.item, index)
+        return {slot: name for slot, name in sorted(names.items()) if _is_programmers(name)}
 
     @cached_property
     def parameters(self) -> dict[int, tuple[str, int, range]]:
@@ -86,7 +97,10 @@ class JsMethod:
         if not self.variables:
             return {}
         by_register = {row[1]: row for row in reversed(self.variables)}
-        copies = argument_copies(self.bytecode)
+        # The function's own scope starts where the prologue ends.
+        copies = argument_copies(
+            self.bytecode[: min(variable.start for variable in self.debug_info.variables)]
+        )
         first = self.item.register_count
         homes = {
             register: copies.get(register, register)
@@ -125,9 +139,6 @@ class Scripts:
         self._sources = Sources(target)
         self._by_header: dict[tuple[int, bytes], Script] = {}
         self._searched: dict[int, list[Script]] = target.stop_cache()
-
-    def __len__(self) -> int:
-        return len(self._by_header)
 
     def at(self, base: int) -> Script:
         key = (base, self._target.memory.read(base, HEADER.size))

@@ -9,9 +9,11 @@ from mixbt.runtimes.ark.chain import Record, native_caller, records
 from mixbt.runtimes.ark.frame_types import (
     ASM_INTERPRETER_ENTRY,
     BYTECODE_PC,
+    IN_BASELINE_CODE,
     INTERPRETER_CONSTRUCTOR,
     INTERPRETER_FAST_NEW,
     NUMBERINGS,
+    OPTIMIZED_ENTRY,
     Numbering,
     Role,
 )
@@ -22,15 +24,25 @@ from mixbt.runtimes.ark.scripts import Scripts
 from mixbt.target.target import Target
 
 _FRAMES_SURVEYED = 48
+_FRAMES_BEFORE_ENTRY = 2
 _STRONG, _WEAK = 2, 1
 # One release's common types have the numbers of these in the release before it.
 _RARE_TYPES = (INTERPRETER_CONSTRUCTOR, INTERPRETER_FAST_NEW)
 
 
 class _Score(NamedTuple):
+    methods: int
+    """The evidence from frames of JS methods, which is the hardest to meet by chance."""
     evidence: int
     intact: bool
     common_types: int
+
+
+def _is_long_enough(record: Record, depth: int) -> bool:
+    """Whether the chain is no accident by its shape alone. C frames are linked through another slot."""
+    if record.type is OPTIMIZED_ENTRY:
+        return depth >= _FRAMES_BEFORE_ENTRY
+    return record.type.role is Role.INTERPRETED and depth == _FRAMES_SURVEYED - 1
 
 
 class Surveyor:
@@ -57,16 +69,17 @@ class Surveyor:
         scores = [self._score(fp, numbering) for numbering in NUMBERINGS]
         # Scoring has resolved functions, whose layout rules some numberings out.
         fitting = self._fitting_the_heap()
-        ranks = [
-            (score.evidence > 0 and score.intact and numbering in fitting, score, numbering in fitting)
-            for score, numbering in zip(scores, NUMBERINGS, strict=True)
-        ]
-        best = ranks.index(max(ranks))
-        if not scores[best].evidence:
+        ranks = {
+            (numbering in fitting, score, -index): numbering
+            for index, (numbering, score) in enumerate(zip(NUMBERINGS, scores, strict=True))
+            if (score.evidence if numbering in fitting else score.methods and score.intact)
+        }
+        if not ranks:
             return None
-        if scores[best].intact and scores[best].evidence >= _STRONG and ranks.count(ranks[best]) == 1:
-            self.proven = NUMBERINGS[best]
-        return NUMBERINGS[best]
+        fits, score, _ = best = max(ranks)
+        if score.methods and score.intact and sum(rank[:2] == (fits, score) for rank in ranks) == 1:
+            self.proven = ranks[best]
+        return ranks[best]
 
     def _fitting_the_heap(self) -> list[Numbering]:
         known, layout = self._heap.release, self._functions.layout
@@ -74,17 +87,19 @@ class Surveyor:
         return [numbering for release in releases for numbering in release.numberings]
 
     def _score(self, fp: int, numbering: Numbering, enough: int | None = None) -> _Score:
-        evidence = common = 0
+        methods = evidence = common = 0
         intact = True
         try:
-            for record in islice(records(self._target, numbering, fp), _FRAMES_SURVEYED):
-                evidence += self._evidence(record)
+            for depth, record in enumerate(islice(records(self._target, numbering, fp), _FRAMES_SURVEYED)):
+                weight = self._evidence(record)
+                evidence += weight + _is_long_enough(record, depth)
+                methods += weight if record.type.role in (Role.INTERPRETED, Role.COMPILED) else 0
                 common += record.type not in _RARE_TYPES
                 if enough and evidence >= enough:
                     break
         except TargetError:
             intact = False
-        return _Score(evidence, intact, common)
+        return _Score(methods, evidence, intact, common)
 
     def _evidence(self, record: Record) -> int:
         kind, fp, _ = record
@@ -98,10 +113,10 @@ class Surveyor:
         function = word(fp + kind.function)
         if kind.role is Role.BUILTIN:
             return _WEAK if self._heap.recognise(function) else 0
-        if self._functions.resolve(function) or self._heap.recognise(function):
+        resolved = self._functions.resolve(function)
+        if kind.role is Role.COMPILED:
+            return _STRONG if resolved else _WEAK if self._heap.recognise(function) else 0
+        pc = word(fp + BYTECODE_PC)
+        if resolved and (0 <= pc - resolved.method.start <= resolved.method.size or pc == IN_BASELINE_CODE):
             return _STRONG
-        return (
-            _WEAK
-            if kind.role is Role.INTERPRETED and self._scripts.in_bytecode_file(word(fp + BYTECODE_PC))
-            else 0
-        )
+        return _WEAK if self._scripts.in_bytecode_file(pc) else 0
