@@ -1,5 +1,6 @@
 """The lengths and stack effects of x86-64 instructions (Intel SDM, volume 2, chapter 2 and appendix A)."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from mixbt.formats.instructions import (
@@ -58,6 +59,7 @@ class _Operands(NamedTuple):
     displacement: int = 0
 
 
+@lru_cache(maxsize=1 << 14)
 def decode(data: bytes) -> Instruction:
     reader = ByteReader(data[:MAX_SIZE])
     narrow, rex = False, 0

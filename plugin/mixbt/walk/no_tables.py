@@ -35,6 +35,12 @@ def rule_from_code(session: Session, frame: MachineFrame) -> UnwindRule | None:
     if frame.interrupted and not is_code(target, frame.pc):
         # A call through a bad pointer: nothing has run since the call.
         return _entry_rule(target.arch)
+    module = target.module_at(frame.pc) if frame.interrupted else None
+    if module is not None:
+        from mixbt.lookup.run_ahead import Runner
+
+        if rule := Runner(target).rule_from_return(frame, range(module.start, module.end), FROM_CODE):
+            return rule
     symbol = session.lookup.symbol(frame.lookup_pc)
     if symbol is None:
         return None

@@ -164,6 +164,13 @@ class CompiledMethod(Blob):
             return self.code_start + self._own("_verified_entry_offset")
         return self._own("_verified_entry_point")
 
+    def passage_at(self, pc: int) -> str | None:
+        """The name of code that a call passes through on its way to what may be another method."""
+        if pc < self.verified_entry:
+            return "inline cache check"
+        in_stubs = self.stubs_start <= pc < (self.code_end if self.is_wrapper else self.exception_handler)
+        return "call trampoline" if in_stubs else None
+
     def original_pc_offset(self, pc: int) -> int | None:
         """If a frame that returns to `pc` has been deoptimised, how far above its sp the true pc is."""
         if self.is_wrapper or pc not in (

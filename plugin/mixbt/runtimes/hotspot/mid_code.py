@@ -4,21 +4,20 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mixbt.formats.instructions import CALL, COPY, HALT, INDIRECT, JUMP, LOAD, RETURN, Instruction
+from mixbt.lookup.run_ahead import Executed, Known, Machine, Runner
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
-from mixbt.model.rules import UNDEFINED, Location, UnwindRule
+from mixbt.model.rules import UnwindRule
 from mixbt.runtimes.hotspot.code_cache import Blob, CompiledMethod
 from mixbt.runtimes.hotspot.interpreter import Codelet, Interpreter
 from mixbt.runtimes.hotspot.platforms import LINKAGE, NAME, SENDER_SP, sized_rule
-from mixbt.runtimes.hotspot.run_ahead import Executed, Known, Machine, decoder, run_ahead
 from mixbt.runtimes.hotspot.vm import Vm
 
 _METHOD_ENTRY = "method entry point"
 _STUB_ROUTINES = "StubRoutines"
 _ADAPTERS = "adapters"
 _EXCEPTION_WORDS = ("exception", "throw")
-_X86_64_CALL_SIZES = (5, 2, 3, 4, 6, 7, 8)
 
 
 class MethodState(NamedTuple):
@@ -30,19 +29,10 @@ class MethodState(NamedTuple):
 class MidCode:
     def __init__(self, vm: Vm) -> None:
         self._vm, self._arch = vm, vm.arch
-        self._decode = decoder(vm)
+        self.runner = Runner(vm.target, vm.platform.thread)
+        self._decode = self.runner.decode
         # The interpreter never changes, so this is cached for the process.
         self._frame_counts: dict[int, int] = {}
-
-    def follows_call(self, pc: int) -> bool:
-        for size in _X86_64_CALL_SIZES if self._arch is X86_64 else (4,):
-            try:
-                instruction = self._decode(pc - size)
-            except TargetError:
-                continue
-            if instruction.flow == CALL and instruction.size == size:
-                return True
-        return False
 
     def in_method(self, code: CompiledMethod, frame: MachineFrame) -> MethodState:
         whole = sized_rule(self._arch, code.frame_size)
@@ -57,9 +47,9 @@ class MidCode:
             machine, pc, instruction, leaves = executed
             moves_sp |= any(effect.register == self._arch.sp for effect in instruction.effects)
             end = pc + instruction.size
-            if machine.first_safepoint is None:
-                machine.first_safepoint = next((at for at in (pc, end) if code.has_safepoint(at)), None)
-                loop_safepoint = loop_safepoint or machine.first_safepoint
+            if machine.landmark is None:
+                machine.landmark = next((at for at in (pc, end) if code.has_safepoint(at)), None)
+                loop_safepoint = loop_safepoint or machine.landmark
             if instruction.flow == CALL and code.has_safepoint(end):
                 rule = self._whole_frame(machine, code.frame_size)
             elif instruction.flow == RETURN or leaves or (instruction.flow == INDIRECT and pc >= exits_from):
@@ -67,7 +57,7 @@ class MidCode:
             else:
                 continue
             is_whole = rule is not None and rule.cfa.offset >= code.frame_size
-            return MethodState(rule, machine.first_safepoint if is_whole else None)
+            return MethodState(rule, machine.landmark if is_whole else None)
         # An endless loop.
         return MethodState(None if moves_sp else whole, loop_safepoint)
 
@@ -77,7 +67,8 @@ class MidCode:
         for executed in self._run(frame, blob):
             machine, _, instruction, leaves = executed
             rule = None
-            if instruction.flow == RETURN or leaves:
+            # C1's stubs also jump to each other with their frames in place.
+            if instruction.flow == RETURN or (leaves and (blob.frame_size <= 0 or self._has_left(machine))):
                 rule = self._exit(executed)
             elif instruction.flow == INDIRECT and not name.startswith(_STUB_ROUTINES):
                 rule = self._passing_exception(machine) if _handles_exceptions(name) else self._exit(executed)
@@ -89,7 +80,7 @@ class MidCode:
     def frames_open(self, interpreter: Interpreter, codelet: Codelet, pc: int) -> int:
         """1 if fp is that of the current method's frame; 0 before it is set up and after it is left."""
         if pc not in self._frame_counts:
-            usual = 0 if interpreter.description(codelet).startswith(_METHOD_ENTRY) else 1
+            usual = 0 if _METHOD_ENTRY in interpreter.description(codelet) else 1
             count, at, opened = usual, codelet.start, False
             while at < pc:
                 instruction = self._decode(at)
@@ -111,11 +102,13 @@ class MidCode:
         fp = self._arch.fp
         description = interpreter.description(codelet)
         opened = frame.pc > codelet.start and self._just_opened(codelet, frame.pc)
-        for executed in run_ahead(self._vm, self._decode, frame, range(interpreter.low, interpreter.high)):
+        for executed in self.runner.run(frame, range(interpreter.low, interpreter.high)):
             machine, _, instruction, leaves = executed
             rule = None
             if opened:
-                rule = self._rule(machine.load(fp, WORD), machine.load(fp, SENDER_SP), machine.load(fp, 0))
+                rule = machine.rule(
+                    NAME, machine.load(fp, WORD), machine.load(fp, SENDER_SP), machine.load(fp, 0)
+                )
             elif instruction.flow == INDIRECT and _handles_exceptions(description):
                 rule = self._passing_exception(machine)
             elif instruction.flow == INDIRECT and instruction.target is not None and self._arch is X86_64:
@@ -129,7 +122,7 @@ class MidCode:
             opened = self._opens_frame(instruction)
 
     def _run(self, frame: MachineFrame, blob: Blob) -> Iterator[Executed]:
-        return run_ahead(self._vm, self._decode, frame, range(blob.code_start, blob.code_end))
+        return self.runner.run(frame, range(blob.code_start, blob.code_end))
 
     def _just_opened(self, codelet: Codelet, pc: int) -> bool:
         at = codelet.start
@@ -143,10 +136,14 @@ class MidCode:
     def _closes_frame(self, instruction: Instruction) -> bool:
         return any(effect[:2] == (LOAD, self._arch.fp) for effect in instruction.effects)
 
+    def _has_left(self, machine: Machine) -> bool:
+        fp = machine.register(self._arch.fp)
+        return fp is not None and fp.origin is not None and fp.origin.load
+
     def _whole_frame(self, machine: Machine, size: int) -> UnwindRule | None:
         sp = self._arch.sp
-        return self._rule(
-            machine.load(sp, size - WORD), machine.register(sp, size), machine.load(sp, size - LINKAGE)
+        return machine.rule(
+            NAME, machine.load(sp, size - WORD), machine.register(sp, size), machine.load(sp, size - LINKAGE)
         )
 
     def _exit(self, executed: Executed) -> UnwindRule | None:
@@ -168,22 +165,13 @@ class MidCode:
         pc = machine.load(self._arch.sp, 0) if x86_64 else machine.register(self._arch.return_column)
         if pc is None or not isinstance(vm.code.blob_at(pc.number), CompiledMethod):
             return rule
-        return self._rule(pc, machine.register(vm.platform.sender_sp), machine.register(self._arch.fp))
-
-    def _returning(self, machine: Machine, pc: Known | None, popped: int = 0) -> UnwindRule | None:
-        arch = self._arch
-        rule = self._rule(pc, machine.register(arch.sp, popped), machine.register(arch.fp))
-        others = ((number, machine.register(number)) for number in arch.callee_saved if number != arch.fp)
-        saved = ((number, (value and value.origin) or Location(UNDEFINED)) for number, value in others)
-        return rule and rule._replace(
-            saved=(*rule.saved, *(each for each in saved if each[1] != Location(each[0])))
+        return machine.rule(
+            NAME, pc, machine.register(vm.platform.sender_sp), machine.register(self._arch.fp)
         )
 
-    def _rule(self, pc: Known | None, sp: Known | None, fp: Known | None) -> UnwindRule | None:
-        if pc is None or sp is None or pc.origin is None or sp.origin is None:
-            return None
-        return UnwindRule(
-            sp.origin, pc.origin, ((self._arch.fp, (fp and fp.origin) or Location(UNDEFINED)),), NAME
+    def _returning(self, machine: Machine, pc: Known | None, popped: int = 0) -> UnwindRule | None:
+        return machine.rule(
+            NAME, pc, machine.register(self._arch.sp, popped), machine.register(self._arch.fp)
         )
 
 

@@ -56,9 +56,7 @@ def _find_module(target: Target) -> Module | None:
             return module
     absent = next((module for module in candidates if module.file is None), None)
     if absent is not None and not any("j9" in module.name for module in target.modules):
-        target.report(
-            f"{absent.path} is missing or another build; for Java frames, supply it under the sysroot"
-        )
+        target.report(f"{absent.path} is missing or another build; supply it for Java frames")
     return None
 
 

@@ -95,14 +95,16 @@ class Server:
             if caller is None:
                 return False
             if not vm.code_low <= caller.pc < vm.code_high:
-                return may_be_native and vm.target.module_at(caller.pc) is not None
+                return may_be_native and self.mid_code.runner.follows_call(caller.pc)
             if interpreter := self.interpreter_at(caller.pc):
                 fp = caller.registers.get(vm.arch.fp, 0)
                 return fp > frame.sp and (may_be_native or bool(interpreter.frame(caller.pc, caller.sp, fp)))
             blob = vm.code.blob_at(caller.pc)
             if isinstance(blob, CompiledMethod) and self.call_site(blob, caller.pc, caller.sp):
                 return True
-            return blob is not None and (is_continuation_stubs(blob) or self.mid_code.follows_call(caller.pc))
+            return blob is not None and (
+                is_continuation_stubs(blob) or self.mid_code.runner.follows_call(caller.pc)
+            )
         except TargetError:
             return False
 

@@ -188,10 +188,14 @@ class ServerCursor:
                     f"the stack is damaged: no call in {code.method.name} returns to {frame.pc:#x}"
                 )
         rule, safepoint = server.mid_code.in_method(code, frame)
+        rules = [rule] if rule else []
+        if name := code.passage_at(frame.pc):
+            frames = [ManagedFrame(stub_site(name), frame.pc, frame.sp)]
+            return self._derived_step(frames, rules, frame, is_java=True)
         place = CompiledPlace(
             self._vm, code, frame.pc, code.safepoint(safepoint) if safepoint else None, exact=False
         )
-        return self._derived_step(place.frames(frame.sp, None), [rule] if rule else (), frame, is_java=True)
+        return self._derived_step(place.frames(frame.sp, None), rules, frame, is_java=True)
 
     def _in_stub(self, blob: Blob, frame: MachineFrame) -> Step:
         server, vm = self._server, self._vm
