@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
+from foreign_packages import unpack_arm64
 from prefixes import FINISHED_MARK, tools_directory
 
 APT_INSTALL = Path(__file__).with_name("apt-install")
@@ -24,6 +25,8 @@ class Tool(NamedTuple):
 
     apt: tuple[str, ...] = ()
     conda: str = ""
+    # Sets of Debian packages for another processor, unpacked into a prefix.
+    arm64: tuple[str, ...] = ()
 
 
 # Each string is a space-separated set of packages. conda-forge's go to a prefix named after the tool.
@@ -48,6 +51,12 @@ TOOLS = {
     "utilities": Tool(apt=("binutils elfutils gdbserver git lld lz4 time xz-utils zstd",)),
     "musl": Tool(apt=("musl-tools",)),
     "aarch64": Tool(apt=("gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross",)),
+    "jdk-arm64": Tool(
+        arm64=tuple(
+            f"openjdk-{n}-jre-headless openjdk-{n}-jre-zero libc6 libstdc++6 libgcc-s1 zlib1g libffi8"
+            for n in (17, 21)
+        )
+    ),
     "binutils246": Tool(conda="binutils_impl_linux-64=2.46"),
     "dwz": Tool(apt=("dwz",)),
 }
@@ -105,7 +114,19 @@ def choose_sources(names: list[str]) -> tuple[list[str], list[str]]:
     return list(dict.fromkeys(debian_packages)), conda_tools
 
 
+def install_for_arm64(name: str) -> None:
+    mark = tools_directory() / name / FINISHED_MARK
+    if not mark.exists():
+        print(f"Unpacking arm64 packages into {mark.parent}", flush=True)
+        unpack_arm64(TOOLS[name].arm64, mark.parent)
+        mark.touch()
+
+
 def install(names: list[str]) -> None:
+    for name in names:
+        if TOOLS[name].arm64:
+            install_for_arm64(name)
+    names = [name for name in names if not TOOLS[name].arm64]
     debian_packages, conda_tools = choose_sources([name for name in names if not is_installed(name)])
     with ThreadPoolExecutor() as background:
         apt = background.submit(subprocess.call, [APT_INSTALL, *debian_packages])

@@ -1,4 +1,4 @@
-"""The words of Zero's frames on the real VM, and Shark's frames as test_programs/hotspot/shark.c lays them out."""
+"""The words of Zero's frames on the real VM, and of Shark's as hotspot/shark.c lays them out."""
 
 import re
 
@@ -8,7 +8,8 @@ from tests.support import cores, java, programs
 from tests.support.subjects import Launch
 
 HEADER = ["frame_type", "next_frame"]
-STATE_TAIL = "_stack _msg _result _result) _result) _prev_link _oop_temp _stack_base _stack_limit _monitor_base _self_link"
+STATE_TAIL = "_stack _msg _result _result) _result) _prev_link _oop_temp"
+STATE_TAIL += " _stack_base _stack_limit _monitor_base _self_link"
 
 
 def state(middle):

@@ -10,6 +10,7 @@ import signal
 import time
 from typing import NamedTuple
 
+from mixbt.model.arch import WORD, X86_64
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.threads import Thread
 from mixbt.target import ptrace
@@ -19,7 +20,9 @@ from mixbt.target.target import Target
 from mixbt.walk.session import Session
 from mixbt.walk.walker import entries, links
 
-PTRACE_SINGLESTEP = 9
+PTRACE_PEEKUSER, PTRACE_POKEDATA, PTRACE_POKEUSER, PTRACE_SINGLESTEP = 3, 5, 6, 9
+PUSHF, TRAP_FLAG = b"\x9c", 0x100
+FLAGS_OFFSET = 18 * 8  # in user_regs_struct
 WAIT_FOR_THREADS = 0x40000000  # __WALL
 LONGEST_RUN = 0.002
 
@@ -37,7 +40,13 @@ class Stop(NamedTuple):
     notes: list[str]
 
     def __str__(self):
-        return "\n".join([f"at {self.pc:#x}", *(f"  {frame.function} {frame.line}" for frame in self.frames[:12]), *self.notes])
+        return "\n".join(
+            [
+                f"at {self.pc:#x}",
+                *(f"  {frame.function} {frame.line}" for frame in self.frames[:12]),
+                *self.notes,
+            ]
+        )
 
 
 class Tally(NamedTuple):
@@ -72,15 +81,28 @@ class _OneThread(ProcessSource):
             self._request(ptrace.PTRACE_DETACH, None, self._signal)
 
     def step(self):
+        before = self.thread(self._tid).top
         self._request(PTRACE_SINGLESTEP, None, self._signal)
         self._wait()
+        if self.arch is X86_64:
+            self._hide_trap_flag(before)
+
+    def _hide_trap_flag(self, before):
+        """Around pushf and popf our trap flag passes for the program's, and outlives the stepping."""
+        sp = self.thread(self._tid).top.sp
+        if sp == before.sp - WORD and self.read(before.pc, 1) == PUSHF:
+            self._request(PTRACE_POKEDATA, sp, int.from_bytes(self.read(sp, WORD), "little") & ~TRAP_FLAG)
+        flags = self._ptrace(PTRACE_PEEKUSER, self._tid, FLAGS_OFFSET, None)
+        self._request(PTRACE_POKEUSER, FLAGS_OFFSET, flags & ~TRAP_FLAG)
 
     def thread_ids(self):
         return [self._tid]
 
     def thread(self, tid):
         buffer = ctypes.create_string_buffer(self._registers.layout.size)
-        self._request(ptrace.PTRACE_GETREGSET, NT_PRSTATUS, (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(buffer)))
+        self._request(
+            ptrace.PTRACE_GETREGSET, NT_PRSTATUS, (ctypes.c_size_t * 2)(ctypes.addressof(buffer), len(buffer))
+        )
         top, thread_pointer = self._registers.decode(buffer.raw)
         return Thread(tid, top, None, 0, thread_pointer)
 
@@ -134,12 +156,16 @@ def calls_in_source(root, *paths):
     def calls(caller, callee):
         if caller.line is None:
             return name(caller) in name(callee)
-        return re.search(rf"\b{re.escape(name(callee))}\b", sources[os.path.basename(caller.file)][caller.line - 1])
+        return re.search(
+            rf"\b{re.escape(name(callee))}\b", sources[os.path.basename(caller.file)][caller.line - 1]
+        )
 
     def is_possible(stop):
         ours = [frame for frame in stop.frames if frame.file and os.path.basename(frame.file) in sources]
         is_whole = bool(ours) and ours[-1].function == root
-        return (is_whole or bool(stop.notes)) and all(calls(caller, callee) for callee, caller in itertools.pairwise(ours))
+        return (is_whole or bool(stop.notes)) and all(
+            calls(caller, callee) for callee, caller in itertools.pairwise(ours)
+        )
 
     return is_possible
 
