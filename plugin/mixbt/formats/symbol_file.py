@@ -18,6 +18,8 @@ class Constant(NamedTuple):
     type_name: str
     signed: bool
     data: bytes
+    label: str | None = None
+    """Shown in place of the number: the type is then an enumeration with this one member."""
 
 
 class Function(NamedTuple):
@@ -48,16 +50,16 @@ _ELF_HEADER = Struct("<16sHHIQQQIHHHHHH")
 _SECTION_HEADER = Struct("<IIQQQQIIQQ")
 _SYMBOL = Struct("<IBBHQQ")
 _ELF64_LITTLE_ENDIAN = b"\x7fELF\2\1\1"
-_ET_EXEC, _EM_X86_64, _EM_AARCH64 = 2, 62, 183
+_ET_EXEC, _ET_DYN, _EM_X86_64, _EM_AARCH64 = 2, 3, 62, 183
 _SHT_PROGBITS, _SHT_SYMTAB, _SHT_STRTAB, _SHT_NOBITS = 1, 2, 3, 8
-_SHF_ALLOC_EXECINSTR = 0x6
+_SHF_WRITE, _SHF_ALLOC_EXECINSTR = 0x1, 0x6
 _GLOBAL_FUNCTION = 0x12
 
 _DWARF_VERSION = 4
 _DW_LANG_C99 = 0x0C
 _DW_ATE_SIGNED, _DW_ATE_UNSIGNED = 5, 7
 _UNIT_HEADER_SIZE = 11
-_UNIT, _TYPE, _FUNCTION, _PARAMETER, _VARIABLE = range(1, 6)
+_UNIT, _TYPE, _FUNCTION, _PARAMETER, _VARIABLE, _ENUMERATION, _MEMBER = range(1, 8)
 _NAME, _PC_RANGE = (0x03, 0x08), (0x11, 0x01, 0x12, 0x07)  # DW_AT_name; DW_AT_low_pc and DW_AT_high_pc
 _TYPED_CONSTANT = (*_NAME, 0x49, 0x13, 0x02, 0x18)  # DW_AT_type, DW_AT_location
 # GDB 13 leaves a variable with a block for DW_AT_const_value out of `info locals`.
@@ -70,6 +72,8 @@ _ABBREVIATIONS = bytes(
         *(_FUNCTION, 0x2E, 1, *_NAME, *_PC_RANGE, 0, 0),
         *(_PARAMETER, 0x05, 0, *_TYPED_CONSTANT, 0, 0),
         *(_VARIABLE, 0x34, 0, *_TYPED_CONSTANT, 0, 0),
+        *(_ENUMERATION, 0x04, 1, *_NAME, 0x0B, 0x0B, 0, 0),
+        *(_MEMBER, 0x28, 0, *_NAME, 0x1C, 0x0F, 0, 0),
         0,
     )
 )
@@ -95,8 +99,14 @@ def sleb(value: int) -> bytes:
     return bytes((*encoded, value & 0x7F))
 
 
-def symbol_file(arch: Arch, functions: Sequence[Function], debug_frame: bytes = b"") -> bytes:
-    """The functions must not overlap. Only their own addresses are claimed, not the gaps between them."""
+def symbol_file(
+    arch: Arch, functions: Sequence[Function], debug_frame: bytes = b"", *, overlay: bool = False
+) -> bytes:
+    """The functions must not overlap. Only their own addresses are claimed, not the gaps between them.
+
+    An `overlay` is a library with writable code. Any other file LLDB would take for the program, and it
+    would read the code from the file, not from memory.
+    """
     texts: list[_Section] = []
     names, symbols = bytearray(b"\0"), bytearray(_SYMBOL.size)
     info, lines = bytearray(), bytearray()
@@ -124,7 +134,7 @@ def symbol_file(arch: Arch, functions: Sequence[Function], debug_frame: bytes = 
         _Section(".symtab", _SHT_SYMTAB, bytes(symbols), link=len(texts) + 1),
         *(_Section(name, _SHT_PROGBITS, bytes(data)) for name, data in debug.items() if data),
     ]
-    return _elf(_EM_X86_64 if arch is X86_64 else _EM_AARCH64, sections)
+    return _elf(_EM_X86_64 if arch is X86_64 else _EM_AARCH64, sections, overlay)
 
 
 def _string(text: str) -> bytes:
@@ -139,21 +149,29 @@ def _compilation_unit(function: Function, line_program: int) -> bytes:
     pc_range = pack("<QQ", function.address, function.size)
     entries = bytes([_UNIT]) + _string(function.file or function.name) + _string(function.directory)
     entries += bytes([_DW_LANG_C99]) + pc_range + pack("<I", line_program)
-    types: dict[tuple[str, bool, int], int] = {}
+    types: dict[tuple[str, bool, int, str | None], int] = {}
     children = b""
     for code, constants in ((_PARAMETER, function.parameters), (_VARIABLE, function.variables)):
-        for name, type_name, signed, data in constants:
-            key = type_name, signed, len(data)
+        for constant in constants:
+            name, type_name, signed, data, label = constant
+            key = type_name, signed, len(data), label
             if key not in types:
                 types[key] = _UNIT_HEADER_SIZE + len(entries)
-                encoding = _DW_ATE_SIGNED if signed else _DW_ATE_UNSIGNED
-                entries += bytes([_TYPE]) + _string(type_name) + bytes([encoding, len(data)])
+                entries += _type_entry(constant)
             location = _IMPLICIT_VALUE + uleb(len(data)) + data
             children += (
                 bytes([code]) + _string(name) + pack("<I", types[key]) + uleb(len(location)) + location
             )
     entries += bytes([_FUNCTION]) + _string(function.name) + pc_range + children + b"\0\0"
     return _with_length(pack("<HIB", _DWARF_VERSION, 0, 8) + entries)
+
+
+def _type_entry(constant: Constant) -> bytes:
+    _, name, signed, data, label = constant
+    if label is None:
+        return bytes([_TYPE, *_string(name), _DW_ATE_SIGNED if signed else _DW_ATE_UNSIGNED, len(data)])
+    member = bytes([_MEMBER]) + _string(label) + uleb(int.from_bytes(data, "little"))
+    return bytes([_ENUMERATION, *_string(name), len(data)]) + member + b"\0"
 
 
 def _line_program(function: Function) -> bytes:
@@ -170,7 +188,8 @@ def _line_program(function: Function) -> bytes:
     return _with_length(pack("<H", _DWARF_VERSION) + _with_length(header) + program)
 
 
-def _elf(machine: int, sections: list[_Section]) -> bytes:
+def _elf(machine: int, sections: list[_Section], overlay: bool) -> bytes:
+    file_type, code_flags = (_ET_DYN, _SHF_WRITE) if overlay else (_ET_EXEC, 0)
     names = dict.fromkeys(["", *(section.name for section in sections), ".shstrtab"])
     name_table = b"".join(map(_string, names))
     sections = [*sections, _Section(".shstrtab", _SHT_STRTAB, name_table)]
@@ -180,7 +199,7 @@ def _elf(machine: int, sections: list[_Section]) -> bytes:
         headers += _SECTION_HEADER.pack(
             name_table.index(_string(name)),
             kind,
-            _SHF_ALLOC_EXECINSTR if kind == _SHT_NOBITS else 0,
+            _SHF_ALLOC_EXECINSTR | code_flags if kind == _SHT_NOBITS else 0,
             address,
             _ELF_HEADER.size + len(body),
             size or len(data),
@@ -192,4 +211,4 @@ def _elf(machine: int, sections: list[_Section]) -> bytes:
         body += data + bytes(-len(data) % 8)
     count = len(sections) + 1
     layout = (_ELF_HEADER.size + len(body), 0, _ELF_HEADER.size, 0, 0, _SECTION_HEADER.size, count, count - 1)
-    return _ELF_HEADER.pack(_ELF64_LITTLE_ENDIAN, _ET_EXEC, machine, 1, 0, 0, *layout) + body + headers
+    return _ELF_HEADER.pack(_ELF64_LITTLE_ENDIAN, file_type, machine, 1, 0, 0, *layout) + body + headers

@@ -1,0 +1,16 @@
+"""Loads mixbt from this checkout. In LLDB: command script import lldb_init.py"""
+
+
+def __lldb_init_module(debugger: object, names: dict[str, object]) -> None:
+    import os
+    import sys
+
+    checkout = os.path.dirname(os.path.realpath(__file__))
+    if os.path.join(checkout, "plugin") not in sys.path:
+        sys.path.insert(0, os.path.join(checkout, "plugin"))
+    from mixbt.adapters.dependencies import find_dependencies
+
+    if find_dependencies(checkout):
+        from mixbt.adapters.lldb.startup import load
+
+        load(debugger, names)

@@ -1,0 +1,1 @@
+"""The LLDB front end."""

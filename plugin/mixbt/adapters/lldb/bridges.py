@@ -1,0 +1,102 @@
+"""Carries LLDB's unwinder over code that it does not know, so that native frames beyond have their variables.
+
+A bridge is call frame information for one instruction. It leads from the first frame of a stretch straight to
+the next native frame, with the registers that our walk found there. It holds for one stop.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import lldb
+
+from mixbt.adapters.lldb.symbols import function_for, make_module
+from mixbt.commands.render_values import Limits
+from mixbt.formats.call_frame_writer import KnownCallers, debug_frame
+from mixbt.formats.symbol_file import Function
+from mixbt.model.arch import X86_64, Arch
+from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.runtime import NO_PC
+from mixbt.walk.links import Link
+
+_STRETCH = "<managed frames>"
+_AARCH64_INSTRUCTION = 4
+
+
+class Hop(NamedTuple):
+    """A machine frame, and what it stands for."""
+
+    frame: MachineFrame
+    link: Link
+
+
+class Bridges:
+    """Is made while no other is loaded."""
+
+    def __init__(self, target: lldb.SBTarget, arch: Arch) -> None:
+        self.named: dict[int, ManagedFrame] = {}
+        """The frame after which the symbol at an interrupted instruction is named."""
+        self._target = target
+        self._arch = arch
+        self._size = 1 if arch is X86_64 else _AARCH64_INSTRUCTION
+        self._callers: dict[int, dict[int, MachineFrame]] = {}
+        self._in_module: dict[int, bool] = {}
+        self._module: lldb.SBModule | None = None
+
+    def in_module(self, pc: int) -> bool:
+        """Such code cannot be bridged: a section inside another would hide the rest of it from LLDB."""
+        known = self._in_module.get(pc)
+        if known is None:
+            known = self._in_module[pc] = self._target.ResolveLoadAddress(pc).GetSection().IsValid()
+        return known
+
+    def has_symbol(self, pc: int) -> bool:
+        return pc in self._callers or self.in_module(pc)
+
+    def add(self, hops: Sequence[Hop]) -> None:
+        start: MachineFrame | None = None
+        for index, (frame, link) in enumerate(hops):
+            if frame.pc == NO_PC:
+                continue
+            # `finish` from the innermost frame needs that frame's own caller.
+            if start is not None and index > 1 and link.native is None:
+                continue
+            known = self.in_module(frame.lookup_pc)
+            if start is not None:
+                if index > 1 and not known:
+                    continue
+                self._callers[self._address(start)][start.sp] = frame
+            start = None if known else frame
+            if start is not None:
+                self._callers.setdefault(self._address(start), {})
+                if start.interrupted and link.frames:
+                    self.named.setdefault(start.pc, link.frames[0])
+
+    def load(self, limits: Limits) -> None:
+        """LLDB drops the frames of every thread, and their selection."""
+        if not self._callers:
+            return
+        functions = [
+            function_for(self.named[address], address, self._size, limits)
+            if address in self.named
+            else Function(_STRETCH, address, self._size)
+            for address in self._callers
+        ]
+        ranges = (KnownCallers(address, self._size, callers) for address, callers in self._callers.items())
+        self._module = make_module(self._arch, functions, debug_frame(self._arch, ranges))
+        self._target.AddModule(self._module)
+        self._target.SetModuleLoadAddress(self._module, 0)
+
+    @property
+    def loaded(self) -> bool:
+        return self._module is not None
+
+    def unload(self) -> None:
+        if self._module is not None:
+            self._target.ClearModuleLoadAddress(self._module)
+            self._target.RemoveModule(self._module)
+            self._module = None
+            # Or LLDB's cache of modules would keep it for good.
+            lldb.SBDebugger.MemoryPressureDetected()
+
+    def _address(self, frame: MachineFrame) -> int:
+        return frame.pc if frame.interrupted else frame.pc - self._size

@@ -1,0 +1,74 @@
+"""Rows as LLDB would print them."""
+
+import os
+
+import lldb
+
+from mixbt.adapters.lldb.stack import Row, Stack
+from mixbt.commands.render_frames import NATIVE, location, title
+from mixbt.commands.render_values import Limits, format_arguments, read_variables
+from mixbt.commands.text import diagnostic, printable
+from mixbt.model.frames import Site
+
+SELECTED, UNSELECTED = "  * ", "    "
+
+
+class Lines:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits._replace(brief=True)
+        self._labels: dict[Site, tuple[str, str]] = {}
+
+    def call(self, row: Row) -> tuple[str, str]:
+        """The function with its arguments, and its place, of a row that LLDB does not describe."""
+        site = row.site
+        assert site is not None
+        label = self._labels.get(site)
+        if label is None:
+            label = self._labels[site] = _label(site)
+        if row.managed is None:
+            return label
+        return f"{label[0]} ({format_arguments(read_variables(row.managed.arguments), self._limits)})", label[
+            1
+        ]
+
+    def frame(self, number: int, row: Row) -> str:
+        if row.site is None:
+            stream = lldb.SBStream()
+            row.own.GetDescription(stream)  # type: ignore[union-attr]
+            text: str = stream.GetData()
+            return text.rstrip("\n").replace(f"#{row.own_index}", f"#{number}", 1)
+        call, place = self.call(row)
+        return (
+            f"frame #{number}: {row.pc:#018x} {call}{place}" if row.pc else f"frame #{number}: {call}{place}"
+        )
+
+    def backtrace(self, stack: Stack, numbers: range, selected: int | None) -> list[str]:
+        lines = []
+        for number in range(numbers.start, min(numbers.stop, len(stack.rows))):
+            row = stack.rows[number]
+            if number in stack.notes:
+                lines += map(diagnostic, stack.notes[number])
+            if number == selected or not _is_hidden(row):
+                lines.append((SELECTED if number == selected else UNSELECTED) + self.frame(number, row))
+        if numbers.stop >= len(stack.rows):
+            lines += map(diagnostic, stack.notes.get(len(stack.rows), ()))
+        return lines
+
+
+def heading(thread: lldb.SBThread, selected: bool) -> str:
+    stream = lldb.SBStream()
+    thread.GetDescription(stream, True)
+    return f"{'*' if selected else ' '} {stream.GetData().rstrip()}"
+
+
+def _label(site: Site) -> tuple[str, str]:
+    if site.runtime != NATIVE:
+        return title(site), location(site)
+    module = f"{printable(os.path.basename(site.module))}`" if site.module and site.function else ""
+    place = location(site._replace(file=site.file and os.path.basename(site.file), module=None))
+    return module + printable(site.function), place + (" [inlined]" if site.kind == "inlined" else "")
+
+
+def _is_hidden(row: Row) -> bool:
+    """By one of LLDB's frame recognizers."""
+    return row.site is None and hasattr(row.own, "IsHidden") and row.own.IsHidden()  # type: ignore[union-attr]

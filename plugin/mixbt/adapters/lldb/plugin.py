@@ -1,0 +1,251 @@
+"""The working plugin, put together when a runtime appears or a command is used."""
+
+from typing import TYPE_CHECKING
+
+import lldb
+
+from mixbt.adapters.faults import explain
+from mixbt.adapters.lldb import backtrace, host, selection, stepping
+from mixbt.adapters.lldb.signals import expected_signal
+from mixbt.adapters.lldb.source import check_interrupt
+from mixbt.adapters.lldb.user_commands import PASS_SIGNALS
+from mixbt.adapters.lldb.view import View
+from mixbt.commands.catalogue import Command
+from mixbt.commands.render_values import Limits
+from mixbt.commands.text import diagnostic
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import ManagedFrame
+from mixbt.walk.session import Session
+
+if TYPE_CHECKING:
+    from mixbt.adapters.lldb.startup import Watcher
+
+_EDITOR_DEPTH = 1000
+"""An editor asks for frames without a command, so each thread is walked at the stop, this far."""
+_THREADS_AFTER_A_STEP = 50
+"""With more than these, an editor gets only the stepped thread mixed, so that stepping stays quick."""
+
+
+class Plugin:
+    """Also the context in which commands run."""
+
+    def __init__(self, watcher: "Watcher") -> None:
+        self._watcher = watcher
+        self._debugger = watcher.debugger
+        self._enabled = True
+        self._pass_signals = True
+        self._views: dict[int, View] = {}
+        self._said: set[str] = set()
+        self._result: lldb.SBCommandReturnObject | None = None
+
+    def bt(self, process: lldb.SBProcess, line: str, result: lldb.SBCommandReturnObject) -> bool:
+        if not self._enabled:
+            return False
+        view = self._view(process)
+        shown = backtrace.bt(view, line, result)
+        self._say_refusals(view)
+        return shown
+
+    def before_showing(self, process: lldb.SBProcess, command: str, words: list[str]) -> bool:
+        """True if the command has been carried out."""
+        if not self._enabled:
+            return False
+        view, thread = self._view(process), process.GetSelectedThread()
+        view.refresh()
+        if command == "thread backtrace":
+            request = backtrace.parse_request(process, " ".join(words))
+            view.prepare(request.threads, request.depth, request.threads)
+            self._say_notes(view, request)
+        elif command == "frame select":
+            number = selection.wanted_number(words, view.selected_number(thread)) or 0
+            view.prepare([thread], (number // backtrace.MIN_DEPTH + 1) * 2 * backtrace.MIN_DEPTH, [thread])
+            stack = view.stack(thread)
+            return (
+                not host.HAS_PROVIDERS and stack is not None and selection.select(view, thread, stack, words)
+            )
+        elif command.startswith("script"):
+            if host.HAS_PROVIDERS:
+                view.prepare(list(process), _EDITOR_DEPTH, process)
+        elif (stack := view.stack(thread)) is not None and not view.provides(thread):
+            number = view.selected_number(thread)
+            if command == "frame info":
+                return number != thread.GetSelectedFrame().GetFrameID() and selection.describe(
+                    view, stack, number
+                )
+            return selection.variables(view, stack.rows[number], words)
+        return False
+
+    def before_resuming(self, process: lldb.SBProcess, command: str, _words: list[str]) -> bool:
+        """True if the command is refused."""
+        if not self._enabled:
+            return False
+        view = self._view(process)
+        if view.is_applied and not view.is_current:
+            view.withdraw()
+        if reason := stepping.refusal(view, command):
+            host.write(self._debugger.GetErrorFile(), f"error: {diagnostic(reason)}\n")
+            return True
+        view.use_own_frames()
+        return False
+
+    def on_stop(self, process: lldb.SBProcess, stream: lldb.SBStream | None) -> bool:
+        """True if the process is to go on."""
+        if not self._enabled:
+            return False
+        view, thread = self._view(process), _stopped_thread(process)
+        # On the command line this may be the event thread, which must not wait for itself.
+        if host.IS_COMMAND_LINE and view.is_provided:
+            return False
+        stepped = thread.GetStopReason() == lldb.eStopReasonPlanComplete
+        if stream is not None and not stepped and self._passes_signal(view, stream):
+            return True
+        if not host.IS_COMMAND_LINE:
+            threads = (
+                [thread] if stepped and process.GetNumThreads() > _THREADS_AFTER_A_STEP else list(process)
+            )
+            view.prepare(threads, _EDITOR_DEPTH, threads)
+        elif stepping.is_in_generated_code(thread):
+            view.prepare([thread], backtrace.MIN_DEPTH, ())
+        return False
+
+    def state_changed(self) -> None:
+        for view in self._views.values():
+            view.state_changed()
+
+    def forget(self, target: lldb.SBTarget) -> None:
+        for key, view in list(self._views.items()):
+            if view.target == target or not view.target.IsValid():
+                del self._views[key]
+                view.withdraw()
+
+    def complain(self, error: Exception) -> None:
+        """Once: hooks run far too often to say it every time."""
+        if str(error) not in self._said:
+            self._said.add(str(error))
+            host.write(self._debugger.GetErrorFile(), explain(error) + "\n")
+
+    def run(self, command: Command, line: str, result: lldb.SBCommandReturnObject) -> None:
+        from mixbt.commands import dispatch
+
+        self._result = result
+        try:
+            if command is PASS_SIGNALS:
+                if line.strip() not in ("on", "off"):
+                    raise dispatch.UsageError(command.help.partition("\n")[2])
+                self._pass_signals = line.strip() == "on"
+            else:
+                for output in dispatch.run_line(command, line, self):
+                    check_interrupt(self._debugger)
+                    result.Print(output + "\n")
+            result.SetStatus(lldb.eReturnStatusSuccessFinishResult)
+        except dispatch.UsageError as error:
+            result.SetError(f"mixbt: {error}")
+        except Exception as error:
+            result.SetError(explain(error))
+        finally:
+            self._result = None
+
+    @property
+    def enabled(self) -> bool:
+        return self._enabled
+
+    @enabled.setter
+    def enabled(self, enabled: bool) -> None:
+        self._enabled = enabled
+        for view in self._views.values():
+            view.withdraw()
+        process = self._debugger.GetSelectedTarget().GetProcess()
+        if not host.IS_COMMAND_LINE:
+            self._watcher.on_stop(process, None)
+
+    @property
+    def session(self) -> Session:
+        return self._selected_view().session
+
+    @property
+    def limits(self) -> Limits:
+        return self._selected_view().limits()
+
+    def selected_tid(self) -> int:
+        return int(self._selected_view().process.GetSelectedThread().GetThreadID())
+
+    def selected_frame(self) -> ManagedFrame | None:
+        view = self._selected_view()
+        thread = view.process.GetSelectedThread()
+        if self._enabled:
+            view.prepare([thread], backtrace.MIN_DEPTH, ())
+        stack = view.stack(thread)
+        return stack.rows[view.selected_number(thread)].managed if stack else None
+
+    def address(self, expression: str) -> int:
+        view = self._selected_view()
+        thread = view.process.GetSelectedThread()
+        stack = view.stack(thread)
+        if expression == "$pc" and stack is not None and (pc := stack.rows[view.selected_number(thread)].pc):
+            return pc
+        try:
+            return int(expression, 0)
+        except ValueError:
+            options = lldb.SBExpressionOptions()
+        # No code runs in the target.
+        options.SetAllowJIT(False)
+        value = view.target.EvaluateExpression(f"(unsigned long)({expression})", options)
+        if value.GetError().Fail():
+            functions = view.target.FindFunctions(expression)
+            if not functions.GetSize():
+                raise TargetError(f"`{expression}` is not an address")
+            return int(functions[0].GetSymbol().GetStartAddress().GetLoadAddress(view.target))
+        return int(value.GetValueAsUnsigned())
+
+    def warn(self, message: str) -> None:
+        if self._result is not None:
+            self._result.AppendWarning(diagnostic(message))
+
+    def _view(self, process: lldb.SBProcess) -> View:
+        key = process.GetUniqueID()
+        if key not in self._views:
+            self.forget(process.GetTarget())
+            self._said.clear()
+            self._views[key] = View(process, self._watcher.command_thread)
+        return self._views[key]
+
+    def _selected_view(self) -> View:
+        process = self._debugger.GetSelectedTarget().GetProcess()
+        if not host.is_stopped(process):
+            running = process.GetState() in (lldb.eStateRunning, lldb.eStateStepping)
+            raise TargetError("the process is running" if running else "there is no process or core")
+        view = self._view(process)
+        view.refresh()
+        return view
+
+    def _passes_signal(self, view: View, stream: lldb.SBStream) -> bool:
+        if not self._pass_signals or not view.session.target.live:
+            return False
+        name = expected_signal(view, self._watcher.configured_signals)
+        if name is not None and name not in self._said:
+            self._said.add(name)
+            notice = f"passing the runtime's own {name} silently; real faults still stop."
+            stream.Print(diagnostic(f"{notice} `{PASS_SIGNALS.name} off` ends this.") + "\n")
+        return name is not None
+
+    def _say_refusals(self, view: View) -> None:
+        for refusal in view.session.refusals.values():
+            self.complain(TargetError(refusal))
+
+    def _say_notes(self, view: View, request: backtrace.Request) -> None:
+        """A frame list has no place for them."""
+        self._say_refusals(view)
+        for thread in request.threads:
+            stack = view.stack(thread)
+            for number, notes in stack.notes.items() if stack and view.provides(thread) else ():
+                for note in notes if number <= request.numbers.stop else ():
+                    line = diagnostic(f"thread #{thread.GetIndexID()}, after frame #{number - 1}: {note}")
+                    host.write(self._debugger.GetErrorFile(), line + "\n")
+
+
+def _stopped_thread(process: lldb.SBProcess) -> lldb.SBThread:
+    """LLDB selects it only after the stop hooks have run."""
+    selected = process.GetSelectedThread()
+    if selected.GetStopReason() > lldb.eStopReasonNone:
+        return selected
+    return next((thread for thread in process if thread.GetStopReason() > lldb.eStopReasonNone), selected)

@@ -1,0 +1,166 @@
+"""LLDB's process as a source of memory, mappings and threads."""
+
+import os
+import re
+from collections.abc import Sequence
+
+import lldb
+
+from mixbt.adapters.lldb import host
+from mixbt.model.arch import AARCH64, X86_64, Arch
+from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.frames import MachineFrame
+from mixbt.model.threads import Thread
+from mixbt.target.core import CoreSource
+from mixbt.target.process import ProcessSource
+from mixbt.target.source import Mapping, ObjectFile
+
+_LOCAL_BLOCK = 4096
+_REMOTE_BLOCK = 512
+"""The size of a line in LLDB's own cache: a smaller read would save nothing."""
+_ARCHITECTURES = {"x86_64": X86_64, "aarch64": AARCH64, "arm64": AARCH64}
+_THREAD_POINTERS = {X86_64.name: "fs_base", AARCH64.name: "tpidr"}
+_OTHER_NAMES = {"x29": "fp", "x30": "lr"}
+
+
+def check_interrupt(debugger: lldb.SBDebugger) -> None:
+    """At Ctrl-C, LLDB only sets a flag."""
+    if debugger.GetCommandInterpreter().WasInterrupted():
+        raise KeyboardInterrupt
+
+
+def source_for(process: lldb.SBProcess) -> "Core | Process":
+    """A core is read directly: LLDB fills what it lacks with zeroes, or from the wrong file."""
+    path = host.core_path(process)
+    return Core(process, path) if path else Process(process)
+
+
+class Core(CoreSource):
+    def __init__(self, process: lldb.SBProcess, path: str) -> None:
+        self._target = process.GetTarget()
+        self._debugger = self._target.GetDebugger()
+        super().__init__(path, None, _roots(self._debugger), _object_files(self._target))
+
+    def read(self, address: int, size: int) -> bytes:
+        check_interrupt(self._debugger)
+        return super().read(address, size)
+
+    def modules_changed(self) -> None:
+        self.loaded_files = _object_files(self._target)
+
+    def resumed(self) -> None:
+        """A core never does."""
+
+
+class Process:
+    """Also a core, in an LLDB that does not say which file it has open."""
+
+    live = True
+
+    def __init__(self, process: lldb.SBProcess) -> None:
+        self._process = process
+        self._debugger = process.GetTarget().GetDebugger()
+        self._local = ProcessSource(process.GetProcessID()) if host.is_local(process) else None
+        self._threads: dict[int, Thread] = {}
+        self.arch = _architecture(process.GetTarget())
+        self.block_size = _LOCAL_BLOCK if self._local else _REMOTE_BLOCK
+        roots = _roots(self._debugger)
+        self.roots: Sequence[str] = (*roots[:-1], *self._local.roots) if self._local else roots
+
+    def read(self, address: int, size: int) -> bytes:
+        check_interrupt(self._debugger)
+        data: bytes | None = self._process.ReadMemory(address, size, lldb.SBError()) if size else b""
+        if data is None or len(data) != size:
+            raise UnreadableMemoryError(address)
+        return data
+
+    def mappings(self) -> Sequence[Mapping]:
+        return self._local.mappings() if self._local else memory_regions(self._process)
+
+    def object_files(self) -> Sequence[ObjectFile]:
+        return _object_files(self._process.GetTarget())
+
+    def thread_ids(self) -> Sequence[int]:
+        selected = self._process.GetSelectedThread().GetThreadID()
+        return sorted((thread.GetThreadID() for thread in self._process), key=lambda tid: tid != selected)
+
+    def thread(self, tid: int) -> Thread | None:
+        if tid not in self._threads:
+            thread = self._process.GetThreadByID(tid)
+            if not thread.IsValid():
+                return None
+            self._threads[tid] = read_thread(thread, self.arch)
+        return self._threads[tid]
+
+    def problems(self) -> Sequence[str]:
+        return ()
+
+    def modules_changed(self) -> None:
+        """They are listed anew each time."""
+
+    def resumed(self) -> None:
+        self._threads.clear()
+
+
+def read_thread(thread: lldb.SBThread, arch: Arch) -> Thread:
+    frame, error = thread.GetFrameAtIndex(0), lldb.SBError()
+
+    def register(name: str) -> int | None:
+        value: int = frame.FindRegister(_OTHER_NAMES.get(name, name)).GetValueAsUnsigned(error)
+        return value if error.Success() else None
+
+    values = {number: register(name) for number, name in enumerate(arch.register_names)}
+    registers = {number: value for number, value in values.items() if value is not None}
+    # Not the frame's own pc: that of an inlined call can differ.
+    pc = register("pc")
+    if pc is None or arch.sp not in registers:
+        raise TargetError(f"the registers of thread {thread.GetThreadID()} cannot be read")
+    top = MachineFrame(pc, registers[arch.sp], registers, True)
+    pointer = register(_THREAD_POINTERS[arch.name])
+    return Thread(thread.GetThreadID(), top, thread.GetName(), thread_pointer=pointer)
+
+
+def memory_regions(process: lldb.SBProcess) -> list[Mapping]:
+    """A debug server gives no file offsets. Those of a file that is mapped as it lies follow from the first."""
+    regions, region = process.GetMemoryRegions(), lldb.SBMemoryRegionInfo()
+    mappings: list[Mapping] = []
+    bases: dict[str, int] = {}
+    for index in range(regions.GetSize()):
+        regions.GetMemoryRegionAtIndex(index, region)
+        start, path = region.GetRegionBase(), region.GetName() or ""
+        permissions = "r" * region.IsReadable() + "w" * region.IsWritable() + "x" * region.IsExecutable()
+        offset = start - bases.setdefault(path, start) if path else 0
+        mappings.append(Mapping(start, region.GetRegionEnd(), permissions, path, offset))
+    return mappings
+
+
+def debug_directories(debugger: lldb.SBDebugger) -> list[str]:
+    from mixbt.walk.session import DEFAULT_DEBUG_DIRECTORIES
+
+    if "true" not in (host.run(debugger, "settings show symbols.enable-external-lookup") or ""):
+        return []
+    listing = host.run(debugger, "settings show target.debug-file-search-paths") or ""
+    return [*re.findall(r"^ *\[\d+\]: (.*)$", listing, re.MULTILINE), *DEFAULT_DEBUG_DIRECTORIES]
+
+
+def _architecture(target: lldb.SBTarget) -> Arch:
+    name = (target.GetTriple() or "unknown").partition("-")[0]
+    if name not in _ARCHITECTURES:
+        raise TargetError(f"{name} targets are not supported: only x86-64 and AArch64 are")
+    return _ARCHITECTURES[name]
+
+
+def _roots(debugger: lldb.SBDebugger) -> tuple[str, ...]:
+    sysroot = re.search(r"^ *Sysroot: (.+?)/*$", host.run(debugger, "platform status") or "", re.MULTILINE)
+    return (sysroot[1], "") if sysroot else ("",)
+
+
+def _object_files(target: lldb.SBTarget) -> list[ObjectFile]:
+    files = []
+    for index, module in enumerate(target.module_iter()):
+        path, text = module.GetFileSpec().fullpath, module.FindSection(".text")
+        address = text.GetLoadAddress(target)
+        loaded = address != lldb.LLDB_INVALID_ADDRESS
+        if path and os.path.isfile(path) and (loaded or index == 0):
+            files.append(ObjectFile(path, address - text.GetFileAddress() if loaded else None))
+    return files

@@ -1,0 +1,200 @@
+"""All that loading the plugin does in LLDB: it adds the commands, and watches for a reason to do more.
+
+LLDB has no events for a script but stop hooks, which change what it prints. So the plugin hooks the commands
+that show frames or resume the process, and looks for a runtime then. Until it finds one, it imports no more.
+"""
+
+import re
+import sys
+import threading
+from collections.abc import Callable
+
+import lldb
+
+from mixbt.adapters.lldb import host
+from mixbt.adapters.lldb.user_commands import add_commands
+
+# Importing `typing` would double the time that loading takes.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from mixbt.adapters.lldb.plugin import Plugin
+
+_SHOW_FRAMES = ("thread backtrace", "frame select", "frame info", "frame variable", "script", "scripting run")
+_RESUME = ("process continue", "thread continue", "thread step-inst", "thread step-inst-over")
+_STEP = ("thread step-over", "thread step-in", "thread step-out", "thread until")
+_CHANGE_STATE = ("memory write", "register write", "thread return", "thread jump", "expression")
+_NO_MODULE = "-s mixbt-generated-code"
+"""No module has this name, and a stop in code that is in no module passes any such filter."""
+
+
+class Watcher:
+    """One for each debugger."""
+
+    def __init__(self, debugger: lldb.SBDebugger) -> None:
+        # The object that LLDB passes in does not outlive the call.
+        self.debugger = lldb.SBDebugger.FindDebuggerWithID(debugger.GetID())
+        self.command_thread = threading.get_ident()
+        self.configured_signals: set[str] = set()
+        self._plugin: Plugin | None = None
+        self._wanted: set[int] = set()
+        self._last_look: tuple[int, int] | None = None
+        self._stop_hooks: list[tuple[lldb.SBTarget, str, str]] = []
+        self._busy = False
+
+    @property
+    def plugin(self) -> "Plugin":
+        if self._plugin is None:
+            from mixbt.adapters.lldb.plugin import Plugin
+
+            self._plugin = Plugin(self)
+        return self._plugin
+
+    def start(self) -> None:
+        add_commands(self.debugger)
+        for commands, action in (
+            (_SHOW_FRAMES, self._before_showing),
+            ((*_RESUME, *_STEP), self._before_resuming),
+            (_CHANGE_STATE, self._before_changing),
+            (("process launch",), self._before_launch),
+            (("process handle",), self._before_handle),
+            (("target stop-hook add", "target stop-hook list"), self._before_users_hook),
+        ):
+            for command in commands:
+                self._hook(command, action)
+        if not host.IS_COMMAND_LINE:
+            host.run(self.debugger, f"target stop-hook add -P {__name__}.StopHook")
+            self.guarded(lambda: self.on_stop(self.debugger.GetSelectedTarget().GetProcess(), None))
+
+    def wants(self, process: lldb.SBProcess) -> bool:
+        """Whether a stopped process has anything that LLDB alone cannot show."""
+        if not host.is_stopped(process):
+            return False
+        look = process.GetUniqueID(), process.GetStopID()
+        if look[0] not in self._wanted and look != self._last_look:
+            from mixbt.adapters.lldb.detection import has_work
+
+            self._last_look = look
+            if has_work(process):
+                self._wanted.add(look[0])
+        return look[0] in self._wanted
+
+    def guarded(self, action: Callable[[], bool | None]) -> bool:
+        """Runs our part of a hook. The commands that it runs in turn are not hooked."""
+        if self._busy:
+            return False
+        self._busy = True
+        try:
+            return bool(action())
+        except KeyboardInterrupt:
+            host.write(self.debugger.GetErrorFile(), "mixbt: interrupted\n")
+            return True
+        except Exception as error:
+            self.plugin.complain(error)
+            return False
+        finally:
+            self._busy = False
+
+    def on_stop(self, process: lldb.SBProcess, stream: lldb.SBStream | None) -> bool:
+        """Whether the process is to go on."""
+        return self.wants(process) and self.plugin.on_stop(process, stream)
+
+    def _hook(self, command: str, action: Callable[[str, list[str]], bool | None]) -> None:
+        def callback(*words: str) -> bool:
+            """True keeps LLDB from running the command."""
+            return self.guarded(lambda: action(command, list(words)))
+
+        interpreter = self.debugger.GetCommandInterpreter()
+        # Before LLDB 19, Python cannot pass such a callback.
+        try:
+            if interpreter.CommandExists(command.split()[0]):
+                interpreter.SetCommandOverrideCallback(command, callback)
+        except (AttributeError, TypeError):
+            return
+
+    def _process(self) -> lldb.SBProcess:
+        return self.debugger.GetSelectedTarget().GetProcess()
+
+    def _is_known(self, process: lldb.SBProcess) -> bool:
+        return process.GetUniqueID() in self._wanted and host.is_stopped(process)
+
+    def _before_showing(self, command: str, words: list[str]) -> bool:
+        if command.startswith("script") and not re.search(r"(?i)frame|^\S+( run)?[ -]*$", words[0]):
+            return False
+        process = self._process()
+        return self.wants(process) and self.plugin.before_showing(process, command, words[2:])
+
+    def _before_resuming(self, command: str, words: list[str]) -> bool:
+        process = self._process()
+        # Not at every step, which has to stay quick.
+        if command in ("process continue", "thread step-out") and host.is_stopped(process):
+            self._watch_stops("" if self.wants(process) else _NO_MODULE)
+        return self._is_known(process) and self.plugin.before_resuming(process, command, words[2:])
+
+    def _before_changing(self, _command: str, _words: list[str]) -> None:
+        if self._plugin is not None:
+            self._plugin.state_changed()
+
+    def _before_launch(self, _command: str, _words: list[str]) -> None:
+        if self._plugin is not None:
+            self._plugin.forget(self.debugger.GetSelectedTarget())
+        self._watch_stops("" if self._process().GetUniqueID() in self._wanted else _NO_MODULE)
+
+    def _before_handle(self, _command: str, words: list[str]) -> None:
+        if any(word.startswith("-") for word in words):
+            self.configured_signals.update(words)
+
+    def _before_users_hook(self, _command: str, _words: list[str]) -> None:
+        self._drop_stop_hook(_NO_MODULE)
+
+    def _watch_stops(self, condition: str) -> None:
+        """A stop hook passes a runtime's signals. While there may be no runtime, it has to stay out of sight."""
+        target = self.debugger.GetSelectedTarget()
+        if not host.IS_COMMAND_LINE or not target.IsValid():
+            return
+        if not condition:
+            self._drop_stop_hook(_NO_MODULE)
+        if any(hooked == target for hooked, _, _ in self._stop_hooks):
+            return
+        # With two hooks, LLDB prints a heading for each at every stop.
+        if condition and "Hook:" in (host.run(self.debugger, "target stop-hook list") or ""):
+            return
+        added = host.run(self.debugger, f"target stop-hook add -P {__name__}.StopHook {condition}")
+        if number := re.search(r"#(\d+)", added or ""):
+            self._stop_hooks.append((target, condition, number[1]))
+
+    def _drop_stop_hook(self, condition: str) -> None:
+        for hook in list(self._stop_hooks):
+            if hook[:2] == (self.debugger.GetSelectedTarget(), condition):
+                host.run(self.debugger, f"target stop-hook delete {hook[2]}")
+                self._stop_hooks.remove(hook)
+
+
+class StopHook:
+    """LLDB calls it once for each thread that has stopped for a reason."""
+
+    def __init__(self, _target: lldb.SBTarget, _arguments: lldb.SBStructuredData, _names: object) -> None:
+        self._stop: tuple[int, int] | None = None
+        self._go_on = False
+
+    def handle_stop(self, context: lldb.SBExecutionContext, stream: lldb.SBStream) -> bool:
+        process = context.GetProcess()
+        stop = process.GetUniqueID(), process.GetStopID()
+        if stop != self._stop:
+            watcher = watcher_of(context.GetTarget().GetDebugger())
+            self._stop, self._go_on = stop, watcher.guarded(lambda: watcher.on_stop(process, stream))
+        return not self._go_on
+
+
+_watchers: dict[int, Watcher] = {}
+
+
+def watcher_of(debugger: lldb.SBDebugger) -> Watcher:
+    return _watchers[debugger.GetID()]
+
+
+def load(debugger: lldb.SBDebugger, names: dict[str, object]) -> None:
+    """LLDB finds classes by their full names, starting from `names`."""
+    names["mixbt"] = sys.modules["mixbt"]
+    if debugger.GetID() not in _watchers:
+        _watchers[debugger.GetID()] = Watcher(debugger)
+        watcher_of(debugger).start()

@@ -1,0 +1,49 @@
+"""Refuses the steps that would wait for the program at an address that it never reaches."""
+
+import lldb
+
+from mixbt.adapters.lldb.backtrace import MIN_DEPTH
+from mixbt.adapters.lldb.host import OWN_MODULE
+from mixbt.adapters.lldb.view import View
+
+_BY_LINE = ("thread step-over", "thread step-in", "thread until")
+
+
+def refusal(view: View, command: str) -> str | None:
+    thread = view.process.GetSelectedThread()
+    if command == "thread step-out":
+        view.prepare([thread], MIN_DEPTH, ())
+        return _refuse_finish(view, thread)
+    if command in _BY_LINE and is_in_generated_code(thread):
+        view.prepare([thread], MIN_DEPTH, ())
+        stack = view.stack(thread)
+        if stack is not None and stack.rows[0].managed is not None:
+            return "managed code cannot be stepped by lines; use `stepi`, `finish` or `continue`"
+    return None
+
+
+def is_in_generated_code(thread: lldb.SBThread) -> bool:
+    return thread.GetFrameAtIndex(0).GetModule().GetFileSpec().GetFilename() in (None, OWN_MODULE)
+
+
+def _refuse_finish(view: View, thread: lldb.SBThread) -> str | None:
+    """LLDB will run to the caller of its own selected frame. That must be the caller that `bt` shows."""
+    stack, number = view.stack(thread), view.selected_number(thread)
+    if stack is None or number + 1 >= len(stack.rows):
+        return None
+    row, caller = stack.rows[number : number + 2]
+    link = stack.hops[row.hop].link
+    if caller.own is not None and caller.own_index == row.own_index + 1:
+        # LLDB's next frame is the very caller.
+        works = True
+    elif caller.hop == row.hop or link.rule is None or link.caller is None:
+        works = False
+    else:
+        view.use_own_frames()
+        works = thread.GetFrameAtIndex(row.own_index + 1).GetPC() == link.caller.pc
+    if works:
+        return None
+    return (
+        f"LLDB cannot run to frame #{number + 1} from here: that frame is inlined, interpreted or past other "
+        "managed frames. Select a C frame, or set a breakpoint."
+    )

@@ -1,0 +1,70 @@
+"""Managed frames as LLDB's modules, functions and variables."""
+
+import os
+from collections.abc import Sequence
+from tempfile import TemporaryDirectory
+
+import lldb
+
+from mixbt.adapters.lldb import host
+from mixbt.commands.render_frames import title
+from mixbt.commands.render_values import Limits, format_value, read_variables
+from mixbt.commands.text import printable
+from mixbt.formats.symbol_file import Constant, Function, symbol_file
+from mixbt.model.arch import WORD, Arch
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import ManagedFrame, Site
+from mixbt.model.values import Array, Character, Object, String, Variable
+
+UNLOADED = 0x1000
+"""An address for a function in a module that is never loaded."""
+
+_LONG_LIMIT = 1 << 63
+_TYPE_NAMES = {bool: "boolean", float: "number", int: "number", Character: "character", String: "string"}
+
+
+def make_module(arch: Arch, functions: Sequence[Function], debug_frame: bytes = b"") -> lldb.SBModule:
+    """LLDB maps the file at once, so it is gone again before anything could leave it behind."""
+    with TemporaryDirectory(prefix="mixbt-") as folder:
+        path = os.path.join(folder, host.OWN_MODULE)
+        with open(path, "wb") as file:
+            file.write(symbol_file(arch, functions, debug_frame, overlay=True))
+        spec = lldb.SBModuleSpec()
+        spec.SetFileSpec(lldb.SBFileSpec(path, False))
+        module = lldb.SBModule(spec)
+        if not module.GetNumSymbols():
+            raise TargetError("LLDB does not accept the symbols for managed frames")
+    return module
+
+
+def source_file(site: Site) -> str | None:
+    """LLDB applies `target.source-map` to it. An editor needs a full path, even if the runtime records none."""
+    path = (site.source_path or site.file or "").replace("\\", "/")
+    if not path or site.line is None:
+        return None
+    if not os.path.isabs(path):
+        nearby = (os.path.abspath(tail) for tail in (path, os.path.basename(path)))
+        path = next(filter(os.path.isfile, nearby), path)
+    return printable(path)
+
+
+def function_for(frame: ManagedFrame, address: int, size: int, limits: Limits) -> Function:
+    folder, file = os.path.split(source_file(frame.site) or "")
+    return Function(
+        title(frame.site),
+        address,
+        size,
+        file or None,
+        frame.site.line,
+        folder,
+        [_constant(variable, limits) for variable in read_variables(frame.arguments)],
+        [_constant(variable, limits) for variable in read_variables(frame.local_variables)],
+    )
+
+
+def _constant(variable: Variable, limits: Limits) -> Constant:
+    name, value = printable(variable.name), variable.value
+    if type(value) is int and -_LONG_LIMIT <= value < _LONG_LIMIT:
+        return Constant(name, "long", True, value.to_bytes(WORD, "little", signed=True))
+    kind = value.type_name if isinstance(value, Object | Array) else _TYPE_NAMES.get(type(value), "value")
+    return Constant(name, printable(kind), False, b"\0", format_value(value, limits))

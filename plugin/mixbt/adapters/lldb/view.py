@@ -1,0 +1,223 @@
+"""The mixed stacks that LLDB has been given for one process, and the selection among their frames."""
+
+from collections.abc import Iterable, Sequence
+from functools import partial
+
+import lldb
+
+from mixbt.adapters.lldb import host
+from mixbt.adapters.lldb.bridges import Bridges
+from mixbt.adapters.lldb.lines import Lines
+from mixbt.adapters.lldb.source import check_interrupt, debug_directories, source_for
+from mixbt.adapters.lldb.stack import Row, Stack
+from mixbt.adapters.lldb.symbols import source_file
+from mixbt.commands.render_values import Limits
+from mixbt.target.target import Target
+from mixbt.walk.session import Session
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from mixbt.adapters.lldb.provider import Contexts, Frame, Registration
+
+_Selection = tuple[int, int, int, str | None] | int
+"""One of LLDB's own frames, by what does not change when frames are renumbered; or the number of a row."""
+
+
+class View:
+    """Lasts as long as the process or core."""
+
+    def __init__(self, process: lldb.SBProcess, command_thread: int) -> None:
+        self.process = process
+        self.target = process.GetTarget()
+        self._debugger = self.target.GetDebugger()
+        self._command_thread = command_thread
+        self._source = source_for(process)
+        self.session = Session(Target(self._source), debug_directories(self._debugger))
+        self._module_count = self.target.GetNumModules()
+        self._stop = self._natural_stop = -1
+        # For one stop:
+        self._stacks: dict[int, Stack] = {}
+        self._bridges: Bridges | None = None
+        self._registration: Registration | None = None
+        self._provided: set[int] = set()
+        self._contexts: Contexts | None = None
+        self._chosen: dict[int, int] = {}
+        """Without providers: each thread's selected row, if it is none of LLDB's frames."""
+
+    @property
+    def is_applied(self) -> bool:
+        return self._bridges is not None
+
+    @property
+    def is_provided(self) -> bool:
+        return self._registration is not None
+
+    @property
+    def is_current(self) -> bool:
+        return bool(self.process.GetStopID() == self._natural_stop)
+
+    def provides(self, thread: lldb.SBThread) -> bool:
+        return thread.GetThreadID() in self._provided
+
+    def limits(self) -> Limits:
+        elements = self._setting("target.max-children-count", Limits().elements)
+        return Limits(elements, self._setting("target.max-string-summary-length", Limits().characters))
+
+    def state_changed(self) -> None:
+        self._stop = -1
+
+    def refresh(self) -> None:
+        """Drops what the process has outrun."""
+        stop = self.process.GetStopID(True)
+        if not self.is_current:
+            self.withdraw()
+            self._natural_stop = self.process.GetStopID()
+        if stop != self._stop:
+            self._stop = stop
+            self._stacks = {}
+            self._source.resumed()
+            self.session.resumed()
+            if not self.session.runtimes:
+                self.session.look_for_runtimes()
+        count = self.target.GetNumModules() - bool(self._bridges and self._bridges.loaded)
+        if count != self._module_count:
+            self._module_count = count
+            self._stacks = {}
+            self._source.modules_changed()
+            self.session.modules_changed()
+
+    def stack(self, thread: lldb.SBThread) -> Stack | None:
+        """If it has been prepared, and has more to show than LLDB's own."""
+        stack = self._stacks.get(thread.GetThreadID())
+        return stack if stack is not None and stack.mixed else None
+
+    def prepare(self, threads: Sequence[lldb.SBThread], depth: int, provide: Iterable[lldb.SBThread]) -> None:
+        """Makes the stacks of `threads` known to `depth` frames, and those of `provide` LLDB's frame lists."""
+        self.refresh()
+        selected = self.process.GetSelectedThread()
+        wanted = {thread.GetThreadID() for thread in provide} if host.HAS_PROVIDERS else set()
+        depths = {selected.GetThreadID(): 1} | {thread.GetThreadID(): depth for thread in threads}
+        number = self.selected_number(selected)
+        depths[selected.GetThreadID()] = max(depths[selected.GetThreadID()], 2 * number + 2)
+        known = all(tid in self._stacks and self._stacks[tid].reaches(each) for tid, each in depths.items())
+        if known and all(tid in self._provided or not self._stacks[tid].mixed for tid in wanted):
+            return
+        selection = self._selection(selected, number)
+        if not known:
+            self._build(depths)
+        self._provide(wanted)
+        self._restore(selected, selection)
+
+    def use_own_frames(self) -> None:
+        """Leaves LLDB its own frames, and the bridges that they rest on."""
+        if self._registration is not None:
+            thread = self.process.GetSelectedThread()
+            number, stack = self.selected_number(thread), self.stack(thread)
+            self._end_registration()
+            if stack is not None and number < len(stack.rows):
+                self.select(thread, stack, number)
+
+    def withdraw(self) -> None:
+        self._end_registration()
+        if self._bridges is not None:
+            self._bridges.unload()
+        self._bridges, self._stacks, self._chosen = None, {}, {}
+
+    def selected_number(self, thread: lldb.SBThread) -> int:
+        """Among the thread's rows, if it has any."""
+        tid, index = thread.GetThreadID(), int(thread.GetSelectedFrame().GetFrameID())
+        stack = self.stack(thread)
+        if tid in self._chosen:
+            return self._chosen[tid]
+        if stack is None or tid in self._provided or index == 0:
+            return index
+        return next((at for at, row in enumerate(stack.rows) if row.own and row.own_index == index), 0)
+
+    def select(self, thread: lldb.SBThread, stack: Stack, number: int) -> None:
+        self._chosen.pop(stack.tid, None)
+        if stack.tid in self._provided:
+            thread.SetSelectedFrame(number)
+            return
+        thread.SetSelectedFrame(stack.rows[number].own_index)
+        if stack.rows[number].own is None:
+            self._chosen[stack.tid] = number
+
+    def _build(self, depths: dict[int, int]) -> None:
+        self.withdraw()
+        stacks = {}
+        for tid, depth in depths.items():
+            check_interrupt(self._debugger)
+            if (thread := self.session.target.thread(tid)) is not None:
+                stacks[tid] = Stack(self.session, thread, depth)
+        mixed = [stack for stack in stacks.values() if stack.mixed]
+        self._bridges = Bridges(self.target, self.session.target.arch)
+        for stack in mixed:
+            self._bridges.add(stack.hops)
+        self._bridges.load(self.limits())
+        for stack in mixed:
+            check_interrupt(self._debugger)
+            stack.merge(self.process.GetThreadByID(stack.tid), self._bridges.named)
+        self._stacks = stacks
+
+    def _provide(self, tids: set[int]) -> None:
+        stacks = [
+            stack for tid, stack in self._stacks.items() if stack.mixed and tid in tids | self._provided
+        ]
+        if not stacks:
+            return
+        from mixbt.adapters.lldb.provider import Contexts, Registration
+
+        self._end_registration()
+        self._contexts = Contexts(self.session.target.arch)
+        limits = self.limits()
+        lines = Lines(limits)
+        frames: dict[int, Sequence[int | Frame]] = {
+            stack.tid: [row.own_index if row.own else self._frame(row, lines, limits) for row in stack.rows]
+            for stack in stacks
+        }
+        self._registration = Registration(self.process, frames, self._command_thread)
+        self._provided = set(frames)
+
+    def _frame(self, row: Row, lines: Lines, limits: Limits) -> "Frame":
+        from mixbt.adapters.lldb.provider import Frame
+
+        assert self._contexts is not None
+        assert self._bridges is not None
+        assert row.site is not None
+        call, place = lines.call(row)
+        file = source_file(row.site)
+        context = self._contexts.at(file, row.site.line or 0) if file else None
+        # LLDB would name the frame after any symbol at its pc.
+        pc = row.pc if row.pc and not self._bridges.has_symbol(row.pc) else None
+        variables = row.managed and partial(self._contexts.variables, self.target, row.managed, limits)
+        return Frame(call if file else call + place, pc, context, variables)
+
+    def _end_registration(self) -> None:
+        if self._registration is not None:
+            registration, self._registration, self._provided = self._registration, None, set()
+            registration.end()
+
+    def _selection(self, thread: lldb.SBThread, number: int) -> _Selection:
+        frame = thread.GetSelectedFrame()
+        is_row = thread.GetThreadID() in self._chosen or (host.HAS_PROVIDERS and frame.IsSynthetic())
+        return number if is_row or number == 0 else _identity(frame)
+
+    def _restore(self, thread: lldb.SBThread, selection: _Selection) -> None:
+        stack = self.stack(thread)
+        if isinstance(selection, int):
+            if stack is not None and selection < len(stack.rows):
+                self.select(thread, stack, selection)
+        elif stack is None:
+            found = (frame for frame in thread if _identity(frame) == selection)
+            thread.SetSelectedFrame(next((frame.GetFrameID() for frame in found), 0))
+        else:
+            rows = (at for at, row in enumerate(stack.rows) if row.own and _identity(row.own) == selection)
+            self.select(thread, stack, next(rows, 0))
+
+    def _setting(self, name: str, default: int) -> int:
+        value = (host.run(self._debugger, f"settings show {name}") or "").rpartition("=")[2].strip()
+        return int(value) if value.isdigit() else default
+
+
+def _identity(frame: lldb.SBFrame) -> _Selection:
+    return frame.GetPC(), frame.GetSP(), frame.GetCFA(), frame.GetFunctionName()
