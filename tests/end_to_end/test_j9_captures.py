@@ -84,3 +84,26 @@ def test_status_names_openj9_alone(debugger):
     assert "0.48.0" in text
     assert "full references" in text
     assert "hotspot" not in text.lower()
+
+
+def test_j9_stackmap_shows_the_verifiers_types_for_the_selected_frame(debugger):
+    capture = Capture("nested")
+    main = next(thread for thread in capture.threads if thread.get("name") == "main")
+    number = interleaved(main).index
+    _, native, _, prims, _, locked, _, constructor = debugger.run_each(
+        capture.with_standin,
+        f"t {list(capture.session.target.thread_ids()).index(tid(main)) + 1}",
+        "j9-stackmap",
+        *(f"f {number('Nested.prims')}", "j9-stackmap"),
+        *(f"f {number('Nested.locked')}", "j9-stackmap --all"),
+        *(f"f {number('Nested.<init>')}", "j9-stackmap"),
+    )
+    assert "the selected frame is no OpenJ9 frame" in native
+    assert prims.splitlines() == [
+        "Nested.prims(ZBCSIJFDLjava/util/List;)I at bci 23",
+        "Types at bci 18:",
+        "  locals: I I I I I <J J> F <D D> L(java.util.List) <D D>",
+        "  stack: L(java.lang.IllegalStateException)",
+    ]
+    assert "  locals: L(Nested) L(Nested$Point) [I [L(java.lang.String) <J J> I\n" in locked
+    assert "  locals: init I\n" in constructor

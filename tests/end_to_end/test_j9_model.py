@@ -1,11 +1,12 @@
-"""Live processes, AArch64 and virtual threads, on a C model of OpenJ9's data. This is no proof on the real VM."""
+"""Live processes, AArch64 and virtual threads, on a C model of OpenJ9's data: no proof on the real VM."""
 
 import shutil
 
 import pytest
 
-from tests.support import cores, processes, programs, scratch
-from tests.support.frontends import CLI, GDB
+from tests.end_to_end.test_native_aarch64 import stub
+from tests.support import cores, native, processes, programs, scratch
+from tests.support.frontends import CLI, GDB, GDB_MULTIARCH
 from tests.support.subjects import Launch
 
 ENTRY = ["c_cInterpreter", "call_in"]
@@ -80,3 +81,13 @@ def test_j9_stackmap_decodes_preverify_entries_in_either_byte_order(debugger):
     assert big == "depth 5:\n <J J> [[I init X\n"
     assert little == "depth 3:\n <J J> " + "[" * 20 + "L(0)\n"
     assert "the entry at offset 2 takes 5 bytes" in cut
+
+
+@pytest.mark.parametrize("scene", SCENES)
+def test_aarch64(scene):
+    """Live, because qemu's cores do not list the mapped files."""
+    with stub(build(f"{native.CROSS}gcc"), scene) as remote:
+        stack = GDB_MULTIARCH.stacks(
+            remote, before=[f"set solib-search-path {remote.exe.parent}"], after=["continue"]
+        ).stopped
+    assert up_to_main(stack) == SCENES[scene]

@@ -59,6 +59,13 @@ class Capture:
     def frames(self, name="main"):
         return list(self.runtime.frames(next(each for each in self.runtime.threads() if each.name == name)))
 
+    def frames_at(self, thread):
+        """Those of one of `java_threads`."""
+        address = int(thread["j9vmthread"], 16)
+        return list(
+            self.runtime.frames(next(each for each in self.runtime.threads() if each.address == address))
+        )
+
     def frame(self, function):
         return next(frame for frame in self.frames() if frame.site.function == function)
 

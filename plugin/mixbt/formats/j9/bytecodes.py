@@ -30,7 +30,7 @@ _RENAMED = {
     INVOKESTATICSPLIT: standard.INVOKESTATIC,
     INVOKESPECIALSPLIT: standard.INVOKESPECIAL,
     LDC2DW: standard.LDC2_W,
-    # returnFromConstructor, genericReturn, returnC, returnS, returnB and returnZ
+    # The VM's own forms of return, from returnFromConstructor to returnZ.
     **dict.fromkeys((228, 229, 236, 237, 238, 239), standard.RETURN),
 }
 

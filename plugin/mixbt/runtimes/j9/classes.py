@@ -1,7 +1,8 @@
-"""Classes: names, supertypes, and where instances keep their fields (vm/ObjectFieldInfo.cpp, vm/resolvefield.cpp)."""
+"""Classes: their names, and where instances keep their fields (vm/ObjectFieldInfo.cpp)."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from mixbt.model.arch import WORD
@@ -72,11 +73,7 @@ class RamClass:
     def fields(self) -> Sequence[Field] | None:
         """Inherited ones first. None unless the offsets agree with the class's own map of its references."""
         classes = [*self._superclasses(), self]
-        fields = [
-            field
-            for outer, inner in zip(classes, classes[1:], strict=False)
-            for field in inner._own_fields(outer)
-        ]
+        fields = [field for outer, inner in pairwise(classes) for field in inner._own_fields(outer)]
         size = self._reference_size
         end = size + self._word("totalInstanceSize")
         for _, descriptor, offset in fields:

@@ -1,12 +1,13 @@
 """Finds the J9RAS block, which leads to the VM and to its DDR blob, with no symbol and no library file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from struct import iter_unpack
 from typing import NamedTuple
 
 from mixbt.formats.j9.ddr import HEADER, Blob, blob_size
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
+from mixbt.target.maps import DELETED
 from mixbt.target.memory import Memory
 from mixbt.target.source import Mapping
 from mixbt.target.target import Target
@@ -23,9 +24,10 @@ _RAS_SERVICE_LEVEL = 864  # set once Java code has run, well after the blob is l
 _VM_SELF_POINTER = 8  # J9JavaVM.javaVM, by which the VM passes for a JavaVM
 
 _PAGE = 4096
+_LOWEST_ADDRESS = 0x10000
 _LOW_MEMORY = 1 << 32
 _LOW_MAPPING_HEAD = 64 << 10
-_MAX_LIBRARY_DATA = 1 << 20
+_MAX_LIBRARY_DATA = 256 << 10
 _MAX_VM_SIZE = 64 << 10
 _MAX_MAPPINGS = 256
 
@@ -40,14 +42,15 @@ class Found(NamedTuple):
 def find_vm(target: Target) -> Found | None:
     """None while a live VM is starting, and after it has ended."""
     memory = target.memory
-    library = [each for each in target.mappings if each.path.removesuffix(" (deleted)").endswith(LIBRARY)]
+    mappings = target.mappings or _likely_mappings(target)
+    library = [each for each in mappings if each.path.removesuffix(DELETED).endswith(LIBRARY)]
     if not library:
         return None
     problem = TargetError(
         "the VM had not started, or the core lacks its memory; dump with coredump_filter 0x7f"
     )
     started = False
-    for ras in _candidates(target, library):
+    for ras in _candidates(target, mappings, library):
         try:
             vm = memory.u64(ras + _RAS_VM)
             if not memory.u64(vm + memory.u64(ras + _RAS_MAIN_THREAD_OFFSET)):
@@ -68,6 +71,15 @@ def find_vm(target: Target) -> Found | None:
     raise problem
 
 
+def _likely_mappings(target: Target) -> list[Mapping]:
+    """For a debug server that lists none: the lowest address that Linux maps, and the end of the library."""
+    module = target.module_named(LIBRARY[1:])
+    if module is None:
+        return []
+    data = max(module.start, module.end - _MAX_LIBRARY_DATA)
+    return [Mapping(_LOWEST_ADDRESS, _LOW_MEMORY, None), Mapping(data, module.end, None, module.path)]
+
+
 def _blob_in_target(target: Target, ras: int, _library: str) -> tuple[Blob, str]:
     address = target.memory.u64(ras + _RAS_DDR_DATA)
     size = blob_size(target.memory.read(address, HEADER.size))
@@ -84,10 +96,10 @@ def _blob_in_file(target: Target, _ras: int, library: str) -> tuple[Blob, str]:
     return Blob(data), f"in {path}"
 
 
-def _candidates(target: Target, library: list[Mapping]) -> Iterator[int]:
+def _candidates(target: Target, mappings: Sequence[Mapping], library: list[Mapping]) -> Iterator[int]:
     """The VM puts J9RAS as low as it can (vm/rasdump.c), or else leaves it in its library's data."""
     memory = target.memory
-    writable = [each for each in target.mappings if "w" in (each.permissions or "w")]
+    writable = [each for each in mappings if "w" in (each.permissions or "w")]
     low = [each for each in writable if each.start < _LOW_MEMORY]
     for mapping in low[:_MAX_MAPPINGS]:
         yield from _eyecatchers(memory, mapping.start, min(mapping.end, mapping.start + _LOW_MAPPING_HEAD))
@@ -104,8 +116,11 @@ def _candidates(target: Target, library: list[Mapping]) -> Iterator[int]:
 
 def _pages(memory: Memory, start: int, end: int) -> Iterator[tuple[int, bytes]]:
     for page in range(start - start % _PAGE, end, _PAGE):
-        if memory.readable(page, _PAGE):
-            yield page, memory.read(page, _PAGE)
+        # A core that was cut down may hold only the zero-filled end of a library's last page.
+        sizes = range(_PAGE, 0, -WORD) if memory.readable(page + _PAGE - WORD, WORD) else ()
+        size = next((size for size in sizes if memory.readable(page + _PAGE - size, size)), 0)
+        if size:
+            yield page + _PAGE - size, memory.read(page + _PAGE - size, size)
 
 
 def _eyecatchers(memory: Memory, start: int, end: int) -> Iterator[int]:
@@ -120,6 +135,7 @@ def _pointers(memory: Memory, start: int, end: int, target: Target) -> Iterator[
     """The distinct words that point into writable memory."""
     words = {word for _, data in _pages(memory, start, end) for (word,) in iter_unpack("<Q", data)}
     for word in sorted(words):
-        mapping = None if word % WORD else target.mapping_at(word)
-        if mapping and "w" in (mapping.permissions or "w") and memory.readable(word, len(_EYECATCHER)):
+        mapping = target.mapping_at(word)
+        writable = "w" in (mapping.permissions or "w") if mapping else not target.mappings
+        if writable and word % WORD == 0 and memory.readable(word, len(_EYECATCHER)):
             yield word

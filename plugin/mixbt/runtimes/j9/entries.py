@@ -1,5 +1,5 @@
 """Entries from C into Java. Each has a J9VMEntryLocalStorage and a frame of `c_cInterpreter` on the C stack,
-on whose stack pointer compiled code and its stubs make their calls to C (vm/xcinterp.m4, vm/arm64cinterp.m4)."""
+on whose stack pointer compiled code and its stubs make their calls to C (vm/*cinterp.m4)."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The frames of a Java stack, and what they hold. `bp` is the address of the last word of a frame's record."""
+"""What the frames of a Java stack hold. `bp` is the address of the last word of a frame's record."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -86,7 +86,7 @@ class JavaFrame(ManagedFrame):
         ]
 
     def caller_registers(self) -> dict[int, int]:
-        """Where this frame keeps registers of the compiled frame that called it, by their places in the maps."""
+        """Where this frame keeps the registers of a compiled caller, by their places in the maps."""
         if not self.flags & JIT_CALL_IN:
             return {}
         blob = self.services.vm.blob
@@ -278,6 +278,8 @@ class SpecialFrame(JavaFrame):
         labels = dict.fromkeys(self._pushes(), "pushed reference") | self._record_labels(self._structure)
         if self.method is None and self._structure == METHOD_FRAME:
             labels |= dict.fromkeys(_words(self.bp + WORD, self.a0 + WORD), "JNI reference")
+        pushes = self.services.linkage.resolve_pushes.get(resolve_type(self.flags) or 0, 0)
+        labels |= dict.fromkeys(_words(self.bp + WORD, self.bp + WORD + pushes * WORD), "saved by the stub")
         return labels | self._variable_labels(self.a0, self._stacked_arguments())
 
 

@@ -154,7 +154,7 @@ class Body:
             Reference(Location(registers[bit]))
             for bit in _set_bits(liveness.registers % (1 << len(registers)))
         )
-        # Each of the next two maps starts with the address of the prologue's entry, to which it does not apply.
+        # The next two maps start with the address of the prologue's entry, to which they do not apply.
         entry_address = self._first_entry + liveness.position
         if embedded and vm.memory.u64(embedded) != entry_address:
             bits = int.from_bytes(vm.memory.read(embedded + WORD, self._map_bytes), "little")

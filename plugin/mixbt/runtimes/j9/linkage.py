@@ -20,7 +20,7 @@ class Linkage(NamedTuple):
     registers: tuple[int, ...]
     """DWARF numbers, in the order of the JIT's register maps (J9JITGPRSpillArea)."""
     preserved: Mapping[int, str]
-    """The registers that a Java callee keeps, by their place in the maps, with their fields in J9SFJ2IFrame."""
+    """The registers that a callee keeps, by their places in the maps, with their fields in J9SFJ2IFrame."""
     resolve_pushes: Mapping[int, int]
     """The slots between each kind of resolve frame and its compiled frame (jitWalkResolveMethodFrame)."""
     data_resolve_registers: int

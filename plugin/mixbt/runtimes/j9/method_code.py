@@ -30,7 +30,7 @@ class MethodCode:
         self._kinds: dict[int, SlotKinds] = {}
 
     def live_locals(self, bci: int) -> dict[int, str] | None:
-        """The collector updates only these (stackmap/localmap.c). None if the bytecodes cannot be followed."""
+        """The collector updates only these (stackmap/localmap.c). None if the code cannot be followed."""
         if bci not in self._live:
             try:
                 self._live[bci] = self._flow.live_locals(bci)

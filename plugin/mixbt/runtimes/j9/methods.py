@@ -134,7 +134,7 @@ class Method:
 
     @cached_property
     def original_code(self) -> int:
-        """A Java debugger's breakpoints go in a copy of the ROM method, outside its class (getOriginalROMMethod)."""
+        """A Java debugger's breakpoints go in a copy of the ROM method (getOriginalROMMethod)."""
         vm, methods = self.vm, self._methods
         if 0 <= self._rom - self.rom_class < vm.u32(self.rom_class, "J9ROMClass", "romSize"):
             return self.code

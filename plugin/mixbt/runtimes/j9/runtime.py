@@ -74,7 +74,7 @@ class J9Runtime(Runtime):
         return self._services.heap.value(address) if address else None
 
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
-        """Compiled code lets null dereferences and integer divisions trap (compiler/runtime/SignalHandler.c)."""
+        """Compiled code lets null checks and divisions trap (compiler/runtime/SignalHandler.c)."""
         if number not in (_SIGFPE, _SIGSEGV) or self._services.jit.body_at(frame.pc) is None:
             return False
         return number == _SIGFPE or fault_address is None or fault_address < _NULL_PAGE

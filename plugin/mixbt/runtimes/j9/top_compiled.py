@@ -46,9 +46,11 @@ def starts_in_compiled_code(trial: Trial, host: MachineFrame | None) -> Iterator
     yield Compiled(trial.field("jitException"), sp)
     if host and host.interrupted:
         # Glue code.
-        if any(services.jit.returns_to_interpreter(host.pc - back) for back in range(_MAX_RETURN_GLUE)):
-            if 0 <= (trial.i2j.sp or 0) - sp <= _MAX_ARGUMENTS_SIZE:
-                yield trial.i2j
+        returned = any(
+            services.jit.returns_to_interpreter(host.pc - back) for back in range(_MAX_RETURN_GLUE)
+        )
+        if returned and 0 <= (trial.i2j.sp or 0) - sp <= _MAX_ARGUMENTS_SIZE:
+            yield trial.i2j
         yield trial.caller_at(sp, host.registers.get(AARCH64.return_column, 0))
         if sp != saved_sp:
             return

@@ -143,7 +143,7 @@ class Loop:
             yield start, None
 
     def _was_called(self, start: Interpreted) -> bool:
-        """Half-way through a call or a return, a frame's address and its method may be those of two frames."""
+        """Half-way through a call or a return, the address and the method may be those of two frames."""
         frames = self._trial.frames(start)
         if len(frames) < 2 or frames[0].method is None:
             return False
@@ -170,7 +170,7 @@ class Loop:
         return (state.literals for state in self._records(below) if state.a0 == a0)
 
     def _callers_above(self, a0: int) -> Iterator[Start]:
-        """A slot that was never written may hold an old record, so the frame that one names is not trusted."""
+        """An unwritten slot may hold an old record, so the frame that one names is not trusted."""
         for state in self._records(range(a0, a0 + _RECORD_SEARCH_WORDS * WORD, WORD)):
             frames = self._trial.frames(state)
             if len(frames) > 1 and isinstance(frames[1], InterpretedFrame) and self._was_called(state):

@@ -39,7 +39,7 @@ class Vm:
         return self.field(self.address, "J9JavaVM", name)
 
     def record(self, structure: str, **codes: str) -> RecordReader:
-        """Reads two or more fields at once, given their `struct` codes, in the order in which they are named."""
+        """Reads two or more fields at once, given their `struct` codes, in the order given."""
         key = (structure, *codes)
         if key not in self._records:
             self._records[key] = self._new_record(structure, codes)

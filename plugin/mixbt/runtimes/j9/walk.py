@@ -1,4 +1,4 @@
-"""The walk of a Java stack, after vm/swalk.c and codert_vm/jswalk.c. Unlike the VM's, it checks every step."""
+"""The Java stack walk, after vm/swalk.c and codert_vm/jswalk.c. Unlike the VM's, it checks every step."""
 
 from collections.abc import Generator, Iterator, Sequence
 from typing import NamedTuple

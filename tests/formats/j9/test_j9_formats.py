@@ -1,0 +1,127 @@
+"""OpenJ9's formats: real vectors, round trips, and damaged input."""
+
+import contextlib
+import random
+import struct
+
+import pytest
+
+from mixbt.formats.j9 import slot_types
+from mixbt.formats.j9.bytecodes import standard_code
+from mixbt.formats.j9.ddr import Blob
+from mixbt.formats.j9.debug_info import VariableRow, line_rows, variable_rows
+from mixbt.formats.j9.jit_maps import Liveness, map_entries, pinned_groups, split_place
+from mixbt.formats.j9.preverify import preverify_slots
+from mixbt.formats.j9.slot_types import spell
+from mixbt.formats.j9.verifier_maps import map_frames
+from mixbt.formats.reader import ByteReader
+from mixbt.model.errors import TargetError
+from tests.support import data
+from tests.support.native import damaged
+
+LINES = bytes.fromhex("8012 09 c12dc1 e003002923 e10300aadb e009005824")
+STACK_MAP = bytes.fromhex("0004 fd0008 0401 25 fa0005 ff0001 0003 06 070002 090001 0002 080007 05")
+JIT_MAPS = bytes.fromhex("1000 fc7f0100 00000000 02000080 04 01020103 85 01" + "2000 05800200")
+WIDE_CODE = bytes.fromhex(
+    "d9 0201 00  d5 0201 0403 00  e7 00 b9 0700  aa 10000000 01000000 01000000 f1ffffff  a7 fdff e5"
+)
+
+
+def blob():
+    strings = b"".join(struct.pack("<H", len(text)) + text for text in (b"Pair", b"b", b"MAX"))
+    structures = struct.pack("<5I", 0, 0xFFFFFFFF, 16, 1, 1) + struct.pack("<3IIQ", 6, 6, 8, 9, 1 << 40)
+    return struct.pack("<I4B3I", 1, 1, 8, 1, 0, len(structures), len(strings), 1) + structures + strings
+
+
+def read_blob(content):
+    parsed = Blob(content)
+    return parsed.size("Pair"), parsed.offset("Pair", "b"), parsed.constants("Pair")
+
+
+def read_stack_map(content):
+    frames = map_frames(content, [(slot_types.FLOAT,)], lambda _: "[La/B;", lambda bci: f"made{bci}")
+    return [(bci, spell(sum(local, ())), spell(sum(stack, ()))) for bci, local, stack in frames]
+
+
+def read_jit_maps(content):
+    return list(map_entries(ByteReader(content), 2, 1, wide_offsets=False, internal_pointers=True))
+
+
+def test_preverify_entries_print_as_the_original_dumper_printed_them():
+    rows = [line.split("\t") for line in data.path("samples/j9-preverify.tsv").read_text().splitlines()[1:]]
+    assert rows
+    for order, entries, depth, printed in rows:
+        slots = preverify_slots(bytes.fromhex(entries), "<" if order == "little" else ">")
+        assert (len(slots), spell(slots)) == (int(depth), printed)
+
+
+def test_all_four_line_encodings():
+    assert list(line_rows(LINES, 6)) == [(0, 18), (2, 19), (9, 320), (12, 9321), (15, 19), (24, 9323)]
+
+
+@pytest.mark.parametrize(
+    ("encoded", "slot", "start", "length"),
+    [
+        ("45", 1, 0, 5),
+        ("a3 64", 1, 3, 100),
+        ("d0 e82b", 1, 5, 1000),
+        ("e8 3930 e803", 2, 1000, 12345),
+        ("f0 2c010000 60ea0000 07000000", 300, 60000, 7),
+    ],
+)
+def test_all_five_variable_encodings(encoded, slot, start, length):
+    steps = bytes.fromhex(encoded)
+    (row,) = variable_rows(ByteReader(steps + struct.pack("<ii", 100, -4)), 1)
+    assert row == VariableRow(start, length, slot, len(steps) + 100, len(steps))
+
+
+def test_stack_map_frames():
+    assert read_stack_map(STACK_MAP) == [
+        (0, " F", ""),
+        (8, " F <J J> I", ""),
+        (46, " F <J J> I", ""),
+        (52, " F <J J>", ""),
+        (54, " init [L(a.B) [[I", " new(made7) null"),
+    ]
+
+
+def test_a_jit_entry_with_only_a_place_keeps_the_liveness_before_it():
+    full, short = read_jit_maps(JIT_MAPS)
+    assert (split_place(full.place), split_place(short.place)) == ((-1, 2), (1, 5))
+    assert full.liveness == short.liveness == Liveness(0, 2, 5, bytes.fromhex("01020103"))
+    assert list(pinned_groups(ByteReader(full.liveness.pinned_registers))) == [(2, b"\3")]
+
+
+def test_rom_bytecodes_become_standard_at_the_same_indexes():
+    assert standard_code(WIDE_CODE) == bytes.fromhex(
+        "c4 15 0102  c4 84 0102 0300  b9 00 b9 0700  aa 00000010 00000001 00000001 fffffff1  a7 fffd b1"
+    )
+
+
+def test_a_blob_gives_sizes_offsets_and_constants():
+    assert read_blob(blob()) == (16, 8, {"MAX": 1 << 40})
+    with pytest.raises(TargetError, match=r"does not describe Pair\.c"):
+        Blob(blob()).offset("Pair", "c")
+    with pytest.raises(TargetError, match="64-bit"):
+        Blob(blob()[:5] + b"\4" + blob()[6:])
+
+
+@pytest.mark.parametrize(
+    ("read", "sound"),
+    [
+        (read_blob, blob()),
+        (read_stack_map, STACK_MAP),
+        (read_jit_maps, JIT_MAPS),
+        (standard_code, WIDE_CODE),
+        (lambda content: list(line_rows(content, 6)), LINES),
+        (lambda content: list(variable_rows(ByteReader(content), 2)), LINES),
+        (lambda content: spell(preverify_slots(content, "<")), STACK_MAP),
+    ],
+)
+def test_damaged_input_raises_only_target_error(read, sound):
+    generator, accepted = random.Random(9), 0
+    for _ in range(1500):
+        with contextlib.suppress(TargetError):
+            read(damaged(sound, generator))
+            accepted += 1
+    assert 0 < accepted < 1500
