@@ -15,6 +15,7 @@ static unsafe class Native
     [DllImport("native")] public static extern int parked();
     [DllImport("native")] public static extern int park(int token);
     [DllImport("native")] public static extern int crash(int token);
+    [DllImport("native")] public static extern int crash_at_exit();
     [DllImport("native")] public static extern int call_null(int token);
     [DllImport("native")] public static extern int smash(int token);
     [DllImport("native")] public static extern int call_back(delegate* unmanaged<int, int> function, int depth);

@@ -1,6 +1,7 @@
 // The C half of the .NET test programs.
 #define _GNU_SOURCE
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -28,6 +29,10 @@ int crash(int token) {
     volatile int *nowhere = NULL;
     return *nowhere + token;
 }
+
+static void last_words(void) { crash(0); }
+
+int crash_at_exit(void) { return atexit(last_words); }
 
 int call_null(int token) {
     volatile callback nothing = NULL;

@@ -102,7 +102,9 @@ def published(name, form):
             arguments = [hosts / "apphost", app, name]
         else:
             for file in runtime.glob("*.dll"):
-                if not re.search("Xml|Net\\.|Data|Microsoft|Security.Crypto|Expressions|Json", file.name):
+                if not re.search(
+                    "Xml|Net\\.|Data|VisualBasic|CSharp|Security.Crypto|Expressions|Json", file.name
+                ):
                     shutil.copy(file, app)
             for outside in ("libnative.so", f"{name}.pdb"):
                 shutil.move(app / outside, folder)
@@ -115,7 +117,7 @@ def published(name, form):
 def hosted(name, version):
     """The command line of a C program that loads the runtime and then runs an assembly."""
     runtime, app = tools.dotnet_runtime(version), assembly(name)
-    trusted = ":".join(str(path) for path in [app, *runtime.glob("System*.dll")])
+    trusted = ":".join(str(path) for path in [app, *runtime.glob("*.dll")])
     host = programs.compile_program("clr/host.c")
     return [host, runtime / "libcoreclr.so", trusted, f"{app.parent}:{runtime}", app]
 

@@ -56,15 +56,15 @@ class DebugInfo:
             return iter(())
         return self._packed_bounds() if self._packed else self._nibble_bounds()
 
-    def il_offset(self, native_offset: int) -> int | None:
-        """PROLOG, or the offset of the statement. An epilogue counts as part of the last statement."""
-        found = None
+    def il_offset(self, native_offset: int) -> int:
+        """That of the statement, PROLOG or NO_MAPPING. An epilogue counts as part of the statement before it."""
+        found = NO_MAPPING
         for native, il_offset in self.bounds():
             if native > native_offset:
                 break
             if il_offset != EPILOG:
                 found = il_offset
-        return None if found == NO_MAPPING else found
+        return found
 
     def homes(self) -> Iterator[Home]:
         numbers = _numbers(self._read(*self._variables))

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from functools import cached_property
 from mmap import mmap
-from struct import pack
+from struct import iter_unpack, pack
 
 from mixbt.formats.dotnet.metadata import STAND_ALONE_SIG, Metadata
 from mixbt.formats.dotnet.pe import MAX_SYMBOLS_SIZE, PdbReference, PeImage
@@ -126,9 +126,13 @@ class Assembly:
         except TargetError:
             return True
         counts = metadata.counts[: STAND_ALONE_SIG + 1]
-        heaps = [metadata.streams[name][0] for name in ("#Strings", "#Blob") if name in metadata.streams]
-        expected = [pack(f"<{len(counts)}I", *counts), *(pack("<Q", heap) for heap in heaps)]
-        return all(part in noted for part in expected)
+        if pack(f"<{len(counts)}I", *counts) not in noted:
+            return False
+        # It may have read a precompiled assembly through another view, where only distances are the same.
+        pointers = {word for (word,) in iter_unpack("<Q", noted)}
+        starts = [metadata.streams[name][0] for name in ("#Strings", "#Blob") if name in metadata.streams]
+        shifts = {pointer - start for pointer in pointers for start in starts} if self._mapped else {0}
+        return any(all(start + shift in pointers for start in starts) for shift in shifts)
 
     def _symbols_in_memory(self) -> bytes | None:
         """Those that the program passed along with an assembly's bytes."""

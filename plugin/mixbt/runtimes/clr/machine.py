@@ -51,7 +51,7 @@ _CALL = rb"(?s)(\xe8....|\xff[\x10-\x17\xd0-\xd7]|\xff[\x14\x50-\x57].|\xff\x54.
 _PUSHING_STUBS = (
     # ResolveStub, in vm/amd64/virtualcallstubcpu.hpp.
     (
-        rb"(?s)\x52(\x49\xba.{8}\x48\x8b\x07.{40,80}?\x5a)\xff\xe0.{10,30}?\x52(\x49\xba.{8}\x50)(\x48\xb8.{8}\xff\xe0)",
+        rb"(?s)\x52(\x49\xba.{48,80}?\x5a)\xff\xe0.{10,30}?\x52(\x49\xba.{8}\x50)(\x48\xb8.{8}\xff\xe0)",
         (1, 1, 2),
     ),
     # LookupStub, in the same file.

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import NamedTuple
 
-from mixbt.formats.dotnet.debug_info import PROLOG, DebugInfo
+from mixbt.formats.dotnet.debug_info import DebugInfo
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import STUB, Site
 from mixbt.model.rules import UnwindRule
@@ -131,7 +131,8 @@ class Places:
         try:
             code = self._with_il_offset(code)
             if code.il_offset is not None:
-                il_offset = 0 if code.il_offset == PROLOG else code.il_offset
+                # Code that belongs to no statement counts as the method's start, as in the runtime's traces.
+                il_offset = max(0, code.il_offset)
                 site = site._replace(offset=f"IL_{il_offset:04x}")
                 site = self._with_line(site, method, il_offset)
         except TargetError as error:

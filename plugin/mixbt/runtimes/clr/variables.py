@@ -58,8 +58,8 @@ class Planner:
         if not token:
             return []
         types = signatures.parse_locals(assembly.metadata.locals_signature(token))
-        if assembly.pdb and self._code.il_offset is not None:
-            names = assembly.pdb.local_names(row, max(0, self._code.il_offset))
+        if assembly.pdb:
+            names = assembly.pdb.local_names(row, max(0, self._code.il_offset or 0))
         else:
             names = {slot: f"slot{slot}" for slot in range(len(types))}
         first = self._signature.has_this + len(self._signature.parameters)

@@ -1,0 +1,88 @@
+""".NET stacks against createdump, and what the first `bt` adds in a large real program."""
+
+import os
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from benchmarks.harness import Command, Comparison, at_most_ms_more, at_most_seconds, times_faster
+from tests.support import cores, dotnet, frontends, processes, scratch, tools
+
+THREADS, FRAMES = 200, 50
+COMPILED_CLASSES = 6000
+COMPILER_CPU_SECONDS = 2.0
+
+
+def comparisons() -> Iterator[Comparison]:
+    yield from _many_threads()
+    yield from _compiler()
+    yield from _overflow()
+
+
+def _createdump(pid: int) -> Command:
+    report = scratch.new_folder("report") / "dump"
+    argv = [tools.dotnet_runtime(dotnet.NEWEST) / "createdump", "--crashreportonly", "-f", report, pid]
+    return Command("createdump --crashreportonly", argv, expect="Crash report successfully written")
+
+
+def _many_threads() -> Iterator[Comparison]:
+    with dotnet.running(dotnet.launch("Threads", str(THREADS), str(FRAMES))) as process:
+        peers = [_createdump(process.pid)]
+        title = f".NET, {THREADS} threads of {FRAMES} frames"
+        # A report folds repeats, but not as JSON.
+        argv = frontends.CLI.command_line(process.subject)
+        yield Comparison(title, Command("mixbt pid", argv, expect="Program.Main"), peers, times_faster(4))
+        whole = {"expect": "Crowd.Worker.", "expect_count": THREADS * (FRAMES - 2)}
+        yield Comparison(f"{title}, as JSON", Command("mixbt pid --json", [*argv, "--json"], **whole), peers)
+        for debugger in frontends.DEBUGGERS:
+            argv = debugger.command_line(process.subject, debugger.backtrace_all)
+            ours = Command(f"{debugger} {debugger.backtrace_all}", argv, **whole)
+            target = times_faster(1.5) if debugger in frontends.GDBS else None
+            yield Comparison(f"{title}, {debugger}", ours, peers, target)
+
+
+@contextmanager
+def stopped_compiler() -> Iterator[processes.Process]:
+    """The C# compiler on one thread, some way into a large build."""
+    folder = scratch.new_folder("build")
+    body = "public int F(int[] a) => a.Where(x => x > 1).Select(x => new { x }).Sum(x => x.x);"
+    classes = (f"class C{index} {{ {body} }}\n" for index in range(COMPILED_CLASSES))
+    (folder / "large.cs").write_text("using System.Linq;\n" + "".join(classes))
+    argv = dotnet.compiler_command(
+        folder / "large.dll", [folder / "large.cs"], "-target:library", "-parallel-"
+    )
+    with processes.running(argv, dotnet.ENVIRONMENT, ready=None) as process:
+        while _cpu_seconds(process.pid) < COMPILER_CPU_SECONDS:
+            assert process.popen.poll() is None, process.output
+            time.sleep(processes.POLL_INTERVAL)
+        os.kill(process.pid, signal.SIGSTOP)
+        yield process
+
+
+def _cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def _compiler() -> Iterator[Comparison]:
+    with stopped_compiler() as process:
+        title = ".NET, the C# compiler in mid-build"
+        mark = "Microsoft.CodeAnalysis"
+        ours = Command("mixbt pid", frontends.CLI.command_line(process.subject), expect=mark)
+        yield Comparison(title, ours, [_createdump(process.pid)])
+        for debugger in frontends.DEBUGGERS:
+            ours = Command(f"{debugger} bt", debugger.command_line(process.subject, "bt"), expect=mark)
+            alone = Command("without the plugin", debugger.command_line(process.subject, "bt", plugin=False))
+            yield Comparison(f"{title}, first bt, {debugger}", ours, [alone], at_most_ms_more(150))
+
+
+def _overflow() -> Iterator[Comparison]:
+    core = cores.kernel_core(dotnet.launch("Crashes", "overflow of the main thread"))
+    title = ".NET, a stack overflow of 8 MiB"
+    ours = Command("mixbt core", frontends.CLI.command_line(core), expect="Crashes.Program.Main")
+    yield Comparison(title, ours, target=at_most_seconds(5), repeats=1)
+    ours = Command("gdb bt 20", frontends.GDB.command_line(core, "bt 20"), expect="Program.Recurse")
+    alone = Command("without the plugin", frontends.GDB.command_line(core, "bt 20", plugin=False))
+    yield Comparison(f"{title}, bt 20", ours, [alone], at_most_ms_more(150))

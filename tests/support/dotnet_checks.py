@@ -1,0 +1,77 @@
+"""Compares the stacks that a front end shows of Scenes.cs with the runtime's own StackTrace."""
+
+from tests.support import dotnet
+
+SCENE_COUNT = 18
+# What the C library calls at the bottom of a thread, where its own frames have no names.
+C_LIBRARY = "libc.so"
+# StackTrace leaves out the block itself, the dispatch and the thrower, and gives the line of the try block.
+HIDDEN_BY_STACK_TRACE = {
+    "catch": [
+        ("Scenes.Handlers.Catch", "catch (InvalidOperationException) { Stop"),
+        ("Scenes.Handlers.Throw", "=> throw"),
+    ],
+    "finally": [("Scenes.Handlers.Finally", "finally { Stop"), ("Scenes.Handlers.Throw", "=> throw")],
+}
+DISPATCH = "System.Runtime.EH."
+
+
+def line_of(text, source="Scenes.cs"):
+    lines = (dotnet.SOURCES / source).read_text(encoding="utf-8").split("\n")
+    (number,) = (number for number, line in enumerate(lines, 1) if text in line)
+    return number
+
+
+def shown(stack):
+    """Function, and file and line or else IL offset, of each managed frame."""
+    return [
+        (dotnet.without_generics(frame.function), *(frame.brief[1:] if frame.line else (frame.offset,)))
+        for frame in stack.managed
+    ]
+
+
+def expected(trace):
+    frames = []
+    for function, file, line, il_offset in trace.frames:
+        offset = None if il_offset < 0 else f"IL_{il_offset:04x}"
+        frames.append((function, file, line) if line else (function, offset))
+    return frames
+
+
+def assert_scene(scene, trace, stack, version, is_small_dump=False):
+    actual, wanted = shown(stack), expected(trace)
+    if scene in HIDDEN_BY_STACK_TRACE:
+        actual = [frame for frame in actual if not frame[0].startswith(DISPATCH)]
+        wanted[1:1] = [
+            (function, "Scenes.cs", line_of(text)) for function, text in HIDDEN_BY_STACK_TRACE[scene]
+        ]
+    if is_small_dump:
+        # These may leave out the name of a dynamic method.
+        actual = [("Emitted", None) if frame == ("<dynamic method>", None) else frame for frame in actual]
+    if scene == "dynamic method" and version == 8:
+        # The StackTrace of .NET 8 loses the lines of all frames outside a dynamic method.
+        actual, wanted = ([frame[0] for frame in frames] for frames in (actual, wanted))
+    assert actual == wanted, scene
+
+
+def assert_reaches_root(scene, stack):
+    names = [frame.function for frame in stack.native]
+    assert (
+        "main" in names
+        or "_start" in names
+        or any(C_LIBRARY in (frame.module or "") for frame in stack.frames[-3:])
+    ), scene
+    assert stack.frames[-1].runtime == "native", scene
+    if scene == "no tables":
+        (note,) = stack.notes
+        assert "libnative.so has no unwind data" in note
+    else:
+        assert stack.notes == [], scene
+
+
+def assert_all_scenes(stacks, version, is_small_dump=False):
+    traces = dotnet.traces(stacks.program_output)
+    assert len(traces) == SCENE_COUNT
+    for scene, trace in traces.items():
+        assert_scene(scene, trace, stacks[trace.tid], version, is_small_dump)
+        assert_reaches_root(scene, stacks[trace.tid])
