@@ -26,9 +26,11 @@ def pytest_addoption(parser):
     )
 
 
-def pytest_configure():
-    # Made before the workers start, so that they share it.
-    scratch.root()
+@pytest.hookimpl(tryfirst=True)
+def pytest_configure(config):
+    # Made before the workers start, so that they share it. `tmp_path` goes there too, and is removed with it.
+    root = scratch.root()
+    config.option.basetemp = config.option.basetemp or root / "pytest"
     # A run that is terminated still kills its programs and removes its cores.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
 
