@@ -1,4 +1,5 @@
 import java.util.Arrays;
+import java.util.concurrent.locks.LockSupport;
 
 /** Java and C in turn, with known values, for using a debugger's own commands on managed frames. */
 public class Album {
@@ -38,7 +39,9 @@ public class Album {
     public static void main(String[] arguments) {
         System.load(arguments[0]);
         System.out.println("caught " + missNulls(Integer.parseInt(arguments[1])));
-        count(3);
+        for (int i = Integer.getInteger("idlers", 0); i > 0; i--)
+            new Thread(LockSupport::park).start();
+        count(Integer.getInteger("counts", 3));
         visit(2);
     }
 }

@@ -22,6 +22,6 @@ def test_an_independent_reader_finds_the_symbols_lines_and_constants():
     (unit,) = dwarf.iter_CUs()
     entries = {entry.tag: entry.attributes for entry in unit.iter_DIEs()}
     assert entries["DW_TAG_subprogram"]["DW_AT_name"].value.decode() == "[clr] Größe.Of"
-    assert bytes(entries["DW_TAG_formal_parameter"]["DW_AT_location"].value) == b"\x9e\x08" + rows.data
+    assert bytes(entries["DW_TAG_formal_parameter"]["DW_AT_location"].value) == b"\x10\xe0\x03\x9f"
     states = [entry.state for entry in dwarf.line_program_for_CU(unit).get_entries() if entry.state]
     assert [(state.address, state.line) for state in states] == [(0x2000, 300), (0x2004, 300)]

@@ -63,7 +63,7 @@ _UNIT, _TYPE, _FUNCTION, _PARAMETER, _VARIABLE, _ENUMERATION, _MEMBER = range(1,
 _NAME, _PC_RANGE = (0x03, 0x08), (0x11, 0x01, 0x12, 0x07)  # DW_AT_name; DW_AT_low_pc and DW_AT_high_pc
 _TYPED_CONSTANT = (*_NAME, 0x49, 0x13, 0x02, 0x18)  # DW_AT_type, DW_AT_location
 # GDB 13 leaves a variable with a block for DW_AT_const_value out of `info locals`.
-_IMPLICIT_VALUE = b"\x9e"
+_CONSTU, _STACK_VALUE = b"\x10", b"\x9f"
 # For each: its code, DW_TAG, whether it has children, then pairs of DW_AT and DW_FORM (DWARF 4, 7.5).
 _ABBREVIATIONS = bytes(
     (
@@ -158,7 +158,7 @@ def _compilation_unit(function: Function, line_program: int) -> bytes:
             if key not in types:
                 types[key] = _UNIT_HEADER_SIZE + len(entries)
                 entries += _type_entry(constant)
-            location = _IMPLICIT_VALUE + uleb(len(data)) + data
+            location = _CONSTU + uleb(int.from_bytes(data, "little")) + _STACK_VALUE
             children += (
                 bytes([code]) + _string(name) + pack("<I", types[key]) + uleb(len(location)) + location
             )
