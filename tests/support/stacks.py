@@ -14,7 +14,7 @@ CALL = re.compile(r"(?P<name>.*?) ?\((?P<arguments>|\.\.\.|[^\s()=]+=.*)\)(?: (?
 MANAGED_NAME = re.compile(r"\[(?P<runtime>\w+)\] (?P<function>.*)")
 STUB_NAME = re.compile(r"<(?P<runtime>\w+) stub: (?P<function>.*)>")
 SOURCE_PLACE = re.compile(r"(?P<file>.*?):(?P<line>\d+)(?::\d+)?")
-OFFSET_PLACE = re.compile(r"(?P<file>.*)\+(?P<offset>[A-Za-z]+_[0-9a-f]+)")
+OFFSET_PLACE = re.compile(r"(?:(?P<file>.*)\+)?(?P<offset>[A-Za-z]+_[0-9a-f]+)")
 
 
 class Frame(NamedTuple):

@@ -82,6 +82,7 @@ def test_the_time_limit_fails_the_test():
         ("#3  0x10 in <clr stub: call count> ()", Frame(3, "clr", "call count", "", pc=16, kind="stub")),
         ("#4  0x10 in ?? () from /lib/libc.so.6", Frame(4, arguments="", pc=16, module="/lib/libc.so.6")),
         ("#4  0x10 in  () at /lib/libc.so.6", Frame(4, arguments="", pc=16, module="/lib/libc.so.6")),
+        ("#4  [hotspot] A.f () at bci_4", Frame(4, "hotspot", "A.f", "", offset="bci_4")),
         ("#5  <signal handler called>", Frame(5, function="<signal handler called>")),
         ("#6  f(void (*)()) (g=0x0) at f.cc:3", Frame(6, "native", "f(void (*)())", "g=0x0", "f.cc", 3)),
         ("Backtrace stopped: frame did not save the PC", None),
