@@ -14,6 +14,7 @@ SETTINGS = (
     "settings set symbols.enable-external-lookup false",
     "settings set target.load-script-from-symbol-file false",
 )
+EM_AARCH64 = b"\xb7\0"
 THREAD_HEADER = re.compile(r"^[* ] thread #(?P<index>\d+)(?:.*?name = '(?P<name>[^']*)')?.*$", re.MULTILINE)
 FRAME_LINE = re.compile(
     r" *\*? *frame #(?P<number>\d+): (?P<pc>0x[0-9a-f]+)?(?: ?(?P<module>[^` ]*)`)? ?(?P<name>.*?)"
@@ -40,6 +41,13 @@ def _create_target(exe, sysroot, *options):
     return [*platform, *([f"target create {shlex.join(map(str, words))}"] if words else [])]
 
 
+def _architecture_option(core):
+    """With no program to go by, LLDB 19 does not see that an AArch64 core is Linux's."""
+    with open(core.path, "rb") as file:
+        is_aarch64 = file.read(20)[18:] == EM_AARCH64
+    return ("--arch", "aarch64-unknown-linux-gnu") if is_aarch64 and not core.exe else ()
+
+
 class Lldb(Debugger):
     load_plugin = f'command script import "{tools.CHECKOUT / "lldb_init.py"}"'
     backtrace_all = "bt all"
@@ -55,7 +63,8 @@ class Lldb(Debugger):
     def load_subject(self, subject, program_log):
         match subject:
             case Core():
-                commands = _create_target(subject.exe, subject.sysroot, "--core", subject.path)
+                options = (*_architecture_option(subject), "--core", subject.path)
+                commands = _create_target(subject.exe, subject.sysroot, *options)
                 if subject.standin:
                     commands.append(f'target modules add "{subject.standin}"')
                     commands.append(f'target modules load --file "{subject.standin}" --slide 0')

@@ -11,12 +11,14 @@ import lldb
 
 from mixbt.adapters.lldb.symbols import function_for, make_module
 from mixbt.commands.render_values import Limits
+from mixbt.commands.text import printable
 from mixbt.formats.call_frame_writer import KnownCallers, debug_frame
 from mixbt.formats.symbol_file import Function
-from mixbt.model.arch import X86_64, Arch
+from mixbt.model.arch import X86_64
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.runtime import NO_PC
 from mixbt.walk.links import Link
+from mixbt.walk.session import Session
 
 _STRETCH = "<managed frames>"
 _AARCH64_INSTRUCTION = 4
@@ -32,13 +34,16 @@ class Hop(NamedTuple):
 class Bridges:
     """Is made while no other is loaded."""
 
-    def __init__(self, target: lldb.SBTarget, arch: Arch) -> None:
+    def __init__(self, target: lldb.SBTarget, session: Session) -> None:
         self.named: dict[int, ManagedFrame] = {}
         """The frame after which the symbol at an interrupted instruction is named."""
         self._target = target
-        self._arch = arch
-        self._size = 1 if arch is X86_64 else _AARCH64_INSTRUCTION
+        self._lookup = session.lookup
+        self._arch = session.target.arch
+        self._size = 1 if self._arch is X86_64 else _AARCH64_INSTRUCTION
         self._callers: dict[int, dict[int, MachineFrame]] = {}
+        self._native_names: dict[int, str] = {}
+        self._starts: set[MachineFrame] = set()
         self._in_module: dict[int, bool] = {}
         self._module: lldb.SBModule | None = None
 
@@ -51,6 +56,9 @@ class Bridges:
 
     def has_symbol(self, pc: int) -> bool:
         return pc in self._callers or self.in_module(pc)
+
+    def starts_at(self, frame: MachineFrame) -> bool:
+        return frame in self._starts
 
     def add(self, hops: Sequence[Hop]) -> None:
         start: MachineFrame | None = None
@@ -67,8 +75,12 @@ class Bridges:
                 self._callers[self._address(start)][start.sp] = frame
             start = None if known else frame
             if start is not None:
+                self._starts.add(start)
                 self._callers.setdefault(self._address(start), {})
-                if start.interrupted and link.frames:
+                if link.native is not None:
+                    name = self._lookup.native_sites(start.lookup_pc)[-1].function
+                    self._native_names[self._address(start)] = printable(name or "??")
+                elif start.interrupted and link.frames:
                     self.named.setdefault(start.pc, link.frames[0])
 
     def load(self, limits: Limits) -> None:
@@ -78,7 +90,7 @@ class Bridges:
         functions = [
             function_for(self.named[address], address, self._size, limits)
             if address in self.named
-            else Function(_STRETCH, address, self._size)
+            else Function(self._native_names.get(address, _STRETCH), address, self._size)
             for address in self._callers
         ]
         ranges = (KnownCallers(address, self._size, callers) for address, callers in self._callers.items())

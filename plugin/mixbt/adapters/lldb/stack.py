@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import lldb
 
-from mixbt.adapters.lldb.bridges import Hop
+from mixbt.adapters.lldb.bridges import Bridges, Hop
 from mixbt.commands.report import native_sites
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.threads import Thread
@@ -26,7 +26,7 @@ class Row(NamedTuple):
     own: lldb.SBFrame | None = None
     """LLDB's frame for it."""
     own_index: int = 0
-    """The number of `own` among LLDB's frames; without one, of the nearest frame before it."""
+    """The number of `own` among LLDB's frames; without one, of the bridge or frame before it."""
 
 
 class _Group(NamedTuple):
@@ -66,7 +66,7 @@ class Stack:
     def reaches(self, depth: int) -> bool:
         return self._complete or self._depth >= depth
 
-    def merge(self, thread: lldb.SBThread, named: dict[int, ManagedFrame]) -> None:
+    def merge(self, thread: lldb.SBThread, bridges: Bridges) -> None:
         """Once the bridges are loaded, and while LLDB's frames are its own."""
         groups = _Groups(thread, len(self.hops) + _SPARE_FRAMES)
         rows = self.rows
@@ -74,23 +74,24 @@ class Stack:
         for hop, (frame, link) in enumerate(self.hops):
             if link.note_before:
                 self._note(link.note_before)
-            stands_in = bool(link.frames) and named.get(frame.pc) is link.frames[0]
-            group = groups.find(frame, hop) if link.native or stands_in else None
+            group = groups.find(frame, hop) if link.native or bridges.starts_at(frame) else None
+            bridge = None
+            if group is not None and bridges.starts_at(frame):
+                last_own, bridge = group.frames[-1]
             for managed in link.frames:
-                own = None
-                if stands_in and group is not None and managed is link.frames[0]:
-                    last_own, own = group.frames[-1]
+                own = bridge if bridges.named.get(frame.pc) is managed else None
                 rows.append(Row(managed.site, managed.pc or frame.pc or None, hop, managed, own, last_own))
             note = link.note
-            if link.native and group is None:
-                sites = native_sites(self._session.lookup, frame.lookup_pc)
-                rows += [Row(site, frame.pc, hop, None, None, last_own) for site in sites]
+            if link.native and (group is None or bridge is not None):
+                *inlined, site = native_sites(self._session.lookup, frame.lookup_pc)
+                rows += [Row(each, frame.pc, hop, None, None, last_own) for each in inlined]
+                rows.append(Row(site, frame.pc, hop, None, bridge, last_own))
             elif link.native and group is not None:
                 found = [group]
                 if note and link.rule is None and not self._session.lookup.unwind_source(frame.lookup_pc):
-                    beyond, closed = groups.up_to(group, link.caller)
-                    found += beyond
-                    note = None if closed else note
+                    found += groups.up_to(group, link.caller)
+                    # Where we could not go on at all, LLDB's backtrace is simply its own.
+                    note = None if link.caller is None and len(found) > 1 else note
                 rows += [Row(None, each.pc, hop, None, own, at) for each in found for at, own in each.frames]
                 last_own = rows[-1].own_index
             if note:
@@ -116,18 +117,16 @@ class _Groups:
         position = self._positions.get((frame.pc, frame.sp))
         return None if position is None else self._read[position]
 
-    def up_to(self, last: _Group, anchor: MachineFrame | None) -> tuple[Sequence[_Group], bool]:
-        """What LLDB finds where we have no unwind data, and whether that leaves no gap."""
+    def up_to(self, last: _Group, anchor: MachineFrame | None) -> Sequence[_Group]:
+        """What LLDB finds where we have no unwind data, as far as it stays in known functions."""
         position = self._positions[last.pc, last.sp] + 1
         found: list[_Group] = []
         while (group := self._at(position + len(found))) is not None:
-            if anchor is not None and (group.pc, group.sp) == (anchor.pc, anchor.sp):
-                return found, True
             below_anchor = anchor is None or group.sp < anchor.sp
             if not (below_anchor and group.frames[-1][1].GetSymbol().IsValid()):
-                return found, False
+                break
             found.append(group)
-        return found, anchor is None and bool(found)
+        return found
 
     def _at(self, position: int) -> _Group | None:
         if position == len(self._read) and (group := next(self._unread, None)):

@@ -150,13 +150,13 @@ class View:
             if (thread := self.session.target.thread(tid)) is not None:
                 stacks[tid] = Stack(self.session, thread, depth)
         mixed = [stack for stack in stacks.values() if stack.mixed]
-        self._bridges = Bridges(self.target, self.session.target.arch)
+        self._bridges = Bridges(self.target, self.session)
         for stack in mixed:
             self._bridges.add(stack.hops)
         self._bridges.load(self.limits())
         for stack in mixed:
             check_interrupt(self._debugger)
-            stack.merge(self.process.GetThreadByID(stack.tid), self._bridges.named)
+            stack.merge(self.process.GetThreadByID(stack.tid), self._bridges)
         self._stacks = stacks
 
     def _provide(self, tids: set[int]) -> None:
@@ -172,13 +172,18 @@ class View:
         limits = self.limits()
         lines = Lines(limits)
         frames: dict[int, Sequence[int | Frame]] = {
-            stack.tid: [row.own_index if row.own else self._frame(row, lines, limits) for row in stack.rows]
+            stack.tid: [
+                row.own_index
+                if row.own
+                else self._frame(row, stack.hops[row.hop].frame.interrupted, lines, limits)
+                for row in stack.rows
+            ]
             for stack in stacks
         }
         self._registration = Registration(self.process, frames, self._command_thread)
         self._provided = set(frames)
 
-    def _frame(self, row: Row, lines: Lines, limits: Limits) -> "Frame":
+    def _frame(self, row: Row, interrupted: bool, lines: Lines, limits: Limits) -> "Frame":
         from mixbt.adapters.lldb.provider import Frame
 
         assert self._contexts is not None
@@ -189,6 +194,9 @@ class View:
         context = self._contexts.at(file, row.site.line or 0) if file else None
         # LLDB would name the frame after any symbol at its pc.
         pc = row.pc if row.pc and not self._bridges.has_symbol(row.pc) else None
+        if row.managed is None and row.pc and row.site.kind != "inlined" and self._bridges.in_module(row.pc):
+            address = self.target.ResolveLoadAddress(row.pc - (not interrupted))
+            pc, context = row.pc, address.GetSymbolContext(lldb.eSymbolContextEverything)
         variables = row.managed and partial(self._contexts.variables, self.target, row.managed, limits)
         return Frame(call if file else call + place, pc, context, variables)
 
