@@ -24,7 +24,9 @@ class RegisterFile:
         self.arch: Arch
         self.arch, pc, thread_pointer = _ARCHITECTURES[name]
         # Descriptors, since GDB looks a name up anew at every use.
-        described = {register.name: register for register in architecture.registers()}
+        # The group "all" leaves out fs_base.
+        groups = (architecture.registers(group) for group in ("all", "system"))
+        described = {register.name: register for group in groups for register in group}
         self.by_number = [described[name] for name in self.arch.register_names]
         self.pc = described[pc]
         self.sp = self.by_number[self.arch.sp]
