@@ -9,6 +9,8 @@ final class Natives {
     /** Never returns if told to block. */
     static native void block(boolean really);
 
+    static native void spin();
+
     static native int blockedCount();
 
     static native void callBack(Runnable action);
@@ -50,6 +52,9 @@ final class Natives {
             crash(traced("store"));
         }
         System.out.println("ready");
+        if (java.util.Arrays.asList(arguments).contains("spin")) {
+            spin();
+        }
         block(true);
     }
 }

@@ -1,4 +1,4 @@
-/** Usage: Threads COUNT DEPTH [crash]. Each thread waits in C under DEPTH Java frames. */
+/** Usage: Threads COUNT DEPTH [crash|spin]. Each thread waits in C under DEPTH Java frames. */
 public class Threads {
     static void descend(int depth, String label) {
         if (depth <= 3) {

@@ -25,6 +25,17 @@ JNIEXPORT void JNICALL Java_Natives_block(JNIEnv *env, jclass natives, jboolean 
         wait_forever();
 }
 
+static void spin_forever(void)
+{
+    for (volatile unsigned turn = 0;; turn++)
+        ;
+}
+
+JNIEXPORT void JNICALL Java_Natives_spin(JNIEnv *env, jclass natives)
+{
+    spin_forever();
+}
+
 JNIEXPORT jint JNICALL Java_Natives_blockedCount(JNIEnv *env, jclass natives)
 {
     return blocked;

@@ -45,7 +45,16 @@ def classes(release=8, debug="-g"):
     """The folder of the compiled programs that a release can run."""
     sources = [path for path in sorted(SOURCES.glob("*.java")) if RELEASES.get(path.stem, 8) in (8, release)]
     javac = [tools.jdk(max(release, 17)) / "bin/javac", "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC"]
-    argv = [*javac, "--release", release, debug, "-encoding", "UTF-8", "-d", ".", *sources]
+    argv = [
+        *javac,
+        *(("--release", release) if release > 8 else ("-source", 8, "-target", 8)),
+        debug,
+        "-encoding",
+        "UTF-8",
+        "-d",
+        ".",
+        *sources,
+    ]
     return scratch.once("classes", lambda folder: processes.run(argv, cwd=folder), key=argv)
 
 

@@ -23,3 +23,10 @@ def campaign(vm, mode, count, steps=0, options=()):
     with java.running(vm, "Busy", warm_up, options=(*mode_options, *options)) as process:
         tid = int(process.wait_for_line("ready").split()[1])
         return random_stops.judge(random_stops.stops(process.pid, tid, count, steps=steps), is_possible())
+
+
+def as_stop(stack):
+    """From what a debugger printed."""
+    return random_stops.Stop(
+        stack.frames[0].pc or 0, [random_stops.Shown(*frame.brief) for frame in stack.frames], stack.notes
+    )

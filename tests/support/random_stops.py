@@ -21,7 +21,7 @@ from mixbt.walk.session import Session
 from mixbt.walk.walker import entries, links
 
 PTRACE_PEEKUSER, PTRACE_POKEDATA, PTRACE_POKEUSER, PTRACE_SINGLESTEP = 3, 5, 6, 9
-PUSHF, TRAP_FLAG = b"\x9c", 0x100
+PUSHF, POPF, TRAP_FLAG = b"\x9c", b"\x9d", 0x100
 FLAGS_OFFSET = 18 * 8  # in user_regs_struct
 WAIT_FOR_THREADS = 0x40000000  # __WALL
 LONGEST_RUN = 0.002
@@ -73,6 +73,7 @@ class _OneThread(ProcessSource):
     @contextlib.contextmanager
     def stopped(self):
         self._request(ptrace.PTRACE_SEIZE)
+        self._popped_flags = False
         try:
             self._request(ptrace.PTRACE_INTERRUPT)
             self._wait()
@@ -81,17 +82,23 @@ class _OneThread(ProcessSource):
             self._request(ptrace.PTRACE_DETACH, None, self._signal)
 
     def step(self):
+        """False if the thread must first be let go."""
+        # Once popf has been stepped, a signal frame would save our trap flag as well.
+        if self._signal and self._popped_flags:
+            return False
         before = self.thread(self._tid).top
         self._request(PTRACE_SINGLESTEP, None, self._signal)
         self._wait()
         if self.arch is X86_64:
             self._hide_trap_flag(before)
+        return True
 
     def _hide_trap_flag(self, before):
         """Around pushf and popf our trap flag passes for the program's, and outlives the stepping."""
         sp = self.thread(self._tid).top.sp
         if sp == before.sp - WORD and self.read(before.pc, 1) == PUSHF:
             self._request(PTRACE_POKEDATA, sp, int.from_bytes(self.read(sp, WORD), "little") & ~TRAP_FLAG)
+        self._popped_flags |= sp == before.sp + WORD and self.read(before.pc, 1) == POPF
         flags = self._ptrace(PTRACE_PEEKUSER, self._tid, FLAGS_OFFSET, None)
         self._request(PTRACE_POKEUSER, FLAGS_OFFSET, flags & ~TRAP_FLAG)
 
@@ -123,8 +130,8 @@ def stops(pid, tid, count, *, steps=0, seed=0):
         time.sleep(pauses.uniform(0, LONGEST_RUN))
         with source.stopped():
             for step in range(steps + 1):
-                if step:
-                    source.step()
+                if step and not source.step():
+                    break
                 session.resumed()
                 yield _stop(session, source.thread(tid))
 

@@ -74,7 +74,7 @@ class _HotSpot(Runtime):
         yield (self._identity("_s_internal_vm_info_string") or "HotSpot").partition(", built")[0]
         yield f"layouts from the VMStructs tables of {self._vm.module.path}"
         if self._vm.release not in _TESTED_RELEASES:
-            yield f"JDK {self._vm.release} is untested; frames that fail their checks are left out, with a reason"
+            yield f"JDK {self._vm.release} is untested; frames that fail a check are left out"
 
     def threads(self) -> Iterator[ManagedThread]:
         for address, tid in self._vm.threads.target_ids().items():

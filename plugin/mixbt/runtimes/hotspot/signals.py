@@ -9,6 +9,8 @@ from mixbt.runtimes.hotspot.server import Server
 from mixbt.runtimes.hotspot.vm import Vm
 
 _PAGE = 4096
+# JDK 11 adds this to the address of the polling page.
+_POLL_BIT = 8
 _LARGEST_PAGE = 64 << 10
 # More than any frame with the shadow zone under it, which is as far as a bang reaches.
 _MAX_BANG = 4 << 20
@@ -68,7 +70,7 @@ def is_expected(vm: Vm, server: Server | None, number: int, frame: MachineFrame,
             if isinstance(blob, CompiledMethod)
             else is_java or blob.name in _NULL_CHECKING_STUBS
         )
-    return is_java and ((fault % _PAGE == 0 and _is_poll(vm, pc)) or _is_serializing(vm, fault))
+    return is_java and ((fault % _PAGE <= _POLL_BIT and _is_poll(vm, pc)) or _is_serializing(vm, fault))
 
 
 def _starts_with(vm: Vm, pc: int, codes: tuple[bytes, ...]) -> bool:

@@ -137,7 +137,7 @@ class ZeroCursor:
         self._run = self._record = 0
 
     def step(self, frame: MachineFrame) -> Step | None:
-        if frame.pc == NO_PC:
+        if frame.pc == NO_PC and not frame.interrupted:
             self._run, self._record = self._next_with_frames()
             return self._finish_run() if self._run < len(self._chain.runs) else None
         module = self._vm.module

@@ -1,0 +1,122 @@
+"""Crash sites, the VM's own signals, and stops at any instruction."""
+
+import pytest
+
+from tests.support import cores, frontends, java, java_stops
+from tests.support.java import ZERO
+from tests.support.subjects import Launch
+
+CALLERS = ["Natives.crash", "Faults.crash", "Faults.main"]
+
+
+def faults(vm, how, *options):
+    """With every signal left to the plugin."""
+    return Launch(java.launch(vm, "Faults", how, options=options).argv)
+
+
+def functions(stack):
+    return [frame.function for frame in stack.managed]
+
+
+@pytest.mark.parametrize("vm", [17, ZERO])
+@pytest.mark.parametrize("how", ["null-call", "smash", "overflow"])
+def test_java_frames_follow_a_wreck_in_c(frontend, vm, how):
+    stacks = frontend.stacks(cores.kernel_core(faults(vm, how, "-Xss256k" if vm != ZERO else "-Xss512k")))
+
+    assert java.briefs(stacks.stopped) == java.traces(stacks.program_output)["crashed"].frames
+    assert functions(stacks.stopped) == CALLERS
+    assert bool(stacks.stopped.notes) == (how == "smash")
+    assert how == "smash" or "Java_Natives_crash" in stacks.stopped.functions
+
+
+@pytest.mark.parametrize("vm", [8, 25])
+def test_a_crash_in_compiled_code(frontend, vm):
+    stack = frontend.stacks(cores.kernel_core(faults(vm, "unsafe"))).stopped
+
+    assert functions(stack)[-3:] == ["Faults.poke", "Faults.misuseUnsafe", "Faults.main"]
+    assert stack.notes == []
+
+
+def test_a_crash_during_shutdown(frontend):
+    stacks = frontend.stacks(cores.kernel_core(faults(21, "shutdown")))
+
+    assert java.briefs(stacks.stopped) == java.traces(stacks.program_output)["crashed"].frames
+    assert functions(stacks.containing("java.lang.Shutdown.shutdown"))[0] == "java.lang.Object.wait0"
+
+
+@pytest.mark.parametrize(
+    ("gdb", "vm"), [*((frontends.GDB, vm) for vm in (8, 11, 17, 21, ZERO)), (frontends.GDB18, 25)]
+)
+def test_the_vms_own_signals_pass_and_the_crash_stops(gdb, vm):
+    transcript = gdb.transcript(faults(vm, "routine"), "bt")
+
+    stack = gdb.parse_stack(transcript.outputs[0])
+    assert "caught 1000" in transcript.program_output
+    assert transcript.loading.count("received signal") == 1
+    assert (stack.functions[0], functions(stack)) == ("store_through", CALLERS)
+
+
+def test_a_null_given_to_unsafe_is_a_real_fault(gdb):
+    stack = gdb.stacks(faults(17, "unsafe")).stopped
+
+    assert functions(stack)[-3:] == ["Faults.poke", "Faults.misuseUnsafe", "Faults.main"]
+
+
+@pytest.mark.parametrize("options", [["-Xint"], []])
+def test_a_stack_overflow_in_java(gdb, options):
+    launch = faults(17, "recursion", "-Xss256k", *options)
+    # The first fault is the VM's probe of the processor.
+    stack = gdb.stacks(launch, before=["set mixbt-pass-signals off"], after=["continue"]).stopped
+
+    assert len(functions(stack)) > 1000
+    assert (set(functions(stack)[:-1]), functions(stack)[-1], stack.notes) == (
+        {"Faults.recurse"},
+        "Faults.main",
+        [],
+    )
+
+
+def test_start_up_a_collection_and_exit(gdb):
+    stops = (
+        "CodeCache::initialize",
+        "TemplateInterpreter::initialize_code",
+        "JVM_RegisterSignal",
+        "GenMarkSweep::mark_sweep_phase3",
+        "_exit",
+    )
+    commands = [step for _ in stops for step in ("thread apply all bt", "continue")]
+
+    outputs = gdb.run_each(
+        faults(17, "collection", "-XX:+UseSerialGC"), *commands, before=[f"tbreak {stop}" for stop in stops]
+    )
+
+    *before_java, initialising, collecting, exiting = outputs[::2]
+    assert all(
+        stop in text and "[hotspot]" not in text for stop, text in zip(stops, before_java, strict=False)
+    )
+    assert "[hotspot] java.lang.System.initPhase1 ()" in initialising
+    assert "[hotspot] Faults.main (arguments=<optimized out>)" in collecting
+    assert "_exit" in exiting
+    assert not any("mixbt:" in text for text in outputs[::2])
+
+
+@pytest.mark.parametrize(
+    ("vm", "mode"), [(8, "tiered"), (17, "C1"), (21, "interpreted"), (25, "tiered"), (ZERO, "interpreted")]
+)
+def test_random_stops_and_single_steps(vm, mode):
+    tally = java_stops.campaign(vm, mode, count=100, steps=15)
+
+    assert [str(stop) for stop in tally.wrong] == []
+    assert tally.complete_share >= 0.97, str(tally.incomplete[0])
+    assert tally.places > 200
+
+
+def test_single_steps_in_gdb(gdb):
+    warm_up, options = java_stops.busy_arguments(17, "tiered")
+    with java.running(17, "Busy", warm_up, options=options) as process:
+        outputs = gdb.run_each(
+            process.subject, "thread 2", "set scheduler-locking on", *["stepi", "bt"] * 150
+        )
+
+    stops = [java_stops.as_stop(gdb.parse_stack(text)) for text in outputs[3::2]]
+    assert [str(stop) for stop in stops if stop.notes or not java_stops.is_possible()(stop)] == []

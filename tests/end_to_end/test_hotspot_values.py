@@ -1,0 +1,176 @@
+"""Known values and references, read back from interpreted, Zero, C1 and C2 frames."""
+
+import json
+import re
+
+import pytest
+
+from tests.support import frontends, java
+from tests.support.java import VMS, ZERO
+
+UNKNOWN = "<optimized out>"
+PRIMITIVES = {
+    "last": "true",
+    "small": "-8",
+    "letter": "'é'",
+    "medium": "-300",
+    "number": "123456",
+    "big": "1099511627776",
+    "single": "0.1",
+    "real": "-2.5",
+    "doubled": "2199023255552",
+    "nothing": "null",
+}
+REFERENCES = {
+    "this": "Values {id = 7}",
+    "text": r'"tab\there"',
+    "wide": '"π≈3"',
+    "numbers": "int[3] {10, 20, 30}",
+    "words": 'java.lang.String[2] {"one", "two"}',
+    "point": 'Values$Point {name = "origin", x = 3, y = -4, next = null}',
+    "colour": "GREEN",
+    "chosen": '"two"',
+}
+SCENES = ("interpreted", "c1", "c2")
+HELD = {
+    '"two"',
+    r'"tab\there"',
+    '"π≈3"',
+    "int[3] {10, 20, 30}",
+    REFERENCES["words"],
+    "GREEN",
+    "Values@",
+    "Values$Point@",
+}
+
+
+def variables(subject, function):
+    """By scene."""
+    report = frontends.CLI.run(subject, "mixbt stacks --full --json")
+    threads = {
+        thread["tid"]: thread
+        for thread in json.JSONDecoder().raw_decode(report, report.index("{"))[0]["threads"]
+    }
+    found = {}
+    for scene in SCENES:
+        frame = next(
+            each
+            for each in threads[java.traces(subject.output)[scene].tid]["frames"]
+            if each["function"] == function
+        )
+        found[scene] = {
+            each["name"]: each["value"] or UNKNOWN for each in (*frame["arguments"], *frame["locals"])
+        }
+    return found
+
+
+@pytest.mark.parametrize(
+    ("vm", "options"),
+    [
+        *((vm, "") for vm in VMS),
+        (17, "-XX:-UseCompressedOops -XX:-UseCompressedClassPointers -XX:+UseSerialGC"),
+        (21, "-XX:+UseShenandoahGC -XX:HeapBaseMinAddress=64g"),
+        (25, "-XX:+UseCompactObjectHeaders -XX:+UseParallelGC"),
+    ],
+)
+def test_values_of_every_kind_after_a_collection(vm, options):
+    core = java.crash_core(vm, "Values", options=options.split())
+
+    assert variables(core, "Values.hold") == dict.fromkeys(SCENES, PRIMITIVES | REFERENCES)
+
+
+@pytest.mark.parametrize("vm", [17, 25])
+def test_zgc_gives_references_until_it_may_have_moved_them(vm):
+    found = []
+    for words in (["no-collection"], []):
+        with java.running(vm, "Values", *words, options=["-XX:+UseZGC", "-Xmx256m"]) as process:
+            found.append(variables(process.subject, "Values.hold"))
+
+    assert found == [
+        dict.fromkeys(SCENES, PRIMITIVES | REFERENCES),
+        dict.fromkeys(SCENES, PRIMITIVES | dict.fromkeys(REFERENCES, UNKNOWN)),
+    ]
+
+
+@pytest.mark.parametrize("vm", [8, 17, 25])
+def test_dead_constant_and_eliminated_values(vm):
+    found = variables(java.crash_core(vm, "Values"), "Values.inner")
+
+    whole = {"last": "true", "unused": "123457", "word": '"two"', "constant": "0.25", "pair": "int[2] {1, 2}"}
+    compiled = whole | {"last": UNKNOWN, "unused": UNKNOWN}
+    assert found == {"interpreted": whole, "c1": compiled, "c2": compiled | {"pair": "int[] {...}"}}
+
+
+@pytest.mark.parametrize("vm", [8, 21, 25, ZERO])
+def test_without_a_variable_table_slots_are_typed_from_the_bytecode(vm):
+    found = variables(java.crash_core(vm, "Values", debug="-g:source,lines"), "Values.hold")
+
+    for scene in SCENES:
+        assert [found[scene][name] for name in ("this", "slot9", "slot18", "slot20")] == [
+            REFERENCES["this"],
+            "-2.5",
+            PRIMITIVES["doubled"],
+            '"two"',
+        ]
+
+
+def test_arguments_show_in_a_backtrace(debugger):
+    core = java.crash_core(21, "Values")
+
+    text = debugger.run(core, debugger.backtrace_all)
+
+    assert text.count("small=-8, letter='é', medium=-300, number=123456, big=1099511627776, single=0.1") == 3
+
+
+@pytest.mark.parametrize("vm", VMS)
+def test_roots_are_the_objects_that_the_program_holds(vm):
+    views = java.own_views(
+        frontends.GDB.run(java.crash_core(vm, "Values"), "hotspot-frames --all-threads --roots")
+    )
+
+    for scene in SCENES:
+        frames = views[scene][: [frame.function for frame in views[scene]].index("Values.repeat")]
+        held = {re.sub("(?<=@)0x.*", "", root.value) for frame in frames for root in frame.slots}
+        assert held - {"null", "java.lang.Class@", "int[2] {1, 2}"} == HELD, scene
+    everything = [frame for frames in views.values() for frame in frames]
+    assert [frame.notes for frame in everything if frame.notes] == []
+    assert [root for frame in everything for root in frame.slots if root.value is None] == []
+
+
+@pytest.mark.parametrize("vm", [8, 25])
+def test_every_word_of_a_frame_is_labelled(debugger, vm):
+    views = java.own_views(
+        debugger.run(java.crash_core(vm, "Values"), "hotspot-frames --all-threads --slots")
+    )
+
+    interpreted, compiled = (
+        {
+            slot.label: slot
+            for slot in next(frame for frame in views[scene] if frame.function == "Values.hold").slots
+        }
+        for scene in ("interpreted", "c1")
+    )
+    assert interpreted["local 9 (real)"].value == "-2.5"
+    assert (interpreted["bcp"].value, interpreted["monitor 0"].value[:13]) == ("bci 27", "Values$Point@")
+    assert int(interpreted["saved fp"].place, 16) - int(interpreted["method"].place, 16) == 24
+    assert (compiled["doubled"].word, compiled["chosen, oop"].value) == (
+        f"{1 << 41:#018x}",
+        REFERENCES["chosen"],
+    )
+    assert list(compiled)[-2:] == ["saved fp", "return address"]
+
+
+def test_where_gives_the_oop_map(gdb):
+    core = java.crash_core(17, "Values")
+    stack = frontends.CLI.stacks(core)[java.traces(core.output)["c1"].tid]
+    hold = stack.frames[stack.functions.index("Values.hold")]
+
+    place, roots = gdb.run_each(core, f"mixbt where {hold.pc:#x}", "hotspot-frames --all-threads --roots")
+
+    frame = next(frame for frame in java.own_views(roots)["c1"] if frame.function == "Values.hold")
+    mapped = {hold_sp(roots, hold.pc) + int(offset, 0) for offset in re.findall(r"\[rsp ?\+ ?(\w+)\]", place)}
+    assert mapped == {int(root.place, 16) for root in frame.slots}
+
+
+def hold_sp(listing, pc):
+    return int(re.search(rf"sp=(\w+) pc={pc:#x}", listing)[1], 16)
