@@ -122,8 +122,9 @@ int main(int argc, char **argv) {
   for (int i = 0; i < count; i++) {
     pthread_t thread;
     pthread_create(&thread, NULL, scenes[i], NULL);
+    /* One at a time: qemu's GDB stub hangs when two threads take signals at once. */
+    while (__atomic_load_n(&parked, __ATOMIC_SEQ_CST) <= i) usleep(1000);
   }
-  while (__atomic_load_n(&parked, __ATOMIC_SEQ_CST) < count) usleep(1000);
   usleep(50000);
   puts("ready");
   fflush(stdout);

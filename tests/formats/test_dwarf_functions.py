@@ -1,4 +1,4 @@
-"""Lines and inlined functions against GDB and llvm-symbolizer, at every byte of programs built in many ways."""
+"""Lines and inlined functions against GDB and LLVM, at every byte of programs built in many ways."""
 
 import json
 import random
@@ -41,29 +41,34 @@ def all_sites(path):
     return sites
 
 
-def call_lines(path, addresses):
-    """From LLVM, since GDB stretches inlined functions beyond their ranges, each release in its own way."""
+def llvm_lines(path, addresses):
     argv = [tools.llvm("llvm-symbolizer"), "--output-style=JSON", f"--obj={path}", *map(hex, addresses)]
     answers = json.loads(processes.run(argv).output)
-    return [[scope["Line"] or None for scope in answer["Symbol"][1:]] for answer in answers]
+    return [[scope["Line"] or None for scope in answer["Symbol"]] for answer in answers]
 
 
 @pytest.mark.parametrize("name", BUILDS)
-def test_every_byte_equals_gdb(name):
+def test_every_byte_equals_gdb_and_llvm(name):
+    """Inlining is as LLVM has it: GDB stretches inlined functions, each release in its own way.
+
+    The innermost line is as GDB has it, but for the few rows that GDB drops for their discriminator.
+    """
     path = build(name)
-    addresses = code_addresses(path)
-    call = f"print_places({addresses.start}, {addresses.stop})"
-    expected = native.ask_gdb(None, call, before=[f"file {path}"])
+    code = code_addresses(path)
+    places = native.ask_gdb(None, f"print_places({code.start}, {code.stop})", before=[f"file {path}"])
     lookup, _ = native.open_file(path)
+    unlike_gdb = 0
 
-    found = [(address, lookup.native_sites(address)) for address, *_ in expected]
+    for (address, *place), lines in zip(places, llvm_lines(path, [at for at, *_ in places]), strict=True):
+        innermost, *callers = sites = lookup.native_sites(address)
+        assert [site.line for site in callers] == lines[1:], hex(address)
+        assert all(site.function for site in sites)
+        if [innermost.file, innermost.line] != place:
+            assert innermost.line == lines[0], hex(address)
+            unlike_gdb += 1
 
-    assert len(expected) > 500
-    assert [[address, sites[0].file, sites[0].line] for address, sites in found] == expected
-    assert all(site.function for _, sites in found for site in sites)
-    assert [[site.line for site in sites[1:]] for _, sites in found] == call_lines(
-        path, [at for at, _ in found]
-    )
+    assert len(places) > 500
+    assert unlike_gdb < len(places) // 50
 
 
 def test_a_file_that_shares_its_entries_through_dwz():

@@ -12,7 +12,9 @@ from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.target.source import ObjectFile
 from mixbt.target.target import Target
 from tests.support import frontends, processes, programs, scratch, tools
+from tests.support.subjects import Core
 
+GDB_ORACLE = Path(__file__).with_name("gdb_oracle.py")
 CROSS = "aarch64-linux-gnu-"
 CROSS_ROOT = Path("/usr/aarch64-linux-gnu")
 
@@ -39,19 +41,22 @@ def sframe_flags(version):
     return ("-Wa,--gsframe", f"-B{scratch.once('binutils', link)}")
 
 
+def sframe_only_library(version=None, prefix=""):
+    """opaque_frames.S, with no unwind data but .sframe."""
+    flags = ("-g0", "-nostdlib", *sframe_flags(version))
+    library = programs.compile_library("native/opaque_frames.S", flags=flags, compiler=f"{prefix}gcc")
+    return objcopy(library, "-R", ".eh_frame", "-R", ".eh_frame_hdr", prefix=prefix)
+
+
 def sframe_only_program(version=None, prefix=""):
-    """opaque_caller.c, with opaque_frames.S in a library that has no unwind data but .sframe."""
-    compiler, flags = f"{prefix}gcc", ("-g0", "-nostdlib", *sframe_flags(version))
-    library = programs.compile_library("native/opaque_frames.S", flags=flags, compiler=compiler)
-    folder = objcopy(library, "-R", ".eh_frame", "-R", ".eh_frame_hdr", prefix=prefix).parent
+    folder = sframe_only_library(version, prefix).parent
     link = (f"-L{folder}", f"-Wl,-rpath,{folder}", "-lopaque_frames")
-    return programs.compile_program("native/opaque_caller.c", flags=link, compiler=compiler)
+    return programs.compile_program("native/opaque_caller.c", flags=link, compiler=f"{prefix}gcc")
 
 
-def ask_gdb(subject, call, gdb=frontends.GDB, before=(), after=()):
+def ask_gdb(subject, call, gdb=frontends.GDB, before=()):
     """The answer of a function in gdb_oracle.py."""
-    source = f"source {Path(__file__).with_name('gdb_oracle.py')}"
-    output = gdb.run_each(subject, source, *after, f"python {call}", plugin=False, before=before)[-1]
+    output = gdb.run_each(subject, f"source {GDB_ORACLE}", f"python {call}", plugin=False, before=before)[-1]
     return json.loads(output.splitlines()[-1])
 
 
@@ -158,3 +163,22 @@ def stack_map_object(triple="x86_64-linux-gnu"):
         "maps.o",
     ]
     return scratch.once("llc", lambda folder: processes.run(argv, cwd=folder), key=argv) / "maps.o"
+
+
+def qemu():
+    """Without SVE, whose signal frames send GDB 13 into an endless loop."""
+    return [tools.program("qemu-aarch64"), "-cpu", "max,sve=off", "-L", CROSS_ROOT]
+
+
+def qemu_core(launch):
+    # The filter keeps small the useless core that the kernel writes of qemu itself.
+    script = 'ulimit -c unlimited && echo 0 > /proc/self/coredump_filter && exec "$@"'
+
+    def crash(folder):
+        finished = processes.run(
+            ["sh", "-c", script, "sh", *qemu(), *launch.argv], launch.env, cwd=folder, check=False
+        )
+        (folder / "output").write_text(finished.output)
+
+    folder = scratch.once("qemu", crash, key=launch)
+    return Core(next(folder.glob("qemu_*.core")), launch.argv[0], output=(folder / "output").read_text())

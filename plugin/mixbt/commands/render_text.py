@@ -49,11 +49,12 @@ def _identity(stack: Stack) -> Hashable:
 def _key(entry: Frame | str) -> Hashable:
     if isinstance(entry, str):
         return entry
-    site = entry.site
-    where = site.line if site.line is not None else site.offset or entry.pc
-    if entry.arguments is None:
-        return site.function, site.file, where
-    return site.function, site.file, where, *entry.arguments, *(entry.local_variables or ())
+    return _place(entry), *(entry.arguments or ()), *(entry.local_variables or ())
+
+
+def _place(frame: Frame) -> Hashable:
+    site = frame.site
+    return site.function, site.file, site.line if site.line is not None else site.offset or frame.pc
 
 
 def _heading(members: list[Stack]) -> Iterator[str]:
@@ -76,9 +77,7 @@ def _signal_name(number: int) -> str:
 
 def _body(entries: list[Frame | str], descriptions: dict[tuple[Site, int | None], str]) -> Iterator[str]:
     # Values differ from one level of a recursion to the next, so they play no part in folding.
-    keys = [
-        index if isinstance(entry, str) else _key(Frame(*entry[:3])) for index, entry in enumerate(entries)
-    ]
+    keys = [index if isinstance(entry, str) else _place(entry) for index, entry in enumerate(entries)]
     folds = {repeat.start + repeat.period: repeat for repeat in repeats(keys)}
     index = number = 0
     while index < len(entries):

@@ -15,6 +15,9 @@ from mixbt.walk.walker import KnownThread, known_threads, walk
 Variables = list[tuple[str, str]]
 """Names, with their values as printed."""
 
+_new_tuple = tuple.__new__
+"""Makes a Frame in a third of the time that its own constructor takes."""
+
 
 class Frame(NamedTuple):
     site: Site
@@ -51,14 +54,16 @@ def name_native_frames(session: Session, snapshots: Iterable[Snapshot]) -> list[
     sites: dict[int, list[Site]] = {}
     stacks = []
     for stack, entries in snapshots:
+        add = stack.entries.append
         for entry in entries:
             if isinstance(entry, MachineFrame):
                 pc = entry.lookup_pc
                 if pc not in sites:
                     sites[pc] = native_sites(session.lookup, pc)
-                stack.entries.extend([Frame(site, entry.pc, entry.sp) for site in sites[pc]])
+                for site in sites[pc]:
+                    add(_new_tuple(Frame, (site, entry.pc, entry.sp, None, None)))
             else:
-                stack.entries.append(entry)
+                add(entry)
         stacks.append(stack)
     return stacks
 
@@ -84,7 +89,11 @@ def current_exception(thread: KnownThread, limits: Limits) -> str | None:
 
 def _snapshot(session: Session, thread: KnownThread, values: Limits | None) -> Snapshot:
     entries = [
-        (Frame(entry.site, entry.pc, entry.sp) if values is None else _frame_with_values(entry, values))
+        (
+            _new_tuple(Frame, (entry.site, entry.pc, entry.sp, None, None))
+            if values is None
+            else _frame_with_values(entry, values)
+        )
         if isinstance(entry, ManagedFrame)
         else entry
         for entry in walk(session, thread)

@@ -15,6 +15,17 @@ from mixbt.model.errors import TargetError
 from mixbt.model.rules import ABSOLUTE, CFA, UNDEFINED, Location, UnwindRule
 
 _RA_SIGN_STATE = 34  # DWARF for the Arm 64-bit Architecture, section 4.1
+_MAX_CELLS = 1 << 20
+_REGISTER_RULES = {
+    *(
+        DW_CFA.offset,
+        DW_CFA.offset_extended,
+        DW_CFA.offset_extended_sf,
+        DW_CFA.val_offset,
+        DW_CFA.val_offset_sf,
+    ),
+    *(DW_CFA.expression, DW_CFA.val_expression, DW_CFA.register, DW_CFA.same_value, DW_CFA.undefined),
+}
 _CIE_HEADER = pack("<IBxBBB", 0xFFFFFFFF, 1, 1, 1, 0)
 
 
@@ -23,7 +34,7 @@ def rows(fde: Fde, arch: Arch) -> list[tuple[int, UnwindRule]]:
     try:
         table = _run(fde)
     except Exception:
-        raise TargetError(f"the {fde.source} program for {fde.start:#x} is damaged") from None
+        raise TargetError(f"the {fde.source} program for {fde.start:#x} is damaged or too large") from None
     return [(row["pc"], _rule(row, fde, arch)) for row in table]
 
 
@@ -36,9 +47,18 @@ def _run(fde: Fde) -> list[dict[Any, Any]]:
     cie, entry = entries
     cie.header["code_alignment_factor"] = fde.cie.code_alignment
     cie.header["data_alignment_factor"] = fde.cie.data_alignment
-    _mend([*cie.instructions, *entry.instructions], fde.cie.data_alignment)
+    instructions = [*cie.instructions, *entry.instructions]
+    _check_size(instructions)
+    _mend(instructions, fde.cie.data_alignment)
     table: list[dict[Any, Any]] = entry.get_decoded().table
     return table
+
+
+def _check_size(instructions: list[CallFrameInstruction]) -> None:
+    """Each row holds a copy of every register's rule, so the work is the product of the two counts."""
+    registers = {each.args[0] for each in instructions if each.opcode in _REGISTER_RULES}
+    if len(instructions) * len(registers) > _MAX_CELLS:
+        raise TargetError("the table is too large")
 
 
 def _mend(instructions: list[CallFrameInstruction], data_alignment: int) -> None:

@@ -5,14 +5,17 @@ from mixbt.model.errors import TargetError
 
 ADDRESS_SIZE = 8
 
-# DW_FORM_*
-ADDR, STRING, SDATA, STRP, REF_ADDR, REF4 = 0x01, 0x08, 0x0D, 0x0E, 0x10, 0x13
-SEC_OFFSET, LINE_STRP, IMPLICIT_CONST, RNGLISTX = 0x17, 0x1F, 0x21, 0x23
-STRING_INDEXES = (0x1A, 0x25, 0x26, 0x27, 0x28)
-ADDRESS_INDEXES = (0x1B, 0x29, 0x2A, 0x2B, 0x2C, 0x1F01)
-UNIT_REFERENCES = (0x11, 0x12, REF4, 0x14, 0x15)
-SUPPLEMENT_REFERENCES = (0x1C, 0x24, 0x1F20)
-SUPPLEMENT_STRINGS = (0x1D, 0x1F21)
+
+def _forms(names: str) -> tuple[str, ...]:
+    """Under the names that pyelftools gives them."""
+    return tuple(f"DW_FORM_{name}" for name in names.split())
+
+
+STRING_INDEXES = _forms("strx strx1 strx2 strx3 strx4")
+ADDRESS_INDEXES = _forms("addrx addrx1 addrx2 addrx3 addrx4 GNU_addr_index")
+UNIT_REFERENCES = _forms("ref1 ref2 ref4 ref8 ref_udata")
+SUPPLEMENT_REFERENCES = _forms("ref_sup4 ref_sup8 GNU_ref_alt")
+SUPPLEMENT_STRINGS = _forms("strp_sup GNU_strp_alt")
 
 # In place of a size: how to find the end of a value.
 NUMBER, TEXT, BLOCK, BLOCK1, BLOCK2, BLOCK4 = range(-1, -7, -1)
@@ -23,32 +26,32 @@ _BLOCK_LENGTHS = {
     BLOCK4: ByteReader.u32,
 }
 _FORMS_BY_SIZE = {
-    0: (0x19, IMPLICIT_CONST),
-    1: (0x0B, 0x0C, 0x11, 0x25, 0x29),
-    2: (0x05, 0x12, 0x26, 0x2A),
-    3: (0x27, 0x2B),
-    4: (0x06, REF4, 0x1C, 0x28, 0x2C),
-    8: (ADDR, 0x07, 0x14, 0x20, 0x24),
-    16: (0x1E,),
-    NUMBER: (SDATA, 0x0F, 0x15, 0x1A, 0x1B, 0x22, RNGLISTX, 0x1F01, 0x1F02),
-    TEXT: (STRING,),
-    BLOCK: (0x09, 0x18),
-    BLOCK1: (0x0A,),
-    BLOCK2: (0x03,),
-    BLOCK4: (0x04,),
+    0: _forms("flag_present implicit_const"),
+    1: _forms("data1 flag ref1 strx1 addrx1"),
+    2: _forms("data2 ref2 strx2 addrx2"),
+    3: _forms("strx3 addrx3"),
+    4: _forms("data4 ref4 ref_sup4 strx4 addrx4"),
+    8: _forms("addr data8 ref8 ref_sig8 ref_sup8"),
+    16: _forms("data16"),
+    NUMBER: _forms("sdata udata ref_udata strx addrx loclistx rnglistx GNU_addr_index GNU_str_index"),
+    TEXT: _forms("string"),
+    BLOCK: _forms("block exprloc"),
+    BLOCK1: _forms("block1"),
+    BLOCK2: _forms("block2"),
+    BLOCK4: _forms("block4"),
 }
-_OFFSET_FORMS = (STRP, REF_ADDR, SEC_OFFSET, LINE_STRP, *SUPPLEMENT_STRINGS, 0x1F20)
+_OFFSET_FORMS = (*_forms("strp ref_addr sec_offset line_strp GNU_ref_alt"), *SUPPLEMENT_STRINGS)
 
 
-class FormSizes(dict[int, int]):
+class FormSizes(dict[str, int]):
     def __init__(self, version: int, offset_size: int) -> None:
         super().__init__((form, size) for size, forms in _FORMS_BY_SIZE.items() for form in forms)
         self.update(dict.fromkeys(_OFFSET_FORMS, offset_size))
         if version == 2:
-            self[REF_ADDR] = ADDRESS_SIZE
+            self["DW_FORM_ref_addr"] = ADDRESS_SIZE
 
-    def __missing__(self, form: int) -> int:
-        raise TargetError(f"DWARF form {form:#x} is not supported")
+    def __missing__(self, form: str) -> int:
+        raise TargetError(f"the DWARF form {form} is not supported")
 
 
 def read_value(reader: ByteReader, size: int) -> int:

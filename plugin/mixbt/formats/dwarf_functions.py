@@ -12,13 +12,7 @@ from mixbt.formats.dwarf_sections import unit_length
 from mixbt.formats.dwarf_units import DebugFile, Entry, Unit
 from mixbt.formats.reader import ByteReader
 
-# DW_TAG_*
-_LEXICAL_BLOCK, _INLINED_SUBROUTINE, _MODULE, _SUBPROGRAM, _NAMESPACE = 0x0B, 0x1D, 0x1E, 0x2E, 0x39
-_CLASSES = (0x02, 0x13, 0x17)
-# DW_AT_*
-_NAME, _STMT_LIST, _ABSTRACT_ORIGIN, _SPECIFICATION = 0x03, 0x10, 0x31, 0x47
-_CALL_FILE, _CALL_LINE, _LINKAGE_NAME, _MIPS_LINKAGE_NAME = 0x58, 0x59, 0x6E, 0x2007
-
+_CLASSES = ("DW_TAG_class_type", "DW_TAG_structure_type", "DW_TAG_union_type")
 MAX_NESTING = 256
 _MAX_ORIGINS = 8
 _MAX_OVERLAP = 16
@@ -53,7 +47,7 @@ class DebugInfo:
             return []
         unit = self._file.unit(offset)
         if unit not in self._lines:
-            table = unit.root.number(_STMT_LIST)
+            table = unit.root.number("DW_AT_stmt_list")
             self._lines[unit] = None if table is None else LineTable(unit, table)
         lines = self._lines[unit]
         file, line = lines.place(address) if lines else (None, None)
@@ -63,7 +57,8 @@ class DebugInfo:
         scopes = []
         for entry in reversed([function, *_inlined(function, address)]):
             scopes.append(Scope(_name(entry), file, line))
-            file, line = lines and lines.file(entry.number(_CALL_FILE)), entry.number(_CALL_LINE) or None
+            file = lines.file(entry.number("DW_AT_call_file")) if lines else None
+            line = entry.number("DW_AT_call_line") or None
         return scopes
 
     @cached_property
@@ -115,12 +110,16 @@ def _covering(spans: list[_Span], address: int) -> int | None:
 
 def _functions(root: Entry, thorough: bool) -> Iterator[_Span]:
     unit = root.unit
-    containers = (_NAMESPACE, _MODULE, *((_SUBPROGRAM, _LEXICAL_BLOCK, *_CLASSES) if thorough else ()))
+    containers = (
+        "DW_TAG_namespace",
+        "DW_TAG_module",
+        *(("DW_TAG_subprogram", "DW_TAG_lexical_block", *_CLASSES) if thorough else ()),
+    )
     pending = [(root, 0)]
     while pending:
         parent, depth = pending.pop()
         for position, kind in zip(*unit.children(parent), strict=True):
-            if kind.has_code and kind.tag == _SUBPROGRAM:
+            if kind.has_code and kind.tag == "DW_TAG_subprogram":
                 yield from ((start, position, end) for start, end in Entry(unit, position).ranges())
             if kind.has_children and kind.tag in containers and depth < MAX_NESTING:
                 pending.append((Entry(unit, position), depth + 1))
@@ -133,18 +132,18 @@ def _inlined(function: Entry, address: int) -> Iterator[Entry]:
         parent = parent and next(_blocks_at(parent, address, 0), None)
         if parent is None:
             return
-        if parent.abbreviation.tag == _INLINED_SUBROUTINE:
+        if parent.abbreviation.tag == "DW_TAG_inlined_subroutine":
             yield parent
 
 
 def _blocks_at(parent: Entry, address: int, depth: int) -> Iterator[Entry]:
     for position, kind in zip(*parent.unit.children(parent), strict=True):
-        if kind.tag not in (_INLINED_SUBROUTINE, _LEXICAL_BLOCK):
+        if kind.tag not in ("DW_TAG_inlined_subroutine", "DW_TAG_lexical_block"):
             continue
         entry = Entry(parent.unit, position)
         if any(start <= address < end for start, end in entry.ranges()):
             yield entry
-        elif kind.tag == _LEXICAL_BLOCK and not kind.has_code and depth < MAX_NESTING:
+        elif kind.tag == "DW_TAG_lexical_block" and not kind.has_code and depth < MAX_NESTING:
             yield from _blocks_at(entry, address, depth + 1)
 
 
@@ -152,10 +151,10 @@ def _name(entry: Entry) -> str | None:
     """An inlined or out-of-line copy of a function leaves its name to the entries that it refers to."""
     name = None
     for _ in range(_MAX_ORIGINS):
-        if linkage_name := entry.string(_LINKAGE_NAME) or entry.string(_MIPS_LINKAGE_NAME):
+        if linkage_name := entry.string("DW_AT_linkage_name") or entry.string("DW_AT_MIPS_linkage_name"):
             return linkage_name
-        name = name or entry.string(_NAME)
-        origin = entry.reference(_ABSTRACT_ORIGIN) or entry.reference(_SPECIFICATION)
+        name = name or entry.string("DW_AT_name")
+        origin = entry.reference("DW_AT_abstract_origin") or entry.reference("DW_AT_specification")
         if origin is None:
             break
         entry = origin
@@ -172,8 +171,8 @@ def _enclosing_names(entry: Entry) -> list[str]:
         if not index or positions[index - 1] == entry.position:
             break
         parent = Entry(unit, positions[index - 1])
-        name = (parent.reference(_SPECIFICATION) or parent).string(_NAME)
-        if parent.abbreviation.tag == _NAMESPACE:
+        name = (parent.reference("DW_AT_specification") or parent).string("DW_AT_name")
+        if parent.abbreviation.tag == "DW_TAG_namespace":
             names.append(name or "(anonymous namespace)")
         elif parent.abbreviation.tag in _CLASSES and name:
             names.append(name)

@@ -1,10 +1,16 @@
-"""A unit's line table (DWARF 5, section 6.2), read as GDB reads it where several rows share an address."""
+"""A unit's line table (DWARF 5, section 6.2), read as GDB reads it where several rows share an address.
+
+pyelftools takes half a second over the program of one large C++ unit, and its parser of the header does not
+bound the lists of files.
+"""
 
 import posixpath
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from mixbt.formats.dwarf_forms import STRING, FormSizes, read_value
+from elftools.dwarf.enums import DW_FORM_raw2name
+
+from mixbt.formats.dwarf_forms import FormSizes, read_value
 from mixbt.formats.dwarf_sections import unit_length
 from mixbt.formats.dwarf_units import Unit
 from mixbt.formats.reader import ByteReader
@@ -18,7 +24,7 @@ _PATH, _DIRECTORY_INDEX = 1, 2
 
 _Row = tuple[int, int, int]
 """Address, file number, line."""
-_Fields = dict[int, tuple[int, int]]
+_Fields = dict[int, tuple[str, int]]
 
 
 class LineTable:
@@ -53,7 +59,7 @@ class LineTable:
         name = self._path(self._files, number)
         if name is None or number is None:
             return None
-        index = self._files[number].get(_DIRECTORY_INDEX, (0, 0))[1]
+        index = self._files[number].get(_DIRECTORY_INDEX, ("", 0))[1]
         directory = self._path(self._directories, index) or ""
         return name if index == 0 and posixpath.isabs(directory) else posixpath.join(directory, name)
 
@@ -124,7 +130,7 @@ class LineTable:
 
 
 def _described_list(reader: ByteReader, sizes: FormSizes) -> list[_Fields]:
-    layout = [(reader.uleb(), reader.uleb()) for _ in range(reader.u8())]
+    layout = [(reader.uleb(), DW_FORM_raw2name.get(reader.uleb(), "?")) for _ in range(reader.u8())]
     count = reader.uleb()
     if count > len(reader.data):
         raise TargetError("a line table lists more files than it has room for")
@@ -141,4 +147,4 @@ def _plain_list(reader: ByteReader, numbers: int) -> list[_Fields]:
         if not reader.terminated():
             return entries
         directory, *_ = [reader.uleb() for _ in range(numbers)] or [0]
-        entries.append({_PATH: (STRING, position), _DIRECTORY_INDEX: (0, directory)})
+        entries.append({_PATH: ("DW_FORM_string", position), _DIRECTORY_INDEX: ("DW_FORM_udata", directory)})

@@ -1,12 +1,19 @@
 """The units of `.debug_info` and their entries, in DWARF 2 to 5. Only what is asked for is decoded.
 
-pyelftools inflates every section whole and decodes every entry that it passes, which takes seconds.
+pyelftools parses the abbreviations. Its own units inflate every section whole and decode every entry that
+they pass, which takes seconds in a large file.
 """
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
-from typing import NamedTuple
+from io import BytesIO
+from typing import Any, NamedTuple
+
+from elftools.common.exceptions import ELFParseError
+from elftools.common.utils import struct_parse
+from elftools.dwarf.structs import DWARFStructs
 
 from mixbt.formats import dwarf_forms as forms
 from mixbt.formats.dwarf_forms import ADDRESS_SIZE, FormSizes, read_value
@@ -16,26 +23,54 @@ from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import WORD_MASK
 from mixbt.model.errors import TargetError
 
-# DW_AT_*
-SIBLING, LOW_PC, HIGH_PC, RANGES = 0x01, 0x11, 0x12, 0x55
-_STR_OFFSETS_BASE, _ADDR_BASE, _RNGLISTS_BASE, _GNU_ADDR_BASE = 0x72, 0x73, 0x74, 0x2133
 # DW_RLE_*
 _END, _BASE_X, _STARTX_ENDX, _STARTX_LENGTH, _OFFSET_PAIR, _BASE, _START_END, _START_LENGTH = range(8)
 
 _EXTRA_HEADER = {2: 12, 4: 8, 5: 8, 6: 12}
 """By DW_UT_*: the identifiers that type units and split units have."""
-_ABBREVIATION_WINDOW, _RANGES_WINDOW, _MAX_WINDOW = 2048, 256, 1 << 22
+_LONGEST_ABBREVIATION = 1024
+_RANGES_WINDOW, _MAX_WINDOW = 256, 1 << 22
 
 
 class Abbreviation(NamedTuple):
-    tag: int
+    tag: str
     has_children: bool
-    attributes: list[tuple[int, int, int]]
+    attributes: list[tuple[str, str, int]]
     """Name, form and implicit constant."""
     sizes: list[int]
     """Of the values, with each run of fixed sizes added up."""
     ends_in_sibling: bool
     has_code: bool
+
+
+def _parse_abbreviation(section: DebugSection, offset: int) -> tuple[int, Any, int]:
+    """Its code, its declaration and its size."""
+    structs = DWARFStructs(little_endian=True, dwarf_format=32, address_size=ADDRESS_SIZE)
+    stream = BytesIO(section.read(offset, _LONGEST_ABBREVIATION))
+    with suppress(ELFParseError):
+        code: int = struct_parse(structs.the_Dwarf_uleb128, stream)
+        if code:
+            return code, struct_parse(structs.Dwarf_abbrev_declaration, stream), stream.tell()
+    raise TargetError(f"an abbreviation is missing at offset {offset:#x} of {section.name}")
+
+
+def _abbreviation(declaration: Any, form_sizes: FormSizes) -> Abbreviation:
+    attributes = [(each["name"], each["form"], each["value"] or 0) for each in declaration["attr_spec"]]
+    sizes = [0]
+    for _, form, _ in attributes:
+        size = form_sizes[form]
+        if size >= 0 and sizes[-1] >= 0:
+            sizes[-1] += size
+        else:
+            sizes.append(size)
+    return Abbreviation(
+        declaration["tag"],
+        declaration["children_flag"] == "DW_CHILDREN_yes",
+        attributes,
+        sizes,
+        ends_in_sibling=attributes[-1:] == [("DW_AT_sibling", "DW_FORM_ref4", 0)],
+        has_code=any(name in ("DW_AT_high_pc", "DW_AT_ranges") for name, _, _ in attributes),
+    )
 
 
 class DebugFile:
@@ -54,7 +89,7 @@ class DebugFile:
     @cached_property
     def supplement(self) -> "DebugFile | None":
         elf = self._find_supplement()
-        return elf and DebugFile(elf)
+        return DebugFile(elf) if elf else None
 
     def unit(self, offset: int) -> "Unit":
         if offset not in self._units:
@@ -98,45 +133,14 @@ class Unit:
         self.root = Entry(self, reader.position)
 
     def abbreviation(self, code: int) -> Abbreviation:
-        window = _ABBREVIATION_WINDOW
+        """The table is read only as far as the wanted one: often only the unit's first entry is needed."""
         while code not in self._abbreviations:
-            reader = ByteReader(self.file.section("abbrev").read(self._next_abbreviation, window))
-            used = self._read_abbreviations(reader, code)
-            self._next_abbreviation += used
-            window *= 1 if used else 4
-            if window > _MAX_WINDOW:
-                raise TargetError(f"the unit at offset {self.offset:#x} uses an abbreviation that it lacks")
-        return self._abbreviations[code]
-
-    def _read_abbreviations(self, reader: ByteReader, wanted: int) -> int:
-        """Reads whole ones up to the wanted one or the end of the data. Gives the bytes that they took."""
-        used = 0
-        while wanted not in self._abbreviations:
-            attributes = []
-            try:
-                code = reader.uleb()
-                if not code:
-                    break
-                tag, has_children = reader.uleb(), reader.u8()
-                while (pair := (reader.uleb(), reader.uleb())) != (0, 0):
-                    attributes.append((*pair, reader.sleb() if pair[1] == forms.IMPLICIT_CONST else 0))
-            except TargetError:
-                break
-            sizes = [0]
-            has_code = False
-            for name, form, _ in attributes:
-                size = self.sizes[form]
-                if size >= 0 and sizes[-1] >= 0:
-                    sizes[-1] += size
-                else:
-                    sizes.append(size)
-                has_code = has_code or name in (HIGH_PC, RANGES)
-            sibling = attributes[-1:] == [(SIBLING, forms.REF4, 0)]
-            self._abbreviations[code] = Abbreviation(
-                tag, bool(has_children), attributes, sizes, sibling, has_code
+            number, declaration, size = _parse_abbreviation(
+                self.file.section("abbrev"), self._next_abbreviation
             )
-            used = reader.position
-        return used
+            self._next_abbreviation += size
+            self._abbreviations[number] = _abbreviation(declaration, self.sizes)
+        return self._abbreviations[code]
 
     def children(self, parent: "Entry") -> tuple[list[int], list[Abbreviation]]:
         """Their positions and kinds."""
@@ -182,34 +186,36 @@ class Unit:
                 depth += 1
         return positions, kinds
 
-    def string(self, form: int, value: int, data: bytes) -> str | None:
+    def string(self, form: str, value: int, data: bytes) -> str | None:
         """`data` holds the value, if the string is written in place."""
         file = self.file
-        if form == forms.STRING:
+        if form == "DW_FORM_string":
             return ByteReader(data, value).terminated().decode(errors="replace")
         if form in forms.STRING_INDEXES:
-            place = self._base(_STR_OFFSETS_BASE) + value * self.offset_size
+            place = self._base("DW_AT_str_offsets_base") + value * self.offset_size
             return file.section("str").string(file.section("str_offsets").integer(place, self.offset_size))
         if form in forms.SUPPLEMENT_STRINGS:
-            return file.supplement and file.supplement.section("str").string(value)
-        if form in (forms.STRP, forms.LINE_STRP):
-            return file.section("str" if form == forms.STRP else "line_str").string(value)
+            return file.supplement.section("str").string(value) if file.supplement else None
+        if form in ("DW_FORM_strp", "DW_FORM_line_strp"):
+            return file.section("str" if form == "DW_FORM_strp" else "line_str").string(value)
         return None
 
     def indexed_address(self, index: int) -> int:
-        base = self._base(_ADDR_BASE) or self._base(_GNU_ADDR_BASE)
+        base = self._base("DW_AT_addr_base") or self._base("DW_AT_GNU_addr_base")
         return self.file.section("addr").integer(base + index * ADDRESS_SIZE, ADDRESS_SIZE)
 
-    def range_list(self, form: int, offset: int) -> list[tuple[int, int]]:
+    def range_list(self, form: str, offset: int) -> list[tuple[int, int]]:
         section = self.file.section("rnglists" if self.version == 5 else "ranges")
-        if form == forms.RNGLISTX:
-            base = self._base(_RNGLISTS_BASE)
+        if form == "DW_FORM_rnglistx":
+            base = self._base("DW_AT_rnglists_base")
             offset = base + section.integer(base + offset * self.offset_size, self.offset_size)
         decode = self._ranges if self.version == 5 else self._old_ranges
         window = _RANGES_WINDOW
         while True:
             try:
-                return list(decode(ByteReader(section.read(offset, window)), self.root.address(LOW_PC)))
+                return list(
+                    decode(ByteReader(section.read(offset, window)), self.root.address("DW_AT_low_pc"))
+                )
             except TargetError:
                 if window > min(_MAX_WINDOW, section.size):
                     raise
@@ -237,7 +243,7 @@ class Unit:
             else:
                 yield base + pair[0], base + pair[1]
 
-    def _base(self, attribute: int) -> int:
+    def _base(self, attribute: str) -> int:
         return self.root.number(attribute) or 0
 
 
@@ -257,33 +263,33 @@ class Entry:
         }
         self.end = reader.position
 
-    def number(self, attribute: int) -> int | None:
+    def number(self, attribute: str) -> int | None:
         return self.values[attribute][1] if attribute in self.values else None
 
-    def string(self, attribute: int) -> str | None:
+    def string(self, attribute: str) -> str | None:
         return self.unit.string(*self.values[attribute], self.unit.data) if attribute in self.values else None
 
-    def address(self, attribute: int) -> int:
-        form, value = self.values.get(attribute, (forms.ADDR, 0))
+    def address(self, attribute: str) -> int:
+        form, value = self.values.get(attribute, ("DW_FORM_addr", 0))
         return self.unit.indexed_address(value) if form in forms.ADDRESS_INDEXES else value
 
-    def reference(self, attribute: int) -> "Entry | None":
-        form, value = self.values.get(attribute, (0, 0))
+    def reference(self, attribute: str) -> "Entry | None":
+        form, value = self.values.get(attribute, ("", 0))
         unit = self.unit
         if form in forms.UNIT_REFERENCES:
             return Entry(unit, value)
         if form in forms.SUPPLEMENT_REFERENCES:
-            return unit.file.supplement and unit.file.supplement.entry(value)
-        return unit.file.entry(value) if form == forms.REF_ADDR else None
+            return unit.file.supplement.entry(value) if unit.file.supplement else None
+        return unit.file.entry(value) if form == "DW_FORM_ref_addr" else None
 
     def ranges(self) -> list[tuple[int, int]]:
         """Of its code. Linkers move those of discarded functions to address 0 or 1."""
-        if RANGES in self.values:
-            found = self.unit.range_list(*self.values[RANGES])
-        elif HIGH_PC in self.values:
-            start, form = self.address(LOW_PC), self.values[HIGH_PC][0]
-            is_address = form == forms.ADDR or form in forms.ADDRESS_INDEXES
-            found = [(start, self.address(HIGH_PC) + (0 if is_address else start))]
+        if "DW_AT_ranges" in self.values:
+            found = self.unit.range_list(*self.values["DW_AT_ranges"])
+        elif "DW_AT_high_pc" in self.values:
+            start, form = self.address("DW_AT_low_pc"), self.values["DW_AT_high_pc"][0]
+            is_address = form == "DW_FORM_addr" or form in forms.ADDRESS_INDEXES
+            found = [(start, self.address("DW_AT_high_pc") + (0 if is_address else start))]
         else:
             return []
         return [(start, end) for start, end in found if 1 < start < end]

@@ -48,12 +48,12 @@ def _table(reader: ByteReader, relocated: Mapping[int, int]) -> Iterator[Functio
     version, function_count, constant_count, record_count = _fields(reader, "B3xIII")
     if version != _VERSION:
         raise TargetError(f"stack map version {version} is not supported, only version {_VERSION}")
-    functions = [(relocated.get(reader.position), *_fields(reader, "QQQ")) for _ in range(function_count)]
+    functions = [(reader.position, *_fields(reader, "QQQ")) for _ in range(function_count)]
     constants = [reader.u64() for _ in range(constant_count)]
     if sum(function[3] for function in functions) != record_count:
         raise TargetError("its functions do not add up to its count of records")
-    for relocation, stored_address, frame_size, count in functions:
-        address = stored_address if relocation is None else relocation
+    for position, stored_address, frame_size, count in functions:
+        address = relocated.get(position, stored_address)
         maps = [_record(reader, address, constants) for _ in range(count)]
         yield Function(address, None if frame_size == _DYNAMIC_FRAME_SIZE else frame_size, maps)
 

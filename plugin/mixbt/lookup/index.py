@@ -43,7 +43,7 @@ class Lookup:
         entry = self._entry(lookup_pc)
         if isinstance(entry, Fde):
             index, bias = self._index_at(lookup_pc)
-            rule = index and index.dwarf_rule(entry, lookup_pc - bias)
+            rule = index.dwarf_rule(entry, lookup_pc - bias) if index else None
         else:
             rule = entry
         if rule is not None:
@@ -62,14 +62,14 @@ class Lookup:
     def function_bounds(self, lookup_pc: int) -> range | None:
         """The code that the same unwind entry covers. It needs no symbols."""
         index, bias = self._index_at(lookup_pc)
-        bounds = index and index.function_bounds(lookup_pc - bias)
+        bounds = index.function_bounds(lookup_pc - bias) if index else None
         return bounds and range(bounds.start + bias, bounds.stop + bias)
 
     def symbol(self, address: int) -> Symbol | None:
         """With its name as the file has it, mangled."""
         if address not in self._symbols:
             index, bias = self._index_at(address)
-            symbol = index and index.symbol(address - bias)
+            symbol = index.symbol(address - bias) if index else None
             self._symbols[address] = symbol and symbol._replace(start=symbol.start + bias)
         return self._symbols[address]
 
@@ -89,7 +89,7 @@ class Lookup:
             if found is not None:
                 return found
         index, bias = self._index_at(address)
-        found = index and index.stack_map(address - bias)
+        found = index.stack_map(address - bias) if index else None
         return found and found._replace(address=address)
 
     def _find_sites(self, lookup_pc: int) -> Sequence[NativeSite]:
@@ -113,7 +113,7 @@ class Lookup:
             return self._entries[lookup_pc]
         target = self._target
         index, bias = self._index_at(lookup_pc)
-        entry = index and index.unwind_entry(lookup_pc - bias)
+        entry = index.unwind_entry(lookup_pc - bias) if index else None
         # Where AArch64's trampoline has CFI at all, it restores only x29 and x30.
         partial = isinstance(entry, Fde) and entry.cie.signal_frame and target.arch is not X86_64
         if entry is None or partial:

@@ -40,7 +40,7 @@ class ModuleIndex:
             fde = self._checked(frames.source, frames.find, address)
             if fde is not None:
                 return fde
-        rule = self._sframe and self._checked(".sframe", self._sframe.rule_at, address)
+        rule = self._checked(".sframe", self._sframe.rule_at, address) if self._sframe else None
         if rule is None:
             return None
         # SFrame does not say where the other callee-saved registers went.
@@ -52,7 +52,7 @@ class ModuleIndex:
         entry = self.unwind_entry(address)
         if isinstance(entry, Fde):
             return range(entry.start, entry.end)
-        function = self._sframe and self._sframe.function_at(address)
+        function = self._sframe.function_at(address) if self._sframe else None
         return function and range(function.start, function.start + function.size)
 
     def dwarf_rule(self, fde: Fde, address: int) -> UnwindRule | None:
@@ -78,7 +78,7 @@ class ModuleIndex:
         return (info and self._checked("debug information", info.scopes, address)) or []
 
     def stack_map(self, address: int) -> StackMap | None:
-        return self._stack_maps and self._stack_maps.stack_map_at(address)
+        return self._stack_maps.stack_map_at(address) if self._stack_maps else None
 
     def _call_frames(self) -> Iterator[CallFrames]:
         if self._eh_frame:
@@ -107,7 +107,7 @@ class ModuleIndex:
     @cached_property
     def _debug_frame(self) -> CallFrames | None:
         elf = self._elf if self._elf.section(DEBUG_FRAME) else self._debug_file
-        return elf and self._checked(DEBUG_FRAME, tables.open_debug_frame, elf)
+        return self._checked(DEBUG_FRAME, tables.open_debug_frame, elf) if elf else None
 
     @cached_property
     def _sframe(self) -> "SFrame | None":

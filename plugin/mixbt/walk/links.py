@@ -32,6 +32,10 @@ class Link(NamedTuple):
     """What is missing before these frames."""
 
 
+def _deferred(hosted: Sequence[ManagedFrame], frame: MachineFrame, note: str | None) -> Link:
+    return Link(hosted, frame, None, None, note, deferred=True)
+
+
 class Linker:
     """Links the frames of one walk up one thread. It must be given each of them, in order."""
 
@@ -76,18 +80,17 @@ class Linker:
         self, frame: MachineFrame, hosted: Sequence[ManagedFrame], note: str | None, defer: bool
     ) -> Link:
         session = self._session
-        deferred = Link(hosted, frame, None, None, note, True)
         try:
             if defer and not hosted and session.lookup.unwind_source(frame.lookup_pc) in _READ_BY_DEBUGGERS:
-                return deferred
+                return _deferred(hosted, frame, note)
             rule = session.lookup.unwind_rule(frame.lookup_pc)
         except TargetError as error:
-            return deferred if defer else self._jump(hosted, frame, frame, str(error))
+            return _deferred(hosted, frame, note) if defer else self._jump(hosted, frame, frame, str(error))
         if rule is not None:
             return self._follow(hosted, frame, frame, rule, note)
         # With no anchor to offer, we can do no better than the debugger's own prologue analysis.
         if defer and self._anchor(frame.sp) is None and not (self._depth and self._lacks_file(frame)):
-            return deferred
+            return _deferred(hosted, frame, note)
         rule = rule_from_code(session, frame)
         if rule is not None:
             return self._follow(hosted, frame, frame, rule, note)
@@ -121,7 +124,8 @@ class Linker:
         self._depth += len(frames) or 1
         if self._depth >= MAX_FRAMES:
             return Link(frames, native, None, None, f"stopped at the limit of {MAX_FRAMES:,} frames")
-        return Link(frames, native, caller, rule, note)
+        # Every frame ends here, and the class's own constructor takes three times as long.
+        return tuple.__new__(Link, (frames, native, caller, rule, note, False, None))
 
     def _jump(
         self,

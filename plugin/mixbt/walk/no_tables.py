@@ -5,6 +5,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
 from mixbt.target.memory import Memory
+from mixbt.target.modules import Module
 from mixbt.target.target import Target
 from mixbt.walk.session import Session
 
@@ -13,6 +14,14 @@ FROM_CODE = "prologue"
 _ENDBR64 = bytes.fromhex("f30f1efa")
 _PUSH_RBP_MOV_RBP_RSP = (bytes.fromhex("554889e5"), bytes.fromhex("55488bec"))
 _RET = 0xC3
+
+_ENTRY_POINT_SIZE = 56
+"""How far into a stripped `_start` its one call may lie."""
+_PLT_SECTIONS = (".plt", ".plt.sec", ".plt.got", ".iplt")
+_PLT_ENTRY_SIZE, _A64_PLT_HEADER_SIZE = 16, 32
+_PUSH_FROM_GOT, _PUSH, _PUSH_SIZE = b"\xff\x35", b"\x68", 5
+_AFTER_PUSH = (9, 11)  # With and without endbr64 in place of the first jump.
+_A64_PUSH_X16_LR = bytes.fromhex("f07bbfa9")
 
 _A64_INSTRUCTION = 4
 _A64_HINT_MASK, _A64_HINT = 0xFFFFF01F, 0xD503201F  # bti, paciasp
@@ -35,8 +44,13 @@ def rule_from_code(session: Session, frame: MachineFrame) -> UnwindRule | None:
     if frame.interrupted and not is_code(target, frame.pc):
         # A call through a bad pointer: nothing has run since the call.
         return _entry_rule(target.arch)
+    if _is_entry_point(session, frame):
+        return UnwindRule(Location(target.arch.sp), None, source=FROM_CODE)
     module = target.module_at(frame.pc) if frame.interrupted else None
     if module is not None:
+        pushed = _pushed_in_plt(module, target.arch, frame.pc)
+        if pushed is not None:
+            return _entry_rule(target.arch, pushed)
         from mixbt.lookup.run_ahead import Runner
 
         if rule := Runner(target).rule_from_return(frame, range(module.start, module.end), FROM_CODE):
@@ -58,10 +72,34 @@ def rule_from_code(session: Session, frame: MachineFrame) -> UnwindRule | None:
     return UnwindRule(Location(fp, size), stored_at(CFA, WORD - size), saved, FROM_CODE, False, True)
 
 
-def _entry_rule(arch: Arch) -> UnwindRule:
+def _is_entry_point(session: Session, frame: MachineFrame) -> bool:
+    program = session.target.module_at(frame.lookup_pc)
+    if program is None or program is not session.target.program or program.elf is None:
+        return False
+    entry, symbol = program.bias + program.elf.header.entry, session.lookup.symbol(frame.lookup_pc)
+    return symbol.start == entry if symbol else 0 <= frame.lookup_pc - entry < _ENTRY_POINT_SIZE
+
+
+def _pushed_in_plt(module: Module, arch: Arch, pc: int) -> int | None:
+    """The bytes on the stack since the call, if this is a PLT: only lazy binding pushes anything."""
+    elf, address = module.elf, pc - module.bias
+    sections = (elf.section(name) for name in _PLT_SECTIONS) if elf else ()
+    plt = next((each for each in sections if each and 0 <= address - each.address < each.size), None)
+    if elf is None or plt is None:
+        return None
+    code, offset = elf.data[plt.offset : plt.offset + plt.size], address - plt.address
+    if arch is not X86_64:
+        return 2 * WORD if offset < _A64_PLT_HEADER_SIZE and _A64_PUSH_X16_LR in code[:offset] else 0
+    if offset < _PLT_ENTRY_SIZE and code.startswith(_PUSH_FROM_GOT):
+        return 2 * WORD if offset else WORD
+    after_push = offset % _PLT_ENTRY_SIZE in _AFTER_PUSH and code[offset - _PUSH_SIZE :].startswith(_PUSH)
+    return WORD if after_push else 0
+
+
+def _entry_rule(arch: Arch, pushed: int = 0) -> UnwindRule:
     if arch is X86_64:
-        return UnwindRule(Location(arch.sp, WORD), stored_at(CFA, -WORD), source=FROM_CODE)
-    return UnwindRule(Location(arch.sp), Location(arch.return_column), source=FROM_CODE)
+        return UnwindRule(Location(arch.sp, pushed + WORD), stored_at(CFA, -WORD), source=FROM_CODE)
+    return UnwindRule(Location(arch.sp, pushed), Location(arch.return_column), source=FROM_CODE)
 
 
 def _x86_64_frame_size(memory: Memory, start: int, frame: MachineFrame) -> int | None:

@@ -67,7 +67,8 @@ def entries(chain: Iterable[Link]) -> Iterator[Entry]:
     for link in chain:
         if link.note_before:
             yield link.note_before
-        yield from link.frames
+        if link.frames:
+            yield from link.frames
         if link.native:
             yield link.native
         if link.note:

@@ -1,0 +1,88 @@
+"""AArch64 programs under qemu-user: live through its GDB stub, and from the cores that it writes."""
+
+import contextlib
+import json
+import time
+
+import pytest
+
+from tests.support import frontends, native, processes, programs, scratch
+from tests.support.subjects import Launch, Remote
+
+GDB = frontends.GDB_MULTIARCH
+CHAIN = ["crash", "opaque_inner", "opaque_outer", "enter", "main"]
+SIGNING = "-mbranch-protection=pac-ret+leaf"
+
+
+def scenes(*flags):
+    # GDB cannot relocate a program in qemu's cores.
+    return programs.compile_program(
+        "native/scenes.c", flags=("-no-pie", *flags), compiler=f"{native.CROSS}gcc"
+    )
+
+
+def core_of(program, *arguments):
+    return native.qemu_core(Launch([program, *arguments]))._replace(sysroot=native.CROSS_ROOT)
+
+
+@contextlib.contextmanager
+def stub(program, *arguments):
+    socket = scratch.new_folder("qemu") / "stub"
+    with processes.running([*native.qemu(), "-g", socket, program, *arguments], ready=None) as process:
+        while not socket.exists():
+            assert process.popen.poll() is None, process.output
+            time.sleep(processes.POLL_INTERVAL)
+        yield Remote(str(socket), program, native.CROSS_ROOT)
+
+
+def walk(core):
+    return native.walked_frames(frontends.CLI.run(core, "mixbt stacks --json"))
+
+
+@pytest.mark.parametrize("flags", [("-O0",), ("-O2",), ("-O2", "-static")])
+def test_frames_in_a_core_equal_gdbs(flags):
+    core = core_of(scenes(*flags), "abort")
+
+    ours = walk(core)
+
+    assert len({frame[0] for frame in ours}) == 10
+    native.assert_same_frames(ours, native.ask_gdb(core, "print_frames()", GDB))
+
+
+def test_live_frames_equal_gdbs():
+    run = "handle SIGSEGV SIGUSR1 SIGUSR2 nostop noprint pass", "continue"
+    ask = "mixbt off", f"source {native.GDB_ORACLE}", "python print_frames()"
+
+    with stub(scenes("-O2"), "abort") as remote:
+        *_, report, _, _, frames = GDB.run_each(remote, *run, "mixbt stacks --json", *ask)
+
+    assert "in_nested_handlers" in report
+    native.assert_same_frames(native.walked_frames(report), json.loads(frames.splitlines()[-1]))
+
+
+def test_signed_return_addresses_change_no_frame():
+    def stacks(*flags):
+        found = frontends.CLI.stacks(core_of(scenes("-O2", *flags), "abort")).values()
+        assert not any(stack.notes for stack in found)
+        return {str([frame.function for frame in stack.frames if frame.line]) for stack in found}
+
+    assert stacks(SIGNING) == stacks()
+
+
+def test_sframe_with_signed_return_addresses_in_a_core():
+    program = native.sframe_only_program(prefix=native.CROSS)
+
+    stack = frontends.CLI.stacks(core_of(program)).stopped
+
+    assert (stack.functions[: len(CHAIN)], stack.notes) == (CHAIN, [])
+
+
+def test_sframe_with_signed_return_addresses_live():
+    program = native.sframe_only_program(prefix=native.CROSS)
+    search = f"set solib-search-path {native.sframe_only_library(prefix=native.CROSS).parent}"
+
+    with stub(program) as remote:
+        _, mixed, _, plain = GDB.run_each(remote, "continue", "bt", "mixbt off", "bt", before=[search])
+
+    assert GDB.parse_stack(mixed).functions == CHAIN
+    assert GDB.parse_stack(plain).functions[:3] != CHAIN[:3]
