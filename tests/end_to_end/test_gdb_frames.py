@@ -86,6 +86,18 @@ def test_print_limits_apply(gdb):
     assert variables.splitlines()[0] == "widths = int[3] {3, 4...}"
 
 
+def test_a_backtraces_own_options_apply_to_every_frame(gdb):
+    outputs = gdb.run_each(
+        album.launch(), *(f"bt -frame-arguments {how}" for how in ("all", "none", "presence"))
+    )
+    shown = [[frame.arguments for frame in gdb.parse_stack(text).managed[1:4]] for text in outputs]
+    assert shown == [
+        ['path="cat.png", rows=480', "page=1", "page=2"],
+        ["path=..., rows=...", "page=...", "page=..."],
+        ["...", "...", "..."],
+    ]
+
+
 def test_names_beyond_ascii_are_escaped_under_the_c_locale(gdb):
     outputs = gdb.run_each(album.launch(), "bt 3", "frame 2", "info locals", env={"LANG": "C"})
     assert [r"[hotspot] Album.d\xe9code (" in output for output in outputs[:2]] == [True, True]

@@ -2,11 +2,9 @@
 
 import gdb
 
-from mixbt.adapters.faults import explain
-from mixbt.adapters.gdb.registers import RegisterFile, kernel_id
-from mixbt.adapters.gdb.source import LiveSource, debug_directories, source_for
+from mixbt.adapters.gdb.registers import RegisterFile
+from mixbt.adapters.gdb.source import ThreadStates, debug_directories, source_for
 from mixbt.adapters.gdb.trail import Claim, Trail
-from mixbt.model.threads import Thread
 from mixbt.target.target import Target
 from mixbt.walk.session import Session
 
@@ -15,72 +13,56 @@ class Debuggee:
     """Lasts as long as the process or core."""
 
     def __init__(self, inferior: gdb.Inferior) -> None:
-        self.pid = inferior.pid
         self.registers = RegisterFile(inferior.architecture())
-        self._threads: dict[int, Thread] = {}
-        self._source = source_for(inferior, self.registers, self._threads)
-        self.session = Session(Target(self._source), debug_directories())
-        self._trails: dict[gdb.InferiorThread, Trail] = {}
+        self._threads = ThreadStates()
+        self.session = Session(
+            Target(source_for(inferior, self.registers, self._threads)), debug_directories()
+        )
         self.step_ends_at: int | None = None
         """The sp of the managed frame into which a `step` in progress may return."""
-        self._last_asked: tuple[Trail | None, int] = (None, 0)
+        # GDB too keeps the frames of one thread only.
+        self._trail: Trail | None = None
+        self._trail_thread: gdb.InferiorThread | None = None
+        self._last_level = 0
 
     def trail(self) -> Trail | None:
         """Of the selected thread, as far as GDB has unwound it."""
-        return self._trails.get(gdb.selected_thread())
+        return self._trail if self._trail_thread is gdb.selected_thread() else None
 
     def resumed(self) -> None:
         self.session.resumed()
         self._threads.clear()
-        self._trails.clear()
+        self._trail = None
 
     def claim(self, pending: gdb.PendingFrame, running: bool) -> Claim:
         """While `running`, GDB unwinds at stops that it does not announce: nothing is kept across them."""
-        thread, level = gdb.selected_thread(), pending.level()
-        trail = self._trails.get(thread)
-        last_trail, last_level = self._last_asked
-        if trail is None or trail is not last_trail or level <= last_level:
-            trail = self._begin(thread, pending, None if running else trail, running)
-        self._last_asked = trail, level
-        claim = trail.claims.get(level)
-        if claim is not None:
-            return claim
-        self._set_unwinding(True)
+        level, trail = pending.level(), self._trail
+        self._threads.unwinding = True
         try:
-            return trail.claim(pending, level)
+            if trail is None or level <= self._last_level or self._trail_thread is not gdb.selected_thread():
+                trail = self._begin(pending, running)
+            self._last_level = level
+            return trail.claims.get(level) or trail.claim(pending, level)
         except KeyboardInterrupt:
             # The cursors are in mid-step, so the walk must start again from the top.
-            trail.give_up(level, "interrupted")
-            del self._trails[thread]
+            self._trail = None
             gdb.post_event(gdb.invalidate_cached_frames)
             raise
-        except Exception as error:
-            trail.give_up(level, explain(error).removeprefix("mixbt: "))
-            return trail.claims[level]
         finally:
-            self._set_unwinding(False)
+            self._threads.unwinding = False
 
-    def _begin(
-        self, thread: gdb.InferiorThread, innermost: gdb.PendingFrame, known: Trail | None, running: bool
-    ) -> Trail:
+    def _begin(self, innermost: gdb.PendingFrame, running: bool) -> Trail:
         if running:
             self.resumed()
+        thread, known = gdb.selected_thread(), self.trail()
         state = self.registers.thread(thread, innermost)
         if known is not None and (known.top.pc, known.top.sp) == (state.top.pc, state.top.sp):
             return known
         if not running:
             self.step_ends_at = None
-        self._threads[kernel_id(thread)] = state
-        self._set_unwinding(True)
-        try:
-            trail = self._trails[thread] = Trail(self.session, self.registers, state, stepping=running)
-        finally:
-            self._set_unwinding(False)
+        self._threads[state.tid] = state
+        self._trail, self._trail_thread = Trail(self.session, self.registers, state, stepping=running), thread
         if state.top.sp == self.step_ends_at:
             # In code with no lines `step` runs on to the caller, and so to the end, unless there is none.
-            trail.end_at_top()
-        return trail
-
-    def _set_unwinding(self, unwinding: bool) -> None:
-        if isinstance(self._source, LiveSource):
-            self._source.unwinding = unwinding
+            self._trail.end_at_top()
+        return self._trail

@@ -24,7 +24,14 @@ _MAPPING_LINE = re.compile(
 )
 
 
-def source_for(inferior: gdb.Inferior, registers: RegisterFile, threads: dict[int, Thread]) -> Source:
+class ThreadStates(dict[int, Thread]):
+    """By kernel id, for one stop. The unwinder adds the thread that it is asked about."""
+
+    unwinding = False
+    """GDB dies if an unwinder switches threads."""
+
+
+def source_for(inferior: gdb.Inferior, registers: RegisterFile, threads: ThreadStates) -> Source:
     """A core is read directly: GDB silently fills what it lacks with zeroes, or from the wrong file."""
     if inferior.connection is None or inferior.connection.type != "core":
         return LiveSource(inferior, registers, threads)
@@ -37,8 +44,7 @@ def source_for(inferior: gdb.Inferior, registers: RegisterFile, threads: dict[in
 class LiveSource:
     live = True
 
-    def __init__(self, inferior: gdb.Inferior, registers: RegisterFile, threads: dict[int, Thread]) -> None:
-        """`threads` lasts one stop. The unwinder fills it, as it must not switch threads to ask."""
+    def __init__(self, inferior: gdb.Inferior, registers: RegisterFile, threads: ThreadStates) -> None:
         self._inferior = inferior
         self._registers = registers
         self._threads = threads
@@ -47,7 +53,6 @@ class LiveSource:
         self.arch = registers.arch
         self.block_size = _LOCAL_BLOCK if local else _REMOTE_BLOCK
         self.roots: Sequence[str] = self._process.roots if self._process else _roots()
-        self.unwinding = False
         self._lists_mappings = False
 
     def read(self, address: int, size: int) -> bytes:
@@ -92,7 +97,7 @@ class LiveSource:
         return [kernel_id(thread) for thread in threads]
 
     def thread(self, tid: int) -> Thread | None:
-        if tid not in self._threads and not self.unwinding:
+        if tid not in self._threads and not self._threads.unwinding:
             self._read_threads()
         return self._threads.get(tid)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import gdb
 
+from mixbt.adapters.faults import explain
 from mixbt.adapters.gdb.registers import PendingMachineFrame, RegisterFile
 from mixbt.model.arch import Registers
 from mixbt.model.frames import MachineFrame, ManagedFrame
@@ -57,17 +58,17 @@ class Trail:
         self._coming: Iterator[Claim] = iter(())
 
     def claim(self, pending: gdb.PendingFrame, level: int) -> Claim:
-        claim = next(self._coming, None)
-        if claim is None:
-            self._coming = self._claims_from(self._machine_frame(pending))
-            claim = next(self._coming)
+        try:
+            claim = next(self._coming, None)
+            if claim is None:
+                self._coming = self._claims_from(self._machine_frame(pending))
+                claim = next(self._coming)
+        except Exception as error:
+            claim = Claim(None, note=explain(error).removeprefix("mixbt: "))
+            self._coming = repeat(Claim(None))
+            self.eventful = True
         self.claims[level] = claim
         return claim
-
-    def give_up(self, level: int, note: str) -> None:
-        self.claims[level] = Claim(None, note=note)
-        self.eventful = True
-        self._coming = repeat(Claim(None))
 
     def end_at_top(self) -> None:
         self._coming = repeat(Claim((self.top.sp, NOWHERE, 0), NOWHERE, {}))

@@ -1,5 +1,7 @@
 """Managed values as GDB values. GDB prints only its own, so text goes through a pretty-printer."""
 
+from typing import TypeGuard
+
 import gdb
 
 from mixbt.adapters.faults import explain
@@ -13,18 +15,18 @@ from mixbt.model.values import Value, Variable
 _HANDLE_BYTES = 3
 """No C program has integers of this width, so the type alone tells a handle."""
 _LONG_LIMIT = 1 << 63
+_HAS_CHARACTER_LIMIT = hasattr(gdb.Value, "assign")
+"""Both came with GDB 14."""
 
 
 def print_limits() -> Limits:
-    elements = gdb.parameter("print elements")
-    elements = elements if isinstance(elements, int) and elements > 0 else MAX_ELEMENTS
-    try:
-        characters = gdb.parameter("print characters")
-    except RuntimeError:  # Before GDB 14.
-        characters = "elements"
+    """Those in force: while GDB prints a value, a command's own options count too."""
+    options = gdb.print_options()  # type: ignore[attr-defined]
+    elements = options["max_elements"]
+    characters = gdb.parameter("print characters") if _HAS_CHARACTER_LIMIT else "elements"
     if characters == "elements":
-        return Limits(elements, elements)
-    return Limits(elements, characters if isinstance(characters, int) and characters > 0 else MAX_ELEMENTS)
+        characters = elements
+    return Limits(elements, characters if isinstance(characters, int) else MAX_ELEMENTS, options["summary"])
 
 
 class _Name(str):
@@ -52,16 +54,14 @@ class SymbolValue:
 
 
 class _Text:
-    __slots__ = ("_limits", "_value")
+    __slots__ = ("_printer", "_value")
 
-    def __init__(self, value: Value, limits: Limits | None) -> None:
+    def __init__(self, value: Value, printer: "ValuePrinter") -> None:
         self._value = value
-        self._limits = limits
+        self._printer = printer
 
     def to_string(self) -> str:
-        limits = self._limits
-        if limits is None:
-            limits = print_limits()._replace(brief=gdb.print_options()["summary"])  # type: ignore[attr-defined]
+        limits = self._printer.last_limits = print_limits()
         try:
             return for_gdb(format_value(self._value, limits))
         except Exception as error:
@@ -75,41 +75,44 @@ class ValuePrinter:
 
     def __init__(self) -> None:
         self.enabled = True
+        self.last_limits: Limits | None = None
+        """Those with which GDB last printed one of our values."""
         self._handle_type: gdb.Type | None = None
-        self._texts: dict[int, _Text] = {}
+        self._values: dict[int, Value] = {}
         self._issued = 0
 
     def __call__(self, value: gdb.Value) -> _Text | None:
         kind = value.type
         if kind.code != gdb.TYPE_CODE_INT or kind.sizeof != _HANDLE_BYTES:
             return None
-        # The value history keeps handles beyond their stop.
-        return self._texts.get(int(value)) or _Text(None, Limits())
+        # The value history keeps handles beyond their stop, when their values are no longer known.
+        return _Text(self._values.get(int(value)), self)
 
     def forget(self) -> None:
-        self._texts.clear()
+        self._values.clear()
 
-    def wrap(self, variable: Variable, limits: Limits) -> SymbolValue:
+    def wrap(self, variable: Variable) -> SymbolValue:
         """For a frame decorator."""
-        name, value = variable
-        if type(value) is int and -_LONG_LIMIT <= value < _LONG_LIMIT:
-            return SymbolValue(for_gdb(printable(name)), gdb.Value(value))
+        name, value = for_gdb(printable(variable.name)), variable.value
+        if _is_long(value):
+            return SymbolValue(name, gdb.Value(value))
         if self._handle_type is None:
             self._handle_type = gdb.selected_inferior().architecture().integer_type(8 * _HANDLE_BYTES, False)
-        return SymbolValue(
-            for_gdb(printable(name)), gdb.Value(self._handle(value, limits), self._handle_type)
-        )
+        return SymbolValue(name, gdb.Value(self._handle(value), self._handle_type))
 
     def constant(self, variable: Variable) -> Constant:
         """For a symbol file."""
-        name, value = variable
-        if type(value) is int and -_LONG_LIMIT <= value < _LONG_LIMIT:
-            return Constant(
-                for_gdb(printable(name)), "long", True, value.to_bytes(WORD, "little", signed=True)
-            )
-        return Constant(for_gdb(printable(name)), "managed", False, self._handle(value, None))
+        name, value = for_gdb(printable(variable.name)), variable.value
+        if _is_long(value):
+            return Constant(name, "long", True, value.to_bytes(WORD, "little", signed=True))
+        return Constant(name, "managed", False, self._handle(value))
 
-    def _handle(self, value: Value, limits: Limits | None) -> bytes:
+    def _handle(self, value: Value) -> bytes:
         self._issued = (self._issued + 1) % (1 << 8 * _HANDLE_BYTES)
-        self._texts[self._issued] = _Text(value, limits)
+        self._values[self._issued] = value
         return self._issued.to_bytes(_HANDLE_BYTES, "little")
+
+
+def _is_long(value: Value) -> TypeGuard[int]:
+    """These stay GDB's own integers, which work in expressions and obey `set radix`."""
+    return type(value) is int and -_LONG_LIMIT <= value < _LONG_LIMIT

@@ -1,0 +1,146 @@
+"""How one frame is shown, on a backtrace's line and to editors."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+import gdb
+from gdb.FrameDecorator import FrameDecorator
+
+from mixbt.adapters.faults import explain
+from mixbt.adapters.gdb.output import for_gdb, write_line
+from mixbt.adapters.gdb.sources import find_source
+from mixbt.adapters.gdb.trail import NOWHERE
+from mixbt.adapters.gdb.values import SymbolValue, ValuePrinter
+from mixbt.commands.render_frames import place, title
+from mixbt.commands.render_values import Limits, format_arguments, read_variables
+from mixbt.model.frames import ManagedFrame, Site
+from mixbt.model.values import Variable
+
+
+class Style:
+    """What the frames of one backtrace share."""
+
+    def __init__(self, printer: ValuePrinter) -> None:
+        self.printer = printer
+        printer.last_limits = None
+        self.full_paths = gdb.parameter("filename-display") == "absolute"
+        self.plain = not _in_dap_server() and gdb.parameter("output-radix") == 10
+        """Whether GDB would print arguments just as we spell them, with no colours."""
+        self.plain &= not (gdb.parameter("style enabled") and os.isatty(1))
+        self.line_limits: Limits | None = None
+        """Known once GDB has printed an argument: a filter is not told the backtrace's options."""
+
+
+class ManagedDecorator:
+    """A frame decorator. GDB calls most of these for every frame, so it inherits no indirection."""
+
+    __slots__ = ("_base", "_file", "_frame", "_line", "_named", "_on_line", "_style", "_title")
+
+    def __init__(self, base: gdb.Frame, frame: ManagedFrame, style: Style) -> None:
+        self._base = base
+        self._frame = frame
+        self._style = style
+        self._named = self._on_line = False
+        self._title, self._file, self._line = _label(frame.site)
+
+    def inferior_frame(self) -> gdb.Frame:
+        return self._base
+
+    def elided(self) -> None:
+        return None
+
+    def address(self) -> int | None:
+        if self._frame.pc:
+            return self._frame.pc
+        pc = self._base.pc()
+        # GDB's DAP server fails the whole request on None.
+        return None if pc == NOWHERE and not _in_dap_server() else pc
+
+    def function(self) -> str:
+        self._named = True
+        return self._title
+
+    def frame_args(self) -> Iterable[SymbolValue]:
+        self._on_line, self._named = self._named, False
+        style = self._style
+        if self._on_line and style.line_limits:
+            return self._write_arguments(style.line_limits)
+        style.printer.last_limits = None
+        return map(style.printer.wrap, _variables(self._frame.arguments))
+
+    def filename(self) -> str | None:
+        self._named = False
+        # Only a backtrace's line has the arguments between the name and the file. Editors want a full path.
+        if self._on_line:
+            style = self._style
+            if style.plain and not style.line_limits:
+                style.line_limits = style.printer.last_limits
+            if not style.full_paths:
+                return self._file
+        path = find_source(self._frame.site) if self._line is not None else None
+        return for_gdb(path) if path else self._file
+
+    def line(self) -> int | None:
+        return self._line
+
+    def frame_locals(self) -> Iterable[SymbolValue]:
+        return map(self._style.printer.wrap, _variables(self._frame.local_variables))
+
+    def _write_arguments(self, limits: Limits) -> Iterator[SymbolValue]:
+        """GDB takes the first item just after its "(". Passing it values instead would triple the cost."""
+        try:
+            gdb.write(for_gdb(format_arguments(read_variables(self._frame.arguments), limits)))
+        except Exception as error:
+            write_line(explain(error), gdb.STDERR)
+        yield from ()
+
+
+class NativeDecorator(FrameDecorator):
+    """Any filter changes how GDB spells native frames. This changes it back."""
+
+    def __init__(self, base: FrameDecorator, frame: gdb.Frame) -> None:
+        super().__init__(base)
+        self._frame = frame
+        self._on_line = False
+
+    def inferior_frame(self) -> gdb.Frame:
+        return self._frame
+
+    def function(self) -> str:
+        if self._frame.type() in (gdb.SIGTRAMP_FRAME, gdb.DUMMY_FRAME):
+            return str(super().function())
+        return self._frame.name() or "??"
+
+    def frame_args(self) -> Any:
+        self._on_line = True
+        return super().frame_args()
+
+    def filename(self) -> str | None:
+        if not self._on_line or self._frame.find_sal().symtab is not None:
+            return super().filename()
+        # GDB would put "at" before a library, as if it were a source file.
+        library = gdb.solib_name(self._frame.pc())
+        if library and self._frame.type() != gdb.SIGTRAMP_FRAME:
+            gdb.write(f" from {library}")
+        return None
+
+
+def _in_dap_server() -> bool:
+    return "gdb.dap" in sys.modules
+
+
+@lru_cache(maxsize=4096)
+def _label(site: Site) -> tuple[str, str | None, int | None]:
+    file, line = place(site)
+    return for_gdb(title(site)), file and for_gdb(file), line
+
+
+def _variables(read: Callable[[], Sequence[Variable]]) -> Sequence[Variable]:
+    try:
+        return read_variables(read)
+    except Exception as error:
+        write_line(explain(error), gdb.STDERR)
+        return ()
