@@ -59,7 +59,7 @@ def _live() -> Iterator[Comparison]:
             )
             yield Comparison(f"HotSpot {vm} live, {SIZE}", ours, [jstack], times_faster(1))
     with java.running(JDK, "Threads", THREADS, DEPTH, "spin") as process:
-        steps = ("thread 2", "set scheduler-locking on", "stepi 1000", "frame")
+        steps = (java.select_main_thread(process.pid), "set scheduler-locking on", "stepi 1000", "frame")
         ours, alone = (
             Command(label, GDB.command_line(process.subject, *steps, plugin=plugin), expect="spin_forever")
             for label, plugin in (("gdb with mixbt", True), ("gdb alone", False))
@@ -74,7 +74,8 @@ def _in_the_compiler() -> Iterator[Comparison]:
     for index in range(CLASSES_TO_COMPILE):
         methods = "".join(
             f"long m{number}(java.util.List<String> all) {{ return all.stream().map(s -> s + {number})"
-            f".filter(s -> new C{(index + 1) % CLASSES_TO_COMPILE}().m{number}(all) > s.length()).count(); }}\n"
+            f".filter(s -> new C{(index + 1) % CLASSES_TO_COMPILE}().m{number}(all) > s.length())"
+            ".count(); }\n"
             for number in range(METHODS_IN_EACH)
         )
         (folder / f"C{index}.java").write_text(f"class C{index} {{\n{methods}}}\n")
@@ -88,7 +89,9 @@ def _in_the_compiler() -> Iterator[Comparison]:
             ours, alone = (
                 Command(
                     label,
-                    gdb.command_line(Attach(process.pid), "thread 2", "bt", plugin=plugin),
+                    gdb.command_line(
+                        Attach(process.pid), java.select_main_thread(process.pid), "bt", plugin=plugin
+                    ),
                     expect=expect,
                 )
                 for label, plugin, expect in (

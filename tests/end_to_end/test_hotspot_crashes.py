@@ -115,7 +115,10 @@ def test_single_steps_in_gdb(gdb):
     warm_up, options = java_stops.busy_arguments(17, "tiered")
     with java.running(17, "Busy", warm_up, options=options) as process:
         outputs = gdb.run_each(
-            process.subject, "thread 2", "set scheduler-locking on", *["stepi", "bt"] * 150
+            process.subject,
+            java.select_main_thread(process.pid),
+            "set scheduler-locking on",
+            *["stepi", "bt"] * 150,
         )
 
     stops = [java_stops.as_stop(gdb.parse_stack(text)) for text in outputs[3::2]]

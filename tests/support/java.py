@@ -1,5 +1,6 @@
 """Builds and starts the Java programs of test_programs/hotspot, and reads the traces that they print."""
 
+import os
 import re
 from typing import NamedTuple
 
@@ -147,4 +148,12 @@ def walked(session, thread):
     return Walked(
         [(site.function, site.file, site.line) for site in sites],
         [each for each in entries if isinstance(each, str)],
+    )
+
+
+def select_main_thread(pid):
+    """A GDB command. The launcher's own thread only waits for the next one, which runs `main`."""
+    tid = int(os.listdir(f"/proc/{pid}/task")[1])
+    return (
+        f"python next(each for each in gdb.selected_inferior().threads() if each.ptid[1] == {tid}).switch()"
     )

@@ -1,6 +1,6 @@
 """Random stops in test_programs/hotspot/Busy.java."""
 
-from tests.support import java, random_stops
+from tests.support import frontends, java, java_arm64, random_stops, stacks
 
 COMMANDS = ("quiet", "dontinline,Busy::outOfLine*", "exclude,Busy::interpreted*")
 MODES = {"tiered": (), "C1": ("-XX:TieredStopAtLevel=3",), "interpreted": ("-Xint",)}
@@ -29,4 +29,29 @@ def as_stop(stack):
     """From what a debugger printed."""
     return random_stops.Stop(
         stack.frames[0].pc or 0, [random_stops.Shown(*frame.brief) for frame in stack.frames], stack.notes
+    )
+
+
+def campaign_on_arm64(mode, steps):
+    """qemu's stub cannot be traced from here, so GDB does the stepping."""
+    _, options = busy_arguments(17, mode)
+    warm_up = 1 if mode == "interpreted" else WARM_UP // 5
+    step = "gdb.execute('stepi', to_string=True); gdb.execute('bt'); print('---')"
+    script = f"python for _ in range({steps}): {step}"
+    before = [
+        *(f"handle {name} nostop noprint pass" for name in java.OWN_SIGNALS),
+        "break Java_Natives_threadId",
+    ]
+    commands = (
+        "continue",
+        "delete",
+        "break Java_Natives_twice",
+        "continue",
+        "delete",
+        "set scheduler-locking on",
+    )
+    with java_arm64.behind_stub("server", "Busy", warm_up, options=options) as (remote, _):
+        text = frontends.GDB_MULTIARCH.run_each(remote, *commands, script, before=before, timeout=600)[-1]
+    return random_stops.judge(
+        (as_stop(stacks.parse_stack(part)) for part in text.split("---\n")[:-1]), is_possible()
     )

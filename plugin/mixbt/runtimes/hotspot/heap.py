@@ -48,6 +48,13 @@ class _Layout(NamedTuple):
     klass_shift: int
 
 
+class _State(NamedTuple):
+    reserved: range
+    is_collecting: bool
+    collections: int
+    is_z: bool
+
+
 class Heap:
     """Objects move, so what is read is cached for one stop. Addresses that fail a check raise TargetError."""
 
@@ -55,6 +62,8 @@ class Heap:
         self._memory, self._metadata, self._structs = target.memory, metadata, metadata.structs
         self._values: dict[int, Value] = target.stop_cache()
         self._fields: dict[int, dict[str, Field]] = target.stop_cache()
+        self._states: dict[None, _State] = target.stop_cache()
+        self._offsets: dict[tuple[int, str, bool], int] = target.stop_cache()
         self._lineages: dict[int, list[int]] = target.stop_cache()
 
     def root_value(self, address: int) -> Value:
@@ -67,7 +76,7 @@ class Heap:
         return self._values[address]
 
     def root(self, address: int) -> int:
-        if self._structs.flag("UseZGC") and self._heap_field("_total_collections"):
+        if self._state.is_z and self._state.collections:
             raise TargetError("ZGC updates references on stacks lazily, so they may be stale")
         return self._current(address)
 
@@ -125,7 +134,10 @@ class Heap:
 
     def cell(self, address: int, name: str, *, own: bool = False) -> int:
         """Where an object has the field of this name; with `own`, that of its class and no superclass's."""
-        return address + self._field(self.klass(address), name, own=own).offset
+        key = (klass := self.klass(address), name, own)
+        if key not in self._offsets:
+            self._offsets[key] = self._field(klass, name, own=own).offset
+        return address + self._offsets[key]
 
     def static_cell(self, klass: int, name: str) -> int:
         mirror = self.handle(self._structs.read(klass, "Klass", "_java_mirror"))
@@ -197,17 +209,11 @@ class Heap:
         """The copy of an object that the program uses now."""
         if not address:
             return 0
-        if self._heap_field("_is_stw_gc_active", "_is_gc_active"):
+        state = self._state
+        if state.is_collecting:
             raise TargetError("a collection is moving objects")
-        if not self._structs.flag("UseZGC"):
-            region = self._structs.static("Universe", "_collectedHeap") + self._structs.offset(
-                "CollectedHeap", "_reserved"
-            )
-            start, words = (
-                self._structs.read(region, "MemRegion", name) for name in ("_start", "_word_size")
-            )
-            if not 0 <= address - start < words * WORD:
-                raise TargetError(f"{address:#x} is not in the Java heap")
+        if not state.is_z and address not in state.reserved:
+            raise TargetError(f"{address:#x} is not in the Java heap")
         mark = self._memory.u64(address)
         if mark & _LOCK_MASK != _FORWARDED:
             return address
@@ -217,7 +223,7 @@ class Heap:
 
     def _uncoloured(self, pointer: int) -> int:
         """ZGC tells by a pointer's colour whether it is current. Its forwarding tables are not described."""
-        if not pointer or not self._structs.flag("UseZGC"):
+        if not pointer or not self._state.is_z:
             return pointer
         structs, globals_type = self._structs, "ZGlobalsForVMStructs"
         instance = structs.static(globals_type, "_instance_p")
@@ -233,12 +239,24 @@ class Heap:
                 pointer >> (variable("_ZPointerLoadShift") & 0x3F),
             )
         # JDK 21 has two ZGCs and describes only the generational one.
-        if (pointer & bad and pointer >> 16) or (not bad and self._heap_field("_total_collections")):
+        if (pointer & bad and pointer >> 16) or (not bad and self._state.collections):
             raise TargetError("ZGC has yet to update this reference")
         return address if bad else pointer
 
-    def _heap_field(self, *names: str) -> int:
-        return self._structs.read(self._structs.static("Universe", "_collectedHeap"), "CollectedHeap", *names)
+    @property
+    def _state(self) -> _State:
+        if not self._states:
+            structs = self._structs
+            heap = structs.static("Universe", "_collectedHeap")
+            region = heap + structs.offset("CollectedHeap", "_reserved")
+            start, words = (structs.read(region, "MemRegion", name) for name in ("_start", "_word_size"))
+            self._states[None] = _State(
+                range(start, start + words * WORD),
+                bool(structs.read(heap, "CollectedHeap", "_is_stw_gc_active", "_is_gc_active")),
+                structs.read(heap, "CollectedHeap", "_total_collections"),
+                structs.flag("UseZGC"),
+            )
+        return self._states[None]
 
     @cached_property
     def _layout(self) -> _Layout:

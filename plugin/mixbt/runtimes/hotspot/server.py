@@ -12,7 +12,7 @@ from mixbt.model.stack_maps import StackMap
 from mixbt.runtimes.hotspot.code_cache import Blob, CompiledMethod
 from mixbt.runtimes.hotspot.compiled_frames import CompiledPlace
 from mixbt.runtimes.hotspot.interpreter import Interpreter
-from mixbt.runtimes.hotspot.platforms import NAME, entry_rule, interpreted_rule, sized_rule
+from mixbt.runtimes.hotspot.platforms import LINKAGE, NAME, entry_rule, interpreted_rule, sized_rule
 from mixbt.runtimes.hotspot.vm import Vm
 
 if TYPE_CHECKING:
@@ -73,15 +73,19 @@ class Server:
             self._call_stub_return = self.vm.structs.static("StubRoutines", "_call_stub_return_address")
         return pc == self._call_stub_return
 
-    def call_site(self, code: CompiledMethod, pc: int, sp: int) -> CallSite | None:
+    def call_site(self, code: CompiledMethod, pc: int, sp: int, fp: int | None = None) -> CallSite | None:
         """For a frame that has been deoptimised, the place where it was when that happened."""
         saved_at = code.original_pc_offset(pc)
         if saved_at is not None:
             pc = self.vm.memory.u64(sp + saved_at)
-        site = self.call_sites.get(pc) if saved_at is None else None
+        site = self.call_sites.get(pc)
         if site is None:
             safepoint = code.safepoint(pc)
-            if safepoint is None and not (code.is_wrapper and self._has_oop_map(code, pc)):
+            # A wrapper has no scopes, but it has a frame pointer, which shows whether it has pushed more.
+            is_whole_wrapper = code.is_wrapper and (
+                fp == sp + code.frame_size - LINKAGE or self._has_oop_map(code, pc)
+            )
+            if safepoint is None and not is_whole_wrapper:
                 return None
             place = CompiledPlace(self.vm, code, pc, safepoint, exact=True)
             site = self.call_sites[pc] = CallSite(place, sized_rule(self.vm.arch, code.frame_size))

@@ -181,7 +181,7 @@ class ServerCursor:
     ) -> Step:
         server = self._server
         if not frame.interrupted or code.original_pc_offset(frame.pc) is not None:
-            if site := server.call_site(code, frame.pc, frame.sp):
+            if site := server.call_site(code, frame.pc, frame.sp, frame.registers.get(self._vm.arch.fp)):
                 return self._at_call_site(site, frame, stub)
             if after_java and not code.is_wrapper:
                 raise TargetError(

@@ -1,7 +1,7 @@
 """The tables in which HotSpot describes its own structures (runtime/vmStructs.hpp)."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from struct import Struct
 from typing import NamedTuple
 
@@ -37,7 +37,8 @@ class VmStructs:
     def __init__(self, target: Target, module: Module) -> None:
         self._target, self._module, self._memory = target, module, target.memory
         self._fields: dict[str, dict[str, _Field]] = {}
-        self._readers: dict[tuple[str, ...], Reader] = {}
+        self._readers: dict[tuple[str, tuple[str, ...]], Reader] = {}
+        self._find = cache(self._search)
         by_pointer: dict[int, list[tuple[int, ...]]] = {}
         for row in self._table(
             "Struct", TypeName="Q", FieldName="Q", TypeString="Q", Offset="Q", Address="Q"
@@ -70,13 +71,16 @@ class VmStructs:
         return self.reader(type_name, *names)(0)
 
     def read(self, address: int, type_name: str, *names: str) -> int:
-        return self.reader(type_name, *names)(address)
+        return (self._readers.get((type_name, names)) or self.reader(type_name, *names))(address)
 
     def reader(self, type_name: str, *names: str) -> Reader:
-        key = (type_name, *names)
+        key = (type_name, names)
         if key not in self._readers:
             field = self._field(type_name, names)
-            read, offset = self._integer_reader(self.type_of(*key)), field.address or field.offset
+            read, offset = (
+                self._integer_reader(self.type_of(type_name, *names)),
+                field.address or field.offset,
+            )
             self._readers[key] = lambda address: read(address + offset)
         return self._readers[key]
 
@@ -113,7 +117,7 @@ class VmStructs:
         rows = self._rows_at(self.static(flag, "flags"), self.size(flag), columns)
         return {self.text(name): address for name, address in rows}
 
-    def _find(self, type_name: str, names: Sequence[str]) -> _Field | None:
+    def _search(self, type_name: str, names: tuple[str, ...]) -> _Field | None:
         for _ in range(_MAX_INHERITANCE):
             if type_name not in self._fields:
                 rows = self._rows.get(type_name, ())
@@ -127,7 +131,7 @@ class VmStructs:
             type_name = self.text(superclass)
         return None
 
-    def _field(self, type_name: str, names: Sequence[str]) -> _Field:
+    def _field(self, type_name: str, names: tuple[str, ...]) -> _Field:
         field = self._find(type_name, names)
         if field is None:
             raise TargetError(f"this HotSpot release does not describe {type_name}::{names[0]}")
