@@ -86,3 +86,16 @@ def test_sframe_with_signed_return_addresses_live():
 
     assert GDB.parse_stack(mixed).functions == CHAIN
     assert GDB.parse_stack(plain).functions[:3] != CHAIN[:3]
+
+
+def test_every_instruction_of_the_plt():
+    flags = ("-no-pie", "-Wl,-z,lazy")
+    program = programs.compile_program("native/broken_stacks.c", flags=flags, compiler=f"{native.CROSS}gcc")
+    # Four instructions of the entry, and then the five of the header, which calls the resolver.
+    stops = ["mixbt stacks --json", "stepi"] * 9
+
+    with stub(program, "intact") as remote:
+        reports = GDB.run_each(remote, "break *'strcmp@plt'", "continue", *stops)[2::2]
+
+    callers = [[frame[3] for frame in native.walked_frames(report)[1:5]] for report in reports]
+    assert callers == [["damage", "inner", "outer", "main"]] * 9

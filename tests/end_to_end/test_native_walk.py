@@ -1,8 +1,10 @@
 """Our walker against GDB's own unwinder, on every thread of C and C++ programs."""
 
+import json
+
 import pytest
 
-from tests.support import cores, frontends, native, processes, programs
+from tests.support import cores, dotnet, frontends, native, processes, programs
 from tests.support.subjects import Launch
 
 NO_EH_FRAME = ("-fno-asynchronous-unwind-tables", "-fno-unwind-tables")
@@ -75,3 +77,15 @@ def test_the_plugin_leaves_a_native_backtrace_unchanged(debugger, name):
 
     assert with_plugin == debugger.run_each(core, *commands, plugin=False)
     assert "park" in with_plugin[1]
+
+
+def test_machine_frames_of_a_dotnet_process_equal_gdbs():
+    """GDB needs the plugin to pass managed frames, but unwinds all native ones itself."""
+    with dotnet.running(dotnet.launch("Threads", "3", "5")) as process:
+        core = dotnet.createdump(process, "heap", dotnet.NEWEST)
+    ask = f"source {native.GDB_ORACLE}", "python print_frames()"
+
+    ours, gdbs = walk(core), json.loads(frontends.GDB.run(core, *ask).splitlines()[-1])
+
+    assert any("Threads" in str(frame[3]) for frame in ours)
+    assert list(dict.fromkeys(tuple(f[:3]) for f in ours)) == list(dict.fromkeys(tuple(f[:3]) for f in gdbs))

@@ -12,7 +12,7 @@ from mixbt.formats.elf import Elf
 from mixbt.model.arch import AARCH64, WORD_MASK, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import CFA, UNDEFINED, Location
-from tests.support import native, processes, programs, scratch, tools
+from tests.support import data, native, processes, programs, scratch, tools
 
 FDE_HEADING = re.compile(r"FDE cie=\w+ pc=(\w+)\.\.(\w+)\n +LOC +(.*)\n((?:[0-9a-f]{16} .*\n)+)")
 RARE_OPERATIONS = """
@@ -102,6 +102,13 @@ def test_debug_frame(compiler, flags):
     path = programs.compile_program("native/scenes.c", flags=flags, compiler=compiler)
 
     assert compare_with_readelf(path, tables.open_debug_frame(Elf.open(str(path)))) > 30
+
+
+@pytest.mark.parametrize("case", data.cases("captures/*/*/standin.elf"))
+def test_the_debug_frame_of_a_stand_in(case):
+    path = data.path(case)
+
+    assert compare_with_readelf(path, tables.open_debug_frame(Elf.open(str(path))))
 
 
 def test_operations_that_compilers_seldom_write():

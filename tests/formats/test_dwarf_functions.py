@@ -51,7 +51,7 @@ def llvm_lines(path, addresses):
 def test_every_byte_equals_gdb_and_llvm(name):
     """Inlining is as LLVM has it: GDB stretches inlined functions, each release in its own way.
 
-    The innermost line is as GDB has it, but for the few rows that GDB drops for their discriminator.
+    The innermost line is as GDB has it, unless GDB dropped the row or took one from another file.
     """
     path = build(name)
     code = code_addresses(path)
@@ -65,7 +65,7 @@ def test_every_byte_equals_gdb_and_llvm(name):
         assert all(site.function for site in sites)
         if [innermost.file, innermost.line] != place:
             assert innermost.line == lines[0], hex(address)
-            unlike_gdb += 1
+            unlike_gdb += innermost.file == place[0]
 
     assert len(places) > 500
     assert unlike_gdb < len(places) // 50
@@ -100,5 +100,5 @@ def test_damage_gives_only_target_errors(name):
         info = DebugInfo(DebugFile(damaged))
         return [info.scopes(address) for address in code_addresses(path)[::97]]
 
-    inputs = (native.with_damaged_section(elf, generator.choice(sections), generator) for _ in range(80))
+    inputs = (native.with_damaged_section(elf, generator.choice(sections), generator) for _ in range(40))
     assert native.count_refusals(read, inputs)

@@ -77,9 +77,12 @@ def walked_frames(report):
 
 
 def assert_same_frames(ours, gdbs):
-    """Allows for two slips of GDB's: it keeps the parameters of C++ names that it cannot parse, and it
-    decodes the suffixes of `f.cold` and `f.part.0` as if they were Ada."""
-    for (*_, name, _, _), frame in zip(ours, gdbs, strict=False):
+    """Allows for three slips of GDB's. It keeps the parameters of C++ names that it cannot parse, it decodes
+    the suffixes of `f.cold` and `f.part.0` as if they were Ada, and it may give the line of a header's
+    inlined function that has just ended."""
+    for (*_, name, file, line), frame in zip(ours, gdbs, strict=False):
+        if str(file).endswith(".cpp") and str(frame[4]).startswith("/usr/include/"):
+            frame[4:] = file, line
         if name and frame[3]:
             keeps_parameters = "::" in name and frame[4] and frame[3].startswith(f"{name}(")
             if keeps_parameters or frame[3] == name.removesuffix(".0").replace(".cold", "[cold]"):

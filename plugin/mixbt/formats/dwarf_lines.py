@@ -1,4 +1,4 @@
-"""A unit's line table (DWARF 5, section 6.2), read as GDB reads it where several rows share an address.
+"""A unit's line table (DWARF 5, section 6.2).
 
 pyelftools takes half a second over the program of one large C++ unit, and its parser of the header does not
 bound the lists of files.
@@ -81,19 +81,24 @@ class LineTable:
 
     def _sequences(self, reader: ByteReader) -> Iterator[tuple[list[_Row], int]]:
         while not reader.at_end:
-            rows, end = self._sequence(reader)
+            try:
+                rows, end = self._sequence(reader)
+            except IndexError:
+                raise TargetError("a line table ends within a sequence") from None
             # Linkers move the sequences of discarded functions to address 0.
             if rows and rows[0][0] > 1:
                 yield rows, end
 
     def _sequence(self, reader: ByteReader) -> tuple[list[_Row], int]:
+        """Of the rows at one address the last counts, unless one before it is a statement in its file."""
         step, line_base, line_range = self._instruction_size, self._line_base, self._line_range
-        opcode_base, u8 = self._opcode_base, reader.u8
+        data, position, opcode_base = self._data, reader.position, self._opcode_base
         rows: list[_Row] = []
         address, file, line, statement = 0, 1, 1, self._starts_as_statement
         last_address, last_is_statement = -1, False
         while True:
-            opcode = u8()
+            opcode = data[position]
+            position += 1
             if opcode >= opcode_base or opcode == _COPY:
                 if opcode != _COPY:
                     address += (opcode - opcode_base) // line_range * step
@@ -101,32 +106,34 @@ class LineTable:
                 if line and address != last_address:
                     rows.append((address, file, line))
                     last_address, last_is_statement = address, statement
-                elif line and (statement or not last_is_statement):
+                elif line and (statement or not last_is_statement or file != rows[-1][1]):
                     rows[-1], last_is_statement = (address, file, line), statement
-            elif opcode == _SET_COLUMN:
-                while u8() & 0x80:
-                    pass
+            elif opcode == _SET_COLUMN and data[position] < 0x80:
+                position += 1
             elif opcode == _NEGATE_STMT:
                 statement = not statement
-            elif opcode == _ADVANCE_LINE:
-                line += reader.sleb()
-            elif opcode == _SET_FILE:
-                file = reader.uleb()
-            elif opcode == _EXTENDED:
-                body = reader.take(reader.uleb()) or b"\0"
-                if body[0] == _END_SEQUENCE:
-                    return rows, address
-                if body[0] == _SET_ADDRESS:
-                    address = int.from_bytes(body[1:], "little")
-            elif opcode == _ADVANCE_PC:
-                address += reader.uleb() * step
             elif opcode == _CONST_ADD_PC:
                 address += (0xFF - opcode_base) // line_range * step
-            elif opcode == _FIXED_ADVANCE_PC:
-                address += reader.u16()
             else:
-                for _ in range(self._operand_counts[opcode]):
-                    reader.uleb()
+                reader.position = position
+                if opcode == _ADVANCE_LINE:
+                    line += reader.sleb()
+                elif opcode == _SET_FILE:
+                    file = reader.uleb()
+                elif opcode == _EXTENDED:
+                    body = reader.take(reader.uleb()) or b"\0"
+                    if body[0] == _END_SEQUENCE:
+                        return rows, address
+                    if body[0] == _SET_ADDRESS:
+                        address = int.from_bytes(body[1:], "little")
+                elif opcode == _ADVANCE_PC:
+                    address += reader.uleb() * step
+                elif opcode == _FIXED_ADVANCE_PC:
+                    address += reader.u16()
+                else:
+                    for _ in range(self._operand_counts[opcode]):
+                        reader.uleb()
+                position = reader.position
 
 
 def _described_list(reader: ByteReader, sizes: FormSizes) -> list[_Fields]:
