@@ -1,4 +1,4 @@
-"""Real cores with damaged frames, objects and metadata."""
+"""Real cores with words changed: damage to frames, objects and metadata, and code that no capture has."""
 
 import os
 import random
@@ -8,13 +8,14 @@ from contextlib import suppress
 import pytest
 
 from mixbt.commands.render_values import Limits, format_value
+from mixbt.formats.ark.stack_maps import Encoding
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.target.core import CoreSource
 from mixbt.target.target import Target
 from mixbt.walk.session import Session
 from mixbt.walk.walker import own_view
-from tests.support import ark, cores
+from tests.support import ark, ark_files, cores
 from tests.support.ark import Capture, frame, launch
 
 ROUNDS = int(os.environ.get("MIXBT_ARK_DAMAGE_ROUNDS", "40"))
@@ -23,7 +24,7 @@ LIMITS = Limits(elements=10)
 
 class DamagedCore(CoreSource):
     def __init__(self, core, words):
-        super().__init__(str(core.path), core.standin and str(core.standin))
+        super().__init__(str(core.path), core.standin and str(core.standin), (str(core.sysroot or ""),))
         self.words = words
 
     def read(self, address, size):
@@ -147,3 +148,72 @@ def test_the_top_of_an_overflow_is_had_without_reading_the_rest():
     assert sum(isinstance(next(walk), ManagedFrame) for _ in range(20)) > 10
     assert len(session.target.memory.blocks) < 200
     assert sum(isinstance(entry, ManagedFrame) for entry in walk) > 260_000 - 20
+
+
+def as_words(address, data):
+    data += bytes(-len(data) % 8)
+    return {address + 8 * index: word for index, (word,) in enumerate(struct.iter_unpack("<Q", data))}
+
+
+def function_of(capture, name, offset):
+    record = next(each for each in capture.case["ark_frames"] if each.get("name") == name)
+    return record, capture.session().target.memory.u64(int(record["fp"], 16) + offset)
+
+
+@pytest.mark.parametrize("in_fort", [True, False])
+def test_jit_code_as_6_0_describes_it(in_fort):
+    """No capture has this MachineCode: one is written into unused stack, for a frame that was AOT code."""
+    capture = Capture("7.0-aot-hot")
+    record, function = function_of(capture, "probe", -16)
+    address = int(capture.case["registers"]["rsp"], 16) - 0x4000
+    text = 0x10000 if in_fort else address + 344
+    maps = ark_files.stack_maps(
+        [ark_files.CallSite(0x10, (), ((-2, record["bytecode_offset"]),))], Encoding.FLAGGED
+    )
+    header = struct.pack("<28xIQI12xQQII", 0x40, text, len(maps), text, 16, 0x40, 0).ljust(344, b"\0")
+    words = as_words(address, header + bytes(0 if in_fort else 0x40) + maps)
+    words |= {function + 88: address, int(capture.case["ark_frames"][0]["fp"], 16) + 8: text + 0x10}
+    session = open_damaged(capture.core(), words)
+    assert ark.js_frames(session) == capture.vm_trace()
+    assert ark.managed_frames(session)[1].site.kind == "jit"
+
+
+def test_aot_code_as_3_2_loads_it(tmp_path):
+    """An interpreted frame is rewritten, and an .an file is put beside the .abc."""
+    capture = Capture("3.2.0-asm-nested")
+    record, function = function_of(capture, "leaf", -72)
+    fp, memory, start = int(record["fp"], 16), capture.session().target.memory, 0x10000
+    site = ark_files.CallSite(0x50, (), ((-3, record["bytecode_offset"]),))
+    data, _ = ark_files.an("3.2", [([ark_files.Function("leaf", record["method_id"], 0x40)], [site])])
+    path = tmp_path / "srv/ark" / capture.name / "nested.an"
+    path.parent.mkdir(parents=True)
+    path.write_bytes(data)
+    words = as_words(fp - 16, struct.pack("<QQQQ", function, 2, memory.u64(fp - 16), 0))
+    words |= {
+        memory.u64(function + 32) + 40: start,
+        int(capture.case["ark_frames"][0]["fp"], 16) + 8: start + 0x10,
+    }
+    session = open_damaged(capture.core(sysroot=tmp_path), words)
+    assert ark.js_frames(session) == capture.vm_trace()
+    assert ark.managed_frames(session)[1].site.kind == "aot"
+
+
+def interleaving(session):
+    """The JS functions before each frame of the C++ interpreter's loop."""
+    groups = [[]]
+    for entry in ark.entries(session):
+        if isinstance(entry, ManagedFrame):
+            groups[-1] += [entry.site.function] * (entry.site.kind != "builtin")
+        elif "RunInternal" in (session.lookup.native_sites(entry.lookup_pc)[-1].function or ""):
+            groups.append([])
+    return groups
+
+
+def test_a_loop_whose_frames_are_already_popped():
+    capture = Capture("3.2.0-cpp-classes")
+    whole = interleaving(capture.session())
+    entry_frame = next(each for each in capture.case["ark_frames"] if "ENTRY" in each["type"])
+    current_frame = int(capture.case["js_thread"]["address"], 16) + 2736
+    session = open_damaged(capture.core(), {current_frame: int(entry_frame["fp"], 16)})
+    assert whole[:2] == [["get"], ["area"]]
+    assert interleaving(session) == [[], *whole[1:]]

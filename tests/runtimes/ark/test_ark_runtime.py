@@ -119,11 +119,10 @@ def test_objects_have_their_class():
     assert shown(frames["make"].arguments()) == {"this": "[Function Circle]", "r": "-7"}
 
 
-def test_captured_variables():
-    assert shown(by_name("7.0-aot-inlined")["func_main_0"].local_variables()).keys() >= {"small", "step"}
-    assert (
-        shown(by_name("5.0.3-asm-classes")["func_main_0"].local_variables())["Circle"] == "[Function Circle]"
-    )
+@pytest.mark.parametrize("case", ["5.0.3-asm-classes", "7.0-asm-classes"])
+def test_variables_that_closures_use(case):
+    variables = shown(by_name(case)["func_main_0"].local_variables())
+    assert variables["Circle"] == "[Function Circle]"
 
 
 def test_compiled_frames_read_their_deopt_bundles():

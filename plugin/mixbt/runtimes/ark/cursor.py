@@ -1,9 +1,7 @@
 """Tells the walk what each machine frame stands for."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
-from mixbt.lookup.evaluate import frame_address
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
@@ -16,13 +14,12 @@ from mixbt.runtimes.ark.frames import ArkFrame
 from mixbt.runtimes.ark.hosts import Host, Hosts
 from mixbt.runtimes.ark.naming import INLINED, Start, named_frames, stub_site, symbol_site
 from mixbt.runtimes.ark.scripts import RUNTIME
-from mixbt.runtimes.ark.side_stack import Piece, SideStack
+from mixbt.runtimes.ark.side_stack import SideStack
 from mixbt.runtimes.ark.threads import Threads, is_generated, start_in
 from mixbt.runtimes.ark.vm import Vm
 
 _FRAMES_IN_A_STEP = 1000
 """A longer stretch takes several steps, so that the top of an overflowed stack is had at once."""
-_MAX_LOOP_FRAME = 256 << 10
 _X86_64_RET, _AARCH64_RET = 0xC3, 0xD65F03C0
 
 _ONE_BLOCK = (
@@ -63,7 +60,7 @@ class ArkCursor:
             return self._hosted(frame, host)
         if host is Host.UNNAMED and not self._has_loop and not self._has_looked_ahead:
             self._has_looked_ahead = True
-            if self._side().next_with_bytecode() is not None and self._hosts.no_loop_under(frame):
+            if self._side().next_with_bytecode() is not None and self._hosts.count_loops(frame) == 0:
                 return self._one_block()
         # A program may have the stubs linked in, like any other code but for the lack of unwind tables.
         if module.file is None or vm.lookup.unwind_source(frame.lookup_pc) is not None:
@@ -181,32 +178,22 @@ class ArkCursor:
             )
         if not self._has_loop:
             self._has_loop = True
-            index = self._first_hosted(frame, index)
+            # A frame is pushed before its loop is called, and may be popped before its loop returns.
+            loops, pieces = self._hosts.count_loops(frame), side.count_with_bytecode()
+            if loops is not None and pieces is not None:
+                if loops == pieces + 1:
+                    return None
+                if loops == pieces - 1:
+                    index = side.next_with_bytecode(index + 1) or index
+            self._report_if_running()
         frames, note = side.take(index + 1)
         return Step(frames, None, note)
 
-    def _first_hosted(self, frame: MachineFrame, index: int) -> int:
-        """A frame is pushed before its loop is called and popped after, so the newest may have none."""
-        side = self._side()
-        newest, start = side.peek(index), self._threads.side_stack(self._tid)
-        if not (newest and start and newest.frames and newest.frames[0].fp == start.fp):
-            return index
-        if newest.frames[0].site.kind != "builtin":
+    def _report_if_running(self) -> None:
+        newest, start = self._side().peek(), self._threads.side_stack(self._tid)
+        frame = newest.frames[0] if newest and newest.frames else None
+        if frame and start and frame.fp == start.fp and frame.site.kind != "builtin":
             self._vm.target.report(_STALE_LINE)
-        following = side.next_with_bytecode(index + 1)
-        older = None if following is None else side.peek(following)
-        if following is None or older is None or len(newest.frames) > 1:
-            return index
-        held = self._words_of(frame)
-        return following if not _refers_to(held, newest) and _refers_to(held, older) else index
-
-    def _words_of(self, frame: MachineFrame) -> set[int]:
-        held = set(frame.registers.values())
-        with suppress(TargetError):
-            rule = self._vm.lookup.unwind_rule(frame.lookup_pc)
-            size = frame_address(rule, frame, self._vm.memory) - frame.sp if rule else 0
-            held.update(self._vm.memory.words(frame.sp, min(size, _MAX_LOOP_FRAME) // WORD))
-        return held
 
 
 def _outside_own_frame(vm: Vm, frame: MachineFrame) -> Step | None:
@@ -227,8 +214,3 @@ def _outside_own_frame(vm: Vm, frame: MachineFrame) -> Step | None:
     else:
         return None
     return Step([ManagedFrame(symbol_site(code.symbol), frame.pc, frame.sp)], rule)
-
-
-def _refers_to(words: set[int], piece: Piece) -> bool:
-    """The loop keeps the address of its current frame in a variable."""
-    return any(frame.fp in words for frame in piece.frames[:2])

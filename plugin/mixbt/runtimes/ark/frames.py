@@ -9,7 +9,7 @@ from mixbt.model.frames import ManagedFrame, Site
 from mixbt.model.values import Slot, Variable
 from mixbt.runtimes.ark.frame_types import IMPLICIT_ARGUMENTS
 from mixbt.runtimes.ark.functions import Function
-from mixbt.runtimes.ark.heap import UNDEFINED, tagged_int
+from mixbt.runtimes.ark.heap import HOLE, UNDEFINED, tagged_int
 from mixbt.runtimes.ark.vm import Vm
 from mixbt.runtimes.ark.words import Activation, labelled_words, root_words
 
@@ -76,7 +76,8 @@ class JsFrame(ArkFrame):
         captured = (
             (name, stored[slot] if slot < len(stored) else None) for slot, name in method.captured.items()
         )
-        return variables + [self._variable(name, word) for name, word in captured]
+        # A hole is a variable that is not initialised yet, or a script's, which lives in the global record.
+        return variables + [self._variable(name, word) for name, word in captured if word != HOLE]
 
     def _environment(self) -> Sequence[int]:
         return ()

@@ -53,19 +53,21 @@ class Hosts:
                 return host
         return Host.NONE
 
-    def no_loop_under(self, frame: MachineFrame) -> bool:
-        """Whether the native stack unwinds from here to its end with no frame that is known to be a loop."""
+    def count_loops(self, frame: MachineFrame) -> int | None:
+        """In this frame and its callers. None unless they unwind to the end of the stack."""
         target, lookup = self._vm.target, self._vm.lookup
+        loops = 0
         with suppress(TargetError):
             for _ in range(_MAX_NATIVE_FRAMES):
                 module, rule = target.module_at(frame.lookup_pc), lookup.unwind_rule(frame.lookup_pc)
-                if module is None or rule is None or self.at(frame.lookup_pc, module) is Host.LOOP:
+                if module is None or rule is None:
                     break
+                loops += self.at(frame.lookup_pc, module) is Host.LOOP
                 caller = unwind(rule, frame, target.memory, target.arch)
                 if caller is None or caller.pc == 0:
-                    return True
+                    return loops
                 frame = caller
-        return False
+        return None
 
     def _is_loop(self, pc: int, module: Module) -> bool:
         """In a stripped library: the one function that a table in the data points into, at every handler."""

@@ -45,7 +45,7 @@ def stub_site(name: str) -> Site:
 
 
 def symbol_site(symbol: str) -> Site:
-    """An AOT function's symbol is `<name>@<file>@<method id>@<abc>`. The name may hold more of these signs."""
+    """An AOT function's symbol is `<name>@<file>@<method id>@<abc>`. The name may hold an `@` too."""
     name, *place = symbol.rsplit("@", 3)
     return Site(RUNTIME, "aot", display_name(name), place[0] if place else None)
 

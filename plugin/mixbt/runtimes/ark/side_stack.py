@@ -61,9 +61,17 @@ class SideStack:
             index += 1
         return None
 
+    def count_with_bytecode(self) -> int | None:
+        """None if the stack is damaged."""
+        self._ahead += self._unread
+        if self._ahead and self._ahead[-1].note:
+            return None
+        return sum(piece.has_bytecode for piece in self._ahead)
+
     def take(self, count: int | None = None) -> Piece:
         """The next so many pieces, or all, as one."""
         if count is None:
             self._ahead += self._unread
-        taken, self._ahead = self._ahead[:count], self._ahead[len(self._ahead) if count is None else count :]
+        taken = self._ahead[:count]
+        del self._ahead[:count]
         return Piece([frame for piece in taken for frame in piece.frames], taken[-1].note if taken else None)
