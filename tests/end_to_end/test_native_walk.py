@@ -87,5 +87,5 @@ def test_machine_frames_of_a_dotnet_process_equal_gdbs():
 
     ours, gdbs = walk(core), json.loads(frontends.GDB.run(core, *ask).splitlines()[-1])
 
-    assert any("Threads" in str(frame[3]) for frame in ours)
+    assert any(frame[4] and frame[4].endswith("Threads.cs") for frame in ours)
     assert list(dict.fromkeys(tuple(f[:3]) for f in ours)) == list(dict.fromkeys(tuple(f[:3]) for f in gdbs))
