@@ -8,6 +8,8 @@ NATIVE = "native"
 NOTE_PREFIX = "mixbt: "
 UNNAMED = ("", "??", "???")
 
+# A warning is about the whole target, as are the "problems" of a JSON report.
+NOTE_LINE = re.compile(rf"{NOTE_PREFIX}(?!warning: )")
 FRAME_LINE = re.compile(r"#(?P<number>\d+) +(?:(?P<pc>0x[0-9a-f]+) in )?(?P<call>.*)")
 # Names hold spaces and parentheses too, so the arguments are known by how they begin.
 CALL = re.compile(r"(?P<name>.*?) ?\((?P<arguments>|\.\.\.|[^\s()=]+=.*)\)(?: (?:at|from) (?P<place>.*))?")
@@ -112,7 +114,7 @@ def parse_stack(text, name=None, parse_line=parse_frame):
     """The Stack in the output of one `bt`."""
     lines = text.split("\n")
     frames = [frame for frame in map(parse_line, lines) if frame is not None]
-    notes = [line.removeprefix(NOTE_PREFIX) for line in lines if line.startswith(NOTE_PREFIX)]
+    notes = [line.removeprefix(NOTE_PREFIX) for line in lines if NOTE_LINE.match(line)]
     return Stack(frames, notes, name)
 
 

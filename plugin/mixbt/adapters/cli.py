@@ -11,7 +11,7 @@ from mixbt.adapters.faults import explain
 from mixbt.commands import dispatch
 from mixbt.commands.catalogue import COMMANDS, SUMMARY
 from mixbt.commands.render_values import Limits
-from mixbt.commands.text import diagnostic
+from mixbt.commands.text import warning
 from mixbt.model.errors import TargetError
 
 _REPORT, _NO_REPORT, _WRONG_USAGE, _INTERRUPTED = 0, 1, 2, 130
@@ -42,7 +42,7 @@ class _Shell:
             raise dispatch.UsageError(f"{expression!r} is not an address; write it as 0x1234") from None
 
     def warn(self, message: str) -> None:
-        print(diagnostic(message), file=sys.stderr)
+        print(warning(message), file=sys.stderr)
 
 
 def main() -> int:
@@ -61,6 +61,9 @@ def main() -> int:
     except Exception as error:
         print(explain(error), file=sys.stderr)
         return _NO_REPORT
+    finally:
+        # The interpreter collects once more at exit, whether or not collection is on.
+        gc.freeze()
     return _REPORT
 
 

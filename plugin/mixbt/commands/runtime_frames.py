@@ -29,8 +29,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(context: Context, options: Namespace) -> Iterator[str]:
     name = options.command.removesuffix("-frames")
     runtime = context.session.runtime(name)
-    if runtime is None:
-        raise TargetError(context.session.refusals.get(name, f"the target has no {name} runtime"))
     if not options.all_threads:
         tid = context.selected_tid()
         selected = next((thread for thread in runtime.threads() if thread.tid == tid), None)

@@ -28,7 +28,10 @@ def run(context: Context, _options: Namespace) -> Iterator[str]:
     titles = {signs.name: signs.title for signs in KNOWN}
     for runtime in session.runtimes:
         yield printable(f"{runtime.name}: {titles[runtime.name]} {runtime.version or '(version unknown)'}")
-        yield from (f"  {printable(line)}" for line in runtime.status())
+        try:
+            yield from (f"  {printable(line)}" for line in runtime.status())
+        except TargetError as error:
+            yield f"  {printable(str(error))}"
     if not session.runtimes and not session.refusals:
         yield "No managed runtime is loaded."
     yield from (f"Problem: {printable(problem)}" for problem in session.problems())

@@ -14,3 +14,8 @@ def quoted(text: str, quote: str = '"') -> str:
 
 def diagnostic(message: str) -> str:
     return f"mixbt: {printable(message)}"
+
+
+def warning(problem: str) -> str:
+    """For what concerns the whole target, where a diagnostic concerns one place in a stack."""
+    return diagnostic(f"warning: {problem}")

@@ -31,8 +31,15 @@ class Session:
             self._attach()
         return self._runtimes
 
-    def runtime(self, name: str) -> Runtime | None:
-        return next((runtime for runtime in self.runtimes if runtime.name == name), None)
+    def runtime(self, name: str) -> Runtime:
+        """One that the user asks for by name is tried even if it shows no sign, as when it is linked in."""
+        found = next((runtime for runtime in self.runtimes if runtime.name == name), None)
+        if found is None and name not in self.refusals:
+            found = self._attach_one(name)
+            found = found if found and any(True for _ in found.threads()) else None
+        if found is None:
+            raise TargetError(self.refusals.get(name, f"the target has no {name} runtime"))
+        return found
 
     def problems(self) -> list[str]:
         return [*self.refusals.values(), *self.target.problems()]
@@ -62,9 +69,7 @@ class Session:
             ]
         for signs in list(self._candidates):
             try:
-                runtime = import_module(f"mixbt.runtimes.{signs.name}.runtime").attach(
-                    self.target, self.lookup
-                )
+                runtime = self._attach_one(signs.name)
             except TargetError as error:
                 self.refusals[signs.name] = f"{signs.title} frames cannot be shown: {error}"
             else:
@@ -72,6 +77,12 @@ class Session:
                     continue
                 self._runtimes.append(runtime)
             self._candidates.remove(signs)
+
+    def _attach_one(self, name: str) -> Runtime | None:
+        runtime: Runtime | None = import_module(f"mixbt.runtimes.{name}.runtime").attach(
+            self.target, self.lookup
+        )
+        return runtime
 
     def _shows(self, signs: RuntimeSigns, listing: str) -> bool:
         if signs.listed_in(listing):

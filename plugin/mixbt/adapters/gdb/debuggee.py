@@ -2,6 +2,7 @@
 
 import gdb
 
+from mixbt.adapters.gdb.known_files import KnownFiles
 from mixbt.adapters.gdb.registers import RegisterFile
 from mixbt.adapters.gdb.source import ThreadStates, debug_directories, source_for
 from mixbt.adapters.gdb.trail import Claim, Trail
@@ -18,6 +19,7 @@ class Debuggee:
         self.session = Session(
             Target(source_for(inferior, self.registers, self._threads)), debug_directories()
         )
+        self._known_files = KnownFiles(self.session.target)
         self.step_ends_at: int | None = None
         """The sp of the managed frame into which a `step` in progress may return."""
         # GDB too keeps the frames of one thread only.
@@ -32,6 +34,11 @@ class Debuggee:
     def resumed(self) -> None:
         self.session.resumed()
         self._threads.clear()
+        self._trail = None
+
+    def modules_changed(self) -> None:
+        self.session.modules_changed()
+        self._known_files = KnownFiles(self.session.target)
         self._trail = None
 
     def claim(self, pending: gdb.PendingFrame, running: bool) -> Claim:
@@ -61,7 +68,8 @@ class Debuggee:
         if not running:
             self.step_ends_at = None
         self._threads[state.tid] = state
-        self._trail, self._trail_thread = Trail(self.session, self.registers, state, stepping=running), thread
+        self._trail = Trail(self.session, self.registers, self._known_files, state, stepping=running)
+        self._trail_thread = thread
         if state.top.sp == self.step_ends_at:
             # In code with no lines `step` runs on to the caller, and so to the end, unless there is none.
             self._trail.end_at_top()

@@ -16,7 +16,8 @@ from mixbt.adapters.gdb.trail import NOWHERE
 from mixbt.adapters.gdb.values import SymbolValue, ValuePrinter
 from mixbt.commands.render_frames import place, title
 from mixbt.commands.render_values import Limits, format_arguments, read_variables
-from mixbt.model.frames import ManagedFrame, Site
+from mixbt.commands.text import printable
+from mixbt.model.frames import ManagedFrame, NativeSite, Site
 from mixbt.model.values import Variable
 
 
@@ -126,6 +127,31 @@ class NativeDecorator(FrameDecorator):
         if library and self._frame.type() != gdb.SIGTRAMP_FRAME:
             gdb.write(f" from {library}")
         return None
+
+
+class UnknownFileDecorator(NativeDecorator):
+    """A native frame in a module for which GDB has no file, or one of another build."""
+
+    def __init__(self, base: FrameDecorator, frame: gdb.Frame, site: NativeSite) -> None:
+        super().__init__(base, frame)
+        self._site = site
+
+    def function(self) -> str:
+        return for_gdb(printable(self._site.function or "??"))
+
+    def frame_args(self) -> None:
+        self._on_line = True
+
+    def frame_locals(self) -> None:
+        return None
+
+    def filename(self) -> str | None:
+        if self._on_line and self._site.module and not self._site.file:
+            gdb.write(for_gdb(f" from {printable(self._site.module)}"))
+        return self._site.file and for_gdb(printable(self._site.file))
+
+    def line(self) -> int | None:
+        return self._site.line
 
 
 def _in_dap_server() -> bool:

@@ -11,7 +11,6 @@ from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import write_line
 from mixbt.adapters.gdb.trail import Trail
 from mixbt.commands.text import diagnostic
-from mixbt.model.errors import TargetError
 
 _LOOK_AHEAD = 100
 """How many frames are searched for a managed one before a thread is assumed to have some."""
@@ -33,14 +32,8 @@ class FrameFilter:
         if not self._allowed or not self._inferiors.active or gdb.selected_thread() is None:
             return False
         try:
-            for refusal in self._inferiors.selected().session.refusals.values():
-                self._inferiors.complain(TargetError(refusal))
             return self._thread_is_eventful()
         except gdb.error:
-            return False
-        except Exception as error:
-            if self.runtime_expected:
-                self._inferiors.complain(error)
             return False
 
     @enabled.setter

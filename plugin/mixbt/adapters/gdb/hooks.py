@@ -8,6 +8,7 @@ import gdb
 from mixbt.adapters.gdb.frame_symbols import FrameSymbols
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import capture
+from mixbt.commands.text import warning
 
 _SHOW_A_FRAME = ("frame", "up", "down", "frame level", "frame function")
 _USE_SYMBOLS = (
@@ -40,6 +41,7 @@ class Hooks(gdb.Command):
             self._hook("hook", command, symbols.withdraw)
         for command in _RUN_TO_THE_CALLER:
             self._hook("hook", command, self._check_caller)
+        self._hook("hookpost", "backtrace", self._report_problems)
         self._hook("hook", "step", self._note_step)
         gdb.events.stop.connect(lambda _: symbols.withdraw())
 
@@ -64,6 +66,11 @@ class Hooks(gdb.Command):
         self._actions[action.__name__] = action
         with gdb.with_parameter("confirm", False):
             gdb.execute(f"define {hook}\n{_COMMAND} {action.__name__}\n{users_own.strip()}\nend")
+
+    def _report_problems(self) -> None:
+        """A backtrace is where a user looks for the reason why frames or names are missing."""
+        for problem in self._inferiors.selected().session.problems():
+            self._inferiors.say_once(warning(problem))
 
     def _note_step(self) -> None:
         self.symbols.withdraw()

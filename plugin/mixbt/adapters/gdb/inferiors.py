@@ -71,10 +71,13 @@ class Inferiors:
         return trail.claims.get(frame.level()) if trail else None
 
     def complain(self, error: Exception) -> None:
+        self.say_once(explain(error))
+
+    def say_once(self, line: str) -> None:
         """Once for each process: GDB unwinds far too often to say it every time."""
-        if str(error) not in self._said:
-            self._said.add(str(error))
-            write_line(explain(error), gdb.STDERR)
+        if line not in self._said:
+            self._said.add(line)
+            write_line(line, gdb.STDERR)
 
     def look_for_runtimes(self) -> None:
         for debuggee in self._readable():
@@ -109,7 +112,7 @@ class Inferiors:
             return
         for inferior, found in list(self._debuggees.items()):
             if isinstance(found, Debuggee) and found.session.target.live:
-                found.session.modules_changed()
+                found.modules_changed()
             else:
                 del self._debuggees[inferior]
 

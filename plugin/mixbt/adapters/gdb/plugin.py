@@ -14,7 +14,7 @@ from mixbt.adapters.gdb.unwinder import Unwinder
 from mixbt.adapters.gdb.values import print_limits
 from mixbt.commands.catalogue import Command
 from mixbt.commands.render_values import Limits
-from mixbt.commands.text import diagnostic
+from mixbt.commands.text import warning
 from mixbt.model.arch import WORD_MASK
 from mixbt.model.frames import ManagedFrame
 from mixbt.runtimes import RuntimeSigns
@@ -109,7 +109,7 @@ class Plugin:
         return int(value.address or 0 if value.type.code == gdb.TYPE_CODE_FUNC else value) & WORD_MASK
 
     def warn(self, message: str) -> None:
-        write_line(diagnostic(message), gdb.STDERR)
+        write_line(warning(message), gdb.STDERR)
 
     def _watch_signals(self) -> None:
         connection = gdb.selected_inferior().connection

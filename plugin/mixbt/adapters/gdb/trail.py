@@ -11,9 +11,10 @@ from typing import NamedTuple
 import gdb
 
 from mixbt.adapters.faults import explain
+from mixbt.adapters.gdb.known_files import KnownFiles
 from mixbt.adapters.gdb.registers import PendingMachineFrame, RegisterFile
 from mixbt.model.arch import Registers
-from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.frames import MachineFrame, ManagedFrame, NativeSite
 from mixbt.model.threads import Thread
 from mixbt.walk.links import Link, Linker
 from mixbt.walk.session import Session
@@ -37,12 +38,16 @@ class Claim(NamedTuple):
     """Set if the program will really return to this GDB frame's pc."""
     note: str | None = None
     note_before: str | None = None
+    native_pc: int | None = None
+    """Where a native frame that we have unwound is looked up."""
 
 
 class Trail:
     """Lasts one stop, so that GDB can drop its frames and ask again at no cost."""
 
-    def __init__(self, session: Session, registers: RegisterFile, thread: Thread, *, stepping: bool) -> None:
+    def __init__(
+        self, session: Session, registers: RegisterFile, files: KnownFiles, thread: Thread, *, stepping: bool
+    ) -> None:
         """While `stepping`, GDB puts breakpoints at callers' pcs, so it is given machine frames only."""
         self.claims: dict[int, Claim] = {}
         """By GDB's frame level. Those of inlined C functions are absent."""
@@ -51,6 +56,7 @@ class Trail:
         """Whether it has anything to show so far that GDB alone would not."""
         self._session = session
         self._registers = registers
+        self._files = files
         self._stepping = stepping
         self._linker = Linker(session, thread.tid)
         self._before_relabelling: dict[int, Claim] = {}
@@ -69,6 +75,12 @@ class Trail:
             self.eventful = True
         self.claims[level] = claim
         return claim
+
+    def own_site(self, claim: Claim) -> NativeSite | None:
+        """What a native frame is, if GDB lacks the right file to tell."""
+        if claim.native_pc is None or self._files.cover(claim.native_pc):
+            return None
+        return self._session.lookup.native_sites(claim.native_pc)[-1]
 
     def end_at_top(self) -> None:
         self._coming = repeat(Claim((self.top.sp, NOWHERE, 0), NOWHERE, {}))
@@ -97,13 +109,18 @@ class Trail:
         interrupted = self._session.lookup.is_signal_frame(self._previous.lookup_pc)
         return PendingMachineFrame(pending, self._registers, interrupted)
 
+    def _link(self, frame: MachineFrame, *, defer: bool) -> Link:
+        is_known = self._files.cover(frame.lookup_pc)
+        self.eventful |= not is_known
+        return self._linker.link(frame, defer=defer and is_known)
+
     def _claims_from(self, frame: MachineFrame) -> Iterator[Claim]:
         """The claims from a frame that GDB has found, up to the next one that GDB is to unwind."""
         sp = self._registers.arch.sp
         floor = 0 if frame.interrupted else frame.sp
         last_id = (0, 0, 0)
         machine: MachineFrame | None = frame
-        link = self._linker.link(frame, defer=True)
+        link = self._link(frame, defer=True)
         if link.frames:
             # They can only be read while GDB is asking about this very frame.
             _ = frame.registers
@@ -119,7 +136,7 @@ class Trail:
             special = last_id[2] + 1 if last_id[:2] == (floor, base) else 0
             count = 1 if self._stepping else len(frames) + (native is not None and not deferred) or 1
             # A native caller below the floor is on another stack, where GDB itself would stop.
-            following = self._linker.link(caller, defer=caller.sp >= floor) if caller else None
+            following = self._link(caller, defer=caller.sp >= floor) if caller else None
             for index in range(count):
                 if index + 1 < count or deferred:
                     pc, registers = self._inner_frame(frame, link, index + 1)
@@ -131,7 +148,10 @@ class Trail:
                 last_id = floor, base, special + index
                 managed = frames[index] if index < len(frames) else None
                 last_note = note if index + 1 == count and not deferred else None
-                yield Claim(last_id, pc or NOWHERE, registers, managed, machine, last_note, note_before)
+                native_pc = native.lookup_pc if native and not managed else None
+                yield Claim(
+                    last_id, pc or NOWHERE, registers, managed, machine, last_note, note_before, native_pc
+                )
                 machine = note_before = None
             if deferred:
                 break

@@ -1,0 +1,34 @@
+"""Which of the target's modules GDB has the right file for.
+
+It lacks them all if the program is absent or deleted, and takes a library of another build for the target's
+own. In such code it would unwind by guesswork, and give no name or a wrong one.
+"""
+
+import os
+
+import gdb
+
+from mixbt.target.modules import Module
+from mixbt.target.target import Target
+
+
+class KnownFiles:
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._verdicts: dict[Module | None, bool] = {None: True}
+
+    def cover(self, pc: int) -> bool:
+        """Also true outside any module, where a JIT may have registered its code with GDB."""
+        module = self._target.module_at(pc)
+        if module is not None and module not in self._verdicts:
+            self._verdicts[module] = _is_loaded(module, pc)
+        return self._verdicts[module]
+
+
+def _is_loaded(module: Module, pc: int) -> bool:
+    objfiles = gdb.objfiles()
+    if module.build_id:
+        return any(objfile.build_id == module.build_id.hex() for objfile in objfiles)
+    names = {os.path.basename(os.path.realpath(objfile.filename or "")) for objfile in objfiles}
+    own_name = os.path.basename(os.path.realpath(module.file.path)) if module.file else module.name
+    return own_name in names or gdb.solib_name(pc) is not None
