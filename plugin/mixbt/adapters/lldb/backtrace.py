@@ -59,7 +59,7 @@ def bt(view: View, line: str, result: lldb.SBCommandReturnObject) -> bool:
     view.prepare(request.threads, request.depth, ())
     if not any(view.stack(thread) for thread in request.threads):
         return False
-    debugger, lines, numbers = view.target.GetDebugger(), Lines(view.limits()), request.numbers
+    debugger, lines, numbers = view.target.GetDebugger(), Lines(view.settings().limits), request.numbers
     for thread in request.threads:
         check_interrupt(debugger)
         stack, is_selected = view.stack(thread), thread == selected

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import lldb
 
+from mixbt.adapters.lldb.settings import Settings
 from mixbt.adapters.lldb.symbols import function_for, make_module
-from mixbt.commands.render_values import Limits
 from mixbt.commands.text import printable
 from mixbt.formats.call_frame_writer import KnownCallers, debug_frame
 from mixbt.formats.symbol_file import Function
@@ -83,12 +83,12 @@ class Bridges:
                 elif start.interrupted and link.frames:
                     self.named.setdefault(start.pc, link.frames[0])
 
-    def load(self, limits: Limits) -> None:
+    def load(self, settings: Settings) -> None:
         """LLDB drops the frames of every thread, and their selection."""
         if not self._callers:
             return
         functions = [
-            function_for(self.named[address], address, self._size, limits)
+            function_for(self.named[address], address, self._size, settings)
             if address in self.named
             else Function(self._native_names.get(address, _STRETCH), address, self._size)
             for address in self._callers

@@ -72,10 +72,10 @@ class Plugin:
                 return number != thread.GetSelectedFrame().GetFrameID() and selection.describe(
                     view, stack, number
                 )
-            return selection.variables(view, stack.rows[number], words)
+            return selection.variables(view, stack.rows[number], words, command == "dwim-print")
         return False
 
-    def before_resuming(self, process: lldb.SBProcess, command: str, _words: list[str]) -> bool:
+    def before_resuming(self, process: lldb.SBProcess, command: str) -> bool:
         """True if the command is refused."""
         if not self._enabled:
             return False
@@ -164,7 +164,7 @@ class Plugin:
 
     @property
     def limits(self) -> Limits:
-        return self._selected_view().limits()
+        return self._selected_view().settings().limits
 
     def selected_tid(self) -> int:
         return int(self._selected_view().process.GetSelectedThread().GetThreadID())

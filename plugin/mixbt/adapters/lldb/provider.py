@@ -7,116 +7,22 @@ target's lock deadlocks with a command that holds it. So every answer is worked 
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 import lldb
 
 from mixbt.adapters.lldb import host
-from mixbt.adapters.lldb.symbols import UNLOADED, function_for, make_module
-from mixbt.commands.render_values import Limits
-from mixbt.formats.symbol_file import Function
-from mixbt.model.arch import Arch
+from mixbt.adapters.lldb.provided_frames import Frame
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import ManagedFrame
 
 _EVENT_WAIT_SECONDS = 2.0
 _EVENT_POLL_SECONDS = 0.0005
 
 
-class Frame:
-    """What LLDB's ScriptedFrame asks for. It has no registers: LLDB 22 crashes if it is given any."""
-
-    def __init__(
-        self,
-        name: str,
-        pc: int | None,
-        context: lldb.SBSymbolContext | None,
-        variables: Callable[[], lldb.SBValueList] | None,
-    ) -> None:
-        self._name = name
-        self._pc = pc
-        self._context = context
-        self._read_variables = variables
-        self._variables: lldb.SBValueList | None = None
-
-    def get_id(self) -> int:
-        """LLDB renumbers the frame. Zero makes it look up the pc itself, past the end of any bridge."""
-        return 0
-
-    def get_pc(self) -> int:
-        return self._pc or int(lldb.LLDB_INVALID_ADDRESS)
-
-    def get_symbol_context(self) -> lldb.SBSymbolContext | None:
-        return self._context
-
-    def get_function_name(self) -> str:
-        return self._name
-
-    def get_display_function_name(self) -> str:
-        return self._name
-
-    def is_inlined(self) -> bool:
-        return False
-
-    def is_artificial(self) -> bool:
-        return False
-
-    def is_hidden(self) -> bool:
-        return False
-
-    def get_register_info(self) -> None:
-        return None
-
-    def get_register_context(self) -> None:
-        return None
-
-    def get_variables(self, _filters: object = None) -> lldb.SBValueList:
-        """Only commands and editors ask for these, and they already hold the target's lock."""
-        if self._variables is None:
-            self._variables = self._read_variables() if self._read_variables else lldb.SBValueList()
-        return self._variables
-
-    def get_value_for_variable_expression(
-        self, name: str, _options: int, error: lldb.SBError
-    ) -> lldb.SBValue:
-        value = self.get_variables().GetFirstValueByName(name)
-        if not value.IsValid():
-            error.SetErrorString(f"no variable named '{name}' found in this frame")
-        return value
-
-
-class Contexts:
-    """LLDB prints a line only if it came from a module. One module's line serves as the pattern for all."""
-
-    def __init__(self, arch: Arch) -> None:
-        self._arch = arch
-        self._module = make_module(arch, [Function("pattern", UNLOADED, 1, "pattern", 1)])
-        self._line = self._module.ResolveFileAddress(UNLOADED).GetLineEntry()
-        self._made: dict[tuple[str, int], lldb.SBSymbolContext] = {}
-        self._variable_modules: list[lldb.SBModule] = []
-
-    def at(self, file: str, line: int) -> lldb.SBSymbolContext:
-        if (file, line) not in self._made:
-            entry = lldb.SBLineEntry(self._line)
-            entry.SetFileSpec(lldb.SBFileSpec(file, False))
-            entry.SetLine(line)
-            context = self._made[file, line] = lldb.SBSymbolContext()
-            context.SetModule(self._module)
-            context.SetLineEntry(entry)
-        return self._made[file, line]
-
-    def variables(self, target: lldb.SBTarget, frame: ManagedFrame, limits: Limits) -> lldb.SBValueList:
-        """LLDB lists only variables that came from debug information."""
-        module = make_module(self._arch, [function_for(frame, UNLOADED, 1, limits)])
-        self._variable_modules.append(module)
-        return module.ResolveFileAddress(UNLOADED).GetBlock().GetVariables(target, True, True, False)
-
-
 class _Offer(NamedTuple):
     stacks: dict[int, Sequence[int | Frame]]
-    """A number stands for that one of LLDB's own frames."""
     untaken: set[int]
     command_thread: int
     stop: int

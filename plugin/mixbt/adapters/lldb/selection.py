@@ -10,7 +10,6 @@ import lldb
 from mixbt.adapters.lldb import host
 from mixbt.adapters.lldb.lines import Lines
 from mixbt.adapters.lldb.stack import Row, Stack
-from mixbt.adapters.lldb.symbols import source_file
 from mixbt.adapters.lldb.view import View
 from mixbt.commands.render_values import format_variable, read_variables
 
@@ -44,25 +43,30 @@ def select(view: View, thread: lldb.SBThread, stack: Stack, words: list[str]) ->
         return True
     view.select(thread, stack, number)
     row = stack.rows[number]
-    host.write(debugger.GetOutputFile(), f"{Lines(view.limits()).frame(number, row)}\n{_source(view, row)}")
+    host.write(
+        debugger.GetOutputFile(), f"{Lines(view.settings().limits).frame(number, row)}\n{_source(view, row)}"
+    )
     return True
 
 
 def describe(view: View, stack: Stack, number: int) -> bool:
-    line = Lines(view.limits()).frame(number, stack.rows[number])
+    line = Lines(view.settings().limits).frame(number, stack.rows[number])
     host.write(view.target.GetDebugger().GetOutputFile(), line + "\n")
     return True
 
 
-def variables(view: View, row: Row, words: list[str]) -> bool:
+def variables(view: View, row: Row, words: list[str], is_expression: bool) -> bool:
+    """An expression that is not just a variable's name is left to LLDB."""
     if row.own is not None:
         return False
     debugger, names = view.target.GetDebugger(), [word for word in words if not word.startswith("-")]
     found = []
     if row.managed is not None:
         found = [*read_variables(row.managed.arguments), *read_variables(row.managed.local_variables)]
-    limits = view.limits()
+    limits = view.settings().limits
     shown = [variable for variable in found if not names or variable.name in names]
+    if is_expression and (len(names) != 1 or not shown):
+        return False
     host.write(debugger.GetOutputFile(), "".join(f"{format_variable(each, limits)}\n" for each in shown))
     for name in sorted(set(names) - {variable.name for variable in shown}):
         host.write(debugger.GetErrorFile(), f"error: no variable named '{name}' found in this frame\n")
@@ -75,7 +79,7 @@ def _source(view: View, row: Row) -> str:
         entry = row.own.GetLineEntry()  # type: ignore[union-attr]
         file, line = entry.GetFileSpec(), entry.GetLine()
     else:
-        file, line = lldb.SBFileSpec(source_file(row.site), False), row.site.line
+        file, line = lldb.SBFileSpec(view.settings().source_file(row.site), False), row.site.line
     stream = lldb.SBStream()
     if file.IsValid() and line:
         manager = view.target.GetSourceManager()

@@ -1,12 +1,11 @@
 """LLDB's process as a source of memory, mappings and threads."""
 
 import os
-import re
 from collections.abc import Sequence
 
 import lldb
 
-from mixbt.adapters.lldb import host
+from mixbt.adapters.lldb import host, settings
 from mixbt.model.arch import AARCH64, X86_64, Arch
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import MachineFrame
@@ -39,7 +38,7 @@ class Core(CoreSource):
     def __init__(self, process: lldb.SBProcess, path: str) -> None:
         self._target = process.GetTarget()
         self._debugger = self._target.GetDebugger()
-        super().__init__(path, None, _roots(self._debugger), _object_files(self._target))
+        super().__init__(path, None, settings.roots(self._debugger), _object_files(self._target))
 
     def read(self, address: int, size: int) -> bytes:
         check_interrupt(self._debugger)
@@ -64,7 +63,7 @@ class Process:
         self._threads: dict[int, Thread] = {}
         self.arch = _architecture(process.GetTarget())
         self.block_size = _LOCAL_BLOCK if self._local else _REMOTE_BLOCK
-        roots = _roots(self._debugger)
+        roots = settings.roots(self._debugger)
         self.roots: Sequence[str] = (*roots[:-1], *self._local.roots) if self._local else roots
 
     def read(self, address: int, size: int) -> bytes:
@@ -134,25 +133,11 @@ def memory_regions(process: lldb.SBProcess) -> list[Mapping]:
     return mappings
 
 
-def debug_directories(debugger: lldb.SBDebugger) -> list[str]:
-    from mixbt.walk.session import DEFAULT_DEBUG_DIRECTORIES
-
-    if "true" not in (host.run(debugger, "settings show symbols.enable-external-lookup") or ""):
-        return []
-    listing = host.run(debugger, "settings show target.debug-file-search-paths") or ""
-    return [*re.findall(r"^ *\[\d+\]: (.*)$", listing, re.MULTILINE), *DEFAULT_DEBUG_DIRECTORIES]
-
-
 def _architecture(target: lldb.SBTarget) -> Arch:
     name = (target.GetTriple() or "unknown").partition("-")[0]
     if name not in _ARCHITECTURES:
         raise TargetError(f"{name} targets are not supported: only x86-64 and AArch64 are")
     return _ARCHITECTURES[name]
-
-
-def _roots(debugger: lldb.SBDebugger) -> tuple[str, ...]:
-    sysroot = re.search(r"^ *Sysroot: (.+?)/*$", host.run(debugger, "platform status") or "", re.MULTILINE)
-    return (sysroot[1], "") if sysroot else ("",)
 
 
 def _object_files(target: lldb.SBTarget) -> list[ObjectFile]:

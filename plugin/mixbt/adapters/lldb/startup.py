@@ -4,6 +4,7 @@ LLDB has no events for a script but stop hooks, which change what it prints. So 
 that show frames or resume the process, and looks for a runtime then. Until it finds one, it imports no more.
 """
 
+import gc
 import re
 import sys
 import threading
@@ -19,7 +20,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from mixbt.adapters.lldb.plugin import Plugin
 
-_SHOW_FRAMES = ("thread backtrace", "frame select", "frame info", "frame variable", "script", "scripting run")
+_USE_THE_SELECTION = ("frame info", "frame variable", "dwim-print")
+_SHOW_FRAMES = ("thread backtrace", "frame select", "script", "scripting run", *_USE_THE_SELECTION)
 _RESUME = ("process continue", "thread continue", "thread step-inst", "thread step-inst-over")
 _STEP = ("thread step-over", "thread step-in", "thread step-out", "thread until")
 _CHANGE_STATE = ("memory write", "register write", "thread return", "thread jump", "expression")
@@ -44,6 +46,7 @@ class Watcher:
     @property
     def plugin(self) -> "Plugin":
         if self._plugin is None:
+            host.mend_readline()
             from mixbt.adapters.lldb.plugin import Plugin
 
             self._plugin = Plugin(self)
@@ -83,6 +86,9 @@ class Watcher:
         if self._busy:
             return False
         self._busy = True
+        # A walk makes many objects and no garbage: collections would take a fifth of its time.
+        collecting = gc.isenabled()
+        gc.disable()
         try:
             return bool(action())
         except KeyboardInterrupt:
@@ -93,6 +99,8 @@ class Watcher:
             return False
         finally:
             self._busy = False
+            if collecting:
+                gc.enable()
 
     def on_stop(self, process: lldb.SBProcess, stream: lldb.SBStream | None) -> bool:
         """Whether the process is to go on."""
@@ -121,14 +129,18 @@ class Watcher:
         if command.startswith("script") and not re.search(r"(?i)frame|^\S+( run)?[ -]*$", words[0]):
             return False
         process = self._process()
-        return self.wants(process) and self.plugin.before_showing(process, command, words[2:])
+        if command in _USE_THE_SELECTION and not self._is_known(process):
+            return False
+        return self.wants(process) and self.plugin.before_showing(
+            process, command, _arguments(command, words)
+        )
 
-    def _before_resuming(self, command: str, words: list[str]) -> bool:
+    def _before_resuming(self, command: str, _words: list[str]) -> bool:
         process = self._process()
         # Not at every step, which has to stay quick.
         if command in ("process continue", "thread step-out") and host.is_stopped(process):
             self._watch_stops("" if self.wants(process) else _NO_MODULE)
-        return self._is_known(process) and self.plugin.before_resuming(process, command, words[2:])
+        return self._is_known(process) and self.plugin.before_resuming(process, command)
 
     def _before_changing(self, _command: str, _words: list[str]) -> None:
         if self._plugin is not None:
@@ -183,6 +195,13 @@ class StopHook:
             watcher = watcher_of(context.GetTarget().GetDebugger())
             self._stop, self._go_on = stop, watcher.guarded(lambda: watcher.on_stop(process, stream))
         return not self._go_on
+
+
+def _arguments(command: str, words: list[str]) -> list[str]:
+    """LLDB passes the command's name first; for a command that takes raw text, with that text."""
+    if len(words) == 1:
+        words = words[0].split()
+    return words[len(command.split()) :]
 
 
 _watchers: dict[int, Watcher] = {}

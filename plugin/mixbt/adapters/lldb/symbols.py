@@ -7,13 +7,14 @@ from tempfile import TemporaryDirectory
 import lldb
 
 from mixbt.adapters.lldb import host
+from mixbt.adapters.lldb.settings import Settings
 from mixbt.commands.render_frames import title
 from mixbt.commands.render_values import Limits, format_value, read_variables
 from mixbt.commands.text import printable
 from mixbt.formats.symbol_file import Constant, Function, symbol_file
 from mixbt.model.arch import WORD, Arch
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import ManagedFrame, Site
+from mixbt.model.frames import ManagedFrame
 from mixbt.model.values import Array, Character, Object, String, Variable
 
 UNLOADED = 0x1000
@@ -37,19 +38,8 @@ def make_module(arch: Arch, functions: Sequence[Function], debug_frame: bytes = 
     return module
 
 
-def source_file(site: Site) -> str | None:
-    """LLDB applies `target.source-map` to it. An editor needs a full path, even if the runtime records none."""
-    path = (site.source_path or site.file or "").replace("\\", "/")
-    if not path or site.line is None:
-        return None
-    if not os.path.isabs(path):
-        nearby = (os.path.abspath(tail) for tail in (path, os.path.basename(path)))
-        path = next(filter(os.path.isfile, nearby), path)
-    return printable(path)
-
-
-def function_for(frame: ManagedFrame, address: int, size: int, limits: Limits) -> Function:
-    folder, file = os.path.split(source_file(frame.site) or "")
+def function_for(frame: ManagedFrame, address: int, size: int, settings: Settings) -> Function:
+    folder, file = os.path.split(settings.source_file(frame.site) or "")
     return Function(
         title(frame.site),
         address,
@@ -57,8 +47,8 @@ def function_for(frame: ManagedFrame, address: int, size: int, limits: Limits) -
         file or None,
         frame.site.line,
         folder,
-        [_constant(variable, limits) for variable in read_variables(frame.arguments)],
-        [_constant(variable, limits) for variable in read_variables(frame.local_variables)],
+        [_constant(variable, settings.limits) for variable in read_variables(frame.arguments)],
+        [_constant(variable, settings.limits) for variable in read_variables(frame.local_variables)],
     )
 
 

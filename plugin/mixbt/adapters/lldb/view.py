@@ -1,23 +1,20 @@
 """The mixed stacks that LLDB has been given for one process, and the selection among their frames."""
 
 from collections.abc import Iterable, Sequence
-from functools import partial
+from typing import TYPE_CHECKING
 
 import lldb
 
 from mixbt.adapters.lldb import host
 from mixbt.adapters.lldb.bridges import Bridges
-from mixbt.adapters.lldb.lines import Lines
-from mixbt.adapters.lldb.source import check_interrupt, debug_directories, source_for
-from mixbt.adapters.lldb.stack import Row, Stack
-from mixbt.adapters.lldb.symbols import source_file
-from mixbt.commands.render_values import Limits
+from mixbt.adapters.lldb.settings import Settings, debug_directories
+from mixbt.adapters.lldb.source import check_interrupt, source_for
+from mixbt.adapters.lldb.stack import Stack
 from mixbt.target.target import Target
 from mixbt.walk.session import Session
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from mixbt.adapters.lldb.provider import Contexts, Frame, Registration
+    from mixbt.adapters.lldb.provider import Registration
 
 _Selection = tuple[int, int, int, str | None] | int
 """One of LLDB's own frames, by what does not change when frames are renumbered; or the number of a row."""
@@ -40,7 +37,6 @@ class View:
         self._bridges: Bridges | None = None
         self._registration: Registration | None = None
         self._provided: set[int] = set()
-        self._contexts: Contexts | None = None
         self._chosen: dict[int, int] = {}
         """Without providers: each thread's selected row, if it is none of LLDB's frames."""
 
@@ -59,9 +55,8 @@ class View:
     def provides(self, thread: lldb.SBThread) -> bool:
         return thread.GetThreadID() in self._provided
 
-    def limits(self) -> Limits:
-        elements = self._setting("target.max-children-count", Limits().elements)
-        return Limits(elements, self._setting("target.max-string-summary-length", Limits().characters))
+    def settings(self) -> Settings:
+        return Settings(self._debugger)
 
     def state_changed(self) -> None:
         self._stop = -1
@@ -153,7 +148,7 @@ class View:
         self._bridges = Bridges(self.target, self.session)
         for stack in mixed:
             self._bridges.add(stack.hops)
-        self._bridges.load(self.limits())
+        self._bridges.load(self.settings())
         for stack in mixed:
             check_interrupt(self._debugger)
             stack.merge(self.process.GetThreadByID(stack.tid), self._bridges)
@@ -165,40 +160,14 @@ class View:
         ]
         if not stacks:
             return
-        from mixbt.adapters.lldb.provider import Contexts, Registration
+        from mixbt.adapters.lldb.provided_frames import ProvidedFrames
+        from mixbt.adapters.lldb.provider import Registration
 
-        self._end_registration()
-        self._contexts = Contexts(self.session.target.arch)
-        limits = self.limits()
-        lines = Lines(limits)
-        frames: dict[int, Sequence[int | Frame]] = {
-            stack.tid: [
-                row.own_index
-                if row.own
-                else self._frame(row, stack.hops[row.hop].frame.interrupted, lines, limits)
-                for row in stack.rows
-            ]
-            for stack in stacks
-        }
-        self._registration = Registration(self.process, frames, self._command_thread)
-        self._provided = set(frames)
-
-    def _frame(self, row: Row, interrupted: bool, lines: Lines, limits: Limits) -> "Frame":
-        from mixbt.adapters.lldb.provider import Frame
-
-        assert self._contexts is not None
         assert self._bridges is not None
-        assert row.site is not None
-        call, place = lines.call(row)
-        file = source_file(row.site)
-        context = self._contexts.at(file, row.site.line or 0) if file else None
-        # LLDB would name the frame after any symbol at its pc.
-        pc = row.pc if row.pc and not self._bridges.has_symbol(row.pc) else None
-        if row.managed is None and row.pc and row.site.kind != "inlined" and self._bridges.in_module(row.pc):
-            address = self.target.ResolveLoadAddress(row.pc - (not interrupted))
-            pc, context = row.pc, address.GetSymbolContext(lldb.eSymbolContextEverything)
-        variables = row.managed and partial(self._contexts.variables, self.target, row.managed, limits)
-        return Frame(call if file else call + place, pc, context, variables)
+        self._end_registration()
+        frames = ProvidedFrames(self.target, self.session.target.arch, self._bridges, self.settings())
+        self._registration = Registration(self.process, frames.of(stacks), self._command_thread)
+        self._provided = {stack.tid for stack in stacks}
 
     def _end_registration(self) -> None:
         if self._registration is not None:
@@ -221,10 +190,6 @@ class View:
         else:
             rows = (at for at, row in enumerate(stack.rows) if row.own and _identity(row.own) == selection)
             self.select(thread, stack, next(rows, 0))
-
-    def _setting(self, name: str, default: int) -> int:
-        value = (host.run(self._debugger, f"settings show {name}") or "").rpartition("=")[2].strip()
-        return int(value) if value.isdigit() else default
 
 
 def _identity(frame: lldb.SBFrame) -> _Selection:

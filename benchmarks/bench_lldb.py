@@ -1,0 +1,87 @@
+"""What the plugin costs in LLDB, against the same LLDB without it."""
+
+from collections.abc import Iterator
+
+from benchmarks.harness import Command, Comparison, Target, at_most_ms_more, at_most_times
+from tests.support import album, cores, dotnet, java, programs
+from tests.support.frontend import Debugger
+from tests.support.frontends import LLDBS
+from tests.support.subjects import Core, Launch
+
+THREADS, FRAMES = 200, 50
+STEPS = 1000
+
+
+def comparisons() -> Iterator[Comparison]:
+    yield from _no_runtime()
+    yield from _many_threads()
+    yield from _overflow()
+    yield from _stepping()
+
+
+def _compare(
+    title: str,
+    lldb: Debugger,
+    subject: object,
+    commands: list[str],
+    target: Target | None,
+    **expected: object,
+) -> Comparison:
+    ours = Command(str(lldb), lldb.command_line(subject, *commands), **expected)
+    alone = Command("without the plugin", lldb.command_line(subject, *commands, plugin=False))
+    return Comparison(f"{title}, {lldb}", ours, [alone], target)
+
+
+def _no_runtime() -> Iterator[Comparison]:
+    core = cores.kernel_core(Launch([programs.compile_program("debugging/plain.c")]))
+    # LLDB starts Python only for a script, which any plugin would need.
+    python = "script pass"
+    for lldb in LLDBS:
+        yield _compare("LLDB, loading", lldb, None, [python], at_most_ms_more(25))
+        yield _compare("LLDB, no runtime, bt", lldb, core, [python, "bt"], None, expect="main")
+
+
+def _cores() -> Iterator[tuple[str, Core, str]]:
+    sizes = str(THREADS), str(FRAMES)
+    with dotnet.running(dotnet.launch("Threads", *sizes)) as process:
+        core = dotnet.createdump(process, "heap", dotnet.NEWEST)
+    yield ".NET", core, "[clr] "
+    yield "HotSpot", cores.kernel_core(java.launch(17, "Threads", *sizes), ready="ready"), "[hotspot] "
+
+
+def _many_threads() -> Iterator[Comparison]:
+    for runtime, core, tag in _cores():
+        title = f"LLDB, {runtime} core, {THREADS} threads of {FRAMES} frames"
+        whole = {"expect": tag, "expect_count": THREADS * (FRAMES - 2)}
+        for lldb in LLDBS:
+            yield _compare(f"{title}, bt all", lldb, core, ["bt all"], at_most_times(1.5), **whole)
+            one = [f"thread select {THREADS // 2}", "script pass", "bt"]
+            yield _compare(f"{title}, first bt", lldb, core, one, at_most_ms_more(150), expect=tag)
+        yield _compare(
+            f"{title}, thread backtrace all", LLDBS[0], core, ["thread backtrace all"], None, **whole
+        )
+
+
+def _overflow() -> Iterator[Comparison]:
+    core = cores.kernel_core(dotnet.launch("Crashes", "overflow of the main thread"))
+    for lldb in LLDBS:
+        commands = ["script pass", "bt 20"]
+        title = "LLDB, a stack overflow of 8 MiB, bt 20"
+        yield _compare(title, lldb, core, commands, at_most_ms_more(150), expect="Program.Recurse")
+
+
+def _stepping() -> Iterator[Comparison]:
+    launch = album.launch(f"-Didlers={THREADS}", f"-Dcounts={STEPS}")._replace(passed_signals=["SIGSEGV"])
+    commands = ["script pass", "bt", "breakpoint delete", *["stepi"] * STEPS, "bt 2"]
+    for lldb in LLDBS:
+        ours, alone = (
+            Command(
+                label,
+                lldb.command_line(launch, *commands, plugin=plugin, before=["b count_once"]),
+                expect="instruction step into",
+                expect_count=STEPS,
+            )
+            for label, plugin in ((str(lldb), True), ("without the plugin", False))
+        )
+        title = f"LLDB, {STEPS:,} stepi in C, HotSpot, {THREADS} threads, {lldb}"
+        yield Comparison(title, ours, [alone], at_most_times(1.5), repeats=1)

@@ -1,0 +1,158 @@
+"""LLDB's own commands on managed frames, and what an editor gets."""
+
+import re
+
+import pytest
+
+from tests.support import album, cores, dap, java, tools
+from tests.support.album import AT_THE_CRASH, line_of
+from tests.support.frontends import LLDB19, LLDB22
+
+SOURCES = f'settings set target.source-map . "{album.FOLDER}"'
+CRASH_LINE = line_of("= crash(rows)")
+VARIABLES = {
+    "path": '"cat.png"',
+    "rows": "480",
+    "widths": "int[3] {3, 4, 5}",
+    "page": 'Album$Page {number = 4, title = "größe"}',
+}
+
+
+def variables(text):
+    return dict(re.findall(r"^(?:\(.*?\) )?(\w+) = (.*)$", text, re.MULTILINE))
+
+
+def shown(lldb, text):
+    (frame,) = lldb.parse_stack(text).frames
+    return frame.number, *frame.brief
+
+
+def test_selecting_a_frame_shows_it_with_its_source_and_variables(lldb):
+    commands = ("frame select 2", "frame variable", "p rows", "source list", "up 2", "frame info", "down")
+    selected, values, printed, listing, outer, info, back, backtrace = lldb.run_each(
+        album.launch(), *commands, "bt 5", before=[SOURCES]
+    )
+
+    assert shown(lldb, selected) == (2, *AT_THE_CRASH[1])
+    assert '(path="cat.png", rows=480)' in selected
+    assert re.search(rf"^-> {CRASH_LINE}\s+int result = crash\(rows\);$", selected, re.MULTILINE)
+    assert variables(values) == VARIABLES
+    assert len(values.splitlines()) == len(VARIABLES)
+    assert printed.endswith(" 480\n")
+    assert "static int turn(int page)" in listing
+    # All three are at one address, in the interpreter.
+    assert shown(lldb, outer) == shown(lldb, info) == (4, *AT_THE_CRASH[3])
+    assert shown(lldb, back) == (3, *AT_THE_CRASH[2])
+    assert re.findall(r"\* frame #(\d+)", backtrace) == ["3"]
+
+
+@pytest.mark.parametrize("options", [(), ("-Xcomp", "-XX:CompileOnly=Album::*")], ids=["interpreted", "jit"])
+def test_native_frames_beyond_managed_ones_have_their_variables(lldb, options):
+    launch = album.launch(*options)
+    number = lldb.parse_stack(lldb.run(launch, "bt")).functions.index("Java_Album_visit")
+    selected, doubled, evaluated, after, caller = lldb.run_each(
+        launch, f"f {number}", "frame variable doubled", "p doubled + (int)getpid() * 0", "bt", "up"
+    )
+
+    assert "pages=2)" in selected
+    assert (doubled, evaluated) == ("(int) doubled = 4\n", "(int) 4\n")
+    assert [frame.brief for frame in lldb.parse_stack(after).managed] == AT_THE_CRASH
+    assert re.findall(r"\* frame #(\d+)", after) == [str(number)]
+    assert shown(lldb, caller) == (number + 1, *AT_THE_CRASH[4])
+
+
+def test_backtraces_of_every_extent_agree_and_off_is_untouched(lldb):
+    whole, first, page, _, off, _, again = lldb.run_each(
+        album.launch(), "bt", "bt 3", "bt -c 2 -s 3", "mixbt off", "bt", "mixbt on", "bt"
+    )
+    alone = lldb.run(
+        album.launch()._replace(passed_signals=[]), "bt", plugin=False, before=["b Java_Album_crash"]
+    )
+
+    lines = whole.splitlines()
+    assert [frame.number for frame in lldb.parse_stack(whole).frames] == list(range(len(lines) - 1))
+    assert (first.splitlines(), page.splitlines()[1:], again) == (lines[:4], lines[4:6], whole)
+    assert "hotspot" not in off + alone
+    assert "managed" not in off
+    assert lldb.parse_stack(off).functions[:2] == ["Java_Album_crash", None]
+
+
+def test_with_providers_the_frames_are_the_threads_own():
+    names = "script print([(frame.idx, frame.name) for frame in lldb.thread], flush=True)"
+    own, replaced, listed, modules = LLDB22.run_each(
+        album.launch(), "thread backtrace", "bt", names, "script print(lldb.target.executable, flush=True)"
+    )
+
+    def frames(text):
+        return [
+            (frame.number, frame.pc, frame.arguments, *frame.brief)
+            for frame in LLDB22.parse_stack(text).frames
+        ]
+
+    assert frames(own) == frames(replaced)
+    assert [frame.brief for frame in LLDB22.parse_stack(own).managed] == AT_THE_CRASH
+    assert "(3, '[hotspot] Album.turn (page=1)'), (4, '[hotspot] Album.turn (page=2)')" in listed
+    assert modules.endswith("/java\n")
+
+
+def test_without_providers_lldbs_own_list_marks_each_stretch():
+    _, own = LLDB19.run_each(album.launch(), "bt", "thread backtrace")
+    functions = LLDB19.parse_stack(own).functions
+    assert functions[:2] == ["Java_Album_crash", "<managed frames>"]
+    assert functions[functions.index("Java_Album_visit") + 1] == "<managed frames>"
+
+
+def test_thread_backtrace_gives_the_notes_too():
+    core = cores.kernel_core(java.launch(17, "Threads", "2", "5"), ready="ready")
+    text = LLDB22.run(
+        core._replace(exe=None), "thread backtrace all", before=["platform select remote-linux"]
+    )
+    assert "[hotspot] Threads." in text
+
+
+def test_dap_gives_frames_sources_and_variables():
+    program, *arguments = map(str, album.launch().argv)
+    settings = ["settings set symbols.enable-external-lookup false", LLDB22.load_plugin]
+    with dap.serving(tools.with_own_python([tools.lldb(22, "lldb-dap")])) as client:
+
+        def stack_trace():
+            return client.request("stackTrace", threadId=thread)["stackFrames"]
+
+        def local_variables(frame):
+            scope = client.request("scopes", frameId=frame["id"])["scopes"][0]
+            found = client.request("variables", variablesReference=scope["variablesReference"])["variables"]
+            return {variable["name"]: variable["value"] for variable in found}
+
+        client.request("initialize", adapterID="lldb-dap", linesStartAt1=True)
+        sources = [[".", str(album.FOLDER)]]
+        client.send("launch", program=program, args=arguments, initCommands=settings, sourceMap=sources)
+        client.event("initialized")
+        client.request("setFunctionBreakpoints", breakpoints=[{"name": "Java_Album_count"}])
+        client.request("configurationDone")
+        thread = client.event("stopped")["threadId"]
+        client.request("stepOut", threadId=thread)
+        client.event("stopped")
+        returned = stack_trace()
+        client.request("continue", threadId=thread)
+        client.event("stopped")
+        frames = stack_trace()
+        managed_values = local_variables(frames[2])
+        (visit,) = (frame for frame in frames if frame["name"] == "Java_Album_visit")
+        native_values = local_variables(visit)
+        client.request("evaluate", expression="(int)getpid()", frameId=frames[0]["id"], context="watch")
+        after_a_call = stack_trace()
+
+    def managed(trace):
+        named = [(re.match(r"\[hotspot\] (\S+)", frame["name"]), frame) for frame in trace]
+        return [
+            (name[1], frame.get("source", {}).get("path"), frame["line"]) for name, frame in named if name
+        ]
+
+    assert [name for name, _, _ in managed(returned)] == ["Album.count", "Album.main"]
+    assert len({frame["id"] for frame in frames}) == len(frames)
+    assert [name for name, _, _ in managed(frames)] == [name for name, _, _ in AT_THE_CRASH]
+    with_lines = [(name, str(album.SOURCE), line) for name, _, line in AT_THE_CRASH if line]
+    assert [place for place in managed(frames) if place[2]] == with_lines
+    assert managed_values == VARIABLES
+    assert (native_values["pages"], native_values["doubled"]) == ("2", "4")
+    assert after_a_call == frames
