@@ -1,28 +1,20 @@
-"""Stops Busy.java at random on a real OpenJ9, and judges each stack by the program's source.
+"""Stops Busy.java at random on a real OpenJ9, steps it, and judges each stack by the program's source.
 
-    python -m tests.support.j9_stops JAVA_HOME STOPS [VM OPTION...]
+    python -m tests.support.j9_stops JAVA_HOME STOPS STEPS_AFTER_EACH [VM OPTION...]
 
 No package registry has OpenJ9, so this is not part of the suite.
 """
 
-import random
-import re
 import sys
 import time
-from collections import Counter
-from itertools import pairwise
 from pathlib import Path
 
-from mixbt.model.frames import STUB, MachineFrame, ManagedFrame
-from mixbt.target.process import ProcessSource
-from mixbt.target.target import Target
-from mixbt.walk.session import Session
-from mixbt.walk.walker import known_threads, walk
-from tests.support import processes, programs, scratch, tools
+from tests.support import processes, programs, random_stops, scratch, tools
 
 SOURCE = tools.TEST_PROGRAMS / "j9" / "Busy.java"
-LINES = ["", *SOURCE.read_text().splitlines()]
-HIDDEN = re.compile(r"\$\$Lambda|^java\.lang\.invoke\.")
+THROUGH_C = ["Busy.fromC", "call_back", "Java_Busy_throughC", "Busy.throughC"]
+WARM_UP_SECONDS = 1
+calls_fit_source = random_stops.calls_in_source("Busy.main", SOURCE)
 
 
 def launch(java_home, options):
@@ -42,55 +34,32 @@ def launch(java_home, options):
     ]
 
 
-def is_possible(callee, caller):
-    """Only the calls that Busy itself makes are known."""
-    name = callee.function.rpartition(".")[2]
-    if caller.function == "Busy.throughC" or name == "fromC":
-        return (name, caller.function) == ("fromC", "Busy.throughC")
-    if not caller.function.startswith("Busy") or HIDDEN.search(caller.function):
-        return True
-    if callee.function.startswith("Busy") and not HIDDEN.search(callee.function):
-        return bool(caller.line) and f"{name}(" in LINES[caller.line]
-    return caller.function != "Busy.spin"
+def is_possible(stop):
+    """The calls that go through C, a lambda or a method handle do not name their callees."""
+    functions = [frame.function for frame in stop.frames]
+    indirect = [index for index, name in enumerate(functions) if name in ("Busy.fromC", "Busy.indirect")]
+    if not stop.notes:
+        crossing = [name for name in functions if name in THROUGH_C]
+        if "JavaMain" not in functions or (THROUGH_C[0] in crossing and crossing != THROUGH_C):
+            return False
+    if not indirect:
+        return calls_fit_source(stop)
+    split = indirect[0] + (functions[indirect[0]] == "Busy.fromC")
+    inner = stop._replace(frames=stop.frames[:split], notes=["ends here"])
+    return calls_fit_source(inner) and calls_fit_source(stop._replace(frames=stop.frames[split:]))
 
 
-def judge(session, entries):
-    managed = [each.site for each in entries if isinstance(each, ManagedFrame) and each.site.kind != STUB]
-    modules = [
-        getattr(session.target.module_at(each.lookup_pc), "name", None)
-        if isinstance(each, MachineFrame)
-        else getattr(each, "site", None) and each.site.function
-        for each in entries
-    ]
-    notes = [each for each in entries if isinstance(each, str)]
-    if not all(is_possible(*pair) for pair in pairwise(managed)):
-        return "wrong"
-    if any(
-        isinstance(each, MachineFrame) and not module for each, module in zip(entries, modules, strict=True)
-    ):
-        return "wrong"
-    if notes:
-        return "partial"
-    if "Busy.fromC" in modules and "libbusy.so" not in modules[modules.index("Busy.fromC") :]:
-        return "wrong"
-    return (
-        "complete" if managed and managed[-1].function == "Busy.main" and "libjli.so" in modules else "wrong"
-    )
-
-
-def stops(java_home, count, options):
-    """Yields the session and the main thread's entries, while the process is stopped."""
-    pauses = random.Random(1)
+def main(java_home, count, steps, *options):
     with processes.running(launch(java_home, options)) as process:
-        source = ProcessSource(process.pid)
-        session = Session(Target(source), ())
-        for _ in range(count):
-            time.sleep(pauses.uniform(0.001, 0.01))
-            with source.stopped():
-                session.resumed()
-                main = next(thread for thread in known_threads(session) if thread.name == "main")
-                yield session, list(walk(session, main))
+        time.sleep(WARM_UP_SECONDS)
+        threads = Path(f"/proc/{process.pid}/task").iterdir()
+        tid = next(int(each.name) for each in threads if (each / "comm").read_text() == "main\n")
+        tally = random_stops.judge(
+            random_stops.stops(process.pid, tid, int(count), steps=int(steps)), is_possible
+        )
+    print(*tally.wrong[:5], sep="\n")
+    print(f"{tally.total} stops: {len(tally.incomplete)} partial, {len(tally.wrong)} wrong")
 
 
 if __name__ == "__main__":
-    print(dict(Counter(judge(*stop) for stop in stops(sys.argv[1], int(sys.argv[2]), sys.argv[3:]))))
+    main(*sys.argv[1:])

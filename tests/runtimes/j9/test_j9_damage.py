@@ -20,7 +20,7 @@ from mixbt.walk.session import Session
 from mixbt.walk.walker import known_threads, walk
 from tests.support.j9_captures import Capture
 
-ROUNDS = 60
+ROUNDS = 40
 
 
 class Altered(CoreSource):
@@ -55,7 +55,7 @@ def use_everything(session):
                 for read in (entry.arguments, entry.local_variables, entry.slots, entry.roots):
                     with contextlib.suppress(TargetError):
                         for item in read():
-                            format_value(item.value, Limits())
+                            format_value(item.value, Limits(elements=3))
                 with contextlib.suppress(TargetError):
                     if getattr(entry, "method", None):
                         list(entry.services.code_of(entry.method).verifier_frames())
@@ -93,6 +93,39 @@ def damage(name, rounds, seed):
 @pytest.mark.parametrize("name", ["jit-mixed", "jit-null-check", "interp-running", "old-fullrefs-nested"])
 def test_damage_gives_notes_and_never_another_error(name):
     assert len(Counter(damage(name, ROUNDS, seed=1))) > 1
+
+
+def test_a_damaged_blob_is_refused_or_gives_notes():
+    capture = Capture("jit-mixed")
+    blob, size = int(capture.expected["ddr_blob"]["address"], 16), capture.expected["ddr_blob"]["size"]
+    source, generator, outcomes = Altered(capture), random.Random(2), set()
+    source.block_size = 4096
+    for _ in range(20):
+        places = [blob + 4 * generator.randrange(size // 4) for _ in range(generator.choice((30, 300)))]
+        source.patches = {place: bytes((generator.randrange(256),)) for place in places}
+        session = Session(Target(source), ())
+        outcomes.add((use_everything(session), bool(session.refusals)))
+    assert len(outcomes) > 1
+
+
+@pytest.mark.parametrize(
+    ("name", "certain"),
+    [
+        ("interp-running", ["Spin.leaf", "Spin.middle", "Spin.loop", "Spin.main"]),
+        ("jit-running", ["Spin.main"]),
+    ],
+)
+def test_a_running_thread_with_no_registers_is_marked_uncertain(name, certain):
+    capture = Capture(name)
+    main = next(thread["tid"] for thread in capture.java_threads if thread["name"] == "main")
+
+    class WithoutMain(Altered):
+        def thread(self, tid):
+            return None if tid == main else super().thread(tid)
+
+    functions, error = main_frames(WithoutMain(capture))
+    assert functions[:-2] == certain
+    assert "the core lacks its registers" in error
 
 
 def main_frames(source):

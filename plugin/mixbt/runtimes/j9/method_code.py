@@ -15,6 +15,7 @@ from mixbt.runtimes.java_values import OBJECT
 # J9CPTYPE_* in oti/j9nonbuilder.h
 _CONSTANT_DESCRIPTORS = {3: "I", 4: "F", 5: "J", 6: "D"}
 _CONSTANT_DYNAMIC = 17
+_METHOD_HANDLES = "java/lang/invoke/"
 _SPLIT_TABLES = {
     bytecodes.INVOKESTATICSPLIT: "staticSplitMethodRefIndexes",
     bytecodes.INVOKESPECIALSPLIT: "specialSplitMethodRefIndexes",
@@ -50,14 +51,17 @@ class MethodCode:
         opcode = self._code[bci]
         if not standard.INVOKEVIRTUAL <= bytecodes.standard_opcode(opcode) <= standard.INVOKEDYNAMIC:
             return not any(self._code)
-        if opcode == standard.INVOKEDYNAMIC:
-            return True
-        index = self._pool_index(bci)
-        owner = self._class_at(self._vm.u32(self._pool_entry(index), "J9ROMMethodRef", "classRefCPIndex"))
-        # Method handles call methods of any name.
-        return owner.startswith("java/lang/invoke/") or self._member(index) == (
-            callee.name,
-            callee.descriptor,
+        if opcode != standard.INVOKEDYNAMIC:
+            index = self._pool_index(bci)
+            if self._member(index) == (callee.name, callee.descriptor):
+                return True
+            owner = self._vm.u32(self._pool_entry(index), "J9ROMMethodRef", "classRefCPIndex")
+            if not self._class_at(owner).startswith(_METHOD_HANDLES):
+                return False
+        # Method handles call methods of any name, by way of their own package.
+        caller = self._method
+        return callee is not caller and any(
+            each.class_name.startswith(_METHOD_HANDLES) for each in (caller, callee)
         )
 
     def verifier_frames(self) -> Iterator[MapFrame]:

@@ -40,7 +40,7 @@ class J9Runtime(Runtime):
     @cached_property
     def version(self) -> str | None:  # type: ignore[override]
         try:
-            return (self._vm.system_property("java.vm.version") or "").removeprefix("openj9-") or None
+            return (self._vm.system_property("java.vm.version") or "").rpartition("openj9-")[2] or None
         except TargetError:
             return None
 

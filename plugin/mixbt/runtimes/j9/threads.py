@@ -8,6 +8,7 @@ from mixbt.formats.java import modified_utf8
 from mixbt.model.errors import TargetError
 from mixbt.model.threads import ManagedThread
 from mixbt.runtimes.j9.vm import Vm
+from mixbt.target.thread_ids import listed_ids
 
 _MAX_THREADS = 200_000
 # A thread pointer is the pthread_t on x86-64, and lies just past that structure on AArch64.
@@ -23,12 +24,10 @@ class Threads:
         self._by_handle: dict[None, list[tuple[int, int]]] = vm.target.stop_cache()
 
     def __iter__(self) -> Iterator[ManagedThread]:
-        target_ids = {self.find(tid): tid for tid in self._target.thread_ids()} if self._ids_differ else {}
-        taken = set(target_ids.values())
-        for thread in self._ring():
-            recorded = self._recorded_id(thread)
-            tid = target_ids.get(thread, None if recorded in taken else recorded)
-            yield ManagedThread(tid, self._name(thread), thread)
+        recorded = {thread: self._recorded_id(thread) for thread in self._ring()}
+        if self._ids_differ:
+            recorded = listed_ids(self._target, recorded, lambda thread: self.find(thread.tid))
+        return (ManagedThread(tid, self._name(thread), thread) for thread, tid in recorded.items())
 
     def find(self, tid: int) -> int | None:
         """The J9VMThread of one of the target's threads."""

@@ -15,6 +15,7 @@ from mixbt.runtimes.j9.walk import Compiled, Interpreted
 _CALLED_BY_COMPILED_CODE = (0xB, 0xC, 0xD)
 _RETURNED_TO_BY_COMPILED_CODE = (0x11, 0x12)
 
+_LONGEST_CALL = 5
 _LOOP_WORDS = 256
 _RECORD_SEARCH_WORDS = 512
 _FRAMES_OF_HELPERS = 4
@@ -43,15 +44,13 @@ class Loop:
         self._is_outside = reached_host and self._frame is None
 
     def starts(self) -> Candidates:
-        trial, saved = self._trial, self._trial.saved
+        saved = self._trial.saved
         # The loop loads the thread's copy as it starts, and stores it as it ends.
         state = (not self._is_outside and self._find_registers()) or _Registers(saved.a0, saved.literals)
         if self._is_running or self._is_outside:
             yield from ((start, None) for start in self._just_entered(state))
         method = self._method(state.literals)
-        # A helper that the loop has called may have pushed frames of its own.
-        recent = trial.frames(saved)[: 1 if self._is_running else _FRAMES_OF_HELPERS]
-        if not (self._is_running and method) and any(getattr(each, "a0", 0) == state.a0 for each in recent):
+        if self._is_written_back(state.a0, method):
             yield saved, None
         for address in dict.fromkeys(
             (state.literals, state.send_method, *self._methods_recorded_for(state.a0))
@@ -59,6 +58,23 @@ class Loop:
             yield from self._if_called(state.a0, self._method(address))
         yield from ((start, None) for start in self._between_frames(state, method))
         yield from ((start, IN_TRANSIT) for start in self._callers_above(state.a0))
+
+    def _is_written_back(self, a0: int, method: Method | None) -> bool:
+        """Whether the thread's copy leads to the loop's own frame. Small helpers are called without one."""
+        if self._is_running and method:
+            return False
+        # A helper may have pushed frames of its own.
+        recent = self._trial.frames(self._trial.saved)[: 1 if self._is_running else _FRAMES_OF_HELPERS]
+        frame = next((each for each in recent if getattr(each, "a0", 0) == a0), None)
+        if frame is None or method is None:
+            return frame is not None
+        pcs = self._possible_pcs(method) - {method.code}
+        near = any(0 <= pc - (frame.pc or 0) <= _LONGEST_CALL for pc in pcs)
+        return frame.method is method and (near or not pcs)
+
+    def _possible_pcs(self, method: Method) -> set[int]:
+        """Which register holds the pc is the C compiler's choice."""
+        return set(filter(method.holds, self._frame.registers.values())) if self._frame else set()
 
     def _is_near_host(self, frame: MachineFrame) -> bool:
         """Without unwind tables, a frame of the VM's library just under the host is taken to be the loop."""
@@ -131,10 +147,7 @@ class Loop:
     def _if_called(self, a0: int, method: Method | None) -> Candidates:
         if method is None:
             return
-        # Which register holds the pc is the C compiler's choice.
-        pcs = {
-            value for value in (self._frame.registers if self._frame else {}).values() if method.holds(value)
-        }
+        pcs = self._possible_pcs(method)
         if len(pcs) > 1:
             pcs.discard(method.code)
         one_line = len({method.site("interpreted", pc - method.code).line for pc in pcs}) == 1

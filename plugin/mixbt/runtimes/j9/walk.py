@@ -259,13 +259,13 @@ class Walk:
         while not (machine is None and services.jit.returns_to_interpreter(pc)):
             interrupted = machine is not None and machine.interrupted
             inside = pc if interrupted else pc - 1
-            body = self._body(inside)
+            innermost, body = body is None, self._body(inside)
             built = return_address is None
             bp = sp + body.frame_size if built else sp - WORD
             self._advance_to(bp)
             # A walk by the VM starts only at calls that have maps. Ours may start anywhere.
             mapped = built and (
-                not guessed or sp != start.sp or body.has_own_entry(pc, interrupted=interrupted)
+                not (guessed and innermost) or body.has_own_entry(pc, interrupted=interrupted)
             )
             if mapped:
                 places = body.places(inside)
