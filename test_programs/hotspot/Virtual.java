@@ -44,6 +44,8 @@ public class Virtual {
     }
 
     public static void main(String[] arguments) throws InterruptedException {
+        // A thread that blocks in C keeps its carrier.
+        System.setProperty("jdk.virtualThreadScheduler.parallelism", "6");
         mount("never yielded", 3, () -> blockHere("never yielded"));
         mount("interpreted", 20, () -> yieldThenBlock("interpreted"));
         mount("two chunks", 10, () -> yieldTwice("two chunks"));

@@ -197,7 +197,7 @@ def test_the_native_callers_of_java_keep_their_variables(gdb):
 
 @pytest.mark.parametrize("vm", [21, 25])
 def test_virtual_threads_with_frames_in_the_heap(frontend, vm):
-    stacks = frontend.stacks(virtual_core(vm))
+    stacks = frontend.stacks(java.crash_core(vm, "Virtual"))
 
     for label, (tid, frames) in java.traces(stacks.program_output).items():
         if tid and label != "crashed":
@@ -212,7 +212,7 @@ def test_virtual_threads_with_frames_in_the_heap(frontend, vm):
 
 @pytest.mark.parametrize("vm", [21, 25])
 def test_unmounted_virtual_threads(vm):
-    core = virtual_core(vm)
+    core = java.crash_core(vm, "Virtual")
 
     views = java.own_views(frontends.GDB.run(core, "hotspot-frames --all-threads"))
     text = frontends.CLI.run(core, "mixbt stacks --full")
@@ -224,7 +224,3 @@ def test_unmounted_virtual_threads(vm):
         assert (shown[1:] if vm == 21 else shown) == functions
         assert f'label="{label}"' in text
     assert "interpreted" not in views
-
-
-def virtual_core(vm):
-    return java.crash_core(vm, "Virtual", options=["-Djdk.virtualThreadScheduler.parallelism=6"])

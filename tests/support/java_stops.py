@@ -25,6 +25,23 @@ def campaign(vm, mode, count, steps=0, options=()):
         return random_stops.judge(random_stops.stops(process.pid, tid, count, steps=steps), is_possible())
 
 
+def campaign_on_a_carrier(vm, mode, count, steps=0):
+    """Between two mounts the carrier has none of the program's frames."""
+    in_source = random_stops.calls_in_source("Yielding.run", java.SOURCES / "Yielding.java")
+
+    def is_possible_here(stop):
+        functions = [str(frame.function) for frame in stop.frames]
+        is_mounted = any(function.startswith("Yielding.") for function in functions)
+        reaches_carrier = "java.util.concurrent.ForkJoinWorkerThread.run" in functions or bool(stop.notes)
+        return reaches_carrier and (in_source(stop) or not is_mounted)
+
+    warm_up, options = busy_arguments(vm, mode)
+    options = [option.replace("Busy::", "Yielding::") for option in options if "exclude" not in option]
+    with java.running(vm, "Yielding", warm_up // 10, options=options) as process:
+        tid = int(process.wait_for_line("ready").split()[1])
+        return random_stops.judge(random_stops.stops(process.pid, tid, count, steps=steps), is_possible_here)
+
+
 def as_stop(stack):
     """From what a debugger printed."""
     return random_stops.Stop(

@@ -61,6 +61,8 @@ def _effects(word: int) -> tuple[Effect, ...]:
         return (Effect(ALIGN, first, base, -16),)
     if word & 0xBFE00000 == 0x8B200000 or word & 0xFF800000 == 0x92000000:  # add, sub (extended); and
         return (Effect(FORGET, first),)
+    if word & 0x1F000000 == 0x10000000 and first != _ZERO:  # adr, adrp
+        return (Effect(FORGET, first),)
     is_load, is_vector = bool(word >> 22 & 1), bool(word >> 26 & 1)
     if word & 0x3A000000 == 0x28000000:  # ldp, stp
         scale = 4 << (word >> 30 if is_vector else word >> 31)

@@ -88,11 +88,13 @@ class Metadata:
         if holder is None:
             structs = self.structs
             klass = structs.read(pool, "ConstantPool", "_pool_holder")
+            # The methods that link method handles have a small pool of their own.
+            class_pool = structs.read(klass, "InstanceKlass", "_constants")
             if structs.has("ConstantPool", "_source_file_name_index"):
-                index = structs.read(pool, "ConstantPool", "_source_file_name_index")
+                index = structs.read(class_pool, "ConstantPool", "_source_file_name_index")
             else:
                 index = structs.read(klass, "InstanceKlass", "_source_file_name_index")
-            file = self.pool_symbol(pool, index) if index else None
+            file = self.pool_symbol(class_pool, index) if index else None
             path = file and source_path(self.internal_name(klass), file)
             holder = self._holders[pool] = (self.external_name(klass), file, path)
         return holder

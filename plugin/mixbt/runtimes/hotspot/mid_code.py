@@ -52,8 +52,11 @@ class MidCode:
                 loop_safepoint = loop_safepoint or machine.landmark
             if instruction.flow == CALL and code.has_safepoint(end):
                 rule = self._whole_frame(machine, code.frame_size)
-            elif instruction.flow == RETURN or leaves or (instruction.flow == INDIRECT and pc >= exits_from):
+            elif instruction.flow == RETURN:
                 rule = self._exit(executed)
+            elif leaves or (instruction.flow == INDIRECT and pc >= exits_from):
+                is_call = self._links_by_hand(machine)
+                rule = self._whole_frame(machine, code.frame_size) if is_call else self._exit(executed)
             else:
                 continue
             is_whole = rule is not None and rule.cfa.offset >= code.frame_size
@@ -135,6 +138,16 @@ class MidCode:
 
     def _closes_frame(self, instruction: Instruction) -> bool:
         return any(effect[:2] == (LOAD, self._arch.fp) for effect in instruction.effects)
+
+    def _links_by_hand(self, machine: Machine) -> bool:
+        """On AArch64, C1 calls some stubs by setting the link register and then jumping."""
+        if self._arch is X86_64:
+            return False
+        link = machine.register(self._arch.return_column)
+        if link is None:
+            return True
+        pc = link.number & self._arch.code_address_mask
+        return isinstance(self._vm.code.blob_at(pc), CompiledMethod) and not self.runner.follows_call(pc)
 
     def _has_left(self, machine: Machine) -> bool:
         fp = machine.register(self._arch.fp)

@@ -6,8 +6,10 @@ from struct import Struct
 from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
+from mixbt.model.threads import Thread
 from mixbt.runtimes.hotspot.structs import VmStructs
 from mixbt.target.target import Target
+from mixbt.target.thread_ids import listed_ids
 
 IN_JAVA = 8
 """JavaThreadState's _thread_in_Java."""
@@ -51,7 +53,8 @@ class Threads:
         return threads[index] if index >= 0 and sp < threads[index].stack_high else None
 
     def with_id(self, tid: int) -> JavaThread | None:
-        return next((thread for thread in self if self.recorded_id(thread.address) == tid), None)
+        own_id = self._target.own_id(tid)
+        return next((thread for thread in self if self.recorded_id(thread.address) == own_id), None)
 
     def recorded_id(self, thread: int) -> int | None:
         if not self._structs.has("OSThread", "_thread_id"):
@@ -61,17 +64,14 @@ class Threads:
 
     def target_ids(self) -> dict[int, int | None]:
         """For each thread's address, the id under which the target lists it, or else the recorded one."""
-        ids = {thread.address: self.recorded_id(thread.address) for thread in self}
-        listed = set(self._target.thread_ids())
-        if not listed.issuperset(ids.values()):
-            by_stack = {}
-            for tid in listed:
-                native = self._target.thread(tid)
-                if native and (thread := self.owning(native.top.sp)):
-                    by_stack[thread.address] = tid
-            taken = set(by_stack.values())
-            ids = {address: None if tid in taken else tid for address, tid in ids.items()} | by_stack
-        return ids
+
+        def owner(native: Thread) -> int | None:
+            thread = self.owning(native.top.sp)
+            return thread and thread.address
+
+        return listed_ids(
+            self._target, {each.address: self.recorded_id(each.address) for each in self}, owner
+        )
 
     def anchor_of(self, thread: int) -> int:
         return thread + self._structs.offset("JavaThread", "_anchor")
