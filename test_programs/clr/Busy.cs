@@ -54,13 +54,9 @@ static unsafe class Work
         return 1;
     }
 
+    // On one line, since the JIT records no statement boundaries while the buffer is on the IL stack.
     [MethodImpl(NoInlining)]
-    static int OnStack(int round)
-    {
-        Span<int> buffer = stackalloc int[1 + (round & 15)];
-        buffer[0] = Leaf(round);
-        return buffer[^1];
-    }
+    static int OnStack(int round) { var buffer = stackalloc int[1 + (round & 15)]; Leaf(round); return buffer[round & 15]; }
 
     [MethodImpl(NoInlining)]
     static int Shared<T>(T item) => new List<T> { item }.Count;
@@ -100,16 +96,16 @@ static unsafe class Work
     [MethodImpl(NoInlining)]
     public static int Round(int round)
     {
-        var sum = Interfaces(round);
-        sum += Delegated(Leaf_, round);
-        sum += Allocate(round);
-        sum += OnStack(round);
-        sum += Shared("text");
-        sum += Library(round);
-        sum += ThroughC(round);
-        sum += Recursive(3);
-        sum += Guarded(round);
-        return sum;
+        Interfaces(round);
+        Delegated(Leaf_, round);
+        Allocate(round);
+        OnStack(round);
+        Shared("text");
+        Library(round);
+        ThroughC(round);
+        Recursive(3);
+        Guarded(round);
+        return round;
     }
 }
 

@@ -37,8 +37,9 @@ static class Oracle
             var isImport = method.Attributes.HasFlag(System.Reflection.MethodAttributes.PinvokeImpl);
             var isInternal = method.MethodImplementationFlags.HasFlag(System.Reflection.MethodImplAttributes.InternalCall);
             var name = owner == null ? method.Name : $"{owner.Split('[')[0].Replace('+', '.')}.{method.Name}";
+            var token = owner == null ? 0 : method.MetadataToken;
             if (!isImport && !isInternal)
-                text.Append($"frame\t{name}\t{Path.GetFileName(frame.GetFileName())}\t{frame.GetFileLineNumber()}\t{frame.GetILOffset()}\n");
+                text.Append($"frame\t{name}\t{Path.GetFileName(frame.GetFileName())}\t{frame.GetFileLineNumber()}\t{frame.GetILOffset()}\t{token}\n");
         }
         Print(text.ToString());
         return 0;

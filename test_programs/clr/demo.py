@@ -1,4 +1,4 @@
-"""Builds a program that mixes C# and C, lets it crash under GDB, and shows `bt` without and with the plugin."""
+"""Lets a program that mixes C# and C crash under GDB, and shows `bt` without and with the plugin."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Whole .NET stacks against the runtime's own StackTrace: every release, kind of core and form of deployment."""
+"""Whole .NET stacks against the runtime's own StackTrace: every release, kind of core and deployment."""
 
 import ast
 import contextlib
@@ -9,12 +9,11 @@ import re
 import pytest
 
 from tests.support import cores, dotnet, frontends, processes, stacks, tools
-from tests.support.dotnet_checks import assert_all_scenes, assert_scene, line_of
+from tests.support.dotnet_checks import assert_all_scenes, assert_scene, line_of, own_views, select_thread
 from tests.support.frontends import CLI, GDB
 
 # Reading a core does not depend on the release, nor a release on the reader, so the readers take turns.
 READERS = frontends.FRONTENDS
-THREAD_HEADING = re.compile(r"^Thread (\d+).*:$", re.MULTILINE)
 CORE_KINDS = ("gcore", *dotnet.DUMP_KINDS)
 DUMPS = [
     (kind, version, READERS[(row + column) % len(READERS)])
@@ -179,10 +178,6 @@ def test_c_frames_beyond_managed_ones_keep_their_variables(gdb):
     assert [int(line.split(" = ")[1]) for line in variables.splitlines()] == [2, 4, 6, 8]
 
 
-def select_thread(tid):
-    return f"python next(t for t in gdb.selected_inferior().threads() if t.ptid[1] == {tid}).switch()"
-
-
 HELPER_FRAMES = {8: "HelperMethodFrame", 9: "HelperMethodFrame", 10: "SoftwareExceptionFrame"}
 
 
@@ -192,7 +187,7 @@ def test_clr_frames_lists_explicit_frames_among_the_methods(version):
 
     text = GDB.run(core, "clr-frames --all-threads")
 
-    threads = {int(header[1]): body for header, body in stacks.split_threads(text, THREAD_HEADING)}
+    threads = own_views(text)
     traces = dotnet.traces(core.output)
 
     def listing(scene):

@@ -43,9 +43,10 @@ def assembly(name, *options, support=True, version=OLDEST):
     sources = [SOURCES / f"{name}.cs", *([SOURCES / "Support.cs"] if support else [])]
 
     def build(folder):
-        processes.run(
-            compiler_command(folder / f"{name}.dll", sources, *options, version=version), ENVIRONMENT
-        )
+        # As if built elsewhere, so that the only PDB is the one beside the assembly.
+        elsewhere = f"-pathmap:{folder}=/build"
+        argv = compiler_command(folder / f"{name}.dll", sources, elsewhere, *options, version=version)
+        processes.run(argv, ENVIRONMENT)
         shutil.copy(programs.compile_library("clr/native.c"), folder)
         framework = {"name": "Microsoft.NETCore.App", "version": f"{version}.0.0"}
         _configure(folder, name, framework=framework, rollForward="LatestMajor")
@@ -127,6 +128,7 @@ class TraceFrame(NamedTuple):
     file: str | None
     line: int | None
     il_offset: int
+    token: int
 
 
 class Trace(NamedTuple):
@@ -141,8 +143,8 @@ def traces(output):
         if kind == "trace":
             trace = found[fields[1]] = Trace(int(fields[0]), [])
         elif kind == "frame":
-            function, file, line, il_offset = fields
-            trace.frames.append(TraceFrame(function, file or None, int(line) or None, int(il_offset)))
+            function, file, line, *numbers = fields
+            trace.frames.append(TraceFrame(function, file or None, int(line) or None, *map(int, numbers)))
     return found
 
 

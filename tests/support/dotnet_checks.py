@@ -1,8 +1,11 @@
 """Compares the stacks that a front end shows of Scenes.cs with the runtime's own StackTrace."""
 
-from tests.support import dotnet
+import re
+
+from tests.support import dotnet, stacks
 
 SCENE_COUNT = 18
+THREAD_HEADING = re.compile(r"^Thread (\d+).*:$", re.MULTILINE)
 # What the C library calls at the bottom of a thread, where its own frames have no names.
 C_LIBRARY = "libc.so"
 # StackTrace leaves out the block itself, the dispatch and the thrower, and gives the line of the try block.
@@ -22,6 +25,16 @@ def line_of(text, source="Scenes.cs"):
     return number
 
 
+def select_thread(tid):
+    """A GDB command."""
+    return f"python next(t for t in gdb.selected_inferior().threads() if t.ptid[1] == {tid}).switch()"
+
+
+def own_views(text):
+    """Each thread's part of one of the plugin's own reports, by its id."""
+    return {int(heading[1]): body for heading, body in stacks.split_threads(text, THREAD_HEADING)}
+
+
 def shown(stack):
     """Function, and file and line or else IL offset, of each managed frame."""
     return [
@@ -32,7 +45,7 @@ def shown(stack):
 
 def expected(trace):
     frames = []
-    for function, file, line, il_offset in trace.frames:
+    for function, file, line, il_offset, _ in trace.frames:
         offset = None if il_offset < 0 else f"IL_{il_offset:04x}"
         frames.append((function, file, line) if line else (function, offset))
     return frames

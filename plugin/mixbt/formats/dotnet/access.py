@@ -1,4 +1,4 @@
-"""How these decoders get their bytes. Images are large and may be only partly there, so they ask piecemeal."""
+"""How these decoders get their bytes: piecemeal, since images are large and may be only partly there."""
 
 from collections.abc import Callable
 from mmap import mmap

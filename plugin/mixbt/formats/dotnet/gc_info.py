@@ -1,4 +1,4 @@
-"""Which registers and stack slots hold references (dotnet/runtime: vm/gcinfodecoder.cpp, inc/gcinfotypes.h)."""
+"""Which registers and stack slots hold references (dotnet/runtime: vm/gcinfodecoder.cpp)."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -124,15 +124,13 @@ class GcInfo:
         bits.position = self._tables
         safe_points = [bits.take(self._offset_bits) for _ in range(self._safe_point_count)]
         # Before version 4, a call was recorded at its last byte.
-        within = offset - is_return_address >> shift
-        recorded = within if self.version < 4 else offset >> shift
+        recorded = offset - (is_return_address and self.version < 4) >> shift
         at_call = recorded in safe_points and (is_return_address or self.version >= 4)
-        interruptible_offset, interruptible_length = self._among_ranges(
-            recorded if self.version < 4 else within
-        )
-        if not at_call and interruptible_offset is None:
-            return None
+        interruptible_offset, interruptible_length = self._among_ranges(recorded)
         tracked, untracked = self._slot_table()
+        # Unoptimised code tracks nothing, and so has no need to list its calls.
+        if not at_call and interruptible_offset is None and (tracked or not is_return_address):
+            return None
         if not tracked:
             return untracked
         pointer_bits = bits.unsigned(_POINTER_SIZE_BASE) + 1 if safe_points and bits.take(1) else 0

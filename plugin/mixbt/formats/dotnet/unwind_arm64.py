@@ -1,4 +1,4 @@
-"""Windows ARM64 unwind data, which .NET uses on Linux too ("ARM64 exception handling"; jit/unwindarm64.cpp)."""
+"""Windows ARM64 unwind data, used by .NET on Linux too ("ARM64 exception handling"; jit/unwindarm64.cpp)."""
 
 from collections.abc import Iterator
 from struct import Struct
@@ -66,10 +66,9 @@ class UnwindInfo:
         for start, index in self._epilogues:
             if start is None or start <= offset < start + INSTRUCTION * (len(self._codes) + 1):
                 codes, count = self._sequence(index)
-                if start is None:
-                    start = self.function_size - INSTRUCTION * (count + 1)
-                if start <= offset <= start + INSTRUCTION * count:
-                    return codes[(offset - start) // INSTRUCTION :]
+                first = self.function_size - INSTRUCTION * (count + 1) if start is None else start
+                if first <= offset <= first + INSTRUCTION * count:
+                    return codes[(offset - first) // INSTRUCTION :]
         codes, count = self._sequence(0)
         return codes[max(0, count - offset // INSTRUCTION) :]
 

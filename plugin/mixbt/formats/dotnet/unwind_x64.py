@@ -94,7 +94,7 @@ def _operand(codes: ByteReader, operation: int, info: int, frame_offset: int) ->
 
 
 def epilogue_rule(code: bytes, offset: int, function_size: int) -> UnwindRule | None:
-    """The rule if `code`, at `offset` into its function, is the rest of an epilogue: no table covers those."""
+    """The rule if `code`, at `offset` into its function, is the rest of an epilogue: no table has those."""
     reader = ByteReader(code)
     state = _Undoing()
     try:

@@ -116,7 +116,7 @@ class Assembly:
         return "the runtime keeps no readable metadata for an assembly that Reflection.Emit made"
 
     def _runtime_agrees_with(self, metadata: Metadata) -> bool:
-        """A core has no ID of an assembly, but the runtime's own reader noted its row counts and its heaps."""
+        """A core has no ID of an assembly, but the runtime's reader noted its row counts and its heaps."""
         memory, offsets = self._target.memory, self._offsets
         try:
             if memory.u32(self._pe_assembly + offsets["PEAssembly.MDImportIsRW"]):

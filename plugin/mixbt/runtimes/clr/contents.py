@@ -85,7 +85,13 @@ class _Details:
         method = self._code.method
         if method is None or not method.row or method.owner.assembly.problem:
             return None
-        return Planner(self._contents.values, self._machine, self._code, method)
+        return Planner(self._contents.values, self._machine, self._code, method, self._is_root)
+
+    def _is_root(self, location: Location) -> bool:
+        try:
+            return any(reference.location == location for reference in self.references or ())
+        except TargetError:
+            return False
 
     @property
     def _base_register(self) -> int:

@@ -1,4 +1,4 @@
-"""Follows one walk up one thread. Unwind data does most of it; the chain of Frames corrects and resumes it."""
+"""Follows one walk up one thread. Unwind data does most; the chain of Frames corrects and resumes it."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -97,8 +97,8 @@ class ClrCursor:
         if stored and stored.load:
             slot = frame_address(rule, frame, runtime.target.memory) + stored.offset
             original = self._hijacked.get(slot & -WORD, 0)
-            is_replaced = runtime.layout.module.covers(runtime.target.memory.u64(slot))
-            if is_replaced and runtime.places.is_return_address(original):
+            is_return_address = runtime.places.is_return_address
+            if is_return_address(original) and not is_return_address(runtime.target.memory.u64(slot)):
                 return rule._replace(return_address=Location(ABSOLUTE, original))
         return rule
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from mixbt.model.arch import WORD, WORD_MASK, Registers
+from mixbt.model.arch import AARCH64, WORD, WORD_MASK, Registers
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, MachineFrame
 from mixbt.runtimes.clr.machine import Machine
@@ -24,6 +24,7 @@ TRANSITION_FRAMES = (
 _END = WORD_MASK
 _HELPER = "HelperMethodFrame"
 _MAX_HELPER_DEPTH = 8
+_STACK_ALIGNMENT = 16
 _REGISTER_ALIASES = {"x29": "Fp"}
 
 
@@ -104,15 +105,13 @@ class FrameChain:
     def _hijack(self, frame: int) -> MachineFrame:
         offsets = self._offsets
         arguments = self._pointer(frame, "HijackFrame.HijackArgsPtr")
-        # On ARM64 the registers are fields of HijackArgs itself.
-        if "HijackArgs.X19" in offsets:
+        size = offsets["HijackArgs.!"]
+        if self._arch is AARCH64:
             registers = self._saved_registers(arguments, "HijackArgs")
+            size += size % _STACK_ALIGNMENT
         else:
             registers = self._saved_registers(arguments + offsets["HijackArgs.CalleeSavedRegisters"])
-        size = offsets["HijackArgs.!"]
-        return self._caller(
-            self._pointer(frame, "HijackFrame.ReturnAddress"), arguments + size + size % 16, registers
-        )
+        return self._caller(self._pointer(frame, "HijackFrame.ReturnAddress"), arguments + size, registers)
 
     def _transition(self, frame: int) -> MachineFrame:
         block = self._pointer(frame, "FramedMethodFrame.TransitionBlockPtr")
@@ -124,7 +123,7 @@ class FrameChain:
         """.NET 8 and 9 record the registers of the helper itself, which keeps a frame pointer."""
         fp = self._pointer(frame, "HelperMethodFrame.CapturedFP")
         for _ in range(_MAX_HELPER_DEPTH):
-            if fp < frame - 4096 or not self._memory.readable(fp, 2 * WORD):
+            if not self._memory.readable(fp, 2 * WORD):
                 break
             caller_fp, pc = self._memory.words(fp, 2)
             if self._is_managed(pc):

@@ -1,4 +1,4 @@
-"""One activation of a method. What it holds is the business of `contents`, which is loaded when first needed."""
+"""One activation of a method. What it holds is read by `contents`, which is loaded when first needed."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING

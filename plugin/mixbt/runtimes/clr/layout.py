@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from struct import Struct
 from typing import Any, NamedTuple
 
-from mixbt.model.arch import WORD, X86_64
+from mixbt.model.arch import WORD, WORD_MASK, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.runtimes.clr.releases import RELEASES, Release
 from mixbt.target.modules import Module
@@ -16,7 +17,7 @@ LIBRARY = "libcoreclr.so"
 _DAC_TABLE = "g_dacTable"
 _DESCRIPTOR = "DotNetRuntimeContractDescriptor"
 _NATIVE_AOT_HEADER = "DotNetRuntimeDebugHeader"
-# docs/design/datacontracts/contract-descriptor.md: magic, size and address of the JSON, pointers and their table.
+# contract-descriptor.md: magic, size and address of the JSON, pointers and their table.
 _DESCRIPTOR_HEADER = Struct("<Q4xIQI4xQ")
 _DESCRIPTOR_MAGIC = 0x0043414443434E44
 _MAX_DESCRIPTOR = 1 << 20
@@ -24,6 +25,7 @@ _DESCRIPTOR_START = b'{"version"'
 _VERSION_MARK = b"@(#)Version "
 _MAX_DATA_SEGMENT = 4 << 20
 _WRITABLE = 2
+_LEADING_DAC_GLOBALS = 18
 _FRAME_IDENTIFIER = "FrameIdentifier"
 
 
@@ -46,14 +48,15 @@ def find_layout(target: Target) -> Layout | None:
     """None until the runtime has started."""
     module = target.module_named(LIBRARY) or target.program
     table = module and module.exported(_DAC_TABLE)
-    if module is None or table is None:
-        _explain_absence(target, module)
+    if module is None or not (table or (module.name == LIBRARY and module.file is None)):
+        _explain_absence(module)
         return None
     memory = target.memory
     major, version = _version(target, module)
     release = RELEASES.get(major)
     if release is None:
         raise TargetError(f".NET {version} is not supported; {', '.join(map(str, RELEASES))} are")
+    table = table or _search_dac_table(target, module, release)
     try:
         addresses = {name: memory.u64(table + WORD * index) for name, index in release.dac_globals.items()}
         if not all(addresses.values()):
@@ -79,17 +82,39 @@ def find_layout(target: Target) -> Layout | None:
     return Layout(module, version, major, offsets, range_map, thread_store, frame_kinds, gc_version, origin)
 
 
-def _explain_absence(target: Target, module: Module | None) -> None:
+def _explain_absence(module: Module | None) -> None:
     if module and module.name == LIBRARY:
-        if module.file is None:
-            raise TargetError(f"{module.path} is missing or is another build; supply it under the sysroot")
         raise TargetError(f"{module.path} is older than .NET 8, the oldest release that is supported")
     if module and module.exported(_NATIVE_AOT_HEADER):
         raise TargetError("this is a NativeAOT program, whose methods are native frames with DWARF symbols")
 
 
+def _search_dac_table(target: Target, module: Module, release: Release) -> int:
+    """Without the library, a core has no symbols. The table is a long run of pointers into it."""
+    for start, data in _data_segments(target, module):
+        run = 0
+        for index, word in enumerate(memoryview(data).cast("Q")):
+            run = run + 1 if module.start <= word < module.end else 0
+            candidate = start + WORD * (index + 1 - _LEADING_DAC_GLOBALS)
+            if run >= _LEADING_DAC_GLOBALS and _leads_to_a_thread(target, candidate, release):
+                return candidate
+    raise TargetError(f"{module.path} is missing or is another build; supply it under the sysroot")
+
+
+def _leads_to_a_thread(target: Target, table: int, release: Release) -> bool:
+    u64, offsets = target.memory.u64, release.offsets
+    with suppress(TargetError):
+        store = u64(u64(table + WORD * release.dac_globals["ThreadStore"]))
+        thread = u64(store + offsets["ThreadStore.FirstThreadLink"]) - offsets["Thread.LinkNext"]
+        limit, base = (u64(thread + offsets[f"Thread.CachedStack{end}"]) for end in ("Limit", "Base"))
+        frame = u64(thread + offsets["Thread.Frame"])
+        has_stack = 0 < limit < base and target.memory.readable(base - WORD)
+        return has_stack and (limit <= frame < base or frame == WORD_MASK)
+    return False
+
+
 def _version(target: Target, module: Module) -> tuple[int, str]:
-    for data in _data_segments(target, module):
+    for _, data in _data_segments(target, module):
         if found := re.search(re.escape(_VERSION_MARK) + rb"(\d{1,4})\.(\d{1,4})\.(\d{1,6})", data):
             major, minor, build = map(int, found.groups())
             # The third number of a file version is the patch, followed by the year.
@@ -99,18 +124,18 @@ def _version(target: Target, module: Module) -> tuple[int, str]:
     raise TargetError(f"the version of {module.path} cannot be read; supply the file under the sysroot")
 
 
-def _data_segments(target: Target, module: Module) -> Iterator[bytes]:
+def _data_segments(target: Target, module: Module) -> Iterator[tuple[int, bytes]]:
     """Last first: the version is in .data."""
     if module.file:
         for load in reversed(module.file.loads):
             if load.flags & _WRITABLE:
-                yield module.file.data[load.offset : load.offset + load.file_size]
+                yield module.bias + load.address, module.file.data[load.offset : load.offset + load.file_size]
         return
     for mapping in reversed(target.mappings):
-        size = mapping.end - mapping.start
+        size = min(mapping.end, module.end) - mapping.start & -WORD
         if module.covers(mapping.start) and size <= _MAX_DATA_SEGMENT:
             try:
-                yield target.memory.read(mapping.start, size)
+                yield mapping.start, target.memory.read(mapping.start, size)
             except TargetError:
                 continue
 
@@ -123,7 +148,7 @@ def _frame_kinds(target: Target, release: Release, table: int) -> dict[int, str]
 
 
 def _descriptor(target: Target, module: Module) -> tuple[Any, tuple[int, ...]]:
-    """The JSON and its pointers. Partial dumps lack the relocated header, and then only the JSON can be had."""
+    """The JSON and its pointers. Partial dumps lack the relocated header, and so give only the JSON."""
     address = module.exported(_DESCRIPTOR)
     if address is None:
         return None, ()

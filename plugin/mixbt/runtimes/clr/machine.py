@@ -28,6 +28,10 @@ class Machine(Protocol):
 
     def stub_rule(self, pc: int) -> UnwindRule: ...
 
+    def is_hijack_stub(self, function: int) -> bool:
+        """Whether this native function is OnHijackTripThread, whose unwind data is one word off."""
+        return False
+
     def follows_call(self, address: int) -> bool: ...
 
     def context(self, address: int) -> MachineFrame:
@@ -45,7 +49,7 @@ def machine_for(arch: Arch, memory: Memory) -> Machine:
 _CONTEXT_RAX = 0x78
 _LONGEST_CALL = 7
 _PAGE = 4096
-_CALL = rb"(?s)(\xe8....|\xff[\x10-\x17\xd0-\xd7]|\xff[\x14\x50-\x57].|\xff\x54..|\xff[\x15\x90-\x97]....|\xff\x94.....)\Z"
+_CALL = rb"(?s)(\xe8.{4}|\xff([\x10-\x17\xd0-\xd7]|[\x14\x50-\x57].|\x54..|[\x15\x90-\x97].{4}|\x94.{5}))\Z"
 
 # The few stubs that push anything. Each group is a run of code with so many words on the stack.
 _PUSHING_STUBS = (
@@ -60,6 +64,8 @@ _PUSHING_STUBS = (
     (rb"(?s)(?:\x33\xc0|\x49\x8b\xc3|\x4c\x89\xd8)?\x6a.(\xff\x35....)(\xff\x25....)", (1, 2)),
 )
 _LONGEST_STUB = 144
+# Entered by a return, it pushes rax to make room for the true return address (vm/amd64/unixasmhelpers.S).
+_HIJACK_PROLOGUE = bytes.fromhex("50 55 53 4157 4156 4155 4154")
 
 
 class _X64(Machine):
@@ -89,6 +95,9 @@ class _X64(Machine):
     def stub_rule(self, pc: int) -> UnwindRule:
         cfa = Location(X86_64.sp, WORD * (1 + self._words_pushed(pc)))
         return UnwindRule(cfa, stored_at(CFA, -WORD), source=unwind_x64.SOURCE)
+
+    def is_hijack_stub(self, function: int) -> bool:
+        return self._memory.read(function, len(_HIJACK_PROLOGUE)) == _HIJACK_PROLOGUE
 
     def follows_call(self, address: int) -> bool:
         return re.search(_CALL, self._memory.read(address - _LONGEST_CALL, _LONGEST_CALL)) is not None

@@ -35,7 +35,7 @@ def _listed(runtime: "ClrRuntime", explicit: ExplicitFrame) -> ManagedFrame:
     site = Site(NAME, explicit.kind, explicit.kind, internal=True)
     managed = explicit.managed
     fp = managed.registers.get(runtime.frame_pointer) if managed else None
-    return ManagedFrame(site, managed and managed.pc, explicit.address, fp)
+    return ManagedFrame(site, managed.pc if managed else None, explicit.address, fp)
 
 
 def _managed_frames(runtime: "ClrRuntime", thread: ManagedThread) -> Iterator[ManagedFrame]:

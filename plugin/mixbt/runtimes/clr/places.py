@@ -4,6 +4,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mixbt.formats.dotnet.debug_info import DebugInfo
+from mixbt.lookup.index import Lookup
+from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import STUB, Site
 from mixbt.model.rules import UnwindRule
@@ -49,7 +51,8 @@ class Place:
 
 
 class Places:
-    def __init__(self, target: Target, layout: Layout) -> None:
+    def __init__(self, target: Target, lookup: Lookup, layout: Layout) -> None:
+        self._lookup = lookup
         self.target = target
         self.layout = layout
         self.machine = machine_for(target.arch, target.memory)
@@ -66,9 +69,9 @@ class Places:
             if key in known:
                 return known[key]
         address = pc if interrupted else pc - 1
-        if self.target.module_at(address):
-            self.lasting[key] = None
-            return None
+        if module := self.target.module_at(address):
+            self.lasting[key] = self._hijack_stub(address) if module is self.layout.module else None
+            return self.lasting[key]
         try:
             found = self.code_map.find(address)
             place = found and self._new_place(found, pc, interrupted)
@@ -87,6 +90,21 @@ class Places:
 
     def stub(self, name: str, pc: int) -> Place:
         return Place(Site(NAME, STUB, name), self.machine.stub_rule(pc))
+
+    def _hijack_stub(self, address: int) -> Place | None:
+        try:
+            function = self._lookup.function_bounds(address)
+            is_stub = function and self.machine.is_hijack_stub(function.start)
+            rule = self._lookup.unwind_rule(address) if is_stub else None
+        except TargetError:
+            return None
+        if rule is None:
+            return None
+        cfa = rule.cfa._replace(offset=rule.cfa.offset - WORD)
+        saved = tuple((number, place._replace(offset=place.offset + WORD)) for number, place in rule.saved)
+        return Place(
+            Site(NAME, STUB, "wait for a collection"), rule._replace(cfa=cfa, saved=saved, source=NAME)
+        )
 
     @cached_property
     def _lacks_jit_memory(self) -> bool:
@@ -149,7 +167,7 @@ class Places:
     def _with_line(self, site: Site, method: Method, il_offset: int) -> Site:
         assembly = method.owner.assembly
         pdb = None if assembly.problem else assembly.pdb
-        point = pdb and pdb.point_at(method.row, il_offset)
+        point = pdb.point_at(method.row, il_offset) if pdb else None
         if pdb is None or point is None:
             return site
         path = pdb.document(point.document)

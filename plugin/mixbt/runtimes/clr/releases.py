@@ -1,4 +1,4 @@
-"""What is known of each major release on x86-64, under the names that its contract descriptor uses or would use.
+"""What is known of each major release on x86-64, named as a contract descriptor names things.
 
 The structures are in dotnet/runtime, src/coreclr/vm. A descriptor overrides these numbers. "!" is a size.
 """
@@ -79,7 +79,7 @@ _COMMON = _offsets(
     SoftwareExceptionFrame={"TargetContext": 288},
     ResumableFrame={"TargetContextPtr": 16},
     HijackFrame={"ReturnAddress": 16, "HijackArgsPtr": 32},
-    HijackArgs={"!": 80, "CalleeSavedRegisters": 24},
+    HijackArgs={"!": 72, "CalleeSavedRegisters": 16},
     FuncEvalFrame={"DebuggerEvalPtr": 24},
     DebuggerEval={"TargetContext": 0},
     HelperMethodFrame={"CapturedFP": 104},
@@ -170,6 +170,7 @@ RELEASES = {
             },
             PEImage={"LoadedImageLayout": 128},
             ThreadStore={"FirstThreadLink": 88},
+            HijackArgs={"!": 80, "CalleeSavedRegisters": 24},
             DebuggerEval={"EvalDuringException": 3358},
         ),
         {"ExecutionManagerCodeRangeMapAddress": 0, "ThreadStore": 15},

@@ -43,7 +43,7 @@ class ClrRuntime(Runtime):
         self.lookup = lookup
         self.layout = layout
         self.frame_pointer = target.arch.fp
-        places = self.places = Places(target, layout)
+        places = self.places = Places(target, lookup, layout)
         self.thread_list = Threads(target, layout)
         self.frame_chain = FrameChain(
             target.memory, layout.offsets, layout.frame_kinds, places.machine, self._is_managed_return
@@ -130,7 +130,7 @@ class ClrRuntime(Runtime):
         return self.owns(MachineFrame(address, 0, {}))
 
     def _unlisted_stub(self, frame: MachineFrame) -> Place | None:
-        """The copied write barriers and a few thunks are in no table. They are leaves in the runtime's memory."""
+        """The copied write barriers and a few thunks are in no table. They are all leaves."""
         mapping = self.target.mapping_at(frame.pc)
         if mapping is None or "x" not in (mapping.permissions or "x"):
             return None

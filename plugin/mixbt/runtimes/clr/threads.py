@@ -8,6 +8,7 @@ from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.runtimes.clr.layout import Layout
 from mixbt.target.target import Target
+from mixbt.target.thread_ids import listed_ids
 
 MAX_THREADS = 1 << 20
 
@@ -43,18 +44,12 @@ class Threads:
 
     def with_target_ids(self) -> Iterator[tuple[int, int | None]]:
         """In another PID namespace the recorded ids are not the target's, and then the stacks tell."""
-        tids = set(self._target.thread_ids())
-        if self._by_recorded_id().keys() <= tids:
-            yield from self.all()
-            return
-        tops = {tid: thread.top.sp for tid in tids if (thread := self._target.thread(tid))}
-        by_stack = {self.find(tid, sp): tid for tid, sp in tops.items()}
-        claimed = {tid for thread, tid in by_stack.items() if thread}
-        for thread, recorded in self.all():
-            yield thread, by_stack.get(thread, None if recorded in claimed else recorded)
+        recorded = {thread: tid for tid, thread in self._by_recorded_id().items()}
+        ids = listed_ids(self._target, recorded, lambda thread: self.find(thread.tid, thread.top.sp))
+        return ((thread, ids.get(thread)) for thread, _ in self.all())
 
     def find(self, tid: int, sp: int) -> int:
-        """The Thread whose stack holds `sp`; else, for a handler on another stack, the one with this id; or 0."""
+        """The Thread whose stack holds `sp`; for a handler on another stack, the one with this id; or 0."""
         with suppress(TargetError):
             if (known := self._by_tid.get(tid)) and self._holds(known, sp) and not self._state(known) & _DEAD:
                 return known
@@ -63,7 +58,10 @@ class Threads:
             if thread and self._holds(thread, sp):
                 self._by_tid[tid] = thread
                 return thread
-        return listed.get(tid, 0) if listed.keys() <= set(self._target.thread_ids()) else 0
+        own_id = self._target.own_id(tid)
+        return (
+            listed.get(own_id, 0) if own_id != tid or listed.keys() <= set(self._target.thread_ids()) else 0
+        )
 
     def is_cooperative(self, thread: int) -> bool:
         """True while the thread runs managed code, or the runtime's own code on its behalf."""

@@ -42,11 +42,11 @@ class Shape(NamedTuple):
     """How the values of one type are read."""
 
     read: Callable[[Load, int], Value]
-    """A struct's fields are read from the same source later, so it may lie in registers as well as in memory."""
+    """A struct's fields are read later from the same source, which may be registers or memory."""
     size: int | None = WORD
     """None if it is not known."""
-    is_traced: bool = False
-    """It may be or hold a reference, and so goes stale once the collector stops updating it."""
+    is_reference: bool = False
+    """It goes stale once the collector stops updating it."""
 
 
 class Field(NamedTuple):
@@ -189,7 +189,7 @@ class Values:
                 return _nullable(self._variables(of, load, address))
             return Object(name, None, partial(self._variables, of, load, address))
 
-        return Shape(read, of.base_size - _OBJECT_OVERHEAD, True)
+        return Shape(read, of.base_size - _OBJECT_OVERHEAD)
 
     def _generic_struct(self, signature: TypeSignature, scope: Scope) -> Shape:
         name = scope.spell(signature)
@@ -205,7 +205,7 @@ class Values:
                 return held.read(load, address + (held.size or 0)) if load(address, 1) else NULL
             return Object(name, None, partial(fields, load, address))
 
-        return Shape(read, None, True)
+        return Shape(read, None)
 
     def _enum(self, of: Type, underlying: Shape) -> Shape:
         size = underlying.size or WORD

@@ -1,12 +1,13 @@
 """Where a method keeps its arguments and locals at one pc, and what their types are."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from mixbt.formats.dotnet import debug_info, signatures
 from mixbt.formats.dotnet.debug_info import PROLOG, Home
 from mixbt.model.arch import WORD, Registers
 from mixbt.model.errors import TargetError
+from mixbt.model.rules import Location, stored_at
 from mixbt.model.values import Variable
 from mixbt.runtimes.clr.loaded_types import Scope
 from mixbt.runtimes.clr.machine import Machine
@@ -28,7 +29,15 @@ class Local(NamedTuple):
 
 
 class Planner:
-    def __init__(self, values: Values, machine: Machine, code: Code, method: Method) -> None:
+    def __init__(
+        self,
+        values: Values,
+        machine: Machine,
+        code: Code,
+        method: Method,
+        is_root: Callable[[Location], bool],
+    ) -> None:
+        self._is_root = is_root
         self._values = values
         self._machine = machine
         self._code = code
@@ -58,12 +67,12 @@ class Planner:
         if not token:
             return []
         types = signatures.parse_locals(assembly.metadata.locals_signature(token))
+        first = self._signature.has_this + len(self._signature.parameters)
+        homes = dict(self._homes())
         if assembly.pdb:
             names = assembly.pdb.local_names(row, max(0, self._code.il_offset or 0))
         else:
-            names = {slot: f"slot{slot}" for slot in range(len(types))}
-        first = self._signature.has_this + len(self._signature.parameters)
-        homes = dict(self._homes())
+            names = {slot: f"slot{slot}" for slot in range(len(types)) if first + slot in homes}
         return [
             self._settle(name, self._values.shape(types[slot], self._scope), homes.get(first + slot))
             for slot, name in sorted(names.items())
@@ -81,39 +90,32 @@ class Planner:
                     yield home.variable, home
 
     def _settle(self, name: str, shape: Shape, home: Home | None) -> Local:
-        code, machine = self._code, self._machine
-        lost = Local(name, shape)
-        if home is None:
-            return lost
+        local = home and self._at_home(name, shape, home)
+        if home is None or local is None:
+            return Local(name, shape)
+        # A collection during a call does not update a reference that dies with the call.
+        if local.shape.is_reference and home.end <= self._code.offset:
+            place = Location(local.held_in[0]) if local.base is None else stored_at(local.base, local.offset)
+            if not self._is_root(place):
+                return Local(name, shape)
+        return local
+
+    def _at_home(self, name: str, shape: Shape, home: Home) -> Local | None:
+        code, registers, arch = self._code, self._machine.registers, self._machine.arch
         if home.kind in (debug_info.REGISTER_BYREF, debug_info.STACK_BYREF):
             shape = self._values.by_reference(shape)
-        # What dies with the call is not updated by a collection during the call.
-        if shape.is_traced and home.end <= code.offset and not self._ends_in_call(home):
-            return lost
         if home.kind in (debug_info.STACK, debug_info.STACK_BYREF):
             # Past the processor's registers comes REGNUM_AMBIENT_SP.
-            base = (
-                machine.registers[home.register]
-                if home.register < len(machine.registers)
-                else machine.arch.sp
-            )
-            return Local(name, shape, base, home.operand) if code.frame_is_whole else lost
+            base = registers[home.register] if home.register < len(registers) else arch.sp
+            return Local(name, shape, base, home.operand) if code.frame_is_whole else None
         if home.kind not in (debug_info.REGISTER, debug_info.REGISTER_BYREF, debug_info.REGISTER_PAIR):
-            return lost
+            return None
         numbers = (home.register, home.operand) if home.kind == debug_info.REGISTER_PAIR else (home.register,)
-        if max(numbers) >= len(machine.registers) or (shape.size or 0) > WORD * len(numbers):
-            return lost
-        held_in = tuple(machine.registers[number] for number in numbers)
-        if not code.interrupted and not set(held_in) <= set(machine.arch.callee_saved):
-            return lost
-        return Local(name, shape, held_in=held_in)
-
-    def _ends_in_call(self, home: Home) -> bool:
-        """Unoptimised code keeps every variable to its end, which may be a call that never returns."""
-        return (
-            home.kind == debug_info.STACK
-            and self._code.body.function.end - self._code.body.start <= home.end + 1
-        )
+        if max(numbers) >= len(registers) or (shape.size or 0) > WORD * len(numbers):
+            return None
+        held_in = tuple(registers[number] for number in numbers)
+        survives = code.interrupted or set(held_in) <= set(arch.callee_saved)
+        return Local(name, shape, held_in=held_in) if survives else None
 
 
 def read_locals(plan: list[Local], registers: Registers, load: Load) -> list[Variable]:

@@ -1,0 +1,234 @@
+"""The .NET decoders on the class library's own files, against other readers, and on damaged input."""
+
+import contextlib
+import functools
+import os
+import random
+
+import dnfile
+import pytest
+
+from mixbt.formats.dotnet import ready_to_run, signatures, unwind_arm64, unwind_x64
+from mixbt.formats.dotnet.access import read_u32, reader_of
+from mixbt.formats.dotnet.debug_info import DebugInfo
+from mixbt.formats.dotnet.gc_info import GcInfo
+from mixbt.formats.dotnet.metadata import METHOD_DEF, TYPE_DEF, Metadata
+from mixbt.formats.dotnet.pe import PeImage
+from mixbt.formats.dotnet.portable_pdb import PortablePdb
+from mixbt.formats.reader import ByteReader
+from mixbt.model.arch import AARCH64, X86_64
+from mixbt.model.errors import TargetError
+from mixbt.model.rules import CFA, Location, stored_at
+from mixbt.runtimes.clr.releases import RELEASES
+from tests.support import dotnet, tools
+
+DAMAGED_RUNS = int(os.environ.get("MIXBT_DAMAGED_RUNS", "150"))
+MANAGED_NATIVE_HEADER = 64
+RBX, RBP, RSP = 3, 6, 7
+
+
+def open_assembly(data):
+    image = PeImage(reader_of(data), 0, mapped=False)
+    return image, Metadata(reader_of(data), image.metadata_position())
+
+
+def test_names_and_parameters_agree_with_dnfile():
+    path = tools.dotnet_runtime(dotnet.NEWEST) / "System.Collections.dll"
+    tables = dnfile.dnPE(path).net.mdtables
+    _, metadata = open_assembly(path.read_bytes())
+    outer = {row.NestedClass.row_index: row.EnclosingClass.row_index for row in tables.NestedClass}
+
+    def type_name(number):
+        row = tables.TypeDef[number - 1]
+        prefix = type_name(outer[number]) if number in outer else str(row.TypeNamespace)
+        return f"{prefix}.{row.TypeName}" if prefix else str(row.TypeName)
+
+    types, methods = (range(1, metadata.counts[table] + 1) for table in (TYPE_DEF, METHOD_DEF))
+    assert [metadata.type_name(TYPE_DEF, row) for row in types] == [type_name(row) for row in types]
+    assert [(metadata.method_name(row), metadata.parameter_names(row)) for row in methods] == [
+        (str(method.Name), {item.row.Sequence: str(item.row.Name) for item in method.ParamList})
+        for method in tables.MethodDef
+    ]
+
+
+def test_every_signature_of_the_core_library_has_as_many_parameters_as_names():
+    _, metadata = open_assembly(
+        (tools.dotnet_runtime(dotnet.NEWEST) / "System.Private.CoreLib.dll").read_bytes()
+    )
+    rows = range(1, metadata.counts[METHOD_DEF] + 1, 7)
+
+    counts = [(len(signatures.parse_method(metadata.method_signature(row)).parameters), row) for row in rows]
+
+    names = {row: max(metadata.parameter_names(row), default=0) for row in rows}
+    assert all(names[row] in (0, count) for count, row in counts)
+    assert sum(count > 0 and names[row] == count for count, row in counts) > 3000
+
+
+@pytest.mark.parametrize(
+    ("data", "unsigned", "signed"),
+    [
+        ("03", 3, -63),
+        ("06", 6, 3),
+        ("7b", 0x7B, -3),
+        ("8080", 0x80, 64),
+        ("c0004000", 0x4000, 8192),
+        ("c0000001", 1, -(2**28)),
+    ],
+)
+def test_compressed_integers_of_the_standard(data, unsigned, signed):
+    assert signatures.read_unsigned(ByteReader(bytes.fromhex(data))) == unsigned
+    assert signatures.read_signed(ByteReader(bytes.fromhex(data))) == signed
+
+
+@functools.cache
+def precompiled_methods(version):
+    """The reader of an image by address, and each method's size, unwind info, GC info and debug info."""
+    data = (tools.dotnet_runtime(version) / "System.Collections.dll").read_bytes()
+    image = PeImage(reader_of(data), 0, mapped=False)
+    read_file = reader_of(data)
+
+    def read(rva, size):
+        return read_file(image.position(rva), size)
+
+    cli_header = dnfile.dnPE(data=data, fast_load=True).OPTIONAL_HEADER.DATA_DIRECTORY[14].VirtualAddress
+    code = ready_to_run.ReadyToRunImage(read, 0, read_u32(read, cli_header + MANAGED_NATIVE_HEADER))
+    table = code.section(ready_to_run.RUNTIME_FUNCTIONS)
+    functions = list(unwind_x64.RUNTIME_FUNCTION.iter_unpack(read(table.start, len(table) // 12 * 12)))
+    return read, [(function, code.debug_info(index)) for index, function in enumerate(functions)]
+
+
+@pytest.mark.parametrize("version", dotnet.VERSIONS)
+def test_the_tables_of_precompiled_methods_agree_with_each_other(version):
+    read, functions = precompiled_methods(version)
+    ends = {end for (_, end, _), _ in functions}
+    methods = [(function, position) for function, position in functions if position is not None]
+    assert len(methods) > 300
+
+    for (start, end, unwind_info), position in methods:
+        gc_info = GcInfo(
+            read,
+            unwind_info + unwind_x64.info_size(read, unwind_info),
+            RELEASES[version].gc_info_version,
+            X86_64,
+        )
+        debug_info = DebugInfo(read, position, packed_bounds=version >= 10)
+        body = unwind_x64.prologue_rule(read, unwind_info, end - start)
+
+        assert start + gc_info.code_size in ends
+        assert all(native <= gc_info.code_size for native, _ in debug_info.bounds())
+        assert all(home.end <= gc_info.code_size for home in debug_info.homes())
+        # Taking the frame down by its last instructions must find what undoing the prologue does.
+        code = read(start, end - start)
+        if code.endswith(b"\x5d\xc3"):
+            rules = [
+                unwind_x64.epilogue_rule(code[-size:], len(code) - size, len(code)) for size in range(1, 20)
+            ]
+            assert dict(body.saved) in [dict(rule.saved) for rule in rules if rule]
+
+
+@pytest.mark.parametrize(
+    ("code", "cfa", "saved"),
+    [
+        ("c3", Location(RSP, 8), ()),
+        ("4883c428 5b 415f c3", Location(RSP, 64), ((RBX, -24), (15, -16))),
+        ("488d65f8 5b 5d c3", Location(RBP, 16), ((RBX, -24), (RBP, -16))),
+        ("5d 48ffe0", Location(RSP, 16), ((RBP, -16),)),
+        ("ff2500000000", Location(RSP, 8), ()),
+        ("e900100000", Location(RSP, 8), ()),
+    ],
+    ids=["ret", "add and pops", "lea", "tail call by register", "by cell", "direct"],
+)
+def test_epilogues(code, cfa, saved):
+    rule = unwind_x64.epilogue_rule(bytes.fromhex(code), 50, 100)
+
+    assert (rule.cfa, rule.saved) == (cfa, tuple((number, stored_at(CFA, at)) for number, at in saved))
+
+
+@pytest.mark.parametrize("code", ["ffe0", "41ffe0", "eb05", "e9f0ffffff", "4883c428 90 c3", "5b", ""])
+def test_jumps_within_a_function_are_no_epilogues(code):
+    assert unwind_x64.epilogue_rule(bytes.fromhex(code), 50, 100) is None
+
+
+def damaged(data, seed):
+    chance = random.Random(seed)
+    spoilt = bytearray(data)
+    for _ in range(chance.choice((1, 8, len(data) // 20))):
+        spoilt[chance.randrange(len(data))] = chance.choice((0, 0xFF, chance.randrange(256)))
+    return bytes(spoilt[: chance.randrange(len(data))] if seed % 10 == 0 else spoilt)
+
+
+def succeeds(action, *arguments):
+    with contextlib.suppress(TargetError):
+        action(*arguments)
+        return True
+    return False
+
+
+def read_assembly(data):
+    image, metadata = open_assembly(data)
+    succeeds(image.embedded_pdb)
+    succeeds(list, image.pdb_references())
+    for row in range(1, min(metadata.counts[TYPE_DEF], 30)):
+        succeeds(metadata.type_name, TYPE_DEF, row)
+        succeeds(list, (signatures.parse_field(blob) for _, _, blob in metadata.instance_fields(row)))
+        succeeds(list, metadata.constants(row))
+    for row in range(1, min(metadata.counts[METHOD_DEF], 30)):
+        succeeds(metadata.parameter_names, row)
+        signatures.parse_method(metadata.method_signature(row))
+        if (body := metadata.method_body(row)) and (token := image.locals_token(body)):
+            signatures.parse_locals(metadata.locals_signature(token))
+
+
+def read_pdb(data):
+    pdb = PortablePdb(data)
+    for row in range(1, 30):
+        for point in pdb.points(row):
+            pdb.document(point.document)
+        pdb.local_names(row, 20)
+
+
+@pytest.mark.parametrize(("suffix", "read"), [(".dll", read_assembly), (".pdb", read_pdb)])
+def test_damaged_files_give_no_error_but_our_own(suffix, read):
+    data = dotnet.assembly("Values").with_suffix(suffix).read_bytes()
+    read(data)
+
+    outcomes = {succeeds(read, damaged(data, seed)) for seed in range(DAMAGED_RUNS)}
+
+    assert outcomes == {True, False}
+
+
+def read_debug_info(read, packed):
+    info = DebugInfo(read, 0, packed)
+    return info.il_offset(1000), list(info.homes())
+
+
+def read_gc_info(read, version, arch):
+    info = GcInfo(read, 0, version, arch)
+    return [info.live_slots(offset, is_return) for offset in range(0, 64, 7) for is_return in (False, True)]
+
+
+CODE_TABLES = {
+    "bounds in nibbles": lambda read: read_debug_info(read, False),
+    "packed bounds": lambda read: read_debug_info(read, True),
+    "GC info 2": lambda read: read_gc_info(read, 2, X86_64),
+    "GC info 4": lambda read: read_gc_info(read, 4, AARCH64),
+    "x64 prologue": lambda read: unwind_x64.prologue_rule(read, 0, 9),
+    "ARM64": lambda read: unwind_arm64.UnwindInfo(read, 0).rule(8),
+    "sparse array": lambda read: ready_to_run.sparse_element(read, 0, 5),
+}
+
+
+@pytest.mark.parametrize("table", CODE_TABLES)
+def test_random_tables_give_no_error_but_our_own(table):
+    def sparse_bytes(seed):
+        chance = random.Random(seed)
+        density = chance.random()
+        return bytes(
+            chance.randrange(256) if chance.random() < density else chance.randrange(2) for _ in range(256)
+        )
+
+    outcomes = {
+        succeeds(CODE_TABLES[table], reader_of(sparse_bytes(seed))) for seed in range(3 * DAMAGED_RUNS)
+    }
+
+    assert outcomes == {True, False}
