@@ -1,12 +1,15 @@
 """LLDB's own commands on managed frames, and what an editor gets."""
 
 import re
+import shutil
 
 import pytest
 
-from tests.support import album, cores, dap, java, tools
+from tests.support import album, cores, dap, tools
 from tests.support.album import AT_THE_CRASH, line_of
+from tests.support.ark import Capture
 from tests.support.frontends import LLDB19, LLDB22
+from tests.support.subjects import Launch
 
 SOURCES = f'settings set target.source-map . "{album.FOLDER}"'
 CRASH_LINE = line_of("= crash(rows)")
@@ -65,14 +68,11 @@ def test_backtraces_of_every_extent_agree_and_off_is_untouched(lldb):
     whole, first, page, _, off, _, again = lldb.run_each(
         album.launch(), "bt", "bt 3", "bt -c 2 -s 3", "mixbt off", "bt", "mixbt on", "bt"
     )
-    alone = lldb.run(
-        album.launch()._replace(passed_signals=[]), "bt", plugin=False, before=["b Java_Album_crash"]
-    )
 
     lines = whole.splitlines()
     assert [frame.number for frame in lldb.parse_stack(whole).frames] == list(range(len(lines) - 1))
     assert (first.splitlines(), page.splitlines()[1:], again) == (lines[:4], lines[4:6], whole)
-    assert "hotspot" not in off + alone
+    assert "hotspot" not in off
     assert "managed" not in off
     assert lldb.parse_stack(off).functions[:2] == ["Java_Album_crash", None]
 
@@ -102,12 +102,45 @@ def test_without_providers_lldbs_own_list_marks_each_stretch():
     assert functions[functions.index("Java_Album_visit") + 1] == "<managed frames>"
 
 
-def test_thread_backtrace_gives_the_notes_too():
-    core = cores.kernel_core(java.launch(17, "Threads", "2", "5"), ready="ready")
-    text = LLDB22.run(
-        core._replace(exe=None), "thread backtrace all", before=["platform select remote-linux"]
+def test_the_selection_outlasts_a_call_and_managed_registers_are_not_changed(lldb):
+    commands = ("f 3", "p (int)getpid()", "frame info", "frame variable", "expression (int)getpid()", "up")
+    *_, info, values, _, caller, refusal, _, _, returned = lldb.run_each(
+        album.launch(), *commands, "thread return", "f 0", "thread return 7", "bt 2"
     )
-    assert "[hotspot] Threads." in text
+    assert (shown(lldb, info), variables(values)) == ((3, *AT_THE_CRASH[2]), {"page": "1"})
+    assert shown(lldb, caller) == (4, *AT_THE_CRASH[3])
+    assert refusal.startswith("error: mixbt: the registers of managed frames cannot be changed")
+    assert [frame.brief for frame in lldb.parse_stack(returned).frames] == AT_THE_CRASH[:2]
+
+
+def test_a_library_that_is_only_under_the_sysroot_is_used(lldb, tmp_path):
+    folder, sysroot = tmp_path / "my libraries", tmp_path / "sys root"
+    folder.mkdir()
+    *argv, library, null_checks = album.launch().argv
+    core = cores.kernel_core(Launch([*argv, shutil.copy(library, folder), null_checks]))
+    shutil.copytree(folder, sysroot / folder.relative_to("/"))
+    shutil.rmtree(folder)
+
+    absent, supplied = (lldb.stacks(each).stopped for each in (core, core._replace(sysroot=sysroot)))
+
+    assert (
+        [frame.brief for frame in absent.managed]
+        == [frame.brief for frame in supplied.managed]
+        == AT_THE_CRASH
+    )
+    # The core itself holds the library's names and unwind tables, but no lines or variables.
+    bare, whole = (stack.frames[stack.functions.index("Java_Album_visit")] for stack in (absent, supplied))
+    assert (bare.line, whole.line) == (None, line_of("CallStaticIntMethod", album.FOLDER / "album.c"))
+    assert whole.arguments.endswith("pages=2")
+
+
+def test_thread_backtrace_gives_the_notes_too():
+    core = Capture("7.0-asm-callbacks").core(standin=False)
+    replaced, own = LLDB22.run_each(core, "bt", "thread backtrace")
+    notes = LLDB22.parse_stack(replaced).notes
+    assert notes
+    assert re.findall(r"mixbt: thread #1, after frame #\d+: (.*)", own) == notes
+    assert LLDB22.parse_stack(own).managed[0].brief == LLDB22.parse_stack(replaced).managed[0].brief
 
 
 def test_dap_gives_frames_sources_and_variables():

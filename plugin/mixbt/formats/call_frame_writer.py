@@ -65,7 +65,7 @@ def _instructions(arch: Arch, callers: Mapping[int, MachineFrame]) -> bytes:
 
 
 def _search(cases: Sequence[tuple[int, int]], to_default: int, default_size: int) -> bytes:
-    """Finds the key on top of the stack and pushes its value. The default is `to_default` bytes after this."""
+    """Pushes the value for the key on top of the stack. The default is `to_default` bytes after this."""
     if not cases:
         return b""
     if len(cases) == 1:

@@ -10,7 +10,8 @@ from mixbt.commands.render_values import Limits, format_arguments, read_variable
 from mixbt.commands.text import diagnostic, printable
 from mixbt.model.frames import Site
 
-SELECTED, UNSELECTED = "  * ", "    "
+_SELECTED, _UNSELECTED = "  * ", "    "
+_CAN_HIDE = hasattr(lldb.SBFrame, "IsHidden")
 
 
 class Lines:
@@ -43,13 +44,13 @@ class Lines:
         )
 
     def backtrace(self, stack: Stack, numbers: range, selected: int | None) -> list[str]:
-        lines = []
+        lines: list[str] = []
         for number in range(numbers.start, min(numbers.stop, len(stack.rows))):
             row = stack.rows[number]
             if number in stack.notes:
                 lines += map(diagnostic, stack.notes[number])
             if number == selected or not _is_hidden(row):
-                lines.append((SELECTED if number == selected else UNSELECTED) + self.frame(number, row))
+                lines.append((_SELECTED if number == selected else _UNSELECTED) + self.frame(number, row))
         if numbers.stop >= len(stack.rows):
             lines += map(diagnostic, stack.notes.get(len(stack.rows), ()))
         return lines
@@ -71,4 +72,4 @@ def _label(site: Site) -> tuple[str, str]:
 
 def _is_hidden(row: Row) -> bool:
     """By one of LLDB's frame recognizers."""
-    return row.site is None and hasattr(row.own, "IsHidden") and row.own.IsHidden()  # type: ignore[union-attr]
+    return _CAN_HIDE and row.own is not None and row.own.IsHidden()

@@ -57,22 +57,19 @@ class Plugin:
             view.prepare(request.threads, request.depth, request.threads)
             self._say_notes(view, request)
         elif command == "frame select":
-            number = selection.wanted_number(words, view.selected_number(thread)) or 0
-            view.prepare([thread], (number // backtrace.MIN_DEPTH + 1) * 2 * backtrace.MIN_DEPTH, [thread])
-            stack = view.stack(thread)
-            return (
-                not host.HAS_PROVIDERS and stack is not None and selection.select(view, thread, stack, words)
-            )
-        elif command.startswith("script"):
-            if host.HAS_PROVIDERS:
-                view.prepare(list(process), _EDITOR_DEPTH, process)
-        elif (stack := view.stack(thread)) is not None and not view.provides(thread):
-            number = view.selected_number(thread)
-            if command == "frame info":
-                return number != thread.GetSelectedFrame().GetFrameID() and selection.describe(
-                    view, stack, number
-                )
-            return selection.variables(view, stack.rows[number], words, command == "dwim-print")
+            return selection.before_select(view, thread, words)
+        elif not command.startswith("script"):
+            return selection.before_use(view, thread, command, words)
+        elif host.HAS_PROVIDERS:
+            view.prepare(list(process), _EDITOR_DEPTH, process)
+        return False
+
+    def before_changing(self, process: lldb.SBProcess, command: str) -> bool:
+        """True if the command is refused."""
+        view = self._view(process)
+        if self._refuses(view, command):
+            return True
+        view.state_changed(moves_frames=command.startswith(("thread", "register")))
         return False
 
     def before_resuming(self, process: lldb.SBProcess, command: str) -> bool:
@@ -82,8 +79,7 @@ class Plugin:
         view = self._view(process)
         if view.is_applied and not view.is_current:
             view.withdraw()
-        if reason := stepping.refusal(view, command):
-            host.write(self._debugger.GetErrorFile(), f"error: {diagnostic(reason)}\n")
+        if self._refuses(view, command):
             return True
         view.use_own_frames()
         return False
@@ -107,10 +103,6 @@ class Plugin:
         elif stepping.is_in_generated_code(thread):
             view.prepare([thread], backtrace.MIN_DEPTH, ())
         return False
-
-    def state_changed(self) -> None:
-        for view in self._views.values():
-            view.state_changed()
 
     def forget(self, target: lldb.SBTarget) -> None:
         for key, view in list(self._views.items()):
@@ -217,6 +209,12 @@ class Plugin:
         view = self._view(process)
         view.refresh()
         return view
+
+    def _refuses(self, view: View, command: str) -> bool:
+        reason = stepping.refusal(view, command) if self._enabled else None
+        if reason is not None:
+            host.write(self._debugger.GetErrorFile(), f"error: {diagnostic(reason)}\n")
+        return reason is not None
 
     def _passes_signal(self, view: View, stream: lldb.SBStream) -> bool:
         if not self._pass_signals or not view.session.target.live:

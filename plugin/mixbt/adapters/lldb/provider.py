@@ -83,6 +83,10 @@ class Registration:
             # LLDB tells frames with equal pcs apart only if it fetches them in one go.
             process.GetThreadByID(tid).GetNumFrames()
 
+    def lapse(self) -> None:
+        """LLDB keeps the frames that it has, but once it drops them it gets its own."""
+        _offers[self._key].stacks.clear()
+
     def end(self) -> None:
         del _offers[self._key]
         with _unannounced(self._target.GetDebugger()):

@@ -1,6 +1,6 @@
-"""`frame select`, `up`, `down`, `frame info` and `frame variable` in an LLDB that has no frame providers.
+"""`frame select`, `up`, `down`, `frame info` and `frame variable` with the numbers that `bt` shows.
 
-They take the numbers that `bt` shows. Where LLDB has no such frame, it is told of the nearest inner one.
+With a frame provider LLDB carries them out. Without, we do, and LLDB selects the nearest inner frame it has.
 """
 
 import re
@@ -8,6 +8,7 @@ import re
 import lldb
 
 from mixbt.adapters.lldb import host
+from mixbt.adapters.lldb.backtrace import MIN_DEPTH
 from mixbt.adapters.lldb.lines import Lines
 from mixbt.adapters.lldb.stack import Row, Stack
 from mixbt.adapters.lldb.view import View
@@ -17,7 +18,32 @@ _TARGET = re.compile(r"(?:(?P<relative>-r|--relative)[ =]*)?(?P<number>-?\d+)|")
 _SOURCE_CONTEXT = 3
 
 
-def wanted_number(words: list[str], selected: int) -> int | None:
+def before_select(view: View, thread: lldb.SBThread, words: list[str]) -> bool:
+    """True if the command has been carried out."""
+    number = _wanted_number(words, view.selected_number(thread)) or 0
+    view.prepare([thread], (max(number, 0) // MIN_DEPTH + 1) * 2 * MIN_DEPTH, [thread])
+    stack = view.stack(thread)
+    return not host.HAS_PROVIDERS and stack is not None and _select(view, thread, stack, words)
+
+
+def before_use(view: View, thread: lldb.SBThread, command: str, words: list[str]) -> bool:
+    """For the commands that use the selected frame. True if one has been carried out."""
+    # An expression has run: LLDB has lost the selection, and has already chosen this command's frame.
+    is_lost = view.stack(thread) is None and view.has_chosen(thread)
+    if is_lost or (view.is_applied and not host.HAS_PROVIDERS):
+        view.prepare([thread], MIN_DEPTH, [thread])
+    stack, number = view.stack(thread), view.selected_number(thread)
+    if command == "dwim-print":
+        view.keep_selection()
+    if stack is None or (view.provides(thread) and not is_lost):
+        return False
+    if command == "frame info":
+        is_own = not is_lost and number == thread.GetSelectedFrame().GetFrameID()
+        return not is_own and _describe(view, stack, number)
+    return _variables(view, stack.rows[number], words, command == "dwim-print")
+
+
+def _wanted_number(words: list[str], selected: int) -> int | None:
     """The frame that the arguments of `frame select` name."""
     found = _TARGET.fullmatch(" ".join(words))
     if found is None:
@@ -26,9 +52,9 @@ def wanted_number(words: list[str], selected: int) -> int | None:
     return selected + number if found["relative"] else number
 
 
-def select(view: View, thread: lldb.SBThread, stack: Stack, words: list[str]) -> bool:
+def _select(view: View, thread: lldb.SBThread, stack: Stack, words: list[str]) -> bool:
     debugger, selected = view.target.GetDebugger(), view.selected_number(thread)
-    number = wanted_number(words, selected)
+    number = _wanted_number(words, selected)
     if number is None:
         return False
     problem = None
@@ -49,13 +75,13 @@ def select(view: View, thread: lldb.SBThread, stack: Stack, words: list[str]) ->
     return True
 
 
-def describe(view: View, stack: Stack, number: int) -> bool:
+def _describe(view: View, stack: Stack, number: int) -> bool:
     line = Lines(view.settings().limits).frame(number, stack.rows[number])
     host.write(view.target.GetDebugger().GetOutputFile(), line + "\n")
     return True
 
 
-def variables(view: View, row: Row, words: list[str], is_expression: bool) -> bool:
+def _variables(view: View, row: Row, words: list[str], is_expression: bool) -> bool:
     """An expression that is not just a variable's name is left to LLDB."""
     if row.own is not None:
         return False

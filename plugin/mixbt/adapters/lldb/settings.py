@@ -25,7 +25,7 @@ class Settings:
         self._found: dict[str, str] = {}
 
     def source_file(self, site: Site) -> str | None:
-        """A full path if the file is there. As in LLDB, "." in `target.source-map` stands before relative ones."""
+        """A full path if the file is there. As in LLDB, "." in `target.source-map` maps relative paths."""
         recorded = site.source_path or site.file
         if not recorded or site.line is None:
             return None

@@ -10,7 +10,7 @@ _NO_REASON = (lldb.eStopReasonInvalid, lldb.eStopReasonNone)
 
 
 def expected_signal(view: View, configured: set[str]) -> str | None:
-    """Its name, if the process has stopped for nothing else. `configured` holds those that the user has set."""
+    """Its name, if the process has stopped for nothing else. The user has set those in `configured`."""
     signals = view.process.GetUnixSignals()
     found = None
     for thread in view.process:

@@ -120,7 +120,7 @@ def read_thread(thread: lldb.SBThread, arch: Arch) -> Thread:
 
 
 def memory_regions(process: lldb.SBProcess) -> list[Mapping]:
-    """A debug server gives no file offsets. Those of a file that is mapped as it lies follow from the first."""
+    """A debug server gives no file offsets. They are taken to be as far apart as the addresses."""
     regions, region = process.GetMemoryRegions(), lldb.SBMemoryRegionInfo()
     mappings: list[Mapping] = []
     bases: dict[str, int] = {}

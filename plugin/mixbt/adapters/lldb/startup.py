@@ -25,6 +25,8 @@ _SHOW_FRAMES = ("thread backtrace", "frame select", "script", "scripting run", *
 _RESUME = ("process continue", "thread continue", "thread step-inst", "thread step-inst-over")
 _STEP = ("thread step-over", "thread step-in", "thread step-out", "thread until")
 _CHANGE_STATE = ("memory write", "register write", "thread return", "thread jump", "expression")
+_TURN_SECONDS = 5.0
+"""How long a hook waits for one on another thread, which may itself be waiting for a lock of LLDB's."""
 _NO_MODULE = "-s mixbt-generated-code"
 """No module has this name, and a stop in code that is in no module passes any such filter."""
 
@@ -39,9 +41,10 @@ class Watcher:
         self.configured_signals: set[str] = set()
         self._plugin: Plugin | None = None
         self._wanted: set[int] = set()
-        self._last_look: tuple[int, int] | None = None
+        self._last_look = (0, 0, 0)
         self._stop_hooks: list[tuple[lldb.SBTarget, str, str]] = []
-        self._busy = False
+        self._turn = threading.Lock()
+        self._turn_holder: int | None = None
 
     @property
     def plugin(self) -> "Plugin":
@@ -72,7 +75,7 @@ class Watcher:
         """Whether a stopped process has anything that LLDB alone cannot show."""
         if not host.is_stopped(process):
             return False
-        look = process.GetUniqueID(), process.GetStopID()
+        look = process.GetUniqueID(), process.GetStopID(), process.GetTarget().GetNumModules()
         if look[0] not in self._wanted and look != self._last_look:
             from mixbt.adapters.lldb.detection import has_work
 
@@ -83,9 +86,9 @@ class Watcher:
 
     def guarded(self, action: Callable[[], bool | None]) -> bool:
         """Runs our part of a hook. The commands that it runs in turn are not hooked."""
-        if self._busy:
+        if self._turn_holder == threading.get_ident() or not self._turn.acquire(timeout=_TURN_SECONDS):
             return False
-        self._busy = True
+        self._turn_holder = threading.get_ident()
         # A walk makes many objects and no garbage: collections would take a fifth of its time.
         collecting = gc.isenabled()
         gc.disable()
@@ -98,7 +101,8 @@ class Watcher:
             self.plugin.complain(error)
             return False
         finally:
-            self._busy = False
+            self._turn_holder = None
+            self._turn.release()
             if collecting:
                 gc.enable()
 
@@ -114,7 +118,7 @@ class Watcher:
         interpreter = self.debugger.GetCommandInterpreter()
         # Before LLDB 19, Python cannot pass such a callback.
         try:
-            if interpreter.CommandExists(command.split()[0]):
+            if interpreter.CommandExists(command.partition(" ")[0]):
                 interpreter.SetCommandOverrideCallback(command, callback)
         except (AttributeError, TypeError):
             return
@@ -138,13 +142,18 @@ class Watcher:
     def _before_resuming(self, command: str, _words: list[str]) -> bool:
         process = self._process()
         # Not at every step, which has to stay quick.
-        if command in ("process continue", "thread step-out") and host.is_stopped(process):
-            self._watch_stops("" if self.wants(process) else _NO_MODULE)
-        return self._is_known(process) and self.plugin.before_resuming(process, command)
+        is_new = self._last_look[0] != process.GetUniqueID()
+        runs_far = command in ("process continue", "thread step-out")
+        if (is_new or runs_far) and host.is_stopped(process) and not self.wants(process):
+            self._watch_stops(_NO_MODULE)
+        if not self._is_known(process):
+            return False
+        self._watch_stops("")
+        return self.plugin.before_resuming(process, command)
 
-    def _before_changing(self, _command: str, _words: list[str]) -> None:
-        if self._plugin is not None:
-            self._plugin.state_changed()
+    def _before_changing(self, command: str, _words: list[str]) -> bool:
+        process = self._process()
+        return self._is_known(process) and self.plugin.before_changing(process, command)
 
     def _before_launch(self, _command: str, _words: list[str]) -> None:
         if self._plugin is not None:
@@ -159,7 +168,7 @@ class Watcher:
         self._drop_stop_hook(_NO_MODULE)
 
     def _watch_stops(self, condition: str) -> None:
-        """A stop hook passes a runtime's signals. While there may be no runtime, it has to stay out of sight."""
+        """A stop hook passes a runtime's signals. Until there is a runtime, it must stay out of sight."""
         target = self.debugger.GetSelectedTarget()
         if not host.IS_COMMAND_LINE or not target.IsValid():
             return

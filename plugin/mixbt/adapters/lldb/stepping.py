@@ -1,4 +1,4 @@
-"""Refuses the steps that would wait for the program at an address that it never reaches."""
+"""Refuses the commands that would run past a managed frame, or need registers that it does not have."""
 
 import lldb
 
@@ -14,6 +14,8 @@ def refusal(view: View, command: str) -> str | None:
     if command == "thread step-out":
         view.prepare([thread], MIN_DEPTH, ())
         return _refuse_finish(view, thread)
+    if command in ("thread return", "thread jump"):
+        return _refuse_change(view, thread)
     if command in _BY_LINE and is_in_generated_code(thread):
         view.prepare([thread], MIN_DEPTH, ())
         stack = view.stack(thread)
@@ -24,6 +26,19 @@ def refusal(view: View, command: str) -> str | None:
 
 def is_in_generated_code(thread: lldb.SBThread) -> bool:
     return thread.GetFrameAtIndex(0).GetModule().GetFileSpec().GetFilename() in (None, OWN_MODULE)
+
+
+def _refuse_change(view: View, thread: lldb.SBThread) -> str | None:
+    """LLDB 22 crashes if it asks a provided frame for registers here."""
+    stack, number = view.stack(thread), view.selected_number(thread)
+    if stack is None:
+        return None
+    row, *caller = stack.rows[number : number + 2]
+    if row.own is not None and row.own_index == number:
+        view.use_own_frames()
+    elif row.own is None or (view.is_provided and not all(each.own for each in caller)):
+        return "the registers of managed frames cannot be changed; select a C frame that a C frame called"
+    return None
 
 
 def _refuse_finish(view: View, thread: lldb.SBThread) -> str | None:

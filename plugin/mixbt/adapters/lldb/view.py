@@ -38,7 +38,7 @@ class View:
         self._registration: Registration | None = None
         self._provided: set[int] = set()
         self._chosen: dict[int, int] = {}
-        """Without providers: each thread's selected row, if it is none of LLDB's frames."""
+        """Each thread's selected row, where LLDB's own selection cannot hold it."""
 
     @property
     def is_applied(self) -> bool:
@@ -58,8 +58,22 @@ class View:
     def settings(self) -> Settings:
         return Settings(self._debugger)
 
-    def state_changed(self) -> None:
+    def has_chosen(self, thread: lldb.SBThread) -> bool:
+        return thread.GetThreadID() in self._chosen
+
+    def keep_selection(self) -> None:
+        """Before an expression: having called a function, LLDB does not find a provided frame again."""
+        thread = self.process.GetSelectedThread()
+        if self.provides(thread) and thread.GetSelectedFrame().IsSynthetic():
+            self._chosen.setdefault(thread.GetThreadID(), thread.GetSelectedFrame().GetFrameID())
+
+    def state_changed(self, *, moves_frames: bool) -> None:
+        """Before a command that changes the process without running it."""
         self._stop = -1
+        if moves_frames and self._registration is not None:
+            self._registration.lapse()
+        else:
+            self.keep_selection()
 
     def refresh(self) -> None:
         """Drops what the process has outrun."""
@@ -87,7 +101,7 @@ class View:
         return stack if stack is not None and stack.mixed else None
 
     def prepare(self, threads: Sequence[lldb.SBThread], depth: int, provide: Iterable[lldb.SBThread]) -> None:
-        """Makes the stacks of `threads` known to `depth` frames, and those of `provide` LLDB's frame lists."""
+        """Walks `threads` to `depth` frames, and makes the stacks of `provide` LLDB's frame lists."""
         self.refresh()
         selected = self.process.GetSelectedThread()
         wanted = {thread.GetThreadID() for thread in provide} if host.HAS_PROVIDERS else set()
@@ -96,6 +110,8 @@ class View:
         depths[selected.GetThreadID()] = max(depths[selected.GetThreadID()], 2 * number + 2)
         known = all(tid in self._stacks and self._stacks[tid].reaches(each) for tid, each in depths.items())
         if known and all(tid in self._provided or not self._stacks[tid].mixed for tid in wanted):
+            if self.provides(selected):
+                self._chosen.pop(selected.GetThreadID(), None)
             return
         selection = self._selection(selected, number)
         if not known:
