@@ -1,4 +1,4 @@
-"""The full campaign of damaged HotSpot cores: `python -m benchmarks.hotspot_damage`. Any exception ends it."""
+"""The full campaign of damaged HotSpot cores: `python -m benchmarks.hotspot_damage`."""
 
 import time
 

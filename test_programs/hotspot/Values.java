@@ -54,11 +54,25 @@ public class Values {
         }
     }
 
+    /** The compiled code gives up at the branch that it has never taken, and has not kept `spent`. */
+    static void surprised(int spent, int kept, boolean last) {
+        sink = spent;
+        if (last) {
+            Natives.block(true);
+        }
+        sink = kept;
+    }
+
     public static void main(String[] arguments) throws InterruptedException {
         Stage stage = new Stage();
         stage.block("interpreted", () -> repeat(0));
         stage.block("c1", () -> repeat(600));
         stage.block("c2", () -> repeat(20_000));
+        stage.block("deoptimised", () -> {
+            for (int left = 20_000; ; left--) {
+                surprised(5, 0, left == 0);
+            }
+        });
         if (!java.util.Arrays.asList(arguments).contains("no-collection")) {
             System.gc();
         }

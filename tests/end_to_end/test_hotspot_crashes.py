@@ -123,3 +123,12 @@ def test_single_steps_in_gdb(gdb):
 
     stops = [java_stops.as_stop(gdb.parse_stack(text)) for text in outputs[3::2]]
     assert [str(stop) for stop in stops if stop.notes or not java_stops.is_possible()(stop)] == []
+
+
+@pytest.mark.parametrize("vm", [21, 25])
+def test_random_stops_in_a_virtual_thread_that_keeps_yielding(vm):
+    tally = java_stops.campaign_on_a_carrier(vm, "tiered", count=60, steps=5)
+
+    assert [str(stop) for stop in tally.wrong] == []
+    assert all("virtual thread" in stop.notes[0] or "changing" in stop.notes[0] for stop in tally.incomplete)
+    assert tally.complete_share > 0.4

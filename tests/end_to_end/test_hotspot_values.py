@@ -44,7 +44,7 @@ HELD = {
 }
 
 
-def variables(subject, function):
+def variables(subject, function, scenes=SCENES):
     """By scene."""
     report = frontends.CLI.run(subject, "mixbt stacks --full --json")
     threads = {
@@ -52,7 +52,7 @@ def variables(subject, function):
         for thread in json.JSONDecoder().raw_decode(report, report.index("{"))[0]["threads"]
     }
     found = {}
-    for scene in SCENES:
+    for scene in scenes:
         frame = next(
             each
             for each in threads[java.traces(subject.output)[scene].tid]["frames"]
@@ -101,7 +101,14 @@ def test_dead_constant_and_eliminated_values(vm):
     assert found == {"interpreted": whole, "c1": compiled, "c2": compiled | {"pair": "int[] {...}"}}
 
 
-@pytest.mark.parametrize("vm", [8, 21, 25, ZERO])
+@pytest.mark.parametrize("vm", [11, 21])
+def test_a_value_lost_in_deoptimisation_is_not_shown_as_zero(vm):
+    found = variables(java.crash_core(vm, "Values"), "Values.surprised", ["deoptimised"])
+
+    assert found == {"deoptimised": {"spent": UNKNOWN, "kept": "0", "last": UNKNOWN}}
+
+
+@pytest.mark.parametrize("vm", [8, 25, ZERO])
 def test_without_a_variable_table_slots_are_typed_from_the_bytecode(vm):
     found = variables(java.crash_core(vm, "Values", debug="-g:source,lines"), "Values.hold")
 

@@ -34,13 +34,19 @@ class SlotTypes:
     def __init__(self, target: Target, metadata: Metadata) -> None:
         self._memory, self._metadata, self._structs = target.memory, metadata, metadata.structs
         self._kinds: dict[tuple[int, int], SlotKinds] = target.stop_cache()
+        self._live: dict[tuple[int, int], dict[int, str]] = target.stop_cache()
+
+    def live_locals(self, method: Method, bci: int) -> dict[int, str]:
+        key = (method.address, bci)
+        if key not in self._live:
+            self._live[key] = _flow(method).live_locals(bci)
+        return self._live[key]
 
     def at(self, method: Method, bci: int) -> SlotKinds:
         key = (method.address, bci)
         if key not in self._kinds:
-            flow = Flow(_standard(method.bytecode), [Handler(*row[:3]) for row in method.handlers()])
             arguments = kinds_of(argument.descriptor for argument in method.arguments)
-            self._kinds[key] = flow.kinds(
+            self._kinds[key] = _flow(method).kinds(
                 bci, arguments, method.max_locals, lambda opcode, at: self._descriptor(method, opcode, at)
             )
         return self._kinds[key]
@@ -95,6 +101,10 @@ class SlotTypes:
             return structs.read(first + index * structs.size(entry), entry, "_cpool_index")
         address = cache + structs.size("ConstantPoolCache") + index * structs.size("ConstantPoolCacheEntry")
         return structs.read(address, "ConstantPoolCacheEntry", "_indices") & 0xFFFF
+
+
+def _flow(method: Method) -> Flow:
+    return Flow(_standard(method.bytecode), [Handler(*row[:3]) for row in method.handlers()])
 
 
 def _standard(rewritten: bytes) -> bytes:

@@ -4,12 +4,19 @@ from collections.abc import Iterator
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import MAX_FRAMES, ManagedFrame, Site
+from mixbt.model.frames import MAX_FRAMES, STUB, ManagedFrame, Site
 from mixbt.runtimes.hotspot.code_cache import CompiledMethod
 from mixbt.runtimes.hotspot.compiled_frames import StubActivation
+from mixbt.runtimes.hotspot.java_frames import InterpretedFrame
 from mixbt.runtimes.hotspot.platforms import LAST_SP, LINKAGE, NAME, SENDER_SP
 from mixbt.runtimes.hotspot.server import Server, stub_site
+from mixbt.runtimes.hotspot.vm import Vm
 
+IN_TRANSIT = "the VM is moving a virtual thread's frames; stop it again a moment later"
+
+_DO_YIELD, _WAIT = "jdk.internal.vm.Continuation.doYield", "java.lang.Object.wait0"
+_MONITORENTER = 194
+_FIRST_RELEASE_THAT_PREEMPTS = 24
 _CONTINUATION = "jdk/internal/vm/Continuation"
 _ENTER_SPECIAL = Site(
     NAME,
@@ -26,18 +33,44 @@ _INSTANCE_SIZE_MASK = ~(WORD - 1)
 _MAX_CHUNKS = 100_000
 
 
-def mounted_frames(server: Server, entry_fp: int, pc: int) -> tuple[list[ManagedFrame], str | None]:
-    """Those of the continuation entered by the frame at `entry_fp`, then that frame; and any problem."""
-    heap, entry = server.vm.heap, entry_fp - _ENTRY_SIZE
-    frames: list[ManagedFrame] = []
-    problem = None
+def is_entry(vm: Vm, fp: int) -> bool:
     try:
-        continuation = heap.root(server.vm.memory.u64(entry + _ENTRY_CONTINUATION))
-        for frame in heap_frames(server, continuation):
+        return vm.heap.is_instance(_entered_at(vm, fp), _CONTINUATION)
+    except TargetError:
+        return False
+
+
+def may_be_freezing(vm: Vm, top: ManagedFrame | None, sp: int) -> bool:
+    """While the VM copies frames to the heap they are in both places, and the chunk is half written."""
+    if top is None:
+        return False
+    name = top.site.function
+    enters_monitor = isinstance(top, InterpretedFrame) and top.opcode == _MONITORENTER
+    if enters_monitor or name == _WAIT or (top.site.kind == STUB and "monitor" in name):
+        thread = vm.threads.owning(sp)
+        return vm.release >= _FIRST_RELEASE_THAT_PREEMPTS and not (
+            thread and vm.threads.is_blocked(thread.address)
+        )
+    return name == _DO_YIELD
+
+
+def mounted_frames(
+    server: Server, entry_fp: int, pc: int, in_transit: bool
+) -> tuple[list[ManagedFrame], str | None]:
+    """Those of the continuation entered by the frame at `entry_fp`, then that frame; and any problem."""
+    frames: list[ManagedFrame] = []
+    why = IN_TRANSIT if in_transit else None
+    try:
+        for frame in () if in_transit else heap_frames(server, _entered_at(server.vm, entry_fp)):
             frames.append(frame)
     except TargetError as error:
-        problem = f"before enterSpecial, frames that the virtual thread left in the heap are missing: {error}"
-    return [*frames, ManagedFrame(_ENTER_SPECIAL, pc, entry, entry_fp)], problem
+        why = str(error)
+    frames.append(ManagedFrame(_ENTER_SPECIAL, pc, entry_fp - _ENTRY_SIZE, entry_fp))
+    return frames, why and f"frames are missing before enterSpecial: {why}"
+
+
+def _entered_at(vm: Vm, entry_fp: int) -> int:
+    return vm.heap.root(vm.memory.u64(entry_fp - _ENTRY_SIZE + _ENTRY_CONTINUATION))
 
 
 def heap_frames(server: Server, continuation: int) -> Iterator[ManagedFrame]:
@@ -45,7 +78,7 @@ def heap_frames(server: Server, continuation: int) -> Iterator[ManagedFrame]:
     if not heap.is_instance(continuation, _CONTINUATION):
         raise TargetError(f"{continuation:#x} is not a continuation")
     chunk = heap.child(continuation, "tail")
-    visited = set()
+    visited: set[int] = set()
     while chunk:
         if chunk in visited or len(visited) > _MAX_CHUNKS:
             raise TargetError("its chunks form a cycle")

@@ -62,6 +62,10 @@ class InterpretedFrame(ManagedFrame):
         # In the heap, the collector compresses a frame's references in place.
         self.is_narrow = False
 
+    @property
+    def opcode(self) -> int | None:
+        return None if self.bci is None else self.method.bytecode[self.bci]
+
     def arguments(self) -> Sequence[Variable]:
         return variables(self.method.arguments, self._read_slot, self.vm.heap.root_value)
 
@@ -117,11 +121,16 @@ class InterpretedFrame(ManagedFrame):
     def _local(self, slot: int) -> int:
         return self.locals_base - WORD * slot
 
-    def _read_slot(self, variable: Declared) -> int:
+    def _read_slot(self, variable: Declared) -> int | None:
         place = self.locals_base - WORD * variable.slot
         if is_reference(variable.descriptor):
-            return self._reference_at(place)
-        return self.vm.memory.u64(place - WORD * (slot_count(variable.descriptor) - 1))
+            bits = self._reference_at(place)
+        else:
+            bits = self.vm.memory.u64(place - WORD * (slot_count(variable.descriptor) - 1))
+        # A frame that was once compiled comes back with zeros in its dead variables.
+        if not bits and self.bci is not None and self.method.has_been_hot:
+            return 0 if variable.slot in self.vm.slot_types.live_locals(self.method, self.bci) else None
+        return bits
 
     def _reference_at(self, cell: int) -> int:
         vm = self.vm

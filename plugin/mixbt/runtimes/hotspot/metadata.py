@@ -161,6 +161,12 @@ class Method:
         return arguments
 
     @cached_property
+    def has_been_hot(self) -> bool:
+        return any(
+            self.metadata.structs.read(self.address, "Method", name) for name in ("_method_data", "_code")
+        )
+
+    @cached_property
     def variable_table(self) -> list[LocalVariable]:
         symbol, pool = self.metadata.pool_symbol, self.pool
         return [

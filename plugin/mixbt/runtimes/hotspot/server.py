@@ -56,13 +56,11 @@ class Server:
     def interpreter_at(self, pc: int) -> Interpreter | None:
         interpreter = self._interpreter
         if interpreter is None:
-            # No Java code runs, so no thread is in the interpreter, before the first class is loaded.
-            if not self.vm.heap.well_known("String"):
-                return None
             queue = self.vm.structs.static("AbstractInterpreter", "_code")
             if not queue:
                 return None
             interpreter = Interpreter(self.vm, queue)
+            # It is still being generated unless some thread has run in it.
             if not interpreter.low <= pc < interpreter.high:
                 return None
             self._interpreter = interpreter
@@ -133,7 +131,7 @@ class Server:
     def stack_map_at(self, address: int) -> StackMap | None:
         vm = self.vm
         blob = vm.code.blob_at(address) if vm.code_low <= address < vm.code_high else None
-        return blob and vm.oop_maps.stack_map(blob, address)
+        return None if blob is None else vm.oop_maps.stack_map(blob, address)
 
     def _has_oop_map(self, code: CompiledMethod, pc: int) -> bool:
         return code.frame_size > 0 and self.vm.oop_maps.at(code, pc) is not None

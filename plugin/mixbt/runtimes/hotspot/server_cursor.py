@@ -35,14 +35,21 @@ class ServerCursor:
         # Whether the last frame was a Java method's, which only ever calls from a recorded place.
         self._after_java = False
         self._stub: StubActivation | None = None
+        self._top: ManagedFrame | None = None
         # The address of the JavaFrameAnchor of the next run of Java frames.
         self._anchor: int | None = _THREAD_ANCHOR
 
     def step(self, frame: MachineFrame) -> Step | None:
-        pc = frame.pc
-        if not self._low <= pc < self._high:
+        if not self._low <= frame.pc < self._high:
             self._after_java, self._stub = False, None
             return None
+        step = self._generated(frame)
+        if self._top is None:
+            self._top = step.frames[0]
+        return step
+
+    def _generated(self, frame: MachineFrame) -> Step:
+        pc = frame.pc
         after_java = self._after_java and not frame.interrupted
         stub, self._after_java, self._stub = self._stub, False, None
         server = self._server
@@ -241,18 +248,16 @@ class ServerCursor:
 
     def _return_barrier(self, blob: Blob, frame: MachineFrame, is_return_address: bool) -> Step:
         """After a yield, a virtual thread's older frames stay in the heap until it returns to them."""
-        from mixbt.runtimes.hotspot.continuations import mounted_frames
+        from mixbt.runtimes.hotspot import continuations
 
-        if not is_return_address or frame.interrupted:
+        vm, fp = self._vm, self._fp(frame)
+        # The same stubs call the VM to bring frames back, with fp still that of the continuation's entry.
+        if frame.interrupted or not (is_return_address or continuations.is_entry(vm, fp)):
             stub = ManagedFrame(stub_site(blob.name), frame.pc, frame.sp)
-            return Step(
-                [stub], None, "the VM is moving a virtual thread's frames; stop it again a moment later", True
-            )
-        fp = self._fp(frame)
-        frames, problem = mounted_frames(self._server, fp, frame.pc)
-        step = self._java_step(
-            frames, frame_rule(self._vm.arch, Location(self._vm.arch.fp, LINKAGE)), fp + WORD
-        )
+            return Step([stub], None, continuations.IN_TRANSIT, True)
+        in_transit = not is_return_address or continuations.may_be_freezing(vm, self._top, frame.sp)
+        frames, problem = continuations.mounted_frames(self._server, fp, frame.pc, in_transit)
+        step = self._java_step(frames, frame_rule(vm.arch, Location(vm.arch.fp, LINKAGE)), fp + WORD)
         return step._replace(note=step.note or problem)
 
     def _wrapper_anchor(self, frame: MachineFrame) -> int:

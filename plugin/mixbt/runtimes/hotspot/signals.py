@@ -103,7 +103,6 @@ def _is_poll(vm: Vm, pc: int) -> bool:
 
 
 def _is_serializing(vm: Vm, fault: int) -> bool:
-    """JDK 8 orders memory by protecting a page that threads write to, mapped just after the polling page."""
-    return (
-        vm.release == 8 and 0 < abs(fault // _PAGE - vm.structs.static("os", "_polling_page") // _PAGE) <= 1
-    )
+    """JDK 8 orders memory by briefly protecting a page to which threads write nothing but ones."""
+    page = fault - fault % _PAGE
+    return vm.release == 8 and vm.memory.readable(page) and set(vm.memory.read(page, _PAGE)) <= {0, 1}

@@ -11,11 +11,11 @@ from mixbt.runtimes.hotspot.structs import VmStructs
 from mixbt.target.target import Target
 from mixbt.target.thread_ids import listed_ids
 
-IN_JAVA = 8
-"""JavaThreadState's _thread_in_Java."""
 ANCHOR = Struct("<3Q")
 """JavaFrameAnchor: the sp, pc and fp of the last Java frame. Zero's tables leave out fp, but it is there."""
 
+# JavaThreadState
+_IN_JAVA, _BLOCKED = 8, 10
 _MAX_THREADS = 1 << 20
 
 
@@ -77,7 +77,10 @@ class Threads:
         return thread + self._structs.offset("JavaThread", "_anchor")
 
     def is_in_java(self, thread: int) -> bool:
-        return self._structs.read(thread, "JavaThread", "_thread_state") == IN_JAVA
+        return self._structs.read(thread, "JavaThread", "_thread_state") == _IN_JAVA
+
+    def is_blocked(self, thread: int) -> bool:
+        return self._structs.read(thread, "JavaThread", "_thread_state") == _BLOCKED
 
     def _addresses(self) -> list[int]:
         structs = self._structs

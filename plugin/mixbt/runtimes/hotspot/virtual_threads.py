@@ -26,7 +26,7 @@ def unmounted_threads(vm: Vm) -> Iterator[int]:
     if not _are_in_use(vm):
         return
     heap = vm.heap
-    seen = set()
+    seen: set[int] = set()
     for members in _thread_sets(vm):
         for thread in _members(vm, members):
             if thread in seen or not heap.is_instance(thread, _VIRTUAL_THREAD):
@@ -58,7 +58,7 @@ def _is_initialised(vm: Vm, klass: int) -> bool:
 
 
 def _linked(vm: Vm, first: int, type_name: str, link: str) -> Iterator[int]:
-    seen = set()
+    seen: set[int] = set()
     while first and first not in seen and len(seen) < _MAX_CLASSES:
         seen.add(first)
         yield first
@@ -90,7 +90,7 @@ def _members(vm: Vm, key_set: int) -> Iterator[int]:
     if not key_set:
         return
     mapping = heap.child(key_set, "map")
-    seen = set()
+    seen: set[int] = set()
     for table in filter(None, (heap.child(mapping, name) for name in ("table", "nextTable"))):
         for node in heap.elements(table):
             at = heap.child(node, "first") if node and heap.is_instance(node, f"{_MAP}$TreeBin") else node
