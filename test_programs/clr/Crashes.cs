@@ -14,6 +14,15 @@ static class Program
     [MethodImpl(NoInlining)]
     static int Overflow() => Recurse(Oracle.Trace("crash")) + 1;
 
+    [InlineArray(5000)]
+    struct Page { int first; }
+
+    [MethodImpl(NoInlining)]
+    static int RecurseWidely(int depth) { var page = new Page(); return RecurseWidely(page[depth]) + 1; }
+
+    [MethodImpl(NoInlining)]
+    static int OverflowInProbe() => RecurseWidely(Oracle.Trace("crash")) + 1;
+
     [MethodImpl(NoInlining)]
     static int CallNull() => Native.call_null(Oracle.Trace("crash")) + 1;
 
@@ -65,6 +74,7 @@ static class Program
                 thread.Join();
                 return 0;
             case "overflow of the main thread": return Overflow() + 1;
+            case "overflow in a stack probe": return OverflowInProbe() + 1;
             case "null call": return CallNull() + 1;
             case "smashed return": return Smash() + 1;
             case "unhandled exception": return Throw() + 1;

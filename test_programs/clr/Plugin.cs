@@ -1,4 +1,4 @@
-// Built for debugging, with its PDB embedded, and loaded from bytes.
+// Loaded from bytes: once with its PDB embedded, and once with the bytes of a separate one.
 using System;
 
 namespace Plugins;

@@ -190,6 +190,28 @@ public static class Program
         run.Invoke(null, [(Func<int>)(() => Stop("loaded from bytes"))]);
     }
 
+    static void LoadWithSymbols()
+    {
+        var path = Environment.GetEnvironmentVariable("PLUGIN_WITH_PDB");
+        var plugin = System.Reflection.Assembly.Load(File.ReadAllBytes(path), File.ReadAllBytes(Path.ChangeExtension(path, "pdb")));
+        var run = plugin.GetType("Plugins.Plugin").GetMethod("Run").CreateDelegate<Func<Func<int>, int>>();
+        run(() => Stop("loaded with symbols"));
+    }
+
+    public class Proxy : System.Reflection.DispatchProxy
+    {
+        protected override object Invoke(System.Reflection.MethodInfo method, object[] arguments) => Stop("emitted assembly");
+    }
+
+    static void Barrier()
+    {
+        try { Store(null, new object()); }
+        catch (Exception) when (Stop("write barrier") > 0) { }
+    }
+
+    [MethodImpl(NoInlining)]
+    static void Store(StrongBox<object> nowhere, object item) => nowhere.Value = item;
+
     static int Main(string[] args)
     {
         Oracle.Stage("callbacks", () => Callbacks.Descend(4));
@@ -209,6 +231,9 @@ public static class Program
         Oracle.Stage("dynamic", Emit);
         Oracle.Stage("multicast", Multicast);
         Oracle.Stage("bytes", LoadFromBytes);
+        Oracle.Stage("proxy", () => System.Reflection.DispatchProxy.Create<IComparable, Proxy>().CompareTo(null));
+        Oracle.Stage("barrier", Barrier);
+        Oracle.Stage("symbols", LoadWithSymbols);
         return Oracle.Finish(args) + 1;
     }
 }

@@ -9,7 +9,15 @@ import re
 import pytest
 
 from tests.support import cores, dotnet, frontends, processes, stacks, tools
-from tests.support.dotnet_checks import assert_all_scenes, assert_scene, line_of, own_views, select_thread
+from tests.support.dotnet_checks import (
+    assert_all_scenes,
+    assert_scene,
+    expected,
+    line_of,
+    own_views,
+    select_thread,
+    shown,
+)
 from tests.support.frontends import CLI, GDB
 
 # Reading a core does not depend on the release, nor a release on the reader, so the readers take turns.
@@ -110,6 +118,37 @@ def test_other_settings_of_the_runtime(version, settings):
         assert_all_scenes(CLI.stacks(process.subject), version)
 
 
+@pytest.mark.parametrize("version", dotnet.VERSIONS)
+def test_build_for_debugging(version):
+    argv = [tools.dotnet(version), dotnet.assembly("Scenes", "-optimize-")]
+
+    with dotnet.running(dotnet.command(argv, dotnet.plugin_environment())) as process:
+        assert_all_scenes(CLI.stacks(process.subject), version)
+
+
+def test_parts_of_a_backtrace_and_an_ascii_locale(gdb):
+    core = cores.kernel_core(scenes("crash"))
+    select = select_thread(dotnet.traces(core.output)["non-ascii"].tid)
+
+    _, *outputs = gdb.run_each(core, select, "bt", "bt 3", "bt -3", env={"LANG": "C"})
+
+    whole, first, last = (stacks.parse_stack(output).frames for output in outputs)
+    assert [frame.number for frame in whole] == list(range(len(whole)))
+    assert (first, last) == (whole[:3], whole[-3:])
+    assert whole[2].function == "Scenes.Größe.測定".encode("ascii", "backslashreplace").decode()
+
+
+def test_stacks_stay_right_after_a_step_and_a_second_run(gdb):
+    commands = ["bt", "next", "bt", "continue", "bt", "run", "bt"]
+
+    transcript = gdb.transcript(scenes("crash"), *commands, before=["break call_back"])
+
+    first, stepped, deeper, again = (stacks.parse_stack(text) for text in transcript.outputs[::2])
+    outermost = expected(dotnet.traces(cores.kernel_core(scenes("crash")).output)["callbacks"])
+    assert shown(first) == shown(stepped) == shown(again) == outermost[-3:]
+    assert shown(deeper) == outermost[-5:]
+
+
 def test_threads_in_another_pid_namespace():
     subject = scenes()
     unshare = [tools.program("unshare"), "--user", "--map-root-user", "--pid", "--fork"]
@@ -200,7 +239,7 @@ def test_clr_frames_lists_explicit_frames_among_the_methods(version):
         "Scenes.Callbacks.BeyondTables",
         "InlinedCallFrame",
         "Scenes.Callbacks.CrossWithoutTables",
-        "Scenes.Program.<>c.<Main>b__7_1",
+        traces["no tables"].frames[2].function,
         root,
     ]
     assert listing("catch")[-4:] == [

@@ -5,9 +5,10 @@ import re
 
 import pytest
 
-from tests.support import cores, dotnet, dotnet_stops, frontends, stacks
+from tests.support import cores, dotnet, dotnet_stops, frontends, processes, scratch, stacks
 from tests.support.dotnet_checks import expected, line_of, shown
 from tests.support.frontends import CLI
+from tests.support.subjects import Core
 
 RECURSE = "Crashes.Program.Recurse"
 # Each release meets several front ends, without every pairing being run.
@@ -16,6 +17,11 @@ TURNS = list(zip(itertools.cycle(dotnet.VERSIONS), frontends.FRONTENDS))
 
 def crash(mode, version=dotnet.NEWEST):
     return dotnet.launch("Crashes", mode, version=version)
+
+
+def repeats(output):
+    """How deep the runtime says that the recursion went."""
+    return int(re.search(r"Repeat(?:ed)? (\d+) times", output)[1])
 
 
 def oracle(found):
@@ -29,11 +35,38 @@ def test_stack_overflow_with_the_handler_on_another_stack(version, frontend):
     found = frontend.stacks(core)
 
     stack = found.containing(RECURSE)
-    reported = re.search(r"Repeat(?:ed)? (\d+) times", core.output)
-    recursion = [(RECURSE, "Crashes.cs", line_of("Recurse(depth + 1)", "Crashes.cs"))] * int(reported[1])
+    recursion = [(RECURSE, "Crashes.cs", line_of("Recurse(depth + 1)", "Crashes.cs"))] * repeats(core.output)
     assert shown(stack) == recursion + oracle(found)
     assert "abort" in " ".join(filter(None, stack.functions[:4]))
     assert stack.notes == []
+
+
+@pytest.mark.parametrize("version", dotnet.VERSIONS)
+def test_the_runtimes_own_dump_of_an_overflow_in_a_stack_probe(version):
+    dump = scratch.new_folder("dump") / "core"
+    settings = {
+        "DOTNET_DbgEnableMiniDump": "1",
+        "DOTNET_DbgMiniDumpType": "1",
+        "DOTNET_DbgMiniDumpName": dump,
+    }
+    subject = dotnet.launch("Crashes", "overflow in a stack probe", version=version, env=settings)
+    output = processes.run(subject.argv, subject.env, check=False).output
+
+    found = CLI.stacks(Core(dump, subject.argv[0], output=output))
+
+    widely = "Crashes.Program.RecurseWidely"
+    recursion = [(widely, "Crashes.cs", line_of("new Page()", "Crashes.cs"))] * repeats(output)
+    assert shown(found.stopped) == recursion + oracle(found)
+
+
+@pytest.mark.parametrize("version", dotnet.VERSIONS)
+def test_stops_during_a_collection(version):
+    with dotnet.running(dotnet.launch("Busy", "collect", version=version)) as process:
+        stops = list(itertools.islice(dotnet_stops.during_collections(process.pid), 20))
+
+    assert len(stops) == 20
+    for stop in stops:
+        assert dotnet_stops.is_possible(stop), stop
 
 
 @pytest.mark.parametrize(("version", "frontend"), TURNS)

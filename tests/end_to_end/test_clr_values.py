@@ -170,7 +170,5 @@ def test_where_gives_the_method_its_rule_and_its_stack_map():
 
     assert "JIT code" in text
     assert f"Values.cs:{frame.line}" in text
-    (line,) = (line for line in text.splitlines() if "references" in line)
-    assert len(re.findall(r"\br(?:bx|1[2-5])\b", line)) == len(
-        frames_with("--roots", version, "roots")["Optimised"]
-    )
+    roots = frames_with("--roots", version, "roots")["Optimised"]
+    assert re.findall(r"reference: (\w+)", text) == [line.split()[1].rstrip(":") for line in roots]

@@ -74,8 +74,11 @@ def running(subject):
 
 
 def plugin_environment():
-    """What Scenes.cs needs to find the assembly that it loads from bytes."""
-    return {"PLUGIN": assembly("Plugin", "-target:library", "-optimize-", "-debug:embedded", support=False)}
+    """What Scenes.cs needs to find the assemblies that it loads from bytes."""
+    return {
+        "PLUGIN": assembly("Plugin", "-target:library", "-optimize-", "-debug:embedded", support=False),
+        "PLUGIN_WITH_PDB": assembly("Plugin", "-target:library", support=False),
+    }
 
 
 def createdump(process, kind, version):

@@ -4,7 +4,7 @@ import re
 
 from tests.support import dotnet, stacks
 
-SCENE_COUNT = 18
+SCENE_COUNT = 21
 THREAD_HEADING = re.compile(r"^Thread (\d+).*:$", re.MULTILINE)
 # What the C library calls at the bottom of a thread, where its own frames have no names.
 C_LIBRARY = "libc.so"
@@ -58,8 +58,13 @@ def assert_scene(scene, trace, stack, version, is_small_dump=False):
         wanted[1:1] = [
             (function, "Scenes.cs", line_of(text)) for function, text in HIDDEN_BY_STACK_TRACE[scene]
         ]
+    if scene == "emitted assembly" and version == 8:
+        # .NET 8 keeps such an assembly's metadata only in its own writer.
+        wanted[2] = (f"<dynamic assembly>!{trace.frames[2].token:#010x}", wanted[2][1])
     if is_small_dump:
-        # These may leave out the name of a dynamic method.
+        # These may leave out the name of a dynamic method, and symbols that were passed as bytes.
+        if scene == "loaded with symbols":
+            wanted[2] = (wanted[2][0], f"IL_{trace.frames[2].il_offset:04x}")
         actual = [("Emitted", None) if frame == ("<dynamic method>", None) else frame for frame in actual]
     if scene == "dynamic method" and version == 8:
         # The StackTrace of .NET 8 loses the lines of all frames outside a dynamic method.

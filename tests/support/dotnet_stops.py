@@ -3,6 +3,12 @@
 import itertools
 import time
 
+from mixbt.commands.render_values import Limits, format_arguments
+from mixbt.model.frames import ManagedFrame
+from mixbt.target.process import ProcessSource
+from mixbt.target.target import Target
+from mixbt.walk.session import Session
+from mixbt.walk.walker import known_threads, walk
 from tests.support import dotnet, random_stops
 
 SOURCES = (dotnet.SOURCES / "Busy.cs", dotnet.SOURCES / "native.c")
@@ -10,7 +16,7 @@ MODES = {
     "tiered": {},
     "unoptimised": {"DOTNET_JITMinOpts": "1"},
     "optimised": {"DOTNET_TieredCompilation": "0"},
-    "collecting": {"DOTNET_TieredCompilation": "0"},
+    "collecting": {"DOTNET_TieredCompilation": "0", "DOTNET_EnableWriteXorExecute": "0"},
 }
 WITH_HANDLERS = "Busy.Work.Guarded"
 # These call only our own methods, so a frame of the class library above one means that a frame was dropped.
@@ -32,6 +38,26 @@ def is_possible(stop):
         if is_library and caller.function in DISPATCHERS:
             return False
     return _follows_the_source(stop._replace(frames=frames))
+
+
+def during_collections(pid, attempts=3000):
+    """The busy thread's stack whenever the other is found inside GC.Collect. Its arguments are read too."""
+    source = ProcessSource(pid)
+    session = Session(Target(source), ())
+    for _ in range(attempts):
+        time.sleep(0.0005)
+        with source.stopped():
+            session.resumed()
+            stacks = {
+                thread.tid: [entry for entry in walk(session, thread) if isinstance(entry, ManagedFrame)]
+                for thread in known_threads(session)
+            }
+            if any(stack and stack[0].site.function == "System.GC.Collect" for stack in stacks.values()):
+                for frame in stacks[pid]:
+                    format_arguments(frame.arguments(), Limits())
+                sites = [frame.site for frame in stacks[pid]]
+                shown = [random_stops.Shown(site.function, site.file, site.line) for site in sites]
+                yield random_stops.Stop(stacks[pid][0].pc, shown, [])
 
 
 def campaign(version, mode, count, steps=0):

@@ -137,7 +137,7 @@ class Assembly:
     def _symbols_in_memory(self) -> bytes | None:
         """Those that the program passed along with an assembly's bytes."""
         memory, offsets = self._target.memory, self._offsets
-        if self.path or "Module.GrowableSymbolStream" not in offsets:
+        if self.path:
             return None
         stream = memory.u64(self._module + offsets["Module.GrowableSymbolStream"])
         if not stream:

@@ -70,6 +70,8 @@ class Places:
                 return known[key]
         address = pc if interrupted else pc - 1
         if module := self.target.module_at(address):
+            if self.lacks_unwind_data(address):
+                return None
             self.lasting[key] = self._hijack_stub(address) if module is self.layout.module else None
             return self.lasting[key]
         try:
@@ -85,6 +87,14 @@ class Places:
         """Whether it follows a call in managed code."""
         try:
             return self.at(address, False) is not None and self.machine.follows_call(address)
+        except TargetError:
+            return False
+
+    def lacks_unwind_data(self, address: int) -> bool:
+        """Whether this is such code in the runtime's own library. Its write barriers are."""
+        library = self.layout.module
+        try:
+            return library.covers(address) and bool(library.file) and not self._lookup.unwind_source(address)
         except TargetError:
             return False
 

@@ -118,6 +118,7 @@ RELEASES = {
             DynamicMethodDesc={"MethodName": 24},
             Module={
                 "PEAssembly": 272,
+                "GrowableSymbolStream": 744,
                 "TypeDefToMethodTableMap": 752,
                 "AvailableTypeParams": 968,
                 "ReadyToRunInfo": 1152,
@@ -144,6 +145,7 @@ RELEASES = {
         | _offsets(
             Module={
                 "PEAssembly": 280,
+                "GrowableSymbolStream": 616,
                 "TypeDefToMethodTableMap": 624,
                 "AvailableTypeParams": 808,
                 "ReadyToRunInfo": 984,

@@ -107,8 +107,8 @@ class ClrRuntime(Runtime):
 
     def place_of(self, frame: MachineFrame) -> Place | None:
         place = self.places.at(frame.pc, frame.interrupted)
-        if place is None and self.target.module_at(frame.lookup_pc) is None:
-            return self._unlisted_stub(frame)
+        if place is None and self._is_unlisted_stub(frame):
+            return self.places.stub("runtime helper", frame.pc)
         return place
 
     def owns(self, frame: MachineFrame) -> bool:
@@ -129,14 +129,14 @@ class ClrRuntime(Runtime):
     def _is_managed_return(self, address: int) -> bool:
         return self.owns(MachineFrame(address, 0, {}))
 
-    def _unlisted_stub(self, frame: MachineFrame) -> Place | None:
-        """The copied write barriers and a few thunks are in no table. They are all leaves."""
+    def _is_unlisted_stub(self, frame: MachineFrame) -> bool:
+        """The write barriers, their copies and a few thunks are in no table. They are all leaves."""
+        if self.target.module_at(frame.lookup_pc):
+            return self.places.lacks_unwind_data(frame.lookup_pc) and self._is_leaf_helper(frame)
         mapping = self.target.mapping_at(frame.pc)
         if mapping is None or "x" not in (mapping.permissions or "x"):
-            return None
-        if mapping.path.startswith(DOUBLE_MAPPED) or (not mapping.path and self._is_leaf_helper(frame)):
-            return self.places.stub("runtime helper", frame.pc)
-        return None
+            return False
+        return mapping.path.startswith(DOUBLE_MAPPED) or (not mapping.path and self._is_leaf_helper(frame))
 
     def _is_leaf_helper(self, frame: MachineFrame) -> bool:
         caller = unwind(self.places.machine.stub_rule(frame.pc), frame, self.target.memory, self.target.arch)
