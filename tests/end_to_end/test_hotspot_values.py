@@ -110,10 +110,10 @@ def test_a_value_lost_in_deoptimisation_is_not_shown_as_zero(vm):
 
 @pytest.mark.parametrize("vm", [8, 25, ZERO])
 def test_without_a_variable_table_slots_are_typed_from_the_bytecode(vm):
-    found = variables(java.crash_core(vm, "Values", debug="-g:source,lines"), "Values.hold")
+    found = variables(java.crash_core(vm, "Values", debug="-parameters"), "Values.hold")
 
     for scene in SCENES:
-        assert [found[scene][name] for name in ("this", "slot9", "slot18", "slot20")] == [
+        assert [found[scene][name] for name in ("this", "real", "slot18", "slot20")] == [
             REFERENCES["this"],
             "-2.5",
             PRIMITIVES["doubled"],

@@ -9,6 +9,8 @@ from tests.support.subjects import Core, Remote
 
 # qemu writes all that is reserved into its cores, so reserve little.
 OPTIONS = ("-XX:+UseSerialGC", "-Xshare:off", "-XX:CompressedClassSpaceSize=8m", "-XX:MaxMetaspaceSize=32m")
+# qemu 7's stub does not tell GDB how return addresses are signed, so take a processor that does not sign.
+QEMU_OPTIONS = ("-cpu", "cortex-a72")
 ENVIRONMENT = {"MALLOC_ARENA_MAX": "1"}
 
 
@@ -34,7 +36,16 @@ def sysroot():
 def command(variant, program, *words, options=(), qemu_options=()):
     library = java.native_library(f"{native.CROSS}gcc")
     arguments = java.arguments(program, *words, options=(*OPTIONS, *options), library=library)
-    return [tools.program("qemu-aarch64"), "-L", root(), *qemu_options, launcher(), f"-{variant}", *arguments]
+    return [
+        tools.program("qemu-aarch64"),
+        *QEMU_OPTIONS,
+        "-L",
+        root(),
+        *qemu_options,
+        launcher(),
+        f"-{variant}",
+        *arguments,
+    ]
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mixbt.formats.instructions import CALL, COPY, HALT, INDIRECT, JUMP, LOAD, RETURN, Instruction
+from mixbt.formats.instructions import CALL, COPY, HALT, INDIRECT, JUMP, LOAD, RETURN, STORE, Instruction
 from mixbt.lookup.run_ahead import Executed, Known, Machine, Runner
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
@@ -83,16 +83,21 @@ class MidCode:
     def frames_open(self, interpreter: Interpreter, codelet: Codelet, pc: int) -> int:
         """1 if fp is that of the current method's frame; 0 before it is set up and after it is left."""
         if pc not in self._frame_counts:
-            usual = 0 if _METHOD_ENTRY in interpreter.description(codelet) else 1
-            count, at, opened = usual, codelet.start, False
+            # A method's entry has no frame until it has set fp and then saved its caller's sp.
+            is_linked = _METHOD_ENTRY not in interpreter.description(codelet)
+            count, at, opened = int(is_linked), codelet.start, False
             while at < pc:
                 instruction = self._decode(at)
-                # The frame is linked once the next instruction has saved the caller's sp.
-                count += opened - self._closes_frame(instruction)
-                usual |= opened
-                opened = self._opens_frame(instruction)
-                if instruction.flow in (JUMP, INDIRECT, RETURN, HALT) and usual:
-                    count = usual
+                if is_linked:
+                    ends_path = instruction.flow in (JUMP, INDIRECT, RETURN, HALT)
+                    count = (
+                        1
+                        if ends_path
+                        else count + self._opens_frame(instruction) - self._closes_frame(instruction)
+                    )
+                else:
+                    is_linked = opened and self._saves_sender_sp(instruction)
+                    count, opened = int(is_linked), opened or self._opens_frame(instruction)
                 at += instruction.size
             if at != pc:
                 raise TargetError(f"{pc:#x} is not the start of one of the interpreter's instructions")
@@ -104,11 +109,13 @@ class MidCode:
     ) -> Iterator[UnwindRule]:
         fp = self._arch.fp
         description = interpreter.description(codelet)
-        opened = frame.pc > codelet.start and self._just_opened(codelet, frame.pc)
         for executed in self.runner.run(frame, range(interpreter.low, interpreter.high)):
             machine, _, instruction, leaves = executed
             rule = None
-            if opened:
+            links = self._saves_sender_sp(instruction) and (
+                machine.load(fp, SENDER_SP) == machine.register(self._vm.platform.sender_sp)
+            )
+            if links:
                 rule = machine.rule(
                     NAME, machine.load(fp, WORD), machine.load(fp, SENDER_SP), machine.load(fp, 0)
                 )
@@ -120,18 +127,15 @@ class MidCode:
                 rule = self._exit(executed)
             if rule is not None:
                 yield rule
-            if opened:
+            if links:
                 return
-            opened = self._opens_frame(instruction)
 
     def _run(self, frame: MachineFrame, blob: Blob) -> Iterator[Executed]:
         return self.runner.run(frame, range(blob.code_start, blob.code_end))
 
-    def _just_opened(self, codelet: Codelet, pc: int) -> bool:
-        at = codelet.start
-        while at + self._decode(at).size < pc:
-            at += self._decode(at).size
-        return self._opens_frame(self._decode(at))
+    def _saves_sender_sp(self, instruction: Instruction) -> bool:
+        saving = (STORE, self._vm.platform.sender_sp, self._arch.sp)
+        return any(effect[:3] == saving for effect in instruction.effects)
 
     def _opens_frame(self, instruction: Instruction) -> bool:
         return any(effect[:3] == (COPY, self._arch.fp, self._arch.sp) for effect in instruction.effects)
