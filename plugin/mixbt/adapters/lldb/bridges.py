@@ -58,7 +58,7 @@ class Bridges:
         return pc in self._callers or self.in_module(pc)
 
     def starts_at(self, frame: MachineFrame) -> bool:
-        return frame in self._starts
+        return self.loaded and frame in self._starts
 
     def add(self, hops: Sequence[Hop]) -> None:
         start: MachineFrame | None = None

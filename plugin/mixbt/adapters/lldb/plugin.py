@@ -43,7 +43,7 @@ class Plugin:
             return False
         view = self._view(process)
         shown = backtrace.bt(view, line, result)
-        self._say_refusals(view)
+        self._say_problems(view)
         return shown
 
     def before_showing(self, process: lldb.SBProcess, command: str, words: list[str]) -> bool:
@@ -226,13 +226,13 @@ class Plugin:
             stream.Print(diagnostic(f"{notice} `{PASS_SIGNALS.name} off` ends this.") + "\n")
         return name is not None
 
-    def _say_refusals(self, view: View) -> None:
-        for refusal in view.session.refusals.values():
-            self.complain(TargetError(refusal))
+    def _say_problems(self, view: View) -> None:
+        for problem in view.session.problems():
+            self.complain(TargetError(problem))
 
     def _say_notes(self, view: View, request: backtrace.Request) -> None:
         """A frame list has no place for them."""
-        self._say_refusals(view)
+        self._say_problems(view)
         for thread in request.threads:
             stack = view.stack(thread)
             for number, notes in stack.notes.items() if stack and view.provides(thread) else ():

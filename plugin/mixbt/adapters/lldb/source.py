@@ -11,7 +11,6 @@ from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.threads import Thread
 from mixbt.target.core import CoreSource
-from mixbt.target.process import ProcessSource
 from mixbt.target.source import Mapping, ObjectFile
 
 _LOCAL_BLOCK = 4096
@@ -57,6 +56,8 @@ class Process:
     live = True
 
     def __init__(self, process: lldb.SBProcess) -> None:
+        from mixbt.target.process import ProcessSource
+
         self._process = process
         self._debugger = process.GetTarget().GetDebugger()
         self._local = ProcessSource(process.GetProcessID()) if host.is_local(process) else None

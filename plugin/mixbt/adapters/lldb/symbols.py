@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from tempfile import TemporaryDirectory
+from contextlib import suppress
 
 import lldb
 
@@ -26,8 +26,12 @@ _TYPE_NAMES = {bool: "boolean", float: "number", int: "number", Character: "char
 
 def make_module(arch: Arch, functions: Sequence[Function], debug_frame: bytes = b"") -> lldb.SBModule:
     """LLDB maps the file at once, so it is gone again before anything could leave it behind."""
-    with TemporaryDirectory(prefix="mixbt-") as folder:
-        path = os.path.join(folder, host.OWN_MODULE)
+    # Importing tempfile would add a tenth to the first backtrace.
+    parent = os.environ["TMPDIR"] if os.access(os.environ.get("TMPDIR", ""), os.W_OK) else "/tmp"
+    folder = os.path.join(parent, f"mixbt-{os.urandom(8).hex()}")
+    path = os.path.join(folder, host.OWN_MODULE)
+    try:
+        os.mkdir(folder, 0o700)
         with open(path, "wb") as file:
             file.write(symbol_file(arch, functions, debug_frame, overlay=True))
         spec = lldb.SBModuleSpec()
@@ -35,6 +39,15 @@ def make_module(arch: Arch, functions: Sequence[Function], debug_frame: bytes = 
         module = lldb.SBModule(spec)
         if not module.GetNumSymbols():
             raise TargetError("LLDB does not accept the symbols for managed frames")
+    except OSError as error:
+        raise TargetError(
+            f"cannot write in {parent}: {error.strerror}; set TMPDIR to a writable folder"
+        ) from None
+    finally:
+        with suppress(OSError):
+            os.unlink(path)
+        with suppress(OSError):
+            os.rmdir(folder)
     return module
 
 

@@ -10,6 +10,7 @@ from mixbt.adapters.lldb.bridges import Bridges
 from mixbt.adapters.lldb.settings import Settings, debug_directories
 from mixbt.adapters.lldb.source import check_interrupt, source_for
 from mixbt.adapters.lldb.stack import Stack
+from mixbt.model.errors import TargetError
 from mixbt.target.target import Target
 from mixbt.walk.session import Session
 
@@ -164,7 +165,11 @@ class View:
         self._bridges = Bridges(self.target, self.session)
         for stack in mixed:
             self._bridges.add(stack.hops)
-        self._bridges.load(self.settings())
+        try:
+            self._bridges.load(self.settings())
+        except TargetError as error:
+            # The native frames beyond still show, by name.
+            self.session.target.report(str(error))
         for stack in mixed:
             check_interrupt(self._debugger)
             stack.merge(self.process.GetThreadByID(stack.tid), self._bridges)
