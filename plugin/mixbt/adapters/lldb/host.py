@@ -40,7 +40,29 @@ def is_stopped(process: lldb.SBProcess) -> bool:
 
 
 def core_path(process: lldb.SBProcess) -> str | None:
-    return process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else None
+    if process.GetPluginName() != "elf-core":
+        return None
+    return process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else _mapped_core(process)
+
+
+def _mapped_core(process: lldb.SBProcess) -> str | None:
+    """An older LLDB does not say which core it has open, but it has the file mapped."""
+    from mixbt.model.errors import TargetError
+    from mixbt.target.core import CoreSource
+    from mixbt.target.maps import is_file, parse_maps
+
+    if not os.path.exists("/proc/self/maps"):
+        return None
+    with open("/proc/self/maps", "rb") as maps:
+        paths = {mapping.path for mapping in parse_maps(maps.read()) if is_file(mapping)}
+    tids = {thread.GetThreadID() for thread in process}
+    for path in paths:
+        try:
+            if set(CoreSource(path).thread_ids()) == tids:
+                return path
+        except TargetError:
+            continue
+    return None
 
 
 def is_local(process: lldb.SBProcess) -> bool:

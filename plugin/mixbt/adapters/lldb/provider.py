@@ -4,21 +4,15 @@ LLDB calls a provider from any of its threads, with the frame list locked. A cal
 target's lock deadlocks with a command that holds it. So every answer is worked out beforehand.
 """
 
-import os
 import threading
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import lldb
 
-from mixbt.adapters.lldb import host
+from mixbt.adapters.lldb.event_thread import unannounced
 from mixbt.adapters.lldb.provided_frames import Frame
 from mixbt.model.errors import TargetError
-
-_EVENT_WAIT_SECONDS = 2.0
-_EVENT_POLL_SECONDS = 0.0005
 
 
 class _Offer(NamedTuple):
@@ -74,7 +68,7 @@ class Registration:
         self._key = process.GetUniqueID()
         _offers[self._key] = _Offer(stacks, set(stacks), command_thread, process.GetStopID())
         error = lldb.SBError()
-        with _unannounced(self._target.GetDebugger()):
+        with unannounced(self._target.GetDebugger()):
             name = f"{__name__}.{Provider.__name__}"
             self._id = self._target.RegisterScriptedFrameProvider(name, lldb.SBStructuredData(), error)
         if error.Fail():
@@ -89,44 +83,5 @@ class Registration:
 
     def end(self) -> None:
         del _offers[self._key]
-        with _unannounced(self._target.GetDebugger()):
+        with unannounced(self._target.GetDebugger()):
             self._target.RemoveScriptedFrameProvider(self._id)
-
-
-@contextmanager
-def _unannounced(debugger: lldb.SBDebugger) -> Iterator[None]:
-    """When providers change, the command line's event thread prints the status of every thread.
-
-    Those events are taken from it, and what it prints of those that it got first is discarded.
-    """
-    if not host.IS_COMMAND_LINE:
-        yield
-        return
-    listener, output = debugger.GetListener(), debugger.GetOutputFile()
-    _await_event_thread(listener)
-    output.Flush()
-    descriptor = output.GetFile().fileno()
-    saved, null = os.dup(descriptor), os.open(os.devnull, os.O_WRONLY)
-    os.dup2(null, descriptor)
-    try:
-        yield
-        others = []
-        while listener.GetNextEvent(event := lldb.SBEvent()):
-            if not lldb.SBThread.EventIsThreadEvent(event):
-                others.append(event)
-        _await_event_thread(listener)
-        output.Flush()
-    finally:
-        os.dup2(saved, descriptor)
-        os.close(saved)
-        os.close(null)
-    for event in others:
-        listener.AddEvent(event)
-
-
-def _await_event_thread(listener: lldb.SBListener) -> None:
-    """It has finished with every earlier event by the time that it takes an empty one."""
-    listener.AddEvent(lldb.SBEvent(0, "mixbt"))
-    deadline = time.monotonic() + _EVENT_WAIT_SECONDS
-    while listener.PeekAtNextEvent(lldb.SBEvent()) and time.monotonic() < deadline:
-        time.sleep(_EVENT_POLL_SECONDS)

@@ -51,7 +51,7 @@ class Core(CoreSource):
 
 
 class Process:
-    """Also a core, in an LLDB that does not say which file it has open."""
+    """Also a core whose file cannot be found."""
 
     live = True
 

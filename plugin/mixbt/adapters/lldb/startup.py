@@ -116,7 +116,7 @@ class Watcher:
             return self.guarded(lambda: action(command, list(words)))
 
         interpreter = self.debugger.GetCommandInterpreter()
-        # Before LLDB 19, Python cannot pass such a callback.
+        # In older LLDBs, Python cannot pass such a callback.
         try:
             if interpreter.CommandExists(command.partition(" ")[0]):
                 interpreter.SetCommandOverrideCallback(command, callback)

@@ -120,7 +120,7 @@ def add_commands(debugger: lldb.SBDebugger) -> None:
     host.run(debugger, f"command script add -o -c {__name__}.Backtrace bt")
     host.run(debugger, f'command container add -o -h "{SUMMARY}" mixbt')
     for number, command in enumerate(each for each in (*COMMANDS, PASS_SIGNALS) if each.debugger):
-        # An LLDB older than 19 refuses -p.
+        # Older LLDBs refuse -p.
         for base, flag in ((_Parsed, "-p"), (_Raw, "")):
             name = f"Command{number}"
             globals()[name] = type(name, (base,), {"command": command})

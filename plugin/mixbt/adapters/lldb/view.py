@@ -1,5 +1,6 @@
 """The mixed stacks that LLDB has been given for one process, and the selection among their frames."""
 
+import threading
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,7 @@ import lldb
 
 from mixbt.adapters.lldb import host
 from mixbt.adapters.lldb.bridges import Bridges
+from mixbt.adapters.lldb.event_thread import await_events
 from mixbt.adapters.lldb.settings import Settings, debug_directories
 from mixbt.adapters.lldb.source import check_interrupt, source_for
 from mixbt.adapters.lldb.stack import Stack
@@ -80,7 +82,8 @@ class View:
         """Drops what the process has outrun."""
         stop = self.process.GetStopID(True)
         if not self.is_current:
-            self.withdraw()
+            if self.is_applied:
+                self.withdraw()
             self._natural_stop = self.process.GetStopID()
         if stop != self._stop:
             self._stop = stop
@@ -131,6 +134,9 @@ class View:
 
     def withdraw(self) -> None:
         self._end_registration()
+        if threading.get_ident() == self._command_thread:
+            # It may still be printing the very frames that are about to be dropped.
+            await_events(self._debugger)
         if self._bridges is not None:
             self._bridges.unload()
         self._bridges, self._stacks, self._chosen = None, {}, {}
