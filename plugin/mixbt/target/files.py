@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from mixbt.target.maps import DELETED
 from mixbt.target.source import Mapping
@@ -62,6 +63,15 @@ def process_roots(pid: int) -> tuple[str, ...]:
 def process_directories(roots: Sequence[str]) -> list[str]:
     """A root of /proc/PID/root says that the target is a process on this machine."""
     return [os.path.dirname(root) for root in roots if re.fullmatch(r"/proc/\d+/root", root)]
+
+
+def own_thread_id(roots: Sequence[str], tid: int) -> int:
+    """NSpid lists a thread's id in each PID namespace, its own last."""
+    for directory in process_directories(roots):
+        with suppress(OSError), open(f"{directory}/task/{tid}/status", "rb") as status:
+            if found := re.search(rb"^NSpid:.*\t(\d+)$", status.read(), re.MULTILINE):
+                return int(found[1])
+    return tid
 
 
 def held_open(roots: Sequence[str], mapping: Mapping) -> Iterator[str]:

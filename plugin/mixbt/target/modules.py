@@ -198,7 +198,7 @@ class ModuleFinder:
     def _find_mapped(self) -> Iterator[MappedModule]:
         by_path: dict[str, list[Mapping]] = {}
         for mapping in self.mappings:
-            if mapping.path == VDSO or (is_file(mapping) and not _is_device(mapping.path)):
+            if mapping.path == VDSO or (is_file(mapping) and _may_be_elf(mapping.path)):
                 by_path.setdefault(mapping.path, []).append(mapping)
         for group in by_path.values():
             # One look at a file that is not ELF is enough, however often it is mapped.
@@ -232,8 +232,7 @@ class ModuleFinder:
         for local in local_copies(self.source.roots, run[0]):
             with suppress(OSError, TargetError), open_regular(local) as file:
                 return os.path.getsize(local) > 0 and file.read(len(MAGIC)) == MAGIC
-        is_managed = path.startswith("/memfd:") or file_name(path).endswith(".dll")
-        return len(run) >= _MIN_PROGRAM_MAPPINGS and not is_managed
+        return len(run) >= _MIN_PROGRAM_MAPPINGS and not path.startswith("/memfd:")
 
     def _place(self, object_file: ObjectFile, mapped: Sequence[MappedModule]) -> Module | None:
         """Offers the file to the mapped module that it claims to be; else makes it a module of its own."""
@@ -301,6 +300,7 @@ def _may_be_program(module: Module | None) -> bool:
     return isinstance(module, MappedModule) and module.path != VDSO and not is_library_name(module.name)
 
 
-def _is_device(path: str) -> bool:
-    """Reading a device's mapping can have effects."""
-    return path.startswith("/dev/") and not path.startswith("/dev/shm/")
+def _may_be_elf(path: str) -> bool:
+    """Reading a device's mapping can have effects, and a .NET process has dozens of assemblies."""
+    is_device = path.startswith("/dev/") and not path.startswith("/dev/shm/")
+    return not is_device and not file_name(path).endswith(".dll")

@@ -48,7 +48,7 @@ class ProcessSource:
             raise self._ended() from None
         self.arch = self._registers.arch
         # For a process, this machine's root means the process's own.
-        self.roots = [
+        self.roots: Sequence[str] = [
             each for root in roots or ("",) for each in ((root,) if root else process_roots(living))
         ]
         self._hold = Hold()

@@ -1,7 +1,7 @@
 """The process or core as everything above sees it, whichever front end supplies it."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 from mmap import mmap
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from mixbt.formats.elf import PT_GNU_RELRO, map_regular
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.threads import Thread
-from mixbt.target.files import local_copies, under_roots
+from mixbt.target.files import local_copies, own_thread_id, under_roots
 from mixbt.target.image import PAGE
 from mixbt.target.maps import DELETED, find_mapping, is_file
 from mixbt.target.memory import Memory
@@ -20,15 +20,22 @@ MAX_PROBLEMS = 100
 
 
 class Target:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, download: Callable[[str], bytes | mmap | None] | None = None) -> None:
+        """`download` gets a file from a remote target, if it can."""
         self.source = source
         self.arch = source.arch
         self.live = source.live
-        self.memory = Memory(source.read if source.live else self._read_with_files, source.block_size)
-        self._finder = ModuleFinder(source, self.memory.read if source.live else source.read, self.report)
+        self._stop_caches: list[dict[Any, Any]] = []
+        self.memory = Memory(self._reader(), source.block_size)
+        # Modules are told from what the target itself holds, never from their files.
+        held = Memory(source.read, source.block_size)
+        self._stop_caches += [self.memory.blocks, held.blocks]
+        self._memory_caches = tuple(self._stop_caches)
+        self._finder = ModuleFinder(source, held.read if source.live else source.read, self.report)
+        self._download = download
         self._problems: dict[str, None] = {}
         # For one stop:
-        self._stop_caches: list[dict[Any, Any]] = [self.memory.blocks]
+        self._own_ids: dict[int, int] = self.stop_cache()
         self._mappings: Sequence[Mapping] | None = None
         self._deleted: dict[str, Mapping] | None = None
         # Until a library is loaded or unloaded:
@@ -79,6 +86,12 @@ class Target:
     def thread(self, tid: int) -> Thread | None:
         return self.source.thread(tid)
 
+    def own_id(self, tid: int) -> int:
+        """The id that a thread knows itself by, in its own PID namespace. Known for a local process only."""
+        if tid not in self._own_ids:
+            self._own_ids[tid] = own_thread_id(self.source.roots, tid)
+        return self._own_ids[tid]
+
     def find_file(self, path: str) -> str | None:
         """The regular file that the target knows as `path`; never a deleted one's successor."""
         if self._deleted is None:
@@ -89,7 +102,10 @@ class Target:
 
     def map_file(self, path: str) -> bytes | mmap | None:
         if self._mapped_files.get(path) is None:
-            self._mapped_files[path] = self._map_local(self.find_file(path))
+            local = self.find_file(path)
+            self._mapped_files[path] = (
+                self._download(path) if self._download and local is None else self._map_local(local)
+            )
         return self._mapped_files[path]
 
     def report(self, problem: str) -> None:
@@ -113,7 +129,17 @@ class Target:
 
     def modules_changed(self) -> None:
         self._modules = self._mappings = self._deleted = None
-        self.memory.blocks.clear()
+        for cache in self._memory_caches:
+            cache.clear()
+
+    def _reader(self) -> Callable[[int, int], bytes]:
+        if not self.live:
+            return self._read_with_files
+        if self.source.block_size == PAGE:
+            return self.source.read
+        from mixbt.target.slow_link import SlowLink
+
+        return SlowLink(self.source, self.stop_cache(), self.module_at).read
 
     def _find_modules(self) -> list[Module]:
         self._modules = self._finder.find(self.mappings)

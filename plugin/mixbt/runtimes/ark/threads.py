@@ -212,7 +212,7 @@ class Threads:
         """A JSThread holds its thread's id and then its EcmaVM, which points back."""
         memory = self._memory
         try:
-            return memory.u32(address + id_offset) == tid and address in (
+            return memory.u32(address + id_offset) == self._vm.target.own_id(tid) and address in (
                 word for _, word in self._words(memory.u64(address + id_offset + WORD), _VM_SIZE)
             )
         except TargetError:
@@ -228,7 +228,7 @@ class Threads:
         except TargetError:
             return None
         id_offset = -1
-        while (id_offset := data.find(pack("<I", tid), id_offset + 1)) >= 0:
+        while (id_offset := data.find(pack("<I", self._vm.target.own_id(tid)), id_offset + 1)) >= 0:
             if id_offset % WORD == 0 and self._belongs(address, id_offset, tid):
                 for place, word in self._words(address, min(_GLUE_SIZE, id_offset)):
                     if is_pointer(word) and self._is_side_stack(word):

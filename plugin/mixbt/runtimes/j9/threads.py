@@ -33,6 +33,8 @@ class Threads:
         """The J9VMThread of one of the target's threads."""
         if not self._ids_differ:
             return self._with_recorded_id(tid)
+        if (own_id := self._target.own_id(tid)) != tid:
+            return self._with_recorded_id(own_id)
         native = self._target.thread(tid)
         if native and native.thread_pointer:
             return self._with_thread_pointer(native.thread_pointer)
