@@ -173,7 +173,7 @@ class Linker:
         module = self._session.target.module_at(frame.lookup_pc)
         if module is None:
             return f"no known runtime or module owns the code at {frame.pc:#x}"
-        if module.elf is None:
+        if module.elf is None or module.file is None:
             return f"{module.path} is missing or is another build; supply it under the sysroot"
         return (
             f"{module.name} has no unwind data for {frame.pc:#x}; build it with -fasynchronous-unwind-tables"

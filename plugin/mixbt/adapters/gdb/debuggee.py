@@ -4,7 +4,7 @@ import gdb
 
 from mixbt.adapters.gdb.known_files import KnownFiles
 from mixbt.adapters.gdb.registers import RegisterFile
-from mixbt.adapters.gdb.source import ThreadStates, debug_directories, source_for
+from mixbt.adapters.gdb.source import ThreadStates, debug_directories, download, source_for
 from mixbt.adapters.gdb.trail import Claim, Trail
 from mixbt.target.target import Target
 from mixbt.walk.session import Session
@@ -17,7 +17,7 @@ class Debuggee:
         self.registers = RegisterFile(inferior.architecture())
         self._threads = ThreadStates()
         self.session = Session(
-            Target(source_for(inferior, self.registers, self._threads)), debug_directories()
+            Target(source_for(inferior, self.registers, self._threads), download), debug_directories()
         )
         self._known_files = KnownFiles(self.session.target)
         self.step_ends_at: int | None = None

@@ -6,7 +6,7 @@ from typing import Any
 import gdb
 from gdb.FrameDecorator import FrameDecorator
 
-from mixbt.adapters.gdb.decorators import ManagedDecorator, NativeDecorator, Style
+from mixbt.adapters.gdb.decorators import ManagedDecorator, NativeDecorator, Style, UnknownFileDecorator
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import write_line
 from mixbt.adapters.gdb.trail import Trail
@@ -69,7 +69,9 @@ class FrameFilter:
                 continue
             if claim.note_before:
                 write_line(diagnostic(claim.note_before))
-            if claim.managed is None:
+            if site := trail.own_site(claim):
+                yield UnknownFileDecorator(decorator, frame, site)
+            elif claim.managed is None:
                 yield from inlined
                 yield NativeDecorator(decorator, frame)
             else:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from mmap import mmap
 
 import gdb
 
 from mixbt.adapters.gdb.output import capture
 from mixbt.adapters.gdb.registers import RegisterFile, kernel_id
-from mixbt.formats.elf import Elf
+from mixbt.formats.elf import Elf, map_regular
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.threads import Thread
 from mixbt.target.core import CoreSource
@@ -122,6 +123,30 @@ def selection_kept() -> Iterator[None]:
         thread.switch()
         if level:
             gdb.execute(f"select-frame {level}")
+
+
+def download(path: str) -> bytes | mmap | None:
+    """A file of a remote target, such as a PDB, if GDB's sysroot says that files come from there."""
+    inferior, thread = gdb.selected_inferior(), gdb.selected_thread()
+    is_remote = inferior.connection is not None and inferior.connection.type.endswith("remote")
+    # A failure must not happen while GDB is stepping.
+    if (
+        not is_remote
+        or gdb.parameter("sysroot") != _ON_TARGET
+        or thread.is_running()
+        or not path.isprintable()
+    ):
+        return None
+    from tempfile import TemporaryDirectory
+
+    with TemporaryDirectory(prefix="mixbt-") as folder:
+        # Through the process's own root, which may not be the server's.
+        words = (f"/proc/{inferior.pid}/root{path}", f"{folder}/file")
+        try:
+            capture("remote get " + " ".join(re.sub(r"""[\\'" ]""", r"\\\g<0>", word) for word in words))
+        except (gdb.error, UnicodeError):
+            return None
+        return map_regular(words[1])
 
 
 def debug_directories() -> list[str]:
