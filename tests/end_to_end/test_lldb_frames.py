@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.support import album, cores, dap, tools
+from tests.support import album, cores, dap, java, tools
 from tests.support.album import AT_THE_CRASH, line_of
 from tests.support.ark import Capture
 from tests.support.frontends import LLDB19, LLDB22
@@ -189,3 +189,25 @@ def test_dap_gives_frames_sources_and_variables():
     assert managed_values == VARIABLES
     assert (native_values["pages"], native_values["doubled"]) == ("2", "4")
     assert after_a_call == frames
+
+
+@pytest.mark.parametrize("moment", ["initCommands", "console"])
+def test_dap_attached_shows_every_thread(moment):
+    settings = ["settings set symbols.enable-external-lookup false"]
+    early = [LLDB22.load_plugin] if moment == "initCommands" else []
+    with (
+        java.running(17, "Threads", "3", "10") as process,
+        dap.serving(tools.with_own_python([tools.lldb(22, "lldb-dap")])) as client,
+    ):
+        client.request("initialize", adapterID="lldb-dap")
+        client.send("attach", pid=process.pid, stopOnEntry=True, initCommands=[*settings, *early])
+        client.event("initialized")
+        client.request("configurationDone")
+        client.event("stopped")
+        if not early:
+            client.request("evaluate", expression=f"`{LLDB22.load_plugin}", context="repl")
+        workers = [each["id"] for each in client.request("threads")["threads"] if "worker-" in each["name"]]
+        traces = [client.request("stackTrace", threadId=worker)["stackFrames"] for worker in workers]
+
+    names = [[frame["name"] for frame in trace] for trace in traces]
+    assert [sum(name.startswith("[hotspot] ") for name in each) for each in names] == [10] * 3

@@ -15,6 +15,7 @@ from mixbt.formats.symbol_file import Function
 from mixbt.model.arch import Arch
 from mixbt.model.frames import ManagedFrame
 
+_NOWHERE = 1 << 62
 _EDITOR_FUNCTIONS = 500
 """An editor sees a frame's variables only if its function is known from the start. So many get one."""
 
@@ -82,7 +83,7 @@ class Frame:
 
 
 class ProvidedFrames:
-    """Keeps alive the modules that the frames refer to, none of which is ever loaded."""
+    """Keeps alive the modules that the frames refer to."""
 
     def __init__(self, target: lldb.SBTarget, arch: Arch, bridges: Bridges, settings: Settings) -> None:
         self._target = target
@@ -105,6 +106,11 @@ class ProvidedFrames:
             stack.tid: [row.own_index if row.own else self._frame(stack, row) for row in stack.rows]
             for stack in stacks
         }
+
+    def drop_lldbs_frames(self) -> None:
+        """Loading a module is the one way to do so that tells no other thread."""
+        self._target.SetModuleLoadAddress(self._pattern, _NOWHERE)
+        self._target.ClearModuleLoadAddress(self._pattern)
 
     def _frame(self, stack: Stack, row: Row) -> Frame:
         assert row.site is not None

@@ -9,6 +9,7 @@ from mixbt.adapters.lldb.bridges import Bridges, Hop
 from mixbt.commands.report import native_sites
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.threads import Thread
+from mixbt.target.modules import Module
 from mixbt.walk.session import Session
 from mixbt.walk.walker import links
 
@@ -50,6 +51,7 @@ class Stack:
         self.mixed = False
         """Whether it has anything that LLDB alone would not show."""
         self._session = session
+        self._right_files: dict[Module, bool] = {}
         self._depth = 0
         frame: MachineFrame | None = thread.top
         for link in links(session, thread):
@@ -82,7 +84,9 @@ class Stack:
                 own = bridge if bridges.named.get(frame.pc) is managed else None
                 rows.append(Row(managed.site, managed.pc or frame.pc or None, hop, managed, own, last_own))
             note = link.note
-            if link.native and (group is None or bridge is not None):
+            if link.native and (
+                group is None or bridge is not None or not self._has_right_file(group, frame)
+            ):
                 *inlined, site = native_sites(self._session.lookup, frame.lookup_pc)
                 rows += [Row(each, frame.pc, hop, None, None, last_own) for each in inlined]
                 rows.append(Row(site, frame.pc, hop, None, bridge, last_own))
@@ -96,6 +100,16 @@ class Stack:
                 last_own = rows[-1].own_index
             if note:
                 self._note(note)
+
+    def _has_right_file(self, group: _Group, frame: MachineFrame) -> bool:
+        """LLDB has none for a deleted library, and may take another build for the target's own."""
+        module = self._session.target.module_at(frame.lookup_pc)
+        if module is None or not module.build_id:
+            return True
+        if module not in self._right_files:
+            loaded = group.frames[-1][1].GetModule().GetUUIDString() or ""
+            self._right_files[module] = loaded.replace("-", "").lower() == module.build_id.hex()
+        return self._right_files[module]
 
     def _note(self, note: str) -> None:
         self.notes.setdefault(len(self.rows), []).append(note)

@@ -193,7 +193,7 @@ class View:
         assert self._bridges is not None
         self._end_registration()
         frames = ProvidedFrames(self.target, self.session.target.arch, self._bridges, self.settings())
-        self._registration = Registration(self.process, frames.of(stacks), self._command_thread)
+        self._registration = Registration(self.process, frames, stacks, self._command_thread)
         self._provided = {stack.tid for stack in stacks}
 
     def _end_registration(self) -> None:
