@@ -9,6 +9,7 @@ from mixbt.commands.render_frames import NATIVE, location, title
 from mixbt.commands.render_values import Limits, format_arguments, read_variables
 from mixbt.commands.text import diagnostic, printable
 from mixbt.model.frames import Site
+from mixbt.target.maps import file_name
 
 _SELECTED, _UNSELECTED = "  * ", "    "
 _CAN_HIDE = hasattr(lldb.SBFrame, "IsHidden")
@@ -65,7 +66,7 @@ def heading(thread: lldb.SBThread, selected: bool) -> str:
 def _label(site: Site) -> tuple[str, str]:
     if site.runtime != NATIVE:
         return title(site), location(site)
-    module = f"{printable(os.path.basename(site.module))}`" if site.module and site.function else ""
+    module = f"{printable(file_name(site.module))}`" if site.module and site.function else ""
     place = location(site._replace(file=site.file and os.path.basename(site.file), module=None))
     return module + printable(site.function), place + (" [inlined]" if site.kind == "inlined" else "")
 

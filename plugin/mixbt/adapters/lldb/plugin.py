@@ -197,8 +197,8 @@ class Plugin:
         key = process.GetUniqueID()
         if key not in self._views:
             self.forget(process.GetTarget())
-            self._said.clear()
             self._views[key] = View(process, self._watcher.command_thread)
+            self._said.clear()
         return self._views[key]
 
     def _selected_view(self) -> View:
