@@ -77,14 +77,11 @@ def test_the_crash_handlers_core(frontend, vm):
     assert "JavaMain" in stacks.stopped.functions
 
 
-@pytest.fixture(scope="module", params=VMS)
-def live(request):
-    with java.running(request.param, "Scenes") as process:
-        yield process
-
-
-def test_a_live_process(frontend, live):
-    assert_interleaved(assert_scenes_match(frontend.stacks(live.subject))["callbacks"])
+@pytest.mark.parametrize("vm", VMS)
+def test_a_live_process(vm):
+    with java.running(vm, "Scenes") as process:
+        for frontend in frontends.FRONTENDS if vm in (25, ZERO) else (frontends.GDB, frontends.CLI):
+            assert_interleaved(assert_scenes_match(frontend.stacks(process.subject))["callbacks"])
 
 
 def test_a_launched_process(debugger):

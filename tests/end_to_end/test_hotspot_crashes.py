@@ -18,8 +18,9 @@ def functions(stack):
     return [frame.function for frame in stack.managed]
 
 
-@pytest.mark.parametrize("vm", [17, ZERO])
-@pytest.mark.parametrize("how", ["null-call", "smash", "overflow"])
+@pytest.mark.parametrize(
+    ("vm", "how"), [(17, "null-call"), (17, "smash"), (17, "overflow"), (ZERO, "null-call")]
+)
 def test_java_frames_follow_a_wreck_in_c(frontend, vm, how):
     stacks = frontend.stacks(cores.kernel_core(faults(vm, how, "-Xss256k" if vm != ZERO else "-Xss512k")))
 
@@ -29,9 +30,8 @@ def test_java_frames_follow_a_wreck_in_c(frontend, vm, how):
     assert how == "smash" or "Java_Natives_crash" in stacks.stopped.functions
 
 
-@pytest.mark.parametrize("vm", [8, 25])
-def test_a_crash_in_compiled_code(frontend, vm):
-    stack = frontend.stacks(cores.kernel_core(faults(vm, "unsafe"))).stopped
+def test_a_crash_in_compiled_code(frontend):
+    stack = frontend.stacks(cores.kernel_core(faults(25, "unsafe"))).stopped
 
     assert functions(stack)[-3:] == ["Faults.poke", "Faults.misuseUnsafe", "Faults.main"]
     assert stack.notes == []

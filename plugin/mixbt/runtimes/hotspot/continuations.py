@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from mixbt.formats.instructions import LOAD
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import MAX_FRAMES, STUB, ManagedFrame, Site
+from mixbt.model.frames import MAX_FRAMES, STUB, MachineFrame, ManagedFrame, Site
 from mixbt.runtimes.hotspot.code_cache import CompiledMethod
 from mixbt.runtimes.hotspot.compiled_frames import StubActivation
 from mixbt.runtimes.hotspot.java_frames import InterpretedFrame
@@ -26,18 +27,35 @@ _ENTER_SPECIAL = Site(
     source_path=f"{_CONTINUATION}.java",
 )
 # runtime/continuationEntry.hpp: the entry fills enterSpecial's frame, and is not described in the tables.
-_ENTRY_SIZE, _ENTRY_CONTINUATION = 64, 16
+ENTRY_SIZE, _ENTRY_PARENT, _ENTRY_CONTINUATION = 64, 8, 16
+_BARRIER_HEAD = 16
 # stackChunkOopDesc::FLAG_HAS_BITMAP
 _HAS_BITMAP = 1 << 4
 _INSTANCE_SIZE_MASK = ~(WORD - 1)
 _MAX_CHUNKS = 100_000
 
 
-def is_entry(vm: Vm, fp: int) -> bool:
-    try:
-        return vm.heap.is_instance(_entered_at(vm, fp), _CONTINUATION)
-    except TargetError:
-        return False
+def entry_above(server: Server, frame: MachineFrame, is_barrier: bool) -> int | None:
+    """The ContinuationEntry of a frame in the continuation stubs.
+
+    The tables do not say where a thread keeps its innermost one, but the barrier begins by loading it.
+    """
+    vm = server.vm
+    if is_barrier and server.continuation_entry_offset is None:
+        ahead = server.mid_code.runner.run(frame, range(frame.pc, frame.pc + _BARRIER_HEAD))
+        loads = (
+            effect for executed in ahead for effect in executed.instruction.effects if effect.action == LOAD
+        )
+        server.continuation_entry_offset = next(
+            (each.offset for each in loads if each.base == vm.platform.thread), None
+        )
+    thread = vm.threads.owning(frame.sp)
+    if thread is None or server.continuation_entry_offset is None:
+        return None
+    entry = vm.memory.u64(thread.address + server.continuation_entry_offset)
+    while 0 < entry < frame.sp and (parent := vm.memory.u64(entry + _ENTRY_PARENT)) > entry:
+        entry = parent
+    return entry if frame.sp <= entry < thread.stack_high else None
 
 
 def may_be_freezing(vm: Vm, top: ManagedFrame | None, sp: int) -> bool:
@@ -55,22 +73,22 @@ def may_be_freezing(vm: Vm, top: ManagedFrame | None, sp: int) -> bool:
 
 
 def mounted_frames(
-    server: Server, entry_fp: int, pc: int, in_transit: bool
+    server: Server, entry: int, pc: int, in_transit: bool
 ) -> tuple[list[ManagedFrame], str | None]:
-    """Those of the continuation entered by the frame at `entry_fp`, then that frame; and any problem."""
+    """Those of the continuation entered by the frame that holds `entry`, then that frame; and any problem."""
     frames: list[ManagedFrame] = []
     why = IN_TRANSIT if in_transit else None
     try:
-        for frame in () if in_transit else heap_frames(server, _entered_at(server.vm, entry_fp)):
+        for frame in () if in_transit else heap_frames(server, _entered_at(server.vm, entry)):
             frames.append(frame)
     except TargetError as error:
         why = str(error)
-    frames.append(ManagedFrame(_ENTER_SPECIAL, pc, entry_fp - _ENTRY_SIZE, entry_fp))
+    frames.append(ManagedFrame(_ENTER_SPECIAL, pc, entry, entry + ENTRY_SIZE))
     return frames, why and f"frames are missing before enterSpecial: {why}"
 
 
-def _entered_at(vm: Vm, entry_fp: int) -> int:
-    return vm.heap.root(vm.memory.u64(entry_fp - _ENTRY_SIZE + _ENTRY_CONTINUATION))
+def _entered_at(vm: Vm, entry: int) -> int:
+    return vm.heap.root(vm.memory.u64(entry + _ENTRY_CONTINUATION))
 
 
 def heap_frames(server: Server, continuation: int) -> Iterator[ManagedFrame]:

@@ -58,21 +58,21 @@ def platform_of(arch: Arch, release: int) -> Platform:
     return Platform(words, number("x22"), number("x28"), sender_sp, number("x3"), -8 * WORD, 3 * WORD, saves)
 
 
-def frame_rule(arch: Arch, cfa: Location, *saved: tuple[int, Location]) -> UnwindRule:
+def _frame_rule(arch: Arch, cfa: Location, *saved: tuple[int, Location]) -> UnwindRule:
     return UnwindRule(cfa, stored_at(CFA, -WORD), ((arch.fp, stored_at(CFA, -LINKAGE)), *saved), NAME)
 
 
 def sized_rule(arch: Arch, frame_size: int) -> UnwindRule:
-    return frame_rule(arch, Location(arch.sp, frame_size))
+    return _frame_rule(arch, Location(arch.sp, frame_size))
 
 
 def interpreted_rule(arch: Arch) -> UnwindRule:
     """The interpreter extends its caller's frame for its locals, and notes where that frame really ends."""
-    return frame_rule(arch, Location(arch.fp, LINKAGE), (arch.sp, stored_at(CFA, SENDER_SP - LINKAGE)))
+    return _frame_rule(arch, Location(arch.fp, LINKAGE), (arch.sp, stored_at(CFA, SENDER_SP - LINKAGE)))
 
 
 def entry_rule(arch: Arch, platform: Platform) -> UnwindRule:
     saved = (
         (register, stored_at(CFA, offset - LINKAGE)) for register, offset in platform.entry_saves.items()
     )
-    return frame_rule(arch, Location(arch.fp, LINKAGE), *saved)
+    return _frame_rule(arch, Location(arch.fp, LINKAGE), *saved)

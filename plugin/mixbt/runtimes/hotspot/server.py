@@ -44,6 +44,7 @@ class Server:
         self.interpreted_rule = interpreted_rule(vm.arch)
         self.entry_rule = entry_rule(vm.arch, vm.platform)
         self.call_sites: dict[int, CallSite] = vm.target.stop_cache()
+        self.continuation_entry_offset: int | None = None
         self._interpreter: Interpreter | None = None
         self._call_stub_return = 0
 

@@ -6,13 +6,13 @@ from mixbt.lookup.evaluate import unwind
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, MachineFrame, ManagedFrame, Site
-from mixbt.model.rules import Location, UnwindRule
+from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import Step
 from mixbt.model.threads import ManagedThread
 from mixbt.runtimes.hotspot.code_cache import Blob, CompiledMethod
 from mixbt.runtimes.hotspot.compiled_frames import CompiledPlace, StubActivation
 from mixbt.runtimes.hotspot.interpreter import Interpreter
-from mixbt.runtimes.hotspot.platforms import LINKAGE, NAME, frame_rule, sized_rule
+from mixbt.runtimes.hotspot.platforms import LINKAGE, NAME, sized_rule
 from mixbt.runtimes.hotspot.server import CallSite, Server, is_continuation_stubs, stub_site
 from mixbt.runtimes.hotspot.threads import ANCHOR
 
@@ -250,14 +250,17 @@ class ServerCursor:
         """After a yield, a virtual thread's older frames stay in the heap until it returns to them."""
         from mixbt.runtimes.hotspot import continuations
 
-        vm, fp = self._vm, self._fp(frame)
-        # The same stubs call the VM to bring frames back, with fp still that of the continuation's entry.
-        if frame.interrupted or not (is_return_address or continuations.is_entry(vm, fp)):
+        vm = self._vm
+        entry = (
+            None if frame.interrupted else continuations.entry_above(self._server, frame, is_return_address)
+        )
+        if entry is None:
             stub = ManagedFrame(stub_site(blob.name), frame.pc, frame.sp)
             return Step([stub], None, continuations.IN_TRANSIT, True)
         in_transit = not is_return_address or continuations.may_be_freezing(vm, self._top, frame.sp)
-        frames, problem = continuations.mounted_frames(self._server, fp, frame.pc, in_transit)
-        step = self._java_step(frames, frame_rule(vm.arch, Location(vm.arch.fp, LINKAGE)), fp + WORD)
+        frames, problem = continuations.mounted_frames(self._server, entry, frame.pc, in_transit)
+        top = entry + continuations.ENTRY_SIZE + LINKAGE
+        step = self._java_step(frames, sized_rule(vm.arch, top - frame.sp), top - WORD)
         return step._replace(note=step.note or problem)
 
     def _wrapper_anchor(self, frame: MachineFrame) -> int:
