@@ -137,7 +137,7 @@ def test_a_library_that_is_only_under_the_sysroot_is_used(lldb, tmp_path):
 def test_thread_backtrace_gives_the_notes_too():
     core = Capture("7.0-asm-callbacks").core(standin=False)
     replaced, own = LLDB22.run_each(core, "bt", "thread backtrace")
-    notes = LLDB22.parse_stack(replaced).notes
+    notes = LLDB22.parse_stack(replaced.partition("thread #1")[2]).notes
     assert notes
     assert re.findall(r"mixbt: thread #1, after frame #\d+: (.*)", own) == notes
     assert LLDB22.parse_stack(own).managed[0].brief == LLDB22.parse_stack(replaced).managed[0].brief

@@ -20,6 +20,11 @@ FRAME_LINE = re.compile(
     r" *\*? *frame #(?P<number>\d+): (?P<pc>0x[0-9a-f]+)?(?: ?(?P<module>[^` ]*)`)? ?(?P<name>.*?)"
     r"(?: ?\((?P<arguments>|[^\s()=]+=.*)\))?(?: \+ \d+)?(?: at (?P<place>.*?))?(?: \[[a-z]+\])*"
 )
+# Another of LLDB's threads prints what some commands did, `thread select` among them.
+AWAIT_EVENTS = (
+    "import time; events = lldb.debugger.GetListener(); events.AddEvent(lldb.SBEvent(0, 'mark')); "
+    "_ = [time.sleep(0.001) for _ in iter(lambda: events.PeekAtNextEvent(lldb.SBEvent()), False)]"
+)
 PRINT_THREADS = (
     "script import json; process = lldb.debugger.GetSelectedTarget().process; "
     "print(json.dumps([process.selected_thread.id, {thread.idx: thread.id for thread in process}]))"
@@ -85,7 +90,7 @@ class Lldb(Debugger):
         return []
 
     def echo(self, text):
-        return f"script print({text!r}, flush=True)"
+        return f"script {AWAIT_EVENTS}; print({text!r}, flush=True)"
 
     def parse_stack(self, text):
         return stacks.parse_stack(text, parse_line=parse_frame)
