@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import time
 
 import pytest
@@ -67,6 +68,21 @@ def test_signed_return_addresses_change_no_frame():
         return {str([frame.function for frame in stack.frames if frame.line]) for stack in found}
 
     assert stacks(SIGNING) == stacks()
+
+
+def test_signatures_of_a_39_bit_address_space_are_stripped(tmp_path):
+    core = core_of(scenes("-O2", SIGNING), "abort")
+    expected = frontends.CLI.stacks(core).stopped.frames
+    # qemu signs bits 48 to 54, and keeps the program below 2**39. A phone signs from bit 39 on.
+    data = core.path.read_bytes()
+    signed = re.compile(
+        b"(%s)\\0([\\x01-\\x7f]\\0)" % b"|".join(re.escape(f.pc.to_bytes(5, "little")) for f in expected)
+    )
+    data, count = signed.subn(lambda match: match[1] + b"\xa5" + match[2], data)
+    (tmp_path / "core").write_bytes(data)
+
+    assert count > 0
+    assert frontends.CLI.stacks(core._replace(path=tmp_path / "core")).stopped.frames == expected
 
 
 def test_sframe_with_signed_return_addresses_in_a_core():

@@ -116,6 +116,9 @@ class Linker:
             if anchor is not None:
                 note = note or "the place of the remaining frames among the native ones is unknown"
             return Link(frames, native, anchor, None, note)
+        if rule.signed_return_address and (mappings := self._session.target.mappings):
+            # A signature takes all bits above the address space, which on phones has only 39.
+            caller.pc &= (1 << (mappings[-1].end - 1).bit_length()) - 1
         # Runtimes and signal handlers have stacks of their own; a plain call only ever goes one way.
         if caller.sp < frame.sp and not rule.signal_frame and rule.source in _NATIVE_SOURCES:
             return self._jump(frames, native, frame, "the stack is damaged: a caller lies below its callee")
