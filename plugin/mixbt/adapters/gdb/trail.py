@@ -109,10 +109,12 @@ class Trail:
         interrupted = self._session.lookup.is_signal_frame(self._previous.lookup_pc)
         return PendingMachineFrame(pending, self._registers, interrupted)
 
-    def _link(self, frame: MachineFrame, *, defer: bool) -> Link:
+    def _link(self, frame: MachineFrame, floor: int) -> Link:
         is_known = self._files.cover(frame.lookup_pc)
         self.eventful |= not is_known
-        return self._linker.link(frame, defer=defer and is_known)
+        # Below the floor a frame is on another stack. GDB would stop there, unless a signal led to it.
+        is_reachable = frame.sp >= floor or self._session.lookup.is_signal_frame(frame.lookup_pc)
+        return self._linker.link(frame, defer=is_known and is_reachable)
 
     def _claims_from(self, frame: MachineFrame) -> Iterator[Claim]:
         """The claims from a frame that GDB has found, up to the next one that GDB is to unwind."""
@@ -120,7 +122,7 @@ class Trail:
         floor = 0 if frame.interrupted else frame.sp
         last_id = (0, 0, 0)
         machine: MachineFrame | None = frame
-        link = self._link(frame, defer=True)
+        link = self._link(frame, floor)
         if link.frames:
             # They can only be read while GDB is asking about this very frame.
             _ = frame.registers
@@ -135,8 +137,7 @@ class Trail:
             # The first claim has the machine frame's identity, which holds while the frames in it change.
             special = last_id[2] + 1 if last_id[:2] == (floor, base) else 0
             count = 1 if self._stepping else len(frames) + (native is not None and not deferred) or 1
-            # A native caller below the floor is on another stack, where GDB itself would stop.
-            following = self._link(caller, defer=caller.sp >= floor) if caller else None
+            following = self._link(caller, floor) if caller else None
             for index in range(count):
                 if index + 1 < count or deferred:
                     pc, registers = self._inner_frame(frame, link, index + 1)
@@ -172,6 +173,6 @@ class Trail:
         managed = link.frames[index]
         pc = managed.pc or frame.pc
         # The pc of a C function would bring along the functions inlined there, again.
-        return NOWHERE if link.native and pc == frame.pc else pc, {
-            self._registers.arch.sp: managed.sp or frame.sp
-        }
+        if link.native and pc == frame.pc:
+            pc = NOWHERE
+        return pc, {self._registers.arch.sp: managed.sp or frame.sp}
