@@ -1,25 +1,16 @@
 """Loading the plugin into LLDB at any moment, and leaving native debugging alone."""
 
-import os
-import pty
 import re
-import select
-import signal
-import subprocess
-import termios
 import time
 
 import pytest
 
-from tests.support import cores, dotnet, frontends, java, processes, programs, scratch, tools
+from tests.support import cores, dotnet, frontends, java, processes, programs, terminals
 from tests.support.frontend import DEBUG_ENVIRONMENT, check_for_failures
 from tests.support.subjects import Launch
 
 THREADS, DEPTH = 200, 10
 IMPORTS = 4
-TERMINAL_SECONDS = 30
-TERMINAL_WINDOW = 1 << 15
-ESCAPES = re.compile(r"\x1b(\[[\d;?]*\w|[78])|\r")
 
 
 @pytest.fixture(scope="module")
@@ -113,50 +104,11 @@ def test_nothing_is_left_on_disk(lldb, crowd, tmp_path):
     assert list(tmp_path.glob("mixbt*")) == []
 
 
-class Terminal:
-    """LLDB as a person uses it: asynchronous, with line editing and a status line."""
-
-    def __init__(self, descriptor):
-        self._descriptor = descriptor
-
-    def type(self, text, until):
-        os.write(self._descriptor, text.encode())
-        output, text, deadline = b"", "", time.monotonic() + TERMINAL_SECONDS
-        while not re.search(until, text):
-            remaining = deadline - time.monotonic()
-            assert remaining > 0, text[-2000:]
-            assert select.select([self._descriptor], [], [], remaining)[0], text[-2000:]
-            output += os.read(self._descriptor, 1 << 16)
-            text = ESCAPES.sub("", output[-TERMINAL_WINDOW:].decode(errors="replace"))
-        text = ESCAPES.sub("", output.decode(errors="replace"))
-        check_for_failures(text)
-        return text
-
-
 @pytest.fixture
 def terminal(lldb):
-    ours, its = pty.openpty()
-    argv = tools.with_own_python(
-        [lldb.program, "-x", "-O", "settings set symbols.enable-external-lookup false"]
-    )
-    environment = processes.environment(DEBUG_ENVIRONMENT | {"TERM": "xterm"})
-    termios.tcsetwinsize(its, (50, 200))
-    with subprocess.Popen(
-        ["setsid", "--ctty", *argv],
-        stdin=its,
-        stdout=its,
-        stderr=its,
-        env=environment,
-        cwd=scratch.new_folder("tty"),
-    ) as debugger:
-        try:
-            terminal = Terminal(ours)
-            terminal.type("", r"false\n[^$]*\(lldb\) ")
-            yield terminal
-        finally:
-            debugger.send_signal(signal.SIGKILL)
-            os.close(ours)
-            os.close(its)
+    argv = [lldb.program, "-x", "-O", "settings set symbols.enable-external-lookup false"]
+    with terminals.running(argv, prompt=r"false\n[^$]*\(lldb\) ") as started:
+        yield started
 
 
 DONE = "script print(6 * 7000)\n"

@@ -33,7 +33,7 @@ PRINT_THREADS = (
 
 def parse_frame(line):
     """The Frame of a line of LLDB's own `bt`, or of the plugin's replacement for it."""
-    match = FRAME_LINE.fullmatch(line)
+    match = FRAME_LINE.fullmatch(line.removesuffix(" [synthetic]"))
     if match is None:
         return stacks.parse_frame(line)
     frame = stacks.make_frame(*match.group("number", "pc", "name", "arguments", "place"))
