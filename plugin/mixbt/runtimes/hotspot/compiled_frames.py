@@ -1,6 +1,6 @@
 """The frames of C1 and C2 code, and the values that their scopes describe."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from mixbt.formats.hotspot_scope_values import (
@@ -19,11 +19,10 @@ from mixbt.model.values import Object, Slot, Value, Variable, float64
 from mixbt.runtimes.hotspot.code_cache import Blob, CompiledMethod, Safepoint
 from mixbt.runtimes.hotspot.java_frames import labelled_words, locals_of, reference_value
 from mixbt.runtimes.hotspot.metadata import Method
-from mixbt.runtimes.hotspot.platforms import LINKAGE
+from mixbt.runtimes.hotspot.platforms import LINKAGE, STACK_SLOT
 from mixbt.runtimes.hotspot.vm import Vm
 from mixbt.runtimes.java_values import Declared, is_reference, slot_count, typed_value
 
-_STACK_SLOT = 4
 # Location::Type. That of narrow references has changed, so it comes from the tables.
 _OOP, _FLOAT_IN_DOUBLE = 2, 5
 _FIRST_RELEASE_WITH_MERGED_OBJECTS = 22
@@ -56,14 +55,28 @@ class CompiledPlace:
             else [code.method.site("native" if code.is_wrapper else "jit", None)]
         )
         self._locals: dict[int, list[ScopeValue]] = {}
+        self._arguments: dict[int, list[tuple[Declared, ScopeValue]]] = {}
 
     def frames(
         self, sp: int, fp: int | None, callee: StubActivation | None = None, is_narrow: bool = False
     ) -> list["CompiledFrame"]:
-        activation = _Activation(self, sp, fp, callee, is_narrow)
+        activation = tuple.__new__(_Activation, (self, sp, fp, callee, is_narrow))
+        if len(self.sites) == 1:
+            return [CompiledFrame(self.sites[0], activation, 0)]
         return [CompiledFrame(site, activation, depth) for depth, site in enumerate(self.sites)]
 
-    def locals_at(self, depth: int) -> list[ScopeValue]:
+    def arguments_at(self, depth: int) -> list[tuple[Declared, ScopeValue]]:
+        if depth not in self._arguments:
+            self._arguments[depth] = self.described(depth, self.methods[depth].arguments)
+        return self._arguments[depth]
+
+    def described(self, depth: int, variables: Iterable[Declared]) -> list[tuple[Declared, ScopeValue]]:
+        """Of the two slots of a long or a double, the second describes it."""
+        values = self._locals_at(depth)
+        slots = ((each, each.slot + slot_count(each.descriptor) - 1) for each in variables)
+        return [(each, values[slot] if slot < len(values) else None) for each, slot in slots]
+
+    def _locals_at(self, depth: int) -> list[ScopeValue]:
         if self.safepoint is None:
             return []
         if depth not in self._locals:
@@ -92,7 +105,17 @@ class _Activation(NamedTuple):
         name = "register" if number is None else vm.arch.register_names[number]
         return name, self.fp if number == vm.arch.fp else None
 
-    def value(self, descriptor: str, described: ScopeValue) -> Value:
+    def variables(self, described: Iterable[tuple[Declared, ScopeValue]]) -> list[Variable]:
+        found = []
+        for (name, descriptor, _), where in described:
+            try:
+                value = None if where is None else self._value(descriptor, where)
+            except TargetError:
+                value = None
+            found.append(Variable(name, value))
+        return found
+
+    def _value(self, descriptor: str, described: ScopeValue) -> Value:
         vm = self.place.vm
         if isinstance(described, Placed):
             return self._placed_value(descriptor, described)
@@ -117,7 +140,7 @@ class _Activation(NamedTuple):
     def _placed_value(self, descriptor: str, placed: Placed) -> Value:
         vm = self.place.vm
         kind, in_register, number = placed
-        word = self.register(number)[1] if in_register else vm.memory.u64(self.sp + _STACK_SLOT * number)
+        word = self.register(number)[1] if in_register else vm.memory.u64(self.sp + STACK_SLOT * number)
         if is_reference(descriptor):
             if kind == _OOP:
                 return self.reference(word, self.is_narrow)
@@ -139,10 +162,10 @@ class CompiledFrame(ManagedFrame):
         self._depth = depth
 
     def arguments(self) -> Sequence[Variable]:
-        return [self._variable(argument) for argument in self._method.arguments]
+        return self._activation.variables(self._activation.place.arguments_at(self._depth))
 
     def local_variables(self) -> Sequence[Variable]:
-        return [self._variable(variable) for variable in self._locals()]
+        return self._activation.variables(self._activation.place.described(self._depth, self._locals()))
 
     def roots(self) -> Sequence[Slot]:
         activation = self._activation
@@ -205,28 +228,14 @@ class CompiledFrame(ManagedFrame):
             return ()
         return locals_of(place.vm, self._method, max(place.safepoint.scopes[self._depth].bci, 0))
 
-    def _described(self, variable: Declared) -> ScopeValue:
-        """Of the two slots of a long or a double, the second describes it."""
-        values = self._activation.place.locals_at(self._depth)
-        slot = variable.slot + slot_count(variable.descriptor) - 1
-        return values[slot] if slot < len(values) else None
-
-    def _variable(self, variable: Declared) -> Variable:
-        try:
-            return Variable(
-                variable.name, self._activation.value(variable.descriptor, self._described(variable))
-            )
-        except TargetError:
-            return Variable(variable.name, None)
-
     def _variable_slots(self) -> list[Slot]:
-        slots = []
-        for variable in (*self._method.arguments, *self._locals()):
-            placed = self._described(variable)
-            if isinstance(placed, Placed) and not placed.in_register:
-                place = self._activation.sp + _STACK_SLOT * placed.number
-                slots.append(Slot(place, None, *self._variable(variable)))
-        return slots
+        activation = self._activation
+        described = activation.place.described(self._depth, (*self._method.arguments, *self._locals()))
+        return [
+            Slot(activation.sp + STACK_SLOT * where.number, None, *variable)
+            for (_, where), variable in zip(described, activation.variables(described), strict=True)
+            if isinstance(where, Placed) and not where.in_register
+        ]
 
     def _cell(self, vm_register: int) -> tuple[int | str, int | None]:
         activation = self._activation

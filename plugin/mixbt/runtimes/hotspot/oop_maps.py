@@ -10,11 +10,9 @@ from mixbt.model.rules import UNDEFINED, Location, stored_at
 from mixbt.model.stack_maps import Reference, StackMap
 from mixbt.runtimes.hotspot.code_cache import Blob
 from mixbt.runtimes.hotspot.metadata import Metadata
-from mixbt.runtimes.hotspot.platforms import NAME
+from mixbt.runtimes.hotspot.platforms import NAME, STACK_SLOT
 from mixbt.runtimes.hotspot.structs import VmStructs
 from mixbt.target.target import Target
-
-STACK_SLOT = 4
 
 _KINDS = {"oop": OOP, "narrowoop": NARROW_OOP, "callee_saved": CALLEE_SAVED, "derived_oop": DERIVED_OOP}
 _MAX_MAPS = 1 << 20

@@ -9,6 +9,8 @@ from mixbt.model.arch import WORD, X86_64, Arch
 from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
 
 NAME = "hotspot"
+STACK_SLOT = 4
+"""The unit in which compilers count places on the stack."""
 SENDER_SP = -1 * WORD
 LAST_SP = -2 * WORD
 METHOD = -3 * WORD

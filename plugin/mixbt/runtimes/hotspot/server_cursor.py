@@ -43,19 +43,16 @@ class ServerCursor:
         if not self._low <= frame.pc < self._high:
             self._after_java, self._stub = False, None
             return None
-        step = self._generated(frame)
+        after_java, stub = self._after_java and not frame.interrupted, self._stub
+        self._after_java, self._stub = False, None
+        site = None if frame.interrupted else self._server.call_sites.get(frame.pc)
+        step = self._at_call_site(site, frame, stub) if site else self._generated(frame, stub, after_java)
         if self._top is None:
             self._top = step.frames[0]
         return step
 
-    def _generated(self, frame: MachineFrame) -> Step:
-        pc = frame.pc
-        after_java = self._after_java and not frame.interrupted
-        stub, self._after_java, self._stub = self._stub, False, None
-        server = self._server
-        site = None if frame.interrupted else server.call_sites.get(pc)
-        if site is not None:
-            return self._at_call_site(site, frame, stub)
+    def _generated(self, frame: MachineFrame, stub: StubActivation | None, after_java: bool) -> Step:
+        server, pc = self._server, frame.pc
         if interpreter := server.interpreter_at(pc):
             return (
                 self._interpreted(interpreter, frame)
@@ -99,12 +96,15 @@ class ServerCursor:
                 raise TargetError("the thread is running Java code, and the target has no registers for it")
             frame = self._first_generated(native.top)
         visited = set()
+        has_entered = False
         while frame is not None:
             visited.add((frame.pc, frame.sp))
             step = self.step(frame)
             if step is None:
-                frame = self.next_anchor(frame.sp)
+                # Only an entry frame says for sure whether more Java frames follow.
+                frame = self.next_anchor(frame.sp) or (None if has_entered else self._first_generated(frame))
             else:
+                has_entered = self._anchor not in (None, _THREAD_ANCHOR)
                 for each in step.frames:
                     yield ManagedFrame(_ENTRY, each.pc, each.sp, each.fp) if each.site is _CALL_STUB else each
                 if step.rule is None or step.note:
@@ -113,20 +113,18 @@ class ServerCursor:
             if frame and ((frame.pc, frame.sp) in visited or len(visited) > MAX_FRAMES):
                 raise TargetError("the stack is damaged: its frames form a cycle")
 
-    def _first_generated(self, top: MachineFrame) -> MachineFrame:
+    def _first_generated(self, top: MachineFrame) -> MachineFrame | None:
         """A thread in a leaf routine or a signal handler has no anchor."""
         vm = self._vm
         frame: MachineFrame | None = top
         for _ in range(_MAX_NATIVE_FRAMES):
-            if frame is None:
-                break
-            if self._low <= frame.pc < self._high:
+            if frame is None or self._low <= frame.pc < self._high:
                 return frame
             rule = vm.lookup.unwind_rule(frame.lookup_pc)
-            frame = rule and unwind(rule, frame, vm.memory, vm.arch)
-        raise TargetError(
-            "Java code has called native code without leaving an anchor, and that cannot be unwound"
-        )
+            if rule is None:
+                break
+            frame = unwind(rule, frame, vm.memory, vm.arch)
+        raise TargetError("the thread is in native code that has left no anchor, and that cannot be unwound")
 
     def _find_thread(self, sp: int) -> int | None:
         threads = self._vm.threads
@@ -218,7 +216,7 @@ class ServerCursor:
             )
         step = self._derived_step(frames, self._calling_stub_rules(blob, frame), frame, is_java=False)
         self._stub = StubActivation(blob, frame.pc, frame.sp) if step.rule else None
-        if blob.name.startswith(_UPCALL):
+        if blob.name == _UPCALL:
             described = vm.structs.has("UpcallStub", "_frame_data_offset")
             self._anchor = frame.sp + blob.field("UpcallStub", "_frame_data_offset") if described else None
         return step

@@ -7,6 +7,7 @@ from mixbt.lookup.evaluate import frame_address
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, MachineFrame, ManagedFrame
+from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import NO_PC, Step
 from mixbt.runtimes.hotspot.threads import ANCHOR, JavaThread
 from mixbt.runtimes.hotspot.vm import Vm
@@ -16,6 +17,7 @@ from mixbt.runtimes.hotspot.zero_frames import (
     FRAME_TYPE,
     INTERPRETER,
     Record,
+    ZeroInterpretedFrame,
     frame_kinds,
     read_frames,
 )
@@ -44,6 +46,14 @@ class Chain(NamedTuple):
     """False while a frame is being pushed or popped, when C++ and Java frames do not pair up."""
 
 
+class Role(NamedTuple):
+    """What a place in the VM's C++ code is to the walk."""
+
+    runs_native_method: bool | None
+    """None for a function that runs no Java frame, and for all functions of a stripped VM."""
+    rule: UnwindRule | None
+
+
 class Zero:
     """Lives as long as the process."""
 
@@ -51,15 +61,15 @@ class Zero:
         self.vm = vm
         self._kinds = frame_kinds(vm.release)
         self._stack_offset: int | None = None
-        self._runners: dict[int, bool | None] = {}
+        self._roles: dict[int, Role] = {}
 
-    def runs_native_method(self, pc: int) -> bool | None:
-        """None for a function that runs no Java frame, and for all functions of a stripped VM."""
-        if pc not in self._runners:
+    def role_at(self, pc: int) -> Role:
+        role = self._roles.get(pc)
+        if role is None:
             symbol = self.vm.lookup.symbol(pc)
             found = (native for name, native in _RUNNERS.items() if symbol and name in symbol.name)
-            self._runners[pc] = next(found, None)
-        return self._runners[pc]
+            role = self._roles[pc] = Role(next(found, None), self.vm.lookup.unwind_rule(pc))
+        return role
 
     def chain(self, thread: JavaThread) -> Chain:
         vm = self.vm
@@ -89,7 +99,7 @@ class Zero:
                 kind = self._kinds.get(memory.u64(fp + FRAME_TYPE)) if sp <= fp < thread.stack_high else None
                 if kind is None:
                     break
-                records.append(Record(kind, sp, fp, depth == 0))
+                records.append(tuple.__new__(Record, (kind, sp, fp, depth == 0)))
                 if kind == ENTRY:
                     yield Run(records, memory.u64(fp + CALL_WRAPPER))
                     records = []
@@ -145,10 +155,9 @@ class ZeroCursor:
             return None
         if self._run == len(self._chain.runs):
             return None
-        runs_native = self._zero.runs_native_method(frame.lookup_pc)
+        runs_native, rule = self._zero.role_at(frame.lookup_pc)
         if runs_native is not None:
             return self._paired(runs_native) if self._run or self._chain.is_settled else None
-        rule = self._vm.lookup.unwind_rule(frame.lookup_pc)
         top = frame_address(rule, frame, self._vm.memory) if rule else frame.sp
         return self._finish_run() if top > self._chain.runs[self._run].wrapper else None
 
@@ -181,19 +190,21 @@ class ZeroCursor:
 
     def _paired(self, runs_native: bool) -> Step | None:
         records = self._chain.runs[self._run].records
-        end = next(
-            (index + 1 for index in range(self._record, len(records)) if records[index].kind == INTERPRETER),
-            0,
-        )
+        end = self._record
+        while end < len(records) and records[end].kind != INTERPRETER:
+            end += 1
+        if end == len(records):
+            return None
         try:
-            frames = [frame for record in records[self._record : end] for frame in self._shown(record)]
+            own = ZeroInterpretedFrame(self._vm, records[end], self._chain.is_running)
+            above = [frame for record in records[self._record : end] for frame in self._shown(record)]
         except TargetError:
             # The end of the run reports it.
             return None
-        if not frames or (frames[-1].site.kind == "native") != runs_native:
+        if own.method.is_native != runs_native:
             return None
-        self._record = end
-        return Step(frames)
+        self._record = end + 1
+        return Step([*above, own])
 
     def _finish_run(self) -> Step:
         run = self._chain.runs[self._run]

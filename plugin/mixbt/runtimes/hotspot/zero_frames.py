@@ -4,6 +4,7 @@ None of this is in the VM's tables. Words are labelled as the VM's own identify_
 """
 
 from collections.abc import Iterator, Sequence
+from struct import Struct
 from typing import NamedTuple
 
 from mixbt.model.arch import WORD
@@ -29,7 +30,9 @@ _STATE_TAIL = (
     *("_stack_base", "_stack_limit", "_monitor_base", "_self_link"),
 )
 _STATE_MIDDLES = {1: ("_mirror",), 2: ("_mirror", "_mdx")}
-_BCP, _LOCALS, _METHOD = (WORD * _STATE_HEAD.index(name) for name in ("_bcp", "_locals", "_method"))
+_STATE_SIZES = {WORD * (len(_STATE_HEAD) + count + len(_STATE_TAIL)) for count in _STATE_MIDDLES}
+_STATE_START = Struct(f"<{len(_STATE_HEAD)}Q")
+_BCP, _METHOD = (WORD * _STATE_HEAD.index(name) for name in ("_bcp", "_method"))
 # Method::extra_stack_entries
 _EXTRA_STACK = 1
 # The signature handler follows the Method and its native function. It is an ffi_cif, whose second int counts.
@@ -63,7 +66,7 @@ def frame_kinds(release: int) -> dict[int, str]:
 def read_frames(vm: Vm, record: Record, is_running: bool) -> Sequence[ManagedFrame]:
     """`is_running`: the thread is interpreting, so its top frame's bytecode pointer is in a register."""
     if record.kind == INTERPRETER:
-        return [ZeroInterpretedFrame(vm, record, is_running and record.is_top)]
+        return [ZeroInterpretedFrame(vm, record, is_running)]
     return _shark_frames(vm, record) if record.kind == SHARK else [_BookkeepingFrame(vm, record)]
 
 
@@ -115,11 +118,12 @@ class ZeroInterpretedFrame(InterpretedFrame):
         memory, fp = vm.memory, record.fp
         self._record = record
         self._state = state = memory.u64(fp + _SELF_LINK)
-        if (fp + FRAME_TYPE - state) / WORD - len(_STATE_HEAD) - len(_STATE_TAIL) not in _STATE_MIDDLES:
+        if fp + FRAME_TYPE - state not in _STATE_SIZES:
             raise TargetError(f"the Zero frame at {fp:#x} is damaged")
-        method = vm.metadata.method(memory.u64(state + _METHOD))
-        bci = None if is_running or method.is_native else method.bci_of(memory.u64(state + _BCP))
-        super().__init__(vm, method, bci, memory.u64(state + _LOCALS), None, record.sp, fp)
+        _, bcp, locals_base, _, address = memory.unpack(_STATE_START, state)
+        method = vm.metadata.method(address)
+        bci = None if (is_running and record.is_top) or method.is_native else method.bci_of(bcp)
+        super().__init__(vm, method, bci, locals_base, None, record.sp, fp)
         self.calls_java = not record.is_top
 
     def slots(self) -> Sequence[Slot]:
