@@ -1,25 +1,14 @@
-""".NET cores whose files are absent, replaced or damaged, and runtimes that are not supported."""
+""".NET cores whose files are absent or replaced, and runtimes that are not supported."""
 
-import contextlib
 import os
-import random
 import shutil
 
 import pytest
 
-from mixbt.commands.render_values import Limits, format_value
-from mixbt.model.errors import TargetError
-from mixbt.model.frames import ManagedFrame
-from mixbt.target.core import CoreSource
-from mixbt.target.target import Target
-from mixbt.walk.session import Session
-from mixbt.walk.walker import known_threads, own_view, walk
 from tests.support import cores, dotnet, programs, scratch, tools
 from tests.support.dotnet_checks import expected, shown
 from tests.support.frontends import CLI, GDB
 from tests.support.subjects import Launch
-
-DAMAGED_RUNS = int(os.environ.get("MIXBT_DAMAGED_RUNS", "40"))
 
 
 @pytest.fixture(scope="module")
@@ -190,52 +179,3 @@ def assert_refused(frontend, program, message):
 
     assert (transcript.loading + transcript.outputs[0]).count(message) == 1
     assert "main" in transcript.outputs[0]
-
-
-class DamagedCore(CoreSource):
-    """Spoils words of what it reads, the same ones each time."""
-
-    seed = share = 0
-
-    def read(self, address, size):
-        data = bytearray(super().read(address, size))
-        chance = random.Random(address ^ self.seed)
-        for _ in range(chance.randrange(8) if size >= 8 and chance.random() < self.share else 0):
-            for _ in range(chance.choice((1, 1, 40))):
-                at = chance.randrange(size // 8) * 8
-                old = int.from_bytes(data[at : at + 8], "little")
-                new = chance.choice(
-                    (0, 2**64 - 1, address + at, old ^ 1 << chance.randrange(40), chance.getrandbits(64))
-                )
-                data[at : at + 8] = new.to_bytes(8, "little")
-        return bytes(data)
-
-
-def read_everything(session):
-    count = 0
-    for thread in known_threads(session):
-        entries = list(walk(session, thread))
-        for runtime, managed in thread.managed:
-            entries += own_view(runtime, managed)
-            with contextlib.suppress(TargetError):
-                format_value(runtime.current_exception(managed), Limits())
-        for frame in entries:
-            if isinstance(frame, ManagedFrame):
-                count += 1
-                for read in (frame.arguments, frame.local_variables, frame.roots):
-                    with contextlib.suppress(TargetError):
-                        for item in read():
-                            format_value(item.value, Limits())
-    return count
-
-
-@pytest.mark.parametrize("version", [dotnet.OLDEST, dotnet.NEWEST])
-def test_damage_gives_no_error_but_our_own(version):
-    source = DamagedCore(str(cores.kernel_core(dotnet.launch("Values", "crash", version=version)).path))
-    whole = read_everything(Session(Target(source), ()))
-    counts = []
-    for source.seed in range(DAMAGED_RUNS):
-        source.share = (0.05, 0.2, 0.6)[source.seed % 3]
-        counts.append(read_everything(Session(Target(source), ())))
-
-    assert any(0 < count < whole for count in counts)

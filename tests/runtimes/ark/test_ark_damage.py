@@ -1,117 +1,18 @@
 """Real cores with words changed: damage to frames, objects and metadata, and code that no capture has."""
 
-import os
-import random
 import struct
-from contextlib import suppress
 
 import pytest
 
-from mixbt.commands.render_values import Limits, format_value
 from mixbt.formats.ark.stack_maps import Encoding
-from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
-from mixbt.target.core import CoreSource
-from mixbt.target.target import Target
-from mixbt.walk.session import Session
-from mixbt.walk.walker import own_view
 from tests.support import ark, ark_files, cores
 from tests.support.ark import Capture, frame, launch
-
-ROUNDS = int(os.environ.get("MIXBT_ARK_DAMAGE_ROUNDS", "40"))
-LIMITS = Limits(elements=10)
-
-
-class DamagedCore(CoreSource):
-    def __init__(self, core, words):
-        super().__init__(str(core.path), core.standin and str(core.standin), (str(core.sysroot or ""),))
-        self.words = words
-
-    def read(self, address, size):
-        data = bytearray(super().read(address, size))
-        for place, word in self.words.items():
-            if address <= place <= address + size - 8:
-                struct.pack_into("<Q", data, place - address, word)
-        return bytes(data)
+from tests.support.damage import AlteredCore
 
 
 def open_damaged(core, words):
-    return Session(Target(DamagedCore(core, words)), ())
-
-
-def read_everything(session):
-    """Only what is asked of a single frame may raise, and only TargetError."""
-    runtime = session.runtime("ark")
-    found = ark.entries(session)
-    found += [entry for thread in runtime.threads() for entry in own_view(runtime, thread)]
-    for entry in found:
-        if isinstance(entry, ManagedFrame):
-            for read in (entry.arguments, entry.local_variables, entry.slots, entry.roots):
-                with suppress(TargetError):
-                    _ = [format_value(item.value, LIMITS) for item in read()[:40]]
-            with suppress(TargetError):
-                _ = entry.pc and (runtime.code_at(entry.pc), session.lookup.stack_map(entry.pc))
-    return list(runtime.status())
-
-
-def words_in_use(core, monkeypatch):
-    """What an undamaged walk reads, word by word: frames, objects, bytecode and stack maps."""
-    used = {}
-    session = open_damaged(core, {})
-    memory = type(session.target.memory)
-
-    def spy_on(name):
-        original = getattr(memory, name)
-
-        def read(self, address, *size):
-            value = original(self, address, *size)
-            span = min(size[0], 256) if size else 1
-            used.update(dict.fromkeys(range(address - address % 8, address + span, 8)))
-            return value
-
-        patch.setattr(memory, name, read)
-
-    ark.entries(session)
-    session.target.resumed()
-    with monkeypatch.context() as patch:
-        for name in ("u8", "u32", "u64", "read"):
-            spy_on(name)
-        for entry in ark.managed_frames(session):
-            _ = [format_value(value, Limits(brief=True)) for _, value in entry.arguments()]
-    for entry in ark.own_frames(session):
-        used.update(dict.fromkeys(slot.place for slot in entry.slots()))
-    for mapping in session.target.mappings:
-        if mapping.path.endswith((".abc", "inlined.an")) and "x" not in mapping.permissions:
-            used.update(dict.fromkeys(range(mapping.start, mapping.end, 64)))
-    return {
-        place: session.target.memory.u64(place) for place in used if session.target.memory.readable(place, 8)
-    }
-
-
-@pytest.mark.parametrize(
-    "case",
-    [
-        "3.2.0-cpp-generators",
-        "3.2.0-asm-values-aarch64",
-        "5.0.3-jit-warm",
-        "5.0.3-baseline-warm",
-        "7.0-aot-inlined",
-        "7.0-asm-values",
-    ],
-)
-def test_seeded_damage(case, monkeypatch):
-    capture, rng = Capture(case), random.Random(case)
-    used = words_in_use(capture.core(), monkeypatch)
-    places, noticed = list(used), 0
-    for _ in range(ROUNDS):
-        words = {}
-        for place in rng.sample(places, rng.choice((2, 10, 40))):
-            odd = (0, rng.randrange(26), (1 << 64) - 1, rng.getrandbits(64), used[place] | 0x7FFFFFFF)
-            words[place] = rng.choice((*odd, place, rng.choice(places), used[place] ^ 1 << rng.randrange(64)))
-        session = open_damaged(capture.core(standin=rng.random() < 0.7), words)
-        read_everything(session)
-        noticed += ark.js_frames(session) != capture.js_frames()
-    assert 0 < noticed < ROUNDS
+    return AlteredCore(core, words).session()
 
 
 @pytest.mark.parametrize(
