@@ -19,9 +19,8 @@ OPTIONS = ("-Xmx32m", "-Xss512k", "-XX:ReservedCodeCacheSize=32m", "-XX:-UsePerf
 SHOW_HIDDEN_FRAMES = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+ShowHiddenFrames")
 OWN_SIGNALS = ("SIGSEGV", "SIGILL")
 NO_FILE = ("null", "<Unknown>")
-# JDK 8 gives a hidden frame this plus its bytecode index for a line, and its class the hash of its mirror.
+# JDK 8 gives a hidden frame this plus its bytecode index for a line.
 JDK8_HIDDEN_LINE = 1_000_000
-JDK8_CLASS_HASH = re.compile(r"/\d+(?=\.)")
 
 
 class Trace(NamedTuple):
@@ -92,9 +91,7 @@ def traces(output):
                 None if file in NO_FILE else file,
                 int(line) if 0 < int(line) < JDK8_HIDDEN_LINE else None,
             )
-            found.setdefault(label, Trace(int(tid), [])).frames.append(
-                (JDK8_CLASS_HASH.sub("", function), *place)
-            )
+            found.setdefault(label, Trace(int(tid), [])).frames.append((function, *place))
     return found
 
 

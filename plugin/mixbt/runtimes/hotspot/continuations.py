@@ -109,7 +109,16 @@ def _chunk_frames(server: Server, chunk: int) -> Iterator[ManagedFrame]:
     vm = server.vm
     heap, memory = vm.heap, vm.memory
     start = chunk + (vm.structs.read(heap.klass(chunk), "Klass", "_layout_helper") & _INSTANCE_SIZE_MASK)
-    sp, end = (start + WORD * memory.i32(heap.cell(chunk, name)) for name in ("sp", "bottom"))
+
+    def words(name: str) -> int:
+        return WORD * memory.i32(heap.cell(chunk, name))
+
+    # JDK 22 and the first updates of 21 record the size of the bottom frame's arguments instead.
+    has_bottom = heap.has_field(chunk, "bottom")
+    sp, end = (
+        start + words("sp"),
+        start + (words("bottom") if has_bottom else words("size") - words("argsize")),
+    )
     is_narrow = heap.reference_size < WORD and bool(memory.u8(heap.cell(chunk, "flags")) & _HAS_BITMAP)
     # A frame's linkage lies under `sp`; an interpreted callee may have extended it beyond `unextended_sp`.
     unextended_sp, stub = sp, None

@@ -139,6 +139,9 @@ class Heap:
             self._offsets[key] = self._field(klass, name, own=own).offset
         return address + self._offsets[key]
 
+    def has_field(self, address: int, name: str) -> bool:
+        return name in self._declared_fields(self.klass(address))
+
     def static_cell(self, klass: int, name: str) -> int:
         mirror = self.handle(self._structs.read(klass, "Klass", "_java_mirror"))
         return mirror + self._field(klass, name, own=True).offset

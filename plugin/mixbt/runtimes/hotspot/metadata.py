@@ -30,6 +30,10 @@ _TABLES = (
 )
 _MAX_CONST_METHOD = 4 << 20
 _HIDDEN_SUFFIX = re.compile(r"\+(0x[0-9a-f]+;?)$")
+# Its tables do not tell which classes are anonymous.
+_ANONYMOUS_IN_JDK8 = r"\$\$Lambda\$\d+$|^java\.lang\.invoke\.LambdaForm\$(?:[DB]?MH|NFI)$"
+# markOop.hpp
+_LOCK_MASK, _UNLOCKED, _HASH_SHIFT, _HASH_MASK = 7, 1, 8, 0x7FFFFFFF
 _FIRST_RELEASE_WITHOUT_ZERO_BYTES = 20
 
 
@@ -46,6 +50,7 @@ class Metadata:
         self._symbol_length = structs.reader("Symbol", "_length")
         self._symbol_body = structs.offset("Symbol", "_body")
         self._pool_size = structs.size("ConstantPool")
+        self._is_jdk8 = release == 8
         self._has_anonymous_classes = structs.has("ClassLoaderData", "_is_anonymous")
 
     def stream(self, data: bytes, position: int = 0) -> Stream:
@@ -74,12 +79,17 @@ class Metadata:
         return self.symbol(self.structs.read(klass, "Klass", "_name"))
 
     def external_name(self, klass: int) -> str:
-        """As Klass::external_name, which marks a lambda's class with its address."""
+        """As Klass::external_name, which marks a lambda's class with its address, or in JDK 8 its hash."""
         name = _HIDDEN_SUFFIX.sub(r"/\1", class_name(self.internal_name(klass)))
         if self._has_anonymous_classes and not name.startswith("["):
             loader = self.structs.read(klass, "Klass", "_class_loader_data")
             if self.structs.read(loader, "ClassLoaderData", "_is_anonymous"):
                 return f"{name}/{klass:#018x}"
+        if self._is_jdk8 and re.search(_ANONYMOUS_IN_JDK8, name):
+            # The mark has a hash once the VM has itself printed the name.
+            mark = self.memory.u64(self.structs.read(klass, "Klass", "_java_mirror"))
+            if mark & _LOCK_MASK == _UNLOCKED and (code := mark >> _HASH_SHIFT & _HASH_MASK):
+                return f"{name}/{code}"
         return name
 
     def holder(self, pool: int) -> tuple[str, str | None, str | None]:
