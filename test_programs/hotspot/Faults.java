@@ -4,6 +4,7 @@ import sun.misc.Unsafe;
 /** Usage: Faults HOW. Faults of the VM's own, and real ones. */
 public class Faults {
     static volatile int sink;
+    static volatile int turns;
     static volatile boolean spinning = true;
     static final int[] ARRAY = {1};
 
@@ -56,6 +57,23 @@ public class Faults {
         System.out.println("caught " + caught);
     }
 
+    static void spin(long whole, double fraction) {
+        while (spinning) {
+            sink += (int) (whole * sink) + (int) (fraction * sink);
+            turns++;
+        }
+    }
+
+    /** The other thread is caught at a poll in compiled code, with its values in registers. */
+    static void collectWhileSpinning(int one) throws InterruptedException {
+        new Thread(() -> spin(4242L * one, 0.5 * one)).start();
+        while (turns < 5_000_000) {
+            Thread.sleep(10);
+        }
+        System.gc();
+        spinning = false;
+    }
+
     static void misuseUnsafe() throws ReflectiveOperationException {
         Field field = Unsafe.class.getDeclaredField("theUnsafe");
         field.setAccessible(true);
@@ -81,7 +99,7 @@ public class Faults {
         } else if (how.equals("recursion")) {
             recurse(0);
         } else if (how.equals("collection")) {
-            System.gc();
+            collectWhileSpinning(arguments.length);
         } else if (how.equals("shutdown")) {
             Runtime.getRuntime().addShutdownHook(new Thread(() -> crash("store")));
         } else {

@@ -9,6 +9,9 @@ final class Natives {
     /** Never returns if told to block. */
     static native void block(boolean really);
 
+    /** Blocks with an exception pending. */
+    static native void fail();
+
     static native void spin();
 
     static native int blockedCount();

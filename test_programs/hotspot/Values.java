@@ -73,6 +73,7 @@ public class Values {
                 surprised(5, 0, left == 0);
             }
         });
+        stage.block("failed", Natives::fail);
         if (!java.util.Arrays.asList(arguments).contains("no-collection")) {
             System.gc();
         }

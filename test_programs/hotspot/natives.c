@@ -25,6 +25,12 @@ JNIEXPORT void JNICALL Java_Natives_block(JNIEnv *env, jclass natives, jboolean 
         wait_forever();
 }
 
+JNIEXPORT void JNICALL Java_Natives_fail(JNIEnv *env, jclass natives)
+{
+    (*env)->ThrowNew(env, (*env)->FindClass(env, "java/lang/IllegalStateException"), "no paper");
+    wait_forever();
+}
+
 static void spin_forever(void)
 {
     for (volatile unsigned turn = 0;; turn++)

@@ -96,6 +96,8 @@ def test_start_up_a_collection_and_exit(gdb):
     )
     assert "[hotspot] java.lang.System.initPhase1 ()" in initialising
     assert "[hotspot] Faults.main (arguments=<optimized out>)" in collecting
+    assert "SafepointBlob" in collecting
+    assert "[hotspot] Faults.spin (whole=4242, fraction=0.5)" in collecting
     assert "_exit" in exiting
     assert not any("mixbt:" in text for text in outputs[::2])
 

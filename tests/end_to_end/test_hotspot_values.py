@@ -121,6 +121,17 @@ def test_without_a_variable_table_slots_are_typed_from_the_bytecode(vm):
         ]
 
 
+def test_a_pending_exception_shows_with_its_message():
+    report = frontends.CLI.run(java.crash_core(17, "Values"), "mixbt stacks --json")
+
+    threads = json.JSONDecoder().raw_decode(report, report.index("{"))[0]["threads"]
+    ((name, exception),) = [
+        (thread["name"], thread["exception"]) for thread in threads if thread["exception"]
+    ]
+    assert (name, exception.split()[0]) == ("failed", "java.lang.IllegalStateException")
+    assert 'detailMessage = "no paper"' in exception
+
+
 def test_arguments_show_in_a_backtrace(debugger):
     core = java.crash_core(21, "Values")
 
