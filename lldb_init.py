@@ -8,9 +8,14 @@ def __lldb_init_module(debugger: object, names: dict[str, object]) -> None:
     checkout = os.path.dirname(os.path.realpath(__file__))
     if os.path.join(checkout, "plugin") not in sys.path:
         sys.path.insert(0, os.path.join(checkout, "plugin"))
-    from mixbt.adapters.dependencies import find_dependencies
+    # LLDB turns off the cache of compiled modules, so every start would compile ours anew.
+    lldbs_choice, sys.dont_write_bytecode = sys.dont_write_bytecode, bool(sys.flags.dont_write_bytecode)
+    try:
+        from mixbt.adapters.dependencies import find_dependencies
 
-    if find_dependencies(checkout):
-        from mixbt.adapters.lldb.startup import load
+        if find_dependencies(checkout):
+            from mixbt.adapters.lldb.startup import load
 
-        load(debugger, names)
+            load(debugger, names)
+    finally:
+        sys.dont_write_bytecode = lldbs_choice

@@ -58,7 +58,11 @@ def _instructions(arch: Arch, callers: Mapping[int, MachineFrame]) -> bytes:
     for number in arch.callee_saved:
         if all(number in caller.registers for _, caller in cases):
             values = [(sp, caller.registers[number]) for sp, caller in cases]
-            program += _DW_CFA_VAL_EXPRESSION + uleb(number) + block(values, zero)
+            program += _DW_CFA_VAL_EXPRESSION + uleb(number)
+            if len({value for _, value in values}) == 1:
+                program += block((), _CONSTU + uleb(values[0][1]))
+            else:
+                program += block(values, zero)
         else:
             program += _DW_CFA_UNDEFINED + uleb(number)
     return program

@@ -110,6 +110,10 @@ class Plugin:
                 del self._views[key]
                 view.withdraw()
 
+    def interrupted(self) -> None:
+        for view in self._views.values():
+            view.session.start_over()
+
     def complain(self, error: Exception) -> None:
         """Once: hooks run far too often to say it every time."""
         if str(error) not in self._said:

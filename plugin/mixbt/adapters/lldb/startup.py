@@ -92,15 +92,19 @@ class Watcher:
         # A walk makes many objects and no garbage: collections would take a fifth of its time.
         collecting = gc.isenabled()
         gc.disable()
+        # As in the loader: what is imported now is compiled once, not at every start.
+        lldbs_choice, sys.dont_write_bytecode = sys.dont_write_bytecode, bool(sys.flags.dont_write_bytecode)
         try:
             return bool(action())
         except KeyboardInterrupt:
+            self.plugin.interrupted()
             host.write(self.debugger.GetErrorFile(), "mixbt: interrupted\n")
             return True
         except Exception as error:
             self.plugin.complain(error)
             return False
         finally:
+            sys.dont_write_bytecode = lldbs_choice
             self._turn_holder = None
             self._turn.release()
             if collecting:

@@ -9,9 +9,14 @@ def __lldb_init_module(debugger: object, names: dict[str, object]) -> None:
     packages = os.path.normpath(os.path.join(os.path.realpath(__file__), "../../../.."))
     if packages not in sys.path:
         sys.path.append(packages)
-    from mixbt.adapters.dependencies import find_dependencies
+    # LLDB turns off the cache of compiled modules, so every start would compile ours anew.
+    lldbs_choice, sys.dont_write_bytecode = sys.dont_write_bytecode, bool(sys.flags.dont_write_bytecode)
+    try:
+        from mixbt.adapters.dependencies import find_dependencies
 
-    if find_dependencies(os.path.dirname(packages)):
-        from mixbt.adapters.lldb.startup import load
+        if find_dependencies(os.path.dirname(packages)):
+            from mixbt.adapters.lldb.startup import load
 
-        load(debugger, names)
+            load(debugger, names)
+    finally:
+        sys.dont_write_bytecode = lldbs_choice
