@@ -1,9 +1,17 @@
 """The boundary at which a bug of ours becomes one line, so that it cannot disturb native debugging."""
 
 import os
+import sys
 
 from mixbt.commands.text import diagnostic
 from mixbt.model.errors import TargetError
+
+
+def forget_interrupted_imports() -> None:
+    """Python drops a package whose import is interrupted but keeps its modules, and then cannot import it."""
+    for name in sorted(sys.modules):
+        if "." in name and name.rpartition(".")[0] not in sys.modules:
+            del sys.modules[name]
 
 
 def explain(error: Exception) -> str:

@@ -20,6 +20,7 @@ class Session:
         self.lookup = Lookup(target, debug_directories)
         self.refusals: dict[str, str] = {}
         """Why a runtime that is there cannot be read, by its name."""
+        self._debug_directories = debug_directories
         self._runtimes: list[Runtime] = []
         self._candidates: list[RuntimeSigns] | None = None
         self._attach_again = True
@@ -53,6 +54,13 @@ class Session:
         self.target.modules_changed()
         self.lookup.modules_changed()
         self.look_for_runtimes()
+
+    def start_over(self) -> None:
+        """Ctrl-C may have left any cache half filled."""
+        self.lookup = Lookup(self.target, self._debug_directories)
+        self._runtimes = []
+        self.resumed()
+        self.modules_changed()
 
     def look_for_runtimes(self) -> None:
         self._candidates = None

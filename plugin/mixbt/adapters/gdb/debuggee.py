@@ -41,6 +41,10 @@ class Debuggee:
         self._known_files = KnownFiles(self.session.target)
         self._trail = None
 
+    def start_over(self) -> None:
+        self.session.start_over()
+        self.resumed()
+
     def claim(self, pending: gdb.PendingFrame, running: bool) -> Claim:
         """While `running`, GDB unwinds at stops that it does not announce: nothing is kept across them."""
         level, trail = pending.level(), self._trail
@@ -50,11 +54,6 @@ class Debuggee:
                 trail = self._begin(pending, running)
             self._last_level = level
             return trail.claims.get(level) or trail.claim(pending, level)
-        except KeyboardInterrupt:
-            # The cursors are in mid-step, so the walk must start again from the top.
-            self._trail = None
-            gdb.post_event(gdb.invalidate_cached_frames)
-            raise
         finally:
             self._threads.unwinding = False
 

@@ -30,6 +30,9 @@ class Unwinder:
         try:
             debuggee = self._inferiors.selected()
             frame_id, pc, registers = debuggee.claim(pending_frame, self._inferiors.running)[:3]
+        except KeyboardInterrupt:
+            self._inferiors.interrupted()
+            raise
         except TargetError:
             # A backtrace says why. Here GDB may be in the midst of starting the process.
             return None
