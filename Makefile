@@ -3,13 +3,15 @@
 # make test    run the tests; pass options to pytest with ARGS="-k clr"
 # make lint    style, types and layering
 # make bench   run the benchmarks; choose some with ARGS="clr native"
+# make damage  read 10,000 damaged cores, some of them under GDB and LLDB
+# make fuzz    fuzz each parser; ARGS="--seconds 600 clr-pdb"
 #
 # Each target first fetches whatever it needs and does not find.
 
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: deps demo tools test lint bench
+.PHONY: deps demo tools test lint bench damage fuzz
 
 deps: .deps
 
@@ -25,6 +27,13 @@ test: tools
 
 bench: tools
 	$(BIN)/python -m benchmarks $(ARGS)
+
+damage: tools
+	$(BIN)/python -m benchmarks.damage $(ARGS)
+
+fuzz: tools
+	$(PIP_INSTALL) --editable '.[fuzz]'
+	$(BIN)/python -m fuzz $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -101,6 +101,10 @@ def test_source_map_between_segments():
     assert original(1, 1) is original(5, 1) is None
 
 
+def test_source_map_with_a_negative_column():
+    assert SourceMap({"sources": ["a.ets"], "mappings": "DAAA"}).original(1, None) == ("a.ets", 1, 1)
+
+
 def test_a_single_map_serves_only_its_own_file():
     fields = ark_files.source_map("a.ets", {(1, 1): (7, 1)}) | {"file": "a.js"}
     maps = SourceMaps(json.dumps(fields).encode())

@@ -42,7 +42,7 @@ class SourceMap:
         if not segments or line - 1 > segments[-1][0]:
             return None
         index = bisect_right(segments, (line - 1, column or 0))
-        if column is not None or segments[index][0] != line - 1:
+        if column is not None or index == len(segments) or segments[index][0] != line - 1:
             index -= 1
         if index < 0:
             return None

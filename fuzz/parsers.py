@@ -1,0 +1,210 @@
+"""Every parser of mixbt.formats, as a function of bytes, with what builds its first inputs."""
+
+import json
+import random
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from mixbt.formats import aarch64_instructions, hotspot_streams, java, tables, x86_64_instructions
+from mixbt.formats.ark.an import AnFile
+from mixbt.formats.ark.source_map import SourceMaps
+from mixbt.formats.ark.stack_maps import CallSites, Encoding
+from mixbt.formats.call_frame_rows import rows
+from mixbt.formats.call_frames import DEBUG_FRAME, EH_FRAME, CallFrames
+from mixbt.formats.dotnet import ready_to_run, signatures, unwind_x64
+from mixbt.formats.dotnet.access import reader_of
+from mixbt.formats.dotnet.debug_info import skip_jit_prefix
+from mixbt.formats.dwarf_expression import evaluate_expression, expression_location
+from mixbt.formats.dwarf_functions import DebugInfo
+from mixbt.formats.dwarf_units import DebugFile
+from mixbt.formats.elf import Elf
+from mixbt.formats.hotspot_scope_values import ScopeValueReader
+from mixbt.formats.j9 import bytecodes, debug_info, preverify, slot_types
+from mixbt.formats.java_bytecode import Flow
+from mixbt.formats.llvm_stack_maps import LlvmStackMaps
+from mixbt.formats.reader import ByteReader
+from mixbt.formats.sframe import SFrame
+from mixbt.formats.symbols import SymbolTable, symbol_at
+from mixbt.model.arch import AARCH64, X86_64
+from mixbt.model.errors import TargetError
+from tests.formats import test_java_bytecode, test_sframe
+from tests.formats.ark import test_ark_formats as ark_tests
+from tests.formats.dotnet import test_dotnet_formats as dotnet_tests
+from tests.formats.j9 import test_j9_formats as j9_tests
+from tests.support import ark, ark_files, dotnet, native, programs
+from tests.target.test_damage import use_file
+
+Read = Callable[[bytes], object]
+MOST_ITEMS = 50
+SFRAME_ADDRESS = 0x8000
+CODE = range(0x1000, 0x1200, 0x30)
+"""Where the functions of the small library lie."""
+
+
+class Parser(NamedTuple):
+    read: Read
+    seeds: Callable[[], Iterable[bytes]] = lambda: [bytes(64), bytes(range(64))]
+
+
+def each(*reads: Read) -> Read:
+    """For small parsers that can share their inputs."""
+
+    def read_all(data: bytes) -> None:
+        for read in reads:
+            with suppress(TargetError):
+                read(data)
+
+    return read_all
+
+
+def library(*flags: str) -> bytes:
+    small = ("-O2", "-nostartfiles", "-Wl,-z,norelro")
+    return programs.compile_library("target/library.c", flags=(*small, *flags)).read_bytes()
+
+
+def section(data: bytes, name: str) -> bytes:
+    return bytes(Elf(data, "seed").section_data(name) or b"")
+
+
+def read_elf(data: bytes) -> None:
+    elf = Elf(data, "input")
+    use_file(elf)
+    symbols = list(SymbolTable.all_of(elf))
+    openers = (tables.open_eh_frame, tables.open_debug_frame)
+    frames = [found for opener in openers if (found := opener(elf))]
+    _ = [(symbol_at(symbols, address), [each.find(address) for each in frames]) for address in CODE]
+    _ = tables.open_sframe(elf), tables.open_llvm_stack_maps(elf)
+
+
+def read_dwarf(data: bytes) -> object:
+    info = DebugInfo(DebugFile(Elf(data, "input")))
+    return [info.scopes(address) for address in CODE]
+
+
+def call_frames(name: str, *flags: str) -> Parser:
+    def read(data: bytes) -> object:
+        entries = list(CallFrames(name, data, 0x2000).entries())[:MOST_ITEMS]
+        return [rows(fde, (X86_64, AARCH64)[len(data) % 2]) for _, fde in entries]
+
+    return Parser(read, lambda: [section(library(*flags), name)])
+
+
+def read_expression(data: bytes) -> object:
+    expression_location(data, 7, load=True)
+    return evaluate_expression(data, [8], dict.fromkeys(range(8), 64), 16, lambda _, size: bytes(size))
+
+
+def read_sframe(data: bytes) -> object:
+    table = SFrame(data, SFRAME_ADDRESS)
+    functions = list(table.functions)[:MOST_ITEMS]
+    return [table.rule_at(each.start + at) for each in functions for at in (0, each.size - 1)]
+
+
+def read_an(data: bytes) -> object:
+    file = AnFile(data, "input")
+    return list(file), [file.symbol(function) for function in file.functions()]
+
+
+def an_files() -> Iterable[bytes]:
+    module = [ark_files.Function("f", 1, 0)], ark_tests.random_sites(random.Random(5))[:3]
+    return [ark_files.an(release, [module])[0] for release in ark_files.ENCODINGS]
+
+
+def read_call_sites(data: bytes) -> object:
+    sites = CallSites(data, list(Encoding)[len(data) % len(Encoding)], X86_64)
+    return [sites.at(offset) for offset in list(sites.offsets())[:MOST_ITEMS]]
+
+
+def call_sites() -> Iterable[bytes]:
+    sites = ark_tests.random_sites(random.Random(5))[:3]
+    tables = [ark_files.stack_maps(sites, encoding) for encoding in Encoding]
+    return [table + bytes(padding) for table in tables for padding in range(len(Encoding))]
+
+
+def read_source_map(data: bytes) -> object:
+    found = SourceMaps(data).map_of("a.ts")
+    return found and [found.original(line, column) for line in range(1, 4) for column in (None, 4)]
+
+
+def source_maps() -> Iterable[bytes]:
+    single = ark_files.source_map("a.ets", {(line, line): (9 - line, 700) for line in range(1, 4)})
+    return [json.dumps(content).encode() for content in (single, {"a.ts": single})]
+
+
+def read_hotspot_streams(data: bytes) -> None:
+    def stream() -> hotspot_streams.Stream:
+        return hotspot_streams.Stream(data, 1, len(data) % 2)
+
+    each(
+        lambda _: hotspot_streams.line_at(hotspot_streams.line_table(stream()), 9),
+        lambda _: list(hotspot_streams.field_infos(stream())),
+        lambda _: hotspot_streams.scopes(stream()),
+        lambda _: hotspot_streams.oop_map(stream(), 6, 2, {kind: kind for kind in range(4)}),
+        lambda _: ScopeValueReader(stream(), len(data) % 4 > 1).values_at(1),
+    )(data)
+
+
+def read_bytecode(data: bytes) -> object:
+    flow = Flow(data, test_java_bytecode.HANDLERS if len(data) % 2 else ())
+    return flow.live_locals(3), flow.kinds(3, "LJ-", 5, test_java_bytecode.descriptor_in(data))
+
+
+def read_java_names(data: bytes) -> None:
+    reads = (java.class_name, java.type_name, java.parameter_descriptors, slot_types.of_descriptor)
+    each(*reads)(java.modified_utf8(data))
+
+
+read_dotnet_code = each(
+    *(lambda data, read=read: read(reader_of(data)) for read in dotnet_tests.CODE_TABLES.values()),
+    lambda data: skip_jit_prefix(reader_of(data), 0, 32, 4),
+    lambda data: ready_to_run.ReadyToRunImage(reader_of(data), 0, 0).debug_info(1),
+    lambda data: unwind_x64.epilogue_rule(data, 16, 64),
+    lambda data: unwind_x64.info_size(reader_of(data), 0),
+)
+read_j9_tables = each(
+    j9_tests.read_stack_map,
+    j9_tests.read_jit_maps,
+    bytecodes.standard_code,
+    lambda data: list(debug_info.line_rows(data, 6)),
+    lambda data: list(debug_info.variable_rows(ByteReader(data), 2)),
+    lambda data: slot_types.spell(preverify.preverify_slots(data, "<")),
+)
+
+PARSERS = {
+    "elf": Parser(
+        read_elf, lambda: [library("-g0", "-Wa,--gsframe"), library("-gz", "-Wl,--hash-style=sysv")]
+    ),
+    "dwarf": Parser(read_dwarf, lambda: [library("-gdwarf-4"), library("-gdwarf-5")]),
+    "eh-frame": call_frames(EH_FRAME),
+    "debug-frame": call_frames(DEBUG_FRAME, "-fno-asynchronous-unwind-tables"),
+    "dwarf-expression": Parser(read_expression),
+    "sframe": Parser(
+        read_sframe,
+        lambda: [test_sframe.random_table(random.Random(n), SFRAME_ADDRESS)[0] for n in range(20)],
+    ),
+    "llvm-stack-maps": Parser(
+        lambda data: list(LlvmStackMaps(data, "<", {})),
+        lambda: [section(native.stack_map_object().read_bytes(), ".llvm_stackmaps")],
+    ),
+    "instructions": Parser(each(x86_64_instructions.decode, aarch64_instructions.decode)),
+    "ark-abc": Parser(ark_tests.read_abc, lambda: [ark.APP.data]),
+    "ark-an": Parser(read_an, an_files),
+    "ark-call-sites": Parser(read_call_sites, call_sites),
+    "ark-source-map": Parser(read_source_map, source_maps),
+    "clr-assembly": Parser(
+        dotnet_tests.read_assembly, lambda: [dotnet.plugin_environment()["PLUGIN"].read_bytes()]
+    ),
+    "clr-pdb": Parser(
+        dotnet_tests.read_pdb, lambda: [dotnet.assembly("Threads").with_suffix(".pdb").read_bytes()]
+    ),
+    "clr-signatures": Parser(each(signatures.parse_method, signatures.parse_field, signatures.parse_locals)),
+    "clr-code-tables": Parser(read_dotnet_code),
+    "hotspot-streams": Parser(read_hotspot_streams),
+    "j9-blob": Parser(j9_tests.read_blob, lambda: [j9_tests.blob()]),
+    "j9-tables": Parser(
+        read_j9_tables, lambda: [j9_tests.LINES, j9_tests.STACK_MAP, j9_tests.JIT_MAPS, j9_tests.WIDE_CODE]
+    ),
+    "java-bytecode": Parser(read_bytecode, lambda: [test_java_bytecode.GUARDED]),
+    "java-names": Parser(read_java_names, lambda: [b"([[IJLjava/lang/String;)V", b"[La/\xc0\x80;"]),
+}
