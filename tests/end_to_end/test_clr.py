@@ -135,7 +135,7 @@ def test_parts_of_a_backtrace_and_an_ascii_locale(gdb):
     whole, first, last = (stacks.parse_stack(output).frames for output in outputs)
     assert [frame.number for frame in whole] == list(range(len(whole)))
     assert (first, last) == (whole[:3], whole[-3:])
-    assert whole[2].function == "Scenes.Größe.測定".encode("ascii", "backslashreplace").decode()
+    assert whole[2].function == "Scenes.Größe.測定"
 
 
 def test_stacks_stay_right_after_a_step_and_a_second_run(gdb):

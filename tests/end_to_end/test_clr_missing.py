@@ -40,10 +40,10 @@ def by_il_offset(core):
     return [(frame.function, f"IL_{frame.il_offset:04x}") for frame in oracle(core).frames]
 
 
-def test_folder_with_spaces_and_non_ascii_letters(crashed, frontend):
+def test_folder_with_spaces_and_non_ascii_letters_under_the_c_locale(crashed, frontend):
     core, _ = crashed
 
-    assert shown(frontend.stacks(core).stopped) == expected(oracle(core))
+    assert shown(frontend.stacks(core, env={"LANG": "C"}).stopped) == expected(oracle(core))
 
 
 @pytest.mark.parametrize(

@@ -98,9 +98,9 @@ def test_a_backtraces_own_options_apply_to_every_frame(gdb):
     ]
 
 
-def test_names_beyond_ascii_are_escaped_under_the_c_locale(gdb):
+def test_names_beyond_ascii_are_shown_under_the_c_locale(gdb):
     outputs = gdb.run_each(album.launch(), "bt 3", "frame 2", "info locals", env={"LANG": "C"})
-    assert [r"[hotspot] Album.d\xe9code (" in output for output in outputs[:2]] == [True, True]
+    assert ["[hotspot] Album.décode (" in output for output in outputs[:2]] == [True, True]
     assert r'title = "gr\xf6\xdfe"' in outputs[2]
 
 

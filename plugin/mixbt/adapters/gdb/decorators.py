@@ -10,7 +10,7 @@ import gdb
 from gdb.FrameDecorator import FrameDecorator
 
 from mixbt.adapters.faults import explain
-from mixbt.adapters.gdb.output import for_gdb, write_line
+from mixbt.adapters.gdb.output import for_gdb, value_for_gdb, write_line
 from mixbt.adapters.gdb.sources import find_source
 from mixbt.adapters.gdb.trail import NOWHERE
 from mixbt.adapters.gdb.values import SymbolValue, ValuePrinter
@@ -93,7 +93,7 @@ class ManagedDecorator:
     def _write_arguments(self, limits: Limits) -> Iterator[SymbolValue]:
         """GDB takes the first item just after its "(". Passing it values instead would triple the cost."""
         try:
-            gdb.write(for_gdb(format_arguments(read_variables(self._frame.arguments), limits)))
+            gdb.write(value_for_gdb(format_arguments(read_variables(self._frame.arguments), limits)))
         except Exception as error:
             write_line(explain(error), gdb.STDERR)
         yield from ()

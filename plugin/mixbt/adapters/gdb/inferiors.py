@@ -5,9 +5,9 @@ from contextlib import contextmanager, suppress
 
 import gdb
 
-from mixbt.adapters.faults import explain
+from mixbt.adapters.faults import explain, forget_interrupted_imports
 from mixbt.adapters.gdb.debuggee import Debuggee
-from mixbt.adapters.gdb.output import write_line
+from mixbt.adapters.gdb.output import path_of, write_line
 from mixbt.adapters.gdb.trail import Claim, Trail
 from mixbt.adapters.gdb.values import ValuePrinter
 from mixbt.formats.elf import Elf
@@ -17,7 +17,7 @@ from mixbt.model.errors import TargetError
 def _allow_frames_without_symbols(inferior: gdb.Inferior) -> None:
     """GDB gives such a frame the function address 0, and ends the stack there if the program's entry is 0."""
     with suppress(TargetError):
-        if Elf.open(inferior.progspace.filename or "").header.entry == 0:
+        if Elf.open(path_of(inferior.progspace)).header.entry == 0:
             gdb.set_parameter("backtrace past-entry", True)
 
 
@@ -78,6 +78,13 @@ class Inferiors:
         if line not in self._said:
             self._said.add(line)
             write_line(line, gdb.STDERR)
+
+    def interrupted(self) -> None:
+        """Ctrl-C has caught the cursors in mid-step, so the walk must start again from the top."""
+        forget_interrupted_imports()
+        for debuggee in self._readable():
+            debuggee.start_over()
+        gdb.post_event(gdb.invalidate_cached_frames)
 
     def look_for_runtimes(self) -> None:
         for debuggee in self._readable():

@@ -8,6 +8,7 @@ import os
 
 import gdb
 
+from mixbt.adapters.gdb.output import path_of
 from mixbt.target.modules import Module
 from mixbt.target.target import Target
 
@@ -29,6 +30,6 @@ def _is_loaded(module: Module, pc: int) -> bool:
     objfiles = gdb.objfiles()
     if module.build_id:
         return any(objfile.build_id == module.build_id.hex() for objfile in objfiles)
-    names = {os.path.basename(os.path.realpath(objfile.filename or "")) for objfile in objfiles}
+    names = {os.path.basename(os.path.realpath(path_of(objfile))) for objfile in objfiles}
     own_name = os.path.basename(os.path.realpath(module.file.path)) if module.file else module.name
     return own_name in names or gdb.solib_name(pc) is not None

@@ -7,7 +7,7 @@ from mixbt.adapters.faults import explain
 from mixbt.adapters.gdb.frame_filter import FrameFilter
 from mixbt.adapters.gdb.hooks import Hooks
 from mixbt.adapters.gdb.inferiors import Inferiors
-from mixbt.adapters.gdb.output import for_gdb, write_line
+from mixbt.adapters.gdb.output import allow_utf8, for_gdb, write_line
 from mixbt.adapters.gdb.registers import kernel_id
 from mixbt.adapters.gdb.signals import Signals
 from mixbt.adapters.gdb.unwinder import Unwinder
@@ -25,6 +25,7 @@ class Plugin:
     """Also the context in which commands run."""
 
     def __init__(self, pass_signals: gdb.Parameter) -> None:
+        allow_utf8()
         self._pass_signals = pass_signals
         self._enabled = True
         self._expected: list[RuntimeSigns] = []
@@ -70,6 +71,9 @@ class Plugin:
         try:
             for output in dispatch.run_line(command, line, self):
                 write_line(output)
+        except KeyboardInterrupt:
+            self._inferiors.interrupted()
+            raise
         except dispatch.UsageError as error:
             raise gdb.GdbError(for_gdb(f"mixbt: {error}")) from None
         except gdb.error as error:

@@ -43,7 +43,15 @@ class RegisterFile:
             raise TargetError("the thread's registers cannot be read")
         top = MachineFrame(pc, registers[self.arch.sp], registers, True)
         pointer = read_register(innermost, self._thread_pointer) if self._thread_pointer else None
-        return Thread(kernel_id(thread), top, thread.name, thread_pointer=pointer)
+        return Thread(kernel_id(thread), top, _name(thread), thread_pointer=pointer)
+
+
+def _name(thread: gdb.InferiorThread) -> str | None:
+    try:
+        return thread.name
+    except UnicodeDecodeError as error:
+        # The kernel cuts a name at 15 bytes, even within a character.
+        return error.object.decode(errors="replace")
 
 
 class PendingMachineFrame(MachineFrame):

@@ -7,7 +7,7 @@ from mmap import mmap
 
 import gdb
 
-from mixbt.adapters.gdb.output import capture
+from mixbt.adapters.gdb.output import capture, path_of
 from mixbt.adapters.gdb.registers import RegisterFile, kernel_id
 from mixbt.formats.elf import Elf, map_regular
 from mixbt.model.errors import TargetError, UnreadableMemoryError
@@ -159,12 +159,12 @@ def _roots() -> tuple[str, ...]:
 
 
 def _object_files(inferior: gdb.Inferior, text_addresses: dict[str, int]) -> list[ObjectFile]:
-    paths = [objfile.filename for objfile in inferior.progspace.objfiles() if objfile.owner is None]
-    paths.sort(key=lambda path: path != inferior.progspace.filename)
+    paths = [path_of(objfile) for objfile in inferior.progspace.objfiles() if objfile.owner is None]
+    paths.sort(key=lambda path: path != path_of(inferior.progspace))
     return [
         ObjectFile(path, _bias(path, text_addresses[path]) if path in text_addresses else None)
         for path in paths
-        if path and path.startswith("/")
+        if path.startswith("/")
     ]
 
 

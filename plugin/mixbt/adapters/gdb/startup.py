@@ -5,6 +5,7 @@ Until a runtime or an SFrame table appears, nothing else is imported and GDB's b
 
 import gdb
 
+from mixbt.adapters.gdb.output import path_of
 from mixbt.commands.catalogue import COMMANDS, SUMMARY, Command
 from mixbt.runtimes import KNOWN
 
@@ -43,9 +44,9 @@ class _Watcher:
 
     def _check_files(self, objfiles: list[gdb.Objfile]) -> None:
         for objfile in objfiles:
-            if objfile.owner is None and objfile.filename:
-                self._check_listing(objfile.filename + "\n")
-                self._check_contents(objfile.filename)
+            if objfile.owner is None and (path := path_of(objfile)):
+                self._check_listing(path + "\n")
+                self._check_contents(path)
 
     def _check_contents(self, path: str) -> None:
         from mixbt.formats.elf import Elf
@@ -55,7 +56,7 @@ class _Watcher:
             elf = Elf.open(path)
             if elf.section(".sframe"):
                 self.plugin.expect_sframe()
-            if path == gdb.selected_inferior().progspace.filename:
+            if path == path_of(gdb.selected_inferior().progspace):
                 for signs in KNOWN:
                     if any(elf.exported(symbol) for symbol in signs.symbols):
                         self.plugin.expect(signs)
@@ -73,7 +74,9 @@ class _Watcher:
         if gdb.selected_inferior().pid:
             try:
                 self._check_listing(gdb.execute("info proc mappings", to_string=True) or "")
-            except (gdb.error, UnicodeError):
+            except UnicodeDecodeError as error:
+                self._check_listing(error.object.decode(errors="replace"))
+            except gdb.error:
                 return
 
     def _on_new_thread(self, event: gdb.NewThreadEvent) -> None:

@@ -5,7 +5,7 @@ from typing import TypeGuard
 import gdb
 
 from mixbt.adapters.faults import explain
-from mixbt.adapters.gdb.output import for_gdb
+from mixbt.adapters.gdb.output import for_gdb, value_for_gdb
 from mixbt.commands.render_values import MAX_ELEMENTS, Limits, format_value
 from mixbt.commands.text import printable
 from mixbt.formats.symbol_file import Constant
@@ -63,9 +63,10 @@ class _Text:
     def to_string(self) -> str:
         limits = self._printer.last_limits = print_limits()
         try:
-            return for_gdb(format_value(self._value, limits))
+            text = format_value(self._value, limits)
         except Exception as error:
-            return for_gdb(f"<{explain(error)}>")
+            text = f"<{explain(error)}>"
+        return value_for_gdb(text)
 
 
 class ValuePrinter:

@@ -167,10 +167,12 @@ class Assembly:
         program = self._target.program
         neighbour = self.path or (program.path if program else "")
         for path in (os.path.join(os.path.dirname(neighbour), base_name(built_at)), built_at):
+            # The runtime spells file names in UTF-8, whatever this Python's locale is.
+            local = os.fsdecode(path.encode(errors="surrogateescape"))
             if (
                 path.startswith("/")
                 and "\0" not in path
-                and (data := self._target.map_file(path)) is not None
+                and (data := self._target.map_file(local)) is not None
             ):
                 yield path, data
 
