@@ -149,6 +149,20 @@ def test_stacks_stay_right_after_a_step_and_a_second_run(gdb):
     assert shown(deeper) == outermost[-5:]
 
 
+def test_a_call_by_gdb_a_failed_resume_and_a_finish_into_read_only_code(gdb):
+    steps = (["call thread_id()"], ["continue", "break *1", "continue"], ["delete", "finish"])
+    commands = ["bt", *(command for step in steps for command in (*step, "bt"))]
+
+    outputs = gdb.run_each(dotnet.launch("Crashes", "null call"), *commands, before=["break thread_id"])
+
+    first, in_call, not_resumed, finished = (
+        stacks.parse_stack(text) for command, text in zip(commands, outputs, strict=True) if command == "bt"
+    )
+    assert shown(first)
+    assert shown(in_call) == shown(not_resumed) == shown(finished) == shown(first)
+    assert finished.functions == first.functions[1:]
+
+
 def test_threads_in_another_pid_namespace():
     subject = scenes()
     unshare = [tools.program("unshare"), "--user", "--map-root-user", "--pid", "--fork"]

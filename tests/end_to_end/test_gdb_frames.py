@@ -23,12 +23,13 @@ def test_selecting_a_frame_shows_it_with_its_source_and_variables(gdb):
         "info args",
         "info locals",
         "print rows + 1",
+        "frame apply level 2 -q -c print path * 2",
         "list",
         "up",
         "up",
         "down 2",
     )
-    selected, again, arguments, variables, value, listing, caller, outer, back = map(
+    selected, again, arguments, variables, value, refused, listing, caller, outer, back = map(
         without_addresses, gdb.run_each(album.launch(), *commands, before=[SOURCES])
     )
 
@@ -36,6 +37,7 @@ def test_selecting_a_frame_shows_it_with_its_source_and_variables(gdb):
     assert arguments == 'path = "cat.png"\nrows = 480\n'
     assert variables.splitlines() == LOCALS
     assert value == "$1 = 481\n"
+    assert "=" not in refused
     source = album.SOURCE.read_text().splitlines()
     assert listing.splitlines() == [f"{n}\t{source[n - 1]}" for n in range(CRASH_LINE - 5, CRASH_LINE + 5)]
     # All three are at one address, in the interpreter.

@@ -20,6 +20,8 @@ class Constant(NamedTuple):
     data: bytes
     label: str | None = None
     """Shown in place of the number: the type is then an enumeration with this one member."""
+    opaque: bool = False
+    """The number only stands for the value, so its type is a structure, which allows no arithmetic."""
 
 
 class Function(NamedTuple):
@@ -59,7 +61,7 @@ _DWARF_VERSION = 4
 _DW_LANG_C99 = 0x0C
 _DW_ATE_SIGNED, _DW_ATE_UNSIGNED = 5, 7
 _UNIT_HEADER_SIZE = 11
-_UNIT, _TYPE, _FUNCTION, _PARAMETER, _VARIABLE, _ENUMERATION, _MEMBER = range(1, 8)
+_UNIT, _TYPE, _FUNCTION, _PARAMETER, _VARIABLE, _ENUMERATION, _MEMBER, _STRUCTURE = range(1, 9)
 _NAME, _PC_RANGE = (0x03, 0x08), (0x11, 0x01, 0x12, 0x07)  # DW_AT_name; DW_AT_low_pc and DW_AT_high_pc
 _TYPED_CONSTANT = (*_NAME, 0x49, 0x13, 0x02, 0x18)  # DW_AT_type, DW_AT_location
 # GDB 13 leaves a variable with a block for DW_AT_const_value out of `info locals`.
@@ -74,6 +76,7 @@ _ABBREVIATIONS = bytes(
         *(_VARIABLE, 0x34, 0, *_TYPED_CONSTANT, 0, 0),
         *(_ENUMERATION, 0x04, 1, *_NAME, 0x0B, 0x0B, 0, 0),
         *(_MEMBER, 0x28, 0, *_NAME, 0x1C, 0x0F, 0, 0),
+        *(_STRUCTURE, 0x13, 0, *_NAME, 0x0B, 0x0B, 0, 0),
         0,
     )
 )
@@ -153,7 +156,7 @@ def _compilation_unit(function: Function, line_program: int) -> bytes:
     children = b""
     for code, constants in ((_PARAMETER, function.parameters), (_VARIABLE, function.variables)):
         for constant in constants:
-            name, type_name, signed, data, label = constant
+            name, type_name, signed, data, label, _ = constant
             key = type_name, signed, len(data), label
             if key not in types:
                 types[key] = _UNIT_HEADER_SIZE + len(entries)
@@ -167,7 +170,9 @@ def _compilation_unit(function: Function, line_program: int) -> bytes:
 
 
 def _type_entry(constant: Constant) -> bytes:
-    _, name, signed, data, label = constant
+    _, name, signed, data, label, opaque = constant
+    if opaque:
+        return bytes([_STRUCTURE, *_string(name), len(data)])
     if label is None:
         return bytes([_TYPE, *_string(name), _DW_ATE_SIGNED if signed else _DW_ATE_UNSIGNED, len(data)])
     member = bytes([_MEMBER]) + _string(label) + uleb(int.from_bytes(data, "little"))

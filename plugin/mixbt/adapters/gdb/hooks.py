@@ -8,6 +8,7 @@ import gdb
 from mixbt.adapters.gdb.frame_symbols import FrameSymbols
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import capture
+from mixbt.adapters.gdb.sealed_code import SealedCode
 from mixbt.commands.text import warning
 
 _SHOW_A_FRAME = ("frame", "up", "down", "frame level", "frame function")
@@ -31,6 +32,7 @@ class Hooks(gdb.Command):
         super().__init__(_COMMAND, gdb.COMMAND_MAINTENANCE)
         self._inferiors = inferiors
         self.symbols = symbols = FrameSymbols(inferiors)
+        self._sealed_code = SealedCode()
         self._actions: dict[str, Callable[[], None]] = {}
         self._user_commands = dict(_USER_COMMAND.findall(capture("show user")))
         for command in (*_SHOW_A_FRAME, *_USE_SYMBOLS):
@@ -41,6 +43,7 @@ class Hooks(gdb.Command):
             self._hook("hook", command, symbols.withdraw)
         for command in _RUN_TO_THE_CALLER:
             self._hook("hook", command, self._check_caller)
+        self._hook("hook", "backtrace", self._notice_failed_resume)
         self._hook("hookpost", "backtrace", self._report_problems)
         self._hook("hook", "step", self._note_step)
         gdb.events.stop.connect(lambda _: symbols.withdraw())
@@ -50,6 +53,7 @@ class Hooks(gdb.Command):
         if not self._inferiors.active or thread is None or not thread.is_stopped():
             return
         try:
+            self._notice_failed_resume()
             self._actions[argument]()
         except gdb.GdbError:
             raise
@@ -66,6 +70,11 @@ class Hooks(gdb.Command):
         self._actions[action.__name__] = action
         with gdb.with_parameter("confirm", False):
             gdb.execute(f"define {hook}\n{_COMMAND} {action.__name__}\n{users_own.strip()}\nend")
+
+    def _notice_failed_resume(self) -> None:
+        """GDB announces no stop if it could not resume, as when a breakpoint cannot be inserted."""
+        if self._inferiors.running:
+            self._inferiors.forget_frames()
 
     def _report_problems(self) -> None:
         """A backtrace is where a user looks for the reason why frames or names are missing."""
@@ -84,7 +93,10 @@ class Hooks(gdb.Command):
         self.symbols.withdraw()
         caller = gdb.selected_frame().older()
         claim = caller and self._inferiors.claim_of(caller)
-        if caller is None or claim is None or claim.machine is not None:
+        if caller is None or claim is None:
+            return
+        if claim.machine is not None:
+            self._sealed_code.allow_breakpoint(self._inferiors.selected().session.target, caller.pc())
             return
         raise gdb.GdbError(
             f"mixbt: frame #{caller.level()} has no return address of its own (it is inlined, interpreted or "

@@ -7,7 +7,7 @@ import gdb
 
 from mixbt.adapters.faults import explain, forget_interrupted_imports
 from mixbt.adapters.gdb.debuggee import Debuggee
-from mixbt.adapters.gdb.output import path_of, write_line
+from mixbt.adapters.gdb.output import capture, path_of, write_line
 from mixbt.adapters.gdb.trail import Claim, Trail
 from mixbt.adapters.gdb.values import ValuePrinter
 from mixbt.formats.elf import Elf
@@ -25,6 +25,9 @@ class Inferiors:
     def __init__(self) -> None:
         self.running = False
         """Between a resume and the stop that GDB announces. It steps, and tests conditions, in that time."""
+        self.in_call = False
+        """Whether the program has stopped inside a function that GDB called."""
+        self._has_called = False
         self.active = False
         """Whether GDB's frames are ours to unwind."""
         self.printer = ValuePrinter()
@@ -34,9 +37,7 @@ class Inferiors:
         events = gdb.events
         events.cont.connect(lambda _: self.forget_stop(running=True))
         events.stop.connect(lambda _: self.forget_frames())
-        events.inferior_call.connect(
-            lambda call: self.forget_stop(running=isinstance(call, gdb.InferiorCallPreEvent))
-        )
+        events.inferior_call.connect(self._on_call)
         events.memory_changed.connect(lambda _: self.forget_stop(running=self.running))
         events.register_changed.connect(lambda _: self.forget_stop(running=self.running))
         events.new_objfile.connect(lambda _: self._on_files_changed())
@@ -98,6 +99,7 @@ class Inferiors:
 
     def forget_frames(self) -> None:
         """GDB too must forget: it never asks again about a frame that it has unwound."""
+        self.in_call = self._has_called and bool(capture("maint print dummy-frames"))
         self.forget_stop(running=False)
         if self.active:
             gdb.invalidate_cached_frames()
@@ -113,6 +115,10 @@ class Inferiors:
 
     def _readable(self) -> list[Debuggee]:
         return [found for found in self._debuggees.values() if isinstance(found, Debuggee)]
+
+    def _on_call(self, event: object) -> None:
+        self._has_called = True
+        self.forget_stop(running=isinstance(event, gdb.InferiorCallPreEvent))
 
     def _on_files_changed(self) -> None:
         if self._own_files:

@@ -44,6 +44,9 @@ class Unwinder:
         info = pending_frame.create_unwind_info(_FrameId(*frame_id))
         info.add_saved_register(debuggee.registers.pc, gdb.Value(pc))
         by_number = debuggee.registers.by_number
+        if self._inferiors.in_call:
+            # GDB then reads the frame pointer of every frame, in search of the one that it made.
+            registers = {debuggee.registers.arch.fp: 0, **registers}
         for number, value in registers.items():
             if number < len(by_number):
                 info.add_saved_register(by_number[number], gdb.Value(value & WORD_MASK))

@@ -14,6 +14,7 @@ from mixbt.model.values import Value, Variable
 
 _HANDLE_BYTES = 3
 """No C program has integers of this width, so the type alone tells a handle."""
+_OPAQUE_TYPE = "managed value"
 _LONG_LIMIT = 1 << 63
 _HAS_CHARACTER_LIMIT = hasattr(gdb.Value, "assign")
 """Both came with GDB 14."""
@@ -84,7 +85,11 @@ class ValuePrinter:
 
     def __call__(self, value: gdb.Value) -> _Text | None:
         kind = value.type
-        if kind.code != gdb.TYPE_CODE_INT or kind.sizeof != _HANDLE_BYTES:
+        if kind.sizeof != _HANDLE_BYTES:
+            return None
+        if kind.name == _OPAQUE_TYPE:
+            value = value.cast(self._integer_type())
+        elif kind.code != gdb.TYPE_CODE_INT:
             return None
         # The value history keeps handles beyond their stop, when their values are no longer known.
         return _Text(self._values.get(int(value)), self)
@@ -97,16 +102,19 @@ class ValuePrinter:
         name, value = for_gdb(printable(variable.name)), variable.value
         if _is_long(value):
             return SymbolValue(name, gdb.Value(value))
-        if self._handle_type is None:
-            self._handle_type = gdb.selected_inferior().architecture().integer_type(8 * _HANDLE_BYTES, False)
-        return SymbolValue(name, gdb.Value(self._handle(value), self._handle_type))
+        return SymbolValue(name, gdb.Value(self._handle(value), self._integer_type()))
 
     def constant(self, variable: Variable) -> Constant:
         """For a symbol file."""
         name, value = for_gdb(printable(variable.name)), variable.value
         if _is_long(value):
             return Constant(name, "long", True, value.to_bytes(WORD, "little", signed=True))
-        return Constant(name, "managed", False, self._handle(value))
+        return Constant(name, _OPAQUE_TYPE, False, self._handle(value), opaque=True)
+
+    def _integer_type(self) -> gdb.Type:
+        if self._handle_type is None:
+            self._handle_type = gdb.selected_inferior().architecture().integer_type(8 * _HANDLE_BYTES, False)
+        return self._handle_type
 
     def _handle(self, value: Value) -> bytes:
         self._issued = (self._issued + 1) % (1 << 8 * _HANDLE_BYTES)

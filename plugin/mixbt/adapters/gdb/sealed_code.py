@@ -1,0 +1,40 @@
+"""Lets `finish` return into generated code that is mapped shared and read-only.
+
+Not even ptrace can write a breakpoint there. GDB uses a hardware one in memory that it knows to be read-only.
+"""
+
+import gdb
+
+from mixbt.adapters.gdb.output import capture
+from mixbt.target.target import Target
+
+_SHARED_MEMORY = "/memfd:"
+_ONLY_LISTED = "mem inaccessible-by-default"
+
+
+class SealedCode:
+    def __init__(self) -> None:
+        self._only_listed: bool | None = None
+        """The user's setting, while a memory region of ours is defined."""
+        gdb.events.stop.connect(lambda _: self._withdraw())
+        gdb.events.exited.connect(lambda _: self._withdraw())
+
+    def allow_breakpoint(self, target: Target, address: int) -> None:
+        """Until the next stop. Memory regions that the user or the target has defined are left alone."""
+        self._withdraw()
+        mapping = target.mapping_at(address) if target.live else None
+        if (
+            mapping is None
+            or not mapping.path.startswith(_SHARED_MEMORY)
+            or "Low Addr" in capture("info mem")
+        ):
+            return
+        self._only_listed = bool(gdb.parameter(_ONLY_LISTED))
+        gdb.set_parameter(_ONLY_LISTED, False)
+        capture(f"mem {address:#x} {address + 1:#x} ro")
+
+    def _withdraw(self) -> None:
+        if self._only_listed is not None:
+            capture("mem auto")
+            gdb.set_parameter(_ONLY_LISTED, self._only_listed)
+            self._only_listed = None
