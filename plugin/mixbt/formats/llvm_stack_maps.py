@@ -1,10 +1,14 @@
 """LLVM's `.llvm_stackmaps`, version 3 (llvm/docs/StackMaps.rst and Statepoints.rst)."""
 
 from collections.abc import Iterator, Mapping
-from struct import Struct
-from typing import NamedTuple
+from functools import cache
+from io import BytesIO
+from itertools import islice
+from typing import Any, NamedTuple
 
-from mixbt.formats.reader import ByteReader, Bytes
+from construct import ConstructError, FormatField, Padding, PrefixedArray, StopIf, Struct, Tell, this
+
+from mixbt.formats.reader import Bytes
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import ABSOLUTE, Location
 from mixbt.model.stack_maps import Reference, StackMap
@@ -32,9 +36,13 @@ class LlvmStackMaps:
 
     def __init__(self, data: Bytes, byte_order: str, relocated: Mapping[int, int]) -> None:
         self.functions: list[Function] = []
-        reader = ByteReader(data, 0, byte_order)
-        while not reader.at_end:
-            self.functions += _table(reader, relocated)
+        stream = BytesIO(data)
+        while stream.tell() < len(data):
+            try:
+                table = _table_format(byte_order).parse_stream(stream)
+            except ConstructError:
+                raise TargetError("the data ends in the middle of a table") from None
+            self.functions += _functions(table, relocated)
         self._by_address = {stack_map.address: stack_map for stack_map in self}
 
     def __iter__(self) -> Iterator[StackMap]:
@@ -44,45 +52,73 @@ class LlvmStackMaps:
         return self._by_address.get(address)
 
 
-def _table(reader: ByteReader, relocated: Mapping[int, int]) -> Iterator[Function]:
-    version, function_count, constant_count, record_count = _fields(reader, "B3xIII")
-    if version != _VERSION:
-        raise TargetError(f"stack map version {version} is not supported, only version {_VERSION}")
-    functions = [(reader.position, *_fields(reader, "QQQ")) for _ in range(function_count)]
-    constants = [reader.u64() for _ in range(constant_count)]
-    if sum(function[3] for function in functions) != record_count:
+@cache
+def _table_format(byte_order: str) -> Any:
+    u8, u16, u32, u64, i32 = (FormatField(byte_order, code) for code in "BHLQl")
+    location = Struct("kind" / u8, Padding(1), "size" / u16, "register" / u16, Padding(2), "value" / i32)
+    live_out = Struct("register" / u16, Padding(1), "size" / u8)
+    to_alignment = Padding(lambda context: -context._io.tell() % _ALIGNMENT)
+    record = Struct(
+        "identifier" / u64,
+        "offset" / u32,
+        Padding(2),
+        "locations" / PrefixedArray(u16, location),
+        to_alignment,
+        Padding(2),
+        "live_outs" / PrefixedArray(u16, live_out),
+        to_alignment,
+    )
+    function = Struct("position" / Tell, "address" / u64, "frame_size" / u64, "record_count" / u64)
+    return Struct(
+        "version" / u8,
+        StopIf(this.version != _VERSION),
+        Padding(3),
+        "function_count" / u32,
+        "constant_count" / u32,
+        "record_count" / u32,
+        "functions" / function[this.function_count],
+        "constants" / u64[this.constant_count],
+        "records" / record[this.record_count],
+    )
+
+
+def _functions(table: Any, relocated: Mapping[int, int]) -> Iterator[Function]:
+    if table.version != _VERSION:
+        raise TargetError(f"stack map version {table.version} is not supported, only version {_VERSION}")
+    if sum(function.record_count for function in table.functions) != table.record_count:
         raise TargetError("its functions do not add up to its count of records")
-    for position, stored_address, frame_size, count in functions:
-        address = relocated.get(position, stored_address)
-        maps = [_record(reader, address, constants) for _ in range(count)]
-        yield Function(address, None if frame_size == _DYNAMIC_FRAME_SIZE else frame_size, maps)
+    records = iter(table.records)
+    for function in table.functions:
+        address = relocated.get(function.position, function.address)
+        maps = [
+            _stack_map(record, address, table.constants) for record in islice(records, function.record_count)
+        ]
+        yield Function(
+            address, None if function.frame_size == _DYNAMIC_FRAME_SIZE else function.frame_size, maps
+        )
 
 
-def _fields(reader: ByteReader, layout: str) -> tuple[int, ...]:
-    return reader.unpack(Struct(reader.byte_order + layout))
-
-
-def _record(reader: ByteReader, function_address: int, constants: list[int]) -> StackMap:
-    identifier, offset, count = _fields(reader, "QI2xH")
-    entries = [_fields(reader, "BxHH2xi") for _ in range(count)]
-    reader.skip(-reader.position % _ALIGNMENT)
-    live_outs = [_fields(reader, "HxB")[0] for _ in range(_fields(reader, "2xH")[0])]
-    reader.skip(-reader.position % _ALIGNMENT)
-
-    locations = [_location(kind, register, value, constants) for kind, _, register, value in entries]
+def _stack_map(record: Any, function_address: int, constants: list[int]) -> StackMap:
+    entries, live_outs = record.locations, record.live_outs
+    locations = [_location(entry.kind, entry.register, entry.value, constants) for entry in entries]
     references: list[Reference] = []
     first_pointer = _first_pointer(entries)
     if first_pointer is None or live_outs:
         values = [(f"#{number}", location) for number, location in enumerate(locations, 1)]
-        values += [("live-out", Location(register)) for register in live_outs]
+        values += [("live-out", Location(live_out.register)) for live_out in live_outs]
     else:
         deopt = locations[_STATEPOINT_CONSTANTS:first_pointer]
         values = [("calling convention", locations[0]), ("flags", locations[1])]
         values += [(f"deopt {number}", location) for number, location in enumerate(deopt)]
         for index in range(first_pointer, len(entries), 2):
-            references += _references(locations[index], locations[index + 1], entries[index + 1][1])
+            references += _references(locations[index], locations[index + 1], entries[index + 1].size)
     return StackMap(
-        function_address + offset, LLVM_STACK_MAPS, tuple(references), tuple(values), (), identifier
+        function_address + record.offset,
+        LLVM_STACK_MAPS,
+        tuple(references),
+        tuple(values),
+        (),
+        record.identifier,
     )
 
 
@@ -96,9 +132,9 @@ def _location(kind: int, register: int, value: int, constants: list[int]) -> Loc
     raise TargetError("a location is of no known kind")
 
 
-def _first_pointer(entries: list[tuple[int, ...]]) -> int | None:
+def _first_pointer(entries: list[Any]) -> int | None:
     """Where a statepoint's pairs of pointers begin. Nothing but its shape marks a statepoint."""
-    constants = [value for kind, _, _, value in entries[:_STATEPOINT_CONSTANTS] if kind == _CONSTANT]
+    constants = [entry.value for entry in entries[:_STATEPOINT_CONSTANTS] if entry.kind == _CONSTANT]
     if len(constants) < _STATEPOINT_CONSTANTS:
         return None
     convention, flags, deopt_count = constants
