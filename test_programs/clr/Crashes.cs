@@ -41,10 +41,10 @@ static class Program
     class Holder { public object Held; }
 
     [MethodImpl(NoInlining)]
-    static int SurviveFaults()
+    static int SurviveFaults(int rounds)
     {
         var zero = 0;
-        for (var round = 0; round < 1000; round++)
+        for (var round = 0; round < rounds; round++)
         {
             try
             {
@@ -78,7 +78,8 @@ static class Program
             case "null call": return CallNull() + 1;
             case "smashed return": return Smash() + 1;
             case "unhandled exception": return Throw() + 1;
-            case "faults": return SurviveFaults() + 1;
+            case "faults": return SurviveFaults(1000) + 1;
+            case "a few faults": return SurviveFaults(4) + 1;
             case "exit handler":
                 AppDomain.CurrentDomain.ProcessExit += OnExit;
                 return 0;

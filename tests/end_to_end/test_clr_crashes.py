@@ -108,6 +108,16 @@ def test_a_thousand_caught_faults_do_not_stop_gdb(version):
     assert shown(found.stopped) == oracle(found)
 
 
+def test_lldb_passes_them_too_and_refuses_to_finish_into_read_only_code(lldb):
+    subject = crash("a few faults", dotnet.NEWEST)._replace(passed_signals=())
+
+    transcript = lldb.transcript(subject, "finish", "bt")
+
+    refusal, backtrace = transcript.outputs
+    assert refusal.startswith("error: mixbt: LLDB cannot run to frame #1")
+    assert shown(lldb.parse_stack(backtrace)) == oracle(transcript)
+
+
 @pytest.mark.parametrize("version", dotnet.VERSIONS)
 def test_crashes_during_shutdown(version):
     in_handler = CLI.stacks(cores.kernel_core(crash("exit handler", version)))

@@ -19,6 +19,8 @@ class RuntimeSigns:
         file_names: tuple[str, ...],
         symbols: tuple[str, ...],
         signals: tuple[str, ...],
+        *,
+        library_faults: bool = False,
     ) -> None:
         self.name = name
         self.title = title
@@ -28,6 +30,8 @@ class RuntimeSigns:
         self.symbols = symbols
         # Those that the runtime raises in normal work.
         self.signals = signals
+        # Whether it also does so in its first file, not only in generated code.
+        self.library_faults = library_faults
 
     def listed_in(self, listing: str) -> bool:
         """Whether any line of `listing` ends with one of the runtime's files."""
@@ -50,6 +54,7 @@ KNOWN = (
         ("/libcoreclr.so",),
         ("g_dacTable", "DotNetRuntimeDebugHeader"),
         ("SIGSEGV", "SIGFPE", "SIG34"),
+        library_faults=True,
     ),
     RuntimeSigns("j9", "OpenJ9", ("/libj9vm29.so",), (), ("SIGSEGV", "SIGFPE")),
     RuntimeSigns(

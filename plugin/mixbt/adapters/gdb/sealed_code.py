@@ -1,14 +1,14 @@
 """Lets `finish` return into generated code that is mapped shared and read-only.
 
-Not even ptrace can write a breakpoint there. GDB uses a hardware one in memory that it knows to be read-only.
+GDB uses a hardware breakpoint in memory that it knows to be read-only.
 """
 
 import gdb
 
+from mixbt.adapters.breakpoints import needs_hardware
 from mixbt.adapters.gdb.output import capture
 from mixbt.target.target import Target
 
-_SHARED_MEMORY = "/memfd:"
 _ONLY_LISTED = "mem inaccessible-by-default"
 
 
@@ -22,12 +22,7 @@ class SealedCode:
     def allow_breakpoint(self, target: Target, address: int) -> None:
         """Until the next stop. Memory regions that the user or the target has defined are left alone."""
         self._withdraw()
-        mapping = target.mapping_at(address) if target.live else None
-        if (
-            mapping is None
-            or not mapping.path.startswith(_SHARED_MEMORY)
-            or "Low Addr" in capture("info mem")
-        ):
+        if not needs_hardware(target, address) or "Low Addr" in capture("info mem"):
             return
         self._only_listed = bool(gdb.parameter(_ONLY_LISTED))
         gdb.set_parameter(_ONLY_LISTED, False)

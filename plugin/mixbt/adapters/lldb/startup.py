@@ -14,6 +14,7 @@ import lldb
 
 from mixbt.adapters.lldb import host
 from mixbt.adapters.lldb.user_commands import add_commands
+from mixbt.runtimes import KNOWN
 
 # Importing `typing` would double the time that loading takes.
 TYPE_CHECKING = False
@@ -27,8 +28,8 @@ _STEP = ("thread step-over", "thread step-in", "thread step-out", "thread until"
 _CHANGE_STATE = ("memory write", "register write", "thread return", "thread jump", "expression")
 _TURN_SECONDS = 5.0
 """How long a hook waits for one on another thread, which may itself be waiting for a lock of LLDB's."""
-_NO_MODULE = "-s mixbt-generated-code"
-"""No module has this name, and a stop in code that is in no module passes any such filter."""
+_RUNTIME_CODE = "-s " + next(signs.file_names[0].lstrip("/") for signs in KNOWN if signs.library_faults)
+"""A hook takes one module's name, and a stop in generated code, which is in no module, passes any."""
 
 
 class Watcher:
@@ -149,7 +150,7 @@ class Watcher:
         is_new = self._last_look[0] != process.GetUniqueID()
         runs_far = command in ("process continue", "thread step-out")
         if (is_new or runs_far) and host.is_stopped(process) and not self.wants(process):
-            self._watch_stops(_NO_MODULE)
+            self._watch_stops(_RUNTIME_CODE)
         if not self._is_known(process):
             return False
         self._watch_stops("")
@@ -162,14 +163,14 @@ class Watcher:
     def _before_launch(self, _command: str, _words: list[str]) -> None:
         if self._plugin is not None:
             self._plugin.forget(self.debugger.GetSelectedTarget())
-        self._watch_stops("" if self._process().GetUniqueID() in self._wanted else _NO_MODULE)
+        self._watch_stops("" if self._process().GetUniqueID() in self._wanted else _RUNTIME_CODE)
 
     def _before_handle(self, _command: str, words: list[str]) -> None:
         if any(word.startswith("-") for word in words):
             self.configured_signals.update(words)
 
     def _before_users_hook(self, _command: str, _words: list[str]) -> None:
-        self._drop_stop_hook(_NO_MODULE)
+        self._drop_stop_hook(_RUNTIME_CODE)
 
     def _watch_stops(self, condition: str) -> None:
         """A stop hook passes a runtime's signals. Until there is a runtime, it must stay out of sight."""
@@ -177,7 +178,7 @@ class Watcher:
         if not host.IS_COMMAND_LINE or not target.IsValid():
             return
         if not condition:
-            self._drop_stop_hook(_NO_MODULE)
+            self._drop_stop_hook(_RUNTIME_CODE)
         if any(hooked == target for hooked, _, _ in self._stop_hooks):
             return
         # With two hooks, LLDB prints a heading for each at every stop.

@@ -2,6 +2,7 @@
 
 import lldb
 
+from mixbt.adapters.breakpoints import needs_hardware
 from mixbt.adapters.lldb.backtrace import MIN_DEPTH
 from mixbt.adapters.lldb.host import OWN_MODULE
 from mixbt.adapters.lldb.view import View
@@ -47,6 +48,12 @@ def _refuse_finish(view: View, thread: lldb.SBThread) -> str | None:
     if stack is None or number + 1 >= len(stack.rows):
         return None
     row, caller = stack.rows[number : number + 2]
+    # LLDB would only warn that its breakpoint has failed. On x86-64 it has no hardware ones.
+    if caller.pc and needs_hardware(view.session.target, caller.pc):
+        return (
+            f"LLDB cannot run to frame #{number + 1}: its code is mapped read-only and takes no breakpoint. "
+            "Leave a C function with `next`, or use `stepi`."
+        )
     link = stack.hops[row.hop].link
     if caller.own is not None and caller.own_index == row.own_index + 1:
         # LLDB's next frame is the very caller.
