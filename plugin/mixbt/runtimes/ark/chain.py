@@ -7,7 +7,9 @@ from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import MAX_FRAMES, MachineFrame
 from mixbt.runtimes.ark.frame_types import (
+    ARGV_COUNT,
     ENTRY_LAYOUTS,
+    IMPLICIT_ARGUMENTS,
     LAZY_DEOPT_FLAG,
     TYPE,
     EntryLayout,
@@ -50,6 +52,12 @@ def records(target: Target, numbering: Numbering, fp: int, pc: int = 0) -> Itera
             f"the Ark frame at {fp:#x} cannot be read: it is damaged, or not in the core"
         ) from None
     raise TargetError(f"stopped at the limit of {MAX_FRAMES:,} frames")
+
+
+def arguments_below(target: Target, fp: int) -> tuple[int, int]:
+    """The address and the count of the words of a BUILTIN_FRAME_WITH_ARGV, its function first."""
+    count = target.memory.i32(fp + ARGV_COUNT) + len(IMPLICIT_ARGUMENTS)
+    return fp + ARGV_COUNT - count * WORD, count
 
 
 def native_caller(target: Target, kind: FrameType, fp: int) -> MachineFrame:

@@ -113,7 +113,7 @@ class ArkCursor:
         vm = self._vm
         if frame.interrupted and (step := _outside_own_frame(vm, frame)):
             return step
-        start = start_in(vm, frame)
+        start = start_in(vm, frame) or self._recorded_start(frame)
         mapping = vm.target.mapping_at(frame.lookup_pc) if start is None else None
         if start is None and not (mapping and is_code_file(mapping.path)):
             return None
@@ -130,6 +130,13 @@ class ArkCursor:
             )
         frames = named_frames(vm, start)
         return self._stretch(frame, frames, shown)
+
+    def _recorded_start(self, frame: MachineFrame) -> Start | None:
+        """A frame that nothing bears out is still Ark's if the JSThread or a newer frame links to it."""
+        start = None if frame.interrupted else self._next_stretch()
+        if start is None or start.fp != frame.registers.get(self._vm.target.arch.fp):
+            return None
+        return start._replace(machine=frame)
 
     def _stretch(self, frame: MachineFrame, frames: Iterator[ArkFrame], shown: list[ManagedFrame]) -> Step:
         """From generated code down to the entry frame, whose caller is native."""

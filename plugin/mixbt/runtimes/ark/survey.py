@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.runtimes.ark.chain import Record, native_caller, records
+from mixbt.runtimes.ark.chain import Record, arguments_below, native_caller, records
 from mixbt.runtimes.ark.frame_types import (
     ASM_INTERPRETER_ENTRY,
+    BUILTIN_WITH_ARGV,
     BYTECODE_PC,
     IN_BASELINE_CODE,
     INTERPRETER_CONSTRUCTOR,
@@ -60,6 +61,16 @@ class Surveyor:
             self._verdicts[fp] = None if fp % WORD or fp <= 0 else self._survey(fp)
         return self._verdicts[fp]
 
+    def numbering_if_damaged(self, fp: int) -> Numbering | None:
+        """For an address that the VM says is a frame, where the chain breaks before any evidence.
+
+        The numbering is the one that gets furthest: it serves to say where the damage is.
+        """
+        scores = {index: self._score(fp, numbering) for index, numbering in enumerate(NUMBERINGS)}
+        if any(score.intact for score in scores.values()):
+            return None
+        return NUMBERINGS[max(scores, key=lambda index: scores[index].common_types)]
+
     def is_intact(self, fp: int, numbering: Numbering) -> bool:
         return self._score(fp, numbering).intact
 
@@ -108,6 +119,8 @@ class Surveyor:
             native_caller(self._target, kind, fp)
             # The other entry frame has the number 1, which is no rare word on a stack.
             return _WEAK if kind is ASM_INTERPRETER_ENTRY else 0
+        if kind is BUILTIN_WITH_ARGV:
+            return _WEAK if self._heap.recognise(word(arguments_below(self._target, fp)[0])) else 0
         if kind.function is None:
             return 0
         function = word(fp + kind.function)

@@ -91,7 +91,10 @@ class Threads:
     def side_stack(self, tid: int) -> Start | None:
         """The newest frame of the C++ interpreter."""
         js_thread = self.js_thread(tid)
-        return js_thread and self._start(self._memory.u64(js_thread.address + js_thread.layout.current_frame))
+        if js_thread is None:
+            return None
+        fp = self._memory.u64(js_thread.address + js_thread.layout.current_frame)
+        return self._start(fp) or self._damaged_start(fp)
 
     def machine_stack(self, tid: int) -> Start | None:
         """The newest Ark frame on the machine stack."""
@@ -102,6 +105,10 @@ class Threads:
 
     def _start(self, fp: int) -> Start | None:
         numbering = self._vm.surveyor.numbering_at(fp)
+        return numbering and Start(numbering, fp)
+
+    def _damaged_start(self, fp: int) -> Start | None:
+        numbering = self._vm.surveyor.numbering_if_damaged(fp) if self._memory.readable(fp + TYPE) else None
         return numbering and Start(numbering, fp)
 
     def _find_newest(self, thread: Thread) -> Start | None:
@@ -118,7 +125,8 @@ class Threads:
         # The leave frame stays set after its call returns, and C code need not keep frame pointers.
         recorded = self._start(leave)
         if by_frame_pointers is None:
-            return recorded or (vm.surveyor.proven and Start(vm.surveyor.proven, leave))
+            proven = vm.surveyor.proven
+            return recorded or (Start(proven, leave) if proven else self._damaged_start(leave))
         return (
             recorded if recorded and self._ends_before(recorded, by_frame_pointers.fp) else by_frame_pointers
         )

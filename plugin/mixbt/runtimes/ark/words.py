@@ -8,7 +8,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.rules import Location
 from mixbt.model.values import Literal, Slot, Value
 from mixbt.runtimes.ark import frame_types as types
-from mixbt.runtimes.ark.chain import Record, records
+from mixbt.runtimes.ark.chain import Record, arguments_below, records
 from mixbt.runtimes.ark.code import Compiled
 from mixbt.runtimes.ark.frame_types import FUNCTION, IMPLICIT_ARGUMENTS, Numbering, Role
 from mixbt.runtimes.ark.heap import HOLE
@@ -56,8 +56,7 @@ class Activation:
         """The address and the count of the tagged words that the caller passed."""
         kind, fp, memory = self.type, self.fp, self.vm.memory
         if kind is types.BUILTIN_WITH_ARGV:
-            count = memory.i32(fp + types.ARGV_COUNT) + len(IMPLICIT_ARGUMENTS)
-            start = fp + types.ARGV_COUNT - count * WORD
+            start, count = arguments_below(self.vm.target, fp)
         elif kind.argc is not None:
             count = memory.i32(fp + kind.argc)
             start = self.word("argv") if kind is types.LEAVE_WITH_ARGV else fp + kind.argc + WORD
