@@ -5,6 +5,7 @@ import struct
 import pytest
 
 from mixbt.formats.ark.stack_maps import Encoding
+from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from tests.support import ark, ark_files, cores
 from tests.support.ark import Capture, frame, launch
@@ -34,6 +35,29 @@ def test_a_damaged_chain_keeps_the_frames_so_far(case, standin, offset, word, fr
     session = open_damaged(capture.core(standin=standin), {fp + offset: word(fp)})
     assert ark.js_frames(session) == capture.vm_trace()[:frames]
     assert sum(reason in entry for entry in ark.entries(session) if isinstance(entry, str)) == 1
+
+
+@pytest.mark.parametrize(
+    ("case", "index"),
+    [
+        ("3.2.0-asm-nested-aarch64", 1),
+        ("5.0.3-asm-nested", 1),
+        ("7.0-asm-throws", 1),
+        ("5.0.3-cpp-nested", 0),
+    ],
+)
+@pytest.mark.parametrize("standin", [True, False])
+def test_a_bad_type_before_the_first_js_frame_is_reported(case, index, standin):
+    capture = Capture(case)
+    fp = int(capture.case["ark_frames"][index]["fp"], 16)
+    session = open_damaged(capture.core(standin=standin), {fp - 8: 0x4141})
+    assert ark.js_frames(session) == []
+    assert (
+        sum("0x4141 is no frame type" in entry for entry in ark.entries(session) if isinstance(entry, str))
+        == 1
+    )
+    with pytest.raises(TargetError, match="0x4141 is no frame type"):
+        ark.own_frames(session)
 
 
 def test_a_dangling_function_falls_back_on_the_bytecode():
@@ -118,3 +142,25 @@ def test_a_loop_whose_frames_are_already_popped():
     session = open_damaged(capture.core(), {current_frame: int(entry_frame["fp"], 16)})
     assert whole[:2] == [["get"], ["area"]]
     assert interleaving(session) == [[], *whole[1:]]
+
+
+def test_elements_in_a_dictionary():
+    """No capture has a sparse array: a table is written into unused stack, for an array and for an object."""
+    capture = Capture("7.0-asm-values")
+    memory = capture.session().target.memory
+    _, global_object = function_of(capture, "func_main_0", -64)
+    dictionary_class = memory.u64(memory.u64(global_object + 16))
+    table, tagged = int(capture.case["registers"]["rsp"], 16) - 0x4000, 0xFFFF << 48
+    rows = [*[tagged] * 4, tagged + 2, tagged + 9, tagged, 2, 2, 2, tagged, tagged + 7, tagged]
+    words = as_words(table, struct.pack(f"<{2 + len(rows)}Q", dictionary_class, len(rows), *rows))
+
+    def arguments(session):
+        return dict(next(f for f in ark.managed_frames(session) if f.site.function == "größe").arguments())
+
+    before = arguments(capture.session())
+    array = before["arr"].element.args[0]
+    after = arguments(
+        open_damaged(capture.core(), words | {array + 24: table, before["this"].address + 24: table})
+    )
+    assert [after["arr"].element(index) for index in range(3)] == [7, ("<hole>",), 9]
+    assert after["this"].fields()[:2] == [("0", 7), ("2", 9)]

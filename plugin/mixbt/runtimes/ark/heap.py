@@ -78,6 +78,7 @@ class Heap:
         self._memory = target.memory
         self._objects: dict[int, Value] = target.stop_cache()
         self._class_names: dict[int, str] = target.stop_cache()
+        self._sparse: dict[int, dict[int, tuple[int, int]]] = target.stop_cache()
 
     def recognise(self, function: int) -> bool:
         """Whether this is a function. The first one tells the release, by the types in its hidden classes."""
@@ -224,10 +225,37 @@ class Heap:
 
     def _element(self, array: int, release: Release, index: int) -> Value:
         elements = self._memory.u64(array + _ELEMENTS)
-        if self._type(elements, release) not in release.types.tagged_arrays:
+        kind = self._type(elements, release)
+        if kind == release.types.dictionary:
+            return self._sparse_element(elements, index)
+        if kind not in release.types.tagged_arrays:
             return None
         stored = index < self._memory.u32(elements + LENGTH)
         return self.value(self._memory.u64(elements + DATA + index * WORD) if stored else HOLE)
+
+    def _sparse_element(self, table: int, index: int) -> Value:
+        word, attributes = self._sparse_elements(table).get(index, (HOLE, 0))
+        return _ACCESSOR if attributes & _IS_ACCESSOR else self.value(word)
+
+    def _sparse_elements(self, table: int) -> dict[int, tuple[int, int]]:
+        """Sparse and frozen arrays, such as a template's strings, keep theirs in a NumberDictionary."""
+        if table not in self._sparse:
+            rows = ((tagged_int(key), word, attributes) for attributes, key, word in self._entries(table))
+            self._sparse[table] = {key: (word, bits) for key, word, bits in rows if key is not None}
+        return self._sparse[table]
+
+    def _indexes(self, address: int, release: Release) -> list[int]:
+        """The integer keys of an object."""
+        elements = self._memory.u64(address + _ELEMENTS)
+        kind = self._type(elements, release)
+        if kind == release.types.dictionary:
+            return sorted(self._sparse_elements(elements))
+        if kind not in release.types.tagged_arrays:
+            return []
+        length = min(self._memory.u32(elements + LENGTH), _MAX_DICTIONARY_WORDS)
+        return [
+            index for index, word in enumerate(self._memory.words(elements + DATA, length)) if word != HOLE
+        ]
 
     def _class_name(self, address: int, release: Release) -> str:
         hidden_class = self._class_of(address)
@@ -238,7 +266,9 @@ class Heap:
         return self._class_names[hidden_class]
 
     def _fields(self, address: int, release: Release) -> Sequence[Variable]:
-        fields = []
+        fields = [
+            Variable(str(n), self._element(address, release, n)) for n in self._indexes(address, release)
+        ]
         for key, word, attributes in self._properties(address, release):
             name, symbol = self._text(key, release), self.value(key)
             if name is None and isinstance(symbol, Literal):
@@ -283,18 +313,21 @@ class Heap:
             start = address + first_inline * WORD if index < inline else outside + DATA - inline * WORD
             yield rows[2 * index], memory.u64(start + index * WORD), rows[2 * index + 1]
 
-    def _dictionary(self, table: int, release: Release) -> Iterator[tuple[int, int, int]]:
+    def _entries(self, table: int) -> Iterator[tuple[int, int, int]]:
+        """The attributes, key and word in each bucket of a dictionary."""
         length = self._memory.u32(table + LENGTH)
         if length > _MAX_DICTIONARY_WORDS:
             raise TargetError(
                 f"the object has more than {_MAX_DICTIONARY_WORDS // _DICTIONARY_ENTRY:,} properties"
             )
         words = self._memory.words(table + DATA, length)[_DICTIONARY_HEADER:]
-        entries = zip(
+        return zip(
             words[2::_DICTIONARY_ENTRY], words[::_DICTIONARY_ENTRY], words[1::_DICTIONARY_ENTRY], strict=False
         )
+
+    def _dictionary(self, table: int, release: Release) -> Iterator[tuple[int, int, int]]:
         # The order is in the upper bits of the attributes.
-        for attributes, key, word in sorted(entries):
+        for attributes, key, word in sorted(self._entries(table)):
             if is_pointer(key):
                 boxed = self._type(word, release) == release.types.property_box
                 yield key, self._memory.u64(word + _BOX_VALUE) if boxed else word, attributes & _IS_ACCESSOR
