@@ -9,7 +9,8 @@ from tests.support.frontends import LLDBS
 from tests.support.subjects import Core, Launch
 
 THREADS, FRAMES = 200, 50
-STEPS = 1000
+STEPS = 100
+"""LLDB itself takes about a tenth of a second for a step among 200 threads."""
 
 
 def comparisons() -> Iterator[Comparison]:
@@ -37,7 +38,10 @@ def _no_runtime() -> Iterator[Comparison]:
     # LLDB starts Python only for a script, which any plugin would need.
     python = "script pass"
     for lldb in LLDBS:
-        yield _compare("LLDB, loading", lldb, None, [python], at_most_ms_more(25))
+        yield _compare("LLDB, loading, with the start of its Python", lldb, None, [], at_most_ms_more(25))
+        yield _compare(
+            "LLDB, loading, Python started on both sides", lldb, None, [python], at_most_ms_more(25)
+        )
         yield _compare("LLDB, no runtime, bt", lldb, core, [python, "bt"], None, expect="main")
 
 
