@@ -73,6 +73,17 @@ def test_a_frame_that_points_at_itself_ends_the_walk_with_the_frames_so_far():
     assert "the Java stack is damaged" in error
 
 
+def test_a_stack_that_ends_at_an_inner_call_in_says_so():
+    capture = Capture("jni-callback")
+    main = next(thread for thread in capture.java_threads if thread["name"] == "main")
+    call_in = next(frame for frame in main["frames"] if frame["kind"] == "call-in")
+    source = altered(capture)
+    source.words = {int(call_in["bp"], 16) - 8: 0}
+    functions, error = main_frames(source)
+    assert (len(functions), functions[-1]) == (3, "call-in")
+    assert "it ends before its outermost call from C" in error
+
+
 def test_the_search_for_the_vm_does_not_grow_with_the_heap():
     def bytes_read(*mappings):
         source = altered(Capture("nested"))

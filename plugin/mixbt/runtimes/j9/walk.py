@@ -122,10 +122,12 @@ class Walk:
             pc = state.pc
             frame: InterpretedFrame | SpecialFrame
             if pc == END_OF_STACK:
-                if not self._carrier:
-                    return
-                state = self._go_to_carrier()
-                continue
+                if self._carrier:
+                    state = self._go_to_carrier()
+                    continue
+                if 0 < self._entry < len(self._entries):
+                    raise TargetError("the Java stack is damaged: it ends before its outermost call from C")
+                return
             if pc is not None and pc <= MAX_FRAME_TYPE:
                 frame = self._special(state, pc)
             elif pc is not None and pc - self._call_in_pc in (0, _INVOKE_SIZE):
