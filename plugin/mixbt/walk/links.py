@@ -66,7 +66,7 @@ class Linker:
                 return self._link_generated(frame, name, step)
             hosted = [*hosted, *step.frames]
             note = note or step.note
-        if frame.pc == NO_PC and (hosted or note):
+        if frame.pc == NO_PC and hosted:
             return self._jump(hosted, None, frame, note)
         return self._link_native(frame, hosted, note, defer)
 

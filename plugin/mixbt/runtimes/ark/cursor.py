@@ -92,10 +92,16 @@ class ArkCursor:
         frames, note = self._side().take()
         return Step(frames, None, note or _ONE_BLOCK)
 
+    def _at_side_stack(self, anchor: MachineFrame) -> Step:
+        """A debugger has made a frame of the anchor, which needs a name even if no JS frame can be read."""
+        step = self._one_block()
+        unknown = ManagedFrame(Site(RUNTIME, STUB, "unknown JS frames"), None, anchor.sp)
+        return step if step.frames else step._replace(frames=[unknown])
+
     def _anchored(self, frame: MachineFrame) -> Step | None:
         start = self._next_stretch()
         if start is None:
-            return None if self._side().next_with_bytecode() is None else self._one_block()
+            return None if self._side().next_with_bytecode() is None else self._at_side_stack(frame)
         if frame.sp < start.fp + TYPE:
             return None
         if frame.sp == start.fp + TYPE:
