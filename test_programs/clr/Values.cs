@@ -3,6 +3,7 @@ using System;
 using System.Collections.Generic;
 using System.Runtime.CompilerServices;
 using System.Runtime.InteropServices;
+using System.Threading.Tasks;
 using static System.Runtime.CompilerServices.MethodImplOptions;
 
 namespace Values;
@@ -70,6 +71,21 @@ static unsafe class Program
         return (int)total + caption.Length;
     }
 
+    static async Task Hoisting(string label)
+    {
+        var captured = 1;
+        Action bump = () => captured++;
+        foreach (var gone in new[] { 1 })
+            await Task.CompletedTask;
+        for (var round = 7; round < 8; round++)
+        {
+            bump();
+            Native.park(Oracle.Trace("hoisted"));
+            await Task.CompletedTask;
+        }
+        GC.KeepAlive(label);
+    }
+
     // The collector moves these while the frames wait, so only true roots can still point to them.
     [MethodImpl(NoInlining | AggressiveOptimization)]
     static int Optimised(string kept, string dropped, int count)
@@ -127,6 +143,7 @@ static unsafe class Program
             12L, null, [1, 2, 3], ["one", null], new[,] { { 1, 2 }, { 3, 4 } }, new List<int>(2) { 6 }));
         Oracle.Stage("generics", () => Box<string>.Pair("first", new[] { 1.5 }, 2));
         Oracle.Stage("locals", () => Locals(21));
+        Oracle.Stage("hoisted", () => Hoisting("batch").Wait());
         Oracle.Stage("roots", () => Optimised(new string('k', 4), new string('d', 5), 3));
         Oracle.Stage("exception", Throwing);
         Oracle.Stage("a thread with a name longer than the kernel keeps", Handled);

@@ -65,6 +65,16 @@ def test_locals_in_scope(version):
 
 
 @pytest.mark.parametrize("version", dotnet.VERSIONS)
+def test_variables_of_closures_and_async_methods_have_their_source_names(version):
+    text = full_report(version)[tid_of(version, "hoisted")]
+
+    _, *lines = text.partition("MoveNext (")[2].split("\n#")[0].split("\n")
+    variables = dict(line.strip().split(" = ", 1) for line in lines)
+    assert variables.pop("bump").startswith("System.Action {")
+    assert variables == {"label": '"batch"', "captured": "2", "round": "7"}
+
+
+@pytest.mark.parametrize("version", dotnet.VERSIONS)
 def test_shared_code_shows_its_exact_generic_arguments(version):
     frame = innermost_method(full_report(version)[tid_of(version, "generics")])
 

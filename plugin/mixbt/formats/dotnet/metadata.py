@@ -23,7 +23,7 @@ MAX_LIST = 65536
     MANIFEST_RESOURCE, NESTED_CLASS, GENERIC_PARAM, METHOD_SPEC, GENERIC_PARAM_CONSTRAINT,
 ) = range(0x2D)
 DOCUMENT, METHOD_DEBUG_INFORMATION, LOCAL_SCOPE, LOCAL_VARIABLE, LOCAL_CONSTANT = range(0x30, 0x35)
-IMPORT_SCOPE = 0x35
+IMPORT_SCOPE, STATE_MACHINE_METHOD, CUSTOM_DEBUG_INFORMATION = range(0x35, 0x38)
 _UNUSED = 0x3F
 
 # A column is a struct code, a heap, a table, or the tables among which a coded index chooses.
@@ -38,6 +38,9 @@ _HAS_CUSTOM_ATTRIBUTE = (
     METHOD_DEF, FIELD, TYPE_REF, TYPE_DEF, PARAM, INTERFACE_IMPL, MEMBER_REF, MODULE, DECL_SECURITY, PROPERTY,
     EVENT, STAND_ALONE_SIG, MODULE_REF, TYPE_SPEC, ASSEMBLY, ASSEMBLY_REF, FILE, EXPORTED_TYPE,
     MANIFEST_RESOURCE, GENERIC_PARAM, GENERIC_PARAM_CONSTRAINT, METHOD_SPEC,
+)
+_HAS_CUSTOM_DEBUG_INFORMATION = (
+    *_HAS_CUSTOM_ATTRIBUTE, DOCUMENT, LOCAL_SCOPE, LOCAL_VARIABLE, LOCAL_CONSTANT, IMPORT_SCOPE,
 )
 # fmt: on
 _COLUMNS: dict[int, tuple[_Column, ...]] = {
@@ -87,6 +90,10 @@ _COLUMNS: dict[int, tuple[_Column, ...]] = {
     METHOD_DEBUG_INFORMATION: (DOCUMENT, _BLOB),
     LOCAL_SCOPE: (METHOD_DEF, IMPORT_SCOPE, LOCAL_VARIABLE, LOCAL_CONSTANT, "I", "I"),
     LOCAL_VARIABLE: ("H", "H", _STRING),
+    LOCAL_CONSTANT: (_STRING, _BLOB),
+    IMPORT_SCOPE: (IMPORT_SCOPE, _BLOB),
+    STATE_MACHINE_METHOD: (METHOD_DEF, METHOD_DEF),
+    CUSTOM_DEBUG_INFORMATION: (_HAS_CUSTOM_DEBUG_INFORMATION, _GUID, _BLOB),
 }
 _INDIRECT = {FIELD: FIELD_PTR, PARAM: PARAM_PTR}
 
@@ -99,6 +106,7 @@ _TABLES_HEADER = Struct("<6xBxQQ")  # heap sizes, tables present, tables sorted
 _WIDE_HEAPS = {_STRING: 1, _GUID: 2, _BLOB: 4}
 _EXTRA_DATA = 0x40
 _TABLE_COUNT = 64
+_GUID_SIZE = 16
 _PDB_ID_SIZE = 20
 _PDB_TABLES = Struct("<24xQ")
 _MAX_NESTING = 64
@@ -153,6 +161,13 @@ class Metadata:
         if length > min(MAX_BLOB, size - index - prefix.position):
             raise TargetError(f"the metadata blob at {index:#x} is too long")
         return self._read(start + index + prefix.position, length)
+
+    def guid(self, index: int) -> bytes:
+        """They are numbered from 1."""
+        start, size = self._stream(_GUID)
+        if not 0 < index <= size // _GUID_SIZE:
+            raise TargetError(f"the metadata has no GUID {index}")
+        return self._read(start + (index - 1) * _GUID_SIZE, _GUID_SIZE)
 
     def rows_with(self, table: int, column: int, key: int) -> Iterator[int]:
         """The numbers of the rows that have `key` in the column by which the table is sorted."""

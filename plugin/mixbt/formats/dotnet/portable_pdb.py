@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from mmap import mmap
+from struct import Struct
 from typing import NamedTuple
 
 from mixbt.formats.dotnet.access import reader_of
 from mixbt.formats.dotnet.metadata import (
+    CUSTOM_DEBUG_INFORMATION,
     DOCUMENT,
     LOCAL_SCOPE,
     LOCAL_VARIABLE,
@@ -18,6 +20,9 @@ from mixbt.model.errors import TargetError
 
 _DEBUGGER_HIDDEN = 1
 _MAX_PATH = 32768
+_PARENT_TAG_BITS = 5  # HasCustomDebugInformation, in which a MethodDef has the tag 0
+_HOISTED_LOCAL_SCOPES = bytes.fromhex("1ea6a96d c7f8 7448 be62 68bc5630df71")
+_SCOPE = Struct("<II")
 
 
 class SequencePoint(NamedTuple):
@@ -91,3 +96,14 @@ class PortablePdb:
                     if not attributes & _DEBUGGER_HIDDEN:
                         names[slot] = metadata.string(name)
         return names
+
+    def hoisted_in_scope(self, method: int, il_offset: int) -> set[int]:
+        """Those of a state machine's variables, by the numbers that end their fields' names."""
+        metadata = self._metadata
+        for row in metadata.rows_with(CUSTOM_DEBUG_INFORMATION, 0, method << _PARENT_TAG_BITS):
+            _, kind, value = metadata.row(CUSTOM_DEBUG_INFORMATION, row)
+            if metadata.guid(kind) == _HOISTED_LOCAL_SCOPES:
+                blob = metadata.blob(value)
+                scopes = enumerate(_SCOPE.iter_unpack(blob[: len(blob) - len(blob) % _SCOPE.size]), 1)
+                return {number for number, (start, length) in scopes if start <= il_offset < start + length}
+        return set()

@@ -11,6 +11,7 @@ from mixbt.model.frames import Site
 from mixbt.model.rules import CFA, Location, stored_at
 from mixbt.model.stack_maps import Reference, StackMap
 from mixbt.model.values import Slot, Value, Variable
+from mixbt.runtimes.clr.hoisted import source_variables
 from mixbt.runtimes.clr.places import NAME, Code, Place, Places
 from mixbt.runtimes.clr.type_system import Method
 from mixbt.runtimes.clr.values import Values
@@ -39,6 +40,10 @@ class _Details:
     @cached_property
     def locals(self) -> list[Local]:
         return self._planner.locals() if self._planner else []
+
+    @cached_property
+    def hoisted_in_scope(self) -> set[int]:
+        return self._planner.hoisted_in_scope() if self._planner else set()
 
     @cached_property
     def gc_info(self) -> "GcInfo":
@@ -117,7 +122,10 @@ class Contents:
 
     def local_variables(self, place: Place, registers: Registers) -> Sequence[Variable]:
         details = self._details(place)
-        return read_locals(details.locals, registers, self.values.load) if details else ()
+        if details is None:
+            return ()
+        variables = read_locals(details.locals, registers, self.values.load)
+        return source_variables(self.arguments(place, registers), variables, details.hoisted_in_scope)
 
     def exact_site(self, place: Place, registers: Registers) -> Site:
         """With the true generic arguments in place of System.__Canon, where the frame tells them."""

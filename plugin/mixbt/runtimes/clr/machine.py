@@ -17,6 +17,7 @@ class Machine(Protocol):
     """DWARF numbers in the order of the runtime's tables."""
     entry_size: int
     """Of a RUNTIME_FUNCTION."""
+    leaf_rule: UnwindRule
 
     def function(self, entry: int, base: int) -> tuple[int, int, int]:
         """Start, end and unwind info of a RUNTIME_FUNCTION."""
@@ -26,7 +27,8 @@ class Machine(Protocol):
     def rule(self, function: tuple[int, int, int], pc: int, interrupted: bool) -> tuple[UnwindRule, bool]:
         """Also whether the frame is whole: neither being built nor being taken down."""
 
-    def stub_rule(self, pc: int) -> UnwindRule: ...
+    def stub_rule(self, pc: int) -> UnwindRule:
+        return self.leaf_rule
 
     def is_hijack_stub(self, function: int) -> bool:
         """Whether this native function is OnHijackTripThread, whose unwind data is one word off."""
@@ -72,6 +74,7 @@ class _X64(Machine):
     arch = X86_64
     registers = unwind_x64.REGISTERS
     entry_size = unwind_x64.RUNTIME_FUNCTION.size
+    leaf_rule = UnwindRule(Location(X86_64.sp, WORD), stored_at(CFA, -WORD), source=unwind_x64.SOURCE)
 
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
@@ -93,8 +96,7 @@ class _X64(Machine):
         return unwind_x64.prologue_rule(self._memory.read, unwind_info, pc - start), past_prologue
 
     def stub_rule(self, pc: int) -> UnwindRule:
-        cfa = Location(X86_64.sp, WORD * (1 + self._words_pushed(pc)))
-        return UnwindRule(cfa, stored_at(CFA, -WORD), source=unwind_x64.SOURCE)
+        return self.leaf_rule._replace(cfa=Location(X86_64.sp, WORD * (1 + self._words_pushed(pc))))
 
     def is_hijack_stub(self, function: int) -> bool:
         return self._memory.read(function, len(_HIJACK_PROLOGUE)) == _HIJACK_PROLOGUE

@@ -17,6 +17,7 @@ class Arm64(Machine):
     arch = AARCH64
     registers = tuple(range(len(AARCH64.register_names)))
     entry_size = unwind_arm64.RUNTIME_FUNCTION.size
+    leaf_rule = UnwindRule(Location(AARCH64.sp), Location(AARCH64.return_column), source=unwind_arm64.SOURCE)
 
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
@@ -33,9 +34,6 @@ class Arm64(Machine):
         start, _, unwind_info = function
         info = UnwindInfo(self._memory.read, unwind_info)
         return info.rule(pc - start), info.in_body(pc - start)
-
-    def stub_rule(self, pc: int) -> UnwindRule:
-        return UnwindRule(Location(AARCH64.sp), Location(AARCH64.return_column), source=unwind_arm64.SOURCE)
 
     def follows_call(self, address: int) -> bool:
         instruction = self._memory.u32(address - INSTRUCTION)

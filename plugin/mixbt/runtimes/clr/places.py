@@ -98,9 +98,6 @@ class Places:
         except TargetError:
             return False
 
-    def stub(self, name: str, pc: int) -> Place:
-        return Place(Site(NAME, STUB, name), self.machine.stub_rule(pc))
-
     def _hijack_stub(self, address: int) -> Place | None:
         try:
             function = self._lookup.function_bounds(address)
@@ -141,7 +138,7 @@ class Places:
 
     def _new_place(self, found: Body | Stub, pc: int, interrupted: bool) -> Place:
         if isinstance(found, Stub):
-            return self.stub(found.name, pc)
+            return Place(Site(NAME, STUB, found.name), self.machine.stub_rule(pc))
         rule, is_whole = self.machine.rule(found.function, pc, interrupted)
         code = Code(found, pc - found.start, interrupted, is_whole, None, None, None)
         # With no name, a frame still unwinds.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from mixbt.lookup.evaluate import unwind
 from mixbt.lookup.index import Lookup
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import MachineFrame, ManagedFrame, Site
+from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.runtime import Code, Cursor, Runtime, Step
 from mixbt.model.stack_maps import StackMap
 from mixbt.model.threads import ManagedThread
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 _SIGFPE, _SIGSEGV, _ACTIVATION_SIGNAL = 8, 11, 34
 _NULL_AREA = 4096
 """A fault below this is a NullReferenceException; any other is fatal (NULL_AREA_SIZE, in vm/excep.h)."""
+_NEAR_LIBRARY = 1 << 32
+"""The runtime reserves the memory for its generated code beside its library, about 2 GiB of it."""
 _MAX_THREAD_NAME = 256
 
 
@@ -106,9 +108,15 @@ class ClrRuntime(Runtime):
             return False
 
     def place_of(self, frame: MachineFrame) -> Place | None:
-        place = self.places.at(frame.pc, frame.interrupted)
+        try:
+            place = self.places.at(frame.pc, frame.interrupted)
+        except TargetError:
+            # A small dump holds only those parts of the map of code that lead to methods.
+            if self.owns(frame) or not (self._is_unlisted_stub(frame) and self._is_leaf_helper(frame)):
+                raise
+            place = None
         if place is None and self._is_unlisted_stub(frame):
-            return self.places.stub("runtime helper", frame.pc)
+            return Place(Site(NAME, STUB, "runtime helper"), self.places.machine.leaf_rule)
         return place
 
     def owns(self, frame: MachineFrame) -> bool:
@@ -134,12 +142,13 @@ class ClrRuntime(Runtime):
         if self.target.module_at(frame.lookup_pc):
             return self.places.lacks_unwind_data(frame.lookup_pc) and self._is_leaf_helper(frame)
         mapping = self.target.mapping_at(frame.pc)
-        if mapping is None or "x" not in (mapping.permissions or "x"):
-            return False
-        return mapping.path.startswith(DOUBLE_MAPPED) or (not mapping.path and self._is_leaf_helper(frame))
+        if mapping and mapping.path:
+            return mapping.path.startswith(DOUBLE_MAPPED) and "x" in (mapping.permissions or "x")
+        # Permissions are no guide here: a small dump merges the page with its neighbours, or omits it.
+        return abs(frame.pc - self.layout.module.start) < _NEAR_LIBRARY and self._is_leaf_helper(frame)
 
     def _is_leaf_helper(self, frame: MachineFrame) -> bool:
-        caller = unwind(self.places.machine.stub_rule(frame.pc), frame, self.target.memory, self.target.arch)
+        caller = unwind(self.places.machine.leaf_rule, frame, self.target.memory, self.target.arch)
         return caller is not None and self.places.is_return_address(caller.pc)
 
     def _thread_name(self, thread: int) -> str | None:

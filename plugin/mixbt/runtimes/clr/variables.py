@@ -79,6 +79,10 @@ class Planner:
             if slot < len(types)
         ]
 
+    def hoisted_in_scope(self) -> set[int]:
+        pdb = self._assembly.pdb
+        return pdb.hoisted_in_scope(self._method.row, max(0, self._code.il_offset or 0)) if pdb else set()
+
     def _homes(self) -> Iterator[tuple[int, Home]]:
         code = self._code
         # A prologue moves the arguments about, and no table follows it.

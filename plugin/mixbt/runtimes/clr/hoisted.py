@@ -1,0 +1,59 @@
+"""The variables that the C# compiler moves into closures and state machines, by their source names.
+
+The spellings are those of Roslyn's GeneratedNames.cs.
+"""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+
+from mixbt.model.errors import TargetError
+from mixbt.model.values import Object, Variable
+
+# Each up to its generic arguments.
+_CLOSURE = re.compile(r"[^[]*\.<>c__DisplayClass[^.[]*(\[|$)")
+_STATE_MACHINE = re.compile(r"[^[]*>d(__\d+)?(`\d+)?(\[|$)")
+_HOISTED = re.compile(r"<(?:(?P<name>.+)>5|>8)__(?P<number>\d{1,9})")
+_CLOSURE_VARIABLE = "CS$<>8__locals"
+_OUTER_THIS = "<>4__this"
+# A local function gets its closures as parameters with no names.
+_IMPLICIT_ARGUMENT = re.compile(r"this|arg\d+")
+
+
+def source_variables(
+    arguments: Iterable[Variable], variables: Iterable[Variable], in_scope: Collection[int]
+) -> list[Variable]:
+    """`in_scope` has the numbers of a state machine's hoisted variables. An inner name hides an outer one."""
+    opened: set[str] = set()
+
+    def open_up(holder: Object) -> Iterator[Variable]:
+        if holder.fields is None or holder.type_name in opened:
+            return
+        opened.add(holder.type_name)
+        try:
+            fields = holder.fields()
+        except TargetError:
+            return
+        for name, value in fields:
+            hoisted = _HOISTED.fullmatch(name)
+            if hoisted and int(hoisted["number"]) not in in_scope:
+                continue
+            if hoisted and hoisted["name"]:
+                yield Variable(hoisted["name"], value)
+            elif "<" not in name:
+                yield Variable(name, value)
+            elif isinstance(value, Object) and _CLOSURE.match(value.type_name):
+                if hoisted or name.startswith((_CLOSURE_VARIABLE, _OUTER_THIS)):
+                    yield from open_up(value)
+
+    found: list[Variable] = []
+    for name, value in arguments:
+        if not isinstance(value, Object) or not _IMPLICIT_ARGUMENT.fullmatch(name):
+            continue
+        if _CLOSURE.match(value.type_name) or (name == "this" and _STATE_MACHINE.match(value.type_name)):
+            found += open_up(value)
+    for name, value in variables:
+        if not name.startswith(_CLOSURE_VARIABLE) or value is None:
+            found.append(Variable(name, value))
+        elif isinstance(value, Object):
+            found += open_up(value)
+    return list({variable.name: variable for variable in found}.values())
