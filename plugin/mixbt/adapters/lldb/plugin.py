@@ -224,9 +224,9 @@ class Plugin:
         if not self._pass_signals or not view.session.target.live:
             return False
         name = expected_signal(view, self._watcher.configured_signals)
-        if name is not None and name not in self._said:
-            self._said.add(name)
-            notice = f"passing the runtime's own {name} silently; real faults still stop."
+        if name is not None and PASS_SIGNALS.name not in self._said:
+            self._said.add(PASS_SIGNALS.name)
+            notice = f"passing the runtime's own {name} and the like silently; real faults still stop."
             stream.Print(diagnostic(f"{notice} `{PASS_SIGNALS.name} off` ends this.") + "\n")
         return name is not None
 
