@@ -40,6 +40,24 @@ class Box<T>
     public static int Pair<U>(T first, U second, int count) => Native.park(Oracle.Trace("generics")) + typeof(U).Name.Length;
 }
 
+static class Later
+{
+    public static async Task Hoisting(string label)
+    {
+        var captured = 1;
+        Action bump = () => captured++;
+        foreach (var gone in new[] { 1 })
+            await Task.CompletedTask;
+        for (var round = 7L; round < 8; round++)
+        {
+            bump();
+            Native.park(Oracle.Trace("hoisted"));
+            await Task.CompletedTask;
+        }
+        GC.KeepAlive(label);
+    }
+}
+
 static unsafe class Program
 {
     [MethodImpl(NoInlining)]
@@ -69,21 +87,6 @@ static unsafe class Program
         for (var unseen = 0; unseen < 5; unseen++)
             total += unseen;
         return (int)total + caption.Length;
-    }
-
-    static async Task Hoisting(string label)
-    {
-        var captured = 1;
-        Action bump = () => captured++;
-        foreach (var gone in new[] { 1 })
-            await Task.CompletedTask;
-        for (var round = 7; round < 8; round++)
-        {
-            bump();
-            Native.park(Oracle.Trace("hoisted"));
-            await Task.CompletedTask;
-        }
-        GC.KeepAlive(label);
     }
 
     // The collector moves these while the frames wait, so only true roots can still point to them.
@@ -143,7 +146,7 @@ static unsafe class Program
             12L, null, [1, 2, 3], ["one", null], new[,] { { 1, 2 }, { 3, 4 } }, new List<int>(2) { 6 }));
         Oracle.Stage("generics", () => Box<string>.Pair("first", new[] { 1.5 }, 2));
         Oracle.Stage("locals", () => Locals(21));
-        Oracle.Stage("hoisted", () => Hoisting("batch").Wait());
+        Oracle.Stage("hoisted", () => Later.Hoisting("batch").Wait());
         Oracle.Stage("roots", () => Optimised(new string('k', 4), new string('d', 5), 3));
         Oracle.Stage("exception", Throwing);
         Oracle.Stage("a thread with a name longer than the kernel keeps", Handled);

@@ -185,6 +185,7 @@ def read_pdb(data):
         for point in pdb.points(row):
             pdb.document(point.document)
         pdb.local_names(row, 20)
+        pdb.hoisted_in_scope(row, 20)
 
 
 @pytest.mark.parametrize(("suffix", "read"), [(".dll", read_assembly), (".pdb", read_pdb)])

@@ -35,15 +35,15 @@ def source_variables(
             return
         for name, value in fields:
             hoisted = _HOISTED.fullmatch(name)
+            is_link = hoisted or name.startswith((_CLOSURE_VARIABLE, _OUTER_THIS))
             if hoisted and int(hoisted["number"]) not in in_scope:
                 continue
             if hoisted and hoisted["name"]:
                 yield Variable(hoisted["name"], value)
             elif "<" not in name:
                 yield Variable(name, value)
-            elif isinstance(value, Object) and _CLOSURE.match(value.type_name):
-                if hoisted or name.startswith((_CLOSURE_VARIABLE, _OUTER_THIS)):
-                    yield from open_up(value)
+            elif is_link and isinstance(value, Object) and _CLOSURE.match(value.type_name):
+                yield from open_up(value)
 
     found: list[Variable] = []
     for name, value in arguments:
