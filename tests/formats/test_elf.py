@@ -40,7 +40,6 @@ def test_headers_and_segments(both):
     assert (ours.machine, ours.bits) == (theirs["e_machine"], theirs.elfclass)
     assert (ours.byte_order == "<") == theirs.little_endian
     assert ours.relocatable == (theirs["e_type"] == "ET_REL")
-    assert ours.file.header == theirs.header
     assert [segment[1:] for segment in ours.segments] == [
         tuple(segment[field] for field in fields) for segment in theirs.iter_segments()
     ]

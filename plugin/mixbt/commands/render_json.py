@@ -4,53 +4,62 @@ import json
 from collections.abc import Sequence
 
 from mixbt.commands.render_values import UNKNOWN
-from mixbt.commands.report import Frame, Stack, Variables
+from mixbt.commands.report import Stack, Variables
+from mixbt.model.frames import Site
 from mixbt.walk.session import Session
 
 FORMAT = 1
 
 
 def json_report(session: Session, stacks: Sequence[Stack]) -> str:
-    return json.dumps(
-        {
-            "format": FORMAT,
-            "runtimes": [{"name": runtime.name, "version": runtime.version} for runtime in session.runtimes],
-            "threads": [_thread(stack) for stack in stacks],
-            "problems": session.problems(),
-        }
+    runtimes = [{"name": runtime.name, "version": runtime.version} for runtime in session.runtimes]
+    places: dict[tuple[Site, int | None], str] = {}
+    threads = ", ".join([_thread(stack, places) for stack in stacks])
+    head = _members(format=FORMAT, runtimes=runtimes)
+    return f'{{{head}, "threads": [{threads}], {_members(problems=session.problems())}}}'
+
+
+def _members(**members: object) -> str:
+    """An object less its braces. Stacks repeat a few places very often, so each is encoded only once."""
+    return json.dumps(members)[1:-1]
+
+
+def _thread(stack: Stack, places: dict[tuple[Site, int | None], str]) -> str:
+    frames = []
+    notes: dict[str, None] = {}
+    for entry in stack.entries:
+        if isinstance(entry, str):
+            notes[entry] = None
+            continue
+        site, pc, sp, arguments, local_variables = entry
+        members = places.get((site, pc)) or places.setdefault((site, pc), _place(site, pc))
+        if arguments is not None:
+            members += ", " + _members(
+                arguments=_variables(arguments), locals=_variables(local_variables or [])
+            )
+        frames.append(f'{{{members}, "sp": null}}' if sp is None else f'{{{members}, "sp": "{sp:#x}"}}')
+    head = _members(
+        tid=stack.tid,
+        name=stack.name,
+        signal=stack.signal or None,
+        exception=stack.exception,
+        incomplete="; ".join(notes) or None,
     )
+    return f'{{{head}, "frames": [{", ".join(frames)}]}}'
 
 
-def _thread(stack: Stack) -> dict[str, object]:
-    notes = dict.fromkeys(entry for entry in stack.entries if isinstance(entry, str))
-    return {
-        "tid": stack.tid,
-        "name": stack.name,
-        "signal": stack.signal or None,
-        "exception": stack.exception,
-        "incomplete": "; ".join(notes) or None,
-        "frames": [_frame(entry) for entry in stack.entries if isinstance(entry, Frame)],
-    }
-
-
-def _frame(frame: Frame) -> dict[str, object]:
-    site = frame.site
-    fields: dict[str, object] = {
-        "runtime": site.runtime,
-        "kind": site.kind,
-        "function": site.function or None,
-        "file": site.file,
-        "line": site.line,
-        "column": site.column,
-        "offset": site.offset,
-        "module": site.module and site.module.rpartition("/")[2],
-        "pc": None if frame.pc is None else hex(frame.pc),
-        "sp": None if frame.sp is None else hex(frame.sp),
-    }
-    if frame.arguments is not None:
-        fields["arguments"] = _variables(frame.arguments)
-        fields["locals"] = _variables(frame.local_variables or [])
-    return fields
+def _place(site: Site, pc: int | None) -> str:
+    return _members(
+        runtime=site.runtime,
+        kind=site.kind,
+        function=site.function or None,
+        file=site.file,
+        line=site.line,
+        column=site.column,
+        offset=site.offset,
+        module=site.module and site.module.rpartition("/")[2],
+        pc=None if pc is None else hex(pc),
+    )
 
 
 def _variables(variables: Variables) -> list[dict[str, str | None]]:

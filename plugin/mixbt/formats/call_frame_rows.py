@@ -4,15 +4,17 @@ from io import BytesIO
 from struct import pack
 from typing import Any
 
-from elftools.dwarf.callframe import CallFrameInfo, CallFrameInstruction, RegisterRule
-from elftools.dwarf.constants import DW_CFA
-from elftools.dwarf.structs import DWARFStructs
-
 from mixbt.formats.call_frames import Fde
 from mixbt.formats.dwarf_expression import expression_location
+from mixbt.formats.lean_import import lean_import
 from mixbt.model.arch import WORD, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import ABSOLUTE, CFA, UNDEFINED, Location, UnwindRule
+
+with lean_import():
+    from elftools.dwarf.callframe import CallFrameInfo, CallFrameInstruction, RegisterRule
+    from elftools.dwarf.constants import DW_CFA
+    from elftools.dwarf.structs import DWARFStructs
 
 _RA_SIGN_STATE = 34  # DWARF for the Arm 64-bit Architecture, section 4.1
 _MAX_CELLS = 1 << 20

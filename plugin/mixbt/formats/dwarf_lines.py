@@ -8,13 +8,15 @@ import posixpath
 from bisect import bisect_right
 from collections.abc import Iterator
 
-from elftools.dwarf.enums import DW_FORM_raw2name
-
 from mixbt.formats.dwarf_forms import FormSizes, read_value
 from mixbt.formats.dwarf_sections import unit_length
 from mixbt.formats.dwarf_units import Unit
+from mixbt.formats.lean_import import lean_import
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
+
+with lean_import():
+    from elftools.dwarf.enums import DW_FORM_raw2name
 
 # DW_LNS_*, DW_LNE_*, DW_LNCT_*
 _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _NEGATE_STMT = range(7)

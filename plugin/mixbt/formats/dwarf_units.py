@@ -11,17 +11,19 @@ from functools import cached_property
 from io import BytesIO
 from typing import Any, NamedTuple
 
-from elftools.common.exceptions import ELFParseError
-from elftools.common.utils import struct_parse
-from elftools.dwarf.structs import DWARFStructs
-
 from mixbt.formats import dwarf_forms as forms
 from mixbt.formats.dwarf_forms import ADDRESS_SIZE, FormSizes, read_value
 from mixbt.formats.dwarf_sections import DebugSection, unit_length
 from mixbt.formats.elf import Elf
+from mixbt.formats.lean_import import lean_import
 from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import WORD_MASK
 from mixbt.model.errors import TargetError
+
+with lean_import():
+    from elftools.common.exceptions import ELFParseError
+    from elftools.common.utils import struct_parse
+    from elftools.dwarf.structs import DWARFStructs
 
 # DW_RLE_*
 _END, _BASE_X, _STARTX_ENDX, _STARTX_LENGTH, _OFFSET_PAIR, _BASE, _START_END, _START_LENGTH = range(8)

@@ -1,6 +1,7 @@
 """ELF files: headers, segments, sections and notes. Constants are those of the gABI and glibc's elf.h.
 
-Every run reads these, and importing pyelftools takes longer than a whole walk: it serves only `Elf.file`.
+Loading the plugin reads these for every library, and importing pyelftools' ELF reader alone takes longer than
+loading may.
 """
 
 import io
@@ -10,14 +11,11 @@ import stat
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from struct import Struct
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from mixbt.formats.elf_dynamic import DynamicSymbols
 from mixbt.formats.reader import ByteReader, Bytes
 from mixbt.model.errors import TargetError
-
-if TYPE_CHECKING:
-    from elftools.elf.elffile import ELFFile
 
 MAGIC = b"\x7fELF"
 HEADER_SIZE = 64
@@ -196,15 +194,6 @@ class Elf:
     @classmethod
     def open(cls, path: str) -> "Elf":
         return cls(map_regular(path), path)
-
-    @cached_property
-    def file(self) -> "ELFFile":
-        from elftools.elf.elffile import ELFFile
-
-        try:
-            return ELFFile(io.BytesIO(self.data) if isinstance(self.data, bytes) else self.data)  # type: ignore[arg-type]
-        except Exception as error:  # pyelftools lets errors of many kinds out on damaged input.
-            raise TargetError(f"{self.path} is damaged: {error}") from None
 
     @cached_property
     def sections(self) -> Sequence[Section]:

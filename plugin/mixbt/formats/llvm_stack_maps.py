@@ -6,12 +6,14 @@ from io import BytesIO
 from itertools import islice
 from typing import Any, NamedTuple
 
-from construct import ConstructError, FormatField, Padding, PrefixedArray, StopIf, Struct, Tell, this
-
+from mixbt.formats.lean_import import lean_import
 from mixbt.formats.reader import Bytes
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import ABSOLUTE, Location
 from mixbt.model.stack_maps import Reference, StackMap
+
+with lean_import():
+    from construct import ConstructError, FormatField, Padding, PrefixedArray, StopIf, Struct, Tell, this
 
 LLVM_STACK_MAPS = ".llvm_stackmaps"
 

@@ -2,8 +2,6 @@
 
 import os
 import re
-import sys
-from importlib import import_module
 
 import lldb
 
@@ -27,12 +25,6 @@ def write(file: lldb.SBFile, text: str) -> None:
     """For the hooks on LLDB's own commands, which are given no result to write to."""
     file.Write(text.encode(errors="backslashreplace"))
     file.Flush()
-
-
-def mend_readline() -> None:
-    """From Python 3.13 on, importing pyelftools calls a function that LLDB's stand-in for readline lacks."""
-    if "readline" in sys.builtin_module_names:
-        vars(import_module("readline")).setdefault("set_completer", lambda _completer=None: None)
 
 
 def is_stopped(process: lldb.SBProcess) -> bool:

@@ -50,7 +50,6 @@ class Watcher:
     @property
     def plugin(self) -> "Plugin":
         if self._plugin is None:
-            host.mend_readline()
             from mixbt.adapters.lldb.plugin import Plugin
 
             self._plugin = Plugin(self)

@@ -1,0 +1,37 @@
+"""Imports pyelftools and construct without the debugging aids that they import and that we never reach.
+
+Those take a fifth of a whole run of `mixbt core`. From Python 3.13 on, `pdb` also brings in asyncio, and
+calls a function that LLDB's stand-in for readline lacks.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
+
+_DEBUGGING_AIDS = ("inspect", "pdb", "pprint", "traceback")
+
+
+class _OnFirstCall(ModuleType):
+    """The libraries only ever call functions of these modules, so the real import can wait for a call."""
+
+    def __getattr__(self, name: str) -> Callable[..., object]:
+        if name.startswith("__"):
+            raise AttributeError(name)
+
+        def call(*args: object, **options: object) -> object:
+            return getattr(import_module(self.__name__), name)(*args, **options)
+
+        return call
+
+
+@contextmanager
+def lean_import() -> Iterator[None]:
+    deferred = [name for name in _DEBUGGING_AIDS if name not in sys.modules]
+    sys.modules.update((name, _OnFirstCall(name)) for name in deferred)
+    try:
+        yield
+    finally:
+        for name in deferred:
+            del sys.modules[name]
