@@ -3,7 +3,7 @@
 # make test    run the tests; pass options to pytest with ARGS="-k clr"
 # make lint    style, types and layering
 # make bench   run the benchmarks; choose some with ARGS="clr native"
-# make damage  read 10,000 damaged cores, some of them under GDB and LLDB
+# make damage  read over 10,000 damaged cores, some of them under GDB and LLDB
 # make fuzz    fuzz each parser; ARGS="--seconds 600 clr-pdb"
 #
 # Each target first fetches whatever it needs and does not find.

@@ -11,11 +11,11 @@ from tests.support import damage, frontends
 
 def _outcomes(name: str, seeds: range, debugger_seeds: range) -> Iterator[tuple[str, damage.Outcome]]:
     specimen = damage.Specimen(name)
+    debuggers = frontends.AARCH64_DEBUGGERS if name.endswith("aarch64") else frontends.DEBUGGERS
     for seed in seeds:
         yield "the commands alone", specimen.read_damaged(seed)
     for seed in debugger_seeds:
-        debugger = frontends.DEBUGGERS[seed % len(frontends.DEBUGGERS)]
-        yield "GDB and LLDB", specimen.debug_damaged(debugger, seed)
+        yield "GDB and LLDB", specimen.debug_damaged(debuggers[seed % len(debuggers)], seed)
 
 
 def _row(runtime: str, reader: str, outcomes: list[damage.Outcome]) -> str:

@@ -4,11 +4,12 @@ import argparse
 import re
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
+from io import StringIO
 
 import atheris
 
-with atheris.instrument_imports(include=["mixbt"]):
+with atheris.instrument_imports(include=["mixbt"]), redirect_stderr(StringIO()):
     from fuzz.parsers import PARSERS
     from mixbt.model.errors import TargetError
     from tests.support import tools

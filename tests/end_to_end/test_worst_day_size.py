@@ -2,6 +2,7 @@
 
 import re
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -59,6 +60,25 @@ def test_ctrl_c_ends_the_command_line_quietly():
         process.popen.send_signal(signal.SIGINT)
 
         assert (process.popen.wait(processes.TIME_LIMIT), process.output) == (130, "")
+
+
+def test_a_package_can_be_imported_after_ctrl_c_has_stopped_its_import(tmp_path):
+    package = tmp_path / "slow"
+    package.mkdir()
+    (package / "part.py").write_text("NAME = 'whole'")
+    (package / "__init__.py").write_text("import sys\nfrom .part import *\nsys.interrupt()\nprint(part.NAME)")
+    script = """
+import contextlib, signal, sys
+from mixbt.adapters.faults import forget_interrupted_imports
+sys.interrupt = lambda: signal.default_int_handler(signal.SIGINT, None)
+with contextlib.suppress(KeyboardInterrupt):
+    import slow
+sys.interrupt = int
+forget_interrupted_imports()
+import slow
+"""
+
+    assert processes.run([sys.executable, "-c", script], cwd=tmp_path).output == "whole\n"
 
 
 @pytest.mark.parametrize("command", ["bt", "bt -1", "frame 250000", "mixbt stacks", "clr-frames"])
