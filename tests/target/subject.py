@@ -1,8 +1,11 @@
 """Builds test_programs/target/subject.c, and checks a Target against what that program says of itself."""
 
+import io
 import re
 import shutil
 from pathlib import Path
+
+from elftools.elf.elffile import ELFFile
 
 from mixbt.target.core import CoreSource
 from mixbt.target.target import Target
@@ -83,7 +86,11 @@ def check_modules(target, known):
     assert target.exported("no_such_symbol") is None
     assert target.memory.terminated(known["constant"]) == b"program text"
     assert target.memory.terminated(known["library_text"]) == b"library text"
-    main = target.program.elf.file.get_section_by_name(".symtab").get_symbol_by_name("main")[0]
+    main = (
+        ELFFile(io.BytesIO(target.program.elf.data))
+        .get_section_by_name(".symtab")
+        .get_symbol_by_name("main")[0]
+    )
     assert main["st_value"] + target.program.bias == known["main"]
 
 

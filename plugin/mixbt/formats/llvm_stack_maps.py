@@ -136,7 +136,9 @@ def _location(kind: int, register: int, value: int, constants: list[int]) -> Loc
 
 def _first_pointer(entries: list[Any]) -> int | None:
     """Where a statepoint's pairs of pointers begin. Nothing but its shape marks a statepoint."""
-    constants = [entry.value for entry in entries[:_STATEPOINT_CONSTANTS] if entry.kind == _CONSTANT]
+    constants: list[int] = [
+        entry.value for entry in entries[:_STATEPOINT_CONSTANTS] if entry.kind == _CONSTANT
+    ]
     if len(constants) < _STATEPOINT_CONSTANTS:
         return None
     convention, flags, deopt_count = constants

@@ -100,6 +100,8 @@ class CoreSource:
 
     def _load(self) -> None:
         self._size = os.fstat(self._file.fileno()).st_size
+        # A walk reads scattered pages: reading ahead would fetch much of a large core for nothing.
+        os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
         header = self._read_header()
         registers = register_set(header, f"the core {self.path}")
         self.arch = registers.arch
