@@ -31,8 +31,10 @@ def read_variables(read: Callable[[], Sequence[Variable]]) -> Sequence[Variable]
 
 
 def format_value(value: Value, limits: Limits, *, nested: bool = False) -> str:
-    if type(value) is int:
-        return str(value)
+    if value is None:
+        return UNKNOWN
+    if type(value) in (int, float):
+        return repr(value)
     try:
         return _format(value, limits, nested)
     except TargetError:
@@ -67,9 +69,7 @@ def _format(value: Value, limits: Limits, nested: bool) -> str:
         return printable(value.text)
     if isinstance(value, Character):
         return quoted(chr(value.code), "'") if 0 <= value.code <= _LAST_CODE_POINT else UNKNOWN
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    return UNKNOWN if value is None else repr(value)
+    return repr(value).lower() if isinstance(value, bool) else repr(value)
 
 
 def _format_object(value: Object, limits: Limits, nested: bool) -> str:

@@ -14,16 +14,22 @@ from mixbt.target.target import Target
 
 
 class KnownFiles:
+    """Lasts until a library is loaded or unloaded."""
+
     def __init__(self, target: Target) -> None:
         self._target = target
         self._verdicts: dict[Module | None, bool] = {None: True}
+        self._by_pc: dict[int, bool] = {}
 
     def cover(self, pc: int) -> bool:
         """Also true outside any module, where a JIT may have registered its code with GDB."""
-        module = self._target.module_at(pc)
-        if module is not None and module not in self._verdicts:
-            self._verdicts[module] = _is_loaded(module, pc)
-        return self._verdicts[module]
+        verdict = self._by_pc.get(pc)
+        if verdict is None:
+            module = self._target.module_at(pc)
+            if module is not None and module not in self._verdicts:
+                self._verdicts[module] = _is_loaded(module, pc)
+            verdict = self._by_pc[pc] = self._verdicts[module]
+        return verdict
 
 
 def _is_loaded(module: Module, pc: int) -> bool:

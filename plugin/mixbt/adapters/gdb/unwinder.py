@@ -1,10 +1,15 @@
 """The unwinder that GDB asks about every frame, before its own."""
 
+from functools import lru_cache
+
 import gdb
 
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.model.arch import WORD_MASK
 from mixbt.model.errors import TargetError
+
+_value = lru_cache(maxsize=256)(gdb.Value)
+"""A frame's id repeats its caller's sp, and pcs recur: most values have been made a moment ago."""
 
 
 class _FrameId:
@@ -12,9 +17,9 @@ class _FrameId:
 
     def __init__(self, sp: int, pc: int, special: int) -> None:
         # GDB 13 takes nothing but values.
-        self.sp = gdb.Value(sp)
-        self.pc = gdb.Value(pc)
-        self.special = gdb.Value(special)
+        self.sp = _value(sp)
+        self.pc = _value(pc)
+        self.special = _value(special)
 
 
 class Unwinder:
@@ -42,12 +47,12 @@ class Unwinder:
         if frame_id is None or registers is None:
             return None
         info = pending_frame.create_unwind_info(_FrameId(*frame_id))
-        info.add_saved_register(debuggee.registers.pc, gdb.Value(pc))
+        info.add_saved_register(debuggee.registers.pc, _value(pc))
         by_number = debuggee.registers.by_number
         if self._inferiors.in_call:
             # GDB then reads the frame pointer of every frame, in search of the one that it made.
             registers = {debuggee.registers.arch.fp: 0, **registers}
         for number, value in registers.items():
             if number < len(by_number):
-                info.add_saved_register(by_number[number], gdb.Value(value & WORD_MASK))
+                info.add_saved_register(by_number[number], _value(value & WORD_MASK))
         return info
