@@ -72,9 +72,16 @@ def test_finish_refuses_where_the_program_would_run_away(gdb):
     launch = album.launch("-zero")
     stack = gdb.parse_stack(gdb.run(launch, "bt", before=IN_COUNT))
     level = stack.managed[0].number
-    _, refusal, top = gdb.run_each(launch, f"frame {level}", "finish", TOP_FUNCTION, before=IN_COUNT)
+    _, backtrace, refusal, top, *_, finished = gdb.run_each(
+        launch,
+        *(f"frame {level}", "bt", "finish", TOP_FUNCTION, "delete 1", f"frame {level - 1}", "finish", "bt 1"),
+        before=IN_COUNT,
+    )
     assert refusal.startswith(f"mixbt: frame #{level + 1} has no return address of its own")
     assert top == "count_once\n"
+    # Selecting a frame tags its pc, which must reach neither a backtrace nor a breakpoint.
+    assert gdb.parse_stack(backtrace).frames[level].pc == stack.frames[level].pc
+    assert gdb.parse_stack(finished).frames[0].brief == COUNTING[0]
 
 
 def test_through_gdbserver(gdb):

@@ -10,6 +10,7 @@ import gdb
 from gdb.FrameDecorator import FrameDecorator
 
 from mixbt.adapters.faults import explain
+from mixbt.adapters.gdb.frame_symbols import untagged
 from mixbt.adapters.gdb.output import for_gdb, value_for_gdb, write_line
 from mixbt.adapters.gdb.sources import find_source
 from mixbt.adapters.gdb.trail import NOWHERE
@@ -56,7 +57,7 @@ class ManagedDecorator:
     def address(self) -> int | None:
         if self._frame.pc:
             return self._frame.pc
-        pc = self._base.pc()
+        pc = untagged(self._base.pc())
         # GDB's DAP server fails the whole request on None.
         return None if pc == NOWHERE and not _in_dap_server() else pc
 

@@ -50,7 +50,7 @@ class FrameSymbols:
         functions = self._functions(trail)
         if functions:
             self._add_file(symbol_file(self._inferiors.selected().registers.arch, functions))
-        gdb.execute(f"select-frame {level}")
+        _select(level)
         if had_files or level in self._named:
             # Showing a frame is what tells `list` where to start.
             capture("frame")
@@ -81,7 +81,7 @@ class FrameSymbols:
         self._remove_files()
         gdb.invalidate_cached_frames()
         if level:
-            gdb.execute(f"select-frame {level}")
+            _select(level)
 
     def _functions(self, trail: Trail) -> list[Function]:
         addresses: dict[int, int] = {}
@@ -145,6 +145,18 @@ class FrameSymbols:
                 os.unlink(path)
         self._files.clear()
         return True
+
+
+def untagged(pc: int) -> int:
+    return pc % (1 << _ADDRESS_BITS) if pc >> _ADDRESS_BITS in _TAGS else pc
+
+
+def _select(level: int) -> None:
+    """Not with `select-frame`, whose hook would provide the symbols again."""
+    frame = gdb.newest_frame()
+    for _ in range(level):
+        frame = frame.older() or frame
+    frame.select()
 
 
 def _can_remove_files() -> bool:
