@@ -25,6 +25,14 @@ def test_a_thousand_null_checks_pass_and_the_crash_stops_once(gdb):
     assert managed(gdb, transcript.outputs[0]) == AT_THE_CRASH
 
 
+def test_passing_outlasts_deleting_all_breakpoints(gdb):
+    output = gdb.run(
+        album.launch("-Xint", null_checks=1), "delete", "continue", before=["break JNI_CreateJavaVM"]
+    )
+    assert output.count("received signal SIGSEGV") == 1
+    assert "Java_Album_crash" in output
+
+
 def test_the_setting_turns_passing_off(gdb):
     transcript = gdb.transcript(
         album.launch(null_checks=1), "info breakpoints", before=["set mixbt-pass-signals off"]

@@ -28,7 +28,7 @@ _USER_COMMAND = re.compile(r'^User command "(.*)":\n((?: .*\n)*)', re.MULTILINE)
 class Hooks(gdb.Command):
     """Used by the hooks that mixbt puts on GDB's commands."""
 
-    def __init__(self, inferiors: Inferiors) -> None:
+    def __init__(self, inferiors: Inferiors, watch_signals: Callable[[], None]) -> None:
         super().__init__(_COMMAND, gdb.COMMAND_MAINTENANCE)
         self._inferiors = inferiors
         self.symbols = symbols = FrameSymbols(inferiors)
@@ -46,6 +46,8 @@ class Hooks(gdb.Command):
         self._hook("hook", "backtrace", self._notice_failed_resume)
         self._hook("hookpost", "backtrace", self._report_problems)
         self._hook("hook", "step", self._note_step)
+        # A plain `delete` is meant for the user's breakpoints, but takes our catchpoints too.
+        self._hook("hookpost", "delete", watch_signals)
         gdb.events.stop.connect(lambda _: symbols.withdraw())
 
     def invoke(self, argument: str, _from_tty: bool) -> None:

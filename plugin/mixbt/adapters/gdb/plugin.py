@@ -41,7 +41,7 @@ class Plugin:
         """A file of this runtime has been seen."""
         self._inferiors.look_for_runtimes()
         if self._hooks is None:
-            self._hooks = Hooks(self._inferiors)
+            self._hooks = Hooks(self._inferiors, self._watch_signals)
             self._filter.runtime_expected = True
             gdb.pretty_printers.append(self._inferiors.printer)
         if signs not in self._expected:
