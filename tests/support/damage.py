@@ -221,8 +221,10 @@ class Specimen:
         with self._damaged_file(words):
             status, output, usage = self._debug(debugger, tid)
         is_whole = status == 0 and frontend.SEPARATOR in output
-        failed = not is_whole or frontend.FAILURE.search(output) or "internal-error" in output
-        failure = f"{debugger} ended with status {status}:\n{output[-3000:]}" if failed else None
+        error = frontend.FAILURE.search(output)
+        excerpt = output[error.start() :][:3000] if error else output[-3000:]
+        failed = error or not is_whole or "internal-error" in output
+        failure = f"{debugger} ended with status {status}:\n{excerpt}" if failed else None
         is_noticed = report(AlteredCore(self.core, words).session(), tid) != self._sound[tid]
         return _outcome(seed, failure, is_noticed, usage)
 

@@ -55,6 +55,11 @@ def test_preverify_entries_print_as_the_original_dumper_printed_them():
         assert (len(slots), spell(slots)) == (int(depth), printed)
 
 
+def test_a_line_below_zero_is_damage():
+    with pytest.raises(TargetError, match="negative line"):
+        list(line_rows(bytes.fromhex("e10300aadb"), 1))
+
+
 def test_all_four_line_encodings():
     assert list(line_rows(LINES, 6)) == [(0, 18), (2, 19), (9, 320), (12, 9321), (15, 19), (24, 9323)]
 

@@ -131,7 +131,8 @@ class ProvidedFrames:
         if (file, line) not in self._places:
             entry = self._pattern.ResolveFileAddress(UNLOADED).GetLineEntry()
             entry.SetFileSpec(lldb.SBFileSpec(file, False))
-            entry.SetLine(line)
+            # A damaged table may give any number, and LLDB takes 32 bits.
+            entry.SetLine(line if 0 <= line < 1 << 32 else 0)
             context = self._places[file, line] = lldb.SBSymbolContext()
             context.SetModule(self._pattern)
             context.SetLineEntry(entry)

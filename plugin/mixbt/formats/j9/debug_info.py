@@ -48,6 +48,8 @@ def line_rows(table: Bytes, count: int) -> Iterator[tuple[int, int]]:
             line += reader.u16() - ((first & 1) << 16)
         else:
             raise TargetError(f"a line table holds the unknown code {first:#x}")
+        if line < 0:
+            raise TargetError("a line table leads to a negative line")
         yield bci, line
 
 
