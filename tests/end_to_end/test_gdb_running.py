@@ -70,6 +70,22 @@ def test_finish_returns_into_managed_code_and_through_it(gdb):
     assert gdb.parse_stack(outputs[5]).frames[0].brief == COUNTING[1]
 
 
+def test_moving_among_c_frames_disturbs_no_breakpoint(gdb):
+    _, before, _, after, managed_frame, refusal = gdb.run_each(
+        album.launch(),
+        "break *$pc",
+        "info breakpoints",
+        "up",
+        "info breakpoints",
+        "up 2",
+        "return",
+        before=IN_COUNT,
+    )
+    assert after == before
+    assert gdb.parse_stack(managed_frame).frames[-1].brief == COUNTING[1]
+    assert refusal.startswith("mixbt: a managed frame cannot be popped")
+
+
 def test_step_off_the_end_of_a_c_function_stops(gdb):
     last_line = line_of("count_once(step);", album.FOLDER / "album.c") + 1
     _, backtrace = gdb.run_each(album.launch(), "step", "bt 2", before=[f"break album.c:{last_line}"])

@@ -36,12 +36,16 @@ class FrameSymbols:
         self._trail: Trail | None = None
         self._reach = range(0)
         self._named: set[int] = set()
+        self._hit: list[gdb.Breakpoint] = []
 
     def provide(self) -> None:
         """For the frames around the selected one."""
         level = gdb.selected_frame().level()
         trail = self._inferiors.trail()
         if trail is None or (trail is self._trail and level in self._reach):
+            return
+        claim = trail.claims.get(level)
+        if not (claim and claim.managed) and self._would_disturb_breakpoints():
             return
         had_files = self._remove_files()
         self._trail, self._reach = trail, range(max(level - _REACH, 0), level + _REACH)
@@ -71,6 +75,10 @@ class FrameSymbols:
         else:
             write_line(numbered(level, describe(claim.managed.site, claim.managed.pc)))
 
+    def on_stop(self, event: gdb.StopEvent) -> None:
+        self.withdraw()
+        self._hit = list(event.breakpoints) if isinstance(event, gdb.BreakpointEvent) else []
+
     def withdraw(self) -> None:
         """GDB is about to act on frames' pcs, or the symbols are out of date."""
         if self._trail is None:
@@ -82,6 +90,12 @@ class FrameSymbols:
         gdb.invalidate_cached_frames()
         if level:
             _select(level)
+
+    def _would_disturb_breakpoints(self) -> bool:
+        """A new symbol file sets them anew: `*$pc` moves, and one with several places draws warnings."""
+        return any("$" in (point.location or "") for point in gdb.breakpoints()) or any(
+            point.is_valid() and len(point.locations) > 1 for point in self._hit
+        )
 
     def _functions(self, trail: Trail) -> list[Function]:
         addresses: dict[int, int] = {}
@@ -98,13 +112,13 @@ class FrameSymbols:
         target = self._inferiors.selected().session.target
         self._named = set()
         functions = []
-        for level, address in addresses.items():
-            managed = trail.claims[level].managed
+        for level, true_address in addresses.items():
+            managed, address = trail.claims[level].managed, true_address
             if managed is None or level not in self._reach:
                 continue
             if not true_addresses or uses[address] > 1 or target.module_at(address):
                 tag = _TAGS[next(self._serial) % len(_TAGS)]
-                address = (tag << _ADDRESS_BITS | (managed.pc or address + 1) % (1 << _ADDRESS_BITS)) - 1  # noqa: PLW2901
+                address = (tag << _ADDRESS_BITS | (managed.pc or address + 1) % (1 << _ADDRESS_BITS)) - 1
                 if not trail.relabel(level, address + 1):
                     continue
             self._named.add(level)

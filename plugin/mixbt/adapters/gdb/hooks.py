@@ -16,7 +16,7 @@ _USE_SYMBOLS = (
     *("list", "info args", "info locals", "info frame", "info source", "select-frame", "up-silently"),
     *("down-silently", "frame apply", "frame apply all", "frame apply level"),
 )
-_RUN_TO_THE_CALLER = ("finish", "until", "advance", "return")
+_RUN_TO_THE_CALLER = ("finish", "until", "advance")
 _USE_TRUE_FRAMES = (
     *("continue", "next", "stepi", "nexti", "jump", "signal", "run"),
     *("break", "tbreak", "watch", "display"),
@@ -45,10 +45,11 @@ class Hooks(gdb.Command):
             self._hook("hook", command, self._check_caller)
         self._hook("hook", "backtrace", self._notice_failed_resume)
         self._hook("hookpost", "backtrace", self._report_problems)
+        self._hook("hook", "return", self._check_return)
         self._hook("hook", "step", self._note_step)
         # A plain `delete` is meant for the user's breakpoints, but takes our catchpoints too.
         self._hook("hookpost", "delete", watch_signals)
-        gdb.events.stop.connect(lambda _: symbols.withdraw())
+        gdb.events.stop.connect(symbols.on_stop)
 
     def invoke(self, argument: str, _from_tty: bool) -> None:
         thread = gdb.selected_thread()
@@ -89,6 +90,17 @@ class Hooks(gdb.Command):
         claim = self._inferiors.claim_of(caller) if caller else None
         if claim and claim.managed and claim.machine:
             self._inferiors.selected().step_ends_at = claim.machine.sp
+
+    def _check_return(self) -> None:
+        self._check_caller()
+        frame: gdb.Frame | None = gdb.selected_frame()
+        while frame is not None:
+            claim = self._inferiors.claim_of(frame)
+            if claim and claim.managed:
+                raise gdb.GdbError(
+                    "mixbt: a managed frame cannot be popped: its runtime would not know of it."
+                )
+            frame = frame.newer()
 
     def _check_caller(self) -> None:
         """These commands wait at the caller's pc. Were the program never to get there, it would run away."""
