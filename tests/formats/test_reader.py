@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from mixbt.formats.reader import ByteReader
+from mixbt.formats.reader import ByteReader, signed
 from mixbt.formats.symbol_file import sleb, uleb
 from mixbt.model.errors import TargetError
 
@@ -32,3 +32,10 @@ def test_reading_outside_the_data_is_refused(method, position):
 def test_endless_and_negative_items_are_refused(read):
     with pytest.raises(TargetError):
         read(ByteReader(b"\x80" * 100))
+
+
+@pytest.mark.parametrize(
+    ("value", "bits", "number"), [(0x7F, 8, 127), (0x80, 8, -128), (0x1FF, 9, -1), (0xF03, 4, 3)]
+)
+def test_signed_takes_only_the_lowest_bits(value, bits, number):
+    assert signed(value, bits) == number

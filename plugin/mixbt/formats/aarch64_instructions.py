@@ -16,7 +16,7 @@ from mixbt.formats.instructions import (
     Effect,
     Instruction,
 )
-from mixbt.formats.reader import ByteReader
+from mixbt.formats.reader import ByteReader, signed
 from mixbt.model.arch import AARCH64, WORD
 
 MAX_SIZE = 4
@@ -31,18 +31,13 @@ def decode(data: bytes) -> Instruction:
     return Instruction(MAX_SIZE, _effects(word), *_flow(word))
 
 
-def _signed(word: int, low: int, width: int) -> int:
-    sign = 1 << (width - 1)
-    return (word >> low & (2 * sign - 1) ^ sign) - sign
-
-
 def _flow(word: int) -> tuple[str, int | None]:
     if word & 0x7C000000 == 0x14000000:  # b, bl
-        return (CALL, None) if word >> 31 else (JUMP, 4 * _signed(word, 0, 26))
+        return (CALL, None) if word >> 31 else (JUMP, 4 * signed(word, 26))
     if word & 0xFF000010 == 0x54000000 or word & 0x7E000000 == 0x34000000:  # b.cond, cbz, cbnz
-        return BRANCH, 4 * _signed(word, 5, 19)
+        return BRANCH, 4 * signed(word >> 5, 19)
     if word & 0x7E000000 == 0x36000000:  # tbz, tbnz
-        return BRANCH, 4 * _signed(word, 5, 14)
+        return BRANCH, 4 * signed(word >> 5, 14)
     if word & 0xFF9FFC1F == 0xD61F0000:  # br, blr, ret
         return (INDIRECT, CALL, RETURN, HALT)[word >> 21 & 3], word >> 5 & 31
     is_trap = word >> 16 == 0 or (word >> 24 == 0xD4 and word >> 21 & 7 != 0)  # udf; brk, hlt, dcps
@@ -67,12 +62,12 @@ def _effects(word: int) -> tuple[Effect, ...]:
     if word & 0x3A000000 == 0x28000000:  # ldp, stp
         scale = 4 << (word >> 30 if is_vector else word >> 31)
         registers = (first, word >> 10 & 31) if scale == WORD and not is_vector else ()
-        return _transfer(registers, is_load, base, scale * _signed(word, 15, 7), word >> 23 & 3)
+        return _transfer(registers, is_load, base, scale * signed(word >> 15, 7), word >> 23 & 3)
     registers_moved = (first,) if word >> 30 == 3 and not is_vector and not word >> 23 & 1 else ()
     if word & 0x3B000000 == 0x39000000:  # ldr, str (unsigned offset)
         return _transfer(registers_moved, is_load, base, WORD * (word >> 10 & 0xFFF), 0)
     if word & 0x3B200000 == 0x38000000:  # ldr, str (unscaled or indexed)
-        return _transfer(registers_moved, is_load, base, _signed(word, 12, 9), word >> 10 & 3)
+        return _transfer(registers_moved, is_load, base, signed(word >> 12, 9), word >> 10 & 3)
     if word & 0xBFA00000 == 0x0C800000 and base == _SP:  # ld1, st1 (several registers, post-index)
         count = {0b0111: 1, 0b1010: 2, 0b0110: 3, 0b0010: 4}.get(word >> 12 & 15)
         if count is None or word >> 16 & 31 != _ZERO:

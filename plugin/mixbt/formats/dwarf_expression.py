@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 
-from mixbt.formats.reader import ByteReader
+from mixbt.formats.reader import ByteReader, signed
 from mixbt.model.arch import WORD, WORD_MASK, X86_64, Registers
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import Location
@@ -18,12 +18,8 @@ _FAMILY_SIZE = 32
 _BITS = 8 * WORD
 
 
-def _signed(value: int) -> int:
-    return value - (1 << _BITS) if value >> (_BITS - 1) else value
-
-
 def _on_signed(operation: Callable[[int, int], int]) -> Callable[[int, int], int]:
-    return lambda left, right: int(operation(_signed(left), _signed(right)))
+    return lambda left, right: int(operation(signed(left, _BITS), signed(right, _BITS)))
 
 
 def _divide(left: int, right: int) -> int:
@@ -44,7 +40,7 @@ _CONSTANTS: dict[int, Callable[[ByteReader], int]] = {
     0x11: ByteReader.sleb,  # DW_OP_consts
 }
 _UNARY: dict[int, Callable[[int], int]] = {
-    0x19: lambda value: abs(_signed(value)),
+    0x19: lambda value: abs(signed(value, _BITS)),
     0x1F: operator.neg,
     0x20: operator.invert,
 }
@@ -58,7 +54,7 @@ _BINARY: dict[int, Callable[[int, int], int]] = {
     0x22: operator.add,
     0x24: lambda left, right: left << min(right, _BITS),
     0x25: operator.rshift,
-    0x26: lambda left, right: _signed(left) >> right,
+    0x26: lambda left, right: signed(left, _BITS) >> right,
     0x27: operator.xor,
     0x29: _on_signed(operator.eq),
     0x2A: _on_signed(operator.ge),

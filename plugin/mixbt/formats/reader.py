@@ -12,6 +12,12 @@ _MAX_LEB128_BITS = 70
 _MAX_STRING = 1 << 20
 
 
+def signed(value: int, bits: int) -> int:
+    """The lowest `bits` bits of `value`, as a two's complement number."""
+    sign = 1 << (bits - 1)
+    return (value & (2 * sign - 1) ^ sign) - sign
+
+
 def _integer_reader(code: str) -> Callable[["ByteReader"], int]:
     layouts = {order: Struct(order + code) for order in "<>"}
 

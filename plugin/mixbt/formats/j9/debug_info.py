@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mixbt.formats.reader import ByteReader, Bytes
+from mixbt.formats.reader import ByteReader, Bytes, signed
 from mixbt.model.errors import TargetError
 
 MAX_VARIABLE_SIZE = 25
@@ -19,11 +19,6 @@ class VariableRow(NamedTuple):
     name: int
     """This and `signature` are offsets from the start of the table to UTF-8 records."""
     signature: int
-
-
-def signed(value: int, bits: int) -> int:
-    sign = 1 << (bits - 1)
-    return (value & (2 * sign - 1) ^ sign) - sign
 
 
 def line_rows(table: Bytes, count: int) -> Iterator[tuple[int, int]]:

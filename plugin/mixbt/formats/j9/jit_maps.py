@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
-from mixbt.formats.j9.debug_info import signed
-from mixbt.formats.reader import ByteReader
+from mixbt.formats.reader import ByteReader, signed
 
 MAX_ENTRY_OVERHEAD = 16 + 256
 """The most that an entry takes besides its two sets of slot bits."""
