@@ -4,8 +4,7 @@ import shutil
 
 import pytest
 
-from tests.end_to_end.test_native_aarch64 import stub
-from tests.support import cores, native, processes, programs, scratch
+from tests.support import cores, processes, programs, qemu, scratch
 from tests.support.frontends import CLI, GDB, GDB_MULTIARCH
 from tests.support.subjects import Launch
 
@@ -86,7 +85,7 @@ def test_j9_stackmap_decodes_preverify_entries_in_either_byte_order(debugger):
 @pytest.mark.parametrize("scene", SCENES)
 def test_aarch64(scene):
     """Live, because qemu's cores do not list the mapped files."""
-    with stub(build(f"{native.CROSS}gcc"), scene) as remote:
+    with qemu.behind_stub([build(f"{qemu.CROSS}gcc"), scene]) as (remote, _):
         stack = GDB_MULTIARCH.stacks(
             remote, before=[f"set solib-search-path {remote.exe.parent}"], after=["continue"]
         ).stopped

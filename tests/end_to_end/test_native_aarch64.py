@@ -1,14 +1,11 @@
 """AArch64 programs under qemu-user: live through its GDB stub, and from the cores that it writes."""
 
-import contextlib
 import json
 import re
-import time
 
 import pytest
 
-from tests.support import frontends, native, processes, programs, scratch
-from tests.support.subjects import Launch, Remote
+from tests.support import frontends, native, programs, qemu
 
 GDB = frontends.GDB_MULTIARCH
 CHAIN = ["crash", "opaque_inner", "opaque_outer", "enter", "main"]
@@ -17,23 +14,7 @@ SIGNING = "-mbranch-protection=pac-ret+leaf"
 
 def scenes(*flags):
     # GDB cannot relocate a program in qemu's cores.
-    return programs.compile_program(
-        "native/scenes.c", flags=("-no-pie", *flags), compiler=f"{native.CROSS}gcc"
-    )
-
-
-def core_of(program, *arguments):
-    return native.qemu_core(Launch([program, *arguments]))._replace(sysroot=native.CROSS_ROOT)
-
-
-@contextlib.contextmanager
-def stub(program, *arguments):
-    socket = scratch.new_folder("qemu") / "stub"
-    with processes.running([*native.qemu(), "-g", socket, program, *arguments], ready=None) as process:
-        while not socket.exists():
-            assert process.popen.poll() is None, process.output
-            time.sleep(processes.POLL_INTERVAL)
-        yield Remote(str(socket), program, native.CROSS_ROOT)
+    return programs.compile_program("native/scenes.c", flags=("-no-pie", *flags), compiler=f"{qemu.CROSS}gcc")
 
 
 def walk(core):
@@ -42,7 +23,7 @@ def walk(core):
 
 @pytest.mark.parametrize("flags", [("-O0",), ("-O2",), ("-O2", "-static")])
 def test_frames_in_a_core_equal_gdbs(flags):
-    core = core_of(scenes(*flags), "abort")
+    core = qemu.crash_core([scenes(*flags), "abort"])
 
     ours = walk(core)
 
@@ -54,7 +35,7 @@ def test_live_frames_equal_gdbs():
     run = "handle SIGSEGV SIGUSR1 SIGUSR2 nostop noprint pass", "continue"
     ask = "mixbt off", f"source {native.GDB_ORACLE}", "python print_frames()"
 
-    with stub(scenes("-O2"), "abort") as remote:
+    with qemu.behind_stub([scenes("-O2"), "abort"]) as (remote, _):
         *_, report, _, _, frames = GDB.run_each(remote, *run, "mixbt stacks --json", *ask)
 
     assert "in_nested_handlers" in report
@@ -63,7 +44,7 @@ def test_live_frames_equal_gdbs():
 
 def test_signed_return_addresses_change_no_frame():
     def stacks(*flags):
-        found = frontends.CLI.stacks(core_of(scenes("-O2", *flags), "abort")).values()
+        found = frontends.CLI.stacks(qemu.crash_core([scenes("-O2", *flags), "abort"])).values()
         assert not any(stack.notes for stack in found)
         return {str([frame.function for frame in stack.frames if frame.line]) for stack in found}
 
@@ -71,7 +52,7 @@ def test_signed_return_addresses_change_no_frame():
 
 
 def test_signatures_of_a_39_bit_address_space_are_stripped(tmp_path):
-    core = core_of(scenes("-O2", SIGNING), "abort")
+    core = qemu.crash_core([scenes("-O2", SIGNING), "abort"])
     expected = frontends.CLI.stacks(core).stopped.frames
     # qemu signs bits 48 to 54, and keeps the program below 2**39. A phone signs from bit 39 on.
     data = core.path.read_bytes()
@@ -86,18 +67,18 @@ def test_signatures_of_a_39_bit_address_space_are_stripped(tmp_path):
 
 
 def test_sframe_with_signed_return_addresses_in_a_core():
-    program = native.sframe_only_program(prefix=native.CROSS)
+    program = native.sframe_only_program(prefix=qemu.CROSS)
 
-    stack = frontends.CLI.stacks(core_of(program)).stopped
+    stack = frontends.CLI.stacks(qemu.crash_core([program])).stopped
 
     assert (stack.functions[: len(CHAIN)], stack.notes) == (CHAIN, [])
 
 
 def test_sframe_with_signed_return_addresses_live():
-    program = native.sframe_only_program(prefix=native.CROSS)
-    search = f"set solib-search-path {native.sframe_only_library(prefix=native.CROSS).parent}"
+    program = native.sframe_only_program(prefix=qemu.CROSS)
+    search = f"set solib-search-path {native.sframe_only_library(prefix=qemu.CROSS).parent}"
 
-    with stub(program) as remote:
+    with qemu.behind_stub([program]) as (remote, _):
         _, mixed, _, plain = GDB.run_each(remote, "continue", "bt", "mixbt off", "bt", before=[search])
 
     assert GDB.parse_stack(mixed).functions == CHAIN
@@ -106,11 +87,11 @@ def test_sframe_with_signed_return_addresses_live():
 
 def test_every_instruction_of_the_plt():
     flags = ("-no-pie", "-Wl,-z,lazy")
-    program = programs.compile_program("native/broken_stacks.c", flags=flags, compiler=f"{native.CROSS}gcc")
+    program = programs.compile_program("native/broken_stacks.c", flags=flags, compiler=f"{qemu.CROSS}gcc")
     # Four instructions of the entry, and then the five of the header, which calls the resolver.
     stops = ["mixbt stacks --json", "stepi"] * 9
 
-    with stub(program, "intact") as remote:
+    with qemu.behind_stub([program, "intact"]) as (remote, _):
         reports = GDB.run_each(remote, "break *'strcmp@plt'", "continue", *stops)[2::2]
 
     callers = [[frame[3] for frame in native.walked_frames(report)[1:5]] for report in reports]

@@ -12,7 +12,7 @@ from mixbt.formats.elf import Elf
 from mixbt.model.arch import AARCH64, WORD_MASK, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import CFA, UNDEFINED, Location
-from tests.support import data, native, processes, programs, scratch, tools
+from tests.support import data, native, processes, programs, qemu, scratch, tools
 
 FDE_HEADING = re.compile(r"FDE cie=\w+ pc=(\w+)\.\.(\w+)\n +LOC +(.*)\n((?:[0-9a-f]{16} .*\n)+)")
 RARE_OPERATIONS = """
@@ -78,7 +78,7 @@ def compare_with_readelf(path, frames):
 
 @pytest.mark.parametrize(
     ("compiler", "library"),
-    [("gcc", "libc.so.6"), ("gcc", "libstdc++.so.6"), (f"{native.CROSS}gcc", "libc.so.6")],
+    [("gcc", "libc.so.6"), ("gcc", "libstdc++.so.6"), (f"{qemu.CROSS}gcc", "libc.so.6")],
 )
 def test_every_row_of_a_system_library(compiler, library):
     path = processes.run([tools.program(compiler), f"-print-file-name={library}"]).output.strip()
@@ -121,7 +121,7 @@ def test_operations_that_compilers_seldom_write():
 
 def test_the_return_address_is_signed_only_between_signing_and_checking():
     flags = ("-O2", "-mbranch-protection=pac-ret")
-    path = programs.compile_program("native/scenes.c", flags=flags, compiler=f"{native.CROSS}gcc")
+    path = programs.compile_program("native/scenes.c", flags=flags, compiler=f"{qemu.CROSS}gcc")
     fde = tables.open_eh_frame(Elf.open(str(path))).find(native.symbol_address(path, "in_handler"))
 
     signed = [rule.signed_return_address for _, rule in rows(fde, AARCH64)]

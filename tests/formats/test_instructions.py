@@ -9,7 +9,7 @@ from mixbt.formats import aarch64_instructions, x86_64_instructions
 from mixbt.formats.instructions import BRANCH, CALL, COPY, HALT, INDIRECT, JUMP, NEXT, RETURN
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError
-from tests.support import native, processes, tools
+from tests.support import processes, qemu, tools
 
 ROW = re.compile(r"^ *([0-9a-f]+):\t([0-9a-f ]+?) *\t(.*)$", re.MULTILINE)
 X86_64_FLOWS = (
@@ -70,7 +70,7 @@ def test_x86_64_against_the_c_library():
 
 
 def test_aarch64_against_the_c_library():
-    for address, code, assembly in disassembly(f"{native.CROSS}objdump", native.CROSS_ROOT / "lib/libc.so.6"):
+    for address, code, assembly in disassembly(f"{qemu.CROSS}objdump", qemu.CROSS_ROOT / "lib/libc.so.6"):
         instruction = aarch64_instructions.decode(bytes.fromhex(code)[::-1])
 
         assert_flow(instruction, address, assembly, AARCH64_FLOWS)

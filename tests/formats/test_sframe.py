@@ -13,7 +13,7 @@ from mixbt.formats.sframe import SFrame, function_rows
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
-from tests.support import data, native, programs
+from tests.support import data, native, programs, qemu
 
 DUMPED_FUNCTION = re.compile(
     r"pc = 0x(\w+), size = (\d+) bytes(.*)\n +STARTPC(\[m\])?.*\n((?: +[0-9a-f]{16} .*\n)*)"
@@ -105,7 +105,7 @@ def test_lookups_in_a_table_that_libsframe_encoded(side, text, table):
         ("g++", "gallery.cpp", None, ("-O2",)),
         ("g++", "gallery.cpp", 3, ("-O0",)),
         ("gcc", "scenes.c", 3, ("-O2",)),
-        (f"{native.CROSS}gcc", "scenes.c", None, ("-O2", "-mbranch-protection=pac-ret")),
+        (f"{qemu.CROSS}gcc", "scenes.c", None, ("-O2", "-mbranch-protection=pac-ret")),
     ],
 )
 def test_the_assemblers_sframe_agrees_with_its_eh_frame(compiler, source, version, flags):

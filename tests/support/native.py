@@ -12,11 +12,8 @@ from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.target.source import ObjectFile
 from mixbt.target.target import Target
 from tests.support import frontends, processes, programs, scratch, tools
-from tests.support.subjects import Core
 
 GDB_ORACLE = Path(__file__).with_name("gdb_oracle.py")
-CROSS = "aarch64-linux-gnu-"
-CROSS_ROOT = Path("/usr/aarch64-linux-gnu")
 
 
 def binutils246(name):
@@ -166,22 +163,3 @@ def stack_map_object(triple="x86_64-linux-gnu"):
         "maps.o",
     ]
     return scratch.once("llc", lambda folder: processes.run(argv, cwd=folder), key=argv) / "maps.o"
-
-
-def qemu():
-    """Without SVE, whose signal frames send GDB 13 into an endless loop."""
-    return [tools.program("qemu-aarch64"), "-cpu", "max,sve=off", "-L", CROSS_ROOT]
-
-
-def qemu_core(launch):
-    # The filter keeps small the useless core that the kernel writes of qemu itself.
-    script = 'ulimit -c unlimited && echo 0 > /proc/self/coredump_filter && exec "$@"'
-
-    def crash(folder):
-        finished = processes.run(
-            ["sh", "-c", script, "sh", *qemu(), *launch.argv], launch.env, cwd=folder, check=False
-        )
-        (folder / "output").write_text(finished.output)
-
-    folder = scratch.once("qemu", crash, key=launch)
-    return Core(next(folder.glob("qemu_*.core")), launch.argv[0], output=(folder / "output").read_text())

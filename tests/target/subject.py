@@ -9,11 +9,11 @@ from elftools.elf.elffile import ELFFile
 
 from mixbt.target.core import CoreSource
 from mixbt.target.target import Target
-from tests.support import cores, processes, programs, scratch, tools
-from tests.support.subjects import Core, Launch
+from tests.support import cores, programs, qemu, scratch
+from tests.support.subjects import Launch
 
 LIBRARY = "liblibrary.so"
-AARCH64_ROOT = "/usr/aarch64-linux-gnu"
+AARCH64_ROOT = str(qemu.CROSS_ROOT)
 
 
 def library(*flags, compiler="gcc"):
@@ -50,19 +50,15 @@ def crash(exe, *arguments, dump_filter=0x33):
 
 
 def qemu_core(*flags):
-    compiler = "aarch64-linux-gnu-gcc"
+    compiler = f"{qemu.CROSS}gcc"
 
     def crash(folder):
         shutil.copy(library(compiler=compiler), folder)
         exe = shutil.copy(program(*flags, compiler=compiler), folder)
-        # The filter keeps small the useless core that the kernel writes of qemu itself.
-        script = 'ulimit -c unlimited && echo 0 > /proc/self/coredump_filter && exec "$@"'
-        argv = ["sh", "-c", script, "sh", tools.program("qemu-aarch64"), "-L", AARCH64_ROOT, exe, "crash"]
-        finished = processes.run(argv, {"EMULATED": 1}, cwd=folder, check=False)
-        (folder / "output").write_text(finished.output)
+        qemu.crash_in(folder, [exe, "crash"], {"EMULATED": 1}, cpu="max")
 
-    folder = scratch.once("qemu", crash, key=flags)
-    return Core(next(folder.glob("qemu_*.core")), folder / "subject", output=(folder / "output").read_text())
+    folder = scratch.once("qemu-subject", crash, key=flags)
+    return qemu.core_in(folder, folder / "subject")
 
 
 def open_core(core, *arguments, **options):
