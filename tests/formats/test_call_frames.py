@@ -12,7 +12,7 @@ from mixbt.formats.elf import Elf
 from mixbt.model.arch import AARCH64, WORD_MASK, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import CFA, UNDEFINED, Location
-from tests.support import data, native, processes, programs, qemu, scratch, tools
+from tests.support import data, mutations, native, processes, programs, qemu, scratch, tools
 
 FDE_HEADING = re.compile(r"FDE cie=\w+ pc=(\w+)\.\.(\w+)\n +LOC +(.*)\n((?:[0-9a-f]{16} .*\n)+)")
 RARE_OPERATIONS = """
@@ -139,8 +139,8 @@ def test_damage_gives_only_target_errors(section):
         frames = tables.open_eh_frame(damaged)
         return [rows(fde, X86_64) for fde in map(frames.find, starts) if fde]
 
-    assert native.count_refusals(
-        read, (native.with_damaged_section(elf, section, generator) for _ in range(200))
+    assert mutations.count_refusals(
+        read, (mutations.with_damaged_section(elf, section, generator) for _ in range(200))
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 from mixbt.formats.dwarf_functions import DebugInfo
 from mixbt.formats.dwarf_units import DebugFile
 from mixbt.formats.elf import Elf
-from tests.support import native, processes, programs, tools
+from tests.support import mutations, native, processes, programs, tools
 
 BUILDS = {
     "dwarf-2": ("g++", "-gdwarf-2"),
@@ -100,5 +100,5 @@ def test_damage_gives_only_target_errors(name):
         info = DebugInfo(DebugFile(damaged))
         return [info.scopes(address) for address in code_addresses(path)[::97]]
 
-    inputs = (native.with_damaged_section(elf, generator.choice(sections), generator) for _ in range(40))
-    assert native.count_refusals(read, inputs)
+    inputs = (mutations.with_damaged_section(elf, generator.choice(sections), generator) for _ in range(40))
+    assert mutations.count_refusals(read, inputs)

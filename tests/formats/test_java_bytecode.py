@@ -7,7 +7,7 @@ import pytest
 
 from mixbt.formats.java_bytecode import Flow, Handler, kinds_of
 from mixbt.model.errors import TargetError
-from tests.support.native import damaged
+from tests.support.mutations import damaged
 
 # Given Object a and long n: Object b = a; try { g(n); b = null; g(n); } catch (Throwable t) { use(b); }
 GUARDED = bytes.fromhex("2a 4e 1f b80001 01 4e 1f b80001 b1 57 2d b80002 b1")

@@ -8,7 +8,7 @@ import pytest
 from mixbt.formats import tables
 from mixbt.formats.elf import Elf
 from mixbt.model.rules import ABSOLUTE, Location
-from tests.support import data, native, processes, programs, tools
+from tests.support import data, mutations, native, processes, programs, tools
 
 RECORD = re.compile(r"Record ID: (\d+), instruction offset: (\d+)(.*?)live-outs: \[(.*?)\]", re.DOTALL)
 
@@ -103,6 +103,6 @@ def test_a_statepoint_is_found_at_its_return_address_only():
 def test_damage_gives_only_target_errors():
     elf, generator = Elf.open(str(native.stack_map_object())), random.Random(5)
     sections = (".llvm_stackmaps", ".rela.llvm_stackmaps")
-    inputs = (native.with_damaged_section(elf, generator.choice(sections), generator) for _ in range(1000))
+    inputs = (mutations.with_damaged_section(elf, generator.choice(sections), generator) for _ in range(1000))
 
-    assert native.count_refusals(tables.open_llvm_stack_maps, inputs) > 100
+    assert mutations.count_refusals(tables.open_llvm_stack_maps, inputs) > 100

@@ -13,7 +13,7 @@ from mixbt.formats.sframe import SFrame, function_rows
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
-from tests.support import data, native, programs, qemu
+from tests.support import data, mutations, native, programs, qemu
 
 DUMPED_FUNCTION = re.compile(
     r"pc = 0x(\w+), size = (\d+) bytes(.*)\n +STARTPC(\[m\])?.*\n((?: +[0-9a-f]{16} .*\n)*)"
@@ -191,8 +191,8 @@ def test_damage_gives_only_target_errors():
         sframe = SFrame(encoded, 0x8000)
         return [sframe.rule_at(each.start + at) for each in sframe.functions for at in (0, each.size - 1)]
 
-    inputs = (native.damaged(random_table(generator, 0x8000)[0], generator) for _ in range(2000))
-    assert native.count_refusals(read, inputs) > 200
+    inputs = (mutations.damaged(random_table(generator, 0x8000)[0], generator) for _ in range(2000))
+    assert mutations.count_refusals(read, inputs) > 200
 
 
 def test_an_unknown_version_is_named():

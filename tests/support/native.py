@@ -1,6 +1,5 @@
 """Builds the programs under test_programs/native/, and asks GDB for the truth about them."""
 
-import contextlib
 import json
 import shutil
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from mixbt.formats.elf import Elf
 from mixbt.lookup.index import Lookup
 from mixbt.model.arch import AARCH64, X86_64
-from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.errors import UnreadableMemoryError
 from mixbt.target.source import ObjectFile
 from mixbt.target.target import Target
 from tests.support import frontends, processes, programs, scratch, tools
@@ -117,33 +116,6 @@ def open_file(path, debug_directories=()):
 def symbol_address(path, name):
     listing = processes.run([tools.program("nm"), path]).output
     return next(int(line.split()[0], 16) for line in listing.splitlines() if line.endswith(f" {name}"))
-
-
-def damaged(data, random):
-    """A copy with a few bytes changed, and at times cut short."""
-    copy = bytearray(data)
-    for _ in range(random.choice((1, 2, 8))):
-        copy[random.randrange(len(copy))] = random.choice((0, 0x7F, 0x80, 0xFF, random.randrange(256)))
-    return bytes(copy[: random.randrange(len(copy))] if random.random() < 0.1 else copy)
-
-
-def with_damaged_section(elf, name, random):
-    section = elf.section(name)
-    data = bytearray(elf.data)
-    changed = damaged(data[section.offset : section.offset + section.size], random)
-    data[section.offset : section.offset + section.size] = changed.ljust(section.size, b"\xff")
-    return Elf(bytes(data), elf.path)
-
-
-def count_refusals(read, inputs):
-    """How many inputs raise TargetError. Any other exception fails the test."""
-    accepted = total = 0
-    for each in inputs:
-        total += 1
-        with contextlib.suppress(TargetError):
-            read(each)
-            accepted += 1
-    return total - accepted
 
 
 def copied(*paths):

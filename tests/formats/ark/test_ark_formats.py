@@ -11,12 +11,12 @@ from mixbt.formats.ark.bytecode import argument_copies, environment_names, instr
 from mixbt.formats.ark.source_map import SourceMap, SourceMaps, read_source_maps
 from mixbt.formats.ark.stack_maps import BYTECODE_OFFSET, INLINED_METHOD, CallSites, Encoding
 from mixbt.model.arch import WORD_MASK, X86_64
-from mixbt.model.errors import TargetError
 from mixbt.model.rules import ABSOLUTE, Location, stored_at
 from mixbt.model.stack_maps import Reference
 from tests.support import ark, ark_files
 from tests.support.ark import Capture
 from tests.support.ark_files import FP, SP, CallSite, Function
+from tests.support.mutations import count_refusals
 
 
 def open_abc(data):
@@ -203,17 +203,6 @@ def damaged(data, seed, count, area=None):
             piece = rng.choice((rng.randbytes(1), b"\xff" * 4, bytes(4), b"\xff\xff\xff\x7f"))
             copy[at : at + len(piece)] = piece
         yield bytes(copy[: rng.randrange(len(copy))] if rng.random() < 0.1 else copy)
-
-
-def count_refusals(read, inputs):
-    """Anything but TargetError fails the test."""
-    refusals = 0
-    for data in inputs:
-        try:
-            read(data)
-        except TargetError:
-            refusals += 1
-    return refusals
 
 
 def read_abc(data):

@@ -17,7 +17,7 @@ from mixbt.formats.j9.verifier_maps import map_frames
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
 from tests.support import data
-from tests.support.native import damaged
+from tests.support.mutations import damaged
 
 LINES = bytes.fromhex("8012 09 c12dc1 e003002923 e10300aadb e009005824")
 STACK_MAP = bytes.fromhex("0004 fd0008 0401 25 fa0005 ff0001 0003 06 070002 090001 0002 080007 05")
