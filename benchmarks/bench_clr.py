@@ -5,10 +5,9 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from benchmarks.harness import Command, Comparison, at_most_ms_more, at_most_seconds, times_faster
-from tests.support import cores, dotnet, frontends, processes, scratch, tools
+from tests.support import dotnet, frontends, processes, scratch, sizes, tools
 
 THREADS, FRAMES = 200, 50
 COMPILED_CLASSES = 6000
@@ -54,16 +53,11 @@ def stopped_compiler() -> Iterator[processes.Process]:
         folder / "large.dll", [folder / "large.cs"], "-target:library", "-parallel-"
     )
     with processes.running(argv, dotnet.ENVIRONMENT, ready=None) as process:
-        while _cpu_seconds(process.pid) < COMPILER_CPU_SECONDS:
+        while process.cpu_seconds < COMPILER_CPU_SECONDS:
             assert process.popen.poll() is None, process.output
             time.sleep(processes.POLL_INTERVAL)
         os.kill(process.pid, signal.SIGSTOP)
         yield process
-
-
-def _cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
 def _compiler() -> Iterator[Comparison]:
@@ -79,7 +73,7 @@ def _compiler() -> Iterator[Comparison]:
 
 
 def _overflow() -> Iterator[Comparison]:
-    core = cores.kernel_core(dotnet.launch("Crashes", "overflow of the main thread"))
+    core = sizes.overflow_core()
     title = ".NET, a stack overflow of 8 MiB"
     ours = Command("mixbt core", frontends.CLI.command_line(core), expect="Crashes.Program.Main")
     yield Comparison(title, ours, target=at_most_seconds(5), repeats=1)

@@ -82,7 +82,7 @@ def _in_the_compiler() -> Iterator[Comparison]:
     with processes.running(
         [tools.jdk(JDK) / "bin/javac", *folder.iterdir()], ready=None, cwd=folder
     ) as process:
-        while process.popen.poll() is None and _cpu_seconds(process.pid) < COMPILER_CPU_SECONDS:
+        while process.popen.poll() is None and process.cpu_seconds < COMPILER_CPU_SECONDS:
             time.sleep(processes.POLL_INTERVAL)
         os.kill(process.pid, signal.SIGSTOP)
         for gdb in frontends.GDBS:
@@ -100,9 +100,3 @@ def _in_the_compiler() -> Iterator[Comparison]:
                 )
             )
             yield Comparison(f"javac in mid-build, first bt, {gdb}", ours, [alone], at_most_ms_more(150))
-
-
-def _cpu_seconds(pid: int) -> float:
-    with open(f"/proc/{pid}/stat") as stat:
-        user, system = stat.read().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

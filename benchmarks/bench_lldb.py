@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from benchmarks.harness import Command, Comparison, Target, at_most_ms_more, at_most_times
-from tests.support import album, cores, dotnet, java, programs
+from tests.support import album, cores, dotnet, java, programs, sizes
 from tests.support.frontend import Debugger
 from tests.support.frontends import LLDBS
 from tests.support.subjects import Core, Launch
@@ -67,7 +67,7 @@ def _many_threads() -> Iterator[Comparison]:
 
 
 def _overflow() -> Iterator[Comparison]:
-    core = cores.kernel_core(dotnet.launch("Crashes", "overflow of the main thread"))
+    core = sizes.overflow_core()
     for lldb in LLDBS:
         commands = ["script pass", "bt 20"]
         title = "LLDB, a stack overflow of 8 MiB, bt 20"

@@ -1,6 +1,6 @@
 """test_programs/debugging/: a small Java and C program for using a debugger's own commands."""
 
-from tests.support import processes, programs, scratch, tools
+from tests.support import java, processes, programs, scratch, tools
 from tests.support.subjects import Launch
 
 FOLDER = tools.TEST_PROGRAMS / "debugging"
@@ -12,15 +12,12 @@ def launch(*options, null_checks=0):
     jdk = tools.jdk(17)
     javac = [jdk / "bin/javac", "-encoding", "UTF-8", "-g", SOURCE, "-d"]
     classes = scratch.once("album", lambda folder: processes.run([*javac, folder]), key=javac)
-    library = programs.compile_library(
-        "debugging/album.c", flags=[f"-I{jdk}/include", f"-I{jdk}/include/linux"]
-    )
+    library = programs.compile_library("debugging/album.c", flags=java.jni_flags())
     return Launch([jdk / "bin/java", "-Xmx32m", *options, "-cp", classes, "Album", library, null_checks])
 
 
 def line_of(text, file=SOURCE):
-    (number,) = (index for index, line in enumerate(file.read_text().splitlines(), 1) if text in line)
-    return number
+    return programs.line_of(text, file)
 
 
 AT_THE_CRASH = [

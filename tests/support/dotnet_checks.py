@@ -2,7 +2,7 @@
 
 import re
 
-from tests.support import dotnet, stacks
+from tests.support import dotnet, programs, stacks
 
 SCENE_COUNT = 21
 THREAD_HEADING = re.compile(r"^Thread (\d+).*:$", re.MULTILINE)
@@ -20,9 +20,7 @@ DISPATCH = "System.Runtime.EH."
 
 
 def line_of(text, source="Scenes.cs"):
-    lines = (dotnet.SOURCES / source).read_text(encoding="utf-8").split("\n")
-    (number,) = (number for number, line in enumerate(lines, 1) if text in line)
-    return number
+    return programs.line_of(text, dotnet.SOURCES / source)
 
 
 def select_thread(tid):

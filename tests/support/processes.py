@@ -42,6 +42,11 @@ class Process(NamedTuple):
     def subject(self):
         return Attach(self.pid, self.output)
 
+    @property
+    def cpu_seconds(self):
+        user, system = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
     def wait_for_line(self, start, timeout=TIME_LIMIT):
         """Return the first whole line of output that begins with `start`."""
         deadline = time.monotonic() + timeout

@@ -1,4 +1,4 @@
-"""Compiles the C and C++ programs under test_programs/, once a run."""
+"""Compiles the C and C++ programs under test_programs/, once a run, and finds lines in any source."""
 
 from pathlib import Path
 
@@ -17,3 +17,10 @@ def compile_library(*sources, name=None, flags=(), compiler="gcc"):
     """A shared object, by default named lib<first source>.so."""
     name = name or f"lib{Path(sources[0]).stem}.so"
     return compile_program(*sources, name=name, flags=("-shared", "-fPIC", *flags), compiler=compiler)
+
+
+def line_of(text, path):
+    """The number of the one line that holds `text`."""
+    lines = path.read_text(encoding="utf-8").split("\n")
+    (number,) = (number for number, line in enumerate(lines, 1) if text in line)
+    return number
