@@ -1,15 +1,16 @@
 """Stops Busy.java at random on a real OpenJ9, steps it, and judges each stack by the program's source.
 
-    python -m tests.support.j9_stops JAVA_HOME STOPS STEPS_AFTER_EACH [VM OPTION...]
+    python -m benchmarks.j9_stops JAVA_HOME STOPS STEPS_AFTER_EACH [VM OPTION...]
 
 No package registry has OpenJ9, so this is not part of the suite.
 """
 
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
-from tests.support import processes, programs, random_stops, scratch, tools
+from tests.support import java, processes, programs, random_stops, scratch, tools
 
 SOURCE = tools.TEST_PROGRAMS / "j9" / "Busy.java"
 THROUGH_C = ["Busy.fromC", "call_back", "Java_Busy_throughC", "Busy.throughC"]
@@ -17,11 +18,10 @@ WARM_UP_SECONDS = 1
 calls_fit_source = random_stops.calls_in_source("Busy.main", SOURCE)
 
 
-def launch(java_home, options):
+def _launch(java_home: str, options: Sequence[str]) -> list[str | Path]:
     classes = scratch.new_folder("classes")
     processes.run([tools.jdk(17) / "bin" / "javac", "-g", "-d", classes, SOURCE])
-    includes = [f"-I{tools.jdk(17)}/include{folder}" for folder in ("", "/linux")]
-    library = programs.compile_library("j9/busy.c", flags=["-O1", *includes])
+    library = programs.compile_library("j9/busy.c", flags=["-O1", *java.jni_flags()])
     return [
         Path(java_home) / "bin" / "java",
         "-Xmx32m",
@@ -34,7 +34,7 @@ def launch(java_home, options):
     ]
 
 
-def is_possible(stop):
+def _is_possible(stop: random_stops.Stop) -> bool:
     """The calls that go through C, a lambda or a method handle do not name their callees."""
     functions = [frame.function for frame in stop.frames]
     indirect = [index for index, name in enumerate(functions) if name in ("Busy.fromC", "Busy.indirect")]
@@ -49,13 +49,13 @@ def is_possible(stop):
     return calls_fit_source(inner) and calls_fit_source(stop._replace(frames=stop.frames[split:]))
 
 
-def main(java_home, count, steps, *options):
-    with processes.running(launch(java_home, options)) as process:
+def main(java_home: str, count: str, steps: str, *options: str) -> None:
+    with processes.running(_launch(java_home, options)) as process:
         time.sleep(WARM_UP_SECONDS)
         threads = Path(f"/proc/{process.pid}/task").iterdir()
         tid = next(int(each.name) for each in threads if (each / "comm").read_text() == "main\n")
         tally = random_stops.judge(
-            random_stops.stops(process.pid, tid, int(count), steps=int(steps)), is_possible
+            random_stops.stops(process.pid, tid, int(count), steps=int(steps)), _is_possible
         )
     print(*tally.wrong[:5], sep="\n")
     print(f"{tally.total} stops: {len(tally.incomplete)} partial, {len(tally.wrong)} wrong")
