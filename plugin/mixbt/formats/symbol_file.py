@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from struct import Struct, pack
 from typing import NamedTuple
 
+from mixbt.formats.elf import ET_DYN, ET_EXEC, SHT_NOBITS, SHT_PROGBITS, SHT_STRTAB, SHT_SYMTAB
 from mixbt.model.arch import X86_64, Arch
 
 
@@ -52,8 +53,7 @@ _ELF_HEADER = Struct("<16sHHIQQQIHHHHHH")
 _SECTION_HEADER = Struct("<IIQQQQIIQQ")
 _SYMBOL = Struct("<IBBHQQ")
 _ELF64_LITTLE_ENDIAN = b"\x7fELF\2\1\1"
-_ET_EXEC, _ET_DYN, _EM_X86_64, _EM_AARCH64 = 2, 3, 62, 183
-_SHT_PROGBITS, _SHT_SYMTAB, _SHT_STRTAB, _SHT_NOBITS = 1, 2, 3, 8
+_EM_X86_64, _EM_AARCH64 = 62, 183
 _SHF_WRITE, _SHF_ALLOC_EXECINSTR = 0x1, 0x6
 _GLOBAL_FUNCTION = 0x12
 
@@ -117,7 +117,7 @@ def symbol_file(
         if texts and texts[-1].address + texts[-1].size == function.address:
             texts[-1] = texts[-1]._replace(size=texts[-1].size + function.size)
         elif len(texts) < MAX_RANGES:
-            texts.append(_Section(".text", _SHT_NOBITS, address=function.address, size=function.size))
+            texts.append(_Section(".text", SHT_NOBITS, address=function.address, size=function.size))
         else:
             break
         symbols += _SYMBOL.pack(len(names), _GLOBAL_FUNCTION, 0, len(texts), function.address, function.size)
@@ -133,9 +133,9 @@ def symbol_file(
     }
     sections = [
         *texts,
-        _Section(".strtab", _SHT_STRTAB, bytes(names)),
-        _Section(".symtab", _SHT_SYMTAB, bytes(symbols), link=len(texts) + 1),
-        *(_Section(name, _SHT_PROGBITS, bytes(data)) for name, data in debug.items() if data),
+        _Section(".strtab", SHT_STRTAB, bytes(names)),
+        _Section(".symtab", SHT_SYMTAB, bytes(symbols), link=len(texts) + 1),
+        *(_Section(name, SHT_PROGBITS, bytes(data)) for name, data in debug.items() if data),
     ]
     return _elf(_EM_X86_64 if arch is X86_64 else _EM_AARCH64, sections, overlay)
 
@@ -194,17 +194,17 @@ def _line_program(function: Function) -> bytes:
 
 
 def _elf(machine: int, sections: list[_Section], overlay: bool) -> bytes:
-    file_type, code_flags = (_ET_DYN, _SHF_WRITE) if overlay else (_ET_EXEC, 0)
+    file_type, code_flags = (ET_DYN, _SHF_WRITE) if overlay else (ET_EXEC, 0)
     names = dict.fromkeys(["", *(section.name for section in sections), ".shstrtab"])
     name_table = b"".join(map(_string, names))
-    sections = [*sections, _Section(".shstrtab", _SHT_STRTAB, name_table)]
+    sections = [*sections, _Section(".shstrtab", SHT_STRTAB, name_table)]
     body, headers = bytearray(), bytearray(_SECTION_HEADER.size)
     for name, kind, data, address, size, link in sections:
-        is_symbols = kind == _SHT_SYMTAB
+        is_symbols = kind == SHT_SYMTAB
         headers += _SECTION_HEADER.pack(
             name_table.index(_string(name)),
             kind,
-            _SHF_ALLOC_EXECINSTR | code_flags if kind == _SHT_NOBITS else 0,
+            _SHF_ALLOC_EXECINSTR | code_flags if kind == SHT_NOBITS else 0,
             address,
             _ELF_HEADER.size + len(body),
             size or len(data),

@@ -1,6 +1,5 @@
 """What is live at a code address: the shape that LLVM, Ark, OpenJ9, HotSpot and .NET maps all take."""
 
-from collections.abc import Iterator
 from typing import NamedTuple, Protocol
 
 from mixbt.model.rules import Location
@@ -29,9 +28,3 @@ class StackMap(NamedTuple):
 class StackMapSource(Protocol):
     def stack_map_at(self, address: int) -> StackMap | None:
         """The map recorded for exactly this address, which for a call is its return address."""
-
-
-class StackMapTable(StackMapSource, Protocol):
-    """A source that can also be listed, as a section of a file can."""
-
-    def __iter__(self) -> Iterator[StackMap]: ...

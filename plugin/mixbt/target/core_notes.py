@@ -11,7 +11,7 @@ from mixbt.target.source import Mapping
 
 # Linux's include/uapi/linux/elf.h and auxvec.h
 NT_PRPSINFO, NT_AUXV, NT_FILE = 3, 6, 0x46494C45
-AT_PHDR, AT_BASE, AT_ENTRY, AT_EXECFN, AT_SYSINFO_EHDR = 3, 7, 9, 31, 33
+AT_BASE, AT_ENTRY, AT_EXECFN, AT_SYSINFO_EHDR = 7, 9, 31, 33
 SIGSTOP = 19
 
 # struct elf_prstatus up to pr_reg, and elf_prpsinfo, in Linux's include/linux/elfcore.h

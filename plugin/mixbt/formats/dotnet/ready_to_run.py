@@ -19,7 +19,7 @@ class ReadyToRunImage:
 
     def __init__(self, read: Read, base: int, header: int) -> None:
         self._read = read
-        signature, self.major_version, count = read_record(read, _HEADER, header)
+        signature, _, count = read_record(read, _HEADER, header)
         if signature != _SIGNATURE or count > _MAX_SECTIONS:
             raise TargetError("no ReadyToRun header")
         table = _SECTION.iter_unpack(read(header + _HEADER.size, count * _SECTION.size))

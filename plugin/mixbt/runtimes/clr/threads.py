@@ -63,10 +63,6 @@ class Threads:
             listed.get(own_id, 0) if own_id != tid or listed.keys() <= set(self._target.thread_ids()) else 0
         )
 
-    def is_cooperative(self, thread: int) -> bool:
-        """True while the thread runs managed code, or the runtime's own code on its behalf."""
-        return self._memory.u32(thread + self._offsets["Thread.PreemptiveGCDisabled"]) != 0
-
     def hijacked_returns(self, thread: int) -> dict[int, int]:
         """To stop a thread, the collector may replace a return address. This gives the true one by its slot.
 
