@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from mixbt.model.arch import WORD, X86_64, Arch
+
 CFA = -1
 """As a base: the frame's canonical frame address."""
 ABSOLUTE = -2
@@ -37,6 +39,13 @@ class UnwindRule(NamedTuple):
 
 def stored_at(base: int, offset: int) -> Location:
     return Location(base, offset, True)
+
+
+def leaf_rule(arch: Arch, source: str, pushed: int = 0) -> UnwindRule:
+    """For code that has no frame: since the call it has only pushed so many bytes."""
+    if arch is X86_64:
+        return UnwindRule(Location(arch.sp, pushed + WORD), stored_at(CFA, -WORD), source=source)
+    return UnwindRule(Location(arch.sp, pushed), Location(arch.return_column), source=source)
 
 
 def known_caller(pc: int, sp: int, registers: dict[int, int], source: str) -> UnwindRule:

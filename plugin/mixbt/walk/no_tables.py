@@ -3,7 +3,7 @@
 from mixbt.model.arch import WORD, X86_64, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
-from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
+from mixbt.model.rules import CFA, Location, UnwindRule, leaf_rule, stored_at
 from mixbt.target.memory import Memory
 from mixbt.target.modules import Module
 from mixbt.target.target import Target
@@ -43,14 +43,14 @@ def rule_from_code(session: Session, frame: MachineFrame) -> UnwindRule | None:
     target = session.target
     if frame.interrupted and not is_code(target, frame.pc):
         # A call through a bad pointer: nothing has run since the call.
-        return _entry_rule(target.arch)
+        return leaf_rule(target.arch, FROM_CODE)
     if _is_entry_point(session, frame):
         return UnwindRule(Location(target.arch.sp), None, source=FROM_CODE)
     module = target.module_at(frame.pc) if frame.interrupted else None
     if module is not None:
         pushed = _pushed_in_plt(module, target.arch, frame.pc)
         if pushed is not None:
-            return _entry_rule(target.arch, pushed)
+            return leaf_rule(target.arch, FROM_CODE, pushed)
         from mixbt.lookup.run_ahead import Runner
 
         if rule := Runner(target).rule_from_return(frame, range(module.start, module.end), FROM_CODE):
@@ -59,7 +59,7 @@ def rule_from_code(session: Session, frame: MachineFrame) -> UnwindRule | None:
     if symbol is None:
         return None
     if frame.pc == symbol.start:
-        return _entry_rule(target.arch)
+        return leaf_rule(target.arch, FROM_CODE)
     read_prologue = _x86_64_frame_size if target.arch is X86_64 else _aarch64_frame_size
     try:
         size = read_prologue(target.memory, symbol.start, frame)
@@ -94,12 +94,6 @@ def _pushed_in_plt(module: Module, arch: Arch, pc: int) -> int | None:
         return 2 * WORD if offset else WORD
     after_push = offset % _PLT_ENTRY_SIZE in _AFTER_PUSH and code[offset - _PUSH_SIZE :].startswith(_PUSH)
     return WORD if after_push else 0
-
-
-def _entry_rule(arch: Arch, pushed: int = 0) -> UnwindRule:
-    if arch is X86_64:
-        return UnwindRule(Location(arch.sp, pushed + WORD), stored_at(CFA, -WORD), source=FROM_CODE)
-    return UnwindRule(Location(arch.sp, pushed), Location(arch.return_column), source=FROM_CODE)
 
 
 def _x86_64_frame_size(memory: Memory, start: int, frame: MachineFrame) -> int | None:

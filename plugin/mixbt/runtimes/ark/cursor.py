@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
-from mixbt.model.rules import CFA, Location, UnwindRule, known_caller, stored_at
+from mixbt.model.rules import known_caller, leaf_rule
 from mixbt.model.runtime import NO_PC, Step
 from mixbt.runtimes.ark.chain import native_caller
 from mixbt.runtimes.ark.code import is_code_file
@@ -219,11 +219,9 @@ def _outside_own_frame(vm: Vm, frame: MachineFrame) -> Step | None:
         # The prologue is `push rbp; mov rbp, rsp`.
         if offset > 1 and not (vm.memory.readable(frame.pc) and vm.memory.u8(frame.pc) == _X86_64_RET):
             return None
-        rule = UnwindRule(
-            Location(arch.sp, (2 if offset == 1 else 1) * WORD), stored_at(CFA, -WORD), (), RUNTIME
-        )
+        rule = leaf_rule(arch, RUNTIME, WORD if offset == 1 else 0)
     elif offset == 0 or (vm.memory.readable(frame.pc) and vm.memory.u32(frame.pc) == _AARCH64_RET):
-        rule = UnwindRule(Location(arch.sp), Location(arch.return_column), (), RUNTIME)
+        rule = leaf_rule(arch, RUNTIME)
     else:
         return None
     return Step([ManagedFrame(symbol_site(code.symbol), frame.pc, frame.sp)], rule)

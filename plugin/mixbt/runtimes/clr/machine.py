@@ -7,7 +7,7 @@ from mixbt.formats.dotnet import unwind_x64
 from mixbt.model.arch import WORD, X86_64, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
-from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
+from mixbt.model.rules import UnwindRule, leaf_rule
 from mixbt.target.memory import Memory
 
 
@@ -74,7 +74,7 @@ class _X64(Machine):
     arch = X86_64
     registers = unwind_x64.REGISTERS
     entry_size = unwind_x64.RUNTIME_FUNCTION.size
-    leaf_rule = UnwindRule(Location(X86_64.sp, WORD), stored_at(CFA, -WORD), source=unwind_x64.SOURCE)
+    leaf_rule = leaf_rule(X86_64, unwind_x64.SOURCE)
 
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
@@ -96,7 +96,7 @@ class _X64(Machine):
         return unwind_x64.prologue_rule(self._memory.read, unwind_info, pc - start), past_prologue
 
     def stub_rule(self, pc: int) -> UnwindRule:
-        return self.leaf_rule._replace(cfa=Location(X86_64.sp, WORD * (1 + self._words_pushed(pc))))
+        return leaf_rule(X86_64, unwind_x64.SOURCE, WORD * self._words_pushed(pc))
 
     def is_hijack_stub(self, function: int) -> bool:
         return self._memory.read(function, len(_HIJACK_PROLOGUE)) == _HIJACK_PROLOGUE

@@ -4,7 +4,7 @@ from mixbt.formats.dotnet import unwind_arm64
 from mixbt.formats.dotnet.unwind_arm64 import INSTRUCTION, UnwindInfo
 from mixbt.model.arch import AARCH64
 from mixbt.model.frames import MachineFrame
-from mixbt.model.rules import Location, UnwindRule
+from mixbt.model.rules import UnwindRule, leaf_rule
 from mixbt.runtimes.clr.machine import Machine
 from mixbt.target.memory import Memory
 
@@ -17,7 +17,7 @@ class Arm64(Machine):
     arch = AARCH64
     registers = tuple(range(len(AARCH64.register_names)))
     entry_size = unwind_arm64.RUNTIME_FUNCTION.size
-    leaf_rule = UnwindRule(Location(AARCH64.sp), Location(AARCH64.return_column), source=unwind_arm64.SOURCE)
+    leaf_rule = leaf_rule(AARCH64, unwind_arm64.SOURCE)
 
     def __init__(self, memory: Memory) -> None:
         self._memory = memory
