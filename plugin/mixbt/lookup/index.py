@@ -21,7 +21,7 @@ __all__ = ["Lookup", "Symbol"]
 class Lookup:
     """Answers by address are kept until `modules_changed`; what is known of a file, for the process."""
 
-    def __init__(self, target: Target, debug_directories: Sequence[str] = ("/usr/lib/debug",)) -> None:
+    def __init__(self, target: Target, debug_directories: Sequence[str]) -> None:
         self._target = target
         self._debug_files = DebugFiles(target, debug_directories)
         self._stack_map_sources: list[StackMapSource] = []

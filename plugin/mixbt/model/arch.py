@@ -4,6 +4,10 @@ from typing import NamedTuple
 
 WORD = 8
 WORD_MASK = (1 << 64) - 1
+PAGE = 4096
+"""The smallest that either architecture has."""
+X86_64_RET, AARCH64_RET = 0xC3, 0xD65F03C0
+AARCH64_INSTRUCTION_SIZE = 4
 
 Registers = dict[int, int]
 """Values by DWARF number, the stack pointer among them. One that is absent is unknown."""

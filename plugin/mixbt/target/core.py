@@ -7,11 +7,12 @@ from operator import attrgetter
 
 from mixbt.formats import elf
 from mixbt.formats.elf import Elf, Note, Segment
+from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
 from mixbt.model.threads import Thread
 from mixbt.target.core_notes import AT_ENTRY, AT_SYSINFO_EHDR, CoreNotes
 from mixbt.target.identity import lacks_code
-from mixbt.target.image import PAGE, link_base
+from mixbt.target.image import link_base
 from mixbt.target.maps import VDSO, find_mapping
 from mixbt.target.registers import register_set
 from mixbt.target.source import AbsentMemoryError, Mapping, ObjectFile

@@ -7,11 +7,11 @@ from functools import cached_property
 from mixbt.formats import elf
 from mixbt.formats.elf import Elf, Section, Segment
 from mixbt.formats.elf_dynamic import DT_STRSZ, DT_STRTAB, DT_SYMTAB, DynamicSymbols
+from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
 
 Read = Callable[[int, int], bytes]
 
-PAGE = 4096
 MAX_IMAGE_SIZE = 256 << 20
 _MAX_SEGMENTS = 256
 _MAX_NOTES_SIZE = 4096

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from mixbt.formats.elf import ET_EXEC, PT_DYNAMIC, PT_INTERP, Elf, Segment
 from mixbt.formats.elf_dynamic import DT_DEBUG, DynamicSymbols
+from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
 from mixbt.target.core_notes import AT_BASE, AT_ENTRY, AT_EXECFN, AT_SYSINFO_EHDR
 from mixbt.target.files import under_roots
-from mixbt.target.image import PAGE
 from mixbt.target.memory import Memory
 from mixbt.target.source import Mapping
 

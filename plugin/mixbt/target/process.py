@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from mixbt.formats import elf
+from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.threads import Thread
 from mixbt.target.files import process_roots, under_roots
-from mixbt.target.image import PAGE
 from mixbt.target.maps import parse_maps
 from mixbt.target.ptrace import Hold, holding, list_threads, thread_state
 from mixbt.target.registers import register_set

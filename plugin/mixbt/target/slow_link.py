@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from mixbt.formats.elf import PF_W
+from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
-from mixbt.target.image import PAGE
 from mixbt.target.modules import Module
 from mixbt.target.source import Source
 

@@ -7,10 +7,10 @@ from mmap import mmap
 from typing import Any
 
 from mixbt.formats.elf import PT_GNU_RELRO, map_regular
+from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.threads import Thread
 from mixbt.target.files import local_copies, own_thread_id, under_roots
-from mixbt.target.image import PAGE
 from mixbt.target.maps import DELETED, find_mapping, is_file
 from mixbt.target.memory import Memory
 from mixbt.target.modules import MappedModule, Module, ModuleFinder

@@ -1,6 +1,6 @@
 """Rules for native frames that no unwind table covers, where the code itself proves one."""
 
-from mixbt.model.arch import WORD, X86_64, Arch
+from mixbt.model.arch import AARCH64_INSTRUCTION_SIZE, WORD, X86_64, X86_64_RET, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.rules import CFA, Location, UnwindRule, leaf_rule, stored_at
@@ -13,7 +13,6 @@ FROM_CODE = "prologue"
 
 _ENDBR64 = bytes.fromhex("f30f1efa")
 _PUSH_RBP_MOV_RBP_RSP = (bytes.fromhex("554889e5"), bytes.fromhex("55488bec"))
-_RET = 0xC3
 
 _ENTRY_POINT_SIZE = 56
 """How far into a stripped `_start` its one call may lie."""
@@ -23,7 +22,6 @@ _PUSH_FROM_GOT, _PUSH, _PUSH_SIZE = b"\xff\x35", b"\x68", 5
 _AFTER_PUSH = (9, 11)  # With and without endbr64 in place of the first jump.
 _A64_PUSH_X16_LR = bytes.fromhex("f07bbfa9")
 
-_A64_INSTRUCTION = 4
 _A64_HINT_MASK, _A64_HINT = 0xFFFFF01F, 0xD503201F  # bti, paciasp
 _A64_PUSH_PAIR_MASK, _A64_PUSH_FP_LR = 0xFFE07FFF, 0xA9A07BFD  # stp x29, x30, [sp, #-N]!
 _A64_MOV_FP_SP = 0x910003FD
@@ -103,7 +101,7 @@ def _x86_64_frame_size(memory: Memory, start: int, frame: MachineFrame) -> int |
     size = len(_PUSH_RBP_MOV_RBP_RSP[0])
     if frame.pc < start + size or memory.read(start, size) not in _PUSH_RBP_MOV_RBP_RSP:
         return None
-    return None if frame.interrupted and memory.u8(frame.pc) == _RET else 2 * WORD
+    return None if frame.interrupted and memory.u8(frame.pc) == X86_64_RET else 2 * WORD
 
 
 def _aarch64_frame_size(memory: Memory, start: int, frame: MachineFrame) -> int | None:
@@ -111,11 +109,11 @@ def _aarch64_frame_size(memory: Memory, start: int, frame: MachineFrame) -> int 
     if frame.interrupted:
         return None
     if memory.u32(start) & _A64_HINT_MASK == _A64_HINT:
-        start += _A64_INSTRUCTION
+        start += AARCH64_INSTRUCTION_SIZE
     push = memory.u32(start)
     if (
         push & _A64_PUSH_PAIR_MASK != _A64_PUSH_FP_LR
-        or memory.u32(start + _A64_INSTRUCTION) != _A64_MOV_FP_SP
+        or memory.u32(start + AARCH64_INSTRUCTION_SIZE) != _A64_MOV_FP_SP
     ):
         return None
     return (0x80 - (push >> 15 & 0x7F)) * WORD

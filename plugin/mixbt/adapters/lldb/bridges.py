@@ -14,14 +14,13 @@ from mixbt.adapters.lldb.symbols import function_for, make_module
 from mixbt.commands.text import printable
 from mixbt.formats.call_frame_writer import KnownCallers, debug_frame
 from mixbt.formats.symbol_file import Function
-from mixbt.model.arch import X86_64
+from mixbt.model.arch import AARCH64_INSTRUCTION_SIZE, X86_64
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.runtime import NO_PC
 from mixbt.walk.links import Link
 from mixbt.walk.session import Session
 
 _STRETCH = "<managed frames>"
-_AARCH64_INSTRUCTION = 4
 
 
 class Hop(NamedTuple):
@@ -40,7 +39,7 @@ class Bridges:
         self._target = target
         self._lookup = session.lookup
         self._arch = session.target.arch
-        self._size = 1 if self._arch is X86_64 else _AARCH64_INSTRUCTION
+        self._size = 1 if self._arch is X86_64 else AARCH64_INSTRUCTION_SIZE
         self._callers: dict[int, dict[int, MachineFrame]] = {}
         self._native_names: dict[int, str] = {}
         self._starts: set[MachineFrame] = set()

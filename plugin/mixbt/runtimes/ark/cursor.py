@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mixbt.model.arch import WORD, X86_64
+from mixbt.model.arch import AARCH64_RET, WORD, X86_64, X86_64_RET
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.rules import known_caller, leaf_rule
@@ -20,7 +20,6 @@ from mixbt.runtimes.ark.vm import Vm
 
 _FRAMES_IN_A_STEP = 1000
 """A longer stretch takes several steps, so that the top of an overflowed stack is had at once."""
-_X86_64_RET, _AARCH64_RET = 0xC3, 0xD65F03C0
 
 _ONE_BLOCK = (
     "these JS frames are shown as one block, since their places among the native frames are unknown; "
@@ -217,10 +216,10 @@ def _outside_own_frame(vm: Vm, frame: MachineFrame) -> Step | None:
     offset = frame.pc - code.function.start
     if arch is X86_64:
         # The prologue is `push rbp; mov rbp, rsp`.
-        if offset > 1 and not (vm.memory.readable(frame.pc) and vm.memory.u8(frame.pc) == _X86_64_RET):
+        if offset > 1 and not (vm.memory.readable(frame.pc) and vm.memory.u8(frame.pc) == X86_64_RET):
             return None
         rule = leaf_rule(arch, RUNTIME, WORD if offset == 1 else 0)
-    elif offset == 0 or (vm.memory.readable(frame.pc) and vm.memory.u32(frame.pc) == _AARCH64_RET):
+    elif offset == 0 or (vm.memory.readable(frame.pc) and vm.memory.u32(frame.pc) == AARCH64_RET):
         rule = leaf_rule(arch, RUNTIME)
     else:
         return None

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from struct import pack
 from typing import NamedTuple
 
-from mixbt.model.arch import WORD, X86_64
+from mixbt.model.arch import PAGE, WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.threads import Thread
@@ -18,7 +18,6 @@ from mixbt.runtimes.ark.naming import Start
 from mixbt.runtimes.ark.releases import THREAD_LAYOUTS, ThreadLayout
 from mixbt.runtimes.ark.vm import Vm
 
-_PAGE = 4096
 _STACK_SEARCHED = 256 << 10
 _MAX_CANDIDATES = 4096
 _THREAD_SIZE = 32 << 10
@@ -179,7 +178,7 @@ class Threads:
         end = min(start + size, mapping.end) if mapping else start + size
         with suppress(TargetError):
             while start < end:
-                stop = min(end, start - start % _PAGE + _PAGE)
+                stop = min(end, start - start % PAGE + PAGE)
                 yield from zip(
                     range(start, stop, WORD), self._memory.words(start, (stop - start) // WORD), strict=True
                 )
@@ -190,13 +189,11 @@ class Threads:
         sp, seen = thread.top.sp, set()
         tls = thread.thread_pointer or 0
         nearby = (
-            self._words(tls - _PAGE // 8 if self._vm.target.arch is X86_64 else tls, _PAGE // 8)
-            if tls
-            else ()
+            self._words(tls - PAGE // 8 if self._vm.target.arch is X86_64 else tls, PAGE // 8) if tls else ()
         )
         stored = (word for _, word in chain(nearby, self._words(sp, _STACK_SEARCHED)))
         for word in chain(thread.top.registers.values(), stored):
-            if word not in seen and is_pointer(word) and not 0 <= word - sp < _PAGE:
+            if word not in seen and is_pointer(word) and not 0 <= word - sp < PAGE:
                 seen.add(word)
                 yield word
 

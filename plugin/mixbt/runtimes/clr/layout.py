@@ -6,6 +6,7 @@ from contextlib import suppress
 from struct import Struct
 from typing import Any, NamedTuple
 
+from mixbt.formats.elf import PF_W
 from mixbt.model.arch import WORD, WORD_MASK, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.runtimes.clr.releases import RELEASES, Release
@@ -24,7 +25,6 @@ _MAX_DESCRIPTOR = 1 << 20
 _DESCRIPTOR_START = b'{"version"'
 _VERSION_MARK = b"@(#)Version "
 _MAX_DATA_SEGMENT = 4 << 20
-_WRITABLE = 2
 _LEADING_DAC_GLOBALS = 18
 _FRAME_IDENTIFIER = "FrameIdentifier"
 
@@ -128,7 +128,7 @@ def _data_segments(target: Target, module: Module) -> Iterator[tuple[int, bytes]
     """Last first: the version is in .data."""
     if module.file:
         for load in reversed(module.file.loads):
-            if load.flags & _WRITABLE:
+            if load.flags & PF_W:
                 yield module.bias + load.address, module.file.data[load.offset : load.offset + load.file_size]
         return
     for mapping in reversed(target.mappings):

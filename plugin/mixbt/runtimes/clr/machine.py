@@ -4,7 +4,7 @@ import re
 from typing import Protocol
 
 from mixbt.formats.dotnet import unwind_x64
-from mixbt.model.arch import WORD, X86_64, Arch
+from mixbt.model.arch import PAGE, WORD, X86_64, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.rules import UnwindRule, leaf_rule
@@ -50,7 +50,6 @@ def machine_for(arch: Arch, memory: Memory) -> Machine:
 
 _CONTEXT_RAX = 0x78
 _LONGEST_CALL = 7
-_PAGE = 4096
 _CALL = rb"(?s)(\xe8.{4}|\xff([\x10-\x17\xd0-\xd7]|[\x14\x50-\x57].|\x54..|[\x15\x90-\x97].{4}|\x94.{5}))\Z"
 
 # The few stubs that push anything. Each group is a run of code with so many words on the stack.
@@ -111,11 +110,11 @@ class _X64(Machine):
 
     def _words_pushed(self, pc: int) -> int:
         start, end = pc - _LONGEST_STUB, pc + _LONGEST_STUB
-        page = pc - pc % _PAGE
+        page = pc - pc % PAGE
         try:
             code = self._memory.read(start, end - start)
         except TargetError:
-            start, end = max(start, page), min(end, page + _PAGE)
+            start, end = max(start, page), min(end, page + PAGE)
             code = self._memory.read(start, end - start)
         for pattern, depths in _PUSHING_STUBS:
             for stub in re.finditer(pattern, code):

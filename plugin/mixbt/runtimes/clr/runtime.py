@@ -8,7 +8,7 @@ from mixbt.lookup.evaluate import unwind
 from mixbt.lookup.index import Lookup
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
-from mixbt.model.runtime import Code, Cursor, Runtime, Step
+from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime, Step
 from mixbt.model.stack_maps import StackMap
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import NULL, Object, String, Value, Variable
@@ -23,7 +23,7 @@ from mixbt.target.target import Target
 if TYPE_CHECKING:
     from mixbt.runtimes.clr.contents import Contents
 
-_SIGFPE, _SIGSEGV, _ACTIVATION_SIGNAL = 8, 11, 34
+_ACTIVATION_SIGNAL = 34
 _NULL_AREA = 4096
 """A fault below this is a NullReferenceException; any other is fatal (NULL_AREA_SIZE, in vm/excep.h)."""
 _NEAR_LIBRARY = 1 << 32
@@ -96,8 +96,8 @@ class ClrRuntime(Runtime):
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         if number == _ACTIVATION_SIGNAL:
             return True
-        is_null_check = number == _SIGSEGV and fault_address is not None and fault_address < _NULL_AREA
-        if not is_null_check and number != _SIGFPE:
+        is_null_check = number == SIGSEGV and fault_address is not None and fault_address < _NULL_AREA
+        if not is_null_check and number != SIGFPE:
             return False
         try:
             if self.place_of(frame):

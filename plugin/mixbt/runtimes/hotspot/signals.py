@@ -1,14 +1,12 @@
 """The faults that HotSpot causes on purpose, as its own handler tells them (os_linux_x86.cpp)."""
 
-from signal import SIGFPE, SIGILL, SIGSEGV
-
-from mixbt.model.arch import X86_64
+from mixbt.model.arch import PAGE, X86_64
 from mixbt.model.frames import MachineFrame
+from mixbt.model.runtime import SIGFPE, SIGILL, SIGSEGV
 from mixbt.runtimes.hotspot.code_cache import CompiledMethod
 from mixbt.runtimes.hotspot.server import Server
 from mixbt.runtimes.hotspot.vm import Vm
 
-_PAGE = 4096
 # JDK 11 adds this to the address of the polling page.
 _POLL_BIT = 8
 _LARGEST_PAGE = 64 << 10
@@ -62,7 +60,7 @@ def is_expected(vm: Vm, server: Server | None, number: int, frame: MachineFrame,
         return False
     if fault is None:
         return is_java
-    if -_PAGE < frame.sp - fault < _MAX_BANG or _starts_with(vm, pc, _GENERATED_SAFE_FETCHES):
+    if -PAGE < frame.sp - fault < _MAX_BANG or _starts_with(vm, pc, _GENERATED_SAFE_FETCHES):
         return True
     if _is_null(vm, fault):
         return (
@@ -70,7 +68,7 @@ def is_expected(vm: Vm, server: Server | None, number: int, frame: MachineFrame,
             if isinstance(blob, CompiledMethod)
             else is_java or blob.name in _NULL_CHECKING_STUBS
         )
-    return is_java and ((fault % _PAGE <= _POLL_BIT and _is_poll(vm, pc)) or _is_serializing(vm, fault))
+    return is_java and ((fault % PAGE <= _POLL_BIT and _is_poll(vm, pc)) or _is_serializing(vm, fault))
 
 
 def _starts_with(vm: Vm, pc: int, codes: tuple[bytes, ...]) -> bool:
@@ -104,5 +102,5 @@ def _is_poll(vm: Vm, pc: int) -> bool:
 
 def _is_serializing(vm: Vm, fault: int) -> bool:
     """JDK 8 orders memory by briefly protecting a page to which threads write nothing but ones."""
-    page = fault - fault % _PAGE
-    return vm.release == 8 and vm.memory.readable(page) and set(vm.memory.read(page, _PAGE)) <= {0, 1}
+    page = fault - fault % PAGE
+    return vm.release == 8 and vm.memory.readable(page) and set(vm.memory.read(page, PAGE)) <= {0, 1}

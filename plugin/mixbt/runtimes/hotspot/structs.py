@@ -5,14 +5,13 @@ from functools import cache, cached_property
 from struct import Struct
 from typing import NamedTuple
 
-from mixbt.model.arch import WORD
+from mixbt.model.arch import PAGE, WORD
 from mixbt.model.errors import TargetError
 from mixbt.target.modules import Module
 from mixbt.target.target import Target
 
 STRUCTS_SYMBOL = "gHotSpotVMStructs"
 
-_PAGE = 4096
 _MAX_ENTRIES = 20_000
 _MAX_STRIDE = 256
 _MAX_NAME = 512
@@ -171,7 +170,7 @@ class VmStructs:
             if len(data) < start + stride:
                 end = address + len(data)
                 data += self._memory.read(
-                    end, -(address + start + stride) % _PAGE + start + stride - len(data)
+                    end, -(address + start + stride) % PAGE + start + stride - len(data)
                 )
             row = tuple([unpack(data, start + offset)[0] for unpack, offset in readers])
             if not row[0]:

@@ -5,7 +5,7 @@ from struct import iter_unpack
 from typing import NamedTuple
 
 from mixbt.formats.j9.ddr import HEADER, Blob, blob_size
-from mixbt.model.arch import WORD
+from mixbt.model.arch import PAGE, WORD
 from mixbt.model.errors import TargetError
 from mixbt.target.maps import DELETED
 from mixbt.target.memory import Memory
@@ -23,7 +23,6 @@ _RAS_VM = 88
 _RAS_SERVICE_LEVEL = 864  # set once Java code has run, well after the blob is loaded
 _VM_SELF_POINTER = 8  # J9JavaVM.javaVM, by which the VM passes for a JavaVM
 
-_PAGE = 4096
 _LOWEST_ADDRESS = 0x10000
 _LOW_MEMORY = 1 << 32
 _LOW_MAPPING_HEAD = 64 << 10
@@ -115,12 +114,12 @@ def _candidates(target: Target, mappings: Sequence[Mapping], library: list[Mappi
 
 
 def _pages(memory: Memory, start: int, end: int) -> Iterator[tuple[int, bytes]]:
-    for page in range(start - start % _PAGE, end, _PAGE):
+    for page in range(start - start % PAGE, end, PAGE):
         # A core that was cut down may hold only the zero-filled end of a library's last page.
-        sizes = range(_PAGE, 0, -WORD) if memory.readable(page + _PAGE - WORD, WORD) else ()
-        size = next((size for size in sizes if memory.readable(page + _PAGE - size, size)), 0)
+        sizes = range(PAGE, 0, -WORD) if memory.readable(page + PAGE - WORD, WORD) else ()
+        size = next((size for size in sizes if memory.readable(page + PAGE - size, size)), 0)
         if size:
-            yield page + _PAGE - size, memory.read(page + _PAGE - size, size)
+            yield page + PAGE - size, memory.read(page + PAGE - size, size)
 
 
 def _eyecatchers(memory: Memory, start: int, end: int) -> Iterator[int]:

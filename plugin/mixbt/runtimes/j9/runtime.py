@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from mixbt.lookup.index import Lookup
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
-from mixbt.model.runtime import Code, Cursor, Runtime
+from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Value
 from mixbt.runtimes.j9.cursor import J9Cursor
@@ -18,7 +18,6 @@ from mixbt.runtimes.j9.threads import Threads
 from mixbt.runtimes.j9.vm import Vm
 from mixbt.target.target import Target
 
-_SIGFPE, _SIGSEGV = 8, 11
 _NULL_PAGE = 4096
 
 
@@ -75,9 +74,9 @@ class J9Runtime(Runtime):
 
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         """Compiled code lets null checks and divisions trap (compiler/runtime/SignalHandler.c)."""
-        if number not in (_SIGFPE, _SIGSEGV) or self._services.jit.body_at(frame.pc) is None:
+        if number not in (SIGFPE, SIGSEGV) or self._services.jit.body_at(frame.pc) is None:
             return False
-        return number == _SIGFPE or fault_address is None or fault_address < _NULL_PAGE
+        return number == SIGFPE or fault_address is None or fault_address < _NULL_PAGE
 
     def _stack_of_tid(self, tid: int) -> JavaStack | None:
         thread = self._threads.find(tid)

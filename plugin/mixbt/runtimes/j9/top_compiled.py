@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mixbt.model.arch import AARCH64, WORD, X86_64
+from mixbt.model.arch import AARCH64, AARCH64_INSTRUCTION_SIZE, AARCH64_RET, WORD, X86_64, X86_64_RET
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.runtimes.j9.jit import Body
@@ -12,15 +12,12 @@ from mixbt.target.memory import Memory
 
 # A call of a JNI function pushes a frame word by word (compiler/x/amd64/codegen/AMD64JNILinkage.cpp).
 _X86_64_MAX_PUSHES = 7
-_X86_64_RET = 0xC3
 _X86_64_LOWER_RSP = (bytes.fromhex("4883ec"), bytes.fromhex("4881ec"))
 
 # compiler/aarch64/codegen/ARM64PrivateLinkage.cpp
-_A64_INSTRUCTION = 4
 _A64_IMMEDIATE_MASK, _A64_REGISTER_MASK = 0xFF8003FF, 0xFFE003FF
 _A64_LOWER_X20 = ((_A64_IMMEDIATE_MASK, 0xD1000294), (_A64_REGISTER_MASK, 0xCB000294))  # sub x20, x20, ...
 _A64_RAISE_X20 = ((_A64_IMMEDIATE_MASK, 0x91000294), (_A64_REGISTER_MASK, 0x8B000294))  # add x20, x20, ...
-_A64_RET = 0xD65F03C0
 
 _MAX_PROLOGUE = 320
 _MAX_RETURN_GLUE = 48
@@ -84,7 +81,7 @@ def _in_body(trial: Trial, body: Body, frame: MachineFrame, java_sp: int) -> Ite
 
 
 def _x86_64_lacks_frame(memory: Memory, body: Body, pc: int) -> bool:
-    if memory.u8(pc) == _X86_64_RET:
+    if memory.u8(pc) == X86_64_RET:
         return True
     done = memory.read(body.start, pc - body.start) if 0 <= pc - body.start < _MAX_PROLOGUE else None
     return done is not None and not any(lowering in done for lowering in _X86_64_LOWER_RSP)
@@ -93,13 +90,13 @@ def _x86_64_lacks_frame(memory: Memory, body: Body, pc: int) -> bool:
 def _aarch64_return_address(memory: Memory, body: Body, frame: MachineFrame, java_sp: int) -> int | None:
     """None if the frame is built."""
     link = frame.registers.get(AARCH64.return_column, 0)
-    if memory.u32(frame.pc) == _A64_RET:
+    if memory.u32(frame.pc) == AARCH64_RET:
         return link
-    if _matches(memory.u32(frame.pc - _A64_INSTRUCTION), _A64_RAISE_X20):
+    if _matches(memory.u32(frame.pc - AARCH64_INSTRUCTION_SIZE), _A64_RAISE_X20):
         return memory.u64(java_sp - WORD)
     if not 0 <= frame.pc - body.start < _MAX_PROLOGUE:
         return None
-    done = (memory.u32(at) for at in range(body.start, frame.pc, _A64_INSTRUCTION))
+    done = (memory.u32(at) for at in range(body.start, frame.pc, AARCH64_INSTRUCTION_SIZE))
     return None if any(_matches(instruction, _A64_LOWER_X20) for instruction in done) else link
 
 
