@@ -10,6 +10,9 @@ from mixbt.target.memory import Memory
 
 OBJECT = "Ljava/lang/Object;"
 PRIMITIVE_SIZES = {"Z": 1, "B": 1, "C": 2, "S": 2, "I": 4, "F": 4, "J": 8, "D": 8}
+MAX_FRAME_WORDS = 1 << 18
+
+_KIND_DESCRIPTORS = {"L": OBJECT, "I": "I", "J": "J", "F": "F", "D": "D"}
 
 
 class LocalVariable(NamedTuple):
@@ -70,6 +73,15 @@ def declared_locals(
     first = argument_slots(arguments)
     rows = (row for row in table if row.slot >= first and row.start <= bci < row.start + row.length)
     return sorted((Declared(row.name, row.descriptor, row.slot) for row in rows), key=lambda each: each.slot)
+
+
+def unnamed_locals(kinds: str, first: int) -> list[Declared]:
+    """From the slots' kinds in the bytecode. Booleans, bytes, chars and shorts look like ints."""
+    return [
+        Declared(slot_name(slot), _KIND_DESCRIPTORS[kind], slot)
+        for slot, kind in enumerate(kinds[first:], first)
+        if kind in _KIND_DESCRIPTORS
+    ]
 
 
 def variables(

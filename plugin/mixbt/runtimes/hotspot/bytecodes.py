@@ -7,7 +7,7 @@ from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.runtimes.hotspot.metadata import Metadata, Method
-from mixbt.runtimes.java_values import OBJECT, Declared, argument_slots, slot_name
+from mixbt.runtimes.java_values import OBJECT, Declared, argument_slots, unnamed_locals
 from mixbt.target.target import Target
 
 # interpreter/bytecodes.hpp: what each of the VM's own opcodes stands for. Those that fuse two instructions
@@ -25,7 +25,6 @@ _TO_STANDARD = bytes((*range(_FIRST_PRIVATE), *_STANDARD, *range(_FIRST_PRIVATE 
 # Constant pool tags (JVM specification, 4.4).
 _CONSTANT_TYPES = {3: "I", 4: "F", 5: "J", 6: "D"}
 _DYNAMIC_CONSTANT = 17
-_DESCRIPTORS = {java.REFERENCE: OBJECT, "I": "I", "J": "J", "F": "F", "D": "D"}
 
 
 class SlotTypes:
@@ -52,14 +51,7 @@ class SlotTypes:
         return self._kinds[key]
 
     def unnamed_locals(self, method: Method, bci: int) -> list[Declared]:
-        """For a method without a variable table. Booleans, bytes, chars and shorts look like ints."""
-        first = argument_slots(method.arguments)
-        kinds = enumerate(self.at(method, bci).local[first:], first)
-        return [
-            Declared(slot_name(slot), _DESCRIPTORS[kind], slot)
-            for slot, kind in kinds
-            if kind in _DESCRIPTORS
-        ]
+        return unnamed_locals(self.at(method, bci).local, argument_slots(method.arguments))
 
     def outgoing_slots(self, method: Method, bci: int) -> int:
         """How many stack slots the instruction hands to a callee."""

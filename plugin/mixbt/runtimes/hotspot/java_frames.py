@@ -10,6 +10,7 @@ from mixbt.model.values import NULL, Literal, Slot, Value, Variable
 from mixbt.runtimes.hotspot.metadata import Method
 from mixbt.runtimes.hotspot.vm import Vm
 from mixbt.runtimes.java_values import (
+    MAX_FRAME_WORDS,
     Declared,
     declared_locals,
     is_reference,
@@ -20,7 +21,6 @@ from mixbt.runtimes.java_values import (
 
 MONITOR = 2 * WORD
 """A BasicObjectLock: the lock, then its object."""
-MAX_FRAME_WORDS = 1 << 18
 
 
 def labelled_words(vm: Vm, low: int, high: int, labels: dict[int, Slot], default: str) -> list[Slot]:

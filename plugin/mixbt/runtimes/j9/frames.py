@@ -14,12 +14,14 @@ from mixbt.runtimes.j9.jit import Body
 from mixbt.runtimes.j9.methods import SYNCHRONIZED, Method
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.java_values import (
+    MAX_FRAME_WORDS,
     Declared,
     declared_locals,
     is_reference,
     slot_count,
     slot_name,
     typed_value,
+    unnamed_locals,
 )
 
 if TYPE_CHECKING:
@@ -41,7 +43,6 @@ JIT_TRANSITIONS = JIT_RESOLVE | JIT_CALL_IN | JIT_JNI_CALL_OUT | _JIT_NATIVE_TRA
 _JNI_REFS_REDIRECTED = 0x10000
 
 _REFERENCE_FIELDS = ("savedJITException", "methodType")
-_MAX_SLOTS = 1 << 18
 
 Labels = dict[int, str]
 
@@ -178,12 +179,7 @@ class InterpretedFrame(JavaFrame):
             kinds = self.services.code_of(method).kinds(self.bci).local
         except TargetError:
             return ()
-        descriptors = {"I": "I", "F": "F", "J": "J", "D": "D", "L": "Ljava/lang/Object;"}
-        return [
-            Declared(slot_name(slot), descriptors[kind], slot)
-            for slot, kind in enumerate(kinds)
-            if slot >= method.argument_slots and kind in descriptors
-        ]
+        return unnamed_locals(kinds, method.argument_slots)
 
     def _value(self, variable: Declared) -> Value:
         services = self.services
@@ -392,6 +388,6 @@ def _address(a0: int, variable: Declared) -> int:
 
 
 def _words(start: int, end: int) -> range:
-    if end - start > _MAX_SLOTS * WORD:
+    if end - start > MAX_FRAME_WORDS * WORD:
         raise TargetError(f"the frame that ends at {end:#x} is implausibly large")
     return range(start, end, WORD)
