@@ -94,3 +94,8 @@ def local_copies(roots: Sequence[str], mapping: Mapping, will_be_checked: bool =
     if path != mapping.path:
         sysroots = [root for root in roots if root.strip("/") and not process_directories([root])]
         yield from under_roots(roots if will_be_checked else sysroots, path)
+
+
+def sysroot_remedy(path: str, wanted: str = "the target's copy") -> str:
+    """For the end of a message about a file that is missing or is another build."""
+    return f"put {wanted} at DIR/{path.lstrip('/')} and use DIR as the sysroot"

@@ -9,7 +9,7 @@ from functools import cached_property
 from mixbt.formats.elf import ET_DYN, ET_EXEC, MAGIC, Elf, open_regular
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.target import identity
-from mixbt.target.files import local_copies
+from mixbt.target.files import local_copies, sysroot_remedy
 from mixbt.target.image import Image, Read, link_base, link_end
 from mixbt.target.maps import DELETED, VDSO, file_name, is_file
 from mixbt.target.source import Mapping, ObjectFile, Source
@@ -129,7 +129,7 @@ class MappedModule(Module):
         state = "is missing" if self.path == path else "was deleted or replaced after it was loaded"
         cause = self._refusal or f"{path} {state}"
         wanted = f"the file with build ID {self.build_id.hex()}" if self.build_id else "the target's copy"
-        self._finder.report(f"{cause}; put {wanted} at DIR/{path.lstrip('/')} and use DIR as the sysroot")
+        self._finder.report(f"{cause}; {sysroot_remedy(path, wanted)}")
 
     def _exported(self, name: str) -> int | None:
         if self.file:

@@ -14,6 +14,7 @@ from mixbt.model.stack_maps import StackMap
 from mixbt.runtimes.ark.heap import Heap, is_pointer
 from mixbt.runtimes.ark.releases import FUNCTION_METHOD, METHOD_3_2, METHOD_3_2_CODE_ENTRY, MachineCodeLayout
 from mixbt.runtimes.ark.scripts import JsMethod
+from mixbt.target.files import sysroot_remedy
 from mixbt.target.maps import DELETED
 from mixbt.target.source import Mapping
 from mixbt.target.target import Target
@@ -119,8 +120,7 @@ class CodeIndex:
             except TargetError as error:
                 state = "is missing" if isinstance(error, UnreadableMemoryError) else f"is unusable ({error})"
                 self._target.report(
-                    f"{path} {state}, so its code lacks names and stack maps; "
-                    f"put the target's copy at DIR{path} and use DIR as the sysroot"
+                    f"{path} {state}, so its code lacks names and stack maps; {sysroot_remedy(path)}"
                 )
         return self._files[path, base]
 

@@ -9,6 +9,7 @@ from mixbt.formats.ark.line_program import DebugInfo
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.runtimes.ark.sources import PACKAGE_SUFFIXES, Sources
+from mixbt.target.files import sysroot_remedy
 from mixbt.target.maps import DELETED, file_name, is_file
 from mixbt.target.target import Target
 
@@ -168,8 +169,7 @@ class Scripts:
         if mapping and is_file(mapping) and not self._target.memory.readable(address):
             path = mapping.path.removesuffix(DELETED)
             self._target.report(
-                f"{path} is not in the core, so JS frames lack their places; "
-                f"put the target's copy at DIR{path} and use DIR as the sysroot"
+                f"{path} is not in the core, so JS frames lack their places; {sysroot_remedy(path)}"
             )
 
     def _search(self, start: int, end: int) -> list[Script]:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from mixbt.model.errors import TargetError
+from mixbt.target.files import sysroot_remedy
 from mixbt.target.target import Target
 
 if TYPE_CHECKING:
@@ -54,8 +55,7 @@ class Sources:
         if local is None:
             if is_package:
                 self._target.report(
-                    f"{path} is missing, so its source maps are not applied; "
-                    f"put the target's copy at DIR{path} and use DIR as the sysroot"
+                    f"{path} is missing, so its source maps are not applied; {sysroot_remedy(path)}"
                 )
             return None
         from mixbt.formats.ark.source_map import read_source_maps
