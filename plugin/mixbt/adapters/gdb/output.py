@@ -41,3 +41,11 @@ def write_line(line: str, stream: int = gdb.STDOUT) -> None:
 def capture(command: str) -> str:
     """While the program runs, use only commands that cannot fail: on an error GDB stops waiting for it."""
     return gdb.execute(command, to_string=True) or ""
+
+
+def capture_paths(command: str) -> str:
+    """For output with paths in it, which may be no text in GDB's character set."""
+    try:
+        return capture(command)
+    except UnicodeDecodeError as error:
+        return os.fsdecode(error.object)

@@ -7,7 +7,7 @@ from mmap import mmap
 
 import gdb
 
-from mixbt.adapters.gdb.output import capture, path_of
+from mixbt.adapters.gdb.output import capture, capture_paths, path_of
 from mixbt.adapters.gdb.registers import RegisterFile, kernel_id
 from mixbt.formats.elf import Elf, map_regular
 from mixbt.model.errors import TargetError, UnreadableMemoryError
@@ -36,10 +36,14 @@ def source_for(inferior: gdb.Inferior, registers: RegisterFile, threads: ThreadS
     """A core is read directly: GDB silently fills what it lacks with zeroes, or from the wrong file."""
     if inferior.connection is None or inferior.connection.type != "core":
         return LiveSource(inferior, registers, threads)
-    core = re.search(r"core dump file:\s+`(.*)', file type", capture("info files"))
+    return CoreSource(core_path(), None, _roots(), _object_files(inferior, {}))
+
+
+def core_path() -> str:
+    core = re.search(r"core dump file:\s+`(.*)', file type", capture_paths("info files"))
     if core is None:
         raise TargetError("GDB does not say which core file it has open")
-    return CoreSource(core[1], None, _roots(), _object_files(inferior, {}))
+    return core[1]
 
 
 class LiveSource:

@@ -5,7 +5,7 @@ Until a runtime or an SFrame table appears, nothing else is imported and GDB's b
 
 import gdb
 
-from mixbt.adapters.gdb.output import path_of
+from mixbt.adapters.gdb.output import capture_paths, path_of
 from mixbt.commands.catalogue import COMMANDS, SUMMARY, Command
 from mixbt.runtimes import KNOWN
 
@@ -73,11 +73,21 @@ class _Watcher:
         """Finds runtimes whose files GDB has not loaded: absent ones, and those that are no library."""
         if gdb.selected_inferior().pid:
             try:
-                self._check_listing(gdb.execute("info proc mappings", to_string=True) or "")
-            except UnicodeDecodeError as error:
-                self._check_listing(error.object.decode(errors="replace"))
+                self._check_listing(capture_paths("info proc mappings"))
             except gdb.error:
                 return
+
+    def _check_core_file(self) -> None:
+        """With no program, GDB 16 takes a core for an i386 one at first, and garbles its mappings."""
+        from mixbt.adapters.gdb.source import core_path
+        from mixbt.model.errors import TargetError
+        from mixbt.target.core import CoreSource
+
+        try:
+            mappings = CoreSource(core_path()).mappings()
+        except TargetError:
+            return
+        self._check_listing("".join(f"{mapping.path}\n" for mapping in mappings))
 
     def _on_new_thread(self, event: gdb.NewThreadEvent) -> None:
         if event.inferior_thread.num == 1:
@@ -86,6 +96,8 @@ class _Watcher:
             connection = event.inferior_thread.inferior.connection
             if connection is not None and connection.type == "core" and self._core_event is None:
                 self._check_mappings()
+                if not path_of(event.inferior_thread.inferior.progspace):
+                    self._check_core_file()
 
     def _on_stop(self, event: gdb.StopEvent) -> None:
         # Not at the end of every step, which has to stay quick.
