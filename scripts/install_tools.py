@@ -27,6 +27,8 @@ class Tool(NamedTuple):
     conda: str = ""
     # Sets of Debian packages for another processor, unpacked into a prefix.
     arm64: tuple[str, ...] = ()
+    # The program that shows the tool to be there, where an installed package does not.
+    program: str = ""
 
 
 # Each string is a space-separated set of packages. conda-forge's go to a prefix named after the tool.
@@ -49,6 +51,8 @@ TOOLS = {
     "lldb22": Tool(apt=("lldb-22 python3-lldb-22",), conda="lldb=22"),
     "llvm": Tool(apt=("clang llvm",)),
     "utilities": Tool(apt=("binutils elfutils gdbserver git lld lz4 time xz-utils zstd",)),
+    # Part of binutils up to Debian 12.
+    "gold": Tool(apt=("binutils-gold", "binutils"), program="ld.gold"),
     "musl": Tool(apt=("musl-tools",)),
     "aarch64": Tool(apt=("gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross",)),
     "jdk-arm64": Tool(
@@ -80,6 +84,8 @@ def conda_has_installed(name: str) -> bool:
 
 
 def is_installed(name: str) -> bool:
+    if TOOLS[name].program:
+        return shutil.which(TOOLS[name].program) is not None
     return any(map(apt_has_installed, TOOLS[name].apt)) or conda_has_installed(name)
 
 
