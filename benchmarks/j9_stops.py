@@ -2,7 +2,7 @@
 
     python -m benchmarks.j9_stops JAVA_HOME STOPS STEPS_AFTER_EACH [VM OPTION...]
 
-No package registry has OpenJ9, so this is not part of the suite.
+`make tools` cannot install OpenJ9, so no test runs this.
 """
 
 import sys

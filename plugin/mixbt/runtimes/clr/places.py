@@ -47,7 +47,7 @@ class Place:
         self.note = note
         self.is_shared = CANON in site.function
         self.details: object = None
-        """What `frames` has worked out for this place."""
+        """What `contents` has worked out for this place."""
 
 
 class Places:
