@@ -1,5 +1,5 @@
 /* No VM with Shark can be built today, so this stands in for one of JDK 8. It exports VMStructs tables, and
- * lays out on a side stack an entry frame, an interpreted one, two of Shark's and a fake stub. */
+ * lays out on a side stack an entry frame, an interpreted one, three of Shark's and a fake stub. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <stddef.h>
@@ -82,13 +82,14 @@ uint64_t gHotSpotVMTypeEntryArrayStride = sizeof(TypeEntry),
          gHotSpotVMTypeEntrySizeOffset = offsetof(TypeEntry, size);
 
 enum { ENTRY_FRAME = 1, INTERPRETER_FRAME, SHARK_FRAME, FAKE_STUB_FRAME };
-enum { FILE_NAME = 1, SIGNATURE, MAIN, HUNT, BITE };
-enum { ACC_STATIC = 8, HAS_LINES = 1, THREAD_IN_NATIVE = 4, CODE_SIZE = 8, MAX_STACK = 2, SEGMENT_SHIFT = 10 };
+enum { FILE_NAME = 1, SIGNATURE, MAIN, HUNT, BITE, GULP };
+enum { ACC_STATIC = 8, ACC_NATIVE = 0x100, HAS_LINES = 1, THREAD_IN_NATIVE = 4 };
+enum { CODE_SIZE = 8, MAX_STACK = 2, SEGMENT_SHIFT = 10 };
 
-static Symbol symbols[] = {{4, "Reef"}, {9, "Reef.java"}, {3, "()V"}, {4, "main"}, {4, "hunt"}, {4, "bite"}};
+static Symbol symbols[] = {{4, "Reef"}, {9, "Reef.java"}, {3, "()V"}, {4, "main"}, {4, "hunt"}, {4, "bite"}, {4, "gulp"}};
 static InstanceKlass reef = {symbols, FILE_NAME};
-static struct { ConstantPool header; Symbol *entries[6]; } pool = {
-    {&reef}, {NULL, symbols + 1, symbols + 2, symbols + 3, symbols + 4, symbols + 5}};
+static struct { ConstantPool header; Symbol *entries[7]; } pool = {
+    {&reef}, {NULL, symbols + 1, symbols + 2, symbols + 3, symbols + 4, symbols + 5, symbols + 6}};
 
 /* Its line changes from `line` to the next at bytecode index 4. */
 static Method *new_method(int name, int line)
@@ -141,12 +142,13 @@ static void push_frame(intptr_t type)
 static void push_shark_frame(Method *method, int bci, int monitors)
 {
     push_frame(SHARK_FRAME);
-    push(compile(method, bci));
+    int is_native = method->_access_flags & ACC_NATIVE;
+    push(is_native ? NULL : compile(method, bci));
     address *unextended_sp = --sp;
     push(method);
     push(NULL);
     /* Method::max_stack() has one slot to spare. */
-    sp -= 2 * monitors + MAX_STACK + 1;
+    sp -= 2 * monitors + (is_native ? 0 : MAX_STACK + 1);
     *unextended_sp = sp;
 }
 
@@ -176,6 +178,9 @@ static void call_helper(void)
     push_interpreter_frame(new_method(MAIN, 3), 2);
     push_shark_frame(new_method(HUNT, 10), 5, 1);
     push_shark_frame(new_method(BITE, 20), 1, 0);
+    Method *native = new_method(GULP, 0);
+    native->_access_flags |= ACC_NATIVE;
+    push_shark_frame(native, 0, 1);
     push_frame(FAKE_STUB_FRAME);
     runtime_call();
 }

@@ -1,5 +1,7 @@
 """Crash sites, the VM's own signals, and stops at any instruction."""
 
+import re
+
 import pytest
 
 from tests.support import cores, frontends, java, java_stops
@@ -74,6 +76,17 @@ def test_a_stack_overflow_in_java(gdb, options):
         "Faults.main",
         [],
     )
+
+
+def test_a_full_collection_of_jdk_8_leaves_indexes_for_bytecode_pointers(gdb):
+    stops = ["tbreak JVM_GC", "tbreak Threads::gc_epilogue"]
+    commands = ("thread apply all bt", "continue", "thread apply all bt")
+
+    before, _, during = gdb.run_each(faults(8, "collection", "-XX:+UseSerialGC"), *commands, before=stops)
+
+    assert "gc_epilogue" in during
+    places = [re.findall(r"\[hotspot\] (Faults\.\w+) .* at (\S+)", text) for text in (before, during)]
+    assert places[0] == places[1] != []
 
 
 def test_start_up_a_collection_and_exit(gdb):

@@ -30,8 +30,9 @@ def test_shark_frames_are_spliced_in(frontend, shark):
     stack = frontend.stacks(shark).stopped
 
     start = stack.functions.index("runtime_call")
-    assert stack.functions[start : start + 6] == [
+    assert stack.functions[start : start + 7] == [
         "runtime_call",
+        "Reef.gulp",
         "Reef.bite",
         "Reef.hunt",
         "Reef.main",
@@ -39,6 +40,7 @@ def test_shark_frames_are_spliced_in(frontend, shark):
         "main",
     ]
     assert java.briefs(stack) == [
+        ("Reef.gulp", "Reef.java", None),
         ("Reef.bite", "Reef.java", 20),
         ("Reef.hunt", "Reef.java", 11),
         ("Reef.main", "Reef.java", 3),
@@ -50,15 +52,16 @@ def test_every_word_of_each_kind_of_frame_in_a_vm_with_shark(debugger, shark):
 
     header = ["oop_tmp", "method", "unextended_sp", "pc", *HEADER]
     operands = ["local[2]", "local[1]", "local[0]"]
-    assert [frame.kind for frame in frames] == ["fake", "shark", "shark", "interpreted", "entry"]
+    assert [frame.kind for frame in frames] == ["fake", "shark", "shark", "shark", "interpreted", "entry"]
     assert [labels(frame) for frame in frames] == [
         HEADER,
+        ["monitor[0]->_lock", "monitor[0]->_obj", *header],
         [*operands, *header],
         [*operands, "monitor[0]->_lock", "monitor[0]->_obj", *header],
         [*operands[1:], *state("_mdx"), *HEADER],
         ["local[0]", "call_wrapper", *HEADER],
     ]
-    values = {slot.label: slot.value for slot in frames[2].slots if slot.value}
+    values = {slot.label: slot.value for slot in frames[3].slots if slot.value}
     assert values == {
         "monitor[0]->_obj": "null",
         "oop_tmp": "null",

@@ -90,7 +90,7 @@ class Interpreter:
             raise TargetError(f"the interpreted frame at {fp:#x} is damaged: {error}") from None
         bci = None
         if not method.is_native:
-            bci = method.bci_of(saved)
+            bci = method.saved_bci(saved)
             if bci is None:
                 raise TargetError(f"the interpreted frame at {fp:#x} is damaged or is not filled in yet")
             if live_bytecode_pointer and (live := method.bci_of(live_bytecode_pointer)) is not None:

@@ -50,7 +50,7 @@ class Metadata:
         self._symbol_length = structs.reader("Symbol", "_length")
         self._symbol_body = structs.offset("Symbol", "_body")
         self._pool_size = structs.size("ConstantPool")
-        self._is_jdk8 = release == 8
+        self.is_jdk8 = release == 8
         self._has_anonymous_classes = structs.has("ClassLoaderData", "_is_anonymous")
 
     def stream(self, data: bytes, position: int = 0) -> Stream:
@@ -85,7 +85,7 @@ class Metadata:
             loader = self.structs.read(klass, "Klass", "_class_loader_data")
             if self.structs.read(loader, "ClassLoaderData", "_is_anonymous"):
                 return f"{name}/{klass:#018x}"
-        if self._is_jdk8 and re.search(_ANONYMOUS_IN_JDK8, name):
+        if self.is_jdk8 and re.search(_ANONYMOUS_IN_JDK8, name):
             # The mark has a hash once the VM has itself printed the name.
             mark = self.memory.u64(self.structs.read(klass, "Klass", "_java_mirror"))
             if mark & _LOCK_MASK == _UNLOCKED and (code := mark >> _HASH_SHIFT & _HASH_MASK):
@@ -146,6 +146,10 @@ class Method:
     def bci_of(self, bytecode_pointer: int) -> int | None:
         bci = bytecode_pointer - self.code_start
         return bci if 0 <= bci < self.code_size else None
+
+    def saved_bci(self, word: int) -> int | None:
+        """For a full collection, JDK 8 puts the index in place of a frame's pointer (frame::gc_prologue)."""
+        return word if word < self.code_size and self.metadata.is_jdk8 else self.bci_of(word)
 
     def site(self, kind: str, bci: int | None) -> Site:
         site = self._sites.get((kind, bci))

@@ -122,7 +122,7 @@ class ZeroInterpretedFrame(InterpretedFrame):
             raise TargetError(f"the Zero frame at {fp:#x} is damaged")
         _, bcp, locals_base, _, address = memory.unpack(_STATE_START, state)
         method = vm.metadata.method(address)
-        bci = None if (is_running and record.is_top) or method.is_native else method.bci_of(bcp)
+        bci = None if (is_running and record.is_top) or method.is_native else method.saved_bci(bcp)
         super().__init__(vm, method, bci, locals_base, None, record.sp, fp)
         self.calls_java = not record.is_top
 
@@ -198,7 +198,9 @@ class SharkFrame(ManagedFrame):
         vm, record = self._vm, self._record
         fp = record.fp
         method = vm.metadata.method(vm.memory.u64(fp + _SHARK_METHOD))
-        stack_base = vm.memory.u64(fp + _SHARK_UNEXTENDED_SP) + WORD * (method.max_stack + _EXTRA_STACK)
+        # The wrapper of a native method has no operands (shark/sharkStack.cpp).
+        operands = 0 if method.is_native else method.max_stack + _EXTRA_STACK
+        stack_base = vm.memory.u64(fp + _SHARK_UNEXTENDED_SP) + WORD * operands
         labels = _variable_part(record, fp + _SHARK_OOP_TMP, stack_base)
         labels |= {fp + offset: name for offset, name in _SHARK_HEADER.items()}
         values: dict[int, Value] = {fp + _SHARK_METHOD: Literal(method.name)}
