@@ -97,6 +97,13 @@ def test_scope_values_of_each_kind(excluded):
     ]
 
 
+def test_an_oop_map_entry_far_up_a_large_frame(excluded):
+    # JDK 8 has five bits of type, so VMReg 1500 makes the short negative.
+    stream = Stream(encoded(excluded, 0xFFFF0000 | 1500 << 5 | 1), 0, excluded)
+
+    assert streams.oop_map(stream, 1, 5, {1: streams.OOP}) == [(streams.OOP, 1500, None)]
+
+
 def test_damage_raises_only_target_errors(excluded):
     generator = random.Random(2)
     kinds = dict(enumerate(range(4)))

@@ -17,6 +17,7 @@ _FIELD_INJECTED = 1 << 1
 _FIELD_OPTIONALS = (1 << 0, 1 << 2, 1 << 4)
 # OopMapValue
 OOP, NARROW_OOP, CALLEE_SAVED, DERIVED_OOP = range(4)
+_OOP_MAP_VALUE_MASK = 0xFFFF  # It is a short, which the VM writes with its sign extended.
 
 
 class Stream(ByteReader):
@@ -130,7 +131,7 @@ def oop_map(stream: Stream, count: int, type_bits: int, kinds: dict[int, int]) -
     """`kinds` gives our kind for each of the release's own codes that matters."""
     entries = []
     for _ in range(count):
-        packed = stream.unsigned()
+        packed = stream.unsigned() & _OOP_MAP_VALUE_MASK
         kind = kinds.get(packed & ((1 << type_bits) - 1))
         if kind is not None:
             content = stream.unsigned() if kind in (CALLEE_SAVED, DERIVED_OOP) else None
