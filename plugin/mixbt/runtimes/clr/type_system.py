@@ -28,6 +28,9 @@ _MAX_TYPE_ARGUMENTS = 256
 # .NET 8: MethodTable::WFLAGS2_ENUM.
 _HAS_MODULE_OVERRIDE, _EARLIER_SLOTS, _HAS_INTERFACE_MAP = 0x10, 0x0F, 0x02
 _VTABLE_SLOTS_PER_CHUNK = 8
+# .NET 8: METHODTABLE_TOKEN_OVERFLOW, and what precedes the optional member that then has the row.
+_TOKEN_OVERFLOW = 0xFFFF
+_FIXED_SLOTS, _HAS_GENERIC_STATICS, _GENERIC_STATICS_WORDS = 2, 0x04, 2
 
 _CLASSIFICATION_MASK, _ARRAY_METHOD, _INSTANTIATED, _DYNAMIC = 7, 4, 5, 7
 _TOKEN_REMAINDER_BITS = 12
@@ -83,7 +86,10 @@ class Type:
 
     @cached_property
     def row(self) -> int:
-        return self._u32("MTFlags2") >> (16 if self._system.major == 8 else 8)
+        if self._system.major > 8:
+            return self._u32("MTFlags2") >> 8
+        row = self._u32("MTFlags2") >> 16
+        return self._large_row() if row == _TOKEN_OVERFLOW else row
 
     @cached_property
     def module(self) -> int:
@@ -162,7 +168,21 @@ class Type:
             return self._u64("Module")
         earlier = flags & _EARLIER_SLOTS
         slot = 0 if earlier == _HAS_INTERFACE_MAP else earlier.bit_count()
-        if slot > 1:
+        return self._optional_word(slot)
+
+    def _large_row(self) -> int:
+        flags = self._u32("MTFlags2")
+        slot = max(_FIXED_SLOTS, (flags & (_EARLIER_SLOTS | _HAS_MODULE_OVERRIDE)).bit_count())
+        slot += _GENERIC_STATICS_WORDS if self._flags & _HAS_GENERIC_STATICS else 0
+        slot += bool(flags & _HAS_INTERFACE_MAP)  # ExtraInterfaceInfo
+        row = self._optional_word(slot)
+        if row < _TOKEN_OVERFLOW:
+            raise TargetError(f"the type at {self.handle:#x} has no token")
+        return row
+
+    def _optional_word(self, slot: int) -> int:
+        """The vtable's chunks lie between the fixed slots and the rest."""
+        if slot >= _FIXED_SLOTS:
             virtuals = self._memory.u16(self.handle + self._offsets["MethodTable.NumVirtuals"])
             slot += -(-virtuals // _VTABLE_SLOTS_PER_CHUNK)
         return self._memory.u64(self.handle + self._offsets["MethodTable.PerInstInfo"] + WORD * slot)
