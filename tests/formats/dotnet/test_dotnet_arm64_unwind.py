@@ -1,6 +1,7 @@
 """The ARM64 decoder against `llvm-readobj --unwind`, on what clang emits for Windows on ARM64."""
 
 import re
+from struct import pack
 
 import pytest
 
@@ -147,6 +148,14 @@ def test_a_fragment_has_the_whole_frame_of_its_host():
     processor.run("sub sp, #4096")
 
     processor.assert_unwinds(UnwindInfo(reader_of(data), 0), 0)
+
+
+def test_a_frame_is_whole_when_a_call_returns_to_its_epilogue():
+    # The JIT's stp fp, lr; mov fp, sp; bl; ldp fp, lr; ret. No mov sp, fp begins the epilogue.
+    header, epilogue = 5 | 1 << 22 | 1 << 27, 3 | 1 << 22
+    info = UnwindInfo(reader_of(pack("<2I", header, epilogue) + bytes.fromhex("e181e4e4")), 0)
+
+    assert [info.in_body(offset) for offset in range(0, 20, 4)] == [False, False, True, True, False]
 
 
 def test_packed_data_is_refused():

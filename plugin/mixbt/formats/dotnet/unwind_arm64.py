@@ -67,7 +67,8 @@ class UnwindInfo:
             if start is None or start <= offset < start + INSTRUCTION * (len(self._codes) + 1):
                 codes, count = self._sequence(index)
                 first = self.function_size - INSTRUCTION * (count + 1) if start is None else start
-                if first <= offset <= first + INSTRUCTION * count:
+                # Until its first instruction has run, the frame is whole, though its codes may leave out fp.
+                if first < offset <= first + INSTRUCTION * count:
                     return codes[(offset - first) // INSTRUCTION :]
         codes, count = self._sequence(0)
         return codes[max(0, count - offset // INSTRUCTION) :]
