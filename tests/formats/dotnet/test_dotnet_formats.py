@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import random
+from struct import pack
 
 import dnfile
 import pytest
@@ -12,7 +13,7 @@ from mixbt.formats.dotnet import ready_to_run, signatures, unwind_arm64, unwind_
 from mixbt.formats.dotnet.access import read_u32, reader_of
 from mixbt.formats.dotnet.debug_info import DebugInfo
 from mixbt.formats.dotnet.gc_info import GcInfo
-from mixbt.formats.dotnet.metadata import METHOD_DEF, TYPE_DEF, Metadata
+from mixbt.formats.dotnet.metadata import METHOD_DEBUG_INFORMATION, METHOD_DEF, TYPE_DEF, Metadata
 from mixbt.formats.dotnet.pe import PeImage
 from mixbt.formats.dotnet.portable_pdb import PortablePdb
 from mixbt.formats.reader import ByteReader
@@ -147,6 +148,23 @@ def test_epilogues(code, cfa, saved):
 @pytest.mark.parametrize("code", ["ffe0", "41ffe0", "eb05", "e9f0ffffff", "4883c428 90 c3", "5b", ""])
 def test_jumps_within_a_function_are_no_epilogues(code):
     assert unwind_x64.epilogue_rule(bytes.fromhex(code), 50, 100) is None
+
+
+def pdb_with_points(blob):
+    """The least PDB: one method, which spans documents; or with no blob, no table of methods."""
+    rows = pack("<I2H", 1, 0, 1) if blob else b""
+    tables = pack("<8x2Q", bool(blob) << METHOD_DEBUG_INFORMATION, 0) + rows
+    heap = bytes([0, len(blob)]) + blob
+    root = pack("<4s8xI2xH2I4s2I8s", b"BSJB", 0, 2, 48, len(tables), b"#~", 80, len(heap), b"#Blob")
+    return PortablePdb(root + tables.ljust(32, b"\0") + heap)
+
+
+def test_sequence_points_across_documents_and_from_line_0():
+    # In document 1 at line 0; a hidden one; then in document 2, seven lines on and a column back.
+    pdb = pdb_with_points(bytes.fromhex("00 01  00 00 05 00 03  02 00 00  00 02  04 00 05 0e 7f"))
+
+    assert list(pdb.points(1)) == [(0, 1, 0, 3), (6, 2, 7, 2)]
+    assert pdb_with_points(b"").point_at(1, 0) is None
 
 
 def damaged(data, seed):

@@ -48,6 +48,8 @@ class PortablePdb:
 
     def points(self, method: int) -> Iterator[SequencePoint]:
         """By rising offset, less the hidden ones."""
+        if not self._metadata.counts[METHOD_DEBUG_INFORMATION]:
+            return
         document, blob = self._metadata.row(METHOD_DEBUG_INFORMATION, method)
         if not blob:
             return
@@ -56,6 +58,7 @@ class PortablePdb:
         document = document or read_unsigned(reader)
         offset: int | None = None
         line = column = 0
+        read_change = read_unsigned
         while not reader.at_end:
             advance = read_unsigned(reader)
             if offset is not None and advance == 0:
@@ -65,9 +68,9 @@ class PortablePdb:
             lines = read_unsigned(reader)
             columns = read_signed(reader) if lines else read_unsigned(reader)
             if lines or columns:
-                read_change = read_signed if line else read_unsigned
                 line += read_change(reader)
                 column += read_change(reader)
+                read_change = read_signed
                 yield SequencePoint(offset, document, line, column)
 
     def document(self, number: int) -> str:
