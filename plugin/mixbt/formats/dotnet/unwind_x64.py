@@ -93,8 +93,11 @@ def _operand(codes: ByteReader, operation: int, info: int, frame_offset: int) ->
     raise TargetError(f"unknown unwind operation {operation}")
 
 
-def epilogue_rule(code: bytes, offset: int, function_size: int) -> UnwindRule | None:
-    """The rule if `code`, at `offset` into its function, is the rest of an epilogue: no table has those."""
+def epilogue_rule(code: bytes, offset: int, function_size: int, cold: range = range(0)) -> UnwindRule | None:
+    """The rule if `code`, at `offset` into its function, is the rest of an epilogue: no table has those.
+
+    `cold` is the offsets at which a part of the function may lie apart from it.
+    """
     reader = ByteReader(code)
     state = _Undoing()
     try:
@@ -111,17 +114,18 @@ def epilogue_rule(code: bytes, offset: int, function_size: int) -> UnwindRule | 
                 if opcode >> 4 == 4:
                     prefix, opcode = opcode, reader.u8()
                 if opcode & ~7 != _POP:
-                    return state.rule() if _leaves(reader, prefix, opcode, offset, function_size) else None
+                    leaves = _leaves(reader, prefix, opcode, offset, (range(1, function_size), cold))
+                    return state.rule() if leaves else None
                 state.pop(opcode & 7 | (8 if prefix == _REX_B else 0))
     except TargetError:
         return None
 
 
-def _leaves(reader: ByteReader, prefix: int, opcode: int, offset: int, function_size: int) -> bool:
+def _leaves(reader: ByteReader, prefix: int, opcode: int, offset: int, parts: tuple[range, range]) -> bool:
     if opcode in (_JMP_NEAR, _JMP_SHORT):
         distance = reader.i32() if opcode == _JMP_NEAR else reader.i8()
         # A jump to the function's own start is a recursive tail call.
-        return not 0 < offset + reader.position + distance < function_size
+        return not any(offset + reader.position + distance in part for part in parts)
     if opcode == _INDIRECT:
         operand = reader.u8()
         # A needless REX.W tells a tail call from the jump of a switch.

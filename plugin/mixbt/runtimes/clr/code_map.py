@@ -46,6 +46,10 @@ _VALUE_MASK = (1 << 63) - 1
 _MAX_PROBES = 4096
 
 
+class ColdCodeError(TargetError):
+    """The image is sound, but this part of it is not read."""
+
+
 class Stub(NamedTuple):
     name: str
     collectible: bool
@@ -70,6 +74,8 @@ class Body(NamedTuple):
     gc_info: Callable[[], int]
     debug_info: Callable[[], int | None]
     collectible: bool
+    cold_code: range = range(0)
+    """Where its image keeps the cold parts of all methods."""
 
 
 class CodeMap:
@@ -157,13 +163,22 @@ class CodeMap:
         if address in image.section(ready_to_run.DELAY_LOAD_THUNKS):
             return Stub(IMPORT_THUNK, collectible)
         table = image.section(ready_to_run.RUNTIME_FUNCTIONS)
-        found = self._function_among(table.start, len(table) // machine.entry_size, base, address)
+        count = len(table) // machine.entry_size
+        found = self._function_among(table.start, count, base, address)
         if found is None:
             return None
         index, function = found
-        cold_parts = image.section(ready_to_run.HOT_COLD_MAP)
-        if cold_parts and index >= memory.u32(cold_parts.start):
-            raise TargetError("the cold part of a method that was compiled with --hot-cold-splitting")
+        cold_code = range(0)
+        if cold_parts := image.section(ready_to_run.HOT_COLD_MAP):
+            first_cold, last = (
+                machine.function(table.start + number * machine.entry_size, base)
+                for number in (memory.u32(cold_parts.start), count - 1)
+            )
+            cold_code = range(first_cold[0], last[1])
+        if address in cold_code:
+            raise ColdCodeError(
+                "the cold part of a method is not unwound; build without --hot-cold-splitting"
+            )
         # Only a method's entry is in the map. Its funclets follow it.
         entries = info + offsets["ReadyToRunInfo.EntryPointToMethodDescMap"]
         for first in range(index, max(-1, index - MAX_FUNCLETS), -1):
@@ -176,9 +191,10 @@ class CodeMap:
         def gc_info() -> int:
             return unwind_info + machine.unwind_info_size(unwind_info)
 
-        return Body(
-            READY_TO_RUN, start, function, method_desc, gc_info, lambda: image.debug_info(first), collectible
-        )
+        def debug_info() -> int | None:
+            return image.debug_info(first)
+
+        return Body(READY_TO_RUN, start, function, method_desc, gc_info, debug_info, collectible, cold_code)
 
     def _function_among(self, table: int, count: int, base: int, address: int) -> tuple[int, Function] | None:
         u32, size = self._memory.u32, self._machine.entry_size

@@ -24,7 +24,9 @@ class Machine(Protocol):
 
     def unwind_info_size(self, unwind_info: int) -> int: ...
 
-    def rule(self, function: tuple[int, int, int], pc: int, interrupted: bool) -> tuple[UnwindRule, bool]:
+    def rule(
+        self, function: tuple[int, int, int], pc: int, interrupted: bool, cold_code: range
+    ) -> tuple[UnwindRule, bool]:
         """Also whether the frame is whole: neither being built nor being taken down."""
 
     def stub_rule(self, pc: int) -> UnwindRule:
@@ -85,12 +87,15 @@ class _X64(Machine):
     def unwind_info_size(self, unwind_info: int) -> int:
         return unwind_x64.info_size(self._memory.read, unwind_info)
 
-    def rule(self, function: tuple[int, int, int], pc: int, interrupted: bool) -> tuple[UnwindRule, bool]:
+    def rule(
+        self, function: tuple[int, int, int], pc: int, interrupted: bool, cold_code: range
+    ) -> tuple[UnwindRule, bool]:
         start, end, unwind_info = function
         past_prologue = pc - start >= self._memory.u8(unwind_info + 1)
         if interrupted and past_prologue:
             code = self._memory.read(pc, min(end - pc, unwind_x64.LONGEST_EPILOGUE))
-            if rule := unwind_x64.epilogue_rule(code, pc - start, end - start):
+            cold = range(cold_code.start - start, cold_code.stop - start)
+            if rule := unwind_x64.epilogue_rule(code, pc - start, end - start, cold):
                 return rule, False
         return unwind_x64.prologue_rule(self._memory.read, unwind_info, pc - start), past_prologue
 

@@ -30,7 +30,9 @@ class Arm64(Machine):
     def unwind_info_size(self, unwind_info: int) -> int:
         return UnwindInfo(self._memory.read, unwind_info).size
 
-    def rule(self, function: tuple[int, int, int], pc: int, interrupted: bool) -> tuple[UnwindRule, bool]:
+    def rule(
+        self, function: tuple[int, int, int], pc: int, interrupted: bool, cold_code: range
+    ) -> tuple[UnwindRule, bool]:
         start, _, unwind_info = function
         info = UnwindInfo(self._memory.read, unwind_info)
         return info.rule(pc - start), info.in_body(pc - start)

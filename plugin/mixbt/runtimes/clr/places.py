@@ -10,7 +10,7 @@ from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import STUB, Site
 from mixbt.model.rules import UnwindRule
 from mixbt.runtimes.clr.assemblies import base_name
-from mixbt.runtimes.clr.code_map import Body, CodeMap, Stub
+from mixbt.runtimes.clr.code_map import Body, CodeMap, ColdCodeError, Stub
 from mixbt.runtimes.clr.layout import Layout
 from mixbt.runtimes.clr.machine import machine_for
 from mixbt.runtimes.clr.type_system import CANON, Method, TypeSystem
@@ -119,7 +119,7 @@ class Places:
         return bool(mapped) and not any(self.target.memory.readable(mapping.start) for mapping in mapped)
 
     def _explain(self, error: TargetError, address: int) -> str:
-        if self.target.live:
+        if self.target.live or isinstance(error, ColdCodeError):
             return str(error)
         mapping = self.target.mapping_at(address)
         if self._lacks_jit_memory:
@@ -139,7 +139,7 @@ class Places:
     def _new_place(self, found: Body | Stub, pc: int, interrupted: bool) -> Place:
         if isinstance(found, Stub):
             return Place(Site(NAME, STUB, found.name), self.machine.stub_rule(pc))
-        rule, is_whole = self.machine.rule(found.function, pc, interrupted)
+        rule, is_whole = self.machine.rule(found.function, pc, interrupted, found.cold_code)
         code = Code(found, pc - found.start, interrupted, is_whole, None, None, None)
         # With no name, a frame still unwinds.
         try:
