@@ -158,6 +158,25 @@ def test_a_frame_is_whole_when_a_call_returns_to_its_epilogue():
     assert [info.in_body(offset) for offset in range(0, 20, 4)] == [False, False, True, True, False]
 
 
+@pytest.mark.parametrize(
+    ("inherited", "steps", "first_instruction", "codes"),
+    [
+        (64, ["stp x29, x30, [sp, #-16]!", "mov fp, sp"], 0xA9BF7BFD, "e1 81 04 e4"),
+        (64, ["sub sp, #32", "stp x29, x30, [sp, #16]"], 0xD10083FF, "42 02 04 e4"),
+        (32, ["sub sp, #32", "stp x29, x30, [sp, #16]"], 0xD10083FF, "42 02 02 e4"),
+        (0, ["sub sp, #32", "stp x29, x30, [sp, #16]"], 0xD10083FF, "42 02 e4 e4"),
+        (0, ["stp d8, d9, [sp, #-16]!", "nop"], 0x6DBF27E8, "e3 da01 e4"),
+    ],
+)
+def test_on_stack_replacement_begins_inside_another_frame(inherited, steps, first_instruction, codes):
+    info = UnwindInfo(reader_of(pack("<I", 100 | 1 << 27) + bytes.fromhex(codes)), 0, first_instruction)
+    processor = Processor()
+
+    for index, step in enumerate([f"sub sp, #{inherited}", *steps]):
+        processor.run(step)
+        processor.assert_unwinds(info, 4 * index)
+
+
 def test_packed_data_is_refused():
     with pytest.raises(TargetError, match="packed"):
         UnwindInfo(reader_of(bytes(16)), 1)

@@ -15,7 +15,8 @@ RUNTIME_FUNCTION = Struct("<II")  # begin, unwind info
 INSTRUCTION = 4
 
 _FP, _LR = AARCH64.fp, AARCH64.return_column
-_FIRST_SAVED = 19
+_FIRST_SAVED, _FLOATING = 19, 64
+_SUB_SP, _IMMEDIATE_SHIFT = 0xD10003FF, 10  # sub sp, sp, #0
 _END, _END_CHAINED, _SAVE_NEXT = 0xE4, 0xE5, 0xE6
 _SET_FP, _ADD_FP, _NOP, _ALLOCATE_LARGE, _SIGN_RETURN = 0xE1, 0xE2, 0xE3, 0xE0, 0xFC
 _UNSUPPORTED_PACKING = "packed unwind data, which .NET does not emit"
@@ -33,7 +34,8 @@ class Code(NamedTuple):
 class UnwindInfo:
     """An .xdata record."""
 
-    def __init__(self, read: Read, position: int) -> None:
+    def __init__(self, read: Read, position: int, first_instruction: int | None = None) -> None:
+        self._first_instruction = first_instruction
         if position & 3:
             raise TargetError(_UNSUPPORTED_PACKING)
         header = read_u32(read, position)
@@ -71,7 +73,15 @@ class UnwindInfo:
                 if first < offset <= first + INSTRUCTION * count:
                     return codes[(offset - first) // INSTRUCTION :]
         codes, count = self._sequence(0)
-        return codes[max(0, count - offset // INSTRUCTION) :]
+        return codes[max(0, count - self._inherits_frame(codes) - offset // INSTRUCTION) :]
+
+    def _inherits_frame(self, prologue: list[Code]) -> bool:
+        """On-stack replacement code first has a code for the frame that it takes over, and no instruction."""
+        if self._first_instruction is None or not prologue or prologue[-1].registers:
+            return False
+        size = prologue[-1].release
+        is_own = self._first_instruction == _SUB_SP | size << _IMMEDIATE_SHIFT
+        return size > 0 and (not is_own or prologue[-2:-1] == prologue[-1:])
 
     def _sequence(self, index: int) -> tuple[list[Code], int]:
         """The codes, and how many are this fragment's own. The rest stand for its host's prologue."""
@@ -130,9 +140,9 @@ def _decode_two_bytes(first: int, bits: int) -> Code:
     if first < 0xD8:  # save_lrpair
         return Code((_FIRST_SAVED + 2 * (bits >> 6 & 7), _LR), offset)
     if first in (0xDA, 0xDB):  # save_fregp_x
-        return Code(release=offset + WORD)
+        return Code((_FLOATING,), release=offset + WORD)
     # save_freg_x; the other saves of floating-point registers leave sp alone.
-    return Code(release=WORD * ((bits & 31) + 1) if first == 0xDE else 0)
+    return Code((_FLOATING,), release=WORD * ((bits & 31) + 1) if first == 0xDE else 0)
 
 
 def _rule(codes: list[Code]) -> UnwindRule:

@@ -34,7 +34,7 @@ class Arm64(Machine):
         self, function: tuple[int, int, int], pc: int, interrupted: bool, cold_code: range
     ) -> tuple[UnwindRule, bool]:
         start, _, unwind_info = function
-        info = UnwindInfo(self._memory.read, unwind_info)
+        info = UnwindInfo(self._memory.read, unwind_info, self._memory.u32(start) if interrupted else None)
         return info.rule(pc - start), info.in_body(pc - start)
 
     def follows_call(self, address: int) -> bool:
