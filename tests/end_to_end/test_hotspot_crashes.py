@@ -85,8 +85,9 @@ def test_a_full_collection_of_jdk_8_leaves_indexes_for_bytecode_pointers(gdb):
     before, _, during = gdb.run_each(faults(8, "collection", "-XX:+UseSerialGC"), *commands, before=stops)
 
     assert "gc_epilogue" in during
-    places = [re.findall(r"\[hotspot\] (Faults\.\w+) .* at (\S+)", text) for text in (before, during)]
-    assert places[0] == places[1] != []
+    places = [re.findall(r" Faults\.(?:collect|main)\w* .* at (\S+)", text) for text in (before, during)]
+    assert len(places[0]) == 2
+    assert places[1] == places[0]
 
 
 def test_start_up_a_collection_and_exit(gdb):
