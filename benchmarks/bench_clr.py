@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from benchmarks.harness import Command, Comparison, at_most_ms_more, at_most_seconds, times_faster
-from tests.support import dotnet, frontends, processes, scratch, sizes, tools
+from benchmarks.harness import Command, Comparison, at_most_ms_more, times_faster
+from tests.support import dotnet, frontends, processes, scratch, tools
 
 THREADS, FRAMES = 200, 50
 COMPILED_CLASSES = 6000
@@ -17,7 +17,6 @@ COMPILER_CPU_SECONDS = 2.0
 def comparisons() -> Iterator[Comparison]:
     yield from _many_threads()
     yield from _compiler()
-    yield from _overflow()
 
 
 def _createdump(pid: int) -> Command:
@@ -70,13 +69,3 @@ def _compiler() -> Iterator[Comparison]:
             ours = Command(f"{debugger} bt", debugger.command_line(process.subject, "bt"), expect=mark)
             alone = Command("without the plugin", debugger.command_line(process.subject, "bt", plugin=False))
             yield Comparison(f"{title}, first bt, {debugger}", ours, [alone], at_most_ms_more(150))
-
-
-def _overflow() -> Iterator[Comparison]:
-    core = sizes.overflow_core()
-    title = ".NET, a stack overflow of 8 MiB"
-    ours = Command("mixbt core", frontends.CLI.command_line(core), expect="Crashes.Program.Main")
-    yield Comparison(title, ours, target=at_most_seconds(5), repeats=1)
-    ours = Command("gdb bt 20", frontends.GDB.command_line(core, "bt 20"), expect="Program.Recurse")
-    alone = Command("without the plugin", frontends.GDB.command_line(core, "bt 20", plugin=False))
-    yield Comparison(f"{title}, bt 20", ours, [alone], at_most_ms_more(150))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from benchmarks.harness import Command, Comparison, Target, at_most_ms_more, at_most_times
-from tests.support import album, cores, dotnet, java, programs, sizes
+from tests.support import album, cores, dotnet, java, programs
 from tests.support.frontend import Debugger
 from tests.support.frontends import LLDBS
 from tests.support.subjects import Core, Launch
@@ -16,7 +16,6 @@ STEPS = 100
 def comparisons() -> Iterator[Comparison]:
     yield from _no_runtime()
     yield from _many_threads()
-    yield from _overflow()
     yield from _stepping()
 
 
@@ -64,14 +63,6 @@ def _many_threads() -> Iterator[Comparison]:
         yield _compare(
             f"{title}, thread backtrace all", LLDBS[0], core, ["thread backtrace all"], None, **whole
         )
-
-
-def _overflow() -> Iterator[Comparison]:
-    core = sizes.overflow_core()
-    for lldb in LLDBS:
-        commands = ["script pass", "bt 20"]
-        title = "LLDB, a stack overflow of 8 MiB, bt 20"
-        yield _compare(title, lldb, core, commands, at_most_ms_more(150), expect="Program.Recurse")
 
 
 def _stepping() -> Iterator[Comparison]:

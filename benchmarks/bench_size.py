@@ -26,7 +26,7 @@ def _overflow() -> Iterator[Comparison]:
     for debugger in frontends.DEBUGGERS:
         ours = Command(f"{debugger} bt 20", debugger.command_line(core, "bt 20"), expect="Program.Recurse")
         alone = Command("without the plugin", debugger.command_line(core, "bt 20", plugin=False))
-        yield Comparison(f"{title}, bt 20, {debugger}", ours, [alone], at_most_ms_more(300))
+        yield Comparison(f"{title}, bt 20, {debugger}", ours, [alone], at_most_ms_more(150))
 
 
 def _large_core(runtime: str, launch: Launch, mark: str) -> Iterator[Comparison]:

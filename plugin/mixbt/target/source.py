@@ -7,6 +7,9 @@ from mixbt.model.arch import Arch
 from mixbt.model.errors import UnreadableMemoryError
 from mixbt.model.threads import Thread
 
+REMOTE_BLOCK = 512
+"""About what one round trip to a debug server carries at no extra cost."""
+
 
 class Mapping(NamedTuple):
     start: int
@@ -16,6 +19,10 @@ class Mapping(NamedTuple):
     path: str = ""
     """As the target spelled it: a file, a name such as `[stack]`, or empty."""
     offset: int = 0
+
+    def may_be(self, permission: str) -> bool:
+        """Also true where the permissions were not recorded."""
+        return self.permissions is None or permission in self.permissions
 
 
 class ObjectFile(NamedTuple):

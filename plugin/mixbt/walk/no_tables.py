@@ -34,7 +34,7 @@ def is_code(target: Target, address: int) -> bool:
     mapping = target.mapping_at(address)
     if mapping is None:
         return not target.mappings and target.memory.readable(address)
-    return mapping.permissions is None or "x" in mapping.permissions
+    return mapping.may_be("x")
 
 
 def rule_from_code(session: Session, frame: MachineFrame) -> UnwindRule | None:

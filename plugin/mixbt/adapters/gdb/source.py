@@ -10,15 +10,13 @@ import gdb
 from mixbt.adapters.gdb.output import capture, capture_paths, path_of
 from mixbt.adapters.gdb.registers import RegisterFile, kernel_id
 from mixbt.formats.elf import Elf, map_regular
+from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.threads import Thread
 from mixbt.target.core import CoreSource
 from mixbt.target.process import ProcessSource
-from mixbt.target.source import Mapping, ObjectFile, Source
+from mixbt.target.source import REMOTE_BLOCK, Mapping, ObjectFile, Source
 
-_LOCAL_BLOCK = 4096
-_REMOTE_BLOCK = 512
-"""About what one round trip to a debug server carries at no extra cost."""
 _ON_TARGET = "target:"
 _MAPPING_LINE = re.compile(
     r"^ *(0x\w+) +(0x\w+) +0x\w+ +(0x\w+)(?: +([-r][-w][-x])[ps])? *(.*?) *$", re.MULTILINE
@@ -56,7 +54,7 @@ class LiveSource:
         local = inferior.connection is not None and inferior.connection.type == "native"
         self._process = ProcessSource(inferior.pid, _roots()) if local else None
         self.arch = registers.arch
-        self.block_size = _LOCAL_BLOCK if local else _REMOTE_BLOCK
+        self.block_size = PAGE if local else REMOTE_BLOCK
         self.roots: Sequence[str] = self._process.roots if self._process else _roots()
         self._lists_mappings = False
 

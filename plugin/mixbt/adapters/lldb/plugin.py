@@ -12,7 +12,7 @@ from mixbt.adapters.lldb.user_commands import PASS_SIGNALS
 from mixbt.adapters.lldb.view import View
 from mixbt.commands.catalogue import Command
 from mixbt.commands.render_values import Limits
-from mixbt.commands.text import diagnostic
+from mixbt.commands.text import diagnostic, warning
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.walk.session import Session
@@ -115,10 +115,7 @@ class Plugin:
             view.session.start_over()
 
     def complain(self, error: Exception) -> None:
-        """Once: hooks run far too often to say it every time."""
-        if str(error) not in self._said:
-            self._said.add(str(error))
-            host.write(self._debugger.GetErrorFile(), explain(error) + "\n")
+        self._say_once(explain(error))
 
     def run(self, command: Command, line: str, result: lldb.SBCommandReturnObject) -> None:
         from mixbt.commands import dispatch
@@ -230,9 +227,15 @@ class Plugin:
             stream.Print(diagnostic(f"{notice} `{PASS_SIGNALS.name} off` ends this.") + "\n")
         return name is not None
 
+    def _say_once(self, line: str) -> None:
+        """Hooks run far too often to say it every time."""
+        if line not in self._said:
+            self._said.add(line)
+            host.write(self._debugger.GetErrorFile(), line + "\n")
+
     def _say_problems(self, view: View) -> None:
         for problem in view.session.problems():
-            self.complain(TargetError(problem))
+            self._say_once(warning(problem))
 
     def _say_notes(self, view: View, request: backtrace.Request) -> None:
         """A frame list has no place for them."""

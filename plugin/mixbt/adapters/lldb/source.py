@@ -6,16 +6,13 @@ from collections.abc import Sequence
 import lldb
 
 from mixbt.adapters.lldb import host, settings
-from mixbt.model.arch import AARCH64, X86_64, Arch
+from mixbt.model.arch import AARCH64, PAGE, X86_64, Arch
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.threads import Thread
 from mixbt.target.core import CoreSource
-from mixbt.target.source import Mapping, ObjectFile
+from mixbt.target.source import REMOTE_BLOCK, Mapping, ObjectFile
 
-_LOCAL_BLOCK = 4096
-_REMOTE_BLOCK = 512
-"""The size of a line in LLDB's own cache: a smaller read would save nothing."""
 _ARCHITECTURES = {"x86_64": X86_64, "aarch64": AARCH64, "arm64": AARCH64}
 _THREAD_POINTERS = {X86_64.name: "fs_base", AARCH64.name: "tpidr"}
 _OTHER_NAMES = {"x29": "fp", "x30": "lr"}
@@ -63,7 +60,7 @@ class Process:
         self._local = ProcessSource(process.GetProcessID()) if host.is_local(process) else None
         self._threads: dict[int, Thread] = {}
         self.arch = _architecture(process.GetTarget())
-        self.block_size = _LOCAL_BLOCK if self._local else _REMOTE_BLOCK
+        self.block_size = PAGE if self._local else REMOTE_BLOCK
         roots = settings.roots(self._debugger)
         self.roots: Sequence[str] = (*roots[:-1], *self._local.roots) if self._local else roots
 

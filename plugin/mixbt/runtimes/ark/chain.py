@@ -77,4 +77,4 @@ def _may_be_code(target: Target, address: int) -> bool:
     if target.module_at(address) is not None:
         return True
     mapping = target.mapping_at(address)
-    return mapping is not None and (mapping.permissions is None or "x" in mapping.permissions)
+    return mapping is not None and mapping.may_be("x")

@@ -226,7 +226,7 @@ class Threads:
     def _measure(self, address: int, tid: int) -> ThreadLayout | None:
         """The layout of a build that fits no table."""
         mapping = self._vm.target.mapping_at(address)
-        if mapping is None or "w" not in (mapping.permissions or "w"):
+        if mapping is None or not mapping.may_be("w"):
             return None
         try:
             data = self._memory.read(address, min(_THREAD_SIZE, mapping.end - address))

@@ -143,7 +143,7 @@ class ClrRuntime(Runtime):
             return self.places.lacks_unwind_data(frame.lookup_pc) and self._is_leaf_helper(frame)
         mapping = self.target.mapping_at(frame.pc)
         if mapping and mapping.path:
-            return mapping.path.startswith(DOUBLE_MAPPED) and "x" in (mapping.permissions or "x")
+            return mapping.path.startswith(DOUBLE_MAPPED) and mapping.may_be("x")
         # Permissions are no guide here: a small dump merges the page with its neighbours, or omits it.
         return abs(frame.pc - self.layout.module.start) < _NEAR_LIBRARY and self._is_leaf_helper(frame)
 

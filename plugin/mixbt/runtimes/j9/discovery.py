@@ -98,7 +98,7 @@ def _blob_in_file(target: Target, _ras: int, library: str) -> tuple[Blob, str]:
 def _candidates(target: Target, mappings: Sequence[Mapping], library: list[Mapping]) -> Iterator[int]:
     """The VM puts J9RAS as low as it can (vm/rasdump.c), or else leaves it in its library's data."""
     memory = target.memory
-    writable = [each for each in mappings if "w" in (each.permissions or "w")]
+    writable = [each for each in mappings if each.may_be("w")]
     low = [each for each in writable if each.start < _LOW_MEMORY]
     for mapping in low[:_MAX_MAPPINGS]:
         yield from _eyecatchers(memory, mapping.start, min(mapping.end, mapping.start + _LOW_MAPPING_HEAD))
@@ -135,6 +135,6 @@ def _pointers(memory: Memory, start: int, end: int, target: Target) -> Iterator[
     words = {word for _, data in _pages(memory, start, end) for (word,) in iter_unpack("<Q", data)}
     for word in sorted(words):
         mapping = target.mapping_at(word)
-        writable = "w" in (mapping.permissions or "w") if mapping else not target.mappings
+        writable = mapping.may_be("w") if mapping else not target.mappings
         if writable and word % WORD == 0 and memory.readable(word, len(_EYECATCHER)):
             yield word
