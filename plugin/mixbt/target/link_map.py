@@ -91,5 +91,7 @@ def _libraries(
         if not path and interpreter and library_bias == auxv.get(AT_BASE):
             # The linker's own name lies in the program's text, which the core leaves out.
             path = os.fsdecode(program.read(interpreter.address, interpreter.file_size).rstrip(b"\0"))
-        if path and library_bias not in (bias, auxv.get(AT_SYSINFO_EHDR)):
+        # qemu relocates its vDSO itself, and so leaves it no bias.
+        is_vdso = auxv.get(AT_SYSINFO_EHDR) in (library_bias, dynamic - dynamic % PAGE)
+        if path and library_bias != bias and not is_vdso:
             yield path, library_bias, dynamic
