@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support import frontends, native, programs, qemu
+from tests.support import frontends, native, processes, programs, qemu, tools
 
 GDB = frontends.GDB_MULTIARCH
 CHAIN = ["crash", "opaque_inner", "opaque_outer", "enter", "main"]
@@ -14,7 +14,10 @@ SIGNING = "-mbranch-protection=pac-ret+leaf"
 
 def scenes(*flags):
     # GDB cannot relocate a program in qemu's cores.
-    return programs.compile_program("native/scenes.c", flags=("-no-pie", *flags), compiler=f"{qemu.CROSS}gcc")
+    flags = ("-no-pie", *flags)
+    return programs.compile_program(
+        "native/scenes.c", qemu.KEEP_VDSO, flags=flags, compiler=f"{qemu.CROSS}gcc"
+    )
 
 
 def walk(core):
@@ -23,12 +26,23 @@ def walk(core):
 
 @pytest.mark.parametrize("flags", [("-O0",), ("-O2",), ("-O2", "-static")])
 def test_frames_in_a_core_equal_gdbs(flags):
-    core = qemu.crash_core([scenes(*flags), "abort"])
+    core = qemu.crash_core([scenes(*flags), "abort"], cpu=qemu.WITHOUT_SIGNING)
 
     ours = walk(core)
 
     assert len({frame[0] for frame in ours}) == 10
     native.assert_same_frames(ours, native.ask_gdb(core, "print_frames()", GDB))
+
+
+def test_a_core_with_no_vdso_says_so_at_a_signal_frame():
+    program = programs.compile_program("native/scenes.c", flags=["-no-pie"], compiler=f"{qemu.CROSS}gcc")
+    core = qemu.crash_core([program, "abort"])
+    has_vdso = "SYSINFO_EHDR" in processes.run([tools.program("eu-readelf"), "--notes", core.path]).output
+
+    stack = next(each for each in frontends.CLI.stacks(core).values() if "parking_handler" in each.functions)
+
+    # Before version 8.2, qemu has no vDSO, and its trampoline is in a page that it dumps.
+    assert ["is in the vDSO, which the core leaves out" in note for note in stack.notes] == [True] * has_vdso
 
 
 def test_live_frames_equal_gdbs():
@@ -52,9 +66,9 @@ def test_signed_return_addresses_change_no_frame():
 
 
 def test_signatures_of_a_39_bit_address_space_are_stripped(tmp_path):
-    core = qemu.crash_core([scenes("-O2", SIGNING), "abort"])
+    core = qemu.crash_core([scenes("-O2", SIGNING), "abort"], {"QEMU_RESERVED_VA": "500G"})
     expected = frontends.CLI.stacks(core).stopped.frames
-    # qemu signs bits 48 to 54, and keeps the program below 2**39. A phone signs from bit 39 on.
+    # qemu signs bits 48 to 54, and is told to stay below 2**39. A phone signs from bit 39 on.
     data = core.path.read_bytes()
     signed = re.compile(
         b"(%s)\\0([\\x01-\\x7f]\\0)" % b"|".join(re.escape(f.pc.to_bytes(5, "little")) for f in expected)

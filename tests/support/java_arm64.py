@@ -7,8 +7,7 @@ from tests.support import java, qemu, scratch, tools
 
 # qemu writes all that is reserved into its cores, so reserve little.
 OPTIONS = ("-XX:+UseSerialGC", "-Xshare:off", "-XX:CompressedClassSpaceSize=8m", "-XX:MaxMetaspaceSize=32m")
-# qemu 7's stub does not tell GDB how return addresses are signed, so take a processor that does not sign.
-CPU = "cortex-a72"
+CPU = qemu.WITHOUT_SIGNING
 ENVIRONMENT = {"MALLOC_ARENA_MAX": "1"}
 
 
@@ -32,7 +31,7 @@ def sysroot():
 
 
 def _argv(variant, program, *words, options=()):
-    library = java.native_library(f"{qemu.CROSS}gcc")
+    library = java.native_library(f"{qemu.CROSS}gcc", flags=[qemu.KEEP_VDSO])
     arguments = java.arguments(program, *words, options=(*OPTIONS, *options), library=library)
     return [launcher(), f"-{variant}", *arguments]
 

@@ -11,6 +11,10 @@ CROSS = "aarch64-linux-gnu-"
 CROSS_ROOT = Path("/usr/aarch64-linux-gnu")
 # SVE's signal frames send GDB 13 into an endless loop.
 WITHOUT_SVE = "max,sve=off"
+# Neither qemu's cores nor qemu 7's stub tell GDB how return addresses are signed.
+WITHOUT_SIGNING = "cortex-a72"
+# Linked into a program whose core is to be walked through the signal trampoline, which is in the vDSO.
+KEEP_VDSO = tools.TEST_PROGRAMS / "native/keep_vdso.c"
 # The filter keeps small the useless core that the kernel writes of qemu itself.
 ALLOW_CORES = 'ulimit -c unlimited && echo 0 > /proc/self/coredump_filter && exec "$@"'
 

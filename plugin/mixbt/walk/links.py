@@ -9,6 +9,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import NO_PC, Step
+from mixbt.target.maps import VDSO
 from mixbt.walk.no_tables import FROM_CODE, is_code, rule_from_code
 from mixbt.walk.session import Session
 
@@ -175,6 +176,9 @@ class Linker:
     def _why_no_rule(self, frame: MachineFrame) -> str:
         module = self._session.target.module_at(frame.lookup_pc)
         if module is None:
+            mapping = self._session.target.mapping_at(frame.pc)
+            if mapping is not None and mapping.path == VDSO:
+                return f"{frame.pc:#x} is in the vDSO, which the core leaves out; debug the live process"
             return f"no known runtime or module owns the code at {frame.pc:#x}"
         if module.elf is None or module.file is None:
             return f"{module.path} is missing or is another build; supply it under the sysroot"
