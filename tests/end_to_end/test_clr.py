@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from tests.support import cores, dotnet, frontends, processes, stacks, tools
+from tests.support import containers, cores, dotnet, frontends, stacks, tools
 from tests.support.dotnet_checks import (
     assert_all_scenes,
     assert_scene,
@@ -135,7 +135,9 @@ def test_parts_of_a_backtrace_and_an_ascii_locale(gdb):
     whole, first, last = (stacks.parse_stack(output).frames for output in outputs)
     assert [frame.number for frame in whole] == list(range(len(whole)))
     assert (first, last) == (whole[:3], whole[-3:])
-    assert whole[2].function == "Scenes.Größe.測定"
+    # How many frames `pause` takes depends on the C library.
+    functions = [frame.function for frame in whole]
+    assert functions[functions.index("park") + 1] == "Scenes.Größe.測定"
 
 
 def test_stacks_stay_right_after_a_step_and_a_second_run(gdb):
@@ -165,10 +167,8 @@ def test_a_call_by_gdb_a_failed_resume_and_a_finish_into_read_only_code(gdb):
 
 def test_threads_in_another_pid_namespace():
     subject = scenes()
-    unshare = [tools.program("unshare"), "--user", "--map-root-user", "--pid", "--fork"]
-    with processes.running([*unshare, *subject.argv], subject.env) as process:
-        (pid,) = processes.run(["cat", f"/proc/{process.pid}/task/{process.pid}/children"]).output.split()
-        found = CLI.stacks(process.subject._replace(pid=int(pid)))
+    with containers.in_namespaces(subject.argv, subject.env) as process:
+        found = CLI.stacks(process)
 
     stack = found.containing("Scenes.Callbacks.CrossWithoutTables")
     assert stack.name == "no tables"

@@ -111,9 +111,7 @@ def test_threads_have_their_whole_managed_names(version):
 def test_bt_full_in_gdb(gdb):
     version = dotnet.NEWEST
     commands = [
-        step
-        for scene in ("others", "locals")
-        for step in (select_thread(tid_of(version, scene)), "bt -full 3")
+        step for scene in ("others", "locals") for step in (select_thread(tid_of(version, scene)), "bt -full")
     ]
 
     _, others, _, in_loop = gdb.run_each(core_of(version), *commands)

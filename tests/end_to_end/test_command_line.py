@@ -1,6 +1,7 @@
 """The shell command's options, streams and exit statuses."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -69,12 +70,14 @@ def test_text_folds_and_groups(core):
     text = CLI.run(core, "mixbt stacks --group")
     headings = [line for line in text.splitlines() if line.endswith(":")]
     assert [heading.split()[0] for heading in headings] == ["Thread", "3"]
-    assert f"    ... the 2 frames above repeat {DEPTH // 2 - 1} more times, to frame {DEPTH + 1}\n" in text
+    # How many frames `pause` takes depends on the C library.
+    last = int(re.search(r"#(\d+) .* in pause ", text)[1]) + DEPTH + 1
+    assert f"    ... the 2 frames above repeat {DEPTH // 2 - 1} more times, to frame {last}\n" in text
 
 
 def test_thread_picks_one_and_folded_counts_them(core):
     tid = list(CLI.stacks(core))[2]
     one, every = CLI.run_each(core, f"mixbt stacks --folded --thread {tid}", "mixbt stacks --folded")
-    assert one.endswith(";odd;even;pause 1\n")
+    assert re.search(r";odd;even;pause(;\?\?)* 1\n\Z", one)
     assert every.splitlines()[1] == one.replace(" 1\n", " 3")
     assert mixbt("core", core.path, "--thread", "1").stderr == "mixbt: there is no thread 1\n"

@@ -4,6 +4,7 @@ import re
 
 from tests.support import album
 from tests.support.album import AT_THE_CRASH, line_of
+from tests.support.java import ZERO
 
 SOURCES = f"directory {album.FOLDER}"
 CRASH_LINE = line_of("= crash(rows)")
@@ -74,7 +75,8 @@ def test_native_frames_keep_their_spelling_and_their_variables(gdb):
 
 
 def test_frames_beside_a_c_interpreter_can_be_selected(gdb):
-    backtrace, each = gdb.run_each(album.launch("-zero"), "bt 14", "frame apply 14 echo", before=[SOURCES])
+    launch = album.launch(vm=ZERO)
+    backtrace, each = gdb.run_each(launch, "bt 14", "frame apply 14 echo", before=[SOURCES])
     shown, selected = gdb.parse_stack(backtrace), gdb.parse_stack(each)
     assert [frame.brief for frame in shown.managed] == AT_THE_CRASH[:4]
     assert selected.functions == shown.functions

@@ -4,6 +4,7 @@ import re
 
 from tests.support import album, processes, tools
 from tests.support.album import AT_THE_CRASH, line_of
+from tests.support.java import ZERO
 from tests.support.subjects import Remote
 
 IN_COUNT = ["break count_once"]
@@ -93,7 +94,7 @@ def test_step_off_the_end_of_a_c_function_stops(gdb):
 
 
 def test_finish_refuses_where_the_program_would_run_away(gdb):
-    launch = album.launch("-zero")
+    launch = album.launch(vm=ZERO)
     stack = gdb.parse_stack(gdb.run(launch, "bt", before=IN_COUNT))
     level = stack.managed[0].number
     _, backtrace, refusal, top, *_, finished = gdb.run_each(

@@ -40,7 +40,8 @@ def up_to_main(stack):
     frames = stack.frames[: stack.functions.index("main") + 1]
     assert stack.notes == []
     return [
-        each.function + (f":{each.line}" if each.runtime == "j9" and each.line else "") for each in frames
+        f"{each.function}:{each.line}" if each.runtime == "j9" and each.line else each.function
+        for each in frames
     ]
 
 

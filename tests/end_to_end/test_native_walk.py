@@ -65,7 +65,8 @@ def test_the_scenes_are_what_they_claim_to_be():
     assert [frame.pc for frame in interrupted_in("through_null")] == [0]
     assert [frame.module for frame in interrupted_in("in_vdso")] == ["[vdso]"]
     assert len(interrupted_in("in_nested_handlers")) == 2
-    assert stacks.containing("in_callback").functions[2:5] == ["inner", "outer", "compare"]
+    functions = stacks.containing("in_callback").functions
+    assert functions[functions.index("park") + 1 :][:3] == ["inner", "outer", "compare"]
 
 
 @pytest.mark.parametrize("name", ["c-optimised", "c-debug-frame", "c++-optimised"])

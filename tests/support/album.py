@@ -7,13 +7,12 @@ FOLDER = tools.TEST_PROGRAMS / "debugging"
 SOURCE = FOLDER / "Album.java"
 
 
-def launch(*options, null_checks=0):
+def launch(*options, null_checks=0, vm=17):
     """It catches so many null dereferences, counts in C, and crashes in C under two callbacks."""
-    jdk = tools.jdk(17)
-    javac = [jdk / "bin/javac", "-encoding", "UTF-8", "-g", SOURCE, "-d"]
+    javac = [tools.jdk(17) / "bin/javac", "-encoding", "UTF-8", "-g", SOURCE, "-d"]
     classes = scratch.once("album", lambda folder: processes.run([*javac, folder]), key=javac)
     library = programs.compile_library("debugging/album.c", flags=java.jni_flags())
-    return Launch([jdk / "bin/java", "-Xmx32m", *options, "-cp", classes, "Album", library, null_checks])
+    return Launch([*java.launcher(vm), "-Xmx32m", *options, "-cp", classes, "Album", library, null_checks])
 
 
 def line_of(text, file=SOURCE):

@@ -33,6 +33,12 @@ def home(vm):
     return tools.zero_jdk() if vm == ZERO else tools.jdk(vm)
 
 
+def launcher(vm):
+    """The start of a command line."""
+    variant = ("-zero", "-Xshare:off") if vm == ZERO else ()
+    return (home(vm) / "bin/java", *variant)
+
+
 def jni_flags():
     return [f"-I{tools.jdk(17) / folder}" for folder in ("include", "include/linux")]
 
@@ -67,8 +73,7 @@ def arguments(program, *words, options=(), debug="-g", library=None):
 
 def launch(vm, program, *words, **options):
     """A debugger runs it past the VM's own signals; so a crash stops it in the VM's handler, at SIGABRT."""
-    variant = ("-zero", "-Xshare:off") if vm == ZERO else ()
-    argv = (home(vm) / "bin/java", *variant, *arguments(program, *words, **options))
+    argv = (*launcher(vm), *arguments(program, *words, **options))
     return Launch(argv, passed_signals=OWN_SIGNALS)
 
 

@@ -75,14 +75,18 @@ def walked_frames(report):
 def assert_same_frames(ours, gdbs):
     """Allows for three slips of GDB's. It keeps the parameters of C++ names that it cannot parse, it decodes
     the suffixes of `f.cold` and `f.part.0` as if they were Ada, and it may give the line of a header's
-    inlined function that has just ended."""
+    inlined function that has just ended. It also spells the demangler's `void ()` as `void()`, and
+    it has no symbols for qemu's vDSO."""
     for (*_, name, file, line), frame in zip(ours, gdbs, strict=False):
         if str(file).endswith(".cpp") and str(frame[4]).startswith("/usr/include/"):
             frame[4:] = file, line
         if name and frame[3]:
             keeps_parameters = "::" in name and frame[4] and frame[3].startswith(f"{name}(")
-            if keeps_parameters or frame[3] == name.removesuffix(".0").replace(".cold", "[cold]"):
+            respelled = name.removesuffix(".0").replace(".cold", "[cold]").replace("void ()", "void()")
+            if keeps_parameters or frame[3] == respelled:
                 frame[3] = name
+        if name == "__kernel_rt_sigreturn" and frame[3] is None:
+            frame[3] = name
     assert ours == gdbs
 
 

@@ -119,6 +119,9 @@ def test_every_instruction_of_every_prologue_and_epilogue(flags):
                 processor.assert_unwinds(info, 4 * len(prologue))
                 continue
             epilogue_count += 1
+            # Once fp is set, the body may take more stack, which only the epilogue's codes tell of.
+            released = sum(map(int, re.findall(r"(?:add sp|\[sp\]), #(\d+)", "\n".join(steps))))
+            processor.registers[31] = min(processor.registers[31], ENTRY_SP - released)
             for index, step in enumerate(with_pairs_spelled(steps)):
                 processor.assert_unwinds(info, start + 4 * index)
                 processor.run(step)
