@@ -33,6 +33,8 @@ def pytest_configure(config):
     config.option.basetemp = config.option.basetemp or root / "pytest"
     # A run that is terminated still kills its programs and removes its cores.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A script's background job ignores SIGINT, and would pass that on to the programs that tests interrupt.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_generate_tests(metafunc):
