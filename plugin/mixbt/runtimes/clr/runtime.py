@@ -143,7 +143,8 @@ class ClrRuntime(Runtime):
             return self.places.lacks_unwind_data(frame.lookup_pc) and self._is_leaf_helper(frame)
         mapping = self.target.mapping_at(frame.pc)
         if mapping and mapping.path:
-            return mapping.path.startswith(DOUBLE_MAPPED) and mapping.may_be("x")
+            # The dumps of .NET 8 give the page of the write barriers no permissions at all.
+            return mapping.path.startswith(DOUBLE_MAPPED) and (mapping.may_be("x") or not mapping.permissions)
         # Permissions are no guide here: a small dump merges the page with its neighbours, or omits it.
         return abs(frame.pc - self.layout.module.start) < _NEAR_LIBRARY and self._is_leaf_helper(frame)
 
