@@ -10,7 +10,7 @@ from tests.support.subjects import Core, Launch
 
 THREADS, FRAMES = 200, 50
 STEPS = 100
-"""LLDB itself takes about a tenth of a second for a step among 200 threads."""
+"""A step among 200 threads takes LLDB itself so long that 1,000 would pass the time limit."""
 
 
 def comparisons() -> Iterator[Comparison]:
@@ -34,14 +34,9 @@ def _compare(
 
 def _no_runtime() -> Iterator[Comparison]:
     core = cores.kernel_core(Launch([programs.compile_program("debugging/plain.c")]))
-    # LLDB starts Python only for a script, which any plugin would need.
-    python = "script pass"
     for lldb in LLDBS:
-        yield _compare("LLDB, loading, with the start of its Python", lldb, None, [], at_most_ms_more(25))
-        yield _compare(
-            "LLDB, loading, Python started on both sides", lldb, None, [python], at_most_ms_more(25)
-        )
-        yield _compare("LLDB, no runtime, bt", lldb, core, [python, "bt"], None, expect="main")
+        yield _compare("LLDB, loading", lldb, None, [], at_most_ms_more(25))
+        yield _compare("LLDB, no runtime, bt", lldb, core, ["bt"], None, expect="main")
 
 
 def _cores() -> Iterator[tuple[str, Core, str]]:
@@ -58,7 +53,7 @@ def _many_threads() -> Iterator[Comparison]:
         whole = {"expect": tag, "expect_count": THREADS * (FRAMES - 2)}
         for lldb in LLDBS:
             yield _compare(f"{title}, bt all", lldb, core, ["bt all"], at_most_times(1.5), **whole)
-            one = [f"thread select {THREADS // 2}", "script pass", "bt"]
+            one = [f"thread select {THREADS // 2}", "bt"]
             yield _compare(f"{title}, first bt", lldb, core, one, at_most_ms_more(150), expect=tag)
         yield _compare(
             f"{title}, thread backtrace all", LLDBS[0], core, ["thread backtrace all"], None, **whole
@@ -67,7 +62,7 @@ def _many_threads() -> Iterator[Comparison]:
 
 def _stepping() -> Iterator[Comparison]:
     launch = album.launch(f"-Didlers={THREADS}", f"-Dcounts={STEPS}")._replace(passed_signals=["SIGSEGV"])
-    commands = ["script pass", "bt", "breakpoint delete", *["stepi"] * STEPS, "bt 2"]
+    commands = ["bt", "breakpoint delete", *["stepi"] * STEPS, "bt 2"]
     for lldb in LLDBS:
         ours, alone = (
             Command(
@@ -79,4 +74,4 @@ def _stepping() -> Iterator[Comparison]:
             for label, plugin in ((str(lldb), True), ("without the plugin", False))
         )
         title = f"LLDB, {STEPS:,} stepi in C, HotSpot, {THREADS} threads, {lldb}"
-        yield Comparison(title, ours, [alone], at_most_times(1.5), repeats=1)
+        yield Comparison(title, ours, [alone], at_most_times(1.5), repeats=3)

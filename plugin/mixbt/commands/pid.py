@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
+from importlib import import_module
 
 from mixbt.commands import stacks
 from mixbt.commands.context import Context
@@ -19,7 +20,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(context: Context, options: Namespace) -> Iterable[str]:
     source = ProcessSource(options.pid, (options.sysroot, "") if options.sysroot else None)
     session = Session(Target(source), options.debug_directories)
-    # Importing the runtimes and reading their layouts needs no stopped process.
+    # Imports, and reading the runtimes' layouts, need no stopped process.
+    import_module("mixbt.formats.call_frame_rows")
     _ = session.runtimes
     with source.stopped():
         session.resumed()

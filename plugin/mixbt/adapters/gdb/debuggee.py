@@ -61,7 +61,7 @@ class Debuggee:
         if running:
             self.resumed()
         thread, known = gdb.selected_thread(), self.trail()
-        state = self.registers.thread(thread, innermost)
+        state = self.registers.thread(thread, innermost, named=not running)
         if known is not None and (known.top.pc, known.top.sp) == (state.top.pc, state.top.sp):
             return known
         if not running:

@@ -36,14 +36,15 @@ class RegisterFile:
         values = ((number, read_register(frame, self.by_number[number])) for number in numbers)
         return {number: value for number, value in values if value is not None}
 
-    def thread(self, thread: gdb.InferiorThread, innermost: Frame) -> Thread:
+    def thread(self, thread: gdb.InferiorThread, innermost: Frame, *, named: bool = True) -> Thread:
+        """GDB reads a file of /proc for the name, which a single step should not wait for."""
         registers = self.read(innermost, range(len(self.by_number)))
         pc = read_register(innermost, self.pc)
         if pc is None or self.arch.sp not in registers:
             raise TargetError("the thread's registers cannot be read")
         top = MachineFrame(pc, registers[self.arch.sp], registers, True)
         pointer = read_register(innermost, self._thread_pointer) if self._thread_pointer else None
-        return Thread(kernel_id(thread), top, _name(thread), thread_pointer=pointer)
+        return Thread(kernel_id(thread), top, _name(thread) if named else None, thread_pointer=pointer)
 
 
 def _name(thread: gdb.InferiorThread) -> str | None:
