@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from benchmarks.harness import Command, Comparison, Target, at_most_ms_more, at_most_times
-from tests.support import album, cores, dotnet, java, programs
+from tests.support import album, cores, programs, sizes
 from tests.support.frontend import Debugger
 from tests.support.frontends import LLDBS
-from tests.support.subjects import Core, Launch
+from tests.support.subjects import Launch
 
 THREADS, FRAMES = 200, 50
 STEPS = 100
@@ -39,16 +39,9 @@ def _no_runtime() -> Iterator[Comparison]:
         yield _compare("LLDB, no runtime, bt", lldb, core, ["bt"], None, expect="main")
 
 
-def _cores() -> Iterator[tuple[str, Core, str]]:
-    sizes = str(THREADS), str(FRAMES)
-    with dotnet.running(dotnet.launch("Threads", *sizes)) as process:
-        core = dotnet.createdump(process, "heap", dotnet.NEWEST)
-    yield ".NET", core, "[clr] "
-    yield "HotSpot", cores.kernel_core(java.launch(17, "Threads", *sizes), ready="ready"), "[hotspot] "
-
-
 def _many_threads() -> Iterator[Comparison]:
-    for runtime, core, tag in _cores():
+    for runtime, (name, core) in sizes.crowded_cores(THREADS, FRAMES).items():
+        tag = f"[{name}] "
         title = f"LLDB, {runtime} core, {THREADS} threads of {FRAMES} frames"
         whole = {"expect": tag, "expect_count": THREADS * (FRAMES - 2)}
         for lldb in LLDBS:

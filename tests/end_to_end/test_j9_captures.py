@@ -107,3 +107,10 @@ def test_j9_stackmap_shows_the_verifiers_types_for_the_selected_frame(debugger):
     ]
     assert "  locals: L(Nested) L(Nested$Point) [I [L(java.lang.String) <J J> I\n" in locked
     assert "  locals: init I\n" in constructor
+
+
+def test_where_knows_the_pc_of_an_interpreted_frame(gdb):
+    core = Capture("nested").with_standin
+    frame = next(frame for stack in CLI.stacks(core).values() for frame in stack.managed if frame.line)
+    lines = gdb.run(core, f"mixbt where {frame.pc:#x}").splitlines()
+    assert lines[1] == f"  [j9] {frame.function} at {frame.file}:{frame.line}"

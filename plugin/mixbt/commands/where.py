@@ -11,6 +11,7 @@ from mixbt.commands.text import printable
 from mixbt.model.errors import TargetError
 from mixbt.model.runtime import Code
 from mixbt.walk.session import Session
+from mixbt.walk.walker import own_view
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(context: Context, options: Namespace) -> Iterator[str]:
     session = context.session
     address = context.address(" ".join(options.address))
-    code = _managed_code(session, address) or _native_code(session, address)
+    code = _managed_code(session, address) or _other_code(session, address)
     offset = "" if code.start is None else f", {address - code.start} bytes from its start at {code.start:#x}"
     yield printable(f"{address:#x} is in {code.kind}{offset}")
     for site in code.sites:
@@ -41,10 +42,20 @@ def _managed_code(session: Session, address: int) -> Code | None:
     return None
 
 
-def _native_code(session: Session, address: int) -> Code:
+def _code_of_a_frame(session: Session, address: int) -> Code:
+    """An interpreted frame's pc may be that of its bytecode, to which nothing but the frame leads."""
+    for runtime in session.runtimes:
+        for thread in runtime.threads():
+            for frame in own_view(runtime, thread):
+                if not isinstance(frame, str) and frame.pc == address and not frame.site.internal:
+                    return Code(f"{runtime.name} {frame.site.kind} code", [frame.site])
+    raise TargetError(f"{address:#x} is in no module, and no runtime knows it")
+
+
+def _other_code(session: Session, address: int) -> Code:
     module = session.target.module_at(address)
     if module is None:
-        raise TargetError(f"{address:#x} is in no module, and no runtime knows it")
+        return _code_of_a_frame(session, address)
     symbol = session.lookup.symbol(address)
     return Code(
         f"native code of {module.path}",
