@@ -41,7 +41,10 @@ def test_a_damaged_chain_keeps_the_frames_so_far(case, standin, offset, word, fr
     ("case", "index"),
     [
         ("3.2.0-asm-nested-aarch64", 1),
+        ("3.2.0-asm-nested-aarch64", 0),
+        ("5.0.3-asm-nested", 0),
         ("5.0.3-asm-nested", 1),
+        ("7.0-asm-throws", 0),
         ("7.0-asm-throws", 1),
         ("5.0.3-cpp-nested", 0),
     ],

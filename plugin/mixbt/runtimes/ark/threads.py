@@ -114,11 +114,11 @@ class Threads:
         vm, top = self._vm, thread.top
         if is_generated(vm, top.pc) and (start := start_in(vm, top)):
             return start
-        by_frame_pointers = self._follow_frame_pointers(top)
         js_thread = self.js_thread(thread.tid)
         if js_thread is None:
-            return by_frame_pointers or self._scan(top)
+            return self._follow_frame_pointers(top, None) or self._scan(top)
         leave = self._memory.u64(js_thread.address + js_thread.layout.current_frame + WORD)
+        by_frame_pointers = self._follow_frame_pointers(top, leave)
         if leave < top.sp:
             return by_frame_pointers
         # The leave frame stays set after its call returns, and C code need not keep frame pointers.
@@ -137,7 +137,7 @@ class Threads:
                     return record.fp < limit
         return False
 
-    def _follow_frame_pointers(self, top: MachineFrame) -> Start | None:
+    def _follow_frame_pointers(self, top: MachineFrame, leave: int | None) -> Start | None:
         vm, arch = self._vm, self._vm.target.arch
         fp = top.registers.get(arch.fp, 0)
         with suppress(TargetError):
@@ -152,6 +152,9 @@ class Threads:
                     # An AArch64 frame record may be anywhere in its frame.
                     return start if arch is X86_64 else start._replace(machine=None)
                 fp = caller.registers[arch.fp]
+                if fp == leave and is_generated(vm, caller.pc):
+                    # The thread and the call agree that this is a frame, so it is a damaged one.
+                    return None
         return None
 
     def _unvouched_start(self, fp: int) -> Start | None:
