@@ -130,14 +130,10 @@ def test_random_stops_and_single_steps(vm, mode):
 def test_single_steps_in_gdb(gdb):
     warm_up, options = java_stops.busy_arguments(17, "tiered")
     with java.running(17, "Busy", warm_up, options=options) as process:
-        outputs = gdb.run_each(
-            process.subject,
-            java.select_main_thread(process.pid),
-            "set scheduler-locking on",
-            *["stepi", "bt"] * 150,
-        )
+        # The other threads are not held: this one may be about to wait for the collector.
+        outputs = gdb.run_each(process.subject, java.select_main_thread(process.pid), *["stepi", "bt"] * 150)
 
-    stops = [java_stops.as_stop(gdb.parse_stack(text)) for text in outputs[3::2]]
+    stops = [java_stops.as_stop(gdb.parse_stack(text)) for text in outputs[2::2]]
     assert [str(stop) for stop in stops if stop.notes or not java_stops.is_possible()(stop)] == []
 
 
