@@ -36,8 +36,8 @@ class RuntimeSigns:
     def listed_in(self, listing: str) -> bool:
         """Whether any line of `listing` ends with one of the runtime's files."""
         # Newer GDBs pad the lines of their table of mappings.
-        listing = "".join(line.rstrip() + "\n" for line in listing.split("\n"))
-        return any(name + end in listing for name in self.file_names for end in ("\n", " (deleted)\n"))
+        paths = (line.rstrip().removesuffix(" (deleted)") for line in listing.split("\n"))
+        return any(path.endswith(self.file_names) for path in paths)
 
 
 KNOWN = (
