@@ -3,12 +3,11 @@
 import re
 
 from tests.support import album, processes, tools
-from tests.support.album import AT_THE_CRASH, line_of
+from tests.support.album import AT_THE_CRASH, COUNTING, line_of
 from tests.support.java import ZERO
 from tests.support.subjects import Remote
 
 IN_COUNT = ["break count_once"]
-COUNTING = [("Album.count", "Album.java", None), ("Album.main", "Album.java", line_of('"counts"'))]
 NOTICE = "mixbt: passing the runtime's own SIGSEGV"
 TOP_FUNCTION = "python print(gdb.newest_frame().name())"
 

@@ -5,11 +5,10 @@ import re
 import statistics
 
 from tests.support import album, processes, tools
-from tests.support.album import AT_THE_CRASH, line_of
+from tests.support.album import AT_THE_CRASH, COUNTING, line_of
 from tests.support.subjects import Remote
 
 IN_COUNT = ["b count_once"]
-COUNTING = [("Album.count", "Album.java", None), ("Album.main", "Album.java", line_of("  count("))]
 NOTICE = "mixbt: passing the runtime's own SIGSEGV"
 
 

@@ -28,3 +28,5 @@ AT_THE_CRASH = [
     ("Album.main", "Album.java", line_of("visit(2)")),
 ]
 """The managed frames, as Frame.brief gives them."""
+COUNTING = [("Album.count", "Album.java", None), ("Album.main", "Album.java", line_of('"counts"'))]
+"""The same while it counts in C."""
