@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import BenchmarkError, Comparison, SelfTimed, at_most_times
-from mixbt.formats.elf import Elf
+from mixbt.formats.elf.file import Elf
 from mixbt.formats.tables import open_sframe
 from tests.support import native, processes, programs, scratch, tools
 

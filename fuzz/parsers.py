@@ -6,34 +6,38 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from mixbt.formats import aarch64_instructions, hotspot_streams, java, tables, x86_64_instructions
+from mixbt.arch.aarch64 import instructions as aarch64_instructions
+from mixbt.arch.x86_64 import instructions as x86_64_instructions
+from mixbt.formats import tables
 from mixbt.formats.ark.an import AnFile
 from mixbt.formats.ark.source_map import SourceMaps
 from mixbt.formats.ark.stack_maps import CallSites, Encoding
-from mixbt.formats.call_frame_rows import rows
-from mixbt.formats.call_frames import DEBUG_FRAME, EH_FRAME, CallFrames
 from mixbt.formats.dotnet import ready_to_run, signatures, unwind_x64
 from mixbt.formats.dotnet.access import reader_of
 from mixbt.formats.dotnet.debug_info import skip_jit_prefix
-from mixbt.formats.dwarf_expression import evaluate_expression, expression_location
-from mixbt.formats.dwarf_functions import DebugInfo
-from mixbt.formats.dwarf_units import DebugFile
-from mixbt.formats.elf import Elf
-from mixbt.formats.hotspot_scope_values import ScopeValueReader
+from mixbt.formats.dwarf.call_frame_rows import rows
+from mixbt.formats.dwarf.call_frames import DEBUG_FRAME, EH_FRAME, CallFrames
+from mixbt.formats.dwarf.expression import evaluate_expression, expression_location
+from mixbt.formats.dwarf.functions import DebugInfo
+from mixbt.formats.dwarf.units import DebugFile
+from mixbt.formats.elf.file import Elf
+from mixbt.formats.elf.symbols import SymbolTable, symbol_at
+from mixbt.formats.hotspot import streams as hotspot_streams
+from mixbt.formats.hotspot.scope_values import ScopeValueReader
 from mixbt.formats.j9 import bytecodes, debug_info, preverify, slot_types
-from mixbt.formats.java_bytecode import Flow
+from mixbt.formats.java import names as java
+from mixbt.formats.java.bytecode import Flow
 from mixbt.formats.llvm_stack_maps import LlvmStackMaps
 from mixbt.formats.reader import ByteReader
 from mixbt.formats.sframe import SFrame
-from mixbt.formats.symbols import SymbolTable, symbol_at
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError
 from tests.formats import test_java_bytecode, test_sframe
 from tests.formats.ark import test_ark_formats as ark_tests
 from tests.formats.dotnet import test_dotnet_formats as dotnet_tests
 from tests.formats.j9 import test_j9_formats as j9_tests
+from tests.process.test_damage import use_file
 from tests.support import ark, ark_files, dotnet, native, programs
-from tests.target.test_damage import use_file
 
 Read = Callable[[bytes], object]
 MOST_ITEMS = 50

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mixbt.formats.elf import Elf
+from mixbt.formats.elf.file import Elf
 from tests.support import native, processes, programs, tools
 from tests.support.cli_frontend import MIXBT
 

@@ -7,8 +7,9 @@ import shutil
 
 import pytest
 
-from mixbt.formats.elf import Elf
-from tests.end_to_end import test_ark_frames, test_j9_model
+from mixbt.formats.elf.file import Elf
+from tests.end_to_end.ark import test_ark_frames
+from tests.end_to_end.j9 import test_j9_model
 from tests.support import ark, containers, cores, java, processes, programs, remote, scratch
 from tests.support.dotnet_checks import select_thread
 from tests.support.frontends import CLI, GDB, GDB18, LLDB19, LLDB22

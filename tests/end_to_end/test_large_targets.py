@@ -69,7 +69,7 @@ def test_a_package_can_be_imported_after_ctrl_c_has_stopped_its_import(tmp_path)
     (package / "__init__.py").write_text("import sys\nfrom .part import *\nsys.interrupt()\nprint(part.NAME)")
     script = """
 import contextlib, signal, sys
-from mixbt.adapters.faults import forget_interrupted_imports
+from mixbt.adapters.common.faults import forget_interrupted_imports
 sys.interrupt = lambda: signal.default_int_handler(signal.SIGINT, None)
 with contextlib.suppress(KeyboardInterrupt):
     import slow

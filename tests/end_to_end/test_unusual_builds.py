@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.end_to_end import test_ark_frames
+from tests.end_to_end.ark import test_ark_frames
 from tests.support import ark, cores, java, native, programs, scratch
 from tests.support.frontends import GDB, LLDBS
 

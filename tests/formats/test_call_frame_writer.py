@@ -4,9 +4,9 @@ import random
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from mixbt.formats.call_frame_writer import MAX_CALLERS, KnownCallers, debug_frame
-from mixbt.formats.dwarf_expression import evaluate_expression
-from mixbt.formats.symbol_file import Function, symbol_file
+from mixbt.formats.dwarf.expression import evaluate_expression
+from mixbt.formats.writers.call_frames import MAX_CALLERS, KnownCallers, debug_frame
+from mixbt.formats.writers.symbol_file import Function, symbol_file
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.frames import MachineFrame
 

@@ -6,9 +6,9 @@ import re
 import pytest
 
 from mixbt.formats import tables
-from mixbt.formats.call_frame_rows import rows
-from mixbt.formats.dwarf_expression import evaluate_expression
-from mixbt.formats.elf import Elf
+from mixbt.formats.dwarf.call_frame_rows import rows
+from mixbt.formats.dwarf.expression import evaluate_expression
+from mixbt.formats.elf.file import Elf
 from mixbt.model.arch import AARCH64, WORD_MASK, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import CFA, UNDEFINED, Location

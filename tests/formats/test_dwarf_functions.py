@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from mixbt.formats.dwarf_functions import DebugInfo
-from mixbt.formats.dwarf_units import DebugFile
-from mixbt.formats.elf import Elf
+from mixbt.formats.dwarf.functions import DebugInfo
+from mixbt.formats.dwarf.units import DebugFile
+from mixbt.formats.elf.file import Elf
 from tests.support import mutations, native, processes, programs, tools
 
 BUILDS = {

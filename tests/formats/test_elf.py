@@ -3,10 +3,10 @@
 import pytest
 from elftools.elf.elffile import ELFFile
 
-from mixbt.formats.elf import Elf
+from mixbt.formats.elf.file import Elf
 from mixbt.model.errors import TargetError
+from tests.process import subject
 from tests.support import processes, programs, tools
-from tests.target import subject
 
 
 def system_libc():

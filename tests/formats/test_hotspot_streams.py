@@ -5,15 +5,15 @@ import random
 
 import pytest
 
-from mixbt.formats import hotspot_streams as streams
-from mixbt.formats.hotspot_scope_values import (
+from mixbt.formats.hotspot import streams
+from mixbt.formats.hotspot.scope_values import (
     ConstantBits,
     ConstantObject,
     Eliminated,
     Placed,
     ScopeValueReader,
 )
-from mixbt.formats.hotspot_streams import Scope, Stream
+from mixbt.formats.hotspot.streams import Scope, Stream
 from mixbt.model.errors import TargetError
 
 pytestmark = pytest.mark.parametrize("excluded", [0, 1])

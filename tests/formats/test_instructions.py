@@ -5,8 +5,9 @@ import re
 
 import pytest
 
-from mixbt.formats import aarch64_instructions, x86_64_instructions
-from mixbt.formats.instructions import BRANCH, CALL, COPY, HALT, INDIRECT, JUMP, NEXT, RETURN
+from mixbt.arch.aarch64 import instructions as aarch64_instructions
+from mixbt.arch.instructions import BRANCH, CALL, COPY, HALT, INDIRECT, JUMP, NEXT, RETURN
+from mixbt.arch.x86_64 import instructions as x86_64_instructions
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError
 from tests.support import processes, qemu, tools

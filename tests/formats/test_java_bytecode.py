@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from mixbt.formats.java_bytecode import Flow, Handler, kinds_of
+from mixbt.formats.java.bytecode import Flow, Handler, kinds_of
 from mixbt.model.errors import TargetError
 from tests.support.mutations import damaged
 

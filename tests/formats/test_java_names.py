@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from mixbt.formats import java
+from mixbt.formats.java import names as java
 from mixbt.model.errors import TargetError
 
 

@@ -4,7 +4,7 @@ from tests.support import processes
 
 PROGRAM = """
 import sys
-import mixbt.formats.call_frame_rows, mixbt.formats.dwarf_functions, mixbt.formats.llvm_stack_maps
+import mixbt.formats.dwarf.call_frame_rows, mixbt.formats.dwarf.functions, mixbt.formats.llvm_stack_maps
 print([name for name in ("inspect", "pdb", "pprint", "traceback") if name in sys.modules])
 from elftools.construct import Container, ListContainer
 print(ListContainer([Container(a=1)]))

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from mixbt.formats import tables
-from mixbt.formats.elf import Elf
+from mixbt.formats.elf.file import Elf
 from mixbt.model.rules import ABSOLUTE, Location
 from tests.support import data, mutations, native, processes, programs, tools
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from mixbt.formats.reader import ByteReader, signed
-from mixbt.formats.symbol_file import sleb, uleb
+from mixbt.formats.writers.symbol_file import sleb, uleb
 from mixbt.model.errors import TargetError
 
 

@@ -7,8 +7,8 @@ import struct
 import pytest
 
 from mixbt.formats import tables
-from mixbt.formats.call_frame_rows import rows as dwarf_rows
-from mixbt.formats.elf import Elf
+from mixbt.formats.dwarf.call_frame_rows import rows as dwarf_rows
+from mixbt.formats.elf.file import Elf
 from mixbt.formats.sframe import SFrame, function_rows
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError

@@ -2,7 +2,7 @@ import io
 
 from elftools.elf.elffile import ELFFile
 
-from mixbt.formats.symbol_file import Constant, Function, symbol_file
+from mixbt.formats.writers.symbol_file import Constant, Function, symbol_file
 from mixbt.model.arch import AARCH64
 
 

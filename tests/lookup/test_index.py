@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from mixbt.formats.elf import Elf
+from mixbt.formats.elf.file import Elf
 from mixbt.lookup.demangle import bare_name, demangle
 from tests.support import native, processes, programs, scratch, tools
 

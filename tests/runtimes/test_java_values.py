@@ -2,10 +2,10 @@
 
 import pytest
 
+from mixbt.languages.java import values as java_values
+from mixbt.languages.java.values import Declared, LocalVariable
 from mixbt.model.errors import TargetError
 from mixbt.model.values import NULL, Character, Variable
-from mixbt.runtimes import java_values
-from mixbt.runtimes.java_values import Declared, LocalVariable
 
 TABLE = [
     LocalVariable(0, 40, 1, "total", "J"),

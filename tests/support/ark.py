@@ -5,8 +5,8 @@ import re
 from typing import NamedTuple
 
 from mixbt.model.frames import ManagedFrame
-from mixbt.target.core import CoreSource
-from mixbt.target.target import Target
+from mixbt.process.sources.core.source import CoreSource
+from mixbt.process.target import Target
 from mixbt.walk.session import Session
 from mixbt.walk.walker import known_threads, walk
 from tests.support import ark_files, data, programs, scratch

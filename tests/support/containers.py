@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from mixbt.target.maps import parse_maps
+from mixbt.process.maps import parse_maps
 from tests.support import dotnet, dotnet_checks, java, processes, scratch, tools
 from tests.support.subjects import Attach
 

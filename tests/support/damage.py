@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 from mixbt.commands import dispatch
 from mixbt.commands.catalogue import COMMANDS
-from mixbt.commands.render_values import Limits
-from mixbt.formats.elf import Elf
+from mixbt.formats.elf.file import Elf
 from mixbt.model.arch import WORD, WORD_MASK
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
-from mixbt.target.core import CoreSource
-from mixbt.target.target import Target
+from mixbt.process.sources.core.source import CoreSource
+from mixbt.process.target import Target
+from mixbt.render.values import Limits
 from mixbt.walk.session import Session
 from mixbt.walk.walker import known_threads, walk
 from tests.support import ark, cores, dotnet, frontend, frontends, j9_captures, java, processes, scratch

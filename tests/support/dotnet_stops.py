@@ -3,10 +3,10 @@
 import itertools
 import time
 
-from mixbt.commands.render_values import Limits, format_arguments
 from mixbt.model.frames import ManagedFrame
-from mixbt.target.process import ProcessSource
-from mixbt.target.target import Target
+from mixbt.process.sources.live.source import ProcessSource
+from mixbt.process.target import Target
+from mixbt.render.values import Limits, format_arguments
 from mixbt.walk.session import Session
 from mixbt.walk.walker import known_threads, walk
 from tests.support import dotnet, random_stops

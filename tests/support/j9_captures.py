@@ -5,8 +5,8 @@ import lzma
 import re
 from functools import cached_property
 
-from mixbt.target.core import CoreSource
-from mixbt.target.target import Target
+from mixbt.process.sources.core.source import CoreSource
+from mixbt.process.target import Target
 from mixbt.walk.session import Session
 from tests.support import data, j9_standin, scratch
 from tests.support.subjects import Core

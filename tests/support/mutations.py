@@ -2,7 +2,7 @@
 
 import contextlib
 
-from mixbt.formats.elf import Elf
+from mixbt.formats.elf.file import Elf
 from mixbt.model.errors import TargetError
 
 

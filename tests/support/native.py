@@ -4,12 +4,12 @@ import json
 import shutil
 from pathlib import Path
 
-from mixbt.formats.elf import Elf
+from mixbt.formats.elf.file import Elf
 from mixbt.lookup.index import Lookup
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import UnreadableMemoryError
-from mixbt.target.source import ObjectFile
-from mixbt.target.target import Target
+from mixbt.process.source import ObjectFile
+from mixbt.process.target import Target
 from tests.support import frontends, processes, programs, scratch, tools
 
 GDB_ORACLE = Path(__file__).with_name("gdb_oracle.py")

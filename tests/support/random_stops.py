@@ -13,10 +13,10 @@ from typing import NamedTuple
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.threads import Thread
-from mixbt.target import ptrace
-from mixbt.target.process import ProcessSource
-from mixbt.target.registers import NT_PRSTATUS
-from mixbt.target.target import Target
+from mixbt.process.sources.live import ptrace
+from mixbt.process.sources.live.source import ProcessSource
+from mixbt.process.sources.registers import NT_PRSTATUS
+from mixbt.process.target import Target
 from mixbt.walk.session import Session
 from mixbt.walk.walker import entries, links
 

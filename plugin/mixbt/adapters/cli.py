@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import NoReturn
 
-from mixbt.adapters.faults import explain
+from mixbt.adapters.common.faults import explain
 from mixbt.commands import dispatch
 from mixbt.commands.catalogue import COMMANDS, SUMMARY
-from mixbt.commands.render_values import Limits
-from mixbt.commands.text import warning
 from mixbt.model.errors import TargetError
+from mixbt.render.text import warning
+from mixbt.render.values import Limits
 
 _REPORT, _NO_REPORT, _WRONG_USAGE, _INTERRUPTED = 0, 1, 2, 130
 _LINES_PER_WRITE = 512

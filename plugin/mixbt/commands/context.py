@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from mixbt.commands.render_values import Limits
 from mixbt.model.frames import ManagedFrame
+from mixbt.render.values import Limits
 from mixbt.walk.session import Session
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 from mixbt.commands import stacks
 from mixbt.commands.context import Context
-from mixbt.target.core import CoreSource
-from mixbt.target.target import Target
+from mixbt.process.sources.core.source import CoreSource
+from mixbt.process.target import Target
 from mixbt.walk.session import Session
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from mixbt.commands.context import Context
-from mixbt.commands.text import printable
 from mixbt.formats.j9.preverify import preverify_slots
 from mixbt.formats.j9.slot_types import spell
 from mixbt.formats.j9.verifier_maps import Entry, MapFrame
 from mixbt.model.errors import TargetError
-from mixbt.runtimes.j9.frames import JavaFrame
+from mixbt.render.text import printable
+from mixbt.runtimes.j9.stack.frames import JavaFrame
 
 _BYTE_ORDERS = {"little": "<", "big": ">"}
 _MAX_PREVERIFY_LENGTH = 1 << 20

@@ -6,8 +6,8 @@ from importlib import import_module
 
 from mixbt.commands import stacks
 from mixbt.commands.context import Context
-from mixbt.target.process import ProcessSource
-from mixbt.target.target import Target
+from mixbt.process.sources.live.source import ProcessSource
+from mixbt.process.target import Target
 from mixbt.walk.session import Session
 
 
@@ -21,7 +21,7 @@ def run(context: Context, options: Namespace) -> Iterable[str]:
     source = ProcessSource(options.pid, (options.sysroot, "") if options.sysroot else None)
     session = Session(Target(source), options.debug_directories)
     # Imports, and reading the runtimes' layouts, need no stopped process.
-    import_module("mixbt.formats.call_frame_rows")
+    import_module("mixbt.formats.dwarf.call_frame_rows")
     _ = session.runtimes
     with source.stopped():
         session.resumed()

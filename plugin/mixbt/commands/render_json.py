@@ -3,9 +3,9 @@
 import json
 from collections.abc import Sequence
 
-from mixbt.commands.render_values import UNKNOWN
 from mixbt.commands.report import Stack, Variables
 from mixbt.model.frames import Site
+from mixbt.render.values import UNKNOWN
 from mixbt.walk.session import Session
 
 FORMAT = 1

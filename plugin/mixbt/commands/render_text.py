@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
-from mixbt.commands.folding import repeats
-from mixbt.commands.render_frames import SIGNAL, SIGNAL_HANDLER, describe, numbered, title
 from mixbt.commands.report import Frame, Stack
-from mixbt.commands.text import diagnostic, printable, quoted
 from mixbt.model.frames import Site
+from mixbt.render.folding import repeats
+from mixbt.render.frames import SIGNAL, SIGNAL_HANDLER, describe, numbered, title
+from mixbt.render.text import diagnostic, printable, quoted
 
 _LOCALS_INDENT = " " * 8
 

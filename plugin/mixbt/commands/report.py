@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mixbt.commands.render_frames import NATIVE, SIGNAL
-from mixbt.commands.render_values import Limits, format_value, read_variables
 from mixbt.lookup.index import Lookup
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.values import Variable
+from mixbt.render.frames import NATIVE, SIGNAL
+from mixbt.render.values import Limits, format_value, read_variables
 from mixbt.walk.session import Session
 from mixbt.walk.walker import KnownThread, known_threads, walk
 

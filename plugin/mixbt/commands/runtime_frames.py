@@ -4,16 +4,16 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator, Sequence
 
 from mixbt.commands.context import Context
-from mixbt.commands.render_frames import location, numbered, title
 from mixbt.commands.render_text import thread_heading
-from mixbt.commands.render_values import Limits, format_value
 from mixbt.commands.report import current_exception
-from mixbt.commands.text import diagnostic, printable
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.runtime import Runtime
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Slot
+from mixbt.render.frames import location, numbered, title
+from mixbt.render.text import diagnostic, printable
+from mixbt.render.values import Limits, format_value
 from mixbt.walk.walker import KnownThread, own_view
 
 _INDENT = " " * 6

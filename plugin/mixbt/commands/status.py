@@ -4,8 +4,8 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from mixbt.commands.context import Context
-from mixbt.commands.text import printable
 from mixbt.model.errors import TargetError
+from mixbt.render.text import printable
 from mixbt.runtimes import KNOWN
 from mixbt.walk.walker import known_threads, walk
 

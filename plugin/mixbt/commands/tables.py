@@ -4,18 +4,18 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from mixbt.commands.context import Context
-from mixbt.commands.render_rules import describe_rule, describe_stack_map
-from mixbt.commands.text import printable
 from mixbt.formats.ark import an
-from mixbt.formats.elf import Elf, map_regular
+from mixbt.formats.elf.file import Elf, map_regular
+from mixbt.formats.elf.symbols import SymbolTable, symbol_at
 from mixbt.formats.llvm_stack_maps import LLVM_STACK_MAPS
 from mixbt.formats.sframe import SFRAME, Function, Rows, function_rows
-from mixbt.formats.symbols import SymbolTable, symbol_at
 from mixbt.formats.tables import open_llvm_stack_maps, open_sframe
 from mixbt.lookup.demangle import demangle
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import UnwindRule
+from mixbt.render.rules import describe_rule, describe_stack_map
+from mixbt.render.text import printable
 
 _REGISTER_NAMES = {"EM_X86_64": X86_64.register_names, "EM_AARCH64": AARCH64.register_names}
 _SHF_EXECINSTR = 0x4

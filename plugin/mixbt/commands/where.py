@@ -4,12 +4,12 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
 from mixbt.commands.context import Context
-from mixbt.commands.render_frames import location, title
-from mixbt.commands.render_rules import describe_rule, describe_stack_map
 from mixbt.commands.report import native_sites
-from mixbt.commands.text import printable
 from mixbt.model.errors import TargetError
 from mixbt.model.runtime import Code
+from mixbt.render.frames import location, title
+from mixbt.render.rules import describe_rule, describe_stack_map
+from mixbt.render.text import printable
 from mixbt.walk.session import Session
 from mixbt.walk.walker import own_view
 

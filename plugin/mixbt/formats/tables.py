@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from mixbt.formats.call_frames import DEBUG_FRAME, EH_FRAME, CallFrames
-from mixbt.formats.elf import PT_GNU_EH_FRAME, PT_GNU_SFRAME, Elf
+from mixbt.formats.dwarf.call_frames import DEBUG_FRAME, EH_FRAME, CallFrames
+from mixbt.formats.elf.file import PT_GNU_EH_FRAME, PT_GNU_SFRAME, Elf
+from mixbt.formats.elf.symbols import relocated_addresses
 from mixbt.formats.reader import Bytes
-from mixbt.formats.symbols import relocated_addresses
 from mixbt.model.errors import TargetError
 
 if TYPE_CHECKING:

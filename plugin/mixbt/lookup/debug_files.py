@@ -3,10 +3,10 @@
 import os
 from collections.abc import Iterator, Sequence
 
-from mixbt.formats.elf import Elf
+from mixbt.formats.elf.file import Elf
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
-from mixbt.target.target import Target
+from mixbt.process.target import Target
 
 MAX_EMBEDDED_SIZE = 256 << 20
 

@@ -1,11 +1,11 @@
 """Applies unwind rules to frames. `unwind` runs for every frame of every walk, so it is written for speed."""
 
-from mixbt.formats.dwarf_expression import evaluate_expression
+from mixbt.formats.dwarf.expression import evaluate_expression
 from mixbt.model.arch import WORD_MASK, Arch, Registers
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.rules import ABSOLUTE, CFA, UNDEFINED, Location, UnwindRule
-from mixbt.target.memory import Memory
+from mixbt.process.memory import Memory
 
 
 def locate(location: Location, registers: Registers, cfa: int | None, memory: Memory, pc: int) -> int:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from mixbt.formats.call_frames import Fde
-from mixbt.formats.elf import Elf
-from mixbt.formats.symbols import Symbol
+from mixbt.formats.dwarf.call_frames import Fde
+from mixbt.formats.elf.file import Elf
+from mixbt.formats.elf.symbols import Symbol
 from mixbt.lookup.debug_files import DebugFiles
 from mixbt.lookup.demangle import bare_name, demangle
 from mixbt.lookup.module_index import ModuleIndex
@@ -13,7 +13,7 @@ from mixbt.model.arch import X86_64
 from mixbt.model.frames import NativeSite
 from mixbt.model.rules import UnwindRule
 from mixbt.model.stack_maps import StackMap, StackMapSource
-from mixbt.target.target import Target
+from mixbt.process.target import Target
 
 __all__ = ["Lookup", "Symbol"]
 

@@ -6,17 +6,17 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from mixbt.formats import tables
-from mixbt.formats.call_frames import DEBUG_FRAME, EH_FRAME, CallFrames, Fde
-from mixbt.formats.elf import Elf
-from mixbt.formats.symbols import Symbol, SymbolTable, symbol_at
+from mixbt.formats.dwarf.call_frames import DEBUG_FRAME, EH_FRAME, CallFrames, Fde
+from mixbt.formats.elf.file import Elf
+from mixbt.formats.elf.symbols import Symbol, SymbolTable, symbol_at
 from mixbt.lookup.debug_files import DebugFiles, embedded_symbols
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import UNDEFINED, Location, UnwindRule
 from mixbt.model.stack_maps import StackMap
-from mixbt.target.target import Target
+from mixbt.process.target import Target
 
 if TYPE_CHECKING:
-    from mixbt.formats.dwarf_functions import DebugInfo, Scope
+    from mixbt.formats.dwarf.functions import DebugInfo, Scope
     from mixbt.formats.llvm_stack_maps import LlvmStackMaps
     from mixbt.formats.sframe import SFrame
 
@@ -58,7 +58,7 @@ class ModuleIndex:
     def dwarf_rule(self, fde: Fde, address: int) -> UnwindRule | None:
         rows = self._rows.get(fde.start)
         if rows is None:
-            from mixbt.formats import call_frame_rows
+            from mixbt.formats.dwarf import call_frame_rows
 
             rows = self._rows[fde.start] = call_frame_rows.rows(fde, self._target.arch)
         index = bisect_right(rows, address, key=lambda row: row[0])
@@ -95,8 +95,8 @@ class ModuleIndex:
         elf = self._elf if self._elf.section(".debug_info") else self._debug_file
         if elf is None:
             return None
-        from mixbt.formats.dwarf_functions import DebugInfo
-        from mixbt.formats.dwarf_units import DebugFile
+        from mixbt.formats.dwarf.functions import DebugInfo
+        from mixbt.formats.dwarf.units import DebugFile
 
         return DebugInfo(DebugFile(elf, lambda: self._debug_files.supplement(elf)))
 

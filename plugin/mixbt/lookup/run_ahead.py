@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from copy import copy
 from typing import NamedTuple
 
-from mixbt.formats import aarch64_instructions, x86_64_instructions
-from mixbt.formats.instructions import (
+from mixbt.arch.aarch64 import instructions as aarch64_instructions
+from mixbt.arch.instructions import (
     ALIGN,
     BRANCH,
     CALL,
@@ -22,11 +22,12 @@ from mixbt.formats.instructions import (
     Effect,
     Instruction,
 )
+from mixbt.arch.x86_64 import instructions as x86_64_instructions
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.rules import ABSOLUTE, UNDEFINED, Location, UnwindRule
-from mixbt.target.target import Target
+from mixbt.process.target import Target
 
 MAX_INSTRUCTIONS = 5000
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from mixbt.model.arch import AARCH64, WORD, X86_64, Arch
 from mixbt.model.errors import UnreadableMemoryError
 from mixbt.model.rules import UnwindRule, stored_at
-from mixbt.target.memory import Memory
+from mixbt.process.memory import Memory
 
 _SOURCE = "signal trampoline"
 

@@ -9,7 +9,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import NO_PC, Step
-from mixbt.target.maps import VDSO
+from mixbt.process.maps import VDSO
 from mixbt.walk.no_tables import FROM_CODE, is_code, rule_from_code
 from mixbt.walk.session import Session
 

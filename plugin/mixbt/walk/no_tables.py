@@ -4,9 +4,9 @@ from mixbt.model.arch import AARCH64_INSTRUCTION_SIZE, WORD, X86_64, X86_64_RET,
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.rules import CFA, Location, UnwindRule, leaf_rule, stored_at
-from mixbt.target.memory import Memory
-from mixbt.target.modules import Module
-from mixbt.target.target import Target
+from mixbt.process.memory import Memory
+from mixbt.process.modules import Module
+from mixbt.process.target import Target
 from mixbt.walk.session import Session
 
 FROM_CODE = "prologue"

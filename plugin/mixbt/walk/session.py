@@ -6,8 +6,8 @@ from importlib import import_module
 from mixbt.lookup.index import Lookup
 from mixbt.model.errors import TargetError
 from mixbt.model.runtime import Runtime
+from mixbt.process.target import Target
 from mixbt.runtimes import KNOWN, RuntimeSigns
-from mixbt.target.target import Target
 
 DEFAULT_DEBUG_DIRECTORIES = ("/usr/lib/debug",)
 

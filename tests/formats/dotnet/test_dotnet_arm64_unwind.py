@@ -11,7 +11,7 @@ from mixbt.lookup.evaluate import unwind
 from mixbt.model.arch import AARCH64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
-from mixbt.target.memory import Memory
+from mixbt.process.memory import Memory
 from tests.support import dotnet, processes, scratch, tools
 
 ENTRY_SP, RETURN_ADDRESS = 0x7000_0000, 0x1234_5678

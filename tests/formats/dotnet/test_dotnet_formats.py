@@ -20,7 +20,7 @@ from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import CFA, Location, stored_at
-from mixbt.runtimes.clr.releases import RELEASES
+from mixbt.runtimes.clr.layout.releases import RELEASES
 from tests.support import dotnet, tools
 
 DAMAGED_RUNS = int(os.environ.get("MIXBT_DAMAGED_RUNS", "150"))

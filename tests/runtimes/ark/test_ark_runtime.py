@@ -6,13 +6,15 @@ import struct
 
 import pytest
 
-from mixbt.commands.render_values import Limits, format_value
-from mixbt.formats.elf import Elf
+from mixbt.formats.elf.file import Elf
 from mixbt.model.arch import X86_64
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.threads import Thread
 from mixbt.model.values import Array, Object
-from mixbt.runtimes.ark import functions, heap, threads
+from mixbt.render.values import Limits, format_value
+from mixbt.runtimes.ark.code import functions
+from mixbt.runtimes.ark.heap import objects as heap
+from mixbt.runtimes.ark.stack import threads
 from mixbt.walk.walker import KnownThread, walk
 from tests.support import ark, ark_files
 from tests.support.ark import Capture, JsFrame

@@ -8,10 +8,10 @@ import pytest
 from mixbt.formats.dotnet.access import reader_of
 from mixbt.formats.dotnet.ready_to_run import HOT_COLD_MAP, RUNTIME_FUNCTIONS
 from mixbt.model.arch import X86_64
-from mixbt.runtimes.clr.code_map import CodeMap, ColdCodeError
-from mixbt.runtimes.clr.machine import machine_for
-from mixbt.runtimes.clr.releases import RELEASES
-from mixbt.target.memory import Memory
+from mixbt.process.memory import Memory
+from mixbt.runtimes.clr.code.code_map import CodeMap, ColdCodeError
+from mixbt.runtimes.clr.code.machine import machine_for
+from mixbt.runtimes.clr.layout.releases import RELEASES
 
 OFFSETS = RELEASES[10].offsets
 ROOT, FRAGMENT, SECTION, MODULE, COMPONENT, COMPOSITE, BUCKETS = range(0x4000, 0xB000, 0x1000)

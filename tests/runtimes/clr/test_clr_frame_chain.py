@@ -7,11 +7,11 @@ import pytest
 from mixbt.formats.dotnet.access import reader_of
 from mixbt.model.arch import AARCH64, WORD_MASK, X86_64
 from mixbt.model.errors import TargetError
-from mixbt.runtimes.clr.code_map import nearest_start
-from mixbt.runtimes.clr.frame_chain import TRANSITION_FRAMES, FrameChain
-from mixbt.runtimes.clr.machine import machine_for
-from mixbt.runtimes.clr.releases import RELEASES
-from mixbt.target.memory import Memory
+from mixbt.process.memory import Memory
+from mixbt.runtimes.clr.code.code_map import nearest_start
+from mixbt.runtimes.clr.code.machine import machine_for
+from mixbt.runtimes.clr.layout.releases import RELEASES
+from mixbt.runtimes.clr.stack.frame_chain import TRANSITION_FRAMES, FrameChain
 
 THREAD, FRAME, SIDE, PC, SP = 0x100, 0x1000, 0x3000, 0xC0DE0, 0x9000
 X64_OFFSETS = RELEASES[10].offsets

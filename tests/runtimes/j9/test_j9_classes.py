@@ -2,9 +2,9 @@
 
 import pytest
 
-from mixbt.formats import java_bytecode
 from mixbt.formats.j9.slot_types import spell
-from mixbt.runtimes.j9.classes import RamClass
+from mixbt.formats.java import bytecode as java_bytecode
+from mixbt.runtimes.j9.heap.classes import RamClass
 from tests.support.j9_captures import Capture
 
 INTERFACE = 0x200

@@ -5,12 +5,12 @@ import random
 import pytest
 
 from mixbt.model.errors import TargetError
-from mixbt.runtimes.j9.discovery import find_vm
+from mixbt.process.source import Mapping
+from mixbt.process.target import Target
+from mixbt.runtimes.j9.layout.discovery import find_vm
+from mixbt.runtimes.j9.layout.vm import Vm
 from mixbt.runtimes.j9.runtime import J9Runtime
 from mixbt.runtimes.j9.services import Services
-from mixbt.runtimes.j9.vm import Vm
-from mixbt.target.source import Mapping
-from mixbt.target.target import Target
 from mixbt.walk.session import Session
 from tests.support import j9_captures
 from tests.support.damage import AlteredCore, report

@@ -5,10 +5,10 @@ from collections import defaultdict
 
 import pytest
 
-from mixbt.commands.render_values import Limits, format_value
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.values import NULL, Character
+from mixbt.render.values import Limits, format_value
 from tests.support import j9_captures
 from tests.support.j9_captures import Capture
 

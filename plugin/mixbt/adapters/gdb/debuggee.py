@@ -6,7 +6,7 @@ from mixbt.adapters.gdb.known_files import KnownFiles
 from mixbt.adapters.gdb.registers import RegisterFile
 from mixbt.adapters.gdb.source import ThreadStates, debug_directories, download, source_for
 from mixbt.adapters.gdb.trail import Claim, Trail
-from mixbt.target.target import Target
+from mixbt.process.target import Target
 from mixbt.walk.session import Session
 
 

@@ -9,17 +9,17 @@ from typing import Any
 import gdb
 from gdb.FrameDecorator import FrameDecorator
 
-from mixbt.adapters.faults import explain
+from mixbt.adapters.common.faults import explain
 from mixbt.adapters.gdb.frame_symbols import untagged
 from mixbt.adapters.gdb.output import for_gdb, value_for_gdb, write_line
 from mixbt.adapters.gdb.sources import find_source
 from mixbt.adapters.gdb.trail import NOWHERE
 from mixbt.adapters.gdb.values import SymbolValue, ValuePrinter
-from mixbt.commands.render_frames import place, title
-from mixbt.commands.render_values import Limits, format_arguments, read_variables
-from mixbt.commands.text import printable
 from mixbt.model.frames import ManagedFrame, NativeSite, Site
 from mixbt.model.values import Variable
+from mixbt.render.frames import place, title
+from mixbt.render.text import printable
+from mixbt.render.values import Limits, format_arguments, read_variables
 
 
 class Style:

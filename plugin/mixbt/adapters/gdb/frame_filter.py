@@ -10,7 +10,7 @@ from mixbt.adapters.gdb.decorators import ManagedDecorator, NativeDecorator, Sty
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import write_line
 from mixbt.adapters.gdb.trail import Trail
-from mixbt.commands.text import diagnostic
+from mixbt.render.text import diagnostic
 
 _LOOK_AHEAD = 100
 """How many frames are searched for a managed one before a thread is assumed to have some."""

@@ -15,11 +15,11 @@ import gdb
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import capture, for_gdb, write_line
 from mixbt.adapters.gdb.trail import Trail
-from mixbt.commands.render_frames import describe, numbered, title
-from mixbt.commands.render_values import read_variables
-from mixbt.commands.text import printable
-from mixbt.formats.symbol_file import Function, symbol_file
+from mixbt.formats.writers.symbol_file import Function, symbol_file
 from mixbt.model.frames import ManagedFrame
+from mixbt.render.frames import describe, numbered, title
+from mixbt.render.text import printable
+from mixbt.render.values import read_variables
 
 _REACH = 200
 """How many frames on each side of the selected one get symbols at a time."""

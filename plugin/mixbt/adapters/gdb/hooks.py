@@ -9,7 +9,7 @@ from mixbt.adapters.gdb.frame_symbols import FrameSymbols
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import capture
 from mixbt.adapters.gdb.sealed_code import SealedCode
-from mixbt.commands.text import warning
+from mixbt.render.text import warning
 
 _SHOW_A_FRAME = ("frame", "up", "down", "frame level", "frame function")
 _USE_SYMBOLS = (

@@ -5,12 +5,12 @@ from contextlib import contextmanager, suppress
 
 import gdb
 
-from mixbt.adapters.faults import explain, forget_interrupted_imports
+from mixbt.adapters.common.faults import explain, forget_interrupted_imports
 from mixbt.adapters.gdb.debuggee import Debuggee
 from mixbt.adapters.gdb.output import capture, path_of, write_line
 from mixbt.adapters.gdb.trail import Claim, Trail
 from mixbt.adapters.gdb.values import ValuePrinter
-from mixbt.formats.elf import Elf
+from mixbt.formats.elf.file import Elf
 from mixbt.model.errors import TargetError
 
 

@@ -9,8 +9,8 @@ import os
 import gdb
 
 from mixbt.adapters.gdb.output import path_of
-from mixbt.target.modules import Module
-from mixbt.target.target import Target
+from mixbt.process.modules import Module
+from mixbt.process.target import Target
 
 
 class KnownFiles:

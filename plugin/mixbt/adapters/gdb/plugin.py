@@ -3,7 +3,7 @@
 import gdb
 import gdb.unwinder
 
-from mixbt.adapters.faults import explain
+from mixbt.adapters.common.faults import explain
 from mixbt.adapters.gdb.frame_filter import FrameFilter
 from mixbt.adapters.gdb.hooks import Hooks
 from mixbt.adapters.gdb.inferiors import Inferiors
@@ -13,10 +13,10 @@ from mixbt.adapters.gdb.signals import Signals
 from mixbt.adapters.gdb.unwinder import Unwinder
 from mixbt.adapters.gdb.values import print_limits
 from mixbt.commands.catalogue import Command
-from mixbt.commands.render_values import Limits
-from mixbt.commands.text import warning
 from mixbt.model.arch import WORD_MASK
 from mixbt.model.frames import ManagedFrame
+from mixbt.render.text import warning
+from mixbt.render.values import Limits
 from mixbt.runtimes import RuntimeSigns
 from mixbt.walk.session import Session
 

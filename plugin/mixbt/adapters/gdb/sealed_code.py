@@ -5,9 +5,9 @@ GDB uses a hardware breakpoint in memory that it knows to be read-only.
 
 import gdb
 
-from mixbt.adapters.breakpoints import needs_hardware
+from mixbt.adapters.common.breakpoints import needs_hardware
 from mixbt.adapters.gdb.output import capture
-from mixbt.target.target import Target
+from mixbt.process.target import Target
 
 _ONLY_LISTED = "mem inaccessible-by-default"
 

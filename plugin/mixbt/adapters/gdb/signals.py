@@ -7,9 +7,9 @@ import gdb
 
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import capture, write_line
-from mixbt.commands.text import diagnostic
 from mixbt.model.arch import WORD_MASK
 from mixbt.model.errors import TargetError
+from mixbt.render.text import diagnostic
 
 _DEFAULT_HANDLING = ["Yes", "Yes", "Yes"]  # Stop, print, pass.
 _FUNCTION = "_mixbt_real_fault"

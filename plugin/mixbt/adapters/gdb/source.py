@@ -9,13 +9,13 @@ import gdb
 
 from mixbt.adapters.gdb.output import capture, capture_paths, path_of
 from mixbt.adapters.gdb.registers import RegisterFile, kernel_id
-from mixbt.formats.elf import Elf, map_regular
+from mixbt.formats.elf.file import Elf, map_regular
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.threads import Thread
-from mixbt.target.core import CoreSource
-from mixbt.target.process import ProcessSource
-from mixbt.target.source import REMOTE_BLOCK, Mapping, ObjectFile, Source
+from mixbt.process.source import REMOTE_BLOCK, Mapping, ObjectFile, Source
+from mixbt.process.sources.core.source import CoreSource
+from mixbt.process.sources.live.source import ProcessSource
 
 _ON_TARGET = "target:"
 _MAPPING_LINE = re.compile(

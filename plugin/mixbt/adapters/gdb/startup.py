@@ -49,7 +49,7 @@ class _Watcher:
                 self._check_contents(path)
 
     def _check_contents(self, path: str) -> None:
-        from mixbt.formats.elf import Elf
+        from mixbt.formats.elf.file import Elf
         from mixbt.model.errors import TargetError
 
         try:
@@ -81,7 +81,7 @@ class _Watcher:
         """With no program, GDB 16 takes a core for an i386 one at first, and garbles its mappings."""
         from mixbt.adapters.gdb.source import core_path
         from mixbt.model.errors import TargetError
-        from mixbt.target.core import CoreSource
+        from mixbt.process.sources.core.source import CoreSource
 
         try:
             mappings = CoreSource(core_path()).mappings()

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import gdb
 
-from mixbt.adapters.faults import explain
+from mixbt.adapters.common.faults import explain
 from mixbt.adapters.gdb.known_files import KnownFiles
 from mixbt.adapters.gdb.registers import PendingMachineFrame, RegisterFile
 from mixbt.model.arch import Registers

@@ -4,13 +4,13 @@ from typing import TypeGuard
 
 import gdb
 
-from mixbt.adapters.faults import explain
+from mixbt.adapters.common.faults import explain
 from mixbt.adapters.gdb.output import for_gdb, value_for_gdb
-from mixbt.commands.render_values import MAX_ELEMENTS, Limits, format_value
-from mixbt.commands.text import printable
-from mixbt.formats.symbol_file import Constant
+from mixbt.formats.writers.symbol_file import Constant
 from mixbt.model.arch import WORD
 from mixbt.model.values import Value, Variable
+from mixbt.render.text import printable
+from mixbt.render.values import MAX_ELEMENTS, Limits, format_value
 
 _HANDLE_BYTES = 3
 """No C program has integers of this width, so the type alone tells a handle."""

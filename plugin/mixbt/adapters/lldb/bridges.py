@@ -11,12 +11,12 @@ import lldb
 
 from mixbt.adapters.lldb.settings import Settings
 from mixbt.adapters.lldb.symbols import function_for, make_module
-from mixbt.commands.text import printable
-from mixbt.formats.call_frame_writer import KnownCallers, debug_frame
-from mixbt.formats.symbol_file import Function
+from mixbt.formats.writers.call_frames import KnownCallers, debug_frame
+from mixbt.formats.writers.symbol_file import Function
 from mixbt.model.arch import AARCH64_INSTRUCTION_SIZE, X86_64
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.runtime import NO_PC
+from mixbt.render.text import printable
 from mixbt.walk.links import Link
 from mixbt.walk.session import Session
 

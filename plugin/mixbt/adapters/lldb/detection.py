@@ -29,7 +29,7 @@ def _mapped_files(process: lldb.SBProcess) -> str:
 
     try:
         if core := host.core_path(process):
-            from mixbt.target.core import CoreSource
+            from mixbt.process.sources.core.source import CoreSource
 
             return "".join(f"{mapping.path}\n" for mapping in CoreSource(core).mappings())
         if host.is_local(process):

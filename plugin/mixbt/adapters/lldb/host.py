@@ -40,8 +40,8 @@ def core_path(process: lldb.SBProcess) -> str | None:
 def _mapped_core(process: lldb.SBProcess) -> str | None:
     """An older LLDB does not say which core it has open, but it has the file mapped."""
     from mixbt.model.errors import TargetError
-    from mixbt.target.core import CoreSource
-    from mixbt.target.maps import is_file, parse_maps
+    from mixbt.process.maps import is_file, parse_maps
+    from mixbt.process.sources.core.source import CoreSource
 
     if not os.path.exists("/proc/self/maps"):
         return None

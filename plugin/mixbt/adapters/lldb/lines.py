@@ -5,11 +5,11 @@ import os
 import lldb
 
 from mixbt.adapters.lldb.stack import Row, Stack
-from mixbt.commands.render_frames import NATIVE, location, title
-from mixbt.commands.render_values import Limits, format_arguments, read_variables
-from mixbt.commands.text import diagnostic, printable
 from mixbt.model.frames import Site
-from mixbt.target.maps import file_name
+from mixbt.process.maps import file_name
+from mixbt.render.frames import NATIVE, location, title
+from mixbt.render.text import diagnostic, printable
+from mixbt.render.values import Limits, format_arguments, read_variables
 
 _SELECTED, _UNSELECTED = "  * ", "    "
 _CAN_HIDE = hasattr(lldb.SBFrame, "IsHidden")

@@ -4,17 +4,17 @@ from typing import TYPE_CHECKING
 
 import lldb
 
-from mixbt.adapters.faults import explain
+from mixbt.adapters.common.faults import explain
 from mixbt.adapters.lldb import backtrace, host, selection, stepping
 from mixbt.adapters.lldb.signals import expected_signal
 from mixbt.adapters.lldb.source import check_interrupt
 from mixbt.adapters.lldb.user_commands import PASS_SIGNALS
 from mixbt.adapters.lldb.view import View
 from mixbt.commands.catalogue import Command
-from mixbt.commands.render_values import Limits
-from mixbt.commands.text import diagnostic, warning
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
+from mixbt.render.text import diagnostic, warning
+from mixbt.render.values import Limits
 from mixbt.walk.session import Session
 
 if TYPE_CHECKING:

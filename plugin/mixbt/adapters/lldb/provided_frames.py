@@ -11,7 +11,7 @@ from mixbt.adapters.lldb.lines import Lines
 from mixbt.adapters.lldb.settings import Settings
 from mixbt.adapters.lldb.stack import Row, Stack
 from mixbt.adapters.lldb.symbols import UNLOADED, function_for, make_module
-from mixbt.formats.symbol_file import Function
+from mixbt.formats.writers.symbol_file import Function
 from mixbt.model.arch import Arch
 from mixbt.model.frames import ManagedFrame
 

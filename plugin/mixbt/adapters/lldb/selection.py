@@ -12,7 +12,7 @@ from mixbt.adapters.lldb.backtrace import MIN_DEPTH
 from mixbt.adapters.lldb.lines import Lines
 from mixbt.adapters.lldb.stack import Row, Stack
 from mixbt.adapters.lldb.view import View
-from mixbt.commands.render_values import format_variable, read_variables
+from mixbt.render.values import format_variable, read_variables
 
 _TARGET = re.compile(r"(?:(?P<relative>-r|--relative)[ =]*)?(?P<number>-?\d+)|")
 _SOURCE_CONTEXT = 3

@@ -6,9 +6,9 @@ import re
 import lldb
 
 from mixbt.adapters.lldb import host
-from mixbt.commands.render_values import Limits
-from mixbt.commands.text import printable
 from mixbt.model.frames import Site
+from mixbt.render.text import printable
+from mixbt.render.values import Limits
 from mixbt.walk.session import DEFAULT_DEBUG_DIRECTORIES
 
 

@@ -10,8 +10,8 @@ from mixbt.model.arch import AARCH64, PAGE, X86_64, Arch
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.threads import Thread
-from mixbt.target.core import CoreSource
-from mixbt.target.source import REMOTE_BLOCK, Mapping, ObjectFile
+from mixbt.process.source import REMOTE_BLOCK, Mapping, ObjectFile
+from mixbt.process.sources.core.source import CoreSource
 
 _ARCHITECTURES = {"x86_64": X86_64, "aarch64": AARCH64, "arm64": AARCH64}
 _THREAD_POINTERS = {X86_64.name: "fs_base", AARCH64.name: "tpidr"}
@@ -53,7 +53,7 @@ class Process:
     live = True
 
     def __init__(self, process: lldb.SBProcess) -> None:
-        from mixbt.target.process import ProcessSource
+        from mixbt.process.sources.live.source import ProcessSource
 
         self._process = process
         self._debugger = process.GetTarget().GetDebugger()

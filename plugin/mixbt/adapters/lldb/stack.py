@@ -9,7 +9,7 @@ from mixbt.adapters.lldb.bridges import Bridges, Hop
 from mixbt.commands.report import native_sites
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.threads import Thread
-from mixbt.target.modules import Module
+from mixbt.process.modules import Module
 from mixbt.walk.session import Session
 from mixbt.walk.walker import links
 

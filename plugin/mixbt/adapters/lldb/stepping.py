@@ -2,7 +2,7 @@
 
 import lldb
 
-from mixbt.adapters.breakpoints import needs_hardware
+from mixbt.adapters.common.breakpoints import needs_hardware
 from mixbt.adapters.lldb.backtrace import MIN_DEPTH
 from mixbt.adapters.lldb.host import OWN_MODULE
 from mixbt.adapters.lldb.view import View

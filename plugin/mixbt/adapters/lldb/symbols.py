@@ -8,14 +8,14 @@ import lldb
 
 from mixbt.adapters.lldb import host
 from mixbt.adapters.lldb.settings import Settings
-from mixbt.commands.render_frames import title
-from mixbt.commands.render_values import Limits, format_value, read_variables
-from mixbt.commands.text import printable
-from mixbt.formats.symbol_file import Constant, Function, symbol_file
+from mixbt.formats.writers.symbol_file import Constant, Function, symbol_file
 from mixbt.model.arch import WORD, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.values import Array, Character, Object, String, Variable
+from mixbt.render.frames import title
+from mixbt.render.text import printable
+from mixbt.render.values import Limits, format_value, read_variables
 
 UNLOADED = 0x1000
 """An address for a function in a module that is never loaded."""

@@ -13,7 +13,7 @@ from mixbt.adapters.lldb.settings import Settings, debug_directories
 from mixbt.adapters.lldb.source import check_interrupt, source_for
 from mixbt.adapters.lldb.stack import Stack
 from mixbt.model.errors import TargetError
-from mixbt.target.target import Target
+from mixbt.process.target import Target
 from mixbt.walk.session import Session
 
 if TYPE_CHECKING:

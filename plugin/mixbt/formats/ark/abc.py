@@ -9,7 +9,7 @@ from struct import Struct
 from typing import NamedTuple
 
 from mixbt.formats.ark.line_program import DebugInfo, run_line_program
-from mixbt.formats.java import modified_utf8
+from mixbt.formats.java.names import modified_utf8
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
 

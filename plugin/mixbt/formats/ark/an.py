@@ -12,7 +12,7 @@ from struct import Struct
 from typing import NamedTuple
 
 from mixbt.formats.ark.stack_maps import CallSite, CallSites, Encoding
-from mixbt.formats.elf import HEADER_SIZE, MAGIC, Elf, parse_header
+from mixbt.formats.elf.file import HEADER_SIZE, MAGIC, Elf, parse_header
 from mixbt.formats.reader import ByteReader, Bytes
 from mixbt.model.arch import AARCH64, X86_64, Arch
 from mixbt.model.errors import TargetError

@@ -4,7 +4,7 @@ import json
 from bisect import bisect_right
 from typing import Any, NamedTuple
 
-from mixbt.formats.elf import open_regular
+from mixbt.formats.elf.file import open_regular
 from mixbt.model.errors import TargetError
 
 MAX_SIZE = 512 << 20

@@ -4,7 +4,7 @@ The class loader (runtime/bcutil/ClassFileOracle.cpp) puts operands in the machi
 opcodes of its own (runtime/oti/bcnames.h). Constant-pool operands are left as they are.
 """
 
-from mixbt.formats import java_bytecode as standard
+from mixbt.formats.java import bytecode as standard
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mixbt.formats.java import PRIMITIVES, class_name
+from mixbt.formats.java.names import PRIMITIVES, class_name
 
 
 class SlotType(NamedTuple):

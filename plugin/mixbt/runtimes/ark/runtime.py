@@ -13,15 +13,15 @@ from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
 from mixbt.model.runtime import Code, Cursor, Runtime
 from mixbt.model.stack_maps import StackMap
 from mixbt.model.threads import ManagedThread
-from mixbt.runtimes.ark.code import Compiled, is_code_file
-from mixbt.runtimes.ark.cursor import ArkCursor
-from mixbt.runtimes.ark.hosts import Hosts
-from mixbt.runtimes.ark.naming import INLINED, INTERPRETED, Start, named_frames, stub_site, symbol_site
-from mixbt.runtimes.ark.releases import THREAD_LAYOUTS
-from mixbt.runtimes.ark.scripts import RUNTIME
-from mixbt.runtimes.ark.threads import Threads
+from mixbt.process.target import Target
+from mixbt.runtimes.ark.code.compiled import Compiled, is_code_file
+from mixbt.runtimes.ark.code.scripts import RUNTIME
+from mixbt.runtimes.ark.layout.releases import THREAD_LAYOUTS
+from mixbt.runtimes.ark.stack.cursor import ArkCursor
+from mixbt.runtimes.ark.stack.hosts import Hosts
+from mixbt.runtimes.ark.stack.naming import INLINED, INTERPRETED, Start, named_frames, stub_site, symbol_site
+from mixbt.runtimes.ark.stack.threads import Threads
 from mixbt.runtimes.ark.vm import Vm
-from mixbt.target.target import Target
 
 _FRAMES_SEARCHED = 10_000
 

@@ -1,12 +1,12 @@
 """The parts of one process's Ark support that outlive a walk."""
 
 from mixbt.lookup.index import Lookup
-from mixbt.runtimes.ark.code import CodeIndex
-from mixbt.runtimes.ark.functions import Functions
-from mixbt.runtimes.ark.heap import Heap
-from mixbt.runtimes.ark.scripts import Scripts
-from mixbt.runtimes.ark.survey import Surveyor
-from mixbt.target.target import Target
+from mixbt.process.target import Target
+from mixbt.runtimes.ark.code.compiled import CodeIndex
+from mixbt.runtimes.ark.code.functions import Functions
+from mixbt.runtimes.ark.code.scripts import Scripts
+from mixbt.runtimes.ark.heap.objects import Heap
+from mixbt.runtimes.ark.stack.survey import Surveyor
 
 
 class Vm:

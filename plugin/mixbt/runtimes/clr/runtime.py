@@ -12,16 +12,16 @@ from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime, Step
 from mixbt.model.stack_maps import StackMap
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import NULL, Object, String, Value, Variable
-from mixbt.runtimes.clr.code_map import JIT
-from mixbt.runtimes.clr.cursor import ClrCursor
-from mixbt.runtimes.clr.frame_chain import FrameChain
-from mixbt.runtimes.clr.layout import Layout, find_layout
-from mixbt.runtimes.clr.places import DOUBLE_MAPPED, NAME, UNKNOWN_METHOD, Place, Places
-from mixbt.runtimes.clr.threads import Threads
-from mixbt.target.target import Target
+from mixbt.process.target import Target
+from mixbt.runtimes.clr.code.code_map import JIT
+from mixbt.runtimes.clr.code.places import DOUBLE_MAPPED, NAME, UNKNOWN_METHOD, Place, Places
+from mixbt.runtimes.clr.layout.discovery import Layout, find_layout
+from mixbt.runtimes.clr.stack.cursor import ClrCursor
+from mixbt.runtimes.clr.stack.frame_chain import FrameChain
+from mixbt.runtimes.clr.stack.threads import Threads
 
 if TYPE_CHECKING:
-    from mixbt.runtimes.clr.contents import Contents
+    from mixbt.runtimes.clr.stack.contents import Contents
 
 _ACTIVATION_SIGNAL = 34
 _NULL_AREA = 4096
@@ -54,7 +54,7 @@ class ClrRuntime(Runtime):
 
     @cached_property
     def contents(self) -> "Contents":
-        from mixbt.runtimes.clr.contents import Contents
+        from mixbt.runtimes.clr.stack.contents import Contents
 
         return Contents(self.places)
 
@@ -70,7 +70,7 @@ class ClrRuntime(Runtime):
             yield ManagedThread(tid, self._thread_name(thread), thread)
 
     def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
-        from mixbt.runtimes.clr.own_view import own_view
+        from mixbt.runtimes.clr.stack.own_view import own_view
 
         return own_view(self, thread)
 

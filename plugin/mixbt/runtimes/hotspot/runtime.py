@@ -9,14 +9,14 @@ from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.runtime import Code, Cursor, Runtime
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Value
-from mixbt.runtimes.hotspot.platforms import NAME
-from mixbt.runtimes.hotspot.structs import STRUCTS_SYMBOL, VmStructs
+from mixbt.process.modules import Module
+from mixbt.process.target import Target
+from mixbt.runtimes.hotspot.layout.platforms import NAME
+from mixbt.runtimes.hotspot.layout.structs import STRUCTS_SYMBOL, VmStructs
 from mixbt.runtimes.hotspot.vm import Vm
-from mixbt.target.modules import Module
-from mixbt.target.target import Target
 
 if TYPE_CHECKING:
-    from mixbt.runtimes.hotspot.server import Server
+    from mixbt.runtimes.hotspot.stack.server import Server
 
 _LIBRARY = "libjvm.so"
 _TESTED_RELEASES = (8, 11, 17, 21, 25)
@@ -114,8 +114,8 @@ class _ServerRuntime(_HotSpot):
     _server: "Server"
 
     def __init__(self, vm: Vm) -> None:
-        from mixbt.runtimes.hotspot.server import Server
-        from mixbt.runtimes.hotspot.server_cursor import ServerCursor
+        from mixbt.runtimes.hotspot.stack.server import Server
+        from mixbt.runtimes.hotspot.stack.server_cursor import ServerCursor
 
         super().__init__(vm)
         self._server, self._new_cursor = Server(vm), ServerCursor
@@ -127,7 +127,7 @@ class _ServerRuntime(_HotSpot):
         yield from super().threads()
         if self._vm.release < _FIRST_RELEASE_WITH_VIRTUAL_THREADS:
             return
-        from mixbt.runtimes.hotspot.virtual_threads import unmounted_threads
+        from mixbt.runtimes.hotspot.stack.virtual_threads import unmounted_threads
 
         try:
             for thread in unmounted_threads(self._vm):
@@ -145,8 +145,8 @@ class _ServerRuntime(_HotSpot):
 
     def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
         if thread.address in self._unmounted:
-            from mixbt.runtimes.hotspot.continuations import heap_frames
-            from mixbt.runtimes.hotspot.virtual_threads import continuation_of
+            from mixbt.runtimes.hotspot.stack.continuations import heap_frames
+            from mixbt.runtimes.hotspot.stack.virtual_threads import continuation_of
 
             return heap_frames(self._server, continuation_of(self._vm, thread.address))
         return self._new_cursor(self._server, thread.tid, thread.address).own_frames(thread)
@@ -157,7 +157,7 @@ class _ServerRuntime(_HotSpot):
 
 class _ZeroRuntime(_HotSpot):
     def __init__(self, vm: Vm) -> None:
-        from mixbt.runtimes.hotspot.zero import Zero, ZeroCursor
+        from mixbt.runtimes.hotspot.stack.zero import Zero, ZeroCursor
 
         super().__init__(vm)
         self._zero, self._new_cursor = Zero(vm), ZeroCursor

@@ -3,8 +3,8 @@
 from mixbt.model.arch import PAGE, X86_64
 from mixbt.model.frames import MachineFrame
 from mixbt.model.runtime import SIGFPE, SIGILL, SIGSEGV
-from mixbt.runtimes.hotspot.code_cache import CompiledMethod
-from mixbt.runtimes.hotspot.server import Server
+from mixbt.runtimes.hotspot.code.code_cache import CompiledMethod
+from mixbt.runtimes.hotspot.stack.server import Server
 from mixbt.runtimes.hotspot.vm import Vm
 
 # JDK 11 adds this to the address of the polling page.

@@ -4,18 +4,18 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mixbt.lookup.index import Lookup
-from mixbt.runtimes.hotspot.code_cache import CodeCache, code_bounds
-from mixbt.runtimes.hotspot.heap import Heap
-from mixbt.runtimes.hotspot.metadata import Metadata
-from mixbt.runtimes.hotspot.platforms import platform_of
-from mixbt.runtimes.hotspot.structs import VmStructs
-from mixbt.runtimes.hotspot.threads import Threads
-from mixbt.target.modules import Module
-from mixbt.target.target import Target
+from mixbt.process.modules import Module
+from mixbt.process.target import Target
+from mixbt.runtimes.hotspot.code.code_cache import CodeCache, code_bounds
+from mixbt.runtimes.hotspot.code.metadata import Metadata
+from mixbt.runtimes.hotspot.heap.objects import Heap
+from mixbt.runtimes.hotspot.layout.platforms import platform_of
+from mixbt.runtimes.hotspot.layout.structs import VmStructs
+from mixbt.runtimes.hotspot.stack.threads import Threads
 
 if TYPE_CHECKING:
-    from mixbt.runtimes.hotspot.bytecodes import SlotTypes
-    from mixbt.runtimes.hotspot.oop_maps import OopMaps
+    from mixbt.runtimes.hotspot.code.bytecodes import SlotTypes
+    from mixbt.runtimes.hotspot.code.oop_maps import OopMaps
 
 
 class Vm:
@@ -40,12 +40,12 @@ class Vm:
 
     @cached_property
     def slot_types(self) -> "SlotTypes":
-        from mixbt.runtimes.hotspot.bytecodes import SlotTypes
+        from mixbt.runtimes.hotspot.code.bytecodes import SlotTypes
 
         return SlotTypes(self.target, self.metadata)
 
     @cached_property
     def oop_maps(self) -> "OopMaps":
-        from mixbt.runtimes.hotspot.oop_maps import OopMaps
+        from mixbt.runtimes.hotspot.code.oop_maps import OopMaps
 
         return OopMaps(self.target, self.structs, self.metadata)

@@ -9,14 +9,14 @@ from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Value
-from mixbt.runtimes.j9.cursor import J9Cursor
-from mixbt.runtimes.j9.discovery import find_vm
-from mixbt.runtimes.j9.methods import RUNTIME
+from mixbt.process.target import Target
+from mixbt.runtimes.j9.code.methods import RUNTIME
+from mixbt.runtimes.j9.layout.discovery import find_vm
+from mixbt.runtimes.j9.layout.vm import Vm
 from mixbt.runtimes.j9.services import Services
-from mixbt.runtimes.j9.stack import JavaStack
-from mixbt.runtimes.j9.threads import Threads
-from mixbt.runtimes.j9.vm import Vm
-from mixbt.target.target import Target
+from mixbt.runtimes.j9.stack.cursor import J9Cursor
+from mixbt.runtimes.j9.stack.java_stack import JavaStack
+from mixbt.runtimes.j9.stack.threads import Threads
 
 _NULL_PAGE = 4096
 

@@ -4,14 +4,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mixbt.lookup.index import Lookup
-from mixbt.runtimes.j9.jit import Jit
-from mixbt.runtimes.j9.linkage import LINKAGES
-from mixbt.runtimes.j9.methods import Method, Methods
-from mixbt.runtimes.j9.vm import Vm
+from mixbt.runtimes.j9.code.jit import Jit
+from mixbt.runtimes.j9.code.methods import Method, Methods
+from mixbt.runtimes.j9.layout.linkage import LINKAGES
+from mixbt.runtimes.j9.layout.vm import Vm
 
 if TYPE_CHECKING:
-    from mixbt.runtimes.j9.heap import Heap
-    from mixbt.runtimes.j9.method_code import MethodCode
+    from mixbt.runtimes.j9.code.method_code import MethodCode
+    from mixbt.runtimes.j9.heap.objects import Heap
 
 
 class Services:
@@ -28,13 +28,13 @@ class Services:
 
     @cached_property
     def heap(self) -> "Heap":
-        from mixbt.runtimes.j9.heap import Heap
+        from mixbt.runtimes.j9.heap.objects import Heap
 
         return Heap(self.vm)
 
     def code_of(self, method: Method) -> "MethodCode":
         if method not in self._code:
-            from mixbt.runtimes.j9.method_code import MethodCode
+            from mixbt.runtimes.j9.code.method_code import MethodCode
 
             self._code[method] = MethodCode(method)
         return self._code[method]

@@ -1,0 +1,1 @@
+"""What the GDB and LLDB adapters share."""

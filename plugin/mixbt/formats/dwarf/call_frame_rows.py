@@ -1,0 +1,124 @@
+"""Turns one entry of call frame information into unwind rules. pyelftools runs its program."""
+
+from io import BytesIO
+from struct import pack
+from typing import Any
+
+from mixbt.formats.dwarf.call_frames import Fde
+from mixbt.formats.dwarf.expression import expression_location
+from mixbt.formats.lean_import import lean_import
+from mixbt.model.arch import WORD, Arch
+from mixbt.model.errors import TargetError
+from mixbt.model.rules import ABSOLUTE, CFA, UNDEFINED, Location, UnwindRule
+
+with lean_import():
+    from elftools.dwarf.callframe import CallFrameInfo, CallFrameInstruction, RegisterRule
+    from elftools.dwarf.constants import DW_CFA
+    from elftools.dwarf.structs import DWARFStructs
+
+_RA_SIGN_STATE = 34  # DWARF for the Arm 64-bit Architecture, section 4.1
+_MAX_CELLS = 1 << 20
+_REGISTER_RULES = {
+    *(
+        DW_CFA.offset,
+        DW_CFA.offset_extended,
+        DW_CFA.offset_extended_sf,
+        DW_CFA.val_offset,
+        DW_CFA.val_offset_sf,
+    ),
+    *(DW_CFA.expression, DW_CFA.val_expression, DW_CFA.register, DW_CFA.same_value, DW_CFA.undefined),
+}
+_CIE_HEADER = pack("<IBxBBB", 0xFFFFFFFF, 1, 1, 1, 0)
+
+
+def rows(fde: Fde, arch: Arch) -> list[tuple[int, UnwindRule]]:
+    """The rule from each address on, in rising order."""
+    try:
+        table = _run(fde)
+    except Exception:
+        raise TargetError(f"the {fde.source} program for {fde.start:#x} is damaged or too large") from None
+    return [(row["pc"], _rule(row, fde, arch)) for row in table]
+
+
+def _run(fde: Fde) -> list[dict[Any, Any]]:
+    # pyelftools reads whole sections only, so it is given a section of this one entry.
+    bodies = (_CIE_HEADER + fde.cie.program, pack("<IQQ", 0, fde.start, 0) + fde.program)
+    section = b"".join(pack("<I", len(body)) + body for body in bodies)
+    structs = DWARFStructs(little_endian=True, dwarf_format=32, address_size=WORD)
+    entries: Any = CallFrameInfo(BytesIO(section), len(section), 0, structs).get_entries()
+    cie, entry = entries
+    cie.header["code_alignment_factor"] = fde.cie.code_alignment
+    cie.header["data_alignment_factor"] = fde.cie.data_alignment
+    instructions = [*cie.instructions, *entry.instructions]
+    _check_size(instructions)
+    _mend(instructions, fde.cie.data_alignment)
+    table: list[dict[Any, Any]] = entry.get_decoded().table
+    return table
+
+
+def _check_size(instructions: list[CallFrameInstruction]) -> None:
+    """Each row holds a copy of every register's rule, so the work is the product of the two counts."""
+    registers = {each.args[0] for each in instructions if each.opcode in _REGISTER_RULES}
+    if len(instructions) * len(registers) > _MAX_CELLS:
+        raise TargetError("the table is too large")
+
+
+def _mend(instructions: list[CallFrameInstruction], data_alignment: int) -> None:
+    """Rewrites what pyelftools 0.33 rejects, misreads or ignores."""
+    signed, cfa_offset, remembered = False, 0, []
+    for instruction in instructions:
+        opcode = instruction.opcode
+        if opcode == DW_CFA.GNU_args_size:
+            instruction.opcode = DW_CFA.nop
+        elif opcode == DW_CFA.def_cfa_sf:
+            instruction.opcode = DW_CFA.def_cfa
+            cfa_offset = instruction.args[1] = instruction.args[1] * data_alignment
+        elif opcode in (DW_CFA.def_cfa, DW_CFA.def_cfa_offset):
+            cfa_offset = instruction.args[-1]
+        elif opcode == DW_CFA.def_cfa_offset_sf:
+            cfa_offset = instruction.args[0] * data_alignment
+        elif opcode == DW_CFA.def_cfa_register:
+            # Hand-written code comes back from a CFA expression by naming a register alone.
+            instruction.opcode, instruction.args = DW_CFA.def_cfa, [instruction.args[0], cfa_offset]
+        elif opcode == DW_CFA.AARCH64_negate_ra_state:
+            signed = not signed
+            instruction.opcode, instruction.args = DW_CFA.register, [_RA_SIGN_STATE, signed]
+        elif opcode == DW_CFA.remember_state:
+            remembered.append((signed, cfa_offset))
+        elif opcode == DW_CFA.restore_state:
+            signed, cfa_offset = remembered.pop()
+
+
+def _rule(row: dict[Any, Any], fde: Fde, arch: Arch) -> UnwindRule:
+    cfa = row["cfa"]
+    if cfa.expr is not None:
+        cfa_location = expression_location(bytes(cfa.expr), ABSOLUTE, False)
+    elif cfa.reg is None or cfa.offset is None:
+        cfa_location = Location(UNDEFINED)
+    else:
+        cfa_location = Location(cfa.reg, cfa.offset)
+    column = fde.cie.return_column
+    return_address = _location(column, row[column]) if column in row else Location(column)
+    saved = tuple(
+        (number, _location(number, row[number]))
+        for number in range(len(arch.register_names))
+        if number in row and number != column
+    )
+    return UnwindRule(
+        cfa_location,
+        None if return_address.base == UNDEFINED else return_address,
+        saved,
+        fde.source,
+        fde.cie.signal_frame,
+        _RA_SIGN_STATE in row and row[_RA_SIGN_STATE].arg is True,
+    )
+
+
+def _location(number: int, rule: Any) -> Location:
+    if rule.type in (RegisterRule.OFFSET, RegisterRule.VAL_OFFSET):
+        return Location(CFA, rule.arg, rule.type == RegisterRule.OFFSET)
+    if rule.type in (RegisterRule.EXPRESSION, RegisterRule.VAL_EXPRESSION):
+        return expression_location(bytes(rule.arg), CFA, rule.type == RegisterRule.EXPRESSION)
+    if rule.type == RegisterRule.REGISTER:
+        return Location(rule.arg)
+    return Location(number if rule.type == RegisterRule.SAME_VALUE else UNDEFINED)

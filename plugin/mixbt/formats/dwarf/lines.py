@@ -1,0 +1,159 @@
+"""A unit's line table (DWARF 5, section 6.2).
+
+pyelftools takes half a second over the program of one large C++ unit, and its parser of the header does not
+bound the lists of files.
+"""
+
+import posixpath
+from bisect import bisect_right
+from collections.abc import Iterator
+
+from mixbt.formats.dwarf.forms import FormSizes, read_value
+from mixbt.formats.dwarf.sections import unit_length
+from mixbt.formats.dwarf.units import Unit
+from mixbt.formats.lean_import import lean_import
+from mixbt.formats.reader import ByteReader
+from mixbt.model.errors import TargetError
+
+with lean_import():
+    from elftools.dwarf.enums import DW_FORM_raw2name
+
+# DW_LNS_*, DW_LNE_*, DW_LNCT_*
+_EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _NEGATE_STMT = range(7)
+_CONST_ADD_PC, _FIXED_ADVANCE_PC = 8, 9
+_END_SEQUENCE, _SET_ADDRESS = 1, 2
+_PATH, _DIRECTORY_INDEX = 1, 2
+
+_Row = tuple[int, int, int]
+"""Address, file number, line."""
+_Fields = dict[int, tuple[str, int]]
+
+
+class LineTable:
+    def __init__(self, unit: Unit, offset: int) -> None:
+        self._unit = unit
+        self._data = unit.file.section("line").unit(offset)
+        reader = ByteReader(self._data)
+        offset_size = unit_length(reader)[1]
+        version = reader.u16()
+        if not 2 <= version <= 5:
+            raise TargetError(f"line tables of version {version} are not supported")
+        reader.skip(2 if version == 5 else 0)  # The sizes of an address and of a segment selector.
+        program = read_value(reader, offset_size) + reader.position
+        self._instruction_size = reader.u8()
+        reader.skip(1 if version >= 4 else 0)  # Operations in an instruction.
+        self._starts_as_statement = bool(reader.u8())
+        self._line_base, self._line_range, self._opcode_base = reader.i8(), reader.u8(), reader.u8()
+        if not self._line_range:
+            raise TargetError("a line table has a line range of 0")
+        self._operand_counts = b"\0" + reader.take(self._opcode_base - 1)
+        if version == 5:
+            sizes = FormSizes(version, offset_size)
+            self._directories, self._files = _described_list(reader, sizes), _described_list(reader, sizes)
+        else:
+            self._directories, self._files = _plain_list(reader, 0), _plain_list(reader, 3)
+        reader.position = program
+        self._pending = self._sequences(reader)
+        self._decoded: list[tuple[list[_Row], int]] = []
+
+    def file(self, number: int | None) -> str | None:
+        """As the compiler was given it: without the folder in which it ran, if that is absolute."""
+        name = self._path(self._files, number)
+        if name is None or number is None:
+            return None
+        index = self._files[number].get(_DIRECTORY_INDEX, ("", 0))[1]
+        directory = self._path(self._directories, index) or ""
+        return name if index == 0 and posixpath.isabs(directory) else posixpath.join(directory, name)
+
+    def place(self, address: int) -> tuple[str | None, int | None]:
+        found = next((rows for rows, end in self._decoded if rows[0][0] <= address < end), None)
+        while found is None and (sequence := next(self._pending, None)):
+            self._decoded.append(sequence)
+            rows, end = sequence
+            found = rows if rows[0][0] <= address < end else None
+        if found is None:
+            return None, None
+        _, file, line = found[bisect_right(found, address, key=lambda row: row[0]) - 1]
+        return self.file(file), line
+
+    def _path(self, entries: list[_Fields], index: int | None) -> str | None:
+        if index is None or index >= len(entries) or _PATH not in entries[index]:
+            return None
+        return self._unit.string(*entries[index][_PATH], self._data)
+
+    def _sequences(self, reader: ByteReader) -> Iterator[tuple[list[_Row], int]]:
+        while not reader.at_end:
+            try:
+                rows, end = self._sequence(reader)
+            except IndexError:
+                raise TargetError("a line table ends within a sequence") from None
+            # Linkers move the sequences of discarded functions to address 0.
+            if rows and rows[0][0] > 1:
+                yield rows, end
+
+    def _sequence(self, reader: ByteReader) -> tuple[list[_Row], int]:
+        """Of the rows at one address the last counts, unless one before it is a statement in its file."""
+        step, line_base, line_range = self._instruction_size, self._line_base, self._line_range
+        data, position, opcode_base = self._data, reader.position, self._opcode_base
+        rows: list[_Row] = []
+        address, file, line, statement = 0, 1, 1, self._starts_as_statement
+        last_address, last_is_statement = -1, False
+        while True:
+            opcode = data[position]
+            position += 1
+            if opcode >= opcode_base or opcode == _COPY:
+                if opcode != _COPY:
+                    address += (opcode - opcode_base) // line_range * step
+                    line += line_base + (opcode - opcode_base) % line_range
+                if line and address != last_address:
+                    rows.append((address, file, line))
+                    last_address, last_is_statement = address, statement
+                elif line and (statement or not last_is_statement or file != rows[-1][1]):
+                    rows[-1], last_is_statement = (address, file, line), statement
+            elif opcode == _SET_COLUMN and data[position] < 0x80:
+                position += 1
+            elif opcode == _NEGATE_STMT:
+                statement = not statement
+            elif opcode == _CONST_ADD_PC:
+                address += (0xFF - opcode_base) // line_range * step
+            else:
+                reader.position = position
+                if opcode == _ADVANCE_LINE:
+                    line += reader.sleb()
+                elif opcode == _SET_FILE:
+                    file = reader.uleb()
+                elif opcode == _EXTENDED:
+                    body = reader.take(reader.uleb()) or b"\0"
+                    if body[0] == _END_SEQUENCE:
+                        return rows, address
+                    if body[0] == _SET_ADDRESS:
+                        address = int.from_bytes(body[1:], "little")
+                elif opcode == _ADVANCE_PC:
+                    address += reader.uleb() * step
+                elif opcode == _FIXED_ADVANCE_PC:
+                    address += reader.u16()
+                else:
+                    for _ in range(self._operand_counts[opcode]):
+                        reader.uleb()
+                position = reader.position
+
+
+def _described_list(reader: ByteReader, sizes: FormSizes) -> list[_Fields]:
+    layout = [(reader.uleb(), DW_FORM_raw2name.get(reader.uleb(), "?")) for _ in range(reader.u8())]
+    count = reader.uleb()
+    if count > len(reader.data):
+        raise TargetError("a line table lists more files than it has room for")
+    return [
+        {content: (form, read_value(reader, sizes[form])) for content, form in layout} for _ in range(count)
+    ]
+
+
+def _plain_list(reader: ByteReader, numbers: int) -> list[_Fields]:
+    """Before DWARF 5, entries count from 1. A file's name is followed by its directory, time and size."""
+    entries: list[_Fields] = [{}]
+    while True:
+        position = reader.position
+        if not reader.terminated():
+            return entries
+        directory, *_ = [reader.uleb() for _ in range(numbers)] or [0]
+        entries.append({_PATH: ("DW_FORM_string", position), _DIRECTORY_INDEX: ("DW_FORM_udata", directory)})

@@ -1,0 +1,101 @@
+"""ELF symbol tables, searched by address, and the relocations that refer to them (ELF64 only)."""
+
+from array import array
+from bisect import bisect_right
+from collections.abc import Iterator
+from struct import Struct
+from typing import NamedTuple
+
+from mixbt.formats.elf.file import Elf
+from mixbt.formats.reader import ByteReader, Bytes
+
+_SYMBOL = "IBxHQQ"
+_SYMBOL_SIZE = 24
+_RELOCATION = "QQq"
+_STB_LOCAL = 0
+_NAMING_TYPES = (0, 1, 2, 10)  # STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_GNU_IFUNC
+_SHN_UNDEF, _SHN_ABS = 0, 0xFFF1
+_NAME_TABLES = {".symtab": ".strtab", ".dynsym": ".dynstr"}
+_MAX_LOOK_BACK = 256
+
+
+class Symbol(NamedTuple):
+    name: str
+    start: int
+    size: int
+    """0 if the table does not say."""
+
+
+class _Candidate(NamedTuple):
+    symbol: Symbol
+    local: bool
+
+
+class SymbolTable:
+    """Only the addresses are sorted up front; a symbol is decoded when a search meets it."""
+
+    def __init__(self, symbols: Bytes, names: Bytes, byte_order: str) -> None:
+        self._symbols = symbols
+        self._names = names
+        self._layout = Struct(byte_order + _SYMBOL)
+        words = array("Q")
+        words.frombytes(symbols[: len(symbols) - len(symbols) % _SYMBOL_SIZE])
+        if byte_order == ">":
+            words.byteswap()
+        self._starts = words[1::3].tolist()
+        self._order = sorted(range(len(self._starts)), key=self._starts.__getitem__)
+
+    @classmethod
+    def all_of(cls, elf: Elf) -> "Iterator[SymbolTable]":
+        for symbols_name, names_name in _NAME_TABLES.items():
+            symbols, names = elf.section_data(symbols_name), elf.section_data(names_name)
+            if symbols and names:
+                yield cls(symbols, names, elf.byte_order)
+
+    def before(self, address: int) -> Iterator[_Candidate]:
+        """From the address downwards, as far as the first symbol with a size and all its aliases."""
+        position = bisect_right(self._order, address, key=self._starts.__getitem__)
+        floor = 0
+        for index in reversed(self._order[max(0, position - _MAX_LOOK_BACK) : position]):
+            name_offset, info, section, start, size = self._layout.unpack_from(
+                self._symbols, index * _SYMBOL_SIZE
+            )
+            if start < floor:
+                return
+            if info & 0xF not in _NAMING_TYPES or section in (_SHN_UNDEF, _SHN_ABS):
+                continue
+            name = ByteReader(self._names, name_offset).terminated().decode(errors="replace")
+            # AArch64 marks code and data with $x and $d.
+            if name and not name.startswith(("$", ".L")):
+                yield _Candidate(Symbol(name, start, size), info >> 4 == _STB_LOCAL)
+                floor = start if size else floor
+
+
+def symbol_at(tables: list[SymbolTable], address: int) -> Symbol | None:
+    """Chooses as GDB does (`lookup_minimal_symbol_by_pc_section`), so that both print the same name."""
+    found = {candidate for table in tables for candidate in table.before(address)}
+    ranked = sorted(found, key=lambda candidate: (candidate.symbol.start, candidate.symbol.name))
+    sized = [candidate for candidate in ranked if candidate.symbol.size]
+    if sized:
+        best = sized[-1]
+        if best.local and len(sized) > 1 and not sized[-2].local and sized[-2].symbol[1:] == best.symbol[1:]:
+            best = sized[-2]
+        if address < best.symbol.start + best.symbol.size:
+            return best.symbol
+    return ranked[-1].symbol if ranked and not ranked[-1].symbol.size else None
+
+
+def relocated_addresses(elf: Elf, section_name: str) -> dict[int, int]:
+    """Symbol plus addend for each relocation that applies to a section, by offset in that section."""
+    section = elf.section(section_name)
+    relocations = elf.section_data(".rela" + section_name if elf.relocatable else ".rela.dyn")
+    if section is None or not relocations:
+        return {}
+    symbols = elf.section_data(".symtab" if elf.relocatable else ".dynsym") or b""
+    relocation, symbol = Struct(elf.byte_order + _RELOCATION), Struct(elf.byte_order + _SYMBOL)
+    whole = relocations[: len(relocations) - len(relocations) % relocation.size]
+    return {
+        place - section.address: ByteReader(symbols, (info >> 32) * _SYMBOL_SIZE).unpack(symbol)[3] + addend
+        for place, info, addend in relocation.iter_unpack(whole)
+        if 0 <= place - section.address < section.size
+    }

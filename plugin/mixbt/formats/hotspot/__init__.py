@@ -1,0 +1,1 @@
+"""The encodings that HotSpot keeps in memory."""

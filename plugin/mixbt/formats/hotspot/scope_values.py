@@ -1,0 +1,90 @@
+"""Where HotSpot's compilers say that a frame's Java values are (code/debugInfo.cpp)."""
+
+from typing import NamedTuple
+
+from mixbt.formats.hotspot.streams import Stream
+from mixbt.model.errors import TargetError
+
+_LOCATION, _INT, _OOP, _LONG, _DOUBLE, _OBJECT, _OBJECT_ID, _AUTO_BOX, _MARKER, _OBJECT_MERGE = range(10)
+# code/location.hpp
+_TYPE_MASK, _IN_REGISTER, _OFFSET_SHIFT = 0xF, 0x10, 5
+_MAX_NESTING = 100
+
+
+class Placed(NamedTuple):
+    location_type: int
+    in_register: bool
+    number: int
+    """A VMReg, or a four-byte slot above the stack pointer."""
+
+
+class ConstantBits(NamedTuple):
+    bits: int
+
+
+class ConstantObject(NamedTuple):
+    oop_index: int
+
+
+class Eliminated(NamedTuple):
+    """An object that escape analysis never allocated."""
+
+    mirror: "ScopeValue"
+
+
+ScopeValue = Placed | ConstantBits | ConstantObject | Eliminated | None
+
+
+class ScopeValueReader:
+    """Reads the values of one safepoint, whose eliminated objects may refer to each other."""
+
+    def __init__(self, stream: Stream, objects_have_root_flag: bool) -> None:
+        self._stream = stream
+        self._objects_have_root_flag = objects_have_root_flag
+        self._objects: dict[int, Eliminated] = {}
+
+    def values_at(self, offset: int) -> list[ScopeValue]:
+        """Read the safepoint's list of objects first."""
+        self._stream.position = offset
+        return self._list(0) if offset else []
+
+    def _list(self, depth: int) -> list[ScopeValue]:
+        return [self._value(depth) for _ in range(self._stream.count())]
+
+    def _value(self, depth: int) -> ScopeValue:
+        if depth > _MAX_NESTING:
+            raise TargetError(f"a compiled frame's objects nest more than {_MAX_NESTING} deep")
+        stream = self._stream
+        code = stream.unsigned()
+        if code == _LOCATION:
+            packed = stream.unsigned()
+            placed = Placed(packed & _TYPE_MASK, bool(packed & _IN_REGISTER), packed >> _OFFSET_SHIFT)
+            return placed if placed.location_type else None
+        if code == _INT:
+            return ConstantBits(stream.signed())
+        if code == _OOP:
+            return ConstantObject(stream.unsigned())
+        if code == _LONG:
+            return ConstantBits(stream.signed() & 0xFFFFFFFF | stream.signed() << 32)
+        if code == _DOUBLE:
+            return ConstantBits(_reversed(stream.unsigned()) << 32 | _reversed(stream.unsigned()))
+        if code == _OBJECT_ID:
+            return self._objects.get(stream.unsigned())
+        if code in (_OBJECT, _AUTO_BOX):
+            identifier = stream.unsigned()
+            stream.skip(self._objects_have_root_flag)
+            self._objects[identifier] = eliminated = Eliminated(self._value(depth + 1))
+            self._list(depth + 1)
+            return eliminated
+        if code == _OBJECT_MERGE:
+            stream.unsigned()
+            for _ in ("selector", "pointer"):
+                self._value(depth + 1)
+            self._list(depth + 1)
+        elif code != _MARKER:
+            raise TargetError(f"a compiled frame has a value of unknown kind {code}")
+        return None
+
+
+def _reversed(word: int) -> int:
+    return int(f"{word:032b}"[::-1], 2)

@@ -1,0 +1,1 @@
+"""What every JVM shares: class files and standard bytecode."""

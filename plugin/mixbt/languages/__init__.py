@@ -1,0 +1,1 @@
+"""What belongs to a language, whichever runtime runs it."""

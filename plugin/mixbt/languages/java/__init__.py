@@ -1,0 +1,1 @@
+"""Java, for HotSpot and OpenJ9 alike."""

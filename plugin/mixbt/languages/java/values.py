@@ -1,0 +1,149 @@
+"""From the slots and heap cells of any JVM to named variables and their values."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from mixbt.formats.java.names import parameter_descriptors, type_name
+from mixbt.model.errors import TargetError
+from mixbt.model.values import NULL, Array, Character, String, Value, Variable, float32, float64
+from mixbt.process.memory import Memory
+
+OBJECT = "Ljava/lang/Object;"
+PRIMITIVE_SIZES = {"Z": 1, "B": 1, "C": 2, "S": 2, "I": 4, "F": 4, "J": 8, "D": 8}
+MAX_FRAME_WORDS = 1 << 18
+
+_KIND_DESCRIPTORS = {"L": OBJECT, "I": "I", "J": "J", "F": "F", "D": "D"}
+
+
+class LocalVariable(NamedTuple):
+    """A row of a method's LocalVariableTable (JVM specification, 4.7.13)."""
+
+    start: int
+    length: int
+    slot: int
+    name: str
+    descriptor: str
+
+
+class Declared(NamedTuple):
+    """A variable and its first slot. It says nothing of any one activation, so it can be cached."""
+
+    name: str
+    descriptor: str
+    slot: int
+
+
+SlotReader = Callable[[Declared], int | None]
+"""A variable's bits, or for a reference the object's address. None if the slot is dead or lost."""
+ReferenceReader = Callable[[int], Value]
+"""The value of the object at an address other than zero. None unless it proves to be an object."""
+
+
+def is_reference(descriptor: str) -> bool:
+    return descriptor not in PRIMITIVE_SIZES
+
+
+def slot_count(descriptor: str) -> int:
+    return 2 if descriptor in ("J", "D") else 1
+
+
+def slot_name(slot: int) -> str:
+    return f"slot{slot}"
+
+
+def declared_arguments(descriptor: str, static: bool, table: Iterable[LocalVariable]) -> list[Declared]:
+    """`this` first. Without a table, the others are named after their slots."""
+    names = {row.slot: row.name for row in table if row.start == 0}
+    arguments = [] if static else [Declared("this", OBJECT, 0)]
+    slot = len(arguments)
+    for parameter in parameter_descriptors(descriptor):
+        arguments.append(Declared(names.get(slot) or slot_name(slot), parameter, slot))
+        slot += slot_count(parameter)
+    return arguments
+
+
+def argument_slots(arguments: Sequence[Declared]) -> int:
+    return sum(slot_count(argument.descriptor) for argument in arguments)
+
+
+def declared_locals(
+    table: Iterable[LocalVariable], bci: int, arguments: Sequence[Declared]
+) -> list[Declared]:
+    """The variables other than arguments that are in scope at a bytecode index, by slot."""
+    first = argument_slots(arguments)
+    rows = (row for row in table if row.slot >= first and row.start <= bci < row.start + row.length)
+    return sorted((Declared(row.name, row.descriptor, row.slot) for row in rows), key=lambda each: each.slot)
+
+
+def unnamed_locals(kinds: str, first: int) -> list[Declared]:
+    """From the slots' kinds in the bytecode. Booleans, bytes, chars and shorts look like ints."""
+    return [
+        Declared(slot_name(slot), _KIND_DESCRIPTORS[kind], slot)
+        for slot, kind in enumerate(kinds[first:], first)
+        if kind in _KIND_DESCRIPTORS
+    ]
+
+
+def variables(
+    declared: Iterable[Declared], read_slot: SlotReader, read_reference: ReferenceReader
+) -> list[Variable]:
+    found = []
+    for variable in declared:
+        try:
+            value = typed_value(variable.descriptor, read_slot(variable), read_reference)
+        except TargetError:
+            value = None
+        found.append(Variable(variable.name, value))
+    return found
+
+
+def typed_value(descriptor: str, bits: int | None, read_reference: ReferenceReader) -> Value:
+    """Bits beyond a primitive's own width are ignored: JVMs leave them undefined."""
+    if bits is None:
+        return None
+    size = PRIMITIVE_SIZES.get(descriptor)
+    if size is None:
+        return read_reference(bits) if bits else NULL
+    sign = 1 << (8 * size - 1)
+    bits &= 2 * sign - 1
+    if descriptor in "IJSB":
+        return (bits ^ sign) - sign
+    if descriptor == "Z":
+        return bits != 0
+    if descriptor == "C":
+        return Character(bits)
+    return float32(bits) if descriptor == "F" else float64(bits)
+
+
+def stored_value(memory: Memory, address: int, descriptor: str, load_reference: ReferenceReader) -> Value:
+    """A field or an array element. `load_reference` takes the address of a cell that holds a reference."""
+    size = PRIMITIVE_SIZES.get(descriptor)
+    if size is None:
+        return load_reference(address)
+    return typed_value(descriptor, int.from_bytes(memory.read(address, size), "little"), load_reference)
+
+
+def array_value(
+    memory: Memory,
+    descriptor: str,
+    data: int,
+    length: int,
+    reference_size: int,
+    load_reference: ReferenceReader,
+) -> Array:
+    """An array of type `descriptor` whose elements lie one after another from `data`."""
+    element = descriptor[1:]
+    size = PRIMITIVE_SIZES.get(element, reference_size)
+    return Array(
+        type_name(descriptor),
+        length,
+        lambda index: stored_value(memory, data + index * size, element, load_reference),
+    )
+
+
+def string_value(memory: Memory, data: int, length: int, latin1: bool) -> String:
+    """A string of `length` characters, which take one byte each or two."""
+    width, encoding = (1, "latin-1") if latin1 else (2, "utf-16-le")
+    return String(
+        length, lambda count: memory.read(data, min(count, length) * width).decode(encoding, "replace")
+    )

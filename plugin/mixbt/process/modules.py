@@ -1,0 +1,306 @@
+"""The programs and libraries in the target, each with the file on this machine that is proven to match."""
+
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from mixbt.formats.elf.file import ET_DYN, ET_EXEC, MAGIC, Elf, open_regular
+from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.process import identity
+from mixbt.process.files import local_copies, sysroot_remedy
+from mixbt.process.image import Image, Read, link_base, link_end
+from mixbt.process.maps import DELETED, VDSO, file_name, is_file
+from mixbt.process.source import Mapping, ObjectFile, Source
+
+_MIN_PROGRAM_MAPPINGS = 3
+"""A program has at least code, relocated constants and data; a data file is mapped once or twice."""
+_MAX_MODULE_MAPPINGS = 64
+_MAX_SEGMENT_GAP = 4 << 20
+"""Linkers align segments to 2 MiB at most."""
+_UNCHECKED = (
+    "the core holds no build IDs, so files were matched by their layout alone; "
+    "be sure that they are the target's own"
+)
+
+
+def is_library_name(name: str) -> bool:
+    return re.search(r"\.so(\.\d+)*$", name) is not None
+
+
+class Module:
+    """A file that the user or the debugger loaded; the base of those that the target maps."""
+
+    def __init__(self, path: str, start: int, end: int, bias: int, file: Elf | None = None) -> None:
+        self.path = path
+        self.name = file_name(path)
+        self.start = start
+        self.end = end
+        self.bias = bias
+        self._file = file
+
+    def __repr__(self) -> str:
+        return f"Module({self.path!r}, {self.start:#x}, {self.end:#x})"
+
+    @property
+    def file(self) -> Elf | None:
+        """The matching file on this machine. Asking reports nothing."""
+        return self._file
+
+    @property
+    def elf(self) -> Elf | None:
+        """The file, or else what memory holds of its tables. Asking reports a missing file as a problem."""
+        return self._file
+
+    @property
+    def build_id(self) -> bytes | None:
+        return self.file.build_id if self.file else None
+
+    def covers(self, address: int) -> bool:
+        """Other things may lie between the segments of a file that is not mapped."""
+        loads = self._file.loads if self._file else ()
+        return any(0 <= address - self.bias - load.address < load.memory_size for load in loads)
+
+    def exported(self, name: str) -> int | None:
+        """The run-time address."""
+        with suppress(TargetError):
+            address = self._exported(name)
+            return None if address is None else address + self.bias
+        return None
+
+    def _exported(self, name: str) -> int | None:
+        return self.file.exported(name) if self.file else None
+
+
+class MappedModule(Module):
+    def __init__(self, finder: "ModuleFinder", first: Mapping, end: int, image: Image | None) -> None:
+        super().__init__(first.path, first.start, end, image.bias if image else first.start)
+        self.first = first
+        self.image = image
+        self.loaded_build_id = image.build_id if image else None
+        self._finder = finder
+        self._offers: list[Elf] = []
+        self._refusal: str | None = None
+
+    @cached_property
+    def file(self) -> Elf | None:
+        if self.path == VDSO:
+            with suppress(TargetError):
+                return self.image.whole_file(self.first.end - self.start) if self.image else None
+            return None
+        for candidate in self._candidates():
+            mismatch = self._mismatch(candidate)
+            if mismatch is None:
+                return candidate
+            self._refuse(f"{candidate.path} is not the file that the target loaded ({mismatch})")
+        return None
+
+    @cached_property
+    def elf(self) -> Elf | None:
+        if self.file is None:
+            self._report_absence()
+            return self.image.rebuilt_file() if self.image else None
+        if self._offers and self.file not in self._offers:
+            self._finder.report(f"{self._refusal}; {self.file.path} is used instead")
+        if self.image is None and not self._finder.source.live:
+            self._finder.report(_UNCHECKED)
+        return self.file
+
+    @property
+    def build_id(self) -> bytes | None:
+        return self.loaded_build_id or super().build_id
+
+    def covers(self, address: int) -> bool:
+        return self.start <= address < self.end
+
+    def offer(self, file: Elf) -> None:
+        """A file that the user or the debugger holds to be this module. It is tried before any other."""
+        if file not in self._offers:
+            self._offers.append(file)
+            self._refusal = None
+            for cached in ("file", "elf"):
+                vars(self).pop(cached, None)
+
+    def _report_absence(self) -> None:
+        if self.path == VDSO:
+            return
+        path = self.path.removesuffix(DELETED)
+        state = "is missing" if self.path == path else "was deleted or replaced after it was loaded"
+        cause = self._refusal or f"{path} {state}"
+        wanted = f"the file with build ID {self.build_id.hex()}" if self.build_id else "the target's copy"
+        self._finder.report(f"{cause}; {sysroot_remedy(path, wanted)}")
+
+    def _exported(self, name: str) -> int | None:
+        if self.file:
+            return self.file.exported(name)
+        return self.image.symbols.find(name) if self.image and self.image.symbols else None
+
+    def _refuse(self, reason: str) -> None:
+        self._refusal = self._refusal or reason
+
+    def _candidates(self) -> Iterator[Elf]:
+        yield from self._offers
+        for path in local_copies(self._finder.source.roots, self.first, bool(self.loaded_build_id)):
+            try:
+                yield self._finder.open(path)
+            except TargetError as error:
+                self._refuse(str(error))
+
+    def _mismatch(self, file: Elf) -> str | None:
+        finder = self._finder
+        if reason := identity.unusable(file, finder.source.arch):
+            return reason
+        if self.image:
+            return identity.differs_from_image(file, self.image, finder.read)
+        return identity.differs_from_mappings(file, self.first, finder.mappings, finder.read)
+
+
+class ModuleFinder:
+    """Lives as long as the process, so that a module stays the same object while it is loaded."""
+
+    def __init__(self, source: Source, read: Read, report: Callable[[str], None]) -> None:
+        """`read` gives only what the target itself holds, never a file's bytes."""
+        self.source = source
+        self.read = read
+        self.report = report
+        self.mappings: Sequence[Mapping] = ()
+        self._files: dict[tuple[str, int, int], Elf] = {}
+        self._mapped: dict[tuple[str, int, bytes | None], MappedModule] = {}
+        self._unmapped: dict[tuple[Elf, int], Module] = {}
+
+    def open(self, path: str) -> Elf:
+        try:
+            status = os.stat(path)
+        except (OSError, ValueError):
+            return Elf.open(path)
+        key = (path, status.st_ino, status.st_mtime_ns)
+        if key not in self._files:
+            self._files[key] = Elf.open(path)
+        return self._files[key]
+
+    def find(self, mappings: Sequence[Mapping]) -> list[Module]:
+        """The program first, then the mapped files by address, then the files that are only loaded."""
+        self.mappings = mappings
+        known, self._mapped = self._mapped, {}
+        for found in sorted(self._find_mapped(), key=lambda module: module.start):
+            key = (found.path.removesuffix(DELETED), found.start, found.loaded_build_id)
+            self._mapped[key] = known.get(key, found)
+        mapped = list(self._mapped.values())
+        placed = [self._place(object_file, mapped) for object_file in self.source.object_files()]
+        for module in mapped:
+            if module.image is None and module.file:
+                module.bias = module.start - link_base(module.file.loads)
+                module.end = max(module.end, module.bias + link_end(module.file.loads))
+        program = next(filter(_may_be_program, (*placed[:1], *mapped)), None) if mapped else None
+        return list(dict.fromkeys(module for module in (program, *mapped, *placed) if module))
+
+    def _find_mapped(self) -> Iterator[MappedModule]:
+        by_path: dict[str, list[Mapping]] = {}
+        for mapping in self.mappings:
+            if mapping.path == VDSO or (is_file(mapping) and _may_be_elf(mapping.path)):
+                by_path.setdefault(mapping.path, []).append(mapping)
+        for group in by_path.values():
+            # One look at a file that is not ELF is enough, however often it is mapped.
+            with suppress(TargetError):
+                yield from self._find_in(group)
+
+    def _find_in(self, group: Sequence[Mapping]) -> Iterator[MappedModule]:
+        end = 0
+        for index, first in enumerate(group):
+            if first.offset or first.start < end:
+                continue
+            try:
+                image = Image(self.read, first.start, first.path)
+            except UnreadableMemoryError:
+                run = _adjoining(group[index : index + _MAX_MODULE_MAPPINGS])
+                if not self._seems_to_be_elf(run):
+                    return
+                end = run[-1].end
+                if len(run) > 1 or first.permissions is None or "x" in first.permissions:
+                    yield MappedModule(self, first, end, None)
+            else:
+                if first.path == VDSO or identity.is_loaded(image, first, self.mappings):
+                    end = max(first.end, image.bias + link_end(image.loads))
+                    yield MappedModule(self, first, end, image)
+
+    def _seems_to_be_elf(self, run: Sequence[Mapping]) -> bool:
+        """For a file whose header the target lacks."""
+        path = run[0].path
+        if is_library_name(file_name(path)):
+            return True
+        for local in local_copies(self.source.roots, run[0]):
+            with suppress(OSError, TargetError), open_regular(local) as file:
+                return os.path.getsize(local) > 0 and file.read(len(MAGIC)) == MAGIC
+        return len(run) >= _MIN_PROGRAM_MAPPINGS and not path.startswith("/memfd:")
+
+    def _place(self, object_file: ObjectFile, mapped: Sequence[MappedModule]) -> Module | None:
+        """Offers the file to the mapped module that it claims to be; else makes it a module of its own."""
+        try:
+            file = self.open(object_file.path)
+        except TargetError:
+            return None
+        if not file.loads or file.header.type not in (ET_EXEC, ET_DYN):
+            return None
+        bias = 0 if object_file.bias is None and file.header.type == ET_EXEC else object_file.bias
+        if claimed := _claimed(file, bias, mapped):
+            if file.build_id and identity.lacks_code(file):
+                return None
+            if not identity.lacks_code(file):
+                claimed.offer(file)
+                return claimed
+        if bias is None:
+            return None
+        if (file, bias) not in self._unmapped:
+            start = bias + min(load.address for load in file.loads)
+            own = Module(file.path, start, bias + link_end(file.loads), bias, file)
+            self._unmapped[file, bias] = self._checked(own, file)
+        return self._unmapped[file, bias]
+
+    def _checked(self, own: Module, file: Elf) -> Module:
+        """A debug server may list no mappings, yet its memory still tells which build is loaded."""
+        if identity.lacks_code(file):
+            return own
+        try:
+            image = Image(self.read, own.bias + link_base(file.loads), own.path)
+        except TargetError:
+            return own
+        if image.build_id in (None, file.build_id):
+            return own
+        end = image.bias + link_end(image.loads)
+        refused = MappedModule(self, Mapping(image.start, end, None, own.path), end, image)
+        refused.offer(file)
+        return refused
+
+
+def _adjoining(mappings: Sequence[Mapping]) -> Sequence[Mapping]:
+    """Those that can be one load of a file. Small segments may all come from the file's first page."""
+    for count in range(1, len(mappings)):
+        gap = mappings[count].start - mappings[count - 1].end
+        restarts = mappings[count].offset == 0 and mappings[count - 1].offset > 0
+        if gap > _MAX_SEGMENT_GAP or restarts:
+            return mappings[:count]
+    return mappings
+
+
+def _claimed(file: Elf, bias: int | None, mapped: Sequence[MappedModule]) -> MappedModule | None:
+    twins = [module for module in mapped if module.loaded_build_id == file.build_id] if file.build_id else []
+    if bias is not None:
+        start = bias + link_base(file.loads)
+        claims = [module for module in twins or mapped if module.start == start]
+        return next(iter(claims or twins), None)
+    paths = (file.path, os.path.realpath(file.path))
+    names = [file_name(path) for path in paths]
+    namesakes = [module for module in twins or mapped if module.name in names]
+    claims = [module for module in namesakes if any(path.endswith(module.path) for path in paths)]
+    return next(iter(claims or namesakes or twins), None)
+
+
+def _may_be_program(module: Module | None) -> bool:
+    return isinstance(module, MappedModule) and module.path != VDSO and not is_library_name(module.name)
+
+
+def _may_be_elf(path: str) -> bool:
+    """Reading a device's mapping can have effects, and a .NET process has dozens of assemblies."""
+    is_device = path.startswith("/dev/") and not path.startswith("/dev/shm/")
+    return not is_device and not file_name(path).endswith(".dll")

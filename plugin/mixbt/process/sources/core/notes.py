@@ -1,0 +1,87 @@
+"""The notes of a 64-bit Linux core: threads, mapped files and the auxiliary vector."""
+
+from collections.abc import Iterable
+from struct import Struct
+
+from mixbt.formats.elf.file import Note
+from mixbt.model.threads import Thread
+from mixbt.process.maps import decode_path
+from mixbt.process.source import Mapping
+from mixbt.process.sources.registers import NT_ARM_TLS, NT_PRSTATUS, RegisterSet
+
+# Linux's include/uapi/linux/elf.h and auxvec.h
+NT_PRPSINFO, NT_AUXV, NT_FILE = 3, 6, 0x46494C45
+AT_BASE, AT_ENTRY, AT_EXECFN, AT_SYSINFO_EHDR = 7, 9, 31, 33
+SIGSTOP = 19
+
+# struct elf_prstatus up to pr_reg, and elf_prpsinfo, in Linux's include/linux/elfcore.h
+_STATUS = Struct("<12xH18xi76x")
+_PROCESS = Struct("<24xi12x16s80s")
+_PAIR = Struct("<QQ")
+_FILE_RANGE = Struct("<QQQ")
+
+
+class CoreNotes:
+    """Notes that are too short for their type are ignored. Registers are decoded when they are asked for."""
+
+    def __init__(self, notes: Iterable[Note], registers: RegisterSet) -> None:
+        self.pid: int | None = None
+        self.name: str | None = None
+        self.command = ""
+        self.auxv: dict[int, int] = {}
+        self.files: list[Mapping] = []
+        self.signal = 0
+        self.signalled: int | None = None
+        self._registers = registers
+        self._statuses: dict[int, bytes] = {}
+        self._thread_pointers: dict[int, int] = {}
+        self._last_tid = 0
+        for note in notes:
+            if note.owner == b"CORE":
+                self._add(note.type, note.data)
+            elif note.owner == b"LINUX" and note.type == NT_ARM_TLS:
+                self._thread_pointers[self._last_tid] = int.from_bytes(note.data[:8], "little")
+
+    def thread_ids(self) -> list[int]:
+        return sorted(self._statuses, key=lambda tid: tid != self.signalled)
+
+    def thread(self, tid: int) -> Thread | None:
+        if tid not in self._statuses:
+            return None
+        top, thread_pointer = self._registers.decode(self._statuses[tid], _STATUS.size)
+        # A core records the name of the main thread alone.
+        name = self.name if tid == self.pid else None
+        signal = self.signal if tid == self.signalled else 0
+        return Thread(tid, top, name, signal, thread_pointer or self._thread_pointers.get(tid))
+
+    def _add(self, kind: int, data: bytes) -> None:
+        if kind == NT_PRSTATUS and len(data) >= _STATUS.size + self._registers.layout.size:
+            signal, self._last_tid = _STATUS.unpack_from(data)
+            self._statuses.setdefault(self._last_tid, data)
+            # The kernel and gcore put the signalled thread first and copy its signal to all the others.
+            # createdump marks that thread alone, wherever it is. SIGSTOP is the dumper's own doing.
+            if self.signalled is None and signal not in (0, SIGSTOP):
+                self.signal, self.signalled = signal, self._last_tid
+        elif kind == NT_PRPSINFO and len(data) >= _PROCESS.size:
+            self.pid, name, command = _PROCESS.unpack_from(data)
+            self.name = name.partition(b"\0")[0].decode(errors="replace") or None
+            self.command = decode_path(command.partition(b"\0")[0])
+        elif kind == NT_AUXV:
+            self.auxv = dict(_PAIR.iter_unpack(data[: len(data) - len(data) % _PAIR.size]))
+        elif kind == NT_FILE and len(data) >= _PAIR.size:
+            self.files = _parse_files(data)
+
+
+def _parse_files(data: bytes) -> list[Mapping]:
+    """See fill_files_note in Linux's fs/binfmt_elf.c."""
+    count, page_size = _PAIR.unpack_from(data)
+    names = _PAIR.size + count * _FILE_RANGE.size
+    if names > len(data):
+        return []
+    ranges = _FILE_RANGE.iter_unpack(data[_PAIR.size : names])
+    paths = data[names:].split(b"\0", count)
+    decoded = {path: decode_path(path) for path in set(paths)}
+    return [
+        Mapping(start, end, None, decoded[path], page * page_size)
+        for (start, end, page), path in zip(ranges, paths, strict=False)
+    ]

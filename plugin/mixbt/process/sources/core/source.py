@@ -1,0 +1,270 @@
+"""A core file as a source. Only its headers and notes are read up front, so its size does not matter."""
+
+import os
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
+
+from mixbt.formats.elf import file as elf
+from mixbt.formats.elf.file import Elf, Note, Segment
+from mixbt.model.arch import PAGE
+from mixbt.model.errors import TargetError
+from mixbt.model.threads import Thread
+from mixbt.process.identity import lacks_code
+from mixbt.process.image import link_base
+from mixbt.process.maps import VDSO, find_mapping
+from mixbt.process.source import AbsentMemoryError, Mapping, ObjectFile
+from mixbt.process.sources.core.notes import AT_ENTRY, AT_SYSINFO_EHDR, CoreNotes
+from mixbt.process.sources.registers import register_set
+
+MAX_SEGMENTS = 1 << 21
+MAX_NOTES_SIZE = 512 << 20
+
+_UNPACKERS = {
+    b"\x28\xb5\x2f\xfd": "zstd",
+    b"\xfd7zXZ\0": "xz",
+    b"\x04\x22\x4d\x18": "lz4",
+    b"\x1f\x8b": "gzip",
+}
+_OTHER_FORMATS = {
+    b"ProblemType:": "an Apport report; `apport-unpack` extracts its core as CoreDump",
+    b"MDMP": "a minidump; only ELF cores can be read",
+}
+_PERMISSIONS = ("", "x", "w", "wx", "r", "rx", "rw", "rwx")
+_ADDRESS_SPACE = 1 << 64
+_SH_INFO_OFFSET = 44  # in Elf64_Shdr
+
+
+class CoreSource:
+    block_size = PAGE
+    live = False
+
+    def __init__(
+        self,
+        path: str,
+        executable: str | None = None,
+        roots: Sequence[str] = ("",),
+        object_files: Sequence[ObjectFile] = (),
+    ) -> None:
+        self.path = path
+        self.roots = roots
+        self.loaded_files = object_files
+        """A debugger may replace these, and then call Target.modules_changed."""
+        self._executable = Elf.open(executable) if executable else None
+        if self._executable and self._executable.header.type not in (elf.ET_EXEC, elf.ET_DYN):
+            raise TargetError(f"{executable} is not a program")
+        self._problems: list[str] = []
+        self._mappings: list[Mapping] | None = None
+        self._file = elf.open_regular(path)
+        try:
+            self._load()
+        except TargetError:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __del__(self) -> None:
+        if hasattr(self, "_file"):
+            self.close()
+
+    def read(self, address: int, size: int) -> bytes:
+        parts = []
+        end = address + size
+        while address < end:
+            parts.append(self._read_piece(address, end))
+            address += len(parts[-1])
+        return b"".join(parts)
+
+    def mappings(self) -> Sequence[Mapping]:
+        if self._mappings is None:
+            self._mappings = list(self._merge_mappings())
+        return self._mappings
+
+    def object_files(self) -> Sequence[ObjectFile]:
+        files = list(self.loaded_files)
+        if self._executable:
+            files.insert(0, ObjectFile(self._executable.path))
+        if files and files[0].bias is None:
+            files[0] = files[0]._replace(bias=self._program_bias(files[0].path))
+        return files
+
+    def thread_ids(self) -> Sequence[int]:
+        return self.notes.thread_ids()
+
+    def thread(self, tid: int) -> Thread | None:
+        return self.notes.thread(tid)
+
+    def problems(self) -> Sequence[str]:
+        return self._problems
+
+    def _load(self) -> None:
+        self._size = os.fstat(self._file.fileno()).st_size
+        # A walk reads scattered pages: reading ahead would fetch much of a large core for nothing.
+        os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+        header = self._read_header()
+        registers = register_set(header, f"the core {self.path}")
+        self.arch = registers.arch
+        segments = self._read_segments(header)
+        loads = (segment for segment in segments if segment.type == elf.PT_LOAD and segment.memory_size)
+        self._loads = sorted(loads, key=attrgetter("address"))
+        self._starts = [load.address for load in self._loads]
+        self.notes = CoreNotes(self._read_notes(segments), registers)
+        self._files = _without_overlaps(self.notes.files)
+        full_size = max((part.offset + part.file_size for part in segments if part.file_size), default=0)
+        if full_size > self._size:
+            self._problems.append(
+                f"{self.path} is truncated: it has {self._size:,} of {full_size:,} bytes; "
+                "raise `ulimit -c`, free disk space or copy it again"
+            )
+        if not self.thread_ids():
+            raise TargetError(
+                self._problems[0] if self._problems else f"{self.path} is damaged: it has no threads"
+            )
+        self._has_private_memory = any(
+            load.file_size and self._is_private(load, load.address) for load in self._loads
+        )
+        if not self._has_private_memory:
+            remedy = "set bit 0 of /proc/PID/coredump_filter (the default is 0x33)"
+            self._problems.append(f"{self.path} holds no stacks or heap; {remedy}")
+        if not self._files:
+            from mixbt.process.link_map import files_from_link_map
+
+            self._files = _without_overlaps(files_from_link_map(self, self._problems.append))
+
+    def _pread(self, offset: int, size: int) -> bytes:
+        """Shorter than `size` at the end of the file."""
+        if offset >= self._size:
+            return b""
+        try:
+            return os.pread(self._file.fileno(), min(size, self._size - offset), offset)
+        except OSError as error:
+            raise TargetError(f"cannot read {self.path}: {error.strerror}") from None
+
+    def _read_header(self) -> elf.Header:
+        start = self._pread(0, elf.HEADER_SIZE)
+        if not start.startswith(elf.MAGIC):
+            raise TargetError(_describe_other_file(self.path, start))
+        header = elf.parse_header(start, self.path)
+        if header.type != elf.ET_CORE:
+            raise TargetError(f"{self.path} is a program, library or object file, not a core")
+        return header
+
+    def _read_segments(self, header: elf.Header) -> list[Segment]:
+        def read(count: int) -> list[Segment]:
+            table = self._pread(header.segments_offset, min(count * header.segment_size, MAX_NOTES_SIZE))
+            try:
+                segments = elf.parse_segments(header, table)
+            except TargetError as error:
+                raise TargetError(f"{self.path} is damaged: {error}") from None
+            if len(segments) < count:
+                raise TargetError(f"{self.path} is truncated within its program headers; copy it again")
+            return segments
+
+        count = header.segment_count
+        if count == elf.PN_XNUM:
+            count = self._large_segment_count(header, read(1)[0])
+        if count > MAX_SEGMENTS:
+            raise TargetError(f"{self.path} claims {count:,} segments; the limit is {MAX_SEGMENTS:,}")
+        return read(count)
+
+    def _large_segment_count(self, header: elf.Header, first: Segment) -> int:
+        """It is in section header 0, which the kernel writes last. The notes follow the program headers."""
+        field = self._pread(header.sections_offset + _SH_INFO_OFFSET, 4)
+        if len(field) == 4:
+            return int.from_bytes(field, "little")
+        return max(0, first.offset - header.segments_offset) // header.segment_size
+
+    def _read_notes(self, segments: Sequence[Segment]) -> Iterator[Note]:
+        allowance = min(MAX_NOTES_SIZE, self._size)
+        for segment in segments:
+            if segment.type == elf.PT_NOTE:
+                data = self._pread(segment.offset, min(segment.file_size, allowance))
+                allowance -= len(data)
+                yield from elf.parse_notes(data, "<")
+
+    def _is_private(self, load: Segment, address: int) -> bool:
+        return bool(load.flags & elf.PF_W) and find_mapping(self._files, address) is None
+
+    def _read_piece(self, address: int, end: int) -> bytes:
+        """At least one byte."""
+        index = bisect_right(self._starts, address)
+        load = self._loads[index - 1] if index else None
+        if load is None or address >= load.address + load.memory_size:
+            raise AbsentMemoryError(
+                address, self._starts[index] if index < len(self._starts) else _ADDRESS_SPACE
+            )
+        inside = address - load.address
+        size = min(end - address, load.memory_size - inside)
+        if inside < load.file_size:
+            if data := self._pread(load.offset + inside, min(size, load.file_size - inside)):
+                return data
+            raise AbsentMemoryError(address, address + size, cut_off=True)
+        # Dumpers leave out anonymous memory that was never written, which is zero. Whatever else they leave
+        # out had contents: mapped files, shared memory (listed as a file), and all that a filter dropped.
+        if self._has_private_memory and self._is_private(load, address):
+            return bytes(min(size, PAGE - address % PAGE))
+        raise AbsentMemoryError(address, address + size)
+
+    def _merge_mappings(self) -> Iterator[Mapping]:
+        """The listed files, with their segments' permissions, and the segments that lie outside any file."""
+        vdso = self.notes.auxv.get(AT_SYSINFO_EHDR)
+        files = iter(self._files)
+        file = next(files, None)
+        done = 0
+        for load in self._loads:
+            end = load.address + load.memory_size
+            permissions = _PERMISSIONS[load.flags & 7]
+            while file and file.start < end:
+                if (start := max(done, load.address)) < file.start:
+                    yield Mapping(start, file.start, permissions)
+                yield file._replace(permissions=permissions) if file.end > load.address else file
+                done = file.end
+                file = next(files, None)
+            if (start := max(done, load.address)) < end:
+                yield Mapping(start, end, permissions, VDSO if start == vdso else "")
+                done = end
+        if file:
+            yield file
+        yield from files
+
+    def _program_bias(self, path: str) -> int | None:
+        """Where the target has its program, if the file claims to be it."""
+        try:
+            file = Elf.open(path)
+        except TargetError:
+            return None
+        entry = find_mapping(self._files, self.notes.auxv.get(AT_ENTRY, 0))
+        may_be_library = self._executable is None and file.segment(elf.PT_INTERP) is None
+        is_placed = file.header.type == elf.ET_EXEC and not file.build_id
+        if entry is None or may_be_library or is_placed or not file.loads or lacks_code(file):
+            return None
+        starts = [each.start for each in self._files if each.path == entry.path and each.start <= entry.start]
+        return starts[0] - link_base(file.loads)
+
+
+def _without_overlaps(mappings: Sequence[Mapping]) -> list[Mapping]:
+    kept: list[Mapping] = []
+    for mapping in sorted(mappings, key=attrgetter("start")):
+        if (kept[-1].end if kept else 0) <= mapping.start < mapping.end:
+            kept.append(mapping)
+    return kept
+
+
+def _describe_other_file(path: str, start: bytes) -> str:
+    import shlex
+
+    if not start:
+        return f"{path} is empty; if the kernel wrote it, raise `ulimit -c` or free disk space"
+    for magic, tool in _UNPACKERS.items():
+        if start.startswith(magic):
+            stem, suffix = os.path.splitext(path)
+            known_suffix = suffix in (".zst", ".xz", ".lz4", ".gz")
+            output = stem if known_suffix and not os.path.lexists(stem) else path + ".unpacked"
+            command = f"{tool} -dc < {shlex.quote(path)} > {shlex.quote(output)}"
+            return f"{path} is compressed; unpack it with: {command}"
+    for magic, description in _OTHER_FORMATS.items():
+        if start.startswith(magic):
+            return f"{path} is {description}"
+    return f"{path} is not a core file"

@@ -1,0 +1,1 @@
+"""Running processes on this machine."""

@@ -1,0 +1,178 @@
+"""Holding the threads of a process still. Constants are those of Linux's include/uapi/linux/ptrace.h.
+
+All requests come from a thread of our own, which then ends. Ctrl-C cannot interrupt it, and at its end the
+kernel lets go of any thread that never stopped, which no request can do. No stop is ever collected with
+waitpid, so a signal that a thread was about to take stays with it even if we are killed.
+"""
+
+import ctypes
+import os
+import signal
+import time
+from _thread import LockType, allocate_lock, get_native_id, start_new_thread
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from struct import Struct
+from typing import NamedTuple
+
+from mixbt.process.sources.registers import NT_ARM_TLS, NT_PRSTATUS
+
+PTRACE_DETACH = 17
+PTRACE_GETSIGINFO, PTRACE_GETREGSET, PTRACE_SEIZE, PTRACE_INTERRUPT = 0x4202, 0x4204, 0x4206, 0x4207
+PTRACE_EVENT_STOP = 128
+
+STOP_TIMEOUT = 1.0
+"""Seconds to wait for a thread that could run. One in uninterruptible sleep gets a tenth of that."""
+_POLL_INTERVAL = 0.0002
+_REAP_INTERVAL = 0.05
+_SEIZE_ATTEMPTS = 3
+_WALL = 0x40000000  # __WALL in include/uapi/linux/wait.h
+_SIGNAL_INFO = Struct("=i4xi116x")  # si_signo and si_code of siginfo_t
+_MAX_REGISTER_SET = 512
+
+
+class StoppedThread(NamedTuple):
+    registers: bytes
+    thread_pointer: bytes
+
+
+class Hold:
+    """What a stop found."""
+
+    def __init__(self) -> None:
+        self.stopped: dict[int, StoppedThread] = {}
+        self.unstoppable: list[int] = []
+        self.refused: int | None = None
+        """The thread that could not be traced."""
+        self.seconds = 0.0
+
+
+def thread_state(pid: int, tid: int) -> str:
+    """The letter of proc(5); X for a thread that is gone."""
+    try:
+        with open(f"/proc/{pid}/task/{tid}/stat", "rb", buffering=0) as file:
+            return file.read().rpartition(b") ")[2][:1].decode() or "X"
+    except OSError:
+        return "X"
+
+
+def list_threads(pid: int) -> list[int]:
+    try:
+        return list(map(int, os.listdir(f"/proc/{pid}/task")))
+    except OSError:
+        return []
+
+
+@contextmanager
+def holding(pid: int) -> Iterator[Hold]:
+    tracer = _Tracer(pid)
+    # Ctrl-Z would leave the process stopped for as long as we are.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
+    try:
+        start_new_thread(tracer.run, ())
+        tracer.wait_for(tracer.ready)
+        if tracer.failure:
+            raise tracer.failure
+        yield tracer.hold
+    finally:
+        tracer.finish()
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+class _Tracer:
+    def __init__(self, pid: int) -> None:
+        self.hold = Hold()
+        self.failure: Exception | None = None
+        self.ready, self._release, self._running = allocate_lock(), allocate_lock(), allocate_lock()
+        self.ready.acquire()
+        self._release.acquire()
+        self._pid = pid
+        self._seized: list[int] = []
+        self._own_id: int | None = None
+        self._buffer = ctypes.create_string_buffer(_MAX_REGISTER_SET)
+        self._ptrace = ctypes.CDLL(None).ptrace
+        self._ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
+        self._ptrace.restype = ctypes.c_long
+
+    def run(self) -> None:
+        with self._running:
+            self._own_id = get_native_id()
+            began = time.monotonic()
+            try:
+                self._stop_all(began + STOP_TIMEOUT)
+            except Exception as error:  # Raised again in the calling thread.
+                self.failure = error
+            self.ready.release()
+            self._release.acquire()
+            for tid in self._seized:
+                self._detach(tid)
+            self.hold.seconds = time.monotonic() - began
+
+    def wait_for(self, lock: LockType) -> None:
+        """An exec waits until we reap the threads that it ended, and makes our next request wait for it."""
+        while not lock.acquire(timeout=_REAP_INTERVAL):
+            for tid in list(self._seized):
+                if tid != self._pid and thread_state(self._pid, tid) == "Z":
+                    with suppress(ChildProcessError):
+                        os.waitpid(tid, os.WNOHANG | _WALL)
+
+    def finish(self) -> None:
+        self._release.release()
+        self.wait_for(self._running)
+        self._running.release()
+        deadline = time.monotonic() + STOP_TIMEOUT
+        while os.path.exists(f"/proc/self/task/{self._own_id}") and time.monotonic() < deadline:
+            time.sleep(_POLL_INTERVAL)
+
+    def _stop_all(self, deadline: float) -> None:
+        """Until all are stopped, any thread may start another."""
+        seen: set[int] = set()
+        while new := [tid for tid in list_threads(self._pid) if tid not in seen]:
+            seen.update(new)
+            seized = [tid for tid in new if self._seize(tid)]
+            if self.hold.refused:
+                return
+            self._await(seized, deadline)
+            if time.monotonic() > deadline + STOP_TIMEOUT:
+                return
+
+    def _seize(self, tid: int) -> bool:
+        """A refusal may pass: during an exec the main thread ends and another, perhaps ours, takes its id."""
+        if self.hold.refused:
+            return False
+        for _ in range(_SEIZE_ATTEMPTS):
+            self._ptrace(PTRACE_SEIZE, tid, None, None)
+            if self._ptrace(PTRACE_INTERRUPT, tid, None, None) == 0:
+                self._seized.append(tid)
+                return True
+            if thread_state(self._pid, tid) in "ZX":
+                return False
+        self.hold.refused = tid
+        return False
+
+    def _await(self, pending: list[int], deadline: float) -> None:
+        sleeper_deadline = time.monotonic() + STOP_TIMEOUT / 10
+        while pending := [tid for tid in pending if not self._collect(tid)]:
+            time.sleep(_POLL_INTERVAL)
+            states = {tid: state for tid in pending if (state := thread_state(self._pid, tid)) not in "ZX"}
+            pending = list(states)
+            if time.monotonic() > (sleeper_deadline if set(states.values()) == {"D"} else deadline):
+                self.hold.unstoppable += [tid for tid in pending if not self._collect(tid)]
+                return
+
+    def _collect(self, tid: int) -> bool:
+        """Requests fail until the thread has stopped."""
+        registers = self._register_set(tid, NT_PRSTATUS)
+        if registers:
+            self.hold.stopped[tid] = StoppedThread(registers, self._register_set(tid, NT_ARM_TLS))
+        return bool(registers)
+
+    def _register_set(self, tid: int, kind: int) -> bytes:
+        vector = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), _MAX_REGISTER_SET)
+        return b"" if self._ptrace(PTRACE_GETREGSET, tid, kind, vector) else self._buffer.raw[: vector[1]]
+
+    def _detach(self, tid: int) -> None:
+        """Hands back the signal that the thread stopped to take, if that came before our interruption did."""
+        if self._ptrace(PTRACE_GETSIGINFO, tid, None, self._buffer) == 0:
+            number, code = _SIGNAL_INFO.unpack_from(self._buffer)
+            self._ptrace(PTRACE_DETACH, tid, None, 0 if code >> 8 == PTRACE_EVENT_STOP else number)

@@ -1,0 +1,179 @@
+"""A process on this machine as a source. Memory and mappings need no stop; threads do."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from mixbt.formats.elf import file as elf
+from mixbt.model.arch import PAGE
+from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.frames import MachineFrame
+from mixbt.model.threads import Thread
+from mixbt.process.files import process_roots, under_roots
+from mixbt.process.maps import parse_maps
+from mixbt.process.source import Mapping, ObjectFile
+from mixbt.process.sources.live.ptrace import Hold, holding, list_threads, thread_state
+from mixbt.process.sources.registers import register_set
+
+CAP_SYS_PTRACE = 19  # Linux's include/uapi/linux/capability.h
+_YAMA_SCOPE = "/proc/sys/kernel/yama/ptrace_scope"
+
+
+class ProcessSource:
+    block_size = PAGE
+    live = True
+
+    def __init__(self, pid: int, roots: Sequence[str] | None = None) -> None:
+        status = _status(pid)
+        if not status:
+            raise TargetError(f"there is no process {pid}")
+        self.pid = int(status["Tgid"])
+        if self.pid == os.getpid():
+            raise TargetError(f"process {pid} is mixbt itself")
+        # Once the main thread has ended, the process shows its memory only through the others.
+        living = _living_thread(self.pid)
+        if living is None:
+            raise self._ended()
+        self._directory = f"/proc/{living}"
+        try:
+            with open(f"{self._directory}/exe", "rb", buffering=0) as program:
+                header = elf.parse_header(program.read(elf.HEADER_SIZE), f"the program of process {pid}")
+            self._registers = register_set(header, f"process {pid}")
+            self._memory = os.open(f"{self._directory}/mem", os.O_RDONLY)
+        except PermissionError:
+            raise TargetError(explain_refusal(self.pid, living)) from None
+        except OSError:
+            if status.get("Kthread") == "1":
+                raise TargetError(f"process {pid} is a kernel thread, with no stack in user space") from None
+            raise self._ended() from None
+        self.arch = self._registers.arch
+        # For a process, this machine's root means the process's own.
+        self.roots: Sequence[str] = [
+            each for root in roots or ("",) for each in ((root,) if root else process_roots(living))
+        ]
+        self._hold = Hold()
+        self._problems: list[str] = []
+
+    def __del__(self) -> None:
+        if hasattr(self, "_memory"):
+            os.close(self._memory)
+
+    @property
+    def stopped_seconds(self) -> float:
+        """How long the last finished stop lasted."""
+        return self._hold.seconds
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        """Call Target.resumed on entering, to forget the memory that was read while the process ran."""
+        with holding(self.pid) as hold:
+            if hold.refused:
+                raise TargetError(explain_refusal(self.pid, hold.refused))
+            if not (hold.stopped or hold.unstoppable) or self._memory_is_gone():
+                raise self._ended()
+            self._hold = hold
+            self._problems = [
+                f"thread {tid} is blocked in the kernel and did not stop, so only its pc and sp are known; "
+                f"/proc/{tid}/stack shows what it waits for"
+                for tid in hold.unstoppable
+            ]
+            yield
+
+    def read(self, address: int, size: int) -> bytes:
+        try:
+            data = os.pread(self._memory, size, address)
+        except (OSError, OverflowError):
+            raise UnreadableMemoryError(address) from None
+        if len(data) < size:
+            raise UnreadableMemoryError(address + len(data))
+        return data
+
+    def mappings(self) -> Sequence[Mapping]:
+        return parse_maps(_read(f"{self._directory}/maps"))
+
+    def object_files(self) -> Sequence[ObjectFile]:
+        """The program by its own name if it still has one, so that files beside it can be found."""
+        link = f"{self._directory}/exe"
+        with suppress(OSError):
+            for path in under_roots(self.roots, os.readlink(link)):
+                if os.path.samefile(path, link):
+                    return [ObjectFile(path)]
+        return [ObjectFile(link)]
+
+    def thread_ids(self) -> Sequence[int]:
+        """Those of the last stop, the main thread first."""
+        return sorted((*self._hold.stopped, *self._hold.unstoppable), key=lambda tid: (tid != self.pid, tid))
+
+    def thread(self, tid: int) -> Thread | None:
+        task = f"/proc/{self.pid}/task/{tid}"
+        name = _read(f"{task}/comm").removesuffix(b"\n").decode(errors="replace") or None
+        stopped = self._hold.stopped.get(tid)
+        if stopped and len(stopped.registers) >= self._registers.layout.size:
+            top, thread_pointer = self._registers.decode(stopped.registers)
+            thread_pointer = thread_pointer or int.from_bytes(stopped.thread_pointer[:8], "little") or None
+            return Thread(tid, top, name, 0, thread_pointer)
+        # For a blocked thread this file ends with its sp and pc.
+        fields = _read(f"{task}/syscall").split() if tid in self._hold.unstoppable else []
+        if len(fields) < 3:
+            return None
+        sp, pc = int(fields[-2], 16), int(fields[-1], 16)
+        return Thread(tid, MachineFrame(pc, sp, {self.arch.sp: sp}, interrupted=True), name)
+
+    def problems(self) -> Sequence[str]:
+        return self._problems
+
+    def _ended(self) -> TargetError:
+        if _living_thread(self.pid):
+            return TargetError(f"process {self.pid} has just started another program; try again")
+        return TargetError(f"process {self.pid} has ended")
+
+    def _memory_is_gone(self) -> bool:
+        """After an exec or an exit the open file gives nothing; until then, address 0 gives an error."""
+        try:
+            return not os.pread(self._memory, 1, 0)
+        except OSError:
+            return False
+
+
+def _living_thread(pid: int) -> int | None:
+    return next((tid for tid in list_threads(pid) if thread_state(pid, tid) not in "ZX"), None)
+
+
+def explain_refusal(pid: int, tid: int) -> str:
+    theirs, ours = _status(tid), _status(os.getpid())
+    privileged = int(ours.get("CapEff", "0"), 16) >> CAP_SYS_PTRACE & 1
+    scope = _read(_YAMA_SCOPE).strip().decode()
+    user, owner = (status.get("Uid", "unknown").split()[0] for status in (ours, theirs))
+    if tracer_tid := int(theirs.get("TracerPid", "0")):
+        tracer = _status(tracer_tid)
+        who = f"{tracer.get('Tgid', tracer_tid)} ({tracer.get('Name', 'gone')})"
+        reason = f"it is already traced by process {who}; detach that, or load mixbt into that debugger"
+    elif scope == "3":
+        reason = "kernel.yama.ptrace_scope is 3, which forbids it until the next boot; use a core"
+    elif not privileged and user == "0":
+        reason = "mixbt lacks CAP_SYS_PTRACE; start the container with --cap-add=SYS_PTRACE, or use its host"
+    elif not privileged and owner != user:
+        reason = f"it belongs to user {owner}; run mixbt as that user or as root"
+    elif not privileged and scope in ("1", "2"):
+        reason = (
+            f"kernel.yama.ptrace_scope is {scope}; run mixbt as root, or `sysctl kernel.yama.ptrace_scope=0`"
+        )
+    elif not privileged:
+        reason = "it is set-uid, not dumpable or under a security policy; run mixbt as root"
+    else:
+        reason = "a security policy (seccomp, SELinux or AppArmor) forbids ptrace; allow it, or use a core"
+    return f"cannot attach to process {pid}: {reason}"
+
+
+def _read(path: str) -> bytes:
+    """Empty once the thread is gone."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.read()
+    except OSError:
+        return b""
+
+
+def _status(pid: int) -> dict[str, str]:
+    lines = _read(f"/proc/{pid}/status").decode(errors="replace").split("\n")
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines if line)}

@@ -1,0 +1,223 @@
+"""The process or core as everything above sees it, whichever front end supplies it."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from itertools import accumulate
+from mmap import mmap
+from typing import Any
+
+from mixbt.formats.elf.file import PT_GNU_RELRO, map_regular
+from mixbt.model.arch import PAGE
+from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.threads import Thread
+from mixbt.process.files import local_copies, own_thread_id, under_roots
+from mixbt.process.maps import DELETED, find_mapping, is_file
+from mixbt.process.memory import Memory
+from mixbt.process.modules import MappedModule, Module, ModuleFinder
+from mixbt.process.source import AbsentMemoryError, Mapping, Source
+
+MAX_PROBLEMS = 100
+
+
+class Target:
+    def __init__(self, source: Source, download: Callable[[str], bytes | mmap | None] | None = None) -> None:
+        """`download` gets a file from a remote target, if it can."""
+        self.source = source
+        self.arch = source.arch
+        self.live = source.live
+        self._stop_caches: list[dict[Any, Any]] = []
+        self.memory = Memory(self._reader(), source.block_size)
+        # Modules are told from what the target itself holds, never from their files.
+        held = Memory(source.read, source.block_size)
+        self._stop_caches += [self.memory.blocks, held.blocks]
+        self._memory_caches = tuple(self._stop_caches)
+        self._finder = ModuleFinder(source, held.read if source.live else source.read, self.report)
+        self._download = download
+        self._problems: dict[str, None] = {}
+        # For one stop:
+        self._own_ids: dict[int, int] = self.stop_cache()
+        self._mappings: Sequence[Mapping] | None = None
+        self._deleted: dict[str, Mapping] | None = None
+        # Until a library is loaded or unloaded:
+        self._modules: list[Module] | None = None
+        self._by_start: list[Module] = []
+        self._starts: list[int] = []
+        self._reach: list[int] = []
+        # For the process:
+        self._mapped_files: dict[str, bytes | mmap | None] = {}
+
+    @property
+    def mappings(self) -> Sequence[Mapping]:
+        if self._mappings is None:
+            self._mappings = self.source.mappings()
+        return self._mappings
+
+    def mapping_at(self, address: int) -> Mapping | None:
+        return find_mapping(self.mappings, address)
+
+    @property
+    def modules(self) -> Sequence[Module]:
+        """The program first."""
+        return self._find_modules() if self._modules is None else self._modules
+
+    @property
+    def program(self) -> Module | None:
+        return next(iter(self.modules), None)
+
+    def module_at(self, address: int) -> Module | None:
+        """Of modules that overlap, the one that has a file."""
+        found = self._modules_at(address)
+        if len(found) > 1:
+            return next((module for module in found if module.file), found[0])
+        return found[0] if found else None
+
+    def module_named(self, name: str) -> Module | None:
+        return next((module for module in self.modules if module.name == name), None)
+
+    def exported(self, name: str, module: Module | None = None) -> int | None:
+        for candidate in self.modules if module is None else (module,):
+            if (address := candidate.exported(name)) is not None:
+                return address
+        return None
+
+    def thread_ids(self) -> Sequence[int]:
+        return self.source.thread_ids()
+
+    def thread(self, tid: int) -> Thread | None:
+        return self.source.thread(tid)
+
+    def own_id(self, tid: int) -> int:
+        """The id that a thread knows itself by, in its own PID namespace. Known for a local process only."""
+        if tid not in self._own_ids:
+            self._own_ids[tid] = own_thread_id(self.source.roots, tid)
+        return self._own_ids[tid]
+
+    def find_file(self, path: str) -> str | None:
+        """The regular file that the target knows as `path`; never a deleted one's successor."""
+        if self._deleted is None:
+            self._deleted = {each.path: each for each in self.mappings if each.path.endswith(DELETED)}
+        deleted = self._deleted.get(path.removesuffix(DELETED) + DELETED)
+        roots = self.source.roots
+        return next(local_copies(roots, deleted) if deleted else under_roots(roots, path), None)
+
+    def map_file(self, path: str) -> bytes | mmap | None:
+        if self._mapped_files.get(path) is None:
+            local = self.find_file(path)
+            self._mapped_files[path] = (
+                self._download(path) if self._download and local is None else self._map_local(local)
+            )
+        return self._mapped_files[path]
+
+    def report(self, problem: str) -> None:
+        """One line: what is missing; the remedy."""
+        if len(self._problems) < MAX_PROBLEMS:
+            self._problems[problem] = None
+
+    def problems(self) -> list[str]:
+        return [_one_line(problem) for problem in (*self.source.problems(), *self._problems)]
+
+    def stop_cache(self) -> dict[Any, Any]:
+        """A new dict that is emptied whenever the target resumes."""
+        self._stop_caches.append({})
+        return self._stop_caches[-1]
+
+    def resumed(self) -> None:
+        self._mappings = self._deleted = None
+        for cache in self._stop_caches:
+            if cache:
+                cache.clear()
+
+    def modules_changed(self) -> None:
+        self._modules = self._mappings = self._deleted = None
+        for cache in self._memory_caches:
+            cache.clear()
+
+    def _reader(self) -> Callable[[int, int], bytes]:
+        if not self.live:
+            return self._read_with_files
+        if self.source.block_size == PAGE:
+            return self.source.read
+        from mixbt.process.slow_link import SlowLink
+
+        return SlowLink(self.source, self.stop_cache(), self.module_at).read
+
+    def _find_modules(self) -> list[Module]:
+        self._modules = self._finder.find(self.mappings)
+        self._by_start = sorted(self._modules, key=lambda module: module.start)
+        self._starts = [module.start for module in self._by_start]
+        self._reach = list(accumulate((module.end for module in self._by_start), max))
+        return self._modules
+
+    def _modules_at(self, address: int) -> list[Module]:
+        if self._modules is None:
+            self._find_modules()
+        found = []
+        index = bisect_right(self._starts, address) - 1
+        while index >= 0 and address < self._reach[index]:
+            if self._by_start[index].covers(address):
+                found.append(self._by_start[index])
+            index -= 1
+        return found
+
+    def _map_local(self, local: str | None) -> bytes | mmap | None:
+        try:
+            return None if local is None else map_regular(local)
+        except TargetError as error:
+            self.report(f"{error}; run as a user who can read it")
+            return None
+
+    def _read_with_files(self, address: int, size: int) -> bytes:
+        """A core leaves out what the mapped files hold."""
+        parts = []
+        end = address + size
+        while True:
+            try:
+                parts.append(self.source.read(address, end - address))
+            except AbsentMemoryError as error:
+                gap = error
+            except UnreadableMemoryError:
+                gap = AbsentMemoryError(address, end)
+            else:
+                return b"".join(parts)
+            if gap.address > address:
+                parts.append(self.source.read(address, gap.address - address))
+            parts.append(self._read_file(gap.address, min(gap.end, end), gap.cut_off))
+            address = gap.address + len(parts[-1])
+
+    def _read_file(self, address: int, end: int, cut_off: bool) -> bytes:
+        """At least one byte, and no more than one mapping holds."""
+        mapping = self.mapping_at(address)
+        if mapping is None or not is_file(mapping):
+            raise UnreadableMemoryError(address)
+        module = next((found for found in self._modules_at(address) if isinstance(found, MappedModule)), None)
+        data = self._backing(mapping, module)
+        if data is None or (cut_off and _may_be_modified(address, mapping, module)):
+            raise UnreadableMemoryError(address)
+        start = mapping.offset + address - mapping.start
+        # The rest of a file's last page reads as zeros.
+        size = min(min(end, mapping.end) - address, len(data) + -len(data) % PAGE - start)
+        if size <= 0:
+            raise UnreadableMemoryError(address)
+        return data[start : start + size].ljust(size, b"\0")
+
+    def _backing(self, mapping: Mapping, module: Module | None) -> bytes | mmap | None:
+        if module is not None and module.path == mapping.path:
+            return module.file.data if module.file else None
+        if mapping.path not in self._mapped_files:
+            self._mapped_files[mapping.path] = self._map_local(
+                next(local_copies(self.source.roots, mapping), None)
+            )
+        return self._mapped_files[mapping.path]
+
+
+def _may_be_modified(address: int, mapping: Mapping, module: Module | None) -> bool:
+    if module and module.file and (relro := module.file.segment(PT_GNU_RELRO)):
+        start = module.bias + relro.address
+        if start - start % PAGE <= address < start + relro.memory_size:
+            return True
+    return "w" in (mapping.permissions or "")
+
+
+def _one_line(text: str) -> str:
+    """A path may hold line breaks, terminal escapes and bytes that are no characters."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

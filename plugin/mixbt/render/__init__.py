@@ -1,0 +1,1 @@
+"""Frames, values and notes as text, spelled the same in every front end."""

@@ -1,0 +1,47 @@
+"""The `#N` line of a frame, spelled the same in every front end."""
+
+from mixbt.model.frames import STUB, Site
+from mixbt.render.text import printable
+
+NATIVE = "native"
+SIGNAL = "signal"
+SIGNAL_HANDLER = "<signal handler called>"
+
+
+def title(site: Site) -> str:
+    """What stands where a debugger puts the function's name."""
+    name = printable(site.function)
+    if site.runtime == NATIVE:
+        return name or "??"
+    return f"<{site.runtime} stub: {name}>" if site.kind == STUB else f"[{site.runtime}] {name}"
+
+
+def place(site: Site) -> tuple[str | None, int | None]:
+    """A file and its line. With no line, the file or module is followed by the code offset."""
+    if site.file and site.line is not None:
+        return printable(site.file), site.line
+    if site.runtime == NATIVE:
+        return None, None
+    if site.offset is None:
+        return site.file and printable(site.file), None
+    holder = site.file or (site.module and site.module.rpartition("/")[2])
+    return (f"{printable(holder)}+{site.offset}" if holder else site.offset), None
+
+
+def describe(site: Site, pc: int | None, arguments: str = "") -> str:
+    """A frame's line, less its number."""
+    if site.kind == SIGNAL:
+        return SIGNAL_HANDLER
+    address = "" if pc is None else f"{pc:#018x} in "
+    return f"{address}{title(site)} ({arguments}){location(site)}"
+
+
+def location(site: Site) -> str:
+    file, line = place(site)
+    if file:
+        return f" at {file}" if line is None else f" at {file}:{line}"
+    return f" from {printable(site.module)}" if site.module and site.runtime == NATIVE else ""
+
+
+def numbered(number: int, text: str) -> str:
+    return f"#{number:<2} {text}"

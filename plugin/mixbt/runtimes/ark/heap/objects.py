@@ -1,0 +1,333 @@
+"""Tagged values and the objects that they refer to (ets_runtime: js_tagged_value.h, js_object.h)."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from math import isfinite, isnan
+
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.model.values import NULL, Array, Literal, Object, String, Value, Variable, float64
+from mixbt.process.target import Target
+from mixbt.runtimes.ark.layout.releases import FUNCTION_METHOD, RELEASES, Release
+
+UNDEFINED = 2
+HOLE = 5
+_SPECIAL: dict[int, Value] = {
+    UNDEFINED: Literal("undefined"),
+    3: NULL,
+    HOLE: Literal("<hole>"),
+    6: False,
+    7: True,
+    10: Literal("<exception>"),
+}
+_ACCESSOR = Literal("<accessor>")
+_TAG_SHIFT = 48
+_INT_TAG = 0xFFFF
+_ADDRESS_MASK = (1 << _TAG_SHIFT) - 1
+_LOWEST_OBJECT = 4096
+_EXACT_INTEGERS = 1 << 53
+_U32 = (1 << 32) - 1
+
+LENGTH = 8
+DATA = 16
+"""Of arrays, strings and bigints."""
+_PROPERTIES, _ELEMENTS, _ARRAY_LENGTH = 16, 24, 32
+_SECOND = 24
+"""A tree string's second half, or a slice's start."""
+_BIGINT_SIGN = 12
+_SYMBOL_DESCRIPTION = _BOX_VALUE = 8
+_DICTIONARY_HEADER, _DICTIONARY_ENTRY = 4, 3
+_IS_ACCESSOR = 1 << 3
+_REPRESENTATION_SHIFT, _RAW_INT, _RAW_DOUBLE = 5, 1, 2
+
+_MAX_DICTIONARY_WORDS = 1 << 18
+_MAX_BIGINT_DIGITS = 256
+_MAX_STRING_PIECES = 1 << 18
+_MAX_NAME = 256
+_MAX_NESTED_SCOPES = 64
+
+
+def is_pointer(word: int) -> bool:
+    return _LOWEST_OBJECT <= word <= _ADDRESS_MASK and not word % WORD
+
+
+def tagged_int(word: int) -> int | None:
+    return _signed(word) if word >> _TAG_SHIFT == _INT_TAG else None
+
+
+def _signed(word: int) -> int:
+    return (word & _U32) - ((word & 1 << 31) << 1)
+
+
+def _number(bits: int) -> Value:
+    number = float64(bits)
+    if isfinite(number):
+        # JS has one type of number: 42.0 is 42.
+        return int(number) if number.is_integer() and 0 < abs(number) < _EXACT_INTEGERS else number
+    return Literal("NaN" if isnan(number) else "Infinity" if number > 0 else "-Infinity")
+
+
+class Heap:
+    """Objects can be read once `recognise` has been shown a function."""
+
+    def __init__(self, target: Target) -> None:
+        self.release: Release | None = None
+        self.name_in_bytecode: Callable[[int], str | None] = lambda _: None
+        """Most JS functions have no `name` property until it is asked for."""
+        self._memory = target.memory
+        self._objects: dict[int, Value] = target.stop_cache()
+        self._class_names: dict[int, str] = target.stop_cache()
+        self._sparse: dict[int, dict[int, tuple[int, int]]] = target.stop_cache()
+
+    def recognise(self, function: int) -> bool:
+        """Whether this is a function. The first one tells the release, by the types in its hidden classes."""
+        for release in (self.release,) if self.release else RELEASES:
+            kind = self._type(function, release)
+            if kind is not None and (kind in release.types.functions or kind == release.types.proxy):
+                with suppress(TargetError):
+                    if (
+                        self._type(self._memory.u64(function + FUNCTION_METHOD), release)
+                        == release.types.method
+                    ):
+                        self.release = release
+                        return True
+        return False
+
+    def value(self, word: int) -> Value:
+        tag = word >> _TAG_SHIFT
+        if tag == _INT_TAG:
+            return _signed(word)
+        if tag:
+            return _number(word - (1 << _TAG_SHIFT))
+        if word in _SPECIAL:
+            return _SPECIAL[word]
+        if self.release is None:
+            return None
+        if word not in self._objects:
+            try:
+                self._objects[word] = self._object(word, self.release)
+            except TargetError:
+                self._objects[word] = None
+        return self._objects[word]
+
+    def function_name(self, function: int) -> str | None:
+        with suppress(TargetError):
+            if name := self.name_in_bytecode(function):
+                return name
+            if self.release and self.recognise(function):
+                return self._text(self._property(function, "name", self.release), self.release)
+        return None
+
+    def own_environment(self, function: int, environment: int) -> Sequence[int]:
+        """The variables of the outermost environment that a call has made, given its innermost one."""
+        release, memory = self.release, self._memory
+        outer = memory.u64(function + release.environment) if release else environment
+        for _ in range(_MAX_NESTED_SCOPES):
+            if release is None or environment == outer or self._type(environment, release) is None:
+                break
+            length = min(memory.u32(environment + LENGTH), _MAX_DICTIONARY_WORDS)
+            words = memory.words(environment + DATA, length)[release.parent_environment :]
+            if words[:1] == (outer,):
+                return words[2:]
+            environment = words[0] if words else outer
+        return ()
+
+    def _type(self, word: int, release: Release) -> int | None:
+        """None unless it has a hidden class: dead slots dangle, and collections move objects."""
+        if not is_pointer(word):
+            return None
+        memory = self._memory
+        try:
+            hidden_class = self._class_of(word)
+            if memory.u8(self._class_of(hidden_class) + release.class_bits) != release.types.hidden_class:
+                return None
+            return memory.u8(hidden_class + release.class_bits)
+        except TargetError:
+            return None
+
+    def _class_of(self, address: int) -> int:
+        hidden_class = self._memory.u64(address) & _ADDRESS_MASK
+        if not is_pointer(hidden_class):
+            raise TargetError(f"there is no object at {address:#x}")
+        return hidden_class
+
+    def _object(self, address: int, release: Release) -> Value:
+        kind, types = self._type(address, release), release.types
+        if kind is None:
+            return None
+        if self._is_string(kind, release):
+            length = self._memory.u32(address + LENGTH) >> 2
+            return String(length, partial(self._characters, address, release))
+        if kind in types.functions:
+            return Literal(f"[Function {self.function_name(address) or 'anonymous'}]")
+        if kind == types.array:
+            length = self._memory.u32(address + _ARRAY_LENGTH)
+            return Array("Array", length, partial(self._element, address, release))
+        if kind == types.bigint:
+            return self._bigint(address)
+        if kind == types.symbol:
+            description = self._text(self._memory.u64(address + _SYMBOL_DESCRIPTION), release)
+            return Literal(f"Symbol({description or ''})")
+        if kind == types.proxy:
+            return Object("Proxy", address)
+        if kind > types.proxy:
+            return Object("<internal>", address)
+        return Object(self._class_name(address, release), address, partial(self._fields, address, release))
+
+    def _bigint(self, address: int) -> Value:
+        count = self._memory.u32(address + LENGTH)
+        if count > _MAX_BIGINT_DIGITS:
+            return Object("BigInt", address)
+        sign = "-" if self._memory.u8(address + _BIGINT_SIGN) & 1 else ""
+        return Literal(f"{sign}{int.from_bytes(self._memory.read(address + DATA, 4 * count), 'little')}n")
+
+    @staticmethod
+    def _is_string(kind: int | None, release: Release) -> bool:
+        types = release.types
+        kinds = (types.flat_string, types.tree_string, types.sliced_string, types.outside_string)
+        return kind is not None and kind in kinds
+
+    def _text(self, word: int, release: Release) -> str | None:
+        if not self._is_string(self._type(word, release), release):
+            return None
+        return self._characters(word, release, _MAX_NAME)
+
+    def _characters(self, string: int, release: Release, count: int) -> str:
+        memory, types = self._memory, release.types
+        units = bytearray()
+        # Strings with the span of each that is wanted, the next one last.
+        pending = [(string, 0, min(count, memory.u32(string + LENGTH) >> 2))]
+        for _ in range(_MAX_STRING_PIECES):
+            if not pending:
+                return units.decode("utf-16-le", "replace")
+            piece, start, end = pending.pop()
+            if start >= end:
+                continue
+            kind, length = self._type(piece, release), memory.u32(piece + LENGTH)
+            if not self._is_string(kind, release) or end > length >> 2:
+                break
+            if kind == types.tree_string:
+                first, second = memory.words(piece + DATA, 2)
+                split = memory.u32(first + LENGTH) >> 2
+                pending += [(second, max(start - split, 0), end - split), (first, start, min(end, split))]
+            elif kind == types.sliced_string:
+                shift = memory.u32(piece + _SECOND) >> release.slice_shift
+                pending.append((memory.u64(piece + DATA), start + shift, end + shift))
+            else:
+                is_flat = kind == types.flat_string
+                data = piece + DATA if is_flat else memory.u64(piece + release.outside_characters)
+                if length & 1:
+                    units += memory.read(data + 2 * start, 2 * (end - start))
+                else:
+                    units += memory.read(data + start, end - start).decode("latin-1").encode("utf-16-le")
+        raise TargetError(f"the string at {string:#x} is damaged")
+
+    def _element(self, array: int, release: Release, index: int) -> Value:
+        elements = self._memory.u64(array + _ELEMENTS)
+        kind = self._type(elements, release)
+        if kind == release.types.dictionary:
+            return self._sparse_element(elements, index)
+        if kind not in release.types.tagged_arrays:
+            return None
+        stored = index < self._memory.u32(elements + LENGTH)
+        return self.value(self._memory.u64(elements + DATA + index * WORD) if stored else HOLE)
+
+    def _sparse_element(self, table: int, index: int) -> Value:
+        word, attributes = self._sparse_elements(table).get(index, (HOLE, 0))
+        return _ACCESSOR if attributes & _IS_ACCESSOR else self.value(word)
+
+    def _sparse_elements(self, table: int) -> dict[int, tuple[int, int]]:
+        """Sparse and frozen arrays, such as a template's strings, keep theirs in a NumberDictionary."""
+        if table not in self._sparse:
+            rows = ((tagged_int(key), word, attributes) for attributes, key, word in self._entries(table))
+            self._sparse[table] = {key: (word, bits) for key, word, bits in rows if key is not None}
+        return self._sparse[table]
+
+    def _indexes(self, address: int, release: Release) -> list[int]:
+        """The integer keys of an object."""
+        elements = self._memory.u64(address + _ELEMENTS)
+        kind = self._type(elements, release)
+        if kind == release.types.dictionary:
+            return sorted(self._sparse_elements(elements))
+        if kind not in release.types.tagged_arrays:
+            return []
+        length = min(self._memory.u32(elements + LENGTH), _MAX_DICTIONARY_WORDS)
+        return [
+            index for index, word in enumerate(self._memory.words(elements + DATA, length)) if word != HOLE
+        ]
+
+    def _class_name(self, address: int, release: Release) -> str:
+        hidden_class = self._class_of(address)
+        if hidden_class not in self._class_names:
+            prototype = self._memory.u64(hidden_class + release.class_prototype)
+            constructor = self._property(prototype, "constructor", release) if is_pointer(prototype) else HOLE
+            self._class_names[hidden_class] = self.function_name(constructor) or "Object"
+        return self._class_names[hidden_class]
+
+    def _fields(self, address: int, release: Release) -> Sequence[Variable]:
+        fields = [
+            Variable(str(n), self._element(address, release, n)) for n in self._indexes(address, release)
+        ]
+        for key, word, attributes in self._properties(address, release):
+            name, symbol = self._text(key, release), self.value(key)
+            if name is None and isinstance(symbol, Literal):
+                name = f"[{symbol.text}]"
+            if name is not None and word != HOLE:
+                fields.append(Variable(name, self._field_value(word, attributes, release)))
+        return fields
+
+    def _field_value(self, word: int, attributes: int, release: Release) -> Value:
+        if attributes & _IS_ACCESSOR:
+            return _ACCESSOR
+        # Compiled code keeps numbers untagged. In 3.2 the same bits are only a hint.
+        representation = 0 if release is RELEASES[-1] else attributes >> _REPRESENTATION_SHIFT & 3
+        if representation == _RAW_INT:
+            return _signed(word)
+        return _number(word) if representation == _RAW_DOUBLE else self.value(word)
+
+    def _property(self, address: int, name: str, release: Release) -> int:
+        for key, word, _ in self._properties(address, release):
+            if self._memory.u32(key + LENGTH) >> 2 == len(name) and self._text(key, release) == name:
+                return word
+        return HOLE
+
+    def _properties(self, address: int, release: Release) -> Iterator[tuple[int, int, int]]:
+        """The key, word and attributes of each own property, in the order of their making."""
+        memory, types = self._memory, release.types
+        kind = self._type(address, release)
+        if kind is None or kind >= types.proxy:
+            return
+        outside = memory.u64(address + _PROPERTIES)
+        if self._type(outside, release) == types.dictionary:
+            yield from self._dictionary(outside, release)
+            return
+        hidden_class = self._class_of(address)
+        # JSHClass::BitField1
+        counts = memory.u32(hidden_class + release.class_bits + 4)
+        count, first_inline, size = counts & 0x3FF, counts >> 10 & 0x1F, counts >> 15 & 0x7FFF
+        names = memory.u64(hidden_class + release.class_prototype + WORD)
+        rows = memory.words(names + DATA, 2 * count) if count else ()
+        inline = size - first_inline
+        for index in range(count):
+            start = address + first_inline * WORD if index < inline else outside + DATA - inline * WORD
+            yield rows[2 * index], memory.u64(start + index * WORD), rows[2 * index + 1]
+
+    def _entries(self, table: int) -> Iterator[tuple[int, int, int]]:
+        """The attributes, key and word in each bucket of a dictionary."""
+        length = self._memory.u32(table + LENGTH)
+        if length > _MAX_DICTIONARY_WORDS:
+            raise TargetError(
+                f"the object has more than {_MAX_DICTIONARY_WORDS // _DICTIONARY_ENTRY:,} properties"
+            )
+        words = self._memory.words(table + DATA, length)[_DICTIONARY_HEADER:]
+        return zip(
+            words[2::_DICTIONARY_ENTRY], words[::_DICTIONARY_ENTRY], words[1::_DICTIONARY_ENTRY], strict=False
+        )
+
+    def _dictionary(self, table: int, release: Release) -> Iterator[tuple[int, int, int]]:
+        # The order is in the upper bits of the attributes.
+        for attributes, key, word in sorted(self._entries(table)):
+            if is_pointer(key):
+                boxed = self._type(word, release) == release.types.property_box
+                yield key, self._memory.u64(word + _BOX_VALUE) if boxed else word, attributes & _IS_ACCESSOR

@@ -1,0 +1,1 @@
+"""Threads, their frames, and what the frames hold."""

@@ -1,0 +1,89 @@
+"""Recognises the native functions in which the C++ interpreter runs its frames."""
+
+from contextlib import suppress
+from enum import Enum
+
+from mixbt.formats.elf.file import PF_W
+from mixbt.lookup.evaluate import unwind
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import MachineFrame
+from mixbt.process.modules import MappedModule, Module
+from mixbt.runtimes.ark.vm import Vm
+
+_LIBRARY = "ark_jsruntime"
+_MIN_LOOP_SIZE = 16 << 10
+_MIN_HANDLERS = 128
+_MAX_NATIVE_FRAMES = 10_000
+_MAX_DATA_SIZE = 4 << 20
+
+
+class Host(Enum):
+    NONE = 0
+    LOOP = 1
+    """EcmaInterpreter::RunInternal"""
+    NATIVE_CALL = 2
+    """EcmaInterpreter::ExecuteNative"""
+    UNNAMED = 3
+    """Some function of a stripped VM."""
+
+
+class Hosts:
+    def __init__(self, vm: Vm) -> None:
+        self._vm = vm
+        self._loops: dict[tuple[Module, range], bool] = {}
+
+    def at(self, pc: int, module: Module) -> Host:
+        vm = self._vm
+        if (
+            _LIBRARY not in module.name
+            and module is not vm.target.program
+            and isinstance(module, MappedModule)
+        ):
+            return Host.NONE
+        symbol = vm.lookup.symbol(pc)
+        if symbol is None:
+            return Host.LOOP if self._is_loop(pc, module) else Host.UNNAMED
+        # Mangled or not. Lambdas and template instances that mention the function have longer names.
+        for host, name in ((Host.LOOP, "RunInternal"), (Host.NATIVE_CALL, "ExecuteNative")):
+            mangled = f"_ZN5panda10ecmascript15EcmaInterpreter{len(name)}{name}E"
+            if symbol.name.startswith(mangled) or symbol.name.partition("(")[0].endswith(
+                f"EcmaInterpreter::{name}"
+            ):
+                return host
+        return Host.NONE
+
+    def count_loops(self, frame: MachineFrame) -> int | None:
+        """In this frame and its callers. None unless they unwind to the end of the stack."""
+        target, lookup = self._vm.target, self._vm.lookup
+        loops = 0
+        with suppress(TargetError):
+            for _ in range(_MAX_NATIVE_FRAMES):
+                module, rule = target.module_at(frame.lookup_pc), lookup.unwind_rule(frame.lookup_pc)
+                if module is None or rule is None:
+                    break
+                loops += self.at(frame.lookup_pc, module) is Host.LOOP
+                caller = unwind(rule, frame, target.memory, target.arch)
+                if caller is None or caller.pc == 0:
+                    return loops
+                frame = caller
+        return None
+
+    def _is_loop(self, pc: int, module: Module) -> bool:
+        """In a stripped library: the one function that a table in the data points into, at every handler."""
+        bounds = self._vm.lookup.function_bounds(pc)
+        if bounds is None or len(bounds) < _MIN_LOOP_SIZE:
+            return False
+        if (module, bounds) not in self._loops:
+            self._loops[module, bounds] = self._labels_in(module, bounds) >= _MIN_HANDLERS
+        return self._loops[module, bounds]
+
+    def _labels_in(self, module: Module, bounds: range) -> int:
+        labels: set[int] = set()
+        for segment in module.elf.loads if module.elf else ():
+            if segment.flags & PF_W and segment.memory_size <= _MAX_DATA_SIZE:
+                start = module.bias + segment.address
+                with suppress(TargetError):
+                    words = self._vm.memory.words(start + -start % WORD, segment.memory_size // WORD - 1)
+                    labels.update(word for word in words if bounds.start < word < bounds.stop)
+        return len(labels)

@@ -1,0 +1,216 @@
+"""Turns the records of a chain into named frames."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from mixbt.formats.ark.abc import display_name
+from mixbt.formats.ark.bytecode import instructions
+from mixbt.formats.ark.stack_maps import BYTECODE_OFFSET, FUNCTION, INLINED_METHOD
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import STUB, MachineFrame, Site
+from mixbt.runtimes.ark.code.functions import Function
+from mixbt.runtimes.ark.code.scripts import RUNTIME, JsMethod
+from mixbt.runtimes.ark.heap.objects import is_pointer
+from mixbt.runtimes.ark.layout import frame_types as types
+from mixbt.runtimes.ark.layout.frame_types import IMPLICIT_ARGUMENTS, Numbering, Role
+from mixbt.runtimes.ark.stack.chain import Record, records
+from mixbt.runtimes.ark.stack.frames import ArkFrame, CompiledFrame, InterpretedFrame
+from mixbt.runtimes.ark.stack.words import Activation
+from mixbt.runtimes.ark.vm import Vm
+
+INLINED = "inlined"
+INTERPRETED = "interpreted"
+UNKNOWN = "unknown"
+"""The VM's own name for a function that it cannot tell."""
+
+_BUILTIN_STUB = "BuiltinStub_"
+
+
+class Start(NamedTuple):
+    """Where a walk enters a chain."""
+
+    numbering: Numbering
+    fp: int
+    machine: MachineFrame | None = None
+    """The frame of generated code that `fp` belongs to, if it is known."""
+
+
+def stub_site(name: str) -> Site:
+    """Some builtins are compiled into stubs, and leave no frame that holds their function."""
+    if name.startswith(_BUILTIN_STUB):
+        return Site(RUNTIME, "builtin", name.removeprefix(_BUILTIN_STUB))
+    return Site(RUNTIME, STUB, name)
+
+
+def symbol_site(symbol: str) -> Site:
+    """An AOT function's symbol is `<name>@<file>@<method id>@<abc>`. The name may hold an `@` too."""
+    name, *place = symbol.rsplit("@", 3)
+    return Site(RUNTIME, "aot", display_name(name), place[0] if place else None)
+
+
+def named_frames(vm: Vm, start: Start) -> Iterator[ArkFrame]:
+    """Innermost first, with the internal ones. A record gives its inlinees, then its own frame."""
+    numbering, fp, machine = start
+    sp = machine.sp if machine else None
+    baseline_pc = 0
+    newer = None
+    for record in records(vm.target, numbering, fp, machine.pc if machine else 0):
+        kind = record.type
+        activation = Activation(vm, numbering, record, sp, None)
+        if newer is types.BASELINE_BUILTIN:
+            baseline_pc = record.pc
+        if kind.role is Role.COMPILED:
+            yield from _compiled(activation, record.pc, bool(machine and machine.interrupted))
+        else:
+            if record.pc:
+                activation.code = vm.code.at(record.pc, interrupted=bool(machine and machine.interrupted))
+            if kind.role is Role.INTERPRETED:
+                yield _interpreted(activation, baseline_pc, record.pc, machine)
+                baseline_pc = 0
+            else:
+                yield _other(activation, record)
+        sp = activation.caller_sp()
+        newer, machine = kind, None
+
+
+def _internal(activation: Activation, pc: int | None, name: str | None = None) -> ArkFrame:
+    return ArkFrame(Site(RUNTIME, activation.type.name, name or "", internal=True), pc, activation)
+
+
+def _builtin(activation: Activation, pc: int | None, function: int) -> ArkFrame:
+    return ArkFrame(Site(RUNTIME, "builtin", activation.vm.functions.builtin_name(function)), pc, activation)
+
+
+def _other(activation: Activation, record: Record) -> ArkFrame:
+    pc, symbol = record.pc or None, activation.code and activation.code.symbol
+    if record.type.role is Role.STUB and symbol:
+        return ArkFrame(stub_site(symbol), pc, activation)
+    if record.type.role is not Role.BUILTIN:
+        return _internal(activation, pc, symbol)
+    function = 0
+    with suppress(TargetError):
+        in_vector = record.type.function is None
+        function = (
+            activation.vm.memory.u64(activation.argument_vector()[0])
+            if in_vector
+            else activation.word(FUNCTION)
+        )
+    return _builtin(activation, pc, function)
+
+
+def _interpreted(
+    activation: Activation, baseline_pc: int, machine_pc: int, machine: MachineFrame | None
+) -> ArkFrame:
+    vm = activation.vm
+    word, pc = activation.word(FUNCTION), activation.word("bytecode pc")
+    function = vm.functions.resolve(word)
+    if function is None:
+        if pc == 0 and not is_pointer(word):
+            return _internal(activation, None)
+        if vm.functions.is_native(word) or (pc == 0 and activation.type.on_side_stack):
+            return _builtin(activation, None, word)
+        function = _by_bytecode(activation, word, pc)
+        if function is None:
+            return _unresolved(activation, INTERPRETED, word, pc)
+    method, kind = function.method, INTERPRETED
+    offset: int | None = pc - method.start
+    if baseline_pc or pc == types.IN_BASELINE_CODE:
+        kind, pc = "baseline", baseline_pc or machine_pc
+        offset = vm.code.baseline_offset(word, method, pc)
+    elif machine is not None and (live := _live_pc(vm, method, machine)):
+        pc, offset = live, live - method.start
+    elif not 0 <= pc - method.start < method.size:
+        offset = None
+    return InterpretedFrame(method.site(kind, offset), pc or None, activation, function, offset)
+
+
+def _live_pc(vm: Vm, method: JsMethod, machine: MachineFrame) -> int | None:
+    """The frame's own pc is stored only at calls. Handlers keep it in a register, which they also borrow."""
+    arch = vm.target.arch
+    pc = machine.registers.get(arch.register(types.BYTECODE_PC_REGISTERS[arch]), 0)
+    with suppress(TargetError):
+        if 0 <= pc - method.start < method.size:
+            return next(
+                (pc for offset, _ in instructions(method.bytecode) if offset == pc - method.start), None
+            )
+    return None
+
+
+def _by_bytecode(activation: Activation, word: int, pc: int) -> Function | None:
+    """The route that needs no heap layout."""
+    vm = activation.vm
+    try:
+        method = vm.scripts.method_containing(pc)
+        if method is None or not method.name or method.script in vm.functions.mismatched:
+            return None
+        # Older compilers leave out the implicit arguments that a function does not use.
+        has_all = vm.memory.u64(activation.fp + method.item.register_count * WORD) == word
+    except TargetError:
+        return None
+    return Function(method, IMPLICIT_ARGUMENTS if has_all else None)
+
+
+def _unresolved(activation: Activation, kind: str, word: int, pc: int) -> ArkFrame:
+    vm = activation.vm
+    name = vm.heap.function_name(word)
+    if kind == INTERPRETED:
+        vm.scripts.report_missing(pc)
+    if name is None and not vm.scripts.in_bytecode_file(pc) and kind != INLINED:
+        vm.target.report(
+            "some JS frames have no name: their functions fit no known Ark release, "
+            "and no .abc image holds their code; the frames may be damaged"
+        )
+    symbol = activation.code.symbol if activation.code and kind == "aot" else None
+    name = name or (symbol_site(symbol).function if symbol else UNKNOWN)
+    return ArkFrame(Site(RUNTIME, kind, name), pc or None, activation)
+
+
+def _compiled(activation: Activation, pc: int, interrupted: bool) -> Iterator[ArkFrame]:
+    vm = activation.vm
+    word = activation.word(FUNCTION)
+    function = vm.functions.resolve(word)
+    code = activation.code = vm.code.of_function(
+        word, function and function.method, pc, interrupted=interrupted
+    )
+    if code and code.kind == "aot" and function and function.method.item.offset != code.function.method_id:
+        # In a prologue the slot still holds what an earlier frame left there.
+        word, function = 0, None
+    if code and code.kind != STUB:
+        kind = code.kind
+    else:
+        kind = "compiled" if activation.type in (types.OPTIMIZED_JS, types.OPTIMIZED_FAST_CALL) else "jit"
+    levels = code.call_site.levels if code and code.call_site else [{}]
+    for depth in range(len(levels) - 1, 0, -1):
+        yield _inlinee(activation, pc, depth, function)
+    if function is None:
+        yield _unresolved(activation, kind, word, pc)
+        return
+    frame = _compiled_frame(activation, pc, kind, function, 0)
+    if INLINED_METHOD in levels[-1]:
+        vm.target.report(
+            "before 6.0, Ark records one bytecode offset for a chain of inlined calls, so the line of "
+            "the frame under them may be wrong, as in the VM's own traces; "
+            "compile with --compiler-opt-inlining=false"
+        )
+    yield frame
+
+
+def _inlinee(activation: Activation, pc: int, depth: int, outer: Function | None) -> ArkFrame:
+    with suppress(TargetError):
+        function = activation.vm.functions.resolve(activation.deopt_value(depth, FUNCTION) or 0)
+        if function is None and outer and (method_id := activation.deopt_value(depth, INLINED_METHOD)):
+            function = Function(outer.method.script.method(method_id), None)
+        if function is not None:
+            return _compiled_frame(activation, pc, INLINED, function, depth)
+    return _unresolved(activation, INLINED, 0, pc)
+
+
+def _compiled_frame(activation: Activation, pc: int, kind: str, function: Function, depth: int) -> ArkFrame:
+    offset = activation.deopt_value(depth, BYTECODE_OFFSET)
+    if offset is not None and offset >= function.method.size:
+        offset = None
+    frame = CompiledFrame(function.method.site(kind, offset), pc or None, activation, function, offset)
+    frame.depth = depth
+    return frame

@@ -1,0 +1,135 @@
+"""Decides whether an address is an Ark frame, and in which numbering, from the frames themselves."""
+
+from itertools import islice
+from typing import NamedTuple
+
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.process.target import Target
+from mixbt.runtimes.ark.code.functions import Functions
+from mixbt.runtimes.ark.code.scripts import Scripts
+from mixbt.runtimes.ark.heap.objects import Heap
+from mixbt.runtimes.ark.layout.frame_types import (
+    ASM_INTERPRETER_ENTRY,
+    BUILTIN_WITH_ARGV,
+    BYTECODE_PC,
+    IN_BASELINE_CODE,
+    INTERPRETER_CONSTRUCTOR,
+    INTERPRETER_FAST_NEW,
+    NUMBERINGS,
+    OPTIMIZED_ENTRY,
+    Numbering,
+    Role,
+)
+from mixbt.runtimes.ark.layout.releases import RELEASES
+from mixbt.runtimes.ark.stack.chain import Record, arguments_below, native_caller, records
+
+_FRAMES_SURVEYED = 48
+_FRAMES_BEFORE_ENTRY = 2
+_STRONG, _WEAK = 2, 1
+# One release's common types have the numbers of these in the release before it.
+_RARE_TYPES = (INTERPRETER_CONSTRUCTOR, INTERPRETER_FAST_NEW)
+
+
+class _Score(NamedTuple):
+    methods: int
+    """The evidence from frames of JS methods, which is the hardest to meet by chance."""
+    evidence: int
+    intact: bool
+    common_types: int
+
+
+def _is_long_enough(record: Record, depth: int) -> bool:
+    """Whether the chain is no accident by its shape alone. C frames are linked through another slot."""
+    if record.type is OPTIMIZED_ENTRY:
+        return depth >= _FRAMES_BEFORE_ENTRY
+    return record.type.role is Role.INTERPRETED and depth == _FRAMES_SURVEYED - 1
+
+
+class Surveyor:
+    def __init__(self, target: Target, heap: Heap, functions: Functions, scripts: Scripts) -> None:
+        self.proven: Numbering | None = None
+        self._target = target
+        self._heap = heap
+        self._functions = functions
+        self._scripts = scripts
+        self._verdicts: dict[int, Numbering | None] = target.stop_cache()
+
+    def numbering_at(self, fp: int) -> Numbering | None:
+        """None if no numbering makes a chain of frames from `fp` that anything bears out."""
+        if fp not in self._verdicts:
+            self._verdicts[fp] = None if fp % WORD or fp <= 0 else self._survey(fp)
+        return self._verdicts[fp]
+
+    def numbering_if_damaged(self, fp: int) -> Numbering | None:
+        """For an address that the VM says is a frame, where the chain breaks before any evidence.
+
+        The numbering is the one that gets furthest: it serves to say where the damage is.
+        """
+        scores = {index: self._score(fp, numbering) for index, numbering in enumerate(NUMBERINGS)}
+        if any(score.intact for score in scores.values()):
+            return None
+        return NUMBERINGS[max(scores, key=lambda index: scores[index].common_types)]
+
+    def is_intact(self, fp: int, numbering: Numbering) -> bool:
+        return self._score(fp, numbering).intact
+
+    def _survey(self, fp: int) -> Numbering | None:
+        if self.proven:
+            return self.proven if self._score(fp, self.proven, enough=_WEAK).evidence else None
+        scores = [self._score(fp, numbering) for numbering in NUMBERINGS]
+        # Scoring has resolved functions, whose layout rules some numberings out.
+        fitting = self._fitting_the_heap()
+        ranks = {
+            (numbering in fitting, score, -index): numbering
+            for index, (numbering, score) in enumerate(zip(NUMBERINGS, scores, strict=True))
+            if (score.evidence if numbering in fitting else score.methods and score.intact)
+        }
+        if not ranks:
+            return None
+        fits, score, _ = best = max(ranks)
+        if score.methods and score.intact and sum(rank[:2] == (fits, score) for rank in ranks) == 1:
+            self.proven = ranks[best]
+        return ranks[best]
+
+    def _fitting_the_heap(self) -> list[Numbering]:
+        known, layout = self._heap.release, self._functions.layout
+        releases = [known] if known else [release for release in RELEASES if layout in (None, release.method)]
+        return [numbering for release in releases for numbering in release.numberings]
+
+    def _score(self, fp: int, numbering: Numbering, enough: int | None = None) -> _Score:
+        methods = evidence = common = 0
+        intact = True
+        try:
+            for depth, record in enumerate(islice(records(self._target, numbering, fp), _FRAMES_SURVEYED)):
+                weight = self._evidence(record)
+                evidence += weight + _is_long_enough(record, depth)
+                methods += weight if record.type.role in (Role.INTERPRETED, Role.COMPILED) else 0
+                common += record.type not in _RARE_TYPES
+                if enough and evidence >= enough:
+                    break
+        except TargetError:
+            intact = False
+        return _Score(methods, evidence, intact, common)
+
+    def _evidence(self, record: Record) -> int:
+        kind, fp, _ = record
+        word = self._target.memory.u64
+        if kind.role is Role.ENTRY:
+            native_caller(self._target, kind, fp)
+            # The other entry frame has the number 1, which is no rare word on a stack.
+            return _WEAK if kind is ASM_INTERPRETER_ENTRY else 0
+        if kind is BUILTIN_WITH_ARGV:
+            return _WEAK if self._heap.recognise(word(arguments_below(self._target, fp)[0])) else 0
+        if kind.function is None:
+            return 0
+        function = word(fp + kind.function)
+        if kind.role is Role.BUILTIN:
+            return _WEAK if self._heap.recognise(function) else 0
+        resolved = self._functions.resolve(function)
+        if kind.role is Role.COMPILED:
+            return _STRONG if resolved else _WEAK if self._heap.recognise(function) else 0
+        pc = word(fp + BYTECODE_PC)
+        if resolved and (0 <= pc - resolved.method.start <= resolved.method.size or pc == IN_BASELINE_CODE):
+            return _STRONG
+        return _WEAK if self._scripts.in_bytecode_file(pc) else 0

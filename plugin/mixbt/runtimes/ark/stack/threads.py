@@ -1,0 +1,256 @@
+"""Finds a thread's newest Ark frame with no native unwinding and no symbol."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice
+from struct import pack
+from typing import NamedTuple
+
+from mixbt.model.arch import PAGE, WORD, X86_64
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import MachineFrame
+from mixbt.model.threads import Thread
+from mixbt.runtimes.ark.code.compiled import is_code_file
+from mixbt.runtimes.ark.heap.objects import is_pointer
+from mixbt.runtimes.ark.layout.frame_types import NUMBERING_5, TYPE, Role
+from mixbt.runtimes.ark.layout.releases import THREAD_LAYOUTS, ThreadLayout
+from mixbt.runtimes.ark.stack.chain import records
+from mixbt.runtimes.ark.stack.naming import Start
+from mixbt.runtimes.ark.vm import Vm
+
+_STACK_SEARCHED = 256 << 10
+_MAX_CANDIDATES = 4096
+_THREAD_SIZE = 32 << 10
+_GLUE_SIZE = 12 << 10
+_VM_SIZE = 4096
+_HIGHEST_COMMON_WORD = 2
+_MAX_NATIVE_FRAMES = 10_000
+
+
+class JsThread(NamedTuple):
+    address: int
+    layout: ThreadLayout
+
+
+def is_generated(vm: Vm, pc: int) -> bool:
+    """Whether the address may be in the VM's generated code."""
+    module = vm.target.module_at(pc)
+    return module is None or is_code_file(module.path)
+
+
+def start_in(vm: Vm, frame: MachineFrame) -> Start | None:
+    """The Ark frame that generated code is running in."""
+    arch = vm.target.arch
+    fp = frame.registers.get(arch.fp, 0)
+    if fp < frame.sp:
+        return None
+    numbering = vm.surveyor.numbering_at(fp)
+    if numbering and (
+        not frame.interrupted or fp + next(records(vm.target, numbering, fp)).type.lowest >= frame.sp
+    ):
+        return Start(numbering, fp, frame)
+    # In a prologue or an epilogue, the frame record is there without a type.
+    with suppress(TargetError):
+        caller = _caller_by_frame_record(vm, fp) if frame.interrupted else None
+        if caller and is_generated(vm, caller.pc):
+            return start_in(vm, caller)
+    return None
+
+
+def _caller_by_frame_record(vm: Vm, fp: int) -> MachineFrame | None:
+    arch = vm.target.arch
+    previous, pc = vm.memory.words(fp, 2)
+    if previous <= fp:
+        return None
+    return MachineFrame(
+        pc & arch.code_address_mask, fp + 2 * WORD, {arch.fp: previous, arch.sp: fp + 2 * WORD}
+    )
+
+
+class Threads:
+    def __init__(self, vm: Vm) -> None:
+        self.layout: ThreadLayout | None = None
+        self._vm = vm
+        self._memory = vm.memory
+        self._known: dict[int, JsThread] = {}
+        self._this_stop: dict[int, JsThread | None] = vm.target.stop_cache()
+        self._newest: dict[int, Start | None] = vm.target.stop_cache()
+
+    def js_thread(self, tid: int) -> JsThread | None:
+        if tid not in self._this_stop:
+            found = self._known.get(tid)
+            if found is None or not self._belongs(found.address, found.layout.thread_id, tid):
+                thread = self._vm.target.thread(tid)
+                found = thread and self._search(thread)
+            if found is not None:
+                self._known[tid], self.layout = found, found.layout
+            self._this_stop[tid] = found
+        return self._this_stop[tid]
+
+    def side_stack(self, tid: int) -> Start | None:
+        """The newest frame of the C++ interpreter."""
+        js_thread = self.js_thread(tid)
+        if js_thread is None:
+            return None
+        fp = self._memory.u64(js_thread.address + js_thread.layout.current_frame)
+        return self._start(fp) or self._damaged_start(fp)
+
+    def machine_stack(self, tid: int) -> Start | None:
+        """The newest Ark frame on the machine stack."""
+        if tid not in self._newest:
+            thread = self._vm.target.thread(tid)
+            self._newest[tid] = thread and self._find_newest(thread)
+        return self._newest[tid]
+
+    def _start(self, fp: int) -> Start | None:
+        numbering = self._vm.surveyor.numbering_at(fp)
+        return numbering and Start(numbering, fp)
+
+    def _damaged_start(self, fp: int) -> Start | None:
+        numbering = self._vm.surveyor.numbering_if_damaged(fp) if self._memory.readable(fp + TYPE) else None
+        return numbering and Start(numbering, fp)
+
+    def _find_newest(self, thread: Thread) -> Start | None:
+        vm, top = self._vm, thread.top
+        if is_generated(vm, top.pc) and (start := start_in(vm, top)):
+            return start
+        js_thread = self.js_thread(thread.tid)
+        if js_thread is None:
+            return self._follow_frame_pointers(top, None) or self._scan(top)
+        leave = self._memory.u64(js_thread.address + js_thread.layout.current_frame + WORD)
+        by_frame_pointers = self._follow_frame_pointers(top, leave)
+        if leave < top.sp:
+            return by_frame_pointers
+        # The leave frame stays set after its call returns, and C code need not keep frame pointers.
+        recorded = self._start(leave)
+        if by_frame_pointers is None:
+            proven = vm.surveyor.proven
+            return recorded or (Start(proven, leave) if proven else self._damaged_start(leave))
+        return (
+            recorded if recorded and self._ends_before(recorded, by_frame_pointers.fp) else by_frame_pointers
+        )
+
+    def _ends_before(self, start: Start, limit: int) -> bool:
+        with suppress(TargetError):
+            for record in records(self._vm.target, start.numbering, start.fp):
+                if record.fp >= limit or record.type.role is Role.ENTRY:
+                    return record.fp < limit
+        return False
+
+    def _follow_frame_pointers(self, top: MachineFrame, leave: int | None) -> Start | None:
+        vm, arch = self._vm, self._vm.target.arch
+        fp = top.registers.get(arch.fp, 0)
+        with suppress(TargetError):
+            for _ in range(_MAX_NATIVE_FRAMES if fp >= top.sp else 0):
+                # C code that keeps no frame pointer leaves the Ark frame's in the register.
+                if start := self._unvouched_start(fp):
+                    return start
+                caller = _caller_by_frame_record(vm, fp)
+                if caller is None:
+                    break
+                if is_generated(vm, caller.pc) and (start := start_in(vm, caller)):
+                    # An AArch64 frame record may be anywhere in its frame.
+                    return start if arch is X86_64 else start._replace(machine=None)
+                fp = caller.registers[arch.fp]
+                if fp == leave and is_generated(vm, caller.pc):
+                    # The thread and the call agree that this is a frame, so it is a damaged one.
+                    return None
+        return None
+
+    def _unvouched_start(self, fp: int) -> Start | None:
+        """For an address that nothing says is a frame. The lowest type numbers are in every C frame too."""
+        if not _HIGHEST_COMMON_WORD < self._memory.u64(fp + TYPE) < len(NUMBERING_5.types):
+            return None
+        start = self._start(fp)
+        return start if start and self._vm.surveyor.is_intact(fp, start.numbering) else None
+
+    def _scan(self, top: MachineFrame) -> Start | None:
+        """The last resort. Dead frames look like live ones, so it says that it was used."""
+        for address, word in self._words(top.sp, _STACK_SEARCHED):
+            if word < len(NUMBERING_5.types) and (start := self._unvouched_start(address - TYPE)):
+                self._vm.target.report(
+                    "no JSThread was found, so the newest Ark frame comes from a scan and may be stale"
+                )
+                return start
+        return None
+
+    def _words(self, start: int, size: int) -> Iterator[tuple[int, int]]:
+        """With their addresses, up to the end of the mapping."""
+        start -= start % WORD
+        mapping = self._vm.target.mapping_at(start)
+        end = min(start + size, mapping.end) if mapping else start + size
+        with suppress(TargetError):
+            while start < end:
+                stop = min(end, start - start % PAGE + PAGE)
+                yield from zip(
+                    range(start, stop, WORD), self._memory.words(start, (stop - start) // WORD), strict=True
+                )
+                start = stop
+
+    def _candidates(self, thread: Thread) -> Iterator[int]:
+        """From 5.0 the JSThread is in thread-local storage. Nearly every function is passed it."""
+        sp, seen = thread.top.sp, set()
+        tls = thread.thread_pointer or 0
+        nearby = (
+            self._words(tls - PAGE // 8 if self._vm.target.arch is X86_64 else tls, PAGE // 8) if tls else ()
+        )
+        stored = (word for _, word in chain(nearby, self._words(sp, _STACK_SEARCHED)))
+        for word in chain(thread.top.registers.values(), stored):
+            if word not in seen and is_pointer(word) and not 0 <= word - sp < PAGE:
+                seen.add(word)
+                yield word
+
+    def _search(self, thread: Thread) -> JsThread | None:
+        candidates = []
+        for address in islice(self._candidates(thread), _MAX_CANDIDATES):
+            if not self._memory.readable(address):
+                continue
+            for layout in (self.layout,) if self.layout else THREAD_LAYOUTS:
+                if self._belongs(address, layout.thread_id, thread.tid):
+                    return JsThread(address, layout)
+            candidates.append(address)
+        if self.layout is None:
+            # Lower addresses pass the same test, with larger offsets.
+            for address in sorted(candidates, reverse=True):
+                if measured := self._measure(address, thread.tid):
+                    return JsThread(address, measured)
+        return None
+
+    def _belongs(self, address: int, id_offset: int, tid: int) -> bool:
+        """A JSThread holds its thread's id and then its EcmaVM, which points back."""
+        memory = self._memory
+        try:
+            return memory.u32(address + id_offset) == self._vm.target.own_id(tid) and address in (
+                word for _, word in self._words(memory.u64(address + id_offset + WORD), _VM_SIZE)
+            )
+        except TargetError:
+            return False
+
+    def _measure(self, address: int, tid: int) -> ThreadLayout | None:
+        """The layout of a build that fits no table."""
+        mapping = self._vm.target.mapping_at(address)
+        if mapping is None or not mapping.may_be("w"):
+            return None
+        try:
+            data = self._memory.read(address, min(_THREAD_SIZE, mapping.end - address))
+        except TargetError:
+            return None
+        id_offset = -1
+        while (id_offset := data.find(pack("<I", self._vm.target.own_id(tid)), id_offset + 1)) >= 0:
+            if id_offset % WORD == 0 and self._belongs(address, id_offset, tid):
+                for place, word in self._words(address, min(_GLUE_SIZE, id_offset)):
+                    if is_pointer(word) and self._is_side_stack(word):
+                        return ThreadLayout(place - address, id_offset)
+        return None
+
+    def _is_side_stack(self, fp: int) -> bool:
+        """Even an idle thread has one frame there, which nothing but its type and its null link bears out."""
+        vm = self._vm
+        start = self._start(fp)
+        for numbering in (start.numbering,) if start else (vm.surveyor.proven,):
+            with suppress(TargetError):
+                if numbering and all(
+                    record.type.on_side_stack for record in records(vm.target, numbering, fp)
+                ):
+                    return True
+        return False

@@ -1,0 +1,247 @@
+"""From an address to the runtime's record of the code there (vm/codeman.cpp; ExecutionManager.md)."""
+
+from collections.abc import Callable
+from struct import Struct
+from typing import NamedTuple
+
+from mixbt.formats.dotnet import ready_to_run
+from mixbt.formats.dotnet.debug_info import skip_jit_prefix
+from mixbt.formats.dotnet.ready_to_run import ReadyToRunImage
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.process.memory import Memory
+from mixbt.runtimes.clr.code.machine import Machine
+from mixbt.runtimes.clr.layout.discovery import Layout
+
+JIT, READY_TO_RUN = "jit", "ready-to-run"
+PRECODE, IMPORT_THUNK = "precode", "import thunk"
+INTERFACE_RESOLVE, INTERFACE_LOOKUP = "interface resolve", "interface lookup"
+
+MAX_FUNCLETS = 65536
+MAX_METHOD_SIZE = 64 << 20
+
+_LEVEL_SHIFTS = (49, 41, 33, 25, 17)
+_ADDRESS_BITS = 57
+_COLLECTIBLE = 1
+_MAX_FRAGMENTS = 1024
+_CODE_HEAP, _RANGE_LIST = 2, 4
+# StubCodeBlockKind.
+_LAST_STUB_KIND = 15
+_STUB_KINDS = {
+    1: "jump",
+    2: PRECODE,
+    3: "dynamic helper",
+    4: PRECODE,
+    5: PRECODE,
+    6: "interface dispatch",
+    7: INTERFACE_RESOLVE,
+    8: INTERFACE_LOOKUP,
+    9: "virtual call",
+}
+_BYTES_PER_MAP_WORD, _BYTES_PER_NIBBLE, _CODE_ALIGNMENT = 256, 32, 4
+_FIRST_POINTER_NIBBLE = 9
+_BUCKET = Struct("<8Q")
+_SLOTS_PER_BUCKET = 4
+_VALUE_MASK = (1 << 63) - 1
+_MAX_PROBES = 4096
+
+
+class ColdCodeError(TargetError):
+    """The image is sound, but this part of it is not read."""
+
+
+class Stub(NamedTuple):
+    name: str
+    collectible: bool
+
+
+class Function(NamedTuple):
+    """A method's main body, or one of its catch, finally and filter blocks."""
+
+    start: int
+    end: int
+    unwind_info: int
+
+
+class Body(NamedTuple):
+    """One compilation of a method."""
+
+    kind: str
+    start: int
+    function: Function
+    """The part that holds the address which was asked for."""
+    method_desc: int
+    gc_info: Callable[[], int]
+    debug_info: Callable[[], int | None]
+    collectible: bool
+    cold_code: range = range(0)
+    """Where its image keeps the cold parts of all methods."""
+
+
+class CodeMap:
+    def __init__(self, memory: Memory, layout: Layout, machine: Machine) -> None:
+        self._memory = memory
+        self._offsets = layout.offsets
+        self._root = layout.code_range_map
+        self._machine = machine
+
+    def find(self, address: int) -> Body | Stub | None:
+        memory, offsets = self._memory, self._offsets
+        section, collectible = self.section(address)
+        if not section:
+            return None
+        flags = memory.u32(section + offsets["RangeSection.Flags"])
+        if flags & _RANGE_LIST:
+            return Stub(PRECODE, collectible)
+        base = memory.u64(section + offsets["RangeSection.RangeBegin"])
+        if flags & _CODE_HEAP:
+            heap = memory.u64(section + offsets["RangeSection.HeapList"])
+            return self._in_heap(address, base, heap, collectible)
+        module = memory.u64(section + offsets["RangeSection.R2RModule"])
+        return self._in_image(address, base, module, collectible)
+
+    def section(self, address: int) -> tuple[int, bool]:
+        """The RangeSection, or 0, and whether its code can be unloaded."""
+        if address >> _ADDRESS_BITS:
+            return 0, False
+        u64, offsets = self._memory.u64, self._offsets
+        link = self._root
+        for shift in _LEVEL_SHIFTS:
+            link = u64((link & ~_COLLECTIBLE) + WORD * (address >> shift & 0xFF))
+            if link <= _COLLECTIBLE:
+                return 0, False
+        for _ in range(_MAX_FRAGMENTS):
+            fragment = link & ~_COLLECTIBLE
+            if not fragment:
+                return 0, False
+            begin = u64(fragment + offsets["RangeSectionFragment.RangeBegin"])
+            if begin <= address < u64(fragment + offsets["RangeSectionFragment.RangeEndOpen"]):
+                return u64(fragment + offsets["RangeSectionFragment.RangeSection"]), bool(link & _COLLECTIBLE)
+            link = u64(fragment + offsets["RangeSectionFragment.Next"])
+        raise TargetError("the runtime's map of code has a cycle")
+
+    def _in_heap(self, address: int, base: int, heap: int, collectible: bool) -> Body | Stub | None:
+        memory, offsets = self._memory, self._offsets
+        first = memory.u64(heap + offsets["CodeHeapListNode.StartAddress"])
+        if not first <= address <= memory.u64(heap + offsets["CodeHeapListNode.EndAddress"]):
+            return None
+        map_base = memory.u64(heap + offsets["CodeHeapListNode.MapBase"])
+        nibbles = memory.u64(heap + offsets["CodeHeapListNode.HeaderMap"])
+        relative = nearest_start(memory.u32, nibbles, address - map_base)
+        if relative is None:
+            return None
+        start = map_base + relative
+        header = memory.u64(start - WORD)
+        if header <= _LAST_STUB_KIND:
+            return Stub(_STUB_KINDS.get(header, "runtime helper"), collectible)
+        count = memory.u32(header + offsets["RealCodeHeader.NumUnwindInfos"])
+        if count > MAX_FUNCLETS:
+            raise TargetError(f"the code header of the method at {start:#x} is damaged")
+        found = self._function_among(header + offsets["RealCodeHeader.UnwindInfos"], count, base, address)
+        if found is None:
+            return None
+
+        def debug_info() -> int | None:
+            position = memory.u64(header + offsets["RealCodeHeader.DebugInfo"])
+            patchpoints = offsets["PatchpointInfo.!"], offsets["PatchpointInfo.LocalCount"]
+            return skip_jit_prefix(memory.read, position, *patchpoints) if position else None
+
+        def gc_info() -> int:
+            return memory.u64(header + offsets["RealCodeHeader.GCInfo"])
+
+        method_desc = memory.u64(header + offsets["RealCodeHeader.MethodDesc"])
+        return Body(JIT, start, found[1], method_desc, gc_info, debug_info, collectible)
+
+    def _in_image(self, address: int, base: int, module: int, collectible: bool) -> Body | Stub | None:
+        memory, offsets, machine = self._memory, self._offsets, self._machine
+        info = memory.u64(module + offsets["Module.ReadyToRunInfo"])
+        # The assemblies of a composite image share one table of code.
+        info = memory.u64(info + offsets["ReadyToRunInfo.CompositeInfo"])
+        image = ReadyToRunImage(
+            memory.read, base, memory.u64(info + offsets["ReadyToRunInfo.ReadyToRunHeader"])
+        )
+        if address in image.section(ready_to_run.DELAY_LOAD_THUNKS):
+            return Stub(IMPORT_THUNK, collectible)
+        table = image.section(ready_to_run.RUNTIME_FUNCTIONS)
+        count = len(table) // machine.entry_size
+        found = self._function_among(table.start, count, base, address)
+        if found is None:
+            return None
+        index, function = found
+        cold_code = range(0)
+        if cold_parts := image.section(ready_to_run.HOT_COLD_MAP):
+            first_cold, last = (
+                machine.function(table.start + number * machine.entry_size, base)
+                for number in (memory.u32(cold_parts.start), count - 1)
+            )
+            cold_code = range(first_cold[0], last[1])
+        if address in cold_code:
+            raise ColdCodeError(
+                "the cold part of a method is not unwound; build without --hot-cold-splitting"
+            )
+        # Only a method's entry is in the map. Its funclets follow it.
+        entries = info + offsets["ReadyToRunInfo.EntryPointToMethodDescMap"]
+        for first in range(index, max(-1, index - MAX_FUNCLETS), -1):
+            start, _, unwind_info = machine.function(table.start + first * machine.entry_size, base)
+            if method_desc := self._hashed(entries, start):
+                break
+        else:
+            raise TargetError(f"the runtime has no record of the precompiled method at {function.start:#x}")
+
+        def gc_info() -> int:
+            return unwind_info + machine.unwind_info_size(unwind_info)
+
+        def debug_info() -> int | None:
+            return image.debug_info(first)
+
+        return Body(READY_TO_RUN, start, function, method_desc, gc_info, debug_info, collectible, cold_code)
+
+    def _function_among(self, table: int, count: int, base: int, address: int) -> tuple[int, Function] | None:
+        u32, size = self._memory.u32, self._machine.entry_size
+        low, high = 0, count
+        while low < high:
+            middle = (low + high) // 2
+            if base + u32(table + middle * size) <= address:
+                low = middle + 1
+            else:
+                high = middle
+        if low == 0:
+            return None
+        function = Function(*self._machine.function(table + (low - 1) * size, base))
+        return (low - 1, function) if address < function.end else None
+
+    def _hashed(self, hash_map: int, key: int) -> int:
+        """PtrHashMap::LookupValue, in vm/hash.cpp. The first bucket holds only their number."""
+        memory = self._memory
+        buckets = memory.u64(hash_map + self._offsets["HashMap.Buckets"])
+        count = memory.u32(buckets)
+        if count < 2:
+            raise TargetError("the runtime's table of precompiled methods is damaged")
+        seed, step = key >> 2 & 0xFFFFFFFF, 1 + ((key >> 5) + 1 & 0xFFFFFFFF) % (count - 1)
+        for _ in range(min(count, _MAX_PROBES)):
+            bucket = memory.unpack(_BUCKET, buckets + _BUCKET.size * (1 + seed % count))
+            keys, values = bucket[:_SLOTS_PER_BUCKET], bucket[_SLOTS_PER_BUCKET:]
+            if key in keys:
+                return (values[keys.index(key)] & _VALUE_MASK) << 1
+            if values[0] <= _VALUE_MASK:
+                break
+            seed = seed + step & 0xFFFFFFFF
+        return 0
+
+
+def nearest_start(u32: Callable[[int], int], nibbles: int, offset: int) -> int | None:
+    """The last start of a code block at or before `offset`, from the nibble map (inc/nibblemapmacros.h)."""
+    last = offset // _BYTES_PER_MAP_WORD
+    for index in range(last, max(-1, last - MAX_METHOD_SIZE // _BYTES_PER_MAP_WORD), -1):
+        word = u32(nibbles + 4 * index)
+        # From .NET 10 on, a word that lies wholly inside a method points to its start.
+        if word & 15 >= _FIRST_POINTER_NIBBLE:
+            return (word & ~15) + _CODE_ALIGNMENT * ((word & 15) - _FIRST_POINTER_NIBBLE)
+        bucket = (index + 1) * _BYTES_PER_MAP_WORD
+        while word:
+            bucket -= _BYTES_PER_NIBBLE
+            start = bucket + _CODE_ALIGNMENT * ((word & 15) - 1)
+            if word & 15 and start <= offset:
+                return start
+            word >>= 4
+    return None

@@ -1,0 +1,46 @@
+"""The ARM64 side of `machine`."""
+
+from mixbt.formats.dotnet import unwind_arm64
+from mixbt.formats.dotnet.unwind_arm64 import INSTRUCTION, UnwindInfo
+from mixbt.model.arch import AARCH64
+from mixbt.model.frames import MachineFrame
+from mixbt.model.rules import UnwindRule, leaf_rule
+from mixbt.process.memory import Memory
+from mixbt.runtimes.clr.code.machine import Machine
+
+_CONTEXT_X0 = 8
+_BL_MASK, _BL = 0xFC000000, 0x94000000
+_BLR_MASK, _BLR = 0xFFFFFC1F, 0xD63F0000
+
+
+class Arm64(Machine):
+    arch = AARCH64
+    registers = tuple(range(len(AARCH64.register_names)))
+    entry_size = unwind_arm64.RUNTIME_FUNCTION.size
+    leaf_rule = leaf_rule(AARCH64, unwind_arm64.SOURCE)
+
+    def __init__(self, memory: Memory) -> None:
+        self._memory = memory
+
+    def function(self, entry: int, base: int) -> tuple[int, int, int]:
+        start, unwind_info = self._memory.unpack(unwind_arm64.RUNTIME_FUNCTION, entry)
+        size = UnwindInfo(self._memory.read, base + unwind_info).function_size
+        return base + start, base + start + size, base + unwind_info
+
+    def unwind_info_size(self, unwind_info: int) -> int:
+        return UnwindInfo(self._memory.read, unwind_info).size
+
+    def rule(
+        self, function: tuple[int, int, int], pc: int, interrupted: bool, cold_code: range
+    ) -> tuple[UnwindRule, bool]:
+        start, _, unwind_info = function
+        info = UnwindInfo(self._memory.read, unwind_info, self._memory.u32(start) if interrupted else None)
+        return info.rule(pc - start), info.in_body(pc - start)
+
+    def follows_call(self, address: int) -> bool:
+        instruction = self._memory.u32(address - INSTRUCTION)
+        return instruction & _BL_MASK == _BL or instruction & _BLR_MASK == _BLR
+
+    def context(self, address: int) -> MachineFrame:
+        *values, pc = self._memory.words(address + _CONTEXT_X0, len(self.registers) + 1)
+        return MachineFrame(pc & AARCH64.code_address_mask, values[AARCH64.sp], dict(enumerate(values)), True)

@@ -1,0 +1,130 @@
+"""From a type in a signature to the MethodTable that the runtime has loaded for it, if any."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mixbt.formats.dotnet import signatures
+from mixbt.formats.dotnet.metadata import TYPE_DEF, TYPE_REF
+from mixbt.formats.dotnet.signatures import BUILT_IN_NAMES, TypeSignature
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.process.target import Target
+from mixbt.runtimes.clr.heap.type_system import CANON, Type, TypeSystem, bracketed
+
+MAX_INSTANTIATIONS = 200_000
+"""Searched in one module."""
+
+_LOOKUP_MAPS = {TYPE_DEF: "Module.TypeDefToMethodTableMap", TYPE_REF: "Module.TypeRefToMethodTableMap"}
+_MAX_MAP_BLOCKS = 64
+# DacEnumerableHashTable: the length, the next array and the end mark precede the buckets.
+_SPECIAL_BUCKETS = 3
+_END_MARK = 1
+_SUFFIXES = {signatures.PTR: "*", signatures.BYREF: "&", signatures.SZARRAY: "[]"}
+
+
+class Scope(NamedTuple):
+    """What the tokens and type variables of a signature refer to."""
+
+    owner: Type
+    method_arguments: tuple[Type, ...] = ()
+
+    def variable(self, signature: TypeSignature) -> Type:
+        arguments = self.owner.arguments if signature.element == signatures.VAR else self.method_arguments
+        if signature.number >= len(arguments):
+            raise TargetError("a signature names a type argument that is not there")
+        return arguments[signature.number]
+
+    def spell(self, signature: TypeSignature) -> str:
+        element, number, table, arguments = signature
+        if element in (signatures.VAR, signatures.MVAR):
+            return self.variable(signature).name
+        names = [self.spell(argument) for argument in arguments]
+        if element in (signatures.CLASS, signatures.VALUETYPE):
+            return self.owner.assembly.metadata.type_name(table, number) + bracketed(names)
+        if names:
+            return names[0] + _SUFFIXES.get(element, f"[{',' * (min(number, 32) - 1)}]")
+        return BUILT_IN_NAMES.get(element, "method*")
+
+
+class LoadedTypes:
+    def __init__(self, target: Target, types: TypeSystem) -> None:
+        self._types = types
+        self._memory = types.memory
+        self._offsets = types.offsets
+        self._structs: dict[int, dict[int, list[Type]]] = target.stop_cache()
+
+    def named(self, signature: TypeSignature, scope: Scope) -> Type | None:
+        """For a generic instance, its definition."""
+        memory, offsets = self._memory, self._offsets
+        if signature.table not in _LOOKUP_MAPS:
+            return None
+        block = scope.owner.module + offsets[_LOOKUP_MAPS[signature.table]]
+        flags = memory.u64(block + offsets["ModuleLookupMap.SupportedFlagsMask"])
+        row = signature.number
+        for _ in range(_MAX_MAP_BLOCKS):
+            count = memory.u32(block + offsets["ModuleLookupMap.Count"])
+            if row < count:
+                handle = (
+                    memory.u64(memory.u64(block + offsets["ModuleLookupMap.TableData"]) + WORD * row) & ~flags
+                )
+                return self._types.type(handle) if handle else None
+            block, row = memory.u64(block + offsets["ModuleLookupMap.Next"]), row - count
+            if not block:
+                break
+        return None
+
+    def struct_instance(self, signature: TypeSignature, scope: Scope) -> Type | None:
+        """A generic struct that is laid out as this one. It takes a search, so ask only for its fields."""
+        definition = self.named(signature, scope)
+        if definition is None:
+            return None
+        wanted = [
+            (self._is_reference(argument, scope), scope.spell(argument)) for argument in signature.arguments
+        ]
+        for module in dict.fromkeys(
+            [definition.module, scope.owner.module, *self._modules(signature, scope)]
+        ):
+            for candidate in self._structs_in(module).get(definition.row, ()):
+                names = [argument.name for argument in candidate.arguments]
+                if candidate.module == definition.module and all(
+                    name == spelled or (is_reference and name == CANON)
+                    for name, (is_reference, spelled) in zip(names, wanted, strict=False)
+                ):
+                    return candidate
+        return None
+
+    def _is_reference(self, signature: TypeSignature, scope: Scope) -> bool:
+        if signature.element in (signatures.VAR, signatures.MVAR):
+            return not scope.variable(signature).is_value_type
+        return signature.element in signatures.REFERENCES
+
+    def _modules(self, signature: TypeSignature, scope: Scope) -> Iterator[int]:
+        """An instance is kept by the module of its definition or of one of its arguments."""
+        for argument in signature.arguments:
+            is_variable = argument.element in (signatures.VAR, signatures.MVAR)
+            found = scope.variable(argument) if is_variable else self.named(argument, scope)
+            if found and found.is_value_type:
+                yield found.module
+            yield from self._modules(argument, scope)
+
+    def _structs_in(self, module: int) -> dict[int, list[Type]]:
+        """By the row of their definition."""
+        if module not in self._structs:
+            by_row = self._structs[module] = {}
+            for _, handle in zip(range(MAX_INSTANTIATIONS), self._instantiations(module), strict=False):
+                found = self._types.type(handle)
+                if found.is_value_type:
+                    by_row.setdefault(found.row, []).append(found)
+        return self._structs[module]
+
+    def _instantiations(self, module: int) -> Iterator[int]:
+        memory, offsets = self._memory, self._offsets
+        table = memory.u64(module + offsets["Module.AvailableTypeParams"])
+        buckets = memory.u64(table + offsets["EETypeHashTable.Buckets"])
+        for entry in memory.words(
+            buckets + WORD * _SPECIAL_BUCKETS, min(memory.u64(buckets), MAX_INSTANTIATIONS)
+        ):
+            link = entry
+            while link and not link & _END_MARK:
+                yield memory.u64(link + offsets["EETypeHashTable.VolatileEntryValue"]) & ~1
+                link = memory.u64(link + offsets["EETypeHashTable.VolatileEntryNextEntry"])

@@ -1,0 +1,287 @@
+"""MethodTables and MethodDescs (vm/methodtable.h, vm/method.hpp; RuntimeTypeSystem.md)."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from mixbt.formats.dotnet import signatures
+from mixbt.formats.dotnet.metadata import TYPE_DEF
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.process.target import Target
+from mixbt.runtimes.clr.code.assemblies import Assemblies, Assembly, base_name
+from mixbt.runtimes.clr.layout.discovery import Layout
+
+CANON = "System.__Canon"
+"""Stands for any reference type in code that several instantiations share."""
+MAX_TYPE_DEPTH = 32
+MAX_TYPE_NAME = 4096
+
+_TYPE_DESC = 2
+_CANONICAL_TAGS = 3
+_HAS_COMPONENT_SIZE = 1 << 31
+_GENERICS_MASK = 0x30
+_CATEGORY_MASK, _VALUE_TYPE, _ARRAY, _SINGLE_DIMENSION = 0xC0000, 0x40000, 0x80000, 0x20000
+_ARRAY_BASE_SIZE = 24
+_MAX_RANK = 32
+_MAX_TYPE_ARGUMENTS = 256
+# .NET 8: MethodTable::WFLAGS2_ENUM.
+_HAS_MODULE_OVERRIDE, _EARLIER_SLOTS, _HAS_INTERFACE_MAP = 0x10, 0x0F, 0x02
+_VTABLE_SLOTS_PER_CHUNK = 8
+# .NET 8: METHODTABLE_TOKEN_OVERFLOW, and what precedes the optional member that then has the row.
+_TOKEN_OVERFLOW = 0xFFFF
+_FIXED_SLOTS, _HAS_GENERIC_STATICS, _GENERIC_STATICS_WORDS = 2, 0x04, 2
+
+_CLASSIFICATION_MASK, _ARRAY_METHOD, _INSTANTIATED, _DYNAMIC = 7, 4, 5, 7
+_TOKEN_REMAINDER_BITS = 12
+_IS_IL_STUB = 0x8000
+
+
+class Type:
+    """A MethodTable or a TypeDesc. Reading any attribute may raise TargetError."""
+
+    def __init__(self, system: "TypeSystem", handle: int) -> None:
+        self.handle = handle
+        self._system = system
+        self._memory = system.memory
+        self._offsets = system.offsets
+        self._flags = 0 if handle & _TYPE_DESC else self._u32("MTFlags")
+        self.is_array = self._flags & _CATEGORY_MASK == _ARRAY
+        self.is_value_type = self._flags & _CATEGORY_MASK == _VALUE_TYPE
+        self.component_size = self._flags & 0xFFFF if self._flags & _HAS_COMPONENT_SIZE else 0
+        self._name: str | None = None
+
+    @property
+    def name(self) -> str:
+        return self._name or self._spell(0)
+
+    @cached_property
+    def base_size(self) -> int:
+        return self._u32("BaseSize")
+
+    @cached_property
+    def parent(self) -> "Type | None":
+        parent = self._u64("ParentMethodTable")
+        return self._system.type(parent) if parent else None
+
+    @cached_property
+    def canonical(self) -> "Type":
+        link = self._u64("EEClassOrCanonMT")
+        return self._system.type(link & ~_CANONICAL_TAGS) if link & _CANONICAL_TAGS else self
+
+    @cached_property
+    def ee_class(self) -> int:
+        """Its link back proves that this is a MethodTable."""
+        ee_class = self.canonical._u64("EEClassOrCanonMT")
+        if self._memory.u64(ee_class + self._offsets["EEClass.MethodTable"]) != self.canonical.handle:
+            raise TargetError(f"{self.handle:#x} is not a MethodTable")
+        return ee_class
+
+    @cached_property
+    def element_type(self) -> int:
+        """A CorElementType. An enum has that of its underlying type."""
+        if self.handle & _TYPE_DESC:
+            return self._memory.u8(self.handle - _TYPE_DESC)
+        return self._memory.u8(self.ee_class + self._offsets["EEClass.InternalCorElementType"])
+
+    @cached_property
+    def row(self) -> int:
+        if self._system.major > 8:
+            return self._u32("MTFlags2") >> 8
+        row = self._u32("MTFlags2") >> 16
+        return self._large_row() if row == _TOKEN_OVERFLOW else row
+
+    @cached_property
+    def module(self) -> int:
+        """The module that defines the type."""
+        return self.canonical._defining_module() if self._system.major == 8 else self._u64("Module")
+
+    @property
+    def assembly(self) -> Assembly:
+        return self._system.assemblies.of(self.module)
+
+    @property
+    def held(self) -> "Type":
+        """What an array holds or a pointer points to."""
+        if self.is_array:
+            return self._system.type(self._u64("PerInstInfo"))
+        return self._system.type(
+            self._memory.u64(self.handle - _TYPE_DESC + self._offsets["ParamTypeDesc.TypeArg"])
+        )
+
+    @property
+    def rank(self) -> int:
+        """0 for a plain vector, which stores no bounds."""
+        if self._flags & _SINGLE_DIMENSION:
+            return 0
+        return max(1, min(_MAX_RANK, (self.base_size - _ARRAY_BASE_SIZE) // WORD))
+
+    @cached_property
+    def argument_handles(self) -> tuple[int, ...]:
+        """Those of the enclosing types come first."""
+        if self._flags & _HAS_COMPONENT_SIZE or not self._flags & _GENERICS_MASK:
+            return ()
+        memory, offsets = self._memory, self._offsets
+        dictionaries = self._u64("PerInstInfo")
+        own = memory.u16(dictionaries - WORD + offsets["GenericsDictInfo.NumDicts"]) - 1
+        count = memory.u16(dictionaries - WORD + offsets["GenericsDictInfo.NumTypeArgs"])
+        return memory.words(memory.u64(dictionaries + WORD * own), min(count, _MAX_TYPE_ARGUMENTS))
+
+    @cached_property
+    def arguments(self) -> tuple["Type", ...]:
+        return tuple(map(self._system.type, self.argument_handles))
+
+    def ancestry(self) -> Iterator["Type"]:
+        """Itself first."""
+        current: Type | None = self
+        for _ in range(8 * MAX_TYPE_DEPTH):
+            if current is None:
+                return
+            yield current
+            current = current.parent
+        raise TargetError(f"the type at {self.handle:#x} derives from itself")
+
+    def _spell(self, depth: int) -> str:
+        if self._name is None:
+            self._name = "..." if depth > MAX_TYPE_DEPTH else self._spell_anew(depth + 1)[:MAX_TYPE_NAME]
+        return self._name
+
+    def _spell_anew(self, depth: int) -> str:
+        if self.handle & _TYPE_DESC:
+            suffix = {signatures.PTR: "*", signatures.BYREF: "&"}.get(self.element_type)
+            if suffix:
+                return self.held._spell(depth) + suffix
+            return "method*" if self.element_type == signatures.FNPTR else "T"
+        if self.is_array:
+            return f"{self.held._spell(depth)}[{',' * (self.rank - 1)}]"
+        assembly = self.assembly
+        if assembly.problem:
+            name = f"{base_name(assembly.name)}!{TYPE_DEF << 24 | self.row:#010x}"
+        else:
+            name = assembly.metadata.type_name(TYPE_DEF, self.row)
+        return name + bracketed([argument._spell(depth) for argument in self.arguments])
+
+    def _defining_module(self) -> int:
+        """On .NET 8 the field names the loader module, and an optional slot any other."""
+        flags = self._u32("MTFlags2")
+        if not flags & _HAS_MODULE_OVERRIDE:
+            return self._u64("Module")
+        earlier = flags & _EARLIER_SLOTS
+        slot = 0 if earlier == _HAS_INTERFACE_MAP else earlier.bit_count()
+        return self._optional_word(slot)
+
+    def _large_row(self) -> int:
+        flags = self._u32("MTFlags2")
+        slot = max(_FIXED_SLOTS, (flags & (_EARLIER_SLOTS | _HAS_MODULE_OVERRIDE)).bit_count())
+        slot += _GENERIC_STATICS_WORDS if self._flags & _HAS_GENERIC_STATICS else 0
+        slot += bool(flags & _HAS_INTERFACE_MAP)  # ExtraInterfaceInfo
+        row = self._optional_word(slot)
+        if row < _TOKEN_OVERFLOW:
+            raise TargetError(f"the type at {self.handle:#x} has no token")
+        return row
+
+    def _optional_word(self, slot: int) -> int:
+        """The vtable's chunks lie between the fixed slots and the rest."""
+        if slot >= _FIXED_SLOTS:
+            virtuals = self._memory.u16(self.handle + self._offsets["MethodTable.NumVirtuals"])
+            slot += -(-virtuals // _VTABLE_SLOTS_PER_CHUNK)
+        return self._memory.u64(self.handle + self._offsets["MethodTable.PerInstInfo"] + WORD * slot)
+
+    def _u32(self, field: str) -> int:
+        return self._memory.u32(self.handle + self._offsets["MethodTable." + field])
+
+    def _u64(self, field: str) -> int:
+        return self._memory.u64(self.handle + self._offsets["MethodTable." + field])
+
+
+class Method(NamedTuple):
+    owner: Type
+    row: int
+    """In the MethodDef table; 0 for a method that the runtime or the program generated."""
+    arguments: tuple[Type, ...] = ()
+    generated_name: str = ""
+    is_il_stub: bool = False
+
+    @property
+    def name(self) -> str:
+        """As a stack trace spells it, with the generic arguments in brackets."""
+        if not self.row:
+            return self.generated_name
+        assembly = self.owner.assembly
+        if assembly.problem:
+            return f"{base_name(assembly.name)}!{0x06000000 | self.row:#010x}"
+        arguments = bracketed([argument.name for argument in self.arguments])
+        return f"{self.owner.name}.{assembly.metadata.method_name(self.row)}{arguments}"
+
+
+def bracketed(names: Sequence[str]) -> str:
+    return f"[{','.join(names)}]" if names else ""
+
+
+class TypeSystem:
+    """Types can be unloaded, so they are kept for one stop."""
+
+    def __init__(self, target: Target, layout: Layout) -> None:
+        self.memory = target.memory
+        self.offsets = layout.offsets
+        self.major = layout.major
+        self.assemblies = Assemblies(target, layout)
+        self._types: dict[int, Type] = target.stop_cache()
+
+    def type(self, handle: int) -> Type:
+        if handle not in self._types:
+            self._types[handle] = Type(self, handle)
+        return self._types[handle]
+
+    def type_of(self, reference: int) -> Type:
+        """TargetError unless there is an object. A collection marks the low bits of its first word."""
+        if reference % WORD:
+            raise TargetError(f"{reference:#x} is not an object")
+        found = self.type(self.memory.u64(reference) & -WORD)
+        _ = found.ee_class
+        return found
+
+    def method(self, address: int) -> Method:
+        memory, offsets = self.memory, self.offsets
+        chunk = (
+            address
+            - offsets["MethodDescChunk.!"]
+            - WORD * memory.u8(address + offsets["MethodDesc.ChunkIndex"])
+        )
+        owner = self.type(memory.u64(chunk + offsets["MethodDescChunk.MethodTable"]))
+        classification = memory.u16(address + offsets["MethodDesc.Flags"]) & _CLASSIFICATION_MASK
+        if classification == _DYNAMIC:
+            is_il_stub = bool(
+                memory.u32(address + offsets["StoredSigMethodDesc.ExtendedFlags"]) & _IS_IL_STUB
+            )
+            return Method(owner, 0, (), self._dynamic_name(address, is_il_stub), is_il_stub)
+        if classification == _ARRAY_METHOD:
+            return Method(owner, 0, (), "array access", True)
+        mask = (1 << _TOKEN_REMAINDER_BITS) - 1
+        row = (
+            memory.u16(chunk + offsets["MethodDescChunk.FlagsAndTokenRange"]) & mask
+        ) << _TOKEN_REMAINDER_BITS
+        row |= memory.u16(address + offsets["MethodDesc.Flags3AndTokenRemainder"]) & mask
+        if not row:
+            raise TargetError(f"{address:#x} is not a MethodDesc")
+        if classification != _INSTANTIATED:
+            return Method(owner, row)
+        count = min(
+            memory.u16(address + offsets["InstantiatedMethodDesc.NumGenericArgs"]), _MAX_TYPE_ARGUMENTS
+        )
+        handles = (
+            memory.words(memory.u64(address + offsets["InstantiatedMethodDesc.PerInstInfo"]), count)
+            if count
+            else ()
+        )
+        return Method(owner, row, tuple(map(self.type, handles)))
+
+    def _dynamic_name(self, address: int, is_il_stub: bool) -> str:
+        try:
+            name = self.memory.terminated(
+                self.memory.u64(address + self.offsets["DynamicMethodDesc.MethodName"])
+            )
+        except TargetError:
+            # Small dumps leave the name out.
+            return "IL_STUB" if is_il_stub else "<dynamic method>"
+        return name.decode(errors="replace")

@@ -1,0 +1,259 @@
+"""From bits and addresses to values: numbers, enums, structs, strings, arrays and objects."""
+
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from struct import Struct
+from typing import NamedTuple
+
+from mixbt.formats.dotnet import signatures
+from mixbt.formats.dotnet.signatures import TypeSignature
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.model.values import (
+    NULL,
+    Array,
+    Character,
+    Literal,
+    Object,
+    String,
+    Value,
+    Variable,
+    float32,
+    float64,
+)
+from mixbt.process.target import Target
+from mixbt.runtimes.clr.heap.loaded_types import LoadedTypes, Scope
+from mixbt.runtimes.clr.heap.type_system import Type, TypeSystem
+
+MAX_STRING_LENGTH = 0x3FFFFFDF  # String.MaxLength
+
+_FIELD_DESC = Struct("<8xII")  # vm/field.h: row and flags, offset and type
+_FIELD_ROW_MASK = 0x1FFFF  # .NET 8 keeps a hash of the name in the higher bits.
+_FIELD_OFFSET_BITS = 27
+_OBJECT_OVERHEAD = 2 * WORD
+_BACKING_FIELD = ">k__BackingField"
+_NULLABLE = "System.Nullable`1["
+
+Load = Callable[[int, int], int]
+"""So many bytes at an address, as an unsigned number."""
+
+
+class Shape(NamedTuple):
+    """How the values of one type are read."""
+
+    read: Callable[[Load, int], Value]
+    """A struct's fields are read later from the same source, which may be registers or memory."""
+    size: int | None = WORD
+    """None if it is not known."""
+    is_reference: bool = False
+    """It goes stale once the collector stops updating it."""
+
+
+class Field(NamedTuple):
+    name: str
+    offset: int
+    shape: Shape
+
+
+def _scalar(size: int, convert: Callable[[int], Value]) -> Shape:
+    return Shape(lambda load, address: convert(load(address, size)), size)
+
+
+def _signed(size: int) -> Shape:
+    sign = 1 << 8 * size - 1
+    return Shape(lambda load, address: (load(address, size) ^ sign) - sign, size)
+
+
+_POINTER = _scalar(WORD, lambda bits: Literal(hex(bits)))
+_SCALARS = {
+    signatures.BOOLEAN: _scalar(1, bool),
+    signatures.CHAR: _scalar(2, Character),
+    signatures.I1: _signed(1),
+    signatures.U1: _scalar(1, int),
+    signatures.I2: _signed(2),
+    signatures.U2: _scalar(2, int),
+    signatures.I4: _signed(4),
+    signatures.U4: _scalar(4, int),
+    signatures.I8: _signed(8),
+    signatures.U8: _scalar(8, int),
+    signatures.R4: _scalar(4, float32),
+    signatures.R8: _scalar(8, float64),
+    signatures.NATIVE_INT: _POINTER,
+    signatures.NATIVE_UINT: _POINTER,
+    signatures.PTR: _POINTER,
+    signatures.FNPTR: _POINTER,
+}
+UNKNOWN = Shape(lambda load, address: None, None)
+
+
+class Values:
+    def __init__(self, target: Target, types: TypeSystem) -> None:
+        memory = self._memory = target.memory
+        self._types = types
+        self._offsets = types.offsets
+        self._loaded = LoadedTypes(target, types)
+        self._objects: dict[int, Value] = target.stop_cache()
+        self._shapes: dict[int, Shape] = target.stop_cache()
+        self._fields: dict[int, list[Field]] = target.stop_cache()
+        readers = {1: memory.u8, 2: memory.u16, 4: memory.u32, 8: memory.u64}
+        self.load: Load = lambda address, size: readers[size](address)
+        self.reference = Shape(lambda load, address: self.object_at(load(address, WORD)), WORD, True)
+
+    def shape(self, signature: TypeSignature, scope: Scope) -> Shape:
+        element = signature.element
+        if element in _SCALARS:
+            return _SCALARS[element]
+        if element in signatures.REFERENCES:
+            return self.reference
+        try:
+            if element == signatures.BYREF:
+                return self.by_reference(self.shape(signature.arguments[0], scope))
+            if element in (signatures.VAR, signatures.MVAR):
+                return self.shape_of(scope.variable(signature))
+            if signature.arguments:
+                return self._generic_struct(signature, scope)
+            loaded = self._loaded.named(signature, scope)
+            if loaded:
+                return self.shape_of(loaded)
+            opaque = Object(scope.spell(signature), None)
+        except TargetError:
+            return UNKNOWN
+        return Shape(lambda load, address: opaque, None)
+
+    def shape_of(self, of: Type) -> Shape:
+        if of.handle not in self._shapes:
+            self._shapes[of.handle] = self._new_shape(of)
+        return self._shapes[of.handle]
+
+    def by_reference(self, target: Shape) -> Shape:
+        def read(load: Load, address: int) -> Value:
+            pointer = load(address, WORD)
+            return target.read(self.load, pointer) if pointer else NULL
+
+        return Shape(read, WORD, True)
+
+    def object_at(self, address: int) -> Value:
+        """None if there is no object: a dead slot dangles, and a collection may be moving things."""
+        if not address:
+            return NULL
+        if address not in self._objects:
+            try:
+                self._objects[address] = self._read_object(address)
+            except TargetError:
+                self._objects[address] = None
+        return self._objects[address]
+
+    def field(self, address: int, name: str) -> Value:
+        found = (field for field in self._fields_of(self._types.type_of(address)) if field.name == name)
+        return next((field.shape.read(self.load, address + WORD + field.offset) for field in found), None)
+
+    def _read_object(self, address: int) -> Value:
+        of = self._types.type_of(address)
+        if of.is_array:
+            return self._array(address, of)
+        if of.component_size:
+            return self._string(address)
+        if of.is_value_type and of.element_type in _SCALARS:
+            return self.shape_of(of).read(self.load, address + WORD)
+        return Object(of.name, address, partial(self._variables, of, self.load, address + WORD))
+
+    def _string(self, address: int) -> Value:
+        memory = self._memory
+        length = memory.u32(address + self._offsets["String.m_StringLength"])
+        first = address + self._offsets["String.m_FirstChar"]
+        if length > MAX_STRING_LENGTH:
+            return None
+        return String(length, lambda count: memory.read(first, 2 * count).decode("utf-16-le", "replace"))
+
+    def _array(self, address: int, of: Type) -> Value:
+        length = self._memory.u32(address + self._offsets["Array.m_NumComponents"])
+        bounds = address + self._offsets["Array.!"]
+        first = bounds + WORD * of.rank
+        held = of.held
+        return Array(
+            of.name,
+            length,
+            lambda index: self.shape_of(held).read(self.load, first + index * of.component_size),
+        )
+
+    def _new_shape(self, of: Type) -> Shape:
+        scalar = _SCALARS.get(of.element_type)
+        if scalar and of.is_value_type and of.parent and of.parent.name == "System.Enum":
+            return self._enum(of, scalar)
+        if scalar or not of.is_value_type:
+            return scalar or self.reference
+        name = of.name
+
+        def read(load: Load, address: int) -> Value:
+            if name.startswith(_NULLABLE):
+                return _nullable(self._variables(of, load, address))
+            return Object(name, None, partial(self._variables, of, load, address))
+
+        return Shape(read, of.base_size - _OBJECT_OVERHEAD)
+
+    def _generic_struct(self, signature: TypeSignature, scope: Scope) -> Shape:
+        name = scope.spell(signature)
+        instance = cache(partial(self._loaded.struct_instance, signature, scope))
+
+        def fields(load: Load, address: int) -> list[Variable]:
+            found = instance()
+            return [Variable("<fields>", None)] if found is None else self._variables(found, load, address)
+
+        def read(load: Load, address: int) -> Value:
+            if name.startswith(_NULLABLE) and signature.arguments[0].element in _SCALARS:
+                held = _SCALARS[signature.arguments[0].element]
+                return held.read(load, address + (held.size or 0)) if load(address, 1) else NULL
+            return Object(name, None, partial(fields, load, address))
+
+        return Shape(read, None)
+
+    def _enum(self, of: Type, underlying: Shape) -> Shape:
+        size = underlying.size or WORD
+        names = cache(lambda: {value: name for name, value in of.assembly.metadata.constants(of.row)})
+
+        def read(load: Load, address: int) -> Value:
+            name = names().get(load(address, size))
+            return Literal(name) if name else underlying.read(load, address)
+
+        return Shape(read, size)
+
+    def _variables(self, of: Type, load: Load, address: int) -> list[Variable]:
+        return [
+            Variable(name, read_value(shape, load, address + offset))
+            for name, offset, shape in self._fields_of(of)
+        ]
+
+    def _fields_of(self, of: Type) -> list[Field]:
+        """Inherited ones first. Offsets are from the start of the data, after an object's first word."""
+        if of.handle not in self._fields:
+            owners = reversed(list(of.ancestry()))
+            self._fields[of.handle] = [field for owner in owners for field in self._own_fields(owner)]
+        return self._fields[of.handle]
+
+    def _own_fields(self, owner: Type) -> Iterator[Field]:
+        """The FieldDescs of instance fields come first, in the order of the metadata."""
+        descs = self._memory.u64(owner.ee_class + self._offsets["EEClass.FieldDescList"])
+        for index, (row, name, blob) in enumerate(owner.assembly.metadata.instance_fields(owner.row)):
+            token, place = self._memory.unpack(_FIELD_DESC, descs + index * _FIELD_DESC.size)
+            if (token ^ row) & _FIELD_ROW_MASK:
+                raise TargetError(f"the fields of {owner.name} do not match its metadata")
+            shape = self.shape(signatures.parse_field(blob), Scope(owner))
+            element, offset = divmod(place, 1 << _FIELD_OFFSET_BITS)
+            if shape.size is None and element in _SCALARS:
+                shape = _SCALARS[element]
+            yield Field(
+                name[1 : -len(_BACKING_FIELD)] if name.endswith(_BACKING_FIELD) else name, offset, shape
+            )
+
+
+def read_value(shape: Shape, load: Load, address: int) -> Value:
+    try:
+        return shape.read(load, address)
+    except TargetError:
+        return None
+
+
+def _nullable(fields: list[Variable]) -> Value:
+    if len(fields) != 2 or fields[0].value is None:
+        return None
+    return fields[1].value if fields[0].value else NULL

@@ -1,0 +1,68 @@
+"""A thread's managed frames with its explicit Frames among them, for `clr-frames`."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from mixbt.lookup.evaluate import unwind
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import MAX_FRAMES, MachineFrame, ManagedFrame, Site
+from mixbt.model.rules import UnwindRule
+from mixbt.model.threads import ManagedThread
+from mixbt.runtimes.clr.code.places import NAME
+from mixbt.runtimes.clr.stack.cursor import ClrCursor
+from mixbt.runtimes.clr.stack.frame_chain import ExplicitFrame
+
+if TYPE_CHECKING:
+    from mixbt.runtimes.clr.runtime import ClrRuntime
+
+
+def own_view(runtime: "ClrRuntime", thread: ManagedThread) -> Iterator[ManagedFrame]:
+    chain = runtime.frame_chain.of(thread.address)
+    explicit = next(chain, None)
+    for frame in _managed_frames(runtime, thread):
+        while explicit and (explicit.managed.sp if explicit.managed else explicit.address) <= (frame.sp or 0):
+            yield _listed(runtime, explicit)
+            explicit = next(chain, None)
+        yield frame
+    if explicit:
+        yield _listed(runtime, explicit)
+    yield from (_listed(runtime, rest) for rest in chain)
+
+
+def _listed(runtime: "ClrRuntime", explicit: ExplicitFrame) -> ManagedFrame:
+    """Its sp is its own address, and its pc is where managed code goes on."""
+    site = Site(NAME, explicit.kind, explicit.kind, internal=True)
+    managed = explicit.managed
+    fp = managed.registers.get(runtime.frame_pointer) if managed else None
+    return ManagedFrame(site, managed.pc if managed else None, explicit.address, fp)
+
+
+def _managed_frames(runtime: "ClrRuntime", thread: ManagedThread) -> Iterator[ManagedFrame]:
+    """Native unwind data is used where it is there, as only that recovers every callee-saved register."""
+    cursor = ClrCursor(runtime, thread.tid or 0, thread.address)
+    native = runtime.target.thread(thread.tid) if thread.tid else None
+    frame = native.top if native else cursor.next_anchor(0)
+    visited: set[tuple[int, int]] = set()
+    problem = None
+    while frame:
+        if (frame.pc, frame.sp) in visited or len(visited) > MAX_FRAMES:
+            raise TargetError("the stack is damaged: its frames form a cycle")
+        visited.add((frame.pc, frame.sp))
+        step = cursor.step(frame)
+        caller = None
+        if step is None:
+            with suppress(TargetError):
+                caller = _caller(runtime, runtime.lookup.unwind_rule(frame.lookup_pc), frame)
+        else:
+            yield from step.frames
+            problem = problem or (step.note if step.stuck else None)
+            caller = _caller(runtime, step.rule, frame)
+        frame = caller or cursor.next_anchor(frame.sp)
+    if problem:
+        raise TargetError(problem)
+
+
+def _caller(runtime: "ClrRuntime", rule: UnwindRule | None, frame: MachineFrame) -> MachineFrame | None:
+    caller = rule and unwind(rule, frame, runtime.target.memory, runtime.target.arch)
+    return caller if caller and (caller.pc or caller.interrupted) else None

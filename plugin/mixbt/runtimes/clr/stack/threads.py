@@ -1,0 +1,111 @@
+"""The runtime's Thread objects (vm/threads.h), and which of the target's threads each one is."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
+
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.process.target import Target
+from mixbt.process.thread_ids import listed_ids
+from mixbt.runtimes.clr.layout.discovery import Layout
+
+MAX_THREADS = 1 << 20
+
+# Thread::ThreadState.
+_HIJACKED, _UNSTARTED, _DEAD = 0x80, 0x400, 0x800
+_THREAD_WORDS = 128
+
+
+class Threads:
+    def __init__(self, target: Target, layout: Layout) -> None:
+        self._target = target
+        self._memory = target.memory
+        self._offsets = layout.offsets
+        self._store = layout.thread_store
+        # For the process: each use checks that the Thread still has that stack.
+        self._by_tid: dict[int, int] = {}
+        self._listed: dict[None, dict[int, int]] = target.stop_cache()
+
+    def all(self) -> Iterator[tuple[int, int]]:
+        """Each running thread's address and the id that it recorded."""
+        memory, offsets = self._memory, self._offsets
+        store = memory.u64(self._store)
+        link = store and memory.u64(store + offsets["ThreadStore.FirstThreadLink"])
+        seen: set[int] = set()
+        while link:
+            if link in seen or len(seen) > MAX_THREADS:
+                raise TargetError("it has a cycle")
+            seen.add(link)
+            thread = link - offsets["Thread.LinkNext"]
+            if not self._state(thread) & (_UNSTARTED | _DEAD) and (tid := self._recorded_id(thread)):
+                yield thread, tid
+            link = memory.u64(link)
+
+    def with_target_ids(self) -> Iterator[tuple[int, int | None]]:
+        """In another PID namespace the recorded ids are not the target's, and then the stacks tell."""
+        recorded = {thread: tid for tid, thread in self._by_recorded_id().items()}
+        ids = listed_ids(self._target, recorded, lambda thread: self.find(thread.tid, thread.top.sp))
+        return ((thread, ids.get(thread)) for thread, _ in self.all())
+
+    def find(self, tid: int, sp: int) -> int:
+        """The Thread whose stack holds `sp`; for a handler on another stack, the one with this id; or 0."""
+        with suppress(TargetError):
+            if (known := self._by_tid.get(tid)) and self._holds(known, sp) and not self._state(known) & _DEAD:
+                return known
+        listed = self._by_recorded_id()
+        for thread in chain((listed.get(tid),), listed.values()):
+            if thread and self._holds(thread, sp):
+                self._by_tid[tid] = thread
+                return thread
+        own_id = self._target.own_id(tid)
+        return (
+            listed.get(own_id, 0) if own_id != tid or listed.keys() <= set(self._target.thread_ids()) else 0
+        )
+
+    def hijacked_returns(self, thread: int) -> dict[int, int]:
+        """To stop a thread, the collector may replace a return address. This gives the true one by its slot.
+
+        No release publishes the place of m_pvHJRetAddr, but m_ppvHJRetAddrPtr follows it in all.
+        """
+        if not self._state(thread) & _HIJACKED:
+            return {}
+        words = self._memory.words(thread, _THREAD_WORDS)
+        pairs = zip(words[1:], words, strict=False)
+        return {slot: address for slot, address in pairs if slot % WORD == 0 and self._holds(thread, slot)}
+
+    def managed_object(self, thread: int) -> int:
+        """The System.Threading.Thread, or 0."""
+        return self._behind_handle(thread + self._offsets["Thread.GCHandle"])
+
+    def exception(self, thread: int) -> int:
+        """The one that is being thrown or handled, or 0."""
+        offsets = self._offsets
+        tracker = self._memory.u64(thread + offsets["Thread.ExceptionTracker"])
+        if not tracker:
+            return 0
+        thrown = self._behind_handle(tracker + offsets["ExceptionInfo.ThrownObject"])
+        return thrown or self._behind_handle(thread + offsets["Thread.LastThrownObject"])
+
+    def _by_recorded_id(self) -> dict[int, int]:
+        if not self._listed:
+            listed = self._listed[None] = {}
+            with suppress(TargetError):
+                for thread, tid in self.all():
+                    listed[tid] = thread
+        return self._listed[None]
+
+    def _behind_handle(self, field: int) -> int:
+        handle = self._memory.u64(field)
+        return handle and self._memory.u64(handle)
+
+    def _state(self, thread: int) -> int:
+        return self._memory.u32(thread + self._offsets["Thread.State"])
+
+    def _recorded_id(self, thread: int) -> int:
+        return self._memory.u32(thread + self._offsets["Thread.OSId"])
+
+    def _holds(self, thread: int, address: int) -> bool:
+        u64, offsets = self._memory.u64, self._offsets
+        limit = u64(thread + offsets["Thread.CachedStackLimit"])
+        return limit <= address < u64(thread + offsets["Thread.CachedStackBase"])

@@ -1,0 +1,1 @@
+"""From an address to its method, line and unwind rule."""

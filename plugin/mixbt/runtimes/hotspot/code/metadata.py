@@ -1,0 +1,224 @@
+"""Classes and methods: their names, lines and variable tables."""
+
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from struct import Struct
+
+from mixbt.formats.hotspot.streams import Stream, line_at, line_table
+from mixbt.formats.java.names import class_name, modified_utf8, source_path
+from mixbt.formats.reader import ByteReader
+from mixbt.languages.java.values import Declared, LocalVariable, declared_arguments
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import Site
+from mixbt.process.target import Target
+from mixbt.runtimes.hotspot.layout.platforms import NAME
+from mixbt.runtimes.hotspot.layout.structs import VmStructs
+
+ACC_STATIC, ACC_NATIVE = 0x8, 0x100
+
+# ConstMethod's flags, which are the same in every release.
+_HAS_LINES, _HAS_CHECKED_EXCEPTIONS, _HAS_LOCALS, _HAS_HANDLERS = 0x1, 0x2, 0x4, 0x8
+_HAS_GENERIC_SIGNATURE, _HAS_PARAMETERS, _HAS_ANNOTATIONS = 0x10, 0x20, 0x780
+# The tables at the end of a ConstMethod, last first. Each is followed by its length.
+_TABLES = (
+    (_HAS_PARAMETERS, Struct("<2H")),
+    (_HAS_CHECKED_EXCEPTIONS, Struct("<H")),
+    (_HAS_HANDLERS, Struct("<4H")),
+    (_HAS_LOCALS, Struct("<6H")),
+)
+_MAX_CONST_METHOD = 4 << 20
+_HIDDEN_SUFFIX = re.compile(r"\+(0x[0-9a-f]+;?)$")
+# Its tables do not tell which classes are anonymous.
+_ANONYMOUS_IN_JDK8 = r"\$\$Lambda\$\d+$|^java\.lang\.invoke\.LambdaForm\$(?:[DB]?MH|NFI)$"
+# markOop.hpp
+_LOCK_MASK, _UNLOCKED, _HASH_SHIFT, _HASH_MASK = 7, 1, 8, 0x7FFFFFFF
+_FIRST_RELEASE_WITHOUT_ZERO_BYTES = 20
+
+
+class Metadata:
+    """Classes can be unloaded, so what is read is cached for one stop."""
+
+    def __init__(self, target: Target, structs: VmStructs, release: int) -> None:
+        self.memory = target.memory
+        self.structs = structs
+        self._excluded = int(release >= _FIRST_RELEASE_WITHOUT_ZERO_BYTES)
+        self._methods: dict[int, Method] = target.stop_cache()
+        self._symbols: dict[int, str] = target.stop_cache()
+        self._holders: dict[int, tuple[str, str | None, str | None]] = target.stop_cache()
+        self._symbol_length = structs.reader("Symbol", "_length")
+        self._symbol_body = structs.offset("Symbol", "_body")
+        self._pool_size = structs.size("ConstantPool")
+        self.is_jdk8 = release == 8
+        self._has_anonymous_classes = structs.has("ClassLoaderData", "_is_anonymous")
+
+    def stream(self, data: bytes, position: int = 0) -> Stream:
+        return Stream(data, position, self._excluded)
+
+    def method(self, address: int) -> "Method":
+        method = self._methods.get(address)
+        if method is None:
+            method = self._methods[address] = Method(self, address)
+        return method
+
+    def symbol(self, address: int) -> str:
+        text = self._symbols.get(address)
+        if text is None:
+            data = self.memory.read(address + self._symbol_body, self._symbol_length(address))
+            text = self._symbols[address] = modified_utf8(data)
+        return text
+
+    def pool_entry(self, pool: int, index: int) -> int:
+        return self.memory.u64(pool + self._pool_size + WORD * index)
+
+    def pool_symbol(self, pool: int, index: int) -> str:
+        return self.symbol(self.pool_entry(pool, index))
+
+    def internal_name(self, klass: int) -> str:
+        return self.symbol(self.structs.read(klass, "Klass", "_name"))
+
+    def external_name(self, klass: int) -> str:
+        """As Klass::external_name, which marks a lambda's class with its address, or in JDK 8 its hash."""
+        name = _HIDDEN_SUFFIX.sub(r"/\1", class_name(self.internal_name(klass)))
+        if self._has_anonymous_classes and not name.startswith("["):
+            loader = self.structs.read(klass, "Klass", "_class_loader_data")
+            if self.structs.read(loader, "ClassLoaderData", "_is_anonymous"):
+                return f"{name}/{klass:#018x}"
+        if self.is_jdk8 and re.search(_ANONYMOUS_IN_JDK8, name):
+            # The mark has a hash once the VM has itself printed the name.
+            mark = self.memory.u64(self.structs.read(klass, "Klass", "_java_mirror"))
+            if mark & _LOCK_MASK == _UNLOCKED and (code := mark >> _HASH_SHIFT & _HASH_MASK):
+                return f"{name}/{code}"
+        return name
+
+    def holder(self, pool: int) -> tuple[str, str | None, str | None]:
+        """The name of a constant pool's class, its source file, and that file's path under a source root."""
+        holder = self._holders.get(pool)
+        if holder is None:
+            structs = self.structs
+            klass = structs.read(pool, "ConstantPool", "_pool_holder")
+            # The methods that link method handles have a small pool of their own.
+            class_pool = structs.read(klass, "InstanceKlass", "_constants")
+            if structs.has("ConstantPool", "_source_file_name_index"):
+                index = structs.read(class_pool, "ConstantPool", "_source_file_name_index")
+            else:
+                index = structs.read(klass, "InstanceKlass", "_source_file_name_index")
+            file = self.pool_symbol(class_pool, index) if index else None
+            path = file and source_path(self.internal_name(klass), file)
+            holder = self._holders[pool] = (self.external_name(klass), file, path)
+        return holder
+
+
+class Method:
+    def __init__(self, metadata: Metadata, address: int) -> None:
+        read = metadata.structs.read
+        self.metadata = metadata
+        self.address = address
+        self._const = const = read(address, "Method", "_constMethod")
+        self.pool = read(const, "ConstMethod", "_constants")
+        self.code_start = const + metadata.structs.size("ConstMethod")
+        self.code_size = read(const, "ConstMethod", "_code_size")
+        self._access_flags = read(address, "Method", "_access_flags")
+        self.is_native = bool(self._access_flags & ACC_NATIVE)
+        self._flags = read(const, "ConstMethod", "_flags", "_flags._flags")
+        holder, self._file, self._source_path = metadata.holder(self.pool)
+        self.name = f"{holder}.{metadata.pool_symbol(self.pool, self._field('_name_index'))}"
+        self._sites: dict[tuple[str, int | None], Site] = {}
+
+    @property
+    def is_static(self) -> bool:
+        return bool(self._access_flags & ACC_STATIC)
+
+    @property
+    def max_locals(self) -> int:
+        return self._field("_max_locals")
+
+    @property
+    def max_stack(self) -> int:
+        return self._field("_max_stack")
+
+    @property
+    def bytecode(self) -> bytes:
+        """As the VM has rewritten it."""
+        return self._body[: self.code_size]
+
+    def bci_of(self, bytecode_pointer: int) -> int | None:
+        bci = bytecode_pointer - self.code_start
+        return bci if 0 <= bci < self.code_size else None
+
+    def saved_bci(self, word: int) -> int | None:
+        """For a full collection, JDK 8 puts the index in place of a frame's pointer (frame::gc_prologue)."""
+        return word if word < self.code_size and self.metadata.is_jdk8 else self.bci_of(word)
+
+    def site(self, kind: str, bci: int | None) -> Site:
+        site = self._sites.get((kind, bci))
+        if site is None:
+            line, offset = (None, None) if bci is None else (line_at(self._lines, bci), f"bci_{bci}")
+            site = Site(NAME, kind, self.name, self._file, line, None, offset, None, self._source_path)
+            self._sites[kind, bci] = site
+        return site
+
+    @cached_property
+    def arguments(self) -> list[Declared]:
+        """Without a variable table they take the names that `javac -parameters` recorded, if it did."""
+        symbol = self.metadata.pool_symbol
+        descriptor = symbol(self.pool, self._field("_signature_index"))
+        arguments = declared_arguments(descriptor, self.is_static, self.variable_table)
+        if self._flags & _HAS_PARAMETERS and not self._flags & _HAS_LOCALS:
+            first = 0 if self.is_static else 1
+            for index, (name, _) in zip(
+                range(first, len(arguments)), self._table(_HAS_PARAMETERS), strict=False
+            ):
+                if name:
+                    arguments[index] = arguments[index]._replace(name=symbol(self.pool, name))
+        return arguments
+
+    @cached_property
+    def has_been_hot(self) -> bool:
+        return any(
+            self.metadata.structs.read(self.address, "Method", name) for name in ("_method_data", "_code")
+        )
+
+    @cached_property
+    def variable_table(self) -> list[LocalVariable]:
+        symbol, pool = self.metadata.pool_symbol, self.pool
+        return [
+            LocalVariable(start, length, slot, symbol(pool, name), symbol(pool, descriptor))
+            for start, length, name, descriptor, _, slot in self._table(_HAS_LOCALS)
+        ]
+
+    def handlers(self) -> Iterator[tuple[int, ...]]:
+        """Each has the start and end of its range, its own bytecode index, and its class."""
+        return self._table(_HAS_HANDLERS)
+
+    def _field(self, name: str) -> int:
+        return self.metadata.structs.read(self._const, "ConstMethod", name)
+
+    @cached_property
+    def _body(self) -> bytes:
+        size = self._const + WORD * self._field("_constMethod_size") - self.code_start
+        if not self.code_size <= size <= _MAX_CONST_METHOD:
+            raise TargetError(f"the method at {self.address:#x} is damaged")
+        return self.metadata.memory.read(self.code_start, size)
+
+    @cached_property
+    def _lines(self) -> list[tuple[int, int]]:
+        return (
+            line_table(self.metadata.stream(self._body, self.code_size)) if self._flags & _HAS_LINES else []
+        )
+
+    def _table(self, wanted: int) -> Iterator[tuple[int, ...]]:
+        flags = self._flags
+        if not flags & wanted:
+            return
+        reader = ByteReader(self._body)
+        end = len(self._body) - WORD * (flags & _HAS_ANNOTATIONS).bit_count()
+        end -= 2 if flags & _HAS_GENERIC_SIGNATURE else 0
+        for flag, row in _TABLES:
+            if flags & flag:
+                reader.position = end - 2
+                count = reader.u16()
+                reader.position = end = end - 2 - count * row.size
+                if flag == wanted:
+                    yield from (reader.unpack(row) for _ in range(count))

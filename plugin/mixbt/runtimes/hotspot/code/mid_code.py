@@ -1,0 +1,196 @@
+"""Unwind rules for generated code that is not at one of its recorded calls."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mixbt.arch.instructions import CALL, COPY, HALT, INDIRECT, JUMP, LOAD, RETURN, STORE, Instruction
+from mixbt.lookup.run_ahead import Executed, Known, Machine, Runner
+from mixbt.model.arch import WORD, X86_64
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import MachineFrame
+from mixbt.model.rules import UnwindRule
+from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod
+from mixbt.runtimes.hotspot.code.interpreter import Codelet, Interpreter
+from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, NAME, SENDER_SP, sized_rule
+from mixbt.runtimes.hotspot.vm import Vm
+
+_METHOD_ENTRY = "method entry point"
+_STUB_ROUTINES = "StubRoutines"
+_ADAPTERS = "adapters"
+_EXCEPTION_WORDS = ("exception", "throw")
+
+
+class MethodState(NamedTuple):
+    rule: UnwindRule | None
+    safepoint: int | None
+    """The next one that the thread would reach, if its frame is whole."""
+
+
+class MidCode:
+    def __init__(self, vm: Vm) -> None:
+        self._vm, self._arch = vm, vm.arch
+        self.runner = Runner(vm.target, vm.platform.thread)
+        self._decode = self.runner.decode
+        # The interpreter never changes, so this is cached for the process.
+        self._frame_counts: dict[int, int] = {}
+
+    def in_method(self, code: CompiledMethod, frame: MachineFrame) -> MethodState:
+        whole = sized_rule(self._arch, code.frame_size)
+        if not code.is_wrapper and frame.pc >= code.exception_handler:
+            # The handlers are entered with the frame whole. Only the one for deoptimisation then pushes.
+            at_start = frame.pc == code.exception_handler or not frame.interrupted
+            return MethodState(whole if at_start else None, None)
+        # An indirect jump in the body of a method is a switch.
+        exits_from = code.code_start if code.is_wrapper or self._arch is not X86_64 else code.stubs_start
+        moves_sp, loop_safepoint = False, None
+        for executed in self._run(frame, code):
+            machine, pc, instruction, leaves = executed
+            moves_sp |= any(effect.register == self._arch.sp for effect in instruction.effects)
+            end = pc + instruction.size
+            if machine.landmark is None:
+                machine.landmark = next((at for at in (pc, end) if code.has_safepoint(at)), None)
+                loop_safepoint = loop_safepoint or machine.landmark
+            if instruction.flow == CALL and code.has_safepoint(end):
+                rule = self._whole_frame(machine, code.frame_size)
+            elif instruction.flow == RETURN:
+                rule = self._exit(executed)
+            elif leaves or (instruction.flow == INDIRECT and pc >= exits_from):
+                is_call = self._links_by_hand(machine)
+                rule = self._whole_frame(machine, code.frame_size) if is_call else self._exit(executed)
+            else:
+                continue
+            is_whole = rule is not None and rule.cfa.offset >= code.frame_size
+            return MethodState(rule, machine.landmark if is_whole else None)
+        # An endless loop.
+        return MethodState(None if moves_sp else whole, loop_safepoint)
+
+    def in_stub(self, blob: Blob, frame: MachineFrame) -> Iterator[UnwindRule]:
+        """The rule of each way out."""
+        name = blob.name
+        for executed in self._run(frame, blob):
+            machine, _, instruction, leaves = executed
+            rule = None
+            # C1's stubs also jump to each other with their frames in place.
+            if instruction.flow == RETURN or (leaves and (blob.frame_size <= 0 or self._has_left(machine))):
+                rule = self._exit(executed)
+            elif instruction.flow == INDIRECT and not name.startswith(_STUB_ROUTINES):
+                rule = self._passing_exception(machine) if _handles_exceptions(name) else self._exit(executed)
+                if rule is not None and name.endswith(_ADAPTERS):
+                    rule = self._past_adapter(executed, rule)
+            if rule is not None:
+                yield rule
+
+    def frames_open(self, interpreter: Interpreter, codelet: Codelet, pc: int) -> int:
+        """1 if fp is that of the current method's frame; 0 before it is set up and after it is left."""
+        if pc not in self._frame_counts:
+            # A method's entry has no frame until it has set fp and then saved its caller's sp.
+            is_linked = _METHOD_ENTRY not in interpreter.description(codelet)
+            count, at, opened = int(is_linked), codelet.start, False
+            while at < pc:
+                instruction = self._decode(at)
+                if is_linked:
+                    ends_path = instruction.flow in (JUMP, INDIRECT, RETURN, HALT)
+                    count = (
+                        1
+                        if ends_path
+                        else count + self._opens_frame(instruction) - self._closes_frame(instruction)
+                    )
+                else:
+                    is_linked = opened and self._saves_sender_sp(instruction)
+                    count, opened = int(is_linked), opened or self._opens_frame(instruction)
+                at += instruction.size
+            if at != pc:
+                raise TargetError(f"{pc:#x} is not the start of one of the interpreter's instructions")
+            self._frame_counts[pc] = count
+        return self._frame_counts[pc]
+
+    def between_interpreted_frames(
+        self, interpreter: Interpreter, codelet: Codelet, frame: MachineFrame
+    ) -> Iterator[UnwindRule]:
+        fp = self._arch.fp
+        description = interpreter.description(codelet)
+        for executed in self.runner.run(frame, range(interpreter.low, interpreter.high)):
+            machine, _, instruction, leaves = executed
+            rule = None
+            links = self._saves_sender_sp(instruction) and (
+                machine.load(fp, SENDER_SP) == machine.register(self._vm.platform.sender_sp)
+            )
+            if links:
+                rule = machine.rule(
+                    NAME, machine.load(fp, WORD), machine.load(fp, SENDER_SP), machine.load(fp, 0)
+                )
+            elif instruction.flow == INDIRECT and _handles_exceptions(description):
+                rule = self._passing_exception(machine)
+            elif instruction.flow == INDIRECT and instruction.target is not None and self._arch is X86_64:
+                rule = self._returning(machine, machine.register(instruction.target))
+            elif instruction.flow in (RETURN, INDIRECT) or leaves:
+                rule = self._exit(executed)
+            if rule is not None:
+                yield rule
+            if links:
+                return
+
+    def _run(self, frame: MachineFrame, blob: Blob) -> Iterator[Executed]:
+        return self.runner.run(frame, range(blob.code_start, blob.code_end))
+
+    def _saves_sender_sp(self, instruction: Instruction) -> bool:
+        saving = (STORE, self._vm.platform.sender_sp, self._arch.sp)
+        return any(effect[:3] == saving for effect in instruction.effects)
+
+    def _opens_frame(self, instruction: Instruction) -> bool:
+        return any(effect[:3] == (COPY, self._arch.fp, self._arch.sp) for effect in instruction.effects)
+
+    def _closes_frame(self, instruction: Instruction) -> bool:
+        return any(effect[:2] == (LOAD, self._arch.fp) for effect in instruction.effects)
+
+    def _links_by_hand(self, machine: Machine) -> bool:
+        """On AArch64, C1 calls some stubs by setting the link register and then jumping."""
+        if self._arch is X86_64:
+            return False
+        link = machine.register(self._arch.return_column)
+        if link is None:
+            return True
+        pc = link.number & self._arch.code_address_mask
+        return isinstance(self._vm.code.blob_at(pc), CompiledMethod) and not self.runner.follows_call(pc)
+
+    def _has_left(self, machine: Machine) -> bool:
+        fp = machine.register(self._arch.fp)
+        return fp is not None and fp.origin is not None and fp.origin.load
+
+    def _whole_frame(self, machine: Machine, size: int) -> UnwindRule | None:
+        sp = self._arch.sp
+        return machine.rule(
+            NAME, machine.load(sp, size - WORD), machine.register(sp, size), machine.load(sp, size - LINKAGE)
+        )
+
+    def _exit(self, executed: Executed) -> UnwindRule | None:
+        """At a return, or at a jump to code that will return to the same caller."""
+        machine, _, instruction, _ = executed
+        if instruction.flow == RETURN and instruction.target is not None:
+            return self._returning(machine, machine.register(instruction.target))
+        if self._arch is X86_64:
+            return self._returning(machine, machine.load(self._arch.sp, 0), WORD)
+        return self._returning(machine, machine.register(self._arch.return_column))
+
+    def _passing_exception(self, machine: Machine) -> UnwindRule | None:
+        return self._returning(machine, machine.register(self._vm.platform.exception_pc))
+
+    def _past_adapter(self, executed: Executed, rule: UnwindRule) -> UnwindRule | None:
+        """On the way into the interpreter the stack has been extended, and a register has the old sp."""
+        machine, vm = executed.machine, self._vm
+        x86_64 = self._arch is X86_64
+        pc = machine.load(self._arch.sp, 0) if x86_64 else machine.register(self._arch.return_column)
+        if pc is None or not isinstance(vm.code.blob_at(pc.number), CompiledMethod):
+            return rule
+        return machine.rule(
+            NAME, pc, machine.register(vm.platform.sender_sp), machine.register(self._arch.fp)
+        )
+
+    def _returning(self, machine: Machine, pc: Known | None, popped: int = 0) -> UnwindRule | None:
+        return machine.rule(
+            NAME, pc, machine.register(self._arch.sp, popped), machine.register(self._arch.fp)
+        )
+
+
+def _handles_exceptions(name: str) -> bool:
+    return any(word in name.lower() for word in _EXCEPTION_WORDS)

@@ -1,0 +1,358 @@
+"""Java objects. Every reference is checked before it is followed."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from struct import Struct
+from typing import NamedTuple
+
+from mixbt.formats.hotspot.streams import FieldInfo, field_infos
+from mixbt.formats.java.names import type_name
+from mixbt.languages.java.values import array_value, stored_value, string_value
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.model.values import NULL, Literal, Object, String, Value, Variable
+from mixbt.process.target import Target
+from mixbt.runtimes.hotspot.code.metadata import ACC_STATIC, Metadata
+
+_NARROW = 4
+# markWord
+_LOCK_MASK = _FORWARDED = 3
+# Klass::_layout_helper of an array
+_HEADER_SIZE_SHIFT = 16
+# InstanceKlass::_fields, before JDK 21
+_OLD_FIELD = Struct("<6H")
+_OLD_FIELD_TAG_BITS, _OLD_FIELD_INJECTED, _OLD_FIELD_GENERIC = 2, 0x400, 0x800
+_MAX_FIELD_TABLE = 1 << 20
+_MAX_SUPERCLASSES = 1000
+_MAX_NAME = 1000
+_STRING, _ENUM = "java/lang/String", "java/lang/Enum"
+
+
+class Field(NamedTuple):
+    name: str
+    descriptor: str
+    offset: int
+    static: bool
+    injected: bool
+
+
+class _Layout(NamedTuple):
+    reference_size: int
+    narrow_base: int
+    narrow_shift: int
+    klass_offset: int
+    klass_size: int
+    klass_bits_shift: int
+    """Where the class is within the mark word, with compact headers."""
+    klass_base: int
+    klass_shift: int
+
+
+class _State(NamedTuple):
+    reserved: range
+    is_collecting: bool
+    collections: int
+    is_z: bool
+
+
+class Heap:
+    """Objects move, so what is read is cached for one stop. Addresses that fail a check raise TargetError."""
+
+    def __init__(self, target: Target, metadata: Metadata) -> None:
+        self._memory, self._metadata, self._structs = target.memory, metadata, metadata.structs
+        self._values: dict[int, Value] = target.stop_cache()
+        self._fields: dict[int, dict[str, Field]] = target.stop_cache()
+        self._states: dict[None, _State] = target.stop_cache()
+        self._offsets: dict[tuple[int, str, bool], int] = target.stop_cache()
+        self._lineages: dict[int, list[int]] = target.stop_cache()
+
+    def root_value(self, address: int) -> Value:
+        """For a reference on a stack or in compiled code. None if it cannot be trusted."""
+        if address not in self._values:
+            try:
+                self._values[address] = self.value(self.root(address))
+            except TargetError:
+                self._values[address] = None
+        return self._values[address]
+
+    def root(self, address: int) -> int:
+        if self._state.is_z and self._state.collections:
+            raise TargetError("ZGC updates references on stacks lazily, so they may be stale")
+        return self._current(address)
+
+    def handle(self, cell: int) -> int:
+        """The object in one of the VM's own full-width cells."""
+        return self._current(self._uncoloured(self._memory.u64(cell)))
+
+    def load(self, cell: int) -> int:
+        """The object in a field or an array element."""
+        if self._layout.reference_size == WORD:
+            return self.handle(cell)
+        return self._current(self.widened(self._memory.u32(cell)))
+
+    def widened(self, narrow: int) -> int:
+        return narrow and self._layout.narrow_base + (narrow << self._layout.narrow_shift)
+
+    @property
+    def reference_size(self) -> int:
+        return self._layout.reference_size
+
+    @property
+    def narrow_base(self) -> int:
+        return self._layout.narrow_base
+
+    def klass(self, address: int) -> int:
+        layout = self._layout
+        if layout.klass_size == _NARROW:
+            bits = self._memory.u32(address + layout.klass_offset)
+        else:
+            bits = self._memory.u64(address + layout.klass_offset) >> layout.klass_bits_shift
+        klass = layout.klass_base + (bits << layout.klass_shift)
+        if address % WORD or self._root_class(klass) != self._object_class:
+            raise TargetError(f"{address:#x} is not an object")
+        return klass
+
+    def well_known(self, name: str) -> int:
+        """One of the classes that the VM loads first, by its short name."""
+        if self._structs.has(
+            "vmClasses", field := f"_klasses[static_cast<int>(vmClassID::{name}_klass_knum)]"
+        ):
+            return self._structs.static("vmClasses", field)
+        return self._structs.static(
+            "SystemDictionary", f"_well_known_klasses[SystemDictionary::{name}_klass_knum]"
+        )
+
+    def mirrored_class(self, mirror: int) -> int:
+        return self._memory.u64(mirror + self._structs.static("java_lang_Class", "_klass_offset"))
+
+    def class_title(self, klass: int) -> str:
+        name = self._metadata.external_name(klass)
+        return type_name(self._metadata.internal_name(klass)) if name.startswith("[") else name
+
+    def is_instance(self, address: int, internal_name: str) -> bool:
+        return internal_name in map(self._metadata.internal_name, self._lineage(self.klass(address)))
+
+    def cell(self, address: int, name: str, *, own: bool = False) -> int:
+        """Where an object has the field of this name; with `own`, that of its class and no superclass's."""
+        key = (klass := self.klass(address), name, own)
+        if key not in self._offsets:
+            self._offsets[key] = self._field(klass, name, own=own).offset
+        return address + self._offsets[key]
+
+    def has_field(self, address: int, name: str) -> bool:
+        return name in self._declared_fields(self.klass(address))
+
+    def static_cell(self, klass: int, name: str) -> int:
+        mirror = self.handle(self._structs.read(klass, "Klass", "_java_mirror"))
+        return mirror + self._field(klass, name, own=True).offset
+
+    def child(self, address: int, name: str, *, own: bool = False) -> int:
+        return self.load(self.cell(address, name, own=own))
+
+    def elements(self, array: int) -> Iterator[int]:
+        data, length = self._array_bounds(array, self.klass(array))
+        return (self.load(data + index * self.reference_size) for index in range(length))
+
+    def text(self, string: int) -> str | None:
+        """For names, which are cut at a length that no sane one has."""
+        value = self.value(string)
+        return value.prefix(_MAX_NAME) if isinstance(value, String) else None
+
+    def value(self, address: int) -> Value:
+        if not address:
+            return NULL
+        klass = self.klass(address)
+        name = self._metadata.internal_name(klass)
+        if name.startswith("["):
+            data, length = self._array_bounds(address, klass)
+            return array_value(self._memory, name, data, length, self.reference_size, self._loaded_value)
+        if name == _STRING:
+            return self._string(address, klass)
+        if self.is_instance(address, _ENUM):
+            constant = self.child(address, "name")
+            if constant and self._metadata.internal_name(self.klass(constant)) == _STRING:
+                return Literal(self.text(constant) or "")
+        return Object(self.class_title(klass), address, lambda: self._variables(address, klass))
+
+    def _loaded_value(self, cell: int) -> Value:
+        try:
+            return self.value(self.load(cell))
+        except TargetError:
+            return None
+
+    def _variables(self, address: int, klass: int) -> list[Variable]:
+        return [
+            Variable(
+                field.name,
+                stored_value(self._memory, address + field.offset, field.descriptor, self._loaded_value),
+            )
+            for holder in reversed(self._lineage(klass))
+            for field in self._declared_fields(holder).values()
+            if not (field.static or field.injected)
+        ]
+
+    def _string(self, address: int, klass: int) -> Value:
+        array = self.child(address, "value")
+        if not array:
+            return None
+        data, length = self._array_bounds(array, self.klass(array))
+        if "coder" not in self._declared_fields(klass):
+            return string_value(self._memory, data, length, latin1=False)
+        wide = self._memory.u8(self.cell(address, "coder")) & 1
+        return string_value(self._memory, data, length >> wide, latin1=not wide)
+
+    def _array_bounds(self, address: int, klass: int) -> tuple[int, int]:
+        helper = self._structs.read(klass, "Klass", "_layout_helper")
+        length = self._memory.i32(address + self._layout.klass_offset + self._layout.klass_size)
+        if helper >= 0 or length < 0:
+            raise TargetError(f"{address:#x} is not an array")
+        return address + (helper >> _HEADER_SIZE_SHIFT & 0xFF), length
+
+    def _current(self, address: int) -> int:
+        """The copy of an object that the program uses now."""
+        if not address:
+            return 0
+        state = self._state
+        if state.is_collecting:
+            raise TargetError("a collection is moving objects")
+        if not state.is_z and address not in state.reserved:
+            raise TargetError(f"{address:#x} is not in the Java heap")
+        mark = self._memory.u64(address)
+        if mark & _LOCK_MASK != _FORWARDED:
+            return address
+        if not self._structs.flag("UseShenandoahGC"):
+            raise TargetError(f"the object at {address:#x} has been moved")
+        return mark & ~_LOCK_MASK or address
+
+    def _uncoloured(self, pointer: int) -> int:
+        """ZGC tells by a pointer's colour whether it is current. Its forwarding tables are not described."""
+        if not pointer or not self._state.is_z:
+            return pointer
+        structs, globals_type = self._structs, "ZGlobalsForVMStructs"
+        instance = structs.static(globals_type, "_instance_p")
+
+        def variable(name: str) -> int:
+            return self._memory.u64(structs.read(instance, globals_type, name))
+
+        if structs.has(globals_type, "_ZAddressBadMask"):
+            bad, address = variable("_ZAddressBadMask"), pointer
+        else:
+            bad, address = (
+                variable("_ZPointerLoadBadMask"),
+                pointer >> (variable("_ZPointerLoadShift") & 0x3F),
+            )
+        # JDK 21 has two ZGCs and describes only the generational one.
+        if (pointer & bad and pointer >> 16) or (not bad and self._state.collections):
+            raise TargetError("ZGC has yet to update this reference")
+        return address if bad else pointer
+
+    @property
+    def _state(self) -> _State:
+        if not self._states:
+            structs = self._structs
+            heap = structs.static("Universe", "_collectedHeap")
+            region = heap + structs.offset("CollectedHeap", "_reserved")
+            start, words = (structs.read(region, "MemRegion", name) for name in ("_start", "_word_size"))
+            self._states[None] = _State(
+                range(start, start + words * WORD),
+                bool(structs.read(heap, "CollectedHeap", "_is_stw_gc_active", "_is_gc_active")),
+                structs.read(heap, "CollectedHeap", "_total_collections"),
+                structs.flag("UseZGC"),
+            )
+        return self._states[None]
+
+    @cached_property
+    def _layout(self) -> _Layout:
+        structs = self._structs
+
+        def encoding(holder: str, old_name: str) -> tuple[int, int]:
+            if not structs.has(holder, "_base", f"{old_name}._base"):
+                holder = "Universe"
+            base, shift = (structs.static(holder, part, f"{old_name}.{part}") for part in ("_base", "_shift"))
+            return base, shift & 0x3F
+
+        if not self._object_class:
+            raise TargetError("the Java heap does not exist yet")
+        references = (
+            _NARROW if structs.flag("UseCompressedOops") else WORD,
+            *encoding("CompressedOops", "_narrow_oop"),
+        )
+        classes = encoding("CompressedKlassPointers", "_narrow_klass")
+        if structs.flag("UseCompactObjectHeaders"):
+            return _Layout(*references, 0, WORD, structs.constant("markWord::klass_shift") & 0x3F, *classes)
+        if structs.flag("UseCompressedClassPointers"):
+            return _Layout(*references, WORD, _NARROW, 0, *classes)
+        return _Layout(*references, WORD, WORD, 0, 0, 0)
+
+    @cached_property
+    def _object_class(self) -> int:
+        return self._root_class(self.well_known("String"))
+
+    def _root_class(self, klass: int) -> int:
+        """java.lang.Object for every true class, which makes it a good test of one."""
+        return self._structs.read(klass, "Klass", "_primary_supers[0]")
+
+    def _lineage(self, klass: int) -> list[int]:
+        """The class, then its superclasses."""
+        if klass not in self._lineages:
+            lineage = [klass]
+            while parent := self._structs.read(lineage[-1], "Klass", "_super"):
+                if len(lineage) == _MAX_SUPERCLASSES:
+                    raise TargetError(f"the superclasses of the class at {klass:#x} form a cycle")
+                lineage.append(parent)
+            self._lineages[klass] = lineage
+        return self._lineages[klass]
+
+    def _field(self, klass: int, name: str, *, own: bool = False) -> Field:
+        """A subclass may reuse a name, so the search starts at the root."""
+        for holder in (klass,) if own else reversed(self._lineage(klass)):
+            if field := self._declared_fields(holder).get(name):
+                return field
+        raise TargetError(f"{self.class_title(klass)} has no field {name}")
+
+    def _declared_fields(self, klass: int) -> dict[str, Field]:
+        if klass not in self._fields:
+            pool = self._structs.read(klass, "InstanceKlass", "_constants")
+            fields = (self._named_field(pool, info) for info in self._field_infos(klass))
+            self._fields[klass] = {field.name: field for field in fields}
+        return self._fields[klass]
+
+    def _named_field(self, pool: int, info: FieldInfo) -> Field:
+        def symbol(index: int) -> str:
+            if not info.injected:
+                return self._metadata.pool_symbol(pool, index)
+            holder = (
+                ("Symbol", "_vm_symbols[0]")
+                if self._structs.has("Symbol", "_vm_symbols[0]")
+                else ("vmSymbols", "_symbols[0]")
+            )
+            return self._metadata.symbol(self._memory.u64(self._structs.address(*holder) + WORD * index))
+
+        static = bool(info.access_flags & ACC_STATIC)
+        return Field(
+            symbol(info.name_index), symbol(info.descriptor_index), info.offset, static, info.injected
+        )
+
+    def _field_infos(self, klass: int) -> Iterator[FieldInfo]:
+        structs = self._structs
+        is_stream = structs.has("InstanceKlass", "_fieldinfo_stream")
+        array = structs.read(klass, "InstanceKlass", "_fieldinfo_stream", "_fields")
+        size = self._memory.u32(array) * (1 if is_stream else 2)
+        if size > _MAX_FIELD_TABLE:
+            raise TargetError(f"the class at {klass:#x} is damaged")
+        data = self._memory.read(array + structs.offset("Array<u1>", "_data"), size)
+        if is_stream:
+            yield from field_infos(self._metadata.stream(data))
+            return
+        start = 0
+        while start + _OLD_FIELD.size <= size:
+            flags, name, descriptor, _, low, high = _OLD_FIELD.unpack_from(data, start)
+            yield FieldInfo(
+                name,
+                descriptor,
+                (high << 16 | low) >> _OLD_FIELD_TAG_BITS,
+                flags,
+                bool(flags & _OLD_FIELD_INJECTED),
+            )
+            # Generic signatures follow all the fields, one index each.
+            start, size = start + _OLD_FIELD.size, size - (2 if flags & _OLD_FIELD_GENERIC else 0)

@@ -1,0 +1,246 @@
+"""The frames of C1 and C2 code, and the values that their scopes describe."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from mixbt.formats.hotspot.scope_values import (
+    ConstantBits,
+    ConstantObject,
+    Eliminated,
+    Placed,
+    ScopeValue,
+    ScopeValueReader,
+)
+from mixbt.formats.hotspot.streams import CALLEE_SAVED, NARROW_OOP
+from mixbt.languages.java.values import Declared, is_reference, slot_count, typed_value
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import ManagedFrame, Site
+from mixbt.model.values import Object, Slot, Value, Variable, float64
+from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod, Safepoint
+from mixbt.runtimes.hotspot.code.metadata import Method
+from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, STACK_SLOT
+from mixbt.runtimes.hotspot.stack.java_frames import labelled_words, locals_of, reference_value
+from mixbt.runtimes.hotspot.vm import Vm
+
+# Location::Type. That of narrow references has changed, so it comes from the tables.
+_OOP, _FLOAT_IN_DOUBLE = 2, 5
+_FIRST_RELEASE_WITH_MERGED_OBJECTS = 22
+
+
+class StubActivation(NamedTuple):
+    """A stub that may have saved its caller's registers."""
+
+    blob: Blob
+    pc: int
+    sp: int
+
+
+class CompiledPlace:
+    """What holds for every activation at one pc."""
+
+    def __init__(
+        self, vm: Vm, code: CompiledMethod, pc: int, safepoint: Safepoint | None, *, exact: bool
+    ) -> None:
+        self.vm = vm
+        self.code = code
+        self.pc = pc
+        # Values and references are described only at the safepoint itself.
+        self.safepoint = safepoint if exact else None
+        self.is_exact = exact
+        self.methods = safepoint.methods if safepoint else [code.method]
+        self.sites = (
+            safepoint.sites()
+            if safepoint
+            else [code.method.site("native" if code.is_wrapper else "jit", None)]
+        )
+        self._locals: dict[int, list[ScopeValue]] = {}
+        self._arguments: dict[int, list[tuple[Declared, ScopeValue]]] = {}
+
+    def frames(
+        self, sp: int, fp: int | None, callee: StubActivation | None = None, is_narrow: bool = False
+    ) -> list["CompiledFrame"]:
+        activation = tuple.__new__(_Activation, (self, sp, fp, callee, is_narrow))
+        if len(self.sites) == 1:
+            return [CompiledFrame(self.sites[0], activation, 0)]
+        return [CompiledFrame(site, activation, depth) for depth, site in enumerate(self.sites)]
+
+    def arguments_at(self, depth: int) -> list[tuple[Declared, ScopeValue]]:
+        if depth not in self._arguments:
+            self._arguments[depth] = self.described(depth, self.methods[depth].arguments)
+        return self._arguments[depth]
+
+    def described(self, depth: int, variables: Iterable[Declared]) -> list[tuple[Declared, ScopeValue]]:
+        """Of the two slots of a long or a double, the second describes it."""
+        values = self._locals_at(depth)
+        slots = ((each, each.slot + slot_count(each.descriptor) - 1) for each in variables)
+        return [(each, values[slot] if slot < len(values) else None) for each, slot in slots]
+
+    def _locals_at(self, depth: int) -> list[ScopeValue]:
+        if self.safepoint is None:
+            return []
+        if depth not in self._locals:
+            stream = self.vm.metadata.stream(self.code.scope_data)
+            reader = ScopeValueReader(stream, self.vm.release >= _FIRST_RELEASE_WITH_MERGED_OBJECTS)
+            reader.values_at(self.safepoint.objects_offset)
+            self._locals[depth] = reader.values_at(self.safepoint.scopes[depth].locals_offset)
+        return self._locals[depth]
+
+
+class _Activation(NamedTuple):
+    place: CompiledPlace
+    sp: int
+    fp: int | None
+    """The one register that a callee preserves, and that compilers use like any other."""
+    callee: StubActivation | None
+    is_narrow: bool
+
+    def register(self, vm_register: int) -> tuple[int | str, int | None]:
+        """Where a register's value is now, and that value."""
+        vm = self.place.vm
+        saved = vm.oop_maps.saved_registers(*self.callee) if self.callee else {}
+        if vm_register in saved:
+            return saved[vm_register], vm.memory.u64(saved[vm_register])
+        number = vm.oop_maps.dwarf_number(vm_register)
+        name = "register" if number is None else vm.arch.register_names[number]
+        return name, self.fp if number == vm.arch.fp else None
+
+    def variables(self, described: Iterable[tuple[Declared, ScopeValue]]) -> list[Variable]:
+        found = []
+        for (name, descriptor, _), where in described:
+            try:
+                value = None if where is None else self._value(descriptor, where)
+            except TargetError:
+                value = None
+            found.append(Variable(name, value))
+        return found
+
+    def _value(self, descriptor: str, described: ScopeValue) -> Value:
+        vm = self.place.vm
+        if isinstance(described, Placed):
+            return self._placed_value(descriptor, described)
+        if isinstance(described, ConstantBits) and not is_reference(descriptor):
+            return typed_value(descriptor, described.bits, vm.heap.root_value)
+        if isinstance(described, ConstantObject) and is_reference(descriptor):
+            return reference_value(vm, self._constant(described))
+        if isinstance(described, Eliminated) and isinstance(described.mirror, ConstantObject):
+            klass = vm.heap.mirrored_class(vm.heap.root(self._constant(described.mirror)))
+            return Object(vm.heap.class_title(klass), None)
+        return None
+
+    def reference(self, word: int | None, narrow: bool) -> Value:
+        vm = self.place.vm
+        return reference_value(vm, vm.heap.widened(word & 0xFFFFFFFF) if word and narrow else word)
+
+    def _constant(self, constant: ConstantObject) -> int:
+        return constant.oop_index and self.place.vm.memory.u64(
+            self.place.code.constant_cell(constant.oop_index)
+        )
+
+    def _placed_value(self, descriptor: str, placed: Placed) -> Value:
+        vm = self.place.vm
+        kind, in_register, number = placed
+        word = self.register(number)[1] if in_register else vm.memory.u64(self.sp + STACK_SLOT * number)
+        if is_reference(descriptor):
+            if kind == _OOP:
+                return self.reference(word, self.is_narrow)
+            return self.reference(word, True) if kind == vm.structs.constant("Location::narrowoop") else None
+        if kind == _FLOAT_IN_DOUBLE and word is not None:
+            return float64(word)
+        return None if kind == _OOP else typed_value(descriptor, word, vm.heap.root_value)
+
+
+class CompiledFrame(ManagedFrame):
+    """The words and roots of a machine frame are listed with its outermost method."""
+
+    __slots__ = ("_activation", "_depth")
+
+    def __init__(self, site: Site, activation: _Activation, depth: int) -> None:
+        self.site = site
+        self.pc, self.sp, self.fp = activation.place.pc, activation.sp, None
+        self._activation = activation
+        self._depth = depth
+
+    def arguments(self) -> Sequence[Variable]:
+        return self._activation.variables(self._activation.place.arguments_at(self._depth))
+
+    def local_variables(self) -> Sequence[Variable]:
+        return self._activation.variables(self._activation.place.described(self._depth, self._locals()))
+
+    def roots(self) -> Sequence[Slot]:
+        activation = self._activation
+        place, vm = activation.place, activation.place.vm
+        if self._is_inlined:
+            return ()
+        entries = vm.oop_maps.at(place.code, place.pc) if place.is_exact else None
+        if entries is None:
+            raise TargetError("the frame is between safepoints, where its references are not recorded")
+        roots = []
+        for kind, vm_register, base in entries:
+            if kind == CALLEE_SAVED:
+                continue
+            where, word = self._cell(vm_register)
+            if base is not None:
+                origin = self._cell(base)[0]
+                roots.append(
+                    Slot(where, word, f"derived from {origin if isinstance(origin, str) else hex(origin)}")
+                )
+            elif kind == NARROW_OOP:
+                roots.append(
+                    Slot(where, word and word & 0xFFFFFFFF, "narrow oop", activation.reference(word, True))
+                )
+            else:
+                roots.append(Slot(where, word, "oop", activation.reference(word, activation.is_narrow)))
+        return roots
+
+    def slots(self) -> Sequence[Slot]:
+        place, sp = self._activation.place, self._activation.sp
+        if self._is_inlined:
+            return ()
+        if not place.is_exact:
+            raise TargetError("the frame is between safepoints, where its layout is not recorded")
+        top = sp + place.code.frame_size
+        described = [Slot(top - WORD, None, "return address"), Slot(top - LINKAGE, None, "saved fp")]
+        for frame in place.frames(*self._activation[1:]):
+            described += frame._variable_slots()
+        if place.vm.oop_maps.at(place.code, place.pc):
+            described += self.roots()
+        labels: dict[int, Slot] = {}
+        for slot in described:
+            if isinstance(slot.place, int):
+                word = slot.place - slot.place % WORD
+                known = labels.setdefault(word, slot._replace(place=word))
+                if known.label != slot.label:
+                    labels[word] = known._replace(label=f"{known.label}, {slot.label}")
+        return labelled_words(place.vm, sp, top, labels, "spill")
+
+    @property
+    def _method(self) -> Method:
+        return self._activation.place.methods[self._depth]
+
+    @property
+    def _is_inlined(self) -> bool:
+        return self._depth + 1 < len(self._activation.place.methods)
+
+    def _locals(self) -> Sequence[Declared]:
+        place = self._activation.place
+        if place.safepoint is None:
+            return ()
+        return locals_of(place.vm, self._method, max(place.safepoint.scopes[self._depth].bci, 0))
+
+    def _variable_slots(self) -> list[Slot]:
+        activation = self._activation
+        described = activation.place.described(self._depth, (*self._method.arguments, *self._locals()))
+        return [
+            Slot(activation.sp + STACK_SLOT * where.number, None, *variable)
+            for (_, where), variable in zip(described, activation.variables(described), strict=True)
+            if isinstance(where, Placed) and not where.in_register
+        ]
+
+    def _cell(self, vm_register: int) -> tuple[int | str, int | None]:
+        activation = self._activation
+        vm = activation.place.vm
+        offset = vm.oop_maps.stack_offset(vm_register)
+        if offset is None:
+            return activation.register(vm_register)
+        return activation.sp + offset, vm.memory.u64(activation.sp + offset)

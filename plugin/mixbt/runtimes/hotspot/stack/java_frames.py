@@ -1,0 +1,160 @@
+"""What the frames of Java methods have in common, and the frames of both interpreters."""
+
+from collections.abc import Iterator, Sequence
+
+from mixbt.formats.java.names import type_name
+from mixbt.languages.java.values import (
+    MAX_FRAME_WORDS,
+    Declared,
+    declared_locals,
+    is_reference,
+    slot_count,
+    slot_name,
+    variables,
+)
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import ManagedFrame, Site
+from mixbt.model.values import NULL, Literal, Slot, Value, Variable
+from mixbt.runtimes.hotspot.code.metadata import Method
+from mixbt.runtimes.hotspot.vm import Vm
+
+MONITOR = 2 * WORD
+"""A BasicObjectLock: the lock, then its object."""
+
+
+def labelled_words(vm: Vm, low: int, high: int, labels: dict[int, Slot], default: str) -> list[Slot]:
+    """Every word from `low` up to `high`, with what `labels` says of it."""
+    if not 0 <= high - low <= MAX_FRAME_WORDS * WORD:
+        raise TargetError("the frame's bounds are damaged")
+    words = zip(range(low, high, WORD), vm.memory.words(low, (high - low) // WORD), strict=False)
+    return [labels[at]._replace(word=word) if at in labels else Slot(at, word, default) for at, word in words]
+
+
+def locals_of(vm: Vm, method: Method, bci: int | None) -> Sequence[Declared]:
+    if bci is None:
+        return ()
+    if method.variable_table:
+        return declared_locals(method.variable_table, bci, method.arguments)
+    return vm.slot_types.unnamed_locals(method, bci)
+
+
+def reference_value(vm: Vm, address: int | None) -> Value:
+    return None if address is None else vm.heap.root_value(address) if address else NULL
+
+
+class InterpretedFrame(ManagedFrame):
+    """Locals lie at falling addresses from `locals_base`; the operand stack grows down from the monitors."""
+
+    __slots__ = ("bci", "calls_java", "is_narrow", "locals_base", "method", "vm")
+
+    def __init__(
+        self, vm: Vm, method: Method, bci: int | None, locals_base: int, pc: int | None, sp: int, fp: int
+    ) -> None:
+        self.site: Site = method.site("native" if method.is_native else "interpreted", bci)
+        self.pc, self.sp, self.fp = pc, sp, fp
+        self.vm = vm
+        self.method = method
+        self.bci = bci
+        self.locals_base = locals_base
+        # The arguments of the current call are then the callee's.
+        self.calls_java = True
+        # In the heap, the collector compresses a frame's references in place.
+        self.is_narrow = False
+
+    @property
+    def opcode(self) -> int | None:
+        return None if self.bci is None else self.method.bytecode[self.bci]
+
+    def arguments(self) -> Sequence[Variable]:
+        return variables(self.method.arguments, self._read_slot, self.vm.heap.root_value)
+
+    def local_variables(self) -> Sequence[Variable]:
+        return variables(locals_of(self.vm, self.method, self.bci), self._read_slot, self.vm.heap.root_value)
+
+    def roots(self) -> Sequence[Slot]:
+        """Those that the VM's own oops_interpreted_do visits."""
+        cells = [*self._reference_locals(), *self._reference_operands(), *self.fixed_roots()]
+        monitors, end = self.monitors()
+        for index, monitor in enumerate(range(end - MONITOR, monitors - 1, -MONITOR)):
+            cells.append((monitor + WORD, f"monitor {index}"))
+        memory = self.vm.memory
+        return [
+            Slot(cell, memory.u64(cell), label, reference_value(self.vm, self._reference_at(cell)))
+            for cell, label in sorted(cells)
+        ]
+
+    def monitors(self) -> tuple[int, int]:
+        """The bounds of the frame's monitors. The operand stack starts under them."""
+        raise NotImplementedError
+
+    def fixed_roots(self) -> Iterator[tuple[int, str]]:
+        raise NotImplementedError
+
+    def checked_monitors(self, low: int, high: int) -> tuple[int, int]:
+        if not 0 <= high - low <= MAX_FRAME_WORDS * WORD:
+            raise TargetError("the frame's monitors are damaged")
+        return low, high
+
+    def method_value(self) -> Literal:
+        types = (
+            type_name(argument.descriptor) for argument in self.method.arguments if argument.name != "this"
+        )
+        return Literal(f"{self.method.name}({', '.join(types)})")
+
+    def local_labels(self) -> dict[int, Slot]:
+        method = self.method
+        count = (
+            sum(slot_count(each.descriptor) for each in method.arguments)
+            if method.is_native
+            else method.max_locals
+        )
+        labels = {self._local(slot): Slot(self._local(slot), None, f"local {slot}") for slot in range(count)}
+        declared = [*method.arguments, *locals_of(self.vm, method, self.bci)]
+        for each, variable in zip(
+            declared, variables(declared, self._read_slot, self.vm.heap.root_value), strict=True
+        ):
+            place = self._local(each.slot + slot_count(each.descriptor) - 1)
+            labels[place] = Slot(place, None, f"local {each.slot} ({each.name})", variable.value)
+        return labels
+
+    def _local(self, slot: int) -> int:
+        return self.locals_base - WORD * slot
+
+    def _read_slot(self, variable: Declared) -> int | None:
+        place = self.locals_base - WORD * variable.slot
+        if is_reference(variable.descriptor):
+            bits = self._reference_at(place)
+        else:
+            bits = self.vm.memory.u64(place - WORD * (slot_count(variable.descriptor) - 1))
+        # A frame that was once compiled comes back with zeros in its dead variables.
+        if not bits and self.bci is not None and self.method.has_been_hot:
+            return 0 if variable.slot in self.vm.slot_types.live_locals(self.method, self.bci) else None
+        return bits
+
+    def _reference_at(self, cell: int) -> int:
+        vm = self.vm
+        return vm.heap.widened(vm.memory.u32(cell)) if self.is_narrow else vm.memory.u64(cell)
+
+    def _reference_locals(self) -> Iterator[tuple[int, str]]:
+        method, bci = self.method, self.bci
+        if bci is None:
+            slots = [argument.slot for argument in method.arguments if is_reference(argument.descriptor)]
+        else:
+            slots = [
+                slot for slot, kind in enumerate(self.vm.slot_types.at(method, bci).local) if kind == "L"
+            ]
+        names = {each.slot: each.name for each in (*method.arguments, *locals_of(self.vm, method, bci))}
+        return ((self._local(slot), f"local {slot} ({names.get(slot, slot_name(slot))})") for slot in slots)
+
+    def _reference_operands(self) -> Iterator[tuple[int, str]]:
+        if self.bci is None or self.sp is None:
+            return
+        types = self.vm.slot_types
+        stack = types.at(self.method, self.bci).stack
+        depth = len(stack) - (types.outgoing_slots(self.method, self.bci) if self.calls_java else 0)
+        base, _ = self.monitors()
+        for index in range(depth):
+            cell = base - WORD * (index + 1)
+            if stack[index] == "L" and cell >= self.sp:
+                yield cell, f"operand {index}"

@@ -1,0 +1,104 @@
+"""The VM's list of Java threads."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from struct import Struct
+from typing import NamedTuple
+
+from mixbt.model.errors import TargetError
+from mixbt.model.threads import Thread
+from mixbt.process.target import Target
+from mixbt.process.thread_ids import listed_ids
+from mixbt.runtimes.hotspot.layout.structs import VmStructs
+
+ANCHOR = Struct("<3Q")
+"""JavaFrameAnchor: the sp, pc and fp of the last Java frame. Zero's tables leave out fp, but it is there."""
+
+# JavaThreadState
+_IN_JAVA, _BLOCKED = 8, 10
+_MAX_THREADS = 1 << 20
+
+
+class JavaThread(NamedTuple):
+    stack_low: int
+    stack_high: int
+    address: int
+
+
+class Threads:
+    """Cached for one stop."""
+
+    def __init__(self, target: Target, structs: VmStructs) -> None:
+        self._target, self._memory, self._structs = target, target.memory, structs
+        self._by_stack: dict[None, list[JavaThread]] = target.stop_cache()
+
+    def __iter__(self) -> Iterator[JavaThread]:
+        """Oldest first."""
+        for address in self._addresses():
+            try:
+                yield self.at(address)
+            except TargetError as error:
+                self._target.report(f"a Java thread is left out: {error}")
+
+    def at(self, address: int) -> JavaThread:
+        base = self._structs.read(address, "JavaThread", "_stack_base")
+        return JavaThread(base - self._structs.read(address, "JavaThread", "_stack_size"), base, address)
+
+    def owning(self, sp: int) -> JavaThread | None:
+        """Stacks identify threads where ids cannot: on Zero, and across PID namespaces."""
+        if not self._by_stack:
+            self._by_stack[None] = sorted(self)
+        threads = self._by_stack[None]
+        index = bisect_right(threads, sp, key=lambda thread: thread.stack_low) - 1
+        return threads[index] if index >= 0 and sp < threads[index].stack_high else None
+
+    def with_id(self, tid: int) -> JavaThread | None:
+        own_id = self._target.own_id(tid)
+        return next((thread for thread in self if self.recorded_id(thread.address) == own_id), None)
+
+    def recorded_id(self, thread: int) -> int | None:
+        if not self._structs.has("OSThread", "_thread_id"):
+            return None
+        os_thread = self._structs.read(thread, "JavaThread", "_osthread")
+        return self._structs.read(os_thread, "OSThread", "_thread_id") if os_thread else None
+
+    def target_ids(self) -> dict[int, int | None]:
+        """For each thread's address, the id under which the target lists it, or else the recorded one."""
+
+        def owner(native: Thread) -> int | None:
+            thread = self.owning(native.top.sp)
+            return thread and thread.address
+
+        return listed_ids(
+            self._target, {each.address: self.recorded_id(each.address) for each in self}, owner
+        )
+
+    def anchor_of(self, thread: int) -> int:
+        return thread + self._structs.offset("JavaThread", "_anchor")
+
+    def is_in_java(self, thread: int) -> bool:
+        return self._structs.read(thread, "JavaThread", "_thread_state") == _IN_JAVA
+
+    def is_blocked(self, thread: int) -> bool:
+        return self._structs.read(thread, "JavaThread", "_thread_state") == _BLOCKED
+
+    def _addresses(self) -> list[int]:
+        structs = self._structs
+        if structs.has("Threads", "_thread_list"):
+            found: dict[int, None] = {}
+            address = structs.static("Threads", "_thread_list")
+            while address and address not in found and len(found) < _MAX_THREADS:
+                found[address] = None
+                address = (
+                    structs.read(address, "JavaThread", "_next") if self._memory.readable(address) else 0
+                )
+            return list(reversed(found))
+        listing = structs.static("ThreadsSMRSupport", "_java_thread_list")
+        length = structs.read(listing, "ThreadsList", "_length") if listing else 0
+        if length > _MAX_THREADS:
+            raise TargetError("the list of Java threads is damaged")
+        return (
+            list(self._memory.words(structs.read(listing, "ThreadsList", "_threads"), length))
+            if length
+            else []
+        )

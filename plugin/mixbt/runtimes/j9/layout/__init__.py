@@ -1,0 +1,1 @@
+"""Where the runtime keeps its structures, in each release."""

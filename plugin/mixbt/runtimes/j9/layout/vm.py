@@ -1,0 +1,105 @@
+"""One VM: its structures, as its DDR blob lays them out."""
+
+from collections.abc import Callable
+from functools import cached_property
+from operator import itemgetter
+from struct import Struct, calcsize
+
+from mixbt.formats.java.names import modified_utf8
+from mixbt.model.errors import TargetError
+from mixbt.process.target import Target
+from mixbt.runtimes.j9.layout.discovery import Found
+
+RecordReader = Callable[[int], tuple[int, ...]]
+
+_MAX_PROPERTIES = 4096
+
+
+class Vm:
+    """Lives as long as the process."""
+
+    def __init__(self, target: Target, found: Found) -> None:
+        self.target = target
+        self.memory = target.memory
+        self.ras, self.address, self.blob, self.blob_origin = found
+        self._records: dict[tuple[str, ...], RecordReader] = {}
+
+    def field(self, address: int, structure: str, name: str) -> int:
+        """A pointer or another word."""
+        return self.memory.u64(address + self.blob.offset(structure, name))
+
+    def u32(self, address: int, structure: str, name: str) -> int:
+        return self.memory.u32(address + self.blob.offset(structure, name))
+
+    def optional(self, address: int, structure: str, name: str) -> int:
+        """Zero where this build has no such field."""
+        return self.field(address, structure, name) if name in self.blob.fields(structure) else 0
+
+    def own(self, name: str) -> int:
+        return self.field(self.address, "J9JavaVM", name)
+
+    def record(self, structure: str, **codes: str) -> RecordReader:
+        """Reads two or more fields at once, given their `struct` codes, in the order given."""
+        key = (structure, *codes)
+        if key not in self._records:
+            self._records[key] = self._new_record(structure, codes)
+        return self._records[key]
+
+    def _new_record(self, structure: str, codes: dict[str, str]) -> RecordReader:
+        placed = sorted((self.blob.offset(structure, name), name) for name in codes)
+        text = "<"
+        for offset, name in placed:
+            if offset < calcsize(text):
+                raise TargetError(f"the DDR blob makes the fields of {structure} overlap")
+            text += f"{offset - calcsize(text)}x{codes[name]}"
+        by_offset = [name for _, name in placed]
+        layout, unpack, reorder = Struct(text), self.memory.unpack, itemgetter(*map(by_offset.index, codes))
+        return lambda address: reorder(unpack(layout, address))
+
+    def follow(self, address: int) -> int:
+        """A self-relative pointer (J9SRP). Zero stays zero."""
+        distance = self.memory.i32(address)
+        return distance and address + distance
+
+    def pointee(self, address: int, structure: str, name: str) -> int:
+        return self.follow(address + self.blob.offset(structure, name))
+
+    def utf8(self, address: int) -> str:
+        """A J9UTF8."""
+        return modified_utf8(self.memory.read(address + 2, self.memory.u16(address)))
+
+    def name_and_signature(self, address: int) -> tuple[str, str]:
+        name, signature = (
+            self.pointee(address, "J9ROMNameAndSignature", each) for each in ("name", "signature")
+        )
+        return self.utf8(name), self.utf8(signature)
+
+    @cached_property
+    def compressed_references(self) -> bool:
+        """Builds that have both kinds choose as they start."""
+        if "compressObjectReferences" in self.blob.fields("J9VMThread"):
+            return bool(self.field(self.own("mainThread"), "J9VMThread", "compressObjectReferences"))
+        flags = self.blob.constants("J9BuildFlags")
+        return bool(flags.get("J9VM_GC_COMPRESSED_POINTERS") or flags.get("gc_compressedPointers"))
+
+    def system_property(self, name: str) -> str | None:
+        pool = self.own("systemProperties")
+        size, count = self.record("J9Pool", elementSize="Q", elementsPerPuddle="Q")(pool)
+        read_property = self.record("J9VMSystemProperty", name="Q", value="Q")
+        puddles = self._follow_wide(pool + self.blob.offset("J9Pool", "puddleList"))
+        puddle = self._follow_wide(puddles + self.blob.offset("J9PoolPuddleList", "nextPuddle"))
+        wanted = name.encode() + b"\0"
+        for _ in range(_MAX_PROPERTIES // max(count, 1)):
+            first = self.pointee(puddle, "J9PoolPuddle", "firstElementAddress")
+            for index in range(count):
+                key, value = read_property(first + index * size)
+                if self.memory.readable(key, len(wanted)) and self.memory.read(key, len(wanted)) == wanted:
+                    return self.memory.terminated(value).decode(errors="replace")
+            puddle = self._follow_wide(puddle + self.blob.offset("J9PoolPuddle", "nextPuddle"))
+            if not puddle:
+                break
+        return None
+
+    def _follow_wide(self, address: int) -> int:
+        distance = self.memory.i64(address)
+        return distance and address + distance

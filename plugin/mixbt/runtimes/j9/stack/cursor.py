@@ -1,0 +1,65 @@
+"""Puts the Java frames of each entry from C before the machine frame that hosts them."""
+
+from collections.abc import Callable, Sequence
+
+from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
+from mixbt.model.runtime import NO_PC, Step
+from mixbt.runtimes.j9.code.methods import RUNTIME
+from mixbt.runtimes.j9.services import Services
+from mixbt.runtimes.j9.stack.hosts import Place, place_of, signal_switch_rule
+from mixbt.runtimes.j9.stack.java_stack import JavaStack
+
+
+class J9Cursor:
+    def __init__(self, services: Services, find_stack: Callable[[], JavaStack | None]) -> None:
+        self._services = services
+        self._find_stack: Callable[[], JavaStack | None] | None = find_stack
+        self._found: JavaStack | None = None
+        self._next = 0
+
+    def step(self, frame: MachineFrame) -> Step | None:
+        stack = self._stack()
+        if stack is None or self._next == len(stack.entries):
+            return None
+        if frame.pc == NO_PC:
+            ahead = range(self._next, len(stack.entries))
+            index = next((index for index in ahead if stack.entries[index].sp == frame.sp), None)
+            if index is None:
+                return None
+            self._next, place = index, Place.GENERATED
+        else:
+            place = place_of(self._services, frame, stack.entries[self._next], stack.bounds)
+        entry = stack.entries[self._next]
+        if place is Place.INSIDE:
+            return None
+        if place is Place.ASSEMBLY and (
+            rule := signal_switch_rule(self._services, frame, entry, stack.bounds)
+        ):
+            return Step((), rule, native=True)
+        frames: Sequence[ManagedFrame]
+        frames, note = stack.group(self._next)
+        self._next += 1
+        if frame.pc == NO_PC and not frames:
+            frames = [ManagedFrame(Site(RUNTIME, STUB, "unknown Java frames"), None, frame.sp)]
+        if place is not Place.OUTSIDE and entry.rule is not None:
+            return Step(frames, entry.rule, note, native=place is Place.ASSEMBLY)
+        # This entry has no frame of its own yet, so the machine frame may host the next one too.
+        outer = self.step(frame) or Step(())
+        both: list[ManagedFrame] = [*frames, *outer.frames]
+        return outer._replace(frames=both, note=note or outer.note) if both or note or outer.rule else None
+
+    def next_anchor(self, sp: int) -> MachineFrame | None:
+        stack = self._stack()
+        if stack is None:
+            return None
+        for index in range(self._next, len(stack.entries)):
+            if any(stack.group(index)):
+                host_sp = stack.entries[index].sp
+                return MachineFrame(NO_PC, host_sp, {self._services.vm.target.arch.sp: host_sp})
+        return None
+
+    def _stack(self) -> JavaStack | None:
+        if self._find_stack is not None:
+            find_stack, self._find_stack = self._find_stack, None
+            self._found = find_stack()
+        return self._found

@@ -1,0 +1,58 @@
+"""One thread's Java stack, at one stop."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from mixbt.model.errors import TargetError
+from mixbt.runtimes.j9.services import Services
+from mixbt.runtimes.j9.stack.entries import Entry, entries_of
+from mixbt.runtimes.j9.stack.frames import JavaFrame
+from mixbt.runtimes.j9.stack.top import find_top
+from mixbt.runtimes.j9.stack.trial import Trial
+from mixbt.runtimes.j9.stack.walk import Walk, stack_bounds
+
+
+class JavaStack:
+    def __init__(self, services: Services, thread: int, tid: int | None) -> None:
+        self._services = services
+        self._thread = thread
+        self._tid = tid
+        self.bounds = stack_bounds(services, thread, "J9VMThread")
+        self.entries: list[Entry] = []
+        self._doubt: str | None = None
+        self._error: str | None = None
+        self._groups: list[list[JavaFrame]] = [[]]
+        try:
+            self.entries.extend(entries_of(services.vm, thread))
+        except TargetError as error:
+            self._doubt = f"the thread's calls from C into Java cannot all be found: {error}"
+
+    def frames(self) -> Iterator[JavaFrame]:
+        yield from self._walk()
+        if self._doubt:
+            raise TargetError(self._doubt)
+
+    def group(self, index: int) -> tuple[list[JavaFrame], str | None]:
+        """The Java methods that run in one entry from C, and what is missing among them."""
+        groups = self._groups
+        try:
+            while len(groups) <= index + 1 and (frame := next(self._shared_walk, None)):
+                while frame.entry >= len(groups):
+                    groups.append([])
+                if not frame.site.internal:
+                    groups[-1].append(frame)
+        except TargetError as error:
+            self._error = f"Java frames are missing: {error}"
+        ends_here = index == min(len(groups), len(self.entries)) - 1
+        notes = (self._doubt if index == 0 else None, self._error if ends_here else None)
+        return groups[index] if index < len(groups) else [], "; ".join(filter(None, notes)) or None
+
+    @cached_property
+    def _shared_walk(self) -> Iterator[JavaFrame]:
+        """A debugger goes over the same frames several times."""
+        return self._walk()
+
+    def _walk(self) -> Iterator[JavaFrame]:
+        start, doubt = find_top(Trial(self._services, self._thread, self.entries), self._tid)
+        self._doubt = self._doubt or doubt
+        yield from Walk(self._services, self._thread, self.entries).frames(start)

@@ -1,0 +1,75 @@
+"""Tries out the states from which the walk of a running thread might start."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from mixbt.model.arch import WORD, X86_64
+from mixbt.model.errors import TargetError
+from mixbt.runtimes.j9.services import Services
+from mixbt.runtimes.j9.stack.entries import Entry
+from mixbt.runtimes.j9.stack.frames import JavaFrame
+from mixbt.runtimes.j9.stack.walk import (
+    JIT_JNI_TYPE,
+    JIT_RESOLVE_TYPE,
+    Compiled,
+    Interpreted,
+    Walk,
+    i2j_state,
+    saved_state,
+    stack_bounds,
+)
+
+Start = Interpreted | Compiled
+Candidates = Iterator[tuple[Start, str | None]]
+"""Each with what is missing or uncertain if the walk starts there."""
+
+RETRY = "step a few instructions or stop it again"
+IN_TRANSIT = f"the innermost Java frames are missing: the thread is between two methods; {RETRY}"
+
+_FRAMES_CHECKED = 32
+
+
+class Trial:
+    """One thread at one stop."""
+
+    def __init__(self, services: Services, thread: int, entries: Sequence[Entry]) -> None:
+        self.services = services
+        self.vm = services.vm
+        self.thread = thread
+        self.entries = entries
+        self.saved = saved_state(services, thread)
+        self.stack = stack_bounds(services, thread, "J9VMThread")
+
+    @property
+    def i2j(self) -> Interpreted:
+        """The interpreter's state when it last called compiled code, which may have returned since."""
+        return i2j_state(self.services, self.entries[0].i2j_state)
+
+    def field(self, name: str) -> int:
+        return self.vm.field(self.thread, "J9VMThread", name)
+
+    def frames(self, start: Start) -> Sequence[JavaFrame]:
+        """The first few; none at all, unless they hold together."""
+        try:
+            return list(islice(Walk(self.services, self.thread, self.entries).frames(start), _FRAMES_CHECKED))
+        except TargetError:
+            return ()
+
+    def helper_has_frame(self) -> bool:
+        """Whether compiled code has called a JNI function, or a helper that may collect or throw.
+
+        Popping such a frame changes only the saved `sp`, which then leads to no whole frame.
+        """
+        saved = self.saved
+        frames = self.frames(saved) if saved.pc in (JIT_RESOLVE_TYPE, JIT_JNI_TYPE) else ()
+        return bool(frames) and (saved.pc == JIT_JNI_TYPE or frames[0].bp == saved.a0)
+
+    def caller_at(self, java_sp: int, link: int) -> Compiled:
+        """The compiled code that has just made a call, given the link register where there is one."""
+        if self.vm.target.arch is not X86_64:
+            return Compiled(link, java_sp)
+        return Compiled(self.vm.memory.u64(java_sp) if java_sp in self.stack else 0, java_sp + WORD)
+
+    def spilled_link(self) -> int:
+        """On AArch64, where compiled code that calls the interpreter leaves its link register."""
+        return self.vm.memory.u64(self.entries[0].jit_registers + self.vm.target.arch.return_column * WORD)

@@ -1,0 +1,57 @@
+"""The cores that .NET's createdump writes."""
+
+import os
+import signal
+
+import pytest
+
+from mixbt.process.sources.live.source import ProcessSource
+from mixbt.process.target import Target
+from tests.process import subject
+from tests.support import dotnet
+from tests.support.subjects import Core
+
+
+def placement(target):
+    return {(module.path, module.start, module.bias, module.build_id) for module in target.modules}
+
+
+@pytest.mark.parametrize("version", [dotnet.OLDEST, dotnet.NEWEST])
+def test_every_kind_agrees_with_the_live_process(version):
+    with dotnet.running(dotnet.launch("Threads", "3", "5", version=version)) as process:
+        source = ProcessSource(process.pid)
+        live = Target(source)
+        with source.stopped():
+            main, modules = live.thread(process.pid), placement(live)
+            runtime = live.module_named("libcoreclr.so")
+            text = runtime.bias + runtime.elf.section(".text").address
+            code = live.memory.read(text, 1 << 20)
+        for kind in dotnet.DUMP_KINDS:
+            core = dotnet.createdump(process, kind, version)
+            target = subject.open_core(core)
+            thread = target.thread(process.pid)
+
+            assert placement(target) == modules
+            assert target.program.name == "dotnet"
+            assert (thread.top.pc, thread.top.sp) == (main.top.pc, main.top.sp)
+            assert thread.thread_pointer == main.thread_pointer
+            assert target.memory.read(text, len(code)) == code
+            assert all(module.elf for module in target.modules)
+            assert target.problems() == []
+            core.path.unlink()
+
+
+@pytest.mark.parametrize("version", [dotnet.OLDEST, dotnet.NEWEST])
+def test_the_crashed_thread_comes_first(tmp_path, version):
+    path = tmp_path / "core"
+    env = {"DOTNET_DbgEnableMiniDump": 1, "DOTNET_DbgMiniDumpType": 1, "DOTNET_DbgMiniDumpName": path}
+    with dotnet.running(dotnet.launch("Threads", "3", "5", version=version, env=env)) as process:
+        victim = max(map(int, os.listdir(f"/proc/{process.pid}/task")))
+        # A signal sent to a thread's id goes to that thread if it can take it.
+        os.kill(victim, signal.SIGSEGV)
+        process.wait_for_line("[createdump] Dump successfully written", timeout=30)
+    target = subject.open_core(Core(path))
+    first, *others = map(target.thread, target.thread_ids())
+
+    assert (first.tid, first.signal) == (victim, signal.SIGSEGV)
+    assert not any(thread.signal for thread in others)
