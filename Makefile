@@ -55,7 +55,8 @@ lint: .venv/.dev
 	$(PIP_INSTALL) --editable '.[setup,dev]'
 	touch $@ .venv/.setup
 
+# One folder serves every debugger, and pyelftools 0.33 no longer runs on the Python 3.9 of some.
 .deps: | .venv/.created
 	rm -rf $@.partial
-	$(PIP_INSTALL) --target $@.partial pyelftools construct
+	$(PIP_INSTALL) --target $@.partial 'pyelftools<0.33' construct
 	mv $@.partial $@

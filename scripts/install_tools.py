@@ -47,7 +47,7 @@ TOOLS = {
     "jdk11": Tool(conda="openjdk=11"),
     "jdk25": Tool(conda="openjdk=25"),
     "lldb19": Tool(conda="lldb=19"),
-    "python310": Tool(conda="python=3.10"),
+    "python39": Tool(conda="python=3.9"),
     "lldb22": Tool(apt=("lldb-22 python3-lldb-22",), conda="lldb=22"),
     "llvm": Tool(apt=("clang llvm",)),
     "utilities": Tool(apt=("binutils elfutils gdbserver git lld lz4 time xz-utils zstd",)),

@@ -86,7 +86,7 @@ def test_init_prints_a_line_that_loads_the_installed_copy(debugger, environment,
 
 
 def test_the_oldest_supported_python_imports_every_module_and_reads_a_core(core):
-    python, plugin = tools.prefix("python310") / "bin/python", tools.CHECKOUT / "plugin"
+    python, plugin = tools.prefix("python39") / "bin/python", tools.CHECKOUT / "plugin"
     env = {"PYTHONPATH": f"{plugin}:{tools.CHECKOUT / '.deps'}"}
     modules = [".".join(path.relative_to(plugin).with_suffix("").parts) for path in plugin.rglob("*.py")]
     # The debugger adapters import only inside their debugger, and __main__ would run.

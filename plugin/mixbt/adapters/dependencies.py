@@ -4,7 +4,7 @@ import os
 import sys
 from importlib.machinery import PathFinder
 
-_PACKAGES = {"elftools": "pyelftools", "construct": "construct"}
+_PACKAGES = {"elftools": "'pyelftools<0.33'", "construct": "construct"}
 
 
 def find_dependencies(checkout: str) -> bool:

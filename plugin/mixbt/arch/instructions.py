@@ -1,5 +1,7 @@
 """Machine instructions, reduced to what they do to the stack and to the flow of control."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 COPY, LOAD, STORE, ALIGN, FORGET = "copy", "load", "store", "align", "forget"

@@ -1,5 +1,7 @@
 """What a command may ask of its front end."""
 
+from __future__ import annotations
+
 from typing import Protocol
 
 from mixbt.model.frames import ManagedFrame

@@ -1,5 +1,7 @@
 """Stacks as JSON, in the format that docs/commands.md describes."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Sequence
 

@@ -1,5 +1,7 @@
 """Stacks as text: for people, and folded for flame-graph tools."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 

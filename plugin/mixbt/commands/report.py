@@ -1,5 +1,7 @@
 """Collects the stacks of a report as plain records, which stay true after the target has run on."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -1,5 +1,7 @@
 """`mixbt tables`: a file's SFrame and stack-map tables, whole or at one address. It needs no process."""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -98,7 +100,7 @@ def _sframe(elf: Elf, address: int | None) -> Iterable[str] | None:
     for function in sframe.functions:
         rows = function_rows(function)
         lines.append(heading(function, rows))
-        for offset, rule in zip(rows.offsets, rows.rules, strict=True):
+        for offset, rule in zip(rows.offsets, rows.rules):
             lines.append(row(f"+{offset:#x}" if rows.repeat else f"{function.start + offset:#x}", rule))
     return lines
 

@@ -1,5 +1,7 @@
 """`mixbt where`: what is at a code address."""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 

@@ -1,5 +1,7 @@
 """LLVM's `.llvm_stackmaps`, version 3 (llvm/docs/StackMaps.rst and Statepoints.rst)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Mapping
 from functools import cache
 from io import BytesIO

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from mmap import mmap
 from struct import Struct, error
+from typing import Union
 
 from mixbt.model.errors import TargetError
 
-Bytes = bytes | bytearray | memoryview | mmap
+Bytes = Union[bytes, bytearray, memoryview, mmap]
 
 _MAX_LEB128_BITS = 70
 _MAX_STRING = 1 << 20

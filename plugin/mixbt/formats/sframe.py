@@ -1,6 +1,8 @@
 """SFrame versions 1 to 3. Constants are those of binutils 2.46, `include/sframe.h`."""
 
-from bisect import bisect_right
+from __future__ import annotations
+
+from bisect import bisect
 from collections.abc import Iterator, Mapping
 from struct import Struct
 from typing import NamedTuple
@@ -8,6 +10,7 @@ from typing import NamedTuple
 from mixbt.formats.reader import ByteReader, Bytes
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
+from mixbt.model.search import bisect_right
 
 SFRAME = ".sframe"
 
@@ -99,7 +102,7 @@ class SFrame:
             self._answers += index, None
 
     def rule_at(self, address: int) -> UnwindRule | None:
-        answer = self._answers[bisect_right(self._bounds, address)]
+        answer = self._answers[bisect(self._bounds, address)]
         if type(answer) is not int:
             return answer  # type: ignore[return-value]
         return self._decode(answer, address)
@@ -114,10 +117,10 @@ class SFrame:
         rows = self._repeating.get(index) or function_rows(function)
         if rows.repeat:
             self._repeating[index] = rows
-            row = bisect_right(rows.offsets, (address - function.start) % rows.repeat)
+            row = bisect(rows.offsets, (address - function.start) % rows.repeat)
             return rows.rules[row - 1] if row else None
-        position = bisect_right(self._bounds, address)
-        count = bisect_right(rows.offsets, self._bounds[position] - function.start - 1)
+        position = bisect(self._bounds, address)
+        count = bisect(rows.offsets, self._bounds[position] - function.start - 1)
         skipped = 1 if count and rows.offsets[0] == 0 else 0
         self._bounds[position:position] = [function.start + offset for offset in rows.offsets[skipped:count]]
         self._answers[position : position + 1] = [None, *rows.rules[:count]][skipped:]

@@ -1,5 +1,7 @@
 """Opens the unwind tables and stack maps of an ELF file. Addresses are link addresses."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 from mixbt.formats.dwarf.call_frames import DEBUG_FRAME, EH_FRAME, CallFrames
@@ -28,7 +30,7 @@ def open_debug_frame(elf: Elf) -> CallFrames | None:
     return CallFrames(DEBUG_FRAME, data) if data else None
 
 
-def open_sframe(elf: Elf) -> "SFrame | None":
+def open_sframe(elf: Elf) -> SFrame | None:
     found = _section(elf, ".sframe") or _segment(elf, PT_GNU_SFRAME)
     if found is None:
         return None
@@ -37,7 +39,7 @@ def open_sframe(elf: Elf) -> "SFrame | None":
     return SFrame(*found, relocated_addresses(elf, SFRAME) if elf.relocatable else None)
 
 
-def open_llvm_stack_maps(elf: Elf) -> "LlvmStackMaps | None":
+def open_llvm_stack_maps(elf: Elf) -> LlvmStackMaps | None:
     data = elf.section_data(".llvm_stackmaps")
     if not data:
         return None

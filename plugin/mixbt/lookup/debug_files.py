@@ -1,5 +1,7 @@
 """Finds a module's separate debug file, in the places where GDB looks, and checks that it belongs."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator, Sequence
 

@@ -1,5 +1,7 @@
 """C++ names, through this machine's own C++ library: its demangler is the one that GDB is built with."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import cache
 

@@ -1,5 +1,7 @@
 """Applies unwind rules to frames. `unwind` runs for every frame of every walk, so it is written for speed."""
 
+from __future__ import annotations
+
 from mixbt.formats.dwarf.expression import evaluate_expression
 from mixbt.model.arch import WORD_MASK, Arch, Registers
 from mixbt.model.errors import TargetError

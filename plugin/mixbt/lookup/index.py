@@ -1,5 +1,7 @@
 """The one index from a run-time address to its unwind rule, symbol, source line or stack map."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from mixbt.formats.dwarf.call_frames import Fde

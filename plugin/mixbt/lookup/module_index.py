@@ -1,6 +1,7 @@
 """All that one module's files say of its code. Each table is opened when it is first needed."""
 
-from bisect import bisect_right
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
@@ -12,6 +13,7 @@ from mixbt.formats.elf.symbols import Symbol, SymbolTable, symbol_at
 from mixbt.lookup.debug_files import DebugFiles, embedded_symbols
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import UNDEFINED, Location, UnwindRule
+from mixbt.model.search import bisect_right
 from mixbt.model.stack_maps import StackMap
 from mixbt.process.target import Target
 
@@ -73,7 +75,7 @@ class ModuleIndex:
         inside = any(each.address <= symbol.start <= address < each.address + each.size for each in sections)
         return symbol if inside else None
 
-    def scopes(self, address: int) -> "list[Scope]":
+    def scopes(self, address: int) -> list[Scope]:
         info = self._debug_info
         return (info and self._checked("debug information", info.scopes, address)) or []
 
@@ -91,7 +93,7 @@ class ModuleIndex:
         return self._checked(".gnu_debuglink", self._debug_files.separate, self._elf, self._path)
 
     @cached_property
-    def _debug_info(self) -> "DebugInfo | None":
+    def _debug_info(self) -> DebugInfo | None:
         elf = self._elf if self._elf.section(".debug_info") else self._debug_file
         if elf is None:
             return None
@@ -110,11 +112,11 @@ class ModuleIndex:
         return self._checked(DEBUG_FRAME, tables.open_debug_frame, elf) if elf else None
 
     @cached_property
-    def _sframe(self) -> "SFrame | None":
+    def _sframe(self) -> SFrame | None:
         return self._checked(".sframe", tables.open_sframe, self._elf)
 
     @cached_property
-    def _stack_maps(self) -> "LlvmStackMaps | None":
+    def _stack_maps(self) -> LlvmStackMaps | None:
         return self._checked(".llvm_stackmaps", tables.open_llvm_stack_maps, self._elf)
 
     @cached_property

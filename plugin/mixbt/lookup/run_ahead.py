@@ -4,6 +4,8 @@ Where no table describes a frame, some path still leads to a return or to a call
 the path pushes and pops on the way tells where the caller's state is now.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from copy import copy
 from typing import NamedTuple
@@ -41,7 +43,7 @@ class Known(NamedTuple):
     """How to get it from the stopped frame. None for a stack pointer that is only good for matching a pop
     with its push."""
 
-    def plus(self, offset: int) -> "Known":
+    def plus(self, offset: int) -> Known:
         number, origin = self.number + offset, self.origin
         if origin is None or not offset:
             return Known(number, origin)
@@ -62,7 +64,7 @@ class Machine:
         self.landmark: int | None = None
         """For the caller to note something that this path has passed."""
 
-    def fork(self) -> "Machine":
+    def fork(self) -> Machine:
         twin = copy(self)
         twin._registers, twin._stores = self._registers.copy(), self._stores.copy()
         return twin

@@ -1,5 +1,7 @@
 """Linux's signal trampolines, known by their code: on AArch64, and in musl, they have no usable CFI."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 from mixbt.model.arch import AARCH64, WORD, X86_64, Arch

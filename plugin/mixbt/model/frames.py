@@ -1,5 +1,7 @@
 """Frames: those of the machine, and the managed ones that they stand for."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import NamedTuple
 

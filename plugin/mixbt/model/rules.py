@@ -1,5 +1,7 @@
 """Unwind rules as data: what DWARF rows, SFrame rows and the runtimes' frame layouts all become."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 from mixbt.model.arch import WORD, X86_64, Arch

@@ -1,5 +1,7 @@
 """The seam between the walk and a managed runtime."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol
 

@@ -1,5 +1,7 @@
 """What is live at a code address: the shape that LLVM, Ark, OpenJ9, HotSpot and .NET maps all take."""
 
+from __future__ import annotations
+
 from typing import NamedTuple, Protocol
 
 from mixbt.model.rules import Location

@@ -1,5 +1,7 @@
 """Threads, as the kernel and as a runtime know them."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 from mixbt.model.frames import MachineFrame

@@ -1,8 +1,10 @@
 """The values of managed variables. Contents are read on demand, so that print limits bound the work."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from struct import pack, unpack
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, Union
 
 
 class Literal(NamedTuple):
@@ -25,18 +27,18 @@ class Array(NamedTuple):
     type_name: str
     """As the language spells it, such as `int[]`."""
     length: int
-    element: Callable[[int], "Value"]
+    element: Callable[[int], Value]
 
 
 class Object(NamedTuple):
     type_name: str
     address: int | None
     """None for a value type."""
-    fields: Callable[[], Sequence["Variable"]] | None = None
+    fields: Callable[[], Sequence[Variable]] | None = None
     """None where the layout is not known."""
 
 
-Value: TypeAlias = bool | int | float | Literal | Character | String | Array | Object | None
+Value = Union[bool, int, float, Literal, Character, String, Array, Object, None]
 """None is a value that cannot be known: it shows as `<optimized out>`, as does one whose reading fails."""
 
 NULL = Literal("null")

@@ -1,5 +1,7 @@
 """Finding the files that the target names, on this machine."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterator, Sequence

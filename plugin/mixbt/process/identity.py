@@ -1,5 +1,7 @@
 """Whether a file on this machine is the one that the target loaded."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 from mixbt.formats.elf.dynamic import DT_DEBUG, DynamicSymbols

@@ -1,5 +1,7 @@
 """An ELF file as it is loaded in the target's memory, which stands in for the file when that is absent."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property

@@ -1,5 +1,7 @@
 """Mappings: the text of /proc/PID/maps, and finding one by address."""
 
+from __future__ import annotations
+
 import os
 from bisect import bisect_right
 from collections.abc import Sequence

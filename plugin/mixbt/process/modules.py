@@ -1,5 +1,7 @@
 """The programs and libraries in the target, each with the file on this machine that is proven to match."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -74,7 +76,7 @@ class Module:
 
 
 class MappedModule(Module):
-    def __init__(self, finder: "ModuleFinder", first: Mapping, end: int, image: Image | None) -> None:
+    def __init__(self, finder: ModuleFinder, first: Mapping, end: int, image: Image | None) -> None:
         super().__init__(first.path, first.start, end, image.bias if image else first.start)
         self.first = first
         self.image = image

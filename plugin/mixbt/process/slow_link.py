@@ -1,5 +1,7 @@
 """Reads a remote target's memory in few round trips, and not at all where a local file has the bytes."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import suppress
 

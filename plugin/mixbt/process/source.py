@@ -1,5 +1,7 @@
 """What a front end supplies: a debugger, a core file or a live process."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 

@@ -1,5 +1,7 @@
 """The process or core as everything above sees it, whichever front end supplies it."""
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from itertools import accumulate

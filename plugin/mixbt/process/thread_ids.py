@@ -3,6 +3,8 @@
 They differ when the process is in another PID namespace than the one that it is read or dumped from.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 
 from mixbt.model.threads import Thread

@@ -1,5 +1,7 @@
 """Finds the repeats in a stack, so that a report can print each once."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 

@@ -1,5 +1,7 @@
 """The `#N` line of a frame, spelled the same in every front end."""
 
+from __future__ import annotations
+
 from mixbt.model.frames import STUB, Site
 from mixbt.render.text import printable
 

@@ -1,5 +1,7 @@
 """The one printer for the values of every runtime."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

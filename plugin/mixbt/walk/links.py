@@ -1,6 +1,8 @@
 """The one question that GDB's unwinder, LLDB's provider and our own walker all ask of a machine frame:
 what does it stand for, and which frame comes next?"""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import NamedTuple
 

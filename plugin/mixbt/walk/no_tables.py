@@ -1,5 +1,7 @@
 """Rules for native frames that no unwind table covers, where the code itself proves one."""
 
+from __future__ import annotations
+
 from mixbt.model.arch import AARCH64_INSTRUCTION_SIZE, WORD, X86_64, X86_64_RET, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame

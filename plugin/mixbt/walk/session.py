@@ -1,5 +1,7 @@
 """One target with its lookup engine and the runtimes found in it."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from importlib import import_module
 

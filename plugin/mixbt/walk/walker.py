@@ -1,7 +1,9 @@
 """Our own walker: whole mixed stacks, with no debugger's frame machinery."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
@@ -10,7 +12,7 @@ from mixbt.model.threads import ManagedThread, Thread
 from mixbt.walk.links import Link, Linker
 from mixbt.walk.session import Session
 
-Entry = ManagedFrame | MachineFrame | str
+Entry = Union[ManagedFrame, MachineFrame, str]
 """A managed frame, a native one, or a note on what is missing at this point."""
 
 

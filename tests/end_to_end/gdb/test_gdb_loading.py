@@ -43,7 +43,16 @@ def test_missing_dependencies_give_the_command_that_installs_them(gdb, tmp_path)
     (line,) = processes.run(gdb.batch([no_site, f"source {script}"])).output.splitlines()
 
     assert shlex.split(line.partition("with: ")[2]) == [
-        *("python3", "-m", "pip", "install", "--target", str(checkout / ".deps"), "pyelftools", "construct")
+        *(
+            "python3",
+            "-m",
+            "pip",
+            "install",
+            "--target",
+            str(checkout / ".deps"),
+            "pyelftools<0.33",
+            "construct",
+        )
     ]
 
 

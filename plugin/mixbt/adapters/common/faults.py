@@ -22,4 +22,4 @@ def explain(error: Exception) -> str:
         return line
     import traceback
 
-    return "".join(traceback.format_exception(error)) + line
+    return "".join(traceback.format_exception(type(error), error, error.__traceback__)) + line

@@ -1,5 +1,7 @@
 """What the plugin knows of one GDB inferior."""
 
+from __future__ import annotations
+
 import gdb
 
 from mixbt.adapters.gdb.known_files import KnownFiles

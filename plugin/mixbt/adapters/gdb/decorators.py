@@ -1,5 +1,7 @@
 """How one frame is shown, on a backtrace's line and to editors."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence

@@ -1,5 +1,7 @@
 """Names the frames that the unwinder has made, in backtraces and for editors."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Keeps each inferior's Debuggee true to GDB's events."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 

@@ -1,5 +1,7 @@
 """Text on its way into and out of GDB."""
 
+from __future__ import annotations
+
 import os
 
 import gdb

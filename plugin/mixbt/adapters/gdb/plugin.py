@@ -1,5 +1,7 @@
 """The working plugin, put together when a runtime appears or a command is used."""
 
+from __future__ import annotations
+
 import gdb
 import gdb.unwinder
 

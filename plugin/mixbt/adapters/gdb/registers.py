@@ -1,6 +1,9 @@
 """Between GDB's registers and our machine frames."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
+from typing import Union
 
 import gdb
 
@@ -9,7 +12,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.threads import Thread
 
-Frame = gdb.Frame | gdb.PendingFrame
+Frame = Union[gdb.Frame, gdb.PendingFrame]
 
 _ARCHITECTURES = {"i386:x86-64": (X86_64, "rip", "fs_base"), "aarch64": (AARCH64, "pc", "tpidr")}
 

@@ -1,5 +1,7 @@
 """GDB's inferior as a source of memory, mappings and threads."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,5 +1,7 @@
 """Finds a managed method's source file as GDB finds a C function's."""
 
+from __future__ import annotations
+
 import os
 import re
 

@@ -3,6 +3,8 @@
 Until a runtime or an SFrame table appears, nothing else is imported and GDB's backtraces are its own.
 """
 
+from __future__ import annotations
+
 import gdb
 
 from mixbt.adapters.gdb.output import capture_paths, path_of
@@ -31,7 +33,7 @@ class _Watcher:
         self._check_mappings()
 
     @property
-    def plugin(self) -> "Plugin":
+    def plugin(self) -> Plugin:
         if self._plugin is None:
             from mixbt.adapters.gdb.plugin import Plugin
 
@@ -101,7 +103,7 @@ class _Watcher:
 
     def _on_stop(self, event: gdb.StopEvent) -> None:
         # Not at the end of every step, which has to stay quick.
-        if not self._stopped_before or isinstance(event, gdb.SignalEvent | gdb.BreakpointEvent):
+        if not self._stopped_before or isinstance(event, (gdb.SignalEvent, gdb.BreakpointEvent)):
             self._stopped_before = True
             self._check_mappings()
 

@@ -4,6 +4,8 @@ GDB asks about one frame at a time and wants its caller's registers. A machine f
 managed ones is therefore claimed once for each, and only the last claim hands back the true caller.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from itertools import repeat
 from typing import NamedTuple

@@ -1,5 +1,7 @@
 """The unwinder that GDB asks about every frame, before its own."""
 
+from __future__ import annotations
+
 from functools import lru_cache
 
 import gdb

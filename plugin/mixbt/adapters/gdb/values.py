@@ -1,6 +1,8 @@
 """Managed values as GDB values. GDB prints only its own, so text goes through a pretty-printer."""
 
-from typing import TypeGuard
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import gdb
 
@@ -11,6 +13,9 @@ from mixbt.model.arch import WORD
 from mixbt.model.values import Value, Variable
 from mixbt.render.text import printable
 from mixbt.render.values import MAX_ELEMENTS, Limits, format_value
+
+if TYPE_CHECKING:
+    from typing import TypeGuard
 
 _HANDLE_BYTES = 3
 """No C program has integers of this width, so the type alone tells a handle."""
@@ -57,7 +62,7 @@ class SymbolValue:
 class _Text:
     __slots__ = ("_printer", "_value")
 
-    def __init__(self, value: Value, printer: "ValuePrinter") -> None:
+    def __init__(self, value: Value, printer: ValuePrinter) -> None:
         self._value = value
         self._printer = printer
 

@@ -1,5 +1,7 @@
 """The LLDB that the plugin runs in: what its API offers, and how to talk to it."""
 
+from __future__ import annotations
+
 import os
 import re
 

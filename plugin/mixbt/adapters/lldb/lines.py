@@ -1,5 +1,7 @@
 """Rows as LLDB would print them."""
 
+from __future__ import annotations
+
 import os
 
 import lldb

@@ -1,5 +1,7 @@
 """The working plugin, put together when a runtime appears or a command is used."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import lldb
@@ -29,7 +31,7 @@ _THREADS_AFTER_A_STEP = 50
 class Plugin:
     """Also the context in which commands run."""
 
-    def __init__(self, watcher: "Watcher") -> None:
+    def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher
         self._debugger = watcher.debugger
         self._enabled = True

@@ -1,5 +1,7 @@
 """Rows as the frames that a provider hands to LLDB."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -147,7 +149,7 @@ class ProvidedFrames:
         return self._functions[frame].GetBlock().GetVariables(self._target, True, True, False)
 
     def _add_functions(self, frames: Sequence[ManagedFrame]) -> None:
-        addresses = dict(zip(frames, range(UNLOADED, UNLOADED + len(frames)), strict=True))
+        addresses = dict(zip(frames, range(UNLOADED, UNLOADED + len(frames))))
         if addresses:
             functions = (function_for(each, at, 1, self._settings) for each, at in addresses.items())
             # Only a function with a file has debug information, by which LLDB tells frames apart.

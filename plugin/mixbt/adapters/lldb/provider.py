@@ -5,6 +5,8 @@ target's lock deadlocks with a command that holds it. Even asking a thread for i
 every answer is worked out beforehand, and frame lists are made only on threads that lock in the right order.
 """
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Sequence
 from itertools import count
@@ -28,7 +30,7 @@ class Provider:
     LLDB passes nothing of ours to `applies_to_thread`, so each registration has a class of its own.
     """
 
-    registration: ClassVar["Registration"]
+    registration: ClassVar[Registration]
 
     @staticmethod
     def get_description() -> str:

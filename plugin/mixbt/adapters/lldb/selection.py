@@ -3,6 +3,8 @@
 With a frame provider LLDB carries them out. Without, we do, and LLDB selects the nearest inner frame it has.
 """
 
+from __future__ import annotations
+
 import re
 
 import lldb

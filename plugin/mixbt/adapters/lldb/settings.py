@@ -1,5 +1,7 @@
 """Those of LLDB's settings that apply to managed frames too."""
 
+from __future__ import annotations
+
 import os
 import re
 

@@ -1,5 +1,7 @@
 """Tells the signals that a runtime raises in normal work from real faults. `process handle` cannot."""
 
+from __future__ import annotations
+
 import lldb
 
 from mixbt.adapters.lldb.view import View

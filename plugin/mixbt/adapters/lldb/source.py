@@ -1,5 +1,7 @@
 """LLDB's process as a source of memory, mappings and threads."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 
@@ -24,7 +26,7 @@ def check_interrupt(debugger: lldb.SBDebugger) -> None:
         raise KeyboardInterrupt
 
 
-def source_for(process: lldb.SBProcess) -> "Core | Process":
+def source_for(process: lldb.SBProcess) -> Core | Process:
     """A core is read directly: LLDB fills what it lacks with zeroes, or from the wrong file."""
     path = host.core_path(process)
     return Core(process, path) if path else Process(process)

@@ -1,5 +1,7 @@
 """One thread's mixed stack. Our walk gives the order; LLDB's own frames stand in wherever they agree."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -4,6 +4,8 @@ LLDB has no events for a script but stop hooks, which change what it prints. So 
 that show frames or resume the process, and looks for a runtime then. Until it finds one, it imports no more.
 """
 
+from __future__ import annotations
+
 import gc
 import re
 import sys
@@ -48,7 +50,7 @@ class Watcher:
         self._turn_holder: int | None = None
 
     @property
-    def plugin(self) -> "Plugin":
+    def plugin(self) -> Plugin:
         if self._plugin is None:
             from mixbt.adapters.lldb.plugin import Plugin
 

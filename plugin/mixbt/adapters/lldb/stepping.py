@@ -1,5 +1,7 @@
 """Refuses the commands that would run past a managed frame, or need registers that it does not have."""
 
+from __future__ import annotations
+
 import lldb
 
 from mixbt.adapters.common.breakpoints import needs_hardware

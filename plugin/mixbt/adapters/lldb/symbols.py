@@ -69,5 +69,5 @@ def _constant(variable: Variable, limits: Limits) -> Constant:
     name, value = printable(variable.name), variable.value
     if type(value) is int and -_LONG_LIMIT <= value < _LONG_LIMIT:
         return Constant(name, "long", True, value.to_bytes(WORD, "little", signed=True))
-    kind = value.type_name if isinstance(value, Object | Array) else _TYPE_NAMES.get(type(value), "value")
+    kind = value.type_name if isinstance(value, (Object, Array)) else _TYPE_NAMES.get(type(value), "value")
     return Constant(name, printable(kind), False, b"\0", format_value(value, limits))

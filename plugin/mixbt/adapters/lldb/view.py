@@ -1,8 +1,10 @@
 """The mixed stacks that LLDB has been given for one process, and the selection among their frames."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Optional, Union
 
 import lldb
 
@@ -19,7 +21,7 @@ from mixbt.walk.session import Session
 if TYPE_CHECKING:
     from mixbt.adapters.lldb.provider import Registration
 
-_Selection = tuple[int, int, int, str | None] | int
+_Selection = Union[tuple[int, int, int, Optional[str]], int]
 """One of LLDB's own frames, by what does not change when frames are renumbered; or the number of a row."""
 
 

@@ -1,5 +1,7 @@
 """The stack effects of A64 instructions (Arm Architecture Reference Manual, C4.1)."""
 
+from __future__ import annotations
+
 from mixbt.arch.instructions import (
     ALIGN,
     BRANCH,

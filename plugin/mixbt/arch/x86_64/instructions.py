@@ -1,5 +1,7 @@
 """The lengths and stack effects of x86-64 instructions (Intel SDM, volume 2, chapter 2 and appendix A)."""
 
+from __future__ import annotations
+
 from functools import lru_cache
 from typing import NamedTuple
 

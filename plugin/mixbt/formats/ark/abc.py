@@ -3,6 +3,8 @@
 An application's file has tens of megabytes, of which a backtrace needs a few hundred bytes a method.
 """
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from struct import Struct
@@ -135,7 +137,7 @@ class AbcFile:
         items = min(self._window(start, _OFFSET_SIZE).u32() // 2, _MAX_REGISTERS)
         reader = self._window(start + _OFFSET_SIZE, items * _LITERAL.size)
         literals = [reader.unpack(_LITERAL) for _ in range(items)]
-        pairs = zip(literals[1::2], literals[2::2], strict=False)
+        pairs = zip(literals[1::2], literals[2::2])
         return {slot: self.string(name) for (tag, name), (_, slot) in pairs if tag == _LITERAL_STRING}
 
     def string(self, offset: int) -> str:

@@ -4,7 +4,8 @@ From 4.0 they are ELF files that the VM maps whole. In 3.2 they are a dump of th
 Addresses here are offsets in the file.
 """
 
-from bisect import bisect_right
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import cached_property
 from mmap import mmap
@@ -17,6 +18,7 @@ from mixbt.formats.reader import ByteReader, Bytes
 from mixbt.model.arch import AARCH64, X86_64, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import Location, stored_at
+from mixbt.model.search import bisect_right
 from mixbt.model.stack_maps import StackMap
 
 SUFFIX = ".an"

@@ -1,5 +1,7 @@
 """As much of the instruction set as a debugger needs (runtime_core: isa/isa.yaml, 7.0)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from mixbt.model.errors import TargetError

@@ -1,9 +1,11 @@
 """A method's lines, columns and named variables (runtime_core: libpandafile/line_number_program.h)."""
 
-from bisect import bisect_right
+from __future__ import annotations
+
 from typing import NamedTuple
 
 from mixbt.formats.reader import ByteReader
+from mixbt.model.search import bisect_right
 
 # LineNumberProgramItem::Opcode. Those that are missing here have no operand and no effect.
 _END = 0

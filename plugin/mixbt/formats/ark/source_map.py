@@ -1,5 +1,7 @@
 """Source maps (ECMA-426), alone or gathered by file name in an application's `sourceMaps.map`."""
 
+from __future__ import annotations
+
 import json
 from bisect import bisect_right
 from typing import Any, NamedTuple

@@ -1,6 +1,7 @@
 """Ark's stack maps (ets_runtime: ecmascript/stackmap), in the three encodings that releases have used."""
 
-from bisect import bisect_left
+from __future__ import annotations
+
 from collections.abc import Iterator
 from enum import Enum
 from struct import Struct
@@ -10,6 +11,7 @@ from mixbt.formats.reader import ByteReader, Bytes
 from mixbt.model.arch import WORD, WORD_MASK, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import ABSOLUTE, Location, stored_at
+from mixbt.model.search import bisect_right
 from mixbt.model.stack_maps import Reference, StackMap
 
 
@@ -85,7 +87,7 @@ class CallSites:
         return map(self._offset, range(self._count))
 
     def at(self, offset: int) -> CallSite | None:
-        index = bisect_left(range(self._count), offset, key=self._offset)
+        index = bisect_right(range(self._count), offset - 1, key=self._offset)
         if index == self._count or self._offset(index) != offset:
             return None
         _, slots, deopts, slot_count, deopt_count = self._fields(index)

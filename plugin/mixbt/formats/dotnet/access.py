@@ -1,5 +1,7 @@
 """How these decoders get their bytes: piecemeal, since images are large and may be only partly there."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from mmap import mmap
 from struct import Struct

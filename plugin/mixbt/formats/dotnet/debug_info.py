@@ -82,9 +82,7 @@ class DebugInfo:
     def _nibble_bounds(self) -> Iterator[tuple[int, int]]:
         numbers = _numbers(self._read(*self._bounds))
         native = 0
-        for _, advance, il_offset, flags in zip(
-            range(next(numbers, 0)), numbers, numbers, numbers, strict=False
-        ):
+        for _, advance, il_offset, flags in zip(range(next(numbers, 0)), numbers, numbers, numbers):
             native += advance
             if not flags & _CALL_INSTRUCTION:
                 yield native, il_offset - _IL_OFFSET_BIAS

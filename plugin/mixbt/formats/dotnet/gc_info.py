@@ -1,5 +1,7 @@
 """Which registers and stack slots hold references (dotnet/runtime: vm/gcinfodecoder.cpp)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from struct import Struct
+from typing import Union
 
 from mixbt.formats.dotnet.access import Read, read_record, read_u32
 from mixbt.formats.dotnet.signatures import read_unsigned
@@ -27,7 +28,7 @@ IMPORT_SCOPE, STATE_MACHINE_METHOD, CUSTOM_DEBUG_INFORMATION = range(0x35, 0x38)
 _UNUSED = 0x3F
 
 # A column is a struct code, a heap, a table, or the tables among which a coded index chooses.
-_Column = str | int | tuple[int, ...]
+_Column = Union[str, int, tuple[int, ...]]
 _STRING, _GUID, _BLOB = "#Strings", "#GUID", "#Blob"
 _TYPE_DEF_OR_REF = (TYPE_DEF, TYPE_REF, TYPE_SPEC)
 _HAS_CONSTANT = (FIELD, PARAM, PROPERTY)
@@ -264,7 +265,7 @@ class Metadata:
     def _read_counts(self, present: int, position: int) -> int:
         tables = [table for table in range(_UNUSED) if present >> table & 1]
         layout = Struct(f"<{len(tables)}I")
-        for table, count in zip(tables, read_record(self._read, layout, position), strict=True):
+        for table, count in zip(tables, read_record(self._read, layout, position)):
             self.counts[table] = count
         return position + layout.size
 

@@ -1,5 +1,7 @@
 """The PE container of an assembly (Microsoft's "PE Format"; ECMA-335 II.25)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple

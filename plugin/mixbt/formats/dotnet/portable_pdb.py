@@ -1,5 +1,7 @@
 """Source lines and the names of locals (dotnet/runtime, docs/design/specs/PortablePdb-Metadata.md)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from mmap import mmap
 from struct import Struct

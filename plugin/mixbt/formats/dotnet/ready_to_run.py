@@ -1,5 +1,7 @@
 """Precompiled code in an assembly (dotnet/runtime: inc/readytorun.h, vm/nativeformatreader.h)."""
 
+from __future__ import annotations
+
 from struct import Struct
 
 from mixbt.formats.dotnet.access import Read, read_record, read_u32

@@ -1,5 +1,7 @@
 """Windows ARM64 unwind data, used by .NET on Linux too ("ARM64 exception handling"; jit/unwindarm64.cpp)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple

@@ -1,5 +1,7 @@
 """Windows x64 unwind codes, which .NET uses on Linux too ("x64 exception handling"; inc/win64unwind.h)."""
 
+from __future__ import annotations
+
 from struct import Struct
 
 from mixbt.formats.dotnet.access import Read

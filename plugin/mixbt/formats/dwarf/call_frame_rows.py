@@ -12,21 +12,27 @@ from mixbt.model.errors import TargetError
 from mixbt.model.rules import ABSOLUTE, CFA, UNDEFINED, Location, UnwindRule
 
 with lean_import():
+    from elftools.dwarf import constants as dw
     from elftools.dwarf.callframe import CallFrameInfo, CallFrameInstruction, RegisterRule
-    from elftools.dwarf.constants import DW_CFA
     from elftools.dwarf.structs import DWARFStructs
 
 _RA_SIGN_STATE = 34  # DWARF for the Arm 64-bit Architecture, section 4.1
 _MAX_CELLS = 1 << 20
 _REGISTER_RULES = {
     *(
-        DW_CFA.offset,
-        DW_CFA.offset_extended,
-        DW_CFA.offset_extended_sf,
-        DW_CFA.val_offset,
-        DW_CFA.val_offset_sf,
+        dw.DW_CFA_offset,
+        dw.DW_CFA_offset_extended,
+        dw.DW_CFA_offset_extended_sf,
+        dw.DW_CFA_val_offset,
+        dw.DW_CFA_val_offset_sf,
     ),
-    *(DW_CFA.expression, DW_CFA.val_expression, DW_CFA.register, DW_CFA.same_value, DW_CFA.undefined),
+    *(
+        dw.DW_CFA_expression,
+        dw.DW_CFA_val_expression,
+        dw.DW_CFA_register,
+        dw.DW_CFA_same_value,
+        dw.DW_CFA_undefined,
+    ),
 }
 _CIE_HEADER = pack("<IBxBBB", 0xFFFFFFFF, 1, 1, 1, 0)
 
@@ -64,28 +70,28 @@ def _check_size(instructions: list[CallFrameInstruction]) -> None:
 
 
 def _mend(instructions: list[CallFrameInstruction], data_alignment: int) -> None:
-    """Rewrites what pyelftools 0.33 rejects, misreads or ignores."""
+    """Rewrites what pyelftools 0.32 rejects, misreads or ignores."""
     signed, cfa_offset, remembered = False, 0, []
     for instruction in instructions:
         opcode = instruction.opcode
-        if opcode == DW_CFA.GNU_args_size:
-            instruction.opcode = DW_CFA.nop
-        elif opcode == DW_CFA.def_cfa_sf:
-            instruction.opcode = DW_CFA.def_cfa
+        if opcode == dw.DW_CFA_GNU_args_size:
+            instruction.opcode = dw.DW_CFA_nop
+        elif opcode == dw.DW_CFA_def_cfa_sf:
+            instruction.opcode = dw.DW_CFA_def_cfa
             cfa_offset = instruction.args[1] = instruction.args[1] * data_alignment
-        elif opcode in (DW_CFA.def_cfa, DW_CFA.def_cfa_offset):
+        elif opcode in (dw.DW_CFA_def_cfa, dw.DW_CFA_def_cfa_offset):
             cfa_offset = instruction.args[-1]
-        elif opcode == DW_CFA.def_cfa_offset_sf:
+        elif opcode == dw.DW_CFA_def_cfa_offset_sf:
             cfa_offset = instruction.args[0] * data_alignment
-        elif opcode == DW_CFA.def_cfa_register:
+        elif opcode == dw.DW_CFA_def_cfa_register:
             # Hand-written code comes back from a CFA expression by naming a register alone.
-            instruction.opcode, instruction.args = DW_CFA.def_cfa, [instruction.args[0], cfa_offset]
-        elif opcode == DW_CFA.AARCH64_negate_ra_state:
+            instruction.opcode, instruction.args = dw.DW_CFA_def_cfa, [instruction.args[0], cfa_offset]
+        elif opcode == dw.DW_CFA_AARCH64_negate_ra_state:
             signed = not signed
-            instruction.opcode, instruction.args = DW_CFA.register, [_RA_SIGN_STATE, signed]
-        elif opcode == DW_CFA.remember_state:
+            instruction.opcode, instruction.args = dw.DW_CFA_register, [_RA_SIGN_STATE, signed]
+        elif opcode == dw.DW_CFA_remember_state:
             remembered.append((signed, cfa_offset))
-        elif opcode == DW_CFA.restore_state:
+        elif opcode == dw.DW_CFA_restore_state:
             signed, cfa_offset = remembered.pop()
 
 

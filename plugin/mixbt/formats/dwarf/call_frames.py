@@ -3,6 +3,8 @@
 The layouts are those of DWARF 5, section 6.4.1, and of the Linux Standard Base, "Exception Frames".
 """
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from struct import Struct
@@ -70,9 +72,7 @@ class CallFrames:
         self._origin = 0
 
     @classmethod
-    def from_header(
-        cls, header: Bytes, address: int, data_from: Callable[[int], Bytes]
-    ) -> "CallFrames | None":
+    def from_header(cls, header: Bytes, address: int, data_from: Callable[[int], Bytes]) -> CallFrames | None:
         """Through `.eh_frame_hdr`. None if it has no search table of the kind that linkers write."""
         reader = ByteReader(header)
         version, frames_encoding, count_encoding, table_encoding = reader.take(4)

@@ -1,5 +1,7 @@
 """The DWARF expressions that call frame information may use (DWARF 5, sections 2.5.1 and 7.7.1)."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Callable
 

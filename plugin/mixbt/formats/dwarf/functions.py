@@ -1,5 +1,7 @@
 """The function, its inlined callees and the source lines at an address, from a file's DWARF."""
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
@@ -118,7 +120,7 @@ def _functions(root: Entry, thorough: bool) -> Iterator[_Span]:
     pending = [(root, 0)]
     while pending:
         parent, depth = pending.pop()
-        for position, kind in zip(*unit.children(parent), strict=True):
+        for position, kind in zip(*unit.children(parent)):
             if kind.has_code and kind.tag == "DW_TAG_subprogram":
                 yield from ((start, position, end) for start, end in Entry(unit, position).ranges())
             if kind.has_children and kind.tag in containers and depth < MAX_NESTING:
@@ -137,7 +139,7 @@ def _inlined(function: Entry, address: int) -> Iterator[Entry]:
 
 
 def _blocks_at(parent: Entry, address: int, depth: int) -> Iterator[Entry]:
-    for position, kind in zip(*parent.unit.children(parent), strict=True):
+    for position, kind in zip(*parent.unit.children(parent)):
         if kind.tag not in ("DW_TAG_inlined_subroutine", "DW_TAG_lexical_block"):
             continue
         entry = Entry(parent.unit, position)

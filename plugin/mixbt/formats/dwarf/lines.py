@@ -4,8 +4,9 @@ pyelftools takes half a second over the program of one large C++ unit, and its p
 bound the lists of files.
 """
 
+from __future__ import annotations
+
 import posixpath
-from bisect import bisect_right
 from collections.abc import Iterator
 
 from mixbt.formats.dwarf.forms import FormSizes, read_value
@@ -14,6 +15,7 @@ from mixbt.formats.dwarf.units import Unit
 from mixbt.formats.lean_import import lean_import
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
+from mixbt.model.search import bisect_right
 
 with lean_import():
     from elftools.dwarf.enums import DW_FORM_raw2name

@@ -4,6 +4,8 @@ pyelftools parses the abbreviations. Its own units inflate every section whole a
 they pass, which takes seconds in a large file.
 """
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -89,11 +91,11 @@ class DebugFile:
         return self._sections[suffix]
 
     @cached_property
-    def supplement(self) -> "DebugFile | None":
+    def supplement(self) -> DebugFile | None:
         elf = self._find_supplement()
         return DebugFile(elf) if elf else None
 
-    def unit(self, offset: int) -> "Unit":
+    def unit(self, offset: int) -> Unit:
         if offset not in self._units:
             self._units[offset] = Unit(self, offset)
         return self._units[offset]
@@ -105,7 +107,7 @@ class DebugFile:
             offsets.append(info.unit_end(offsets[-1]))
         return offsets
 
-    def entry(self, offset: int) -> "Entry":
+    def entry(self, offset: int) -> Entry:
         offsets = self.unit_offsets(offset)
         start = offsets[bisect_right(offsets, offset) - 1]
         return Entry(self.unit(start), offset - start)
@@ -144,7 +146,7 @@ class Unit:
             self._abbreviations[number] = _abbreviation(declaration, self.sizes)
         return self._abbreviations[code]
 
-    def children(self, parent: "Entry") -> tuple[list[int], list[Abbreviation]]:
+    def children(self, parent: Entry) -> tuple[list[int], list[Abbreviation]]:
         """Their positions and kinds."""
         if parent.position not in self._children:
             try:
@@ -275,7 +277,7 @@ class Entry:
         form, value = self.values.get(attribute, ("DW_FORM_addr", 0))
         return self.unit.indexed_address(value) if form in forms.ADDRESS_INDEXES else value
 
-    def reference(self, attribute: str) -> "Entry | None":
+    def reference(self, attribute: str) -> Entry | None:
         form, value = self.values.get(attribute, ("", 0))
         unit = self.unit
         if form in forms.UNIT_REFERENCES:

@@ -1,5 +1,7 @@
 """Exported symbols, found as the dynamic linker finds them. It serves a file and a loaded image alike."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from struct import Struct
 

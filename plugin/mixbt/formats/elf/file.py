@@ -4,6 +4,8 @@ Loading the plugin reads these for every library, and importing pyelftools' ELF 
 loading may.
 """
 
+from __future__ import annotations
+
 import io
 import mmap
 import os
@@ -192,7 +194,7 @@ class Elf:
             raise TargetError(f"{name} is damaged: {error}") from None
 
     @classmethod
-    def open(cls, path: str) -> "Elf":
+    def open(cls, path: str) -> Elf:
         return cls(map_regular(path), path)
 
     @cached_property

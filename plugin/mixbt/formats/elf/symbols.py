@@ -1,13 +1,15 @@
 """ELF symbol tables, searched by address, and the relocations that refer to them (ELF64 only)."""
 
+from __future__ import annotations
+
 from array import array
-from bisect import bisect_right
 from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.reader import ByteReader, Bytes
+from mixbt.model.search import bisect_right
 
 _SYMBOL = "IBxHQQ"
 _SYMBOL_SIZE = 24
@@ -46,7 +48,7 @@ class SymbolTable:
         self._order = sorted(range(len(self._starts)), key=self._starts.__getitem__)
 
     @classmethod
-    def all_of(cls, elf: Elf) -> "Iterator[SymbolTable]":
+    def all_of(cls, elf: Elf) -> Iterator[SymbolTable]:
         for symbols_name, names_name in _NAME_TABLES.items():
             symbols, names = elf.section_data(symbols_name), elf.section_data(names_name)
             if symbols and names:

@@ -1,6 +1,6 @@
 """Where HotSpot's compilers say that a frame's Java values are (code/debugInfo.cpp)."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Union
 
 from mixbt.formats.hotspot.streams import Stream
 from mixbt.model.errors import TargetError
@@ -32,7 +32,7 @@ class Eliminated(NamedTuple):
     mirror: "ScopeValue"
 
 
-ScopeValue = Placed | ConstantBits | ConstantObject | Eliminated | None
+ScopeValue = Union[Placed, ConstantBits, ConstantObject, Eliminated, None]
 
 
 class ScopeValueReader:

@@ -1,5 +1,7 @@
 """HotSpot's compressed streams: line tables, field tables, scopes and oop maps."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import NamedTuple
 

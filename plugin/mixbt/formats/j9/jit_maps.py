@@ -1,5 +1,7 @@
 """The maps that follow a compiled method's stack atlas (runtime/compiler/runtime/MethodMetaData.[ch])."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple

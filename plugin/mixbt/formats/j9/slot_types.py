@@ -1,5 +1,7 @@
 """The verifier's types for the slots of a frame, and the notation of OpenJ9's pre-verify dumper for them."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from typing import NamedTuple
 

@@ -234,7 +234,7 @@ def _merge(known: str, other: str) -> str:
         return known
     if len(known) != len(other):
         raise TargetError("two paths through a method's bytecode leave different stack depths")
-    merged = "".join(a if a == b else UNUSABLE for a, b in zip(known, other, strict=True))
+    merged = "".join(a if a == b else UNUSABLE for a, b in zip(known, other))
     return merged.replace(UNUSABLE + HALF, UNUSABLE * 2)
 
 

@@ -4,6 +4,8 @@ They hold no code: symbols, DWARF 4 for names, lines and constant variables, and
 No library writes DWARF, hence this module.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from struct import Struct, pack
 from typing import NamedTuple

@@ -1,7 +1,9 @@
 """From the slots and heap cells of any JVM to named variables and their values."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from mixbt.formats.java.names import parameter_descriptors, type_name
 from mixbt.model.errors import TargetError
@@ -33,7 +35,7 @@ class Declared(NamedTuple):
     slot: int
 
 
-SlotReader = Callable[[Declared], int | None]
+SlotReader = Callable[[Declared], Optional[int]]
 """A variable's bits, or for a reference the object's address. None if the slot is dead or lost."""
 ReferenceReader = Callable[[int], Value]
 """The value of the object at an address other than zero. None unless it proves to be an object."""

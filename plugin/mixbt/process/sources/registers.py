@@ -1,5 +1,7 @@
 """The kernel's general register set, as cores and ptrace both give it."""
 
+from __future__ import annotations
+
 from struct import Struct
 from typing import NamedTuple
 

@@ -1,5 +1,7 @@
 """ArkCompiler as a runtime."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice

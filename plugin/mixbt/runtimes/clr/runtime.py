@@ -1,5 +1,7 @@
 """CoreCLR, as the walk and the commands see it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -53,7 +55,7 @@ class ClrRuntime(Runtime):
         lookup.add_stack_maps(self)
 
     @cached_property
-    def contents(self) -> "Contents":
+    def contents(self) -> Contents:
         from mixbt.runtimes.clr.stack.contents import Contents
 
         return Contents(self.places)

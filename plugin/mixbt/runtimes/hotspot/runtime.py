@@ -1,5 +1,7 @@
 """Finds HotSpot in a target, and answers for it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -111,7 +113,7 @@ class _HotSpot(Runtime):
 
 
 class _ServerRuntime(_HotSpot):
-    _server: "Server"
+    _server: Server
 
     def __init__(self, vm: Vm) -> None:
         from mixbt.runtimes.hotspot.stack.server import Server

@@ -1,5 +1,7 @@
 """The faults that HotSpot causes on purpose, as its own handler tells them (os_linux_x86.cpp)."""
 
+from __future__ import annotations
+
 from mixbt.model.arch import PAGE, X86_64
 from mixbt.model.frames import MachineFrame
 from mixbt.model.runtime import SIGFPE, SIGILL, SIGSEGV

@@ -1,5 +1,7 @@
 """OpenJ9 as the walk sees it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 

@@ -1,5 +1,7 @@
 """The notes of a 64-bit Linux core: threads, mapped files and the auxiliary vector."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
 from struct import Struct
 
@@ -83,5 +85,5 @@ def _parse_files(data: bytes) -> list[Mapping]:
     decoded = {path: decode_path(path) for path in set(paths)}
     return [
         Mapping(start, end, None, decoded[path], page * page_size)
-        for (start, end, page), path in zip(ranges, paths, strict=False)
+        for (start, end, page), path in zip(ranges, paths)
     ]

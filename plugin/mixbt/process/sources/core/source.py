@@ -1,5 +1,7 @@
 """A core file as a source. Only its headers and notes are read up front, so its size does not matter."""
 
+from __future__ import annotations
+
 import os
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence

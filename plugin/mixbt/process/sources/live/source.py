@@ -1,5 +1,7 @@
 """A process on this machine as a source. Memory and mappings need no stop; threads do."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress

@@ -1,5 +1,7 @@
 """Finds the compiled function at an address: in an `.an` file, or in a JIT's MachineCode object."""
 
+from __future__ import annotations
+
 import mmap
 from collections.abc import Iterator
 from contextlib import suppress
@@ -98,7 +100,7 @@ class CodeIndex:
         with suppress(TargetError):
             for code in self._machine_code(function, WORD, pc):
                 end = self._memory.u64(code.address + code.layout.entry_point)
-                for (offset, _), size in zip(instructions(method.bytecode), code.table, strict=False):
+                for (offset, _), size in zip(instructions(method.bytecode), code.table):
                     end += size
                     if end >= pc:
                         return offset

@@ -1,5 +1,7 @@
 """From a function object to its method in an `.abc` image."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from typing import NamedTuple
 

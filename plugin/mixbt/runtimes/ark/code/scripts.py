@@ -1,5 +1,7 @@
 """The `.abc` images in the target, and the places in their methods."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from functools import cached_property
 
@@ -39,12 +41,12 @@ class Script:
         mapping = self.target.mapping_at(self.base)
         return mapping.path.removesuffix(DELETED) if mapping and is_file(mapping) else None
 
-    def method(self, method_id: int) -> "JsMethod":
+    def method(self, method_id: int) -> JsMethod:
         if method_id not in self._methods:
             self._methods[method_id] = JsMethod(self, self.abc.method(method_id))
         return self._methods[method_id]
 
-    def method_containing(self, address: int) -> "JsMethod | None":
+    def method_containing(self, address: int) -> JsMethod | None:
         method = self.abc.method_containing(address - self.base)
         return method and self.method(method.offset)
 

@@ -1,5 +1,7 @@
 """Finds the source maps that lead from an application's intermediate code to what its developer wrote."""
 
+from __future__ import annotations
+
 import posixpath
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -23,7 +25,7 @@ class Sources:
         self._target = target
         self._files: dict[str, SourceMaps | None] = {}
 
-    def original(self, image_path: str | None, file: str, line: int, column: int | None) -> "Position | None":
+    def original(self, image_path: str | None, file: str, line: int, column: int | None) -> Position | None:
         for path in self._places(image_path, file):
             try:
                 if path not in self._files:
@@ -50,7 +52,7 @@ class Sources:
             for name in (_MAPS_NAME, f"{posixpath.basename(file)}.map"):
                 yield posixpath.join(posixpath.dirname(holder), name)
 
-    def _load(self, path: str, *, is_package: bool) -> "SourceMaps | None":
+    def _load(self, path: str, *, is_package: bool) -> SourceMaps | None:
         local = self._target.find_file(path)
         if local is None:
             if is_package:

@@ -1,5 +1,7 @@
 """Tagged values and the objects that they refer to (ets_runtime: js_tagged_value.h, js_object.h)."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
@@ -321,9 +323,7 @@ class Heap:
                 f"the object has more than {_MAX_DICTIONARY_WORDS // _DICTIONARY_ENTRY:,} properties"
             )
         words = self._memory.words(table + DATA, length)[_DICTIONARY_HEADER:]
-        return zip(
-            words[2::_DICTIONARY_ENTRY], words[::_DICTIONARY_ENTRY], words[1::_DICTIONARY_ENTRY], strict=False
-        )
+        return zip(words[2::_DICTIONARY_ENTRY], words[::_DICTIONARY_ENTRY], words[1::_DICTIONARY_ENTRY])
 
     def _dictionary(self, table: int, release: Release) -> Iterator[tuple[int, int, int]]:
         # The order is in the upper bits of the attributes.

@@ -3,6 +3,8 @@
 From ets_runtime's ecmascript/frames.h. Offsets are from the frame pointer.
 """
 
+from __future__ import annotations
+
 from enum import Enum
 from typing import NamedTuple
 

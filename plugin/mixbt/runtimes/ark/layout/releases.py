@@ -4,6 +4,8 @@ From ets_runtime's method.h, js_pandafile.h, js_hclass.h, js_function.h, ecma_st
 and mem/machine_code.h, at the heads of the release branches.
 """
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 from mixbt.formats.ark.stack_maps import Encoding

@@ -1,5 +1,7 @@
 """Tells the walk what each machine frame stands for."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from mixbt.model.arch import AARCH64_RET, WORD, X86_64, X86_64_RET

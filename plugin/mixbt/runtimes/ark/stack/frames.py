@@ -1,6 +1,9 @@
 """What each kind of Ark frame holds: its arguments, variables, words and GC roots."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
+from typing import Optional
 
 from mixbt.formats.ark.stack_maps import THIS
 from mixbt.model.arch import WORD
@@ -15,7 +18,7 @@ from mixbt.runtimes.ark.vm import Vm
 
 _MAX_SHOWN_ARGUMENTS = 255
 
-Register = Callable[[int], int | None]
+Register = Callable[[int], Optional[int]]
 """Reads a virtual register; None if it is not kept."""
 
 

@@ -1,5 +1,7 @@
 """Recognises the native functions in which the C++ interpreter runs its frames."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from enum import Enum
 

@@ -1,5 +1,7 @@
 """Turns the records of a chain into named frames."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple

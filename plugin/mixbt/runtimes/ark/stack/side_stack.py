@@ -1,5 +1,7 @@
 """The C++ interpreter's own stack, in pieces: one for each call from C++."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,5 +1,7 @@
 """Decides whether an address is an Ark frame, and in which numbering, from the frames themselves."""
 
+from __future__ import annotations
+
 from itertools import islice
 from typing import NamedTuple
 
@@ -82,7 +84,7 @@ class Surveyor:
         fitting = self._fitting_the_heap()
         ranks = {
             (numbering in fitting, score, -index): numbering
-            for index, (numbering, score) in enumerate(zip(NUMBERINGS, scores, strict=True))
+            for index, (numbering, score) in enumerate(zip(NUMBERINGS, scores))
             if (score.evidence if numbering in fitting else score.methods and score.intact)
         }
         if not ranks:

@@ -1,5 +1,7 @@
 """Finds a thread's newest Ark frame with no native unwinding and no symbol."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
@@ -182,9 +184,7 @@ class Threads:
         with suppress(TargetError):
             while start < end:
                 stop = min(end, start - start % PAGE + PAGE)
-                yield from zip(
-                    range(start, stop, WORD), self._memory.words(start, (stop - start) // WORD), strict=True
-                )
+                yield from zip(range(start, stop, WORD), self._memory.words(start, (stop - start) // WORD))
                 start = stop
 
     def _candidates(self, thread: Thread) -> Iterator[int]:

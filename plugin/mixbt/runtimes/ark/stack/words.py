@@ -1,5 +1,7 @@
 """The words of a frame. Those that are roots follow the GCIterate methods of ets_runtime's frames.cpp."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from mixbt.formats.ark.stack_maps import value_label

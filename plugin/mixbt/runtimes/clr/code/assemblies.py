@@ -1,5 +1,7 @@
 """Each loaded module's metadata and PDB."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator
 from functools import cached_property

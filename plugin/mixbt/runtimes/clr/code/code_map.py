@@ -1,5 +1,7 @@
 """From an address to the runtime's record of the code there (vm/codeman.cpp; ExecutionManager.md)."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from struct import Struct
 from typing import NamedTuple

@@ -110,7 +110,7 @@ class _X64(Machine):
 
     def context(self, address: int) -> MachineFrame:
         *values, pc = self._memory.words(address + _CONTEXT_RAX, len(self.registers) + 1)
-        registers = dict(zip(self.registers, values, strict=True))
+        registers = dict(zip(self.registers, values))
         return MachineFrame(pc, registers[X86_64.sp], registers, True)
 
     def _words_pushed(self, pc: int) -> int:

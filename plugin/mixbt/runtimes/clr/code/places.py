@@ -1,5 +1,7 @@
 """All that follows from a pc alone. It is worked out once, since every frame of every walk needs it."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import NamedTuple
 

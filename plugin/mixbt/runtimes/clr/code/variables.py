@@ -1,5 +1,7 @@
 """Where a method keeps its arguments and locals at one pc, and what their types are."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 

@@ -1,5 +1,7 @@
 """From a type in a signature to the MethodTable that the runtime has loaded for it, if any."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -88,7 +90,7 @@ class LoadedTypes:
                 names = [argument.name for argument in candidate.arguments]
                 if candidate.module == definition.module and all(
                     name == spelled or (is_reference and name == CANON)
-                    for name, (is_reference, spelled) in zip(names, wanted, strict=False)
+                    for name, (is_reference, spelled) in zip(names, wanted)
                 ):
                     return candidate
         return None
@@ -111,7 +113,7 @@ class LoadedTypes:
         """By the row of their definition."""
         if module not in self._structs:
             by_row = self._structs[module] = {}
-            for _, handle in zip(range(MAX_INSTANTIATIONS), self._instantiations(module), strict=False):
+            for _, handle in zip(range(MAX_INSTANTIATIONS), self._instantiations(module)):
                 found = self._types.type(handle)
                 if found.is_value_type:
                     by_row.setdefault(found.row, []).append(found)

@@ -167,12 +167,12 @@ class Type:
         if not flags & _HAS_MODULE_OVERRIDE:
             return self._u64("Module")
         earlier = flags & _EARLIER_SLOTS
-        slot = 0 if earlier == _HAS_INTERFACE_MAP else earlier.bit_count()
+        slot = 0 if earlier == _HAS_INTERFACE_MAP else bin(earlier).count("1")
         return self._optional_word(slot)
 
     def _large_row(self) -> int:
         flags = self._u32("MTFlags2")
-        slot = max(_FIXED_SLOTS, (flags & (_EARLIER_SLOTS | _HAS_MODULE_OVERRIDE)).bit_count())
+        slot = max(_FIXED_SLOTS, bin(flags & (_EARLIER_SLOTS | _HAS_MODULE_OVERRIDE)).count("1"))
         slot += _GENERIC_STATICS_WORDS if self._flags & _HAS_GENERIC_STATICS else 0
         slot += bool(flags & _HAS_INTERFACE_MAP)  # ExtraInterfaceInfo
         row = self._optional_word(slot)

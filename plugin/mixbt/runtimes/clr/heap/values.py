@@ -1,5 +1,7 @@
 """From bits and addresses to values: numbers, enums, structs, strings, arrays and objects."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from struct import Struct

@@ -1,5 +1,7 @@
 """Finds the runtime in a process, and settles where its structures and globals are."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -144,7 +146,7 @@ def _frame_kinds(target: Target, release: Release, table: int) -> dict[int, str]
     if release.first_frame_vtable is None:
         return dict(enumerate(release.frame_kinds, 1))
     vtables = target.memory.words(table + WORD * release.first_frame_vtable, len(release.frame_kinds))
-    return dict(zip(vtables, release.frame_kinds, strict=True))
+    return dict(zip(vtables, release.frame_kinds))
 
 
 def _descriptor(target: Target, module: Module) -> tuple[Any, tuple[int, ...]]:

@@ -3,6 +3,8 @@
 The structures are in dotnet/runtime, src/coreclr/vm. A descriptor overrides these numbers. "!" is a size.
 """
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 

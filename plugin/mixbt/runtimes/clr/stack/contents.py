@@ -1,5 +1,7 @@
 """What frames hold: variables, generic arguments, GC roots and labelled slots."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -28,7 +30,7 @@ _INTERIOR = "interior"
 class _Details:
     """Lives as long as its place. Each part is worked out when it is first asked for."""
 
-    def __init__(self, contents: "Contents", code: Code) -> None:
+    def __init__(self, contents: Contents, code: Code) -> None:
         self._contents = contents
         self._machine = contents.places.machine
         self._code = code
@@ -46,7 +48,7 @@ class _Details:
         return self._planner.hoisted_in_scope() if self._planner else set()
 
     @cached_property
-    def gc_info(self) -> "GcInfo":
+    def gc_info(self) -> GcInfo:
         from mixbt.formats.dotnet.gc_info import GcInfo
 
         places = self._contents.places

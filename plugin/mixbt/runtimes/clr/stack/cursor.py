@@ -1,5 +1,7 @@
 """Follows one walk up one thread. Unwind data does most; the chain of Frames corrects and resumes it."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 class ClrCursor:
     __slots__ = ("_chain", "_hijacked", "_in_managed", "_known", "_next", "_reached", "_runtime", "_tid")
 
-    def __init__(self, runtime: "ClrRuntime", tid: int, thread: int = 0) -> None:
+    def __init__(self, runtime: ClrRuntime, tid: int, thread: int = 0) -> None:
         self._runtime = runtime
         self._known = runtime.places.lasting
         self._tid = tid

@@ -1,5 +1,7 @@
 """The explicit Frames that a thread links together wherever it leaves managed code (vm/frames.h)."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 

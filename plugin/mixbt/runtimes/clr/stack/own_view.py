@@ -1,5 +1,7 @@
 """A thread's managed frames with its explicit Frames among them, for `clr-frames`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
@@ -17,7 +19,7 @@ if TYPE_CHECKING:
     from mixbt.runtimes.clr.runtime import ClrRuntime
 
 
-def own_view(runtime: "ClrRuntime", thread: ManagedThread) -> Iterator[ManagedFrame]:
+def own_view(runtime: ClrRuntime, thread: ManagedThread) -> Iterator[ManagedFrame]:
     chain = runtime.frame_chain.of(thread.address)
     explicit = next(chain, None)
     for frame in _managed_frames(runtime, thread):
@@ -30,7 +32,7 @@ def own_view(runtime: "ClrRuntime", thread: ManagedThread) -> Iterator[ManagedFr
     yield from (_listed(runtime, rest) for rest in chain)
 
 
-def _listed(runtime: "ClrRuntime", explicit: ExplicitFrame) -> ManagedFrame:
+def _listed(runtime: ClrRuntime, explicit: ExplicitFrame) -> ManagedFrame:
     """Its sp is its own address, and its pc is where managed code goes on."""
     site = Site(NAME, explicit.kind, explicit.kind, internal=True)
     managed = explicit.managed
@@ -38,7 +40,7 @@ def _listed(runtime: "ClrRuntime", explicit: ExplicitFrame) -> ManagedFrame:
     return ManagedFrame(site, managed.pc if managed else None, explicit.address, fp)
 
 
-def _managed_frames(runtime: "ClrRuntime", thread: ManagedThread) -> Iterator[ManagedFrame]:
+def _managed_frames(runtime: ClrRuntime, thread: ManagedThread) -> Iterator[ManagedFrame]:
     """Native unwind data is used where it is there, as only that recovers every callee-saved register."""
     cursor = ClrCursor(runtime, thread.tid or 0, thread.address)
     native = runtime.target.thread(thread.tid) if thread.tid else None
@@ -63,6 +65,6 @@ def _managed_frames(runtime: "ClrRuntime", thread: ManagedThread) -> Iterator[Ma
         raise TargetError(problem)
 
 
-def _caller(runtime: "ClrRuntime", rule: UnwindRule | None, frame: MachineFrame) -> MachineFrame | None:
+def _caller(runtime: ClrRuntime, rule: UnwindRule | None, frame: MachineFrame) -> MachineFrame | None:
     caller = rule and unwind(rule, frame, runtime.target.memory, runtime.target.arch)
     return caller if caller and (caller.pc or caller.interrupted) else None

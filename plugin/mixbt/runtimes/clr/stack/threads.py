@@ -1,5 +1,7 @@
 """The runtime's Thread objects (vm/threads.h), and which of the target's threads each one is."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
@@ -71,7 +73,7 @@ class Threads:
         if not self._state(thread) & _HIJACKED:
             return {}
         words = self._memory.words(thread, _THREAD_WORDS)
-        pairs = zip(words[1:], words, strict=False)
+        pairs = zip(words[1:], words)
         return {slot: address for slot, address in pairs if slot % WORD == 0 and self._holds(thread, slot)}
 
     def managed_object(self, thread: int) -> int:

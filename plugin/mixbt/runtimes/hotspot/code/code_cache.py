@@ -1,5 +1,7 @@
 """The code cache: from an address to the blob of generated code that holds it, and the blob's records."""
 
+from __future__ import annotations
+
 from bisect import bisect_left
 from functools import cached_property
 from struct import unpack_from
@@ -45,7 +47,7 @@ class CodeCache:
         self._blobs: dict[int, Blob] = target.stop_cache()
         self._heap_list: list[_Heap] = []
 
-    def blob_at(self, address: int) -> "Blob | None":
+    def blob_at(self, address: int) -> Blob | None:
         heap = self._heap_at(address)
         if heap is None:
             return None
@@ -60,7 +62,7 @@ class CodeCache:
             segment -= hop
         return None
 
-    def _blob(self, block: int) -> "Blob | None":
+    def _blob(self, block: int) -> Blob | None:
         if block not in self._blobs:
             structs = self._structs
             if not structs.read(block, "HeapBlock::Header", "_used"):
@@ -131,7 +133,7 @@ class Safepoint(NamedTuple):
         kinds = ["inlined"] * (len(self.scopes) - 1) + ["jit"]
         return [
             method.site(kind, max(scope.bci, 0))
-            for kind, method, scope in zip(kinds, self.methods, self.scopes, strict=True)
+            for kind, method, scope in zip(kinds, self.methods, self.scopes)
         ]
 
 

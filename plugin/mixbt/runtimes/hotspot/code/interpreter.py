@@ -1,6 +1,7 @@
 """The server VM's template interpreter: its frames, and the pieces of code that it is made of."""
 
-from bisect import bisect_right
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from struct import Struct
@@ -8,6 +9,7 @@ from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
+from mixbt.model.search import bisect_right
 from mixbt.model.values import Literal, Slot
 from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, METHOD
 from mixbt.runtimes.hotspot.stack.java_frames import MONITOR, InterpretedFrame, labelled_words

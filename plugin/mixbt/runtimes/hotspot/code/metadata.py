@@ -1,5 +1,7 @@
 """Classes and methods: their names, lines and variable tables."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from functools import cached_property
@@ -56,7 +58,7 @@ class Metadata:
     def stream(self, data: bytes, position: int = 0) -> Stream:
         return Stream(data, position, self._excluded)
 
-    def method(self, address: int) -> "Method":
+    def method(self, address: int) -> Method:
         method = self._methods.get(address)
         if method is None:
             method = self._methods[address] = Method(self, address)
@@ -167,9 +169,7 @@ class Method:
         arguments = declared_arguments(descriptor, self.is_static, self.variable_table)
         if self._flags & _HAS_PARAMETERS and not self._flags & _HAS_LOCALS:
             first = 0 if self.is_static else 1
-            for index, (name, _) in zip(
-                range(first, len(arguments)), self._table(_HAS_PARAMETERS), strict=False
-            ):
+            for index, (name, _) in zip(range(first, len(arguments)), self._table(_HAS_PARAMETERS)):
                 if name:
                     arguments[index] = arguments[index]._replace(name=symbol(self.pool, name))
         return arguments
@@ -213,7 +213,7 @@ class Method:
         if not flags & wanted:
             return
         reader = ByteReader(self._body)
-        end = len(self._body) - WORD * (flags & _HAS_ANNOTATIONS).bit_count()
+        end = len(self._body) - WORD * bin(flags & _HAS_ANNOTATIONS).count("1")
         end -= 2 if flags & _HAS_GENERIC_SIGNATURE else 0
         for flag, row in _TABLES:
             if flags & flag:

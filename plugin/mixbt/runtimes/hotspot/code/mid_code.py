@@ -1,5 +1,7 @@
 """Unwind rules for generated code that is not at one of its recorded calls."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import NamedTuple
 

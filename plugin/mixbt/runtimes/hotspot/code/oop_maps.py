@@ -1,5 +1,7 @@
 """Oop maps: which of a blob's stack slots and registers hold references (compiler/oopMap.hpp)."""
 
+from __future__ import annotations
+
 from struct import iter_unpack
 
 from mixbt.arch.x86_64.instructions import DWARF_NUMBERS

@@ -1,5 +1,7 @@
 """Java objects. Every reference is checked before it is followed."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import cached_property
 from struct import Struct

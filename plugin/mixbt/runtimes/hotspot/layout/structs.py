@@ -1,5 +1,7 @@
 """The tables in which HotSpot describes its own structures (runtime/vmStructs.hpp)."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from struct import Struct

@@ -1,5 +1,7 @@
 """The frames of C1 and C2 code, and the values that their scopes describe."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -59,7 +61,7 @@ class CompiledPlace:
 
     def frames(
         self, sp: int, fp: int | None, callee: StubActivation | None = None, is_narrow: bool = False
-    ) -> list["CompiledFrame"]:
+    ) -> list[CompiledFrame]:
         activation = tuple.__new__(_Activation, (self, sp, fp, callee, is_narrow))
         if len(self.sites) == 1:
             return [CompiledFrame(self.sites[0], activation, 0)]
@@ -233,7 +235,7 @@ class CompiledFrame(ManagedFrame):
         described = activation.place.described(self._depth, (*self._method.arguments, *self._locals()))
         return [
             Slot(activation.sp + STACK_SLOT * where.number, None, *variable)
-            for (_, where), variable in zip(described, activation.variables(described), strict=True)
+            for (_, where), variable in zip(described, activation.variables(described))
             if isinstance(where, Placed) and not where.in_register
         ]
 

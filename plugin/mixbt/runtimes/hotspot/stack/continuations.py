@@ -1,5 +1,7 @@
 """The frames that a virtual thread has left in the heap (runtime/stackChunkFrameStream.inline.hpp)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from mixbt.arch.instructions import LOAD

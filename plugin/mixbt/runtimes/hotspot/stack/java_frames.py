@@ -1,5 +1,7 @@
 """What the frames of Java methods have in common, and the frames of both interpreters."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 
 from mixbt.formats.java.names import type_name
@@ -27,7 +29,7 @@ def labelled_words(vm: Vm, low: int, high: int, labels: dict[int, Slot], default
     """Every word from `low` up to `high`, with what `labels` says of it."""
     if not 0 <= high - low <= MAX_FRAME_WORDS * WORD:
         raise TargetError("the frame's bounds are damaged")
-    words = zip(range(low, high, WORD), vm.memory.words(low, (high - low) // WORD), strict=False)
+    words = zip(range(low, high, WORD), vm.memory.words(low, (high - low) // WORD))
     return [labels[at]._replace(word=word) if at in labels else Slot(at, word, default) for at, word in words]
 
 
@@ -111,9 +113,7 @@ class InterpretedFrame(ManagedFrame):
         )
         labels = {self._local(slot): Slot(self._local(slot), None, f"local {slot}") for slot in range(count)}
         declared = [*method.arguments, *locals_of(self.vm, method, self.bci)]
-        for each, variable in zip(
-            declared, variables(declared, self._read_slot, self.vm.heap.root_value), strict=True
-        ):
+        for each, variable in zip(declared, variables(declared, self._read_slot, self.vm.heap.root_value)):
             place = self._local(each.slot + slot_count(each.descriptor) - 1)
             labels[place] = Slot(place, None, f"local {each.slot} ({each.name})", variable.value)
         return labels

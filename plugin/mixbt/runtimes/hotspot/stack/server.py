@@ -1,5 +1,7 @@
 """The server VM: what its generated code stands for, apart from any one walk."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -49,7 +51,7 @@ class Server:
         self._call_stub_return = 0
 
     @cached_property
-    def mid_code(self) -> "MidCode":
+    def mid_code(self) -> MidCode:
         from mixbt.runtimes.hotspot.code.mid_code import MidCode
 
         return MidCode(self.vm)

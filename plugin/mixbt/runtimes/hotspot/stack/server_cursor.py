@@ -1,5 +1,7 @@
 """One walk up one thread of the server VM."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Sequence
 
 from mixbt.lookup.evaluate import unwind

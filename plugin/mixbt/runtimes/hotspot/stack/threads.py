@@ -1,11 +1,13 @@
 """The VM's list of Java threads."""
 
-from bisect import bisect_right
+from __future__ import annotations
+
 from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
+from mixbt.model.search import bisect_right
 from mixbt.model.threads import Thread
 from mixbt.process.target import Target
 from mixbt.process.thread_ids import listed_ids

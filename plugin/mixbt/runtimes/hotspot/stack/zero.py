@@ -1,5 +1,7 @@
 """Zero: its Java frames are on a side stack, and are spliced in among the interpreter's C++ frames."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -82,7 +82,7 @@ def _all_words(vm: Vm, record: Record, labels: dict[int, str], values: dict[int,
     slots = labelled_words(vm, record.sp, fp + WORD, {}, "")
     return [
         Slot(at, slot.word, labels.get(at) or f"word[{(fp - at) // WORD}]", values.get(at))
-        for at, slot in zip(range(record.sp, fp + WORD, WORD), slots, strict=False)
+        for at, slot in zip(range(record.sp, fp + WORD, WORD), slots)
     ]
 
 

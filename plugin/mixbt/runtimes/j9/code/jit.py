@@ -1,9 +1,11 @@
 """Compiled methods: from a pc to its J9JITExceptionTable, its inlined methods and its GC map."""
 
-from bisect import bisect_right
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from operator import attrgetter
+from typing import Optional
 
 from mixbt.formats.j9.jit_maps import (
     MAX_ENTRY_OVERHEAD,
@@ -17,6 +19,7 @@ from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import WORD, WORD_MASK, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import Location, stored_at
+from mixbt.model.search import bisect_right
 from mixbt.model.stack_maps import Reference, StackMap
 from mixbt.runtimes.j9.code.methods import RUNTIME, Method, Methods, read_up_to
 from mixbt.runtimes.j9.layout.linkage import LINKAGES
@@ -34,14 +37,14 @@ _MAX_FRAME_SLOTS = 1 << 17
 _MAX_MAPS_SIZE = 16 << 20
 _MAX_PINNING_MAP_SIZE = 1024
 
-Places = Sequence[tuple[Method, int | None]]
+Places = Sequence[tuple[Method, Optional[int]]]
 """Methods with their bytecode indexes: those that were inlined first, the compiled one last."""
 
 
 class Body:
     """One compilation of a method. Offsets are from `bp`, the address of a frame's return address."""
 
-    def __init__(self, jit: "Jit", address: int) -> None:
+    def __init__(self, jit: Jit, address: int) -> None:
         self._methods = jit.methods
         self._vm = jit.vm
         self.address = address
@@ -94,7 +97,7 @@ class Body:
             return [(self.method, None)]
         before, after = self.places(pc), self.places(self.start + self._entries[following].code_offset)
         agreed: list[tuple[Method, int | None]] = []
-        for (method, bci), (other, other_bci) in zip(reversed(before), reversed(after), strict=False):
+        for (method, bci), (other, other_bci) in zip(reversed(before), reversed(after)):
             if method is not other:
                 break
             agreed.append(

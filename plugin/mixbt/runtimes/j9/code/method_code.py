@@ -1,5 +1,7 @@
 """What a method's bytecodes, constant pool and stack map say about the slots of its frames."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import cached_property
 

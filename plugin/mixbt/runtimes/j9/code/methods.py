@@ -1,6 +1,7 @@
 """Methods: a J9Method, its ROM method, and the sections that follow the bytecodes (util/mthutil.c)."""
 
-from bisect import bisect_right
+from __future__ import annotations
+
 from collections.abc import Sequence
 from functools import cached_property
 from operator import itemgetter
@@ -11,6 +12,7 @@ from mixbt.formats.reader import ByteReader
 from mixbt.languages.java.values import Declared, LocalVariable, declared_arguments
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
+from mixbt.model.search import bisect_right
 from mixbt.process.memory import Memory
 from mixbt.runtimes.j9.layout.vm import Vm
 
@@ -88,7 +90,7 @@ class Sections:
 class Method:
     """Valid for one stop: classes can be unloaded and redefined."""
 
-    def __init__(self, methods: "Methods", address: int) -> None:
+    def __init__(self, methods: Methods, address: int) -> None:
         self.vm = vm = methods.vm
         self._methods = methods
         self.address = address

@@ -1,8 +1,9 @@
 """Classes: their names, and where instances keep their fields (vm/ObjectFieldInfo.cpp)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
 from typing import NamedTuple
 
 from mixbt.languages.java.values import is_reference, slot_count
@@ -73,7 +74,7 @@ class RamClass:
     def fields(self) -> Sequence[Field] | None:
         """Inherited ones first. None unless the offsets agree with the class's own map of its references."""
         classes = [*self._superclasses(), self]
-        fields = [field for outer, inner in pairwise(classes) for field in inner._own_fields(outer)]
+        fields = [field for outer, inner in zip(classes, classes[1:]) for field in inner._own_fields(outer)]
         size = self._reference_size
         end = size + self._word("totalInstanceSize")
         for _, descriptor, offset in fields:
@@ -87,10 +88,10 @@ class RamClass:
     def _word(self, name: str) -> int:
         return self._vm.field(self.address, "J9Class", name)
 
-    def _other(self, address: int) -> "RamClass":
+    def _other(self, address: int) -> RamClass:
         return RamClass(self._vm, address, self._reference_size)
 
-    def _superclasses(self) -> list["RamClass"]:
+    def _superclasses(self) -> list[RamClass]:
         """java.lang.Object first."""
         depth = self._depth_and_flags & _DEPTH_MASK
         if depth > _MAX_CHAIN:
@@ -106,7 +107,7 @@ class RamClass:
             return bool(description >> 1 + index & 1)
         return bool(self._vm.memory.u8(description + index // 8) >> index % 8 & 1)
 
-    def _own_fields(self, parent: "RamClass") -> list[Field]:
+    def _own_fields(self, parent: RamClass) -> list[Field]:
         size = self._reference_size
         declared = [*self._declared_fields(), *self._hidden_fields(parent)]
         position = size + parent._word("totalInstanceSize")
@@ -153,7 +154,7 @@ class RamClass:
             for bit in _HAS_ANNOTATIONS:
                 at += 4 + padded(vm.memory.u32(at)) if modifiers & bit else 0
 
-    def _hidden_fields(self, parent: "RamClass") -> Iterator[Field]:
+    def _hidden_fields(self, parent: RamClass) -> Iterator[Field]:
         vm = self._vm
         hidden = vm.own("hiddenInstanceFields")
         for _ in range(_MAX_CHAIN):

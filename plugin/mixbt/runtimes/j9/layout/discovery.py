@@ -1,5 +1,7 @@
 """Finds the J9RAS block, which leads to the VM and to its DDR blob, with no symbol and no library file."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from struct import iter_unpack
 from typing import NamedTuple

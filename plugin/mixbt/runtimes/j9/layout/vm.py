@@ -1,5 +1,7 @@
 """One VM: its structures, as its DDR blob lays them out."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import cached_property
 from operator import itemgetter

@@ -1,5 +1,7 @@
 """Puts the Java frames of each entry from C before the machine frame that hosts them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Sequence
 
 from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site

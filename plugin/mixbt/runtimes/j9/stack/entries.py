@@ -1,6 +1,8 @@
 """Entries from C into Java. Each has a J9VMEntryLocalStorage and a frame of `c_cInterpreter` on the C stack,
 on whose stack pointer compiled code and its stubs make their calls to C (vm/*cinterp.m4)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,5 +1,7 @@
 """What the frames of a Java stack hold. `bp` is the address of the last word of a frame's record."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -55,7 +57,7 @@ class JavaFrame(ManagedFrame):
     __slots__ = ("bci", "bp", "callee", "entry", "flags", "method", "services")
 
     entry: int
-    callee: "JavaFrame | None"
+    callee: JavaFrame | None
 
     def __init__(
         self, services: Services, site: Site, pc: int | None, sp: int | None, bp: int, method: Method | None
@@ -164,7 +166,7 @@ class InterpretedFrame(JavaFrame):
         operands = self._operands()
         if operands:
             kinds = self.services.code_of(self.method).kinds(self.bci).stack
-            addresses += [address for address, kind in zip(operands, kinds, strict=False) if kind == "L"]
+            addresses += [address for address, kind in zip(operands, kinds) if kind == "L"]
         labels = self._labels()
         return [self._root(address, labels[address]) for address in sorted(addresses) if address in labels]
 
@@ -216,7 +218,7 @@ class SpecialFrame(JavaFrame):
 
     __slots__ = ("_pushed", "_registers", "_structure", "a0")
 
-    def describe(self, structure: str, state: "Interpreted", flags: int, registers: int) -> None:
+    def describe(self, structure: str, state: Interpreted, flags: int, registers: int) -> None:
         self._structure = structure
         self.a0 = state.a0
         self._pushed = state.literals

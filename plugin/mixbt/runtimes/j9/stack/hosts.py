@@ -1,5 +1,7 @@
 """Where a machine frame stands towards one entry from C into Java."""
 
+from __future__ import annotations
+
 from enum import Enum, auto
 
 from mixbt.model.arch import X86_64

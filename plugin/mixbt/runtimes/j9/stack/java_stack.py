@@ -1,5 +1,7 @@
 """One thread's Java stack, at one stop."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from functools import cached_property
 

@@ -1,5 +1,7 @@
 """The ring of J9VMThreads, and which of the target's threads each of them is."""
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property

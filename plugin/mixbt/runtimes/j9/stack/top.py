@@ -5,6 +5,8 @@ interpreter and compiled code keep their state in registers, and leave a stale c
 the state may be is tried in turn, and counts only if the frames that follow from it hold together.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 
 from mixbt.lookup.evaluate import unwind

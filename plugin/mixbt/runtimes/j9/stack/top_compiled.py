@@ -1,5 +1,7 @@
 """Where the walk may start in a thread that is in or under compiled code, at any instruction."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from mixbt.model.arch import AARCH64, AARCH64_INSTRUCTION_SIZE, AARCH64_RET, WORD, X86_64, X86_64_RET

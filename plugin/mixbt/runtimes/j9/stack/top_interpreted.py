@@ -1,5 +1,7 @@
 """Where the walk may start in a thread that is in or under the bytecode loop (vm/BytecodeInterpreter.hpp)."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import Optional, Union
 
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
@@ -19,8 +20,8 @@ from mixbt.runtimes.j9.stack.walk import (
     stack_bounds,
 )
 
-Start = Interpreted | Compiled
-Candidates = Iterator[tuple[Start, str | None]]
+Start = Union[Interpreted, Compiled]
+Candidates = Iterator[tuple[Start, Optional[str]]]
 """Each with what is missing or uncertain if the walk starts there."""
 
 RETRY = "step a few instructions or stop it again"

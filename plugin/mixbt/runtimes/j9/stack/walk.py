@@ -1,5 +1,7 @@
 """The Java stack walk, after vm/swalk.c and codert_vm/jswalk.c. Unlike the VM's, it checks every step."""
 
+from __future__ import annotations
+
 from collections.abc import Generator, Iterator, Sequence
 from typing import NamedTuple
 
