@@ -1,17 +1,18 @@
-# make deps    the two libraries that gdbinit.py and lldb_init.py need
-# make demo    crash a mixed C# and C program, and show `bt` without and with the plugin
-# make test    run the tests; pass options to pytest with ARGS="-k clr"
-# make lint    style, types and layering
-# make bench   run the benchmarks; choose some with ARGS="clr native"
-# make damage  read over 10,000 damaged cores, some of them under GDB and LLDB
-# make fuzz    fuzz each parser; ARGS="--seconds 600 clr-pdb"
+# make deps      the two libraries that gdbinit.py and lldb_init.py need
+# make demo      crash a mixed C# and C program, and show `bt` without and with the plugin
+# make test      run the tests; pass options to pytest with ARGS="-k clr"
+# make test-all  the same, with every release and the long campaigns
+# make lint      style, types and layering
+# make bench     run the benchmarks; choose some with ARGS="clr native"
+# make damage    read over 10,000 damaged cores, some of them under GDB and LLDB
+# make fuzz      fuzz each parser; ARGS="--seconds 600 clr-pdb"
 #
 # Each target first fetches whatever it needs and does not find.
 
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: deps demo tools test lint bench damage fuzz
+.PHONY: deps demo tools test test-all lint bench damage fuzz
 
 deps: .deps
 
@@ -24,6 +25,10 @@ tools: .deps .venv/.dev
 
 test: tools
 	$(BIN)/python -m pytest -n 2 $(ARGS)
+
+test-all: .deps .venv/.dev
+	$(BIN)/python scripts/install_tools.py --all
+	$(BIN)/python -m pytest -n 2 --exhaustive $(ARGS)
 
 bench: tools
 	$(BIN)/python -m benchmarks $(ARGS)

@@ -29,6 +29,8 @@ class Tool(NamedTuple):
     arm64: tuple[str, ...] = ()
     # The program that shows the tool to be there, where an installed package does not.
     program: str = ""
+    # Only `make test-all` needs it.
+    exhaustive: bool = False
 
 
 # Each string is a space-separated set of packages. conda-forge's go to a prefix named after the tool.
@@ -145,7 +147,9 @@ def install(names: list[str]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tools", nargs="*", metavar="TOOL", help=", ".join(TOOLS))
-    names = parser.parse_args().tools or list(TOOLS)
+    parser.add_argument("--all", action="store_true", help="also the tools of the exhaustive tests")
+    options = parser.parse_args()
+    names = options.tools or [name for name, tool in TOOLS.items() if options.all or not tool.exhaustive]
     if unknown := [name for name in names if name not in TOOLS]:
         parser.error(f"unknown tool: {', '.join(unknown)}")
     tools_directory().mkdir(parents=True, exist_ok=True)

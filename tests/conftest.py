@@ -24,6 +24,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--frontend", action="append", choices=names, help="leave out the other front ends; may be repeated"
     )
+    parser.addoption("--exhaustive", action="store_true", help="also run the tests that are too slow for CI")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -55,12 +56,12 @@ def pytest_make_parametrize_id(val):
 
 def pytest_collection_modifyitems(config, items):
     wanted = config.getoption("--frontend")
-    if not wanted:
-        return
 
     def is_wanted(item):
+        if item.get_closest_marker("exhaustive") and not config.getoption("--exhaustive"):
+            return False
         values = item.callspec.params.values() if hasattr(item, "callspec") else ()
-        return all(value.name in wanted for value in values if isinstance(value, Frontend))
+        return not wanted or all(value.name in wanted for value in values if isinstance(value, Frontend))
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)

@@ -61,6 +61,7 @@ def _place(site: Site, pc: int | None) -> str:
         offset=site.offset,
         module=site.module and site.module.rpartition("/")[2],
         pc=None if pc is None else hex(pc),
+        uncertain=site.uncertain,
     )
 
 

@@ -107,4 +107,6 @@ def _body(entries: list[Frame | str], descriptions: dict[tuple[Site, int | None]
             yield numbered(number, describe(entry.site, entry.pc, arguments))
             for name, value in entry.local_variables or ():
                 yield f"{_LOCALS_INDENT}{printable(name)} = {value}"
+        if entry.site.uncertain:
+            yield diagnostic(entry.site.uncertain)
         number += 1

@@ -60,6 +60,8 @@ def _thread(runtime: Runtime, thread: ManagedThread, options: Namespace, limits:
             yield diagnostic(entry)
             return
         yield numbered(number, _describe(entry))
+        if entry.site.uncertain:
+            yield diagnostic(entry.site.uncertain)
         if options.slots:
             yield from _slots(entry.slots, "", brief)
         if options.roots:

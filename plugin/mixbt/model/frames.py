@@ -53,6 +53,8 @@ class Site(NamedTuple):
     """The best path for finding the source: absolute, or relative to a source root (`java/util/Map.java`)."""
     internal: bool = False
     """The runtime's bookkeeping (entry, leave, call-in), which only its own `*-frames` command shows."""
+    uncertain: str | None = None
+    """Why the line or the inlined methods are left out. It shows as a note under the frame."""
 
 
 class ManagedFrame:

@@ -13,6 +13,12 @@ class Literal(NamedTuple):
     text: str
 
 
+class Unavailable(NamedTuple):
+    """A value that cannot be known, though the compiler has kept it. It shows as its reason in brackets."""
+
+    reason: str
+
+
 class Character(NamedTuple):
     code: int
 
@@ -38,8 +44,10 @@ class Object(NamedTuple):
     """None where the layout is not known."""
 
 
-Value = Union[bool, int, float, Literal, Character, String, Array, Object, None]
-"""None is a value that cannot be known: it shows as `<optimized out>`, as does one whose reading fails."""
+Value = Union[bool, int, float, Literal, Character, String, Array, Object, Unavailable, None]
+"""None is a value that the compiler has not kept at this place: it shows as `<optimized out>`."""
+
+BEING_MOVED = Unavailable("being moved by the collector")
 
 NULL = Literal("null")
 

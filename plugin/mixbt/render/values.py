@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
-from mixbt.model.values import Array, Character, Literal, Object, String, Value, Variable
+from mixbt.model.values import Array, Character, Literal, Object, String, Unavailable, Value, Variable
 from mixbt.render.text import printable, quoted
 
 UNKNOWN = "<optimized out>"
@@ -67,6 +67,8 @@ def _format(value: Value, limits: Limits, nested: bool) -> str:
         return _format_object(value, limits, nested)
     if isinstance(value, Array):
         return _format_array(value, limits, nested)
+    if isinstance(value, Unavailable):
+        return f"<{printable(value.reason)}>"
     if isinstance(value, Literal):
         return printable(value.text)
     if isinstance(value, Character):

@@ -79,6 +79,8 @@ class FrameFilter:
             else:
                 # What is inlined in an interpreter's loop comes again with the loop, after these frames.
                 yield ManagedDecorator(frame, claim.managed, style)
+                if claim.managed.site.uncertain:
+                    write_line(diagnostic(claim.managed.site.uncertain))
             inlined.clear()
             if claim.note:
                 write_line(diagnostic(claim.note))
