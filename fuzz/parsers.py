@@ -27,12 +27,14 @@ from mixbt.formats.hotspot.scope_values import ScopeValueReader
 from mixbt.formats.j9 import bytecodes, debug_info, preverify, slot_types
 from mixbt.formats.java import names as java
 from mixbt.formats.java.bytecode import Flow
+from mixbt.formats.java.smap import Smap
 from mixbt.formats.llvm_stack_maps import LlvmStackMaps
 from mixbt.formats.reader import ByteReader
 from mixbt.formats.sframe import SFrame
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError
-from tests.formats import test_java_bytecode, test_sframe
+from mixbt.model.frames import Site
+from tests.formats import test_java_bytecode, test_java_smap, test_sframe
 from tests.formats.ark import test_ark_formats as ark_tests
 from tests.formats.dotnet import test_dotnet_formats as dotnet_tests
 from tests.formats.j9 import test_j9_formats as j9_tests
@@ -154,6 +156,11 @@ def read_bytecode(data: bytes) -> object:
     return flow.live_locals(3), flow.kinds(3, "LJ-", 5, test_java_bytecode.descriptor_in(data))
 
 
+def read_smap(data: bytes) -> object:
+    smap = Smap(java.modified_utf8(data))
+    return [smap.translate(Site("jvm", "jit", "f", line=line)) for line in (5, 8, 126)]
+
+
 def read_java_names(data: bytes) -> None:
     reads = (java.class_name, java.type_name, java.parameter_descriptors, slot_types.of_descriptor)
     each(*reads)(java.modified_utf8(data))
@@ -211,4 +218,5 @@ PARSERS = {
     ),
     "java-bytecode": Parser(read_bytecode, lambda: [test_java_bytecode.GUARDED]),
     "java-names": Parser(read_java_names, lambda: [b"([[IJLjava/lang/String;)V", b"[La/\xc0\x80;"]),
+    "java-smap": Parser(read_smap, lambda: [test_java_smap.KOTLIN.encode(), test_java_smap.JSP.encode()]),
 }

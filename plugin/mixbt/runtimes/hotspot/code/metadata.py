@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from struct import Struct
+from typing import TYPE_CHECKING, NamedTuple
 
 from mixbt.formats.hotspot.streams import Stream, line_at, line_table
 from mixbt.formats.java.names import class_name, modified_utf8, source_path
@@ -17,6 +18,9 @@ from mixbt.model.frames import Site
 from mixbt.process.target import Target
 from mixbt.runtimes.hotspot.layout.platforms import NAME
 from mixbt.runtimes.hotspot.layout.structs import VmStructs
+
+if TYPE_CHECKING:
+    from mixbt.formats.java.smap import Smap
 
 ACC_STATIC, ACC_NATIVE = 0x8, 0x100
 
@@ -39,6 +43,15 @@ _LOCK_MASK, _UNLOCKED, _HASH_SHIFT, _HASH_MASK = 7, 1, 8, 0x7FFFFFFF
 _FIRST_RELEASE_WITHOUT_ZERO_BYTES = 20
 
 
+class Holder(NamedTuple):
+    """The class that a method belongs to."""
+
+    name: str
+    file: str | None
+    source_path: str | None
+    smap: Smap | None
+
+
 class Metadata:
     """Classes can be unloaded, so what is read is cached for one stop."""
 
@@ -48,7 +61,7 @@ class Metadata:
         self._excluded = int(release >= _FIRST_RELEASE_WITHOUT_ZERO_BYTES)
         self._methods: dict[int, Method] = target.stop_cache()
         self._symbols: dict[int, str] = target.stop_cache()
-        self._holders: dict[int, tuple[str, str | None, str | None]] = target.stop_cache()
+        self._holders: dict[int, Holder] = target.stop_cache()
         self._symbol_length = structs.reader("Symbol", "_length")
         self._symbol_body = structs.offset("Symbol", "_body")
         self._pool_size = structs.size("ConstantPool")
@@ -94,8 +107,7 @@ class Metadata:
                 return f"{name}/{code}"
         return name
 
-    def holder(self, pool: int) -> tuple[str, str | None, str | None]:
-        """The name of a constant pool's class, its source file, and that file's path under a source root."""
+    def holder(self, pool: int) -> Holder:
         holder = self._holders.get(pool)
         if holder is None:
             structs = self.structs
@@ -108,8 +120,17 @@ class Metadata:
                 index = structs.read(klass, "InstanceKlass", "_source_file_name_index")
             file = self.pool_symbol(class_pool, index) if index else None
             path = file and source_path(self.internal_name(klass), file)
-            holder = self._holders[pool] = (self.external_name(klass), file, path)
+            holder = self._holders[pool] = Holder(self.external_name(klass), file, path, self._smap(klass))
         return holder
+
+    def _smap(self, klass: int) -> Smap | None:
+        text = self.structs.read(klass, "InstanceKlass", "_source_debug_extension")
+        if not text:
+            return None
+        from mixbt.formats.java.smap import MAX_SMAP_SIZE, Smap
+
+        # The attribute may hold any bytes, and the VM does not check them.
+        return Smap(self.memory.terminated(text, MAX_SMAP_SIZE).decode("utf-8", "replace"))
 
 
 class Method:
@@ -124,8 +145,8 @@ class Method:
         self._access_flags = read(address, "Method", "_access_flags")
         self.is_native = bool(self._access_flags & ACC_NATIVE)
         self._flags = read(const, "ConstMethod", "_flags", "_flags._flags")
-        holder, self._file, self._source_path = metadata.holder(self.pool)
-        self.name = f"{holder}.{metadata.pool_symbol(self.pool, self._field('_name_index'))}"
+        self._holder = metadata.holder(self.pool)
+        self.name = f"{self._holder.name}.{metadata.pool_symbol(self.pool, self._field('_name_index'))}"
         self._sites: dict[tuple[str, int | None], Site] = {}
 
     @property
@@ -157,7 +178,10 @@ class Method:
         site = self._sites.get((kind, bci))
         if site is None:
             line, offset = (None, None) if bci is None else (line_at(self._lines, bci), f"bci_{bci}")
-            site = Site(NAME, kind, self.name, self._file, line, None, offset, None, self._source_path)
+            _, file, path, smap = self._holder
+            site = Site(NAME, kind, self.name, file, line, None, offset, None, path)
+            if smap is not None:
+                site = smap.translate(site)
             self._sites[kind, bci] = site
         return site
 
