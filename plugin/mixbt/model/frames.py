@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mixbt.model.arch import Registers
@@ -34,6 +34,16 @@ class MachineFrame:
         return self.pc if self.interrupted else self.pc - 1
 
 
+class SourceRecord(NamedTuple):
+    """What a build recorded of one source file. Sites compare equal only if they share one."""
+
+    algorithm: str | None = None
+    """The checksum's, by its name in hashlib: "sha1" or "sha256"."""
+    checksum: bytes = b""
+    read_embedded: Callable[[], bytes | None] | None = None
+    """Returns the file's bytes, unpacked, if the build holds them. It may raise TargetError."""
+
+
 class Site(NamedTuple):
     """A place in a managed program. It says nothing of any one activation, so it can be cached."""
 
@@ -55,6 +65,7 @@ class Site(NamedTuple):
     """The runtime's bookkeeping (entry, leave, call-in), which only its own `*-frames` command shows."""
     uncertain: str | None = None
     """Why the line or the inlined methods are left out. It shows as a note under the frame."""
+    source_record: SourceRecord | None = None
 
 
 class ManagedFrame:

@@ -76,6 +76,15 @@ def own_thread_id(roots: Sequence[str], tid: int) -> int:
     return tid
 
 
+def open_files(roots: Sequence[str]) -> Iterator[str]:
+    """The paths of the files that a local process has open."""
+    for directory in process_directories(roots):
+        with suppress(OSError):
+            for number in os.listdir(f"{directory}/fd"):
+                with suppress(OSError):
+                    yield os.readlink(f"{directory}/fd/{number}")
+
+
 def held_open(roots: Sequence[str], mapping: Mapping) -> Iterator[str]:
     """The very file that a local process has mapped, even if it is deleted. map_files needs privileges."""
     for directory in process_directories(roots):

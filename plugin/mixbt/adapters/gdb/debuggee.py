@@ -7,6 +7,7 @@ import gdb
 from mixbt.adapters.gdb.known_files import KnownFiles
 from mixbt.adapters.gdb.registers import RegisterFile
 from mixbt.adapters.gdb.source import ThreadStates, debug_directories, download, source_for
+from mixbt.adapters.gdb.sources import search_sources_of
 from mixbt.adapters.gdb.trail import Claim, Trail
 from mixbt.process.target import Target
 from mixbt.walk.session import Session
@@ -22,6 +23,7 @@ class Debuggee:
             Target(source_for(inferior, self.registers, self._threads), download), debug_directories()
         )
         self._known_files = KnownFiles(self.session.target)
+        search_sources_of(inferior, self.session.target)
         self.step_ends_at: int | None = None
         """The sp of the managed frame into which a `step` in progress may return."""
         # GDB too keeps the frames of one thread only.

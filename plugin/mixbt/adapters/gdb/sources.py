@@ -7,25 +7,43 @@ import re
 
 import gdb
 
-from mixbt.adapters.gdb.output import capture
+from mixbt.adapters.common.sources import SourceSearch, recorded_path
+from mixbt.adapters.gdb.output import capture, write_line
 from mixbt.model.frames import Site
+from mixbt.process.target import Target
+from mixbt.render.text import diagnostic
+
+_searches: dict[int, SourceSearch] = {}
+"""By the inferior's number."""
+_said: set[str] = set()
+
+
+def search_sources_of(inferior: gdb.Inferior, target: Target) -> None:
+    """Call this for each new process or core."""
+    _searches[inferior.num] = SourceSearch(target)
+    _said.clear()
 
 
 def find_source(site: Site) -> str | None:
-    """Through `set substitute-path` and `directory`, for editors, which GDB gives no path of its own."""
-    recorded = site.source_path or site.file
-    if not recorded:
+    """The full path of the verified file, found through `set substitute-path` and `directory`.
+
+    If a file was found but refused, this says why, once for each process.
+    """
+    search = _searches.get(gdb.selected_inferior().num)
+    path = recorded_path(site)
+    if search is None or not path:
         return None
-    path = _substituted(recorded.replace("\\", "/"))
+    path = _substituted(path)
     folders = [
-        os.getcwd() if folder == "$cwd" else folder
+        os.curdir if folder == "$cwd" else folder
         for folder in str(gdb.parameter("directories")).split(os.pathsep)
         if folder != "$cdir"
     ]
-    candidates = [path] if os.path.isabs(path) else []
-    for tail in (path.lstrip("/"), os.path.basename(path)):
-        candidates += [os.path.join(folder, tail) for folder in folders]
-    return next((os.path.normpath(found) for found in candidates if os.path.isfile(found)), None)
+    found = search.find(site, [path] if os.path.isabs(path) else [], folders, path)
+    if found.refusal and found.refusal not in _said:
+        _said.add(found.refusal)
+        write_line(diagnostic(found.refusal), gdb.STDERR)
+    return found.path
 
 
 def _substituted(path: str) -> str:

@@ -14,6 +14,7 @@ from mixbt.adapters.lldb.backtrace import MIN_DEPTH
 from mixbt.adapters.lldb.lines import Lines
 from mixbt.adapters.lldb.stack import Row, Stack
 from mixbt.adapters.lldb.view import View
+from mixbt.render.text import diagnostic
 from mixbt.render.values import format_variable, read_variables
 
 _TARGET = re.compile(r"(?:(?P<relative>-r|--relative)[ =]*)?(?P<number>-?\d+)|")
@@ -25,6 +26,8 @@ def before_select(view: View, thread: lldb.SBThread, words: list[str]) -> bool:
     number = _wanted_number(words, view.selected_number(thread)) or 0
     view.prepare([thread], (max(number, 0) // MIN_DEPTH + 1) * 2 * MIN_DEPTH, [thread])
     stack = view.stack(thread)
+    if stack is not None and 0 <= number < len(stack.rows):
+        _explain_refused_source(view, stack.rows[number])
     return not host.HAS_PROVIDERS and stack is not None and _select(view, thread, stack, words)
 
 
@@ -99,6 +102,11 @@ def _variables(view: View, row: Row, words: list[str], is_expression: bool) -> b
     for name in sorted(set(names) - {variable.name for variable in shown}):
         host.write(debugger.GetErrorFile(), f"error: no variable named '{name}' found in this frame\n")
     return True
+
+
+def _explain_refused_source(view: View, row: Row) -> None:
+    if row.site is not None and (refusal := view.settings().source_refusal(row.site)):
+        host.write(view.target.GetDebugger().GetErrorFile(), diagnostic(refusal) + "\n")
 
 
 def _source(view: View, row: Row) -> str:

@@ -11,7 +11,7 @@ import lldb
 from mixbt.adapters.lldb import host
 from mixbt.adapters.lldb.bridges import Bridges
 from mixbt.adapters.lldb.event_thread import await_events
-from mixbt.adapters.lldb.settings import Settings, debug_directories
+from mixbt.adapters.lldb.settings import Settings, debug_directories, source_search
 from mixbt.adapters.lldb.source import check_interrupt, source_for
 from mixbt.adapters.lldb.stack import Stack
 from mixbt.model.errors import TargetError
@@ -35,6 +35,7 @@ class View:
         self._command_thread = command_thread
         self._source = source_for(process)
         self.session = Session(Target(self._source), debug_directories(self._debugger))
+        self._sources = source_search(self._debugger, self.session.target)
         self._module_count = self.target.GetNumModules()
         self._stop = self._natural_stop = -1
         # For one stop:
@@ -61,7 +62,7 @@ class View:
         return thread.GetThreadID() in self._provided
 
     def settings(self) -> Settings:
-        return Settings(self._debugger)
+        return Settings(self._debugger, self._sources)
 
     def has_chosen(self, thread: lldb.SBThread) -> bool:
         return thread.GetThreadID() in self._chosen

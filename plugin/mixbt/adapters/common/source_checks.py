@@ -1,0 +1,49 @@
+"""Whether a text can be the source that a method was compiled from."""
+
+from __future__ import annotations
+
+from codecs import BOM_UTF8
+
+from mixbt.languages.java.sources import declared_package, package_of
+from mixbt.model.frames import Site
+
+MAX_SOURCE_SIZE = 64 << 20
+
+
+def contradiction(site: Site, text: bytes) -> str | None:
+    """What shows that the text is not the site's source, if anything does."""
+    if len(text) > MAX_SOURCE_SIZE:
+        return f"it is larger than {MAX_SOURCE_SIZE >> 20} MiB"
+    record = site.source_record
+    if record and record.algorithm:
+        if _has_checksum(text, record.algorithm, record.checksum):
+            return None
+        return "its checksum is not that of the file that was compiled"
+    text = plain_lines(text)
+    package = package_of(site)
+    if package is not None and (declared := declared_package(text)) != package:
+        return f"it is in {_package_name(declared)}, and the class is in {_package_name(package)}"
+    if site.line is not None and site.line > text.count(b"\n") + 1:
+        return f"it has no line {site.line}"
+    return None
+
+
+def plain_lines(text: bytes) -> bytes:
+    """The text with Unix line ends and no byte order mark."""
+    return text.removeprefix(BOM_UTF8).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+
+def _has_checksum(text: bytes, algorithm: str, checksum: bytes) -> bool:
+    """Version control and editors change line ends and byte order marks, but no line by that."""
+    import hashlib
+
+    unix = plain_lines(text)
+    spellings = [mark + body for body in (unix, unix.replace(b"\n", b"\r\n")) for mark in (b"", BOM_UTF8)]
+    return any(
+        hashlib.new(algorithm, each, usedforsecurity=False).digest() == checksum
+        for each in (text, *spellings)
+    )
+
+
+def _package_name(package: str) -> str:
+    return f"package {package}" if package else "the unnamed package"
