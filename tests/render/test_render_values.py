@@ -3,9 +3,9 @@ import struct
 
 import pytest
 
-from mixbt.model.errors import UnreadableMemoryError
-from mixbt.model.values import NULL, Array, Character, Object, String, Variable, float32
-from mixbt.render.values import MAX_ELEMENTS, Limits, format_value
+from mixbt.model.errors import NotInCoreError, TargetError, UnreadableMemoryError
+from mixbt.model.values import BEING_MOVED, NULL, Array, Character, Literal, Object, String, Variable, float32
+from mixbt.render.values import MAX_ELEMENTS, Limits, UnknownText, format_value
 
 
 def string(text):
@@ -31,8 +31,8 @@ POINT = Object("Point", 0x10, lambda: [Variable("x", 1), Variable("next", POINT)
         (Character(0x27), r"'\''"),
         (Character(0xD800), r"'\ud800'"),
         (string('größe "\\\n\x1b[2J\u202e'), r'"größe \"\\\n\x1b[2J\u202e"'),
-        (String(3, unreadable), "<optimized out>"),
-        (Array("Array", 1, unreadable), "Array(1) {<optimized out>}"),
+        (String(3, unreadable), "<unreadable memory>"),
+        (Array("Array", 1, unreadable), "Array(1) {<unreadable memory>}"),
         (POINT, "Point {x = 1, next = Point@0x10, all = int[12]}"),
         (Object("Opaque\x07", 0x20), r"Opaque\x07@0x20"),
     ],
@@ -53,6 +53,32 @@ def test_spelling(value, text):
 )
 def test_limits(value, limits, text):
     assert format_value(value, limits) == text
+
+
+def failing(error):
+    def read(_):
+        raise error
+
+    return String(3, read)
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        (None, "optimized out"),
+        (BEING_MOVED, "being moved by the collector"),
+        (failing(NotInCoreError(8)), "not in the core"),
+        (failing(TargetError("a bad length")), "cannot be decoded"),
+    ],
+)
+def test_an_unknown_value_says_why(value, reason):
+    text = format_value(value, Limits())
+
+    assert (text, text.reason) == (f"<{reason}>", reason)
+
+
+def test_a_known_value_in_angle_brackets_is_not_taken_for_an_unknown_one():
+    assert not isinstance(format_value(Literal("<hole>"), Limits()), UnknownText)
 
 
 def test_a_damaged_length_is_bounded_even_with_no_limit():

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from mixbt.commands.report import Stack, Variables
 from mixbt.model.frames import Site
-from mixbt.render.values import UNKNOWN
+from mixbt.render.values import UnknownText
 from mixbt.walk.session import Session
 
 FORMAT = 1
@@ -66,4 +66,10 @@ def _place(site: Site, pc: int | None) -> str:
 
 
 def _variables(variables: Variables) -> list[dict[str, str | None]]:
-    return [{"name": name, "value": None if value == UNKNOWN else value} for name, value in variables]
+    return [_variable(name, text) for name, text in variables]
+
+
+def _variable(name: str, text: str) -> dict[str, str | None]:
+    if isinstance(text, UnknownText):
+        return {"name": name, "value": None, "reason": text.reason}
+    return {"name": name, "value": text}

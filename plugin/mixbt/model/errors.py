@@ -9,3 +9,7 @@ class UnreadableMemoryError(TargetError):
     def __init__(self, address: int) -> None:
         super().__init__(f"cannot read memory at {address:#x}")
         self.address = address
+
+
+class NotInCoreError(UnreadableMemoryError):
+    """Neither the core nor a file that it maps holds this memory."""

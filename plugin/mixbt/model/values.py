@@ -6,6 +6,8 @@ from collections.abc import Callable, Sequence
 from struct import pack, unpack
 from typing import NamedTuple, Union
 
+from mixbt.model.errors import NotInCoreError, TargetError, UnreadableMemoryError
+
 
 class Literal(NamedTuple):
     """Shown as it is spelled here: null, undefined, the name of an enum member."""
@@ -52,6 +54,15 @@ BEING_MOVED = Unavailable("being moved by the collector")
 NULL = Literal("null")
 
 _FLOAT32_DIGITS = 9
+
+
+def unreadable(error: TargetError) -> Unavailable:
+    """What stands for a value whose read has failed."""
+    if isinstance(error, NotInCoreError):
+        return Unavailable("not in the core")
+    if isinstance(error, UnreadableMemoryError):
+        return Unavailable("unreadable memory")
+    return Unavailable("cannot be decoded")
 
 
 def float32(bits: int) -> float:

@@ -10,7 +10,7 @@ from typing import Any
 
 from mixbt.formats.elf.file import PT_GNU_RELRO, map_regular
 from mixbt.model.arch import PAGE
-from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.errors import NotInCoreError, TargetError, UnreadableMemoryError
 from mixbt.model.threads import Thread
 from mixbt.process.files import local_copies, own_thread_id, under_roots
 from mixbt.process.maps import DELETED, find_mapping, is_file
@@ -190,16 +190,16 @@ class Target:
         """At least one byte, and no more than one mapping holds."""
         mapping = self.mapping_at(address)
         if mapping is None or not is_file(mapping):
-            raise UnreadableMemoryError(address)
+            raise NotInCoreError(address)
         module = next((found for found in self._modules_at(address) if isinstance(found, MappedModule)), None)
         data = self._backing(mapping, module)
         if data is None or (cut_off and _may_be_modified(address, mapping, module)):
-            raise UnreadableMemoryError(address)
+            raise NotInCoreError(address)
         start = mapping.offset + address - mapping.start
         # The rest of a file's last page reads as zeros.
         size = min(min(end, mapping.end) - address, len(data) + -len(data) % PAGE - start)
         if size <= 0:
-            raise UnreadableMemoryError(address)
+            raise NotInCoreError(address)
         return data[start : start + size].ljust(size, b"\0")
 
     def _backing(self, mapping: Mapping, module: Module | None) -> bytes | mmap | None:

@@ -6,15 +6,38 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
-from mixbt.model.values import Array, Character, Literal, Object, String, Unavailable, Value, Variable
+from mixbt.model.values import (
+    Array,
+    Character,
+    Literal,
+    Object,
+    String,
+    Unavailable,
+    Value,
+    Variable,
+    unreadable,
+)
 from mixbt.render.text import printable, quoted
 
-UNKNOWN = "<optimized out>"
 MAX_ELEMENTS = 100_000
 """Holds even where the debugger's own limit is off: a damaged length must not stall a backtrace."""
 
 _BRIEF_ELEMENTS = 8
 _LAST_CODE_POINT = 0x10FFFF
+
+
+class UnknownText(str):
+    """The text of a value that is not known: the reason, in angle brackets."""
+
+    __slots__ = ()
+
+    @property
+    def reason(self) -> str:
+        return self[1:-1]
+
+
+_OPTIMIZED_OUT = UnknownText("<optimized out>")
+_NOT_A_CHARACTER = UnknownText("<not a character>")
 
 
 class Limits(NamedTuple):
@@ -33,14 +56,15 @@ def read_variables(read: Callable[[], Sequence[Variable]]) -> Sequence[Variable]
 
 
 def format_value(value: Value, limits: Limits, *, nested: bool = False) -> str:
+    """The text of a value. It is an UnknownText if nothing is known of the value."""
     if value is None:
-        return UNKNOWN
+        return _OPTIMIZED_OUT
     if type(value) in (int, float):
         return repr(value)
     try:
         return _format(value, limits, nested)
-    except TargetError:
-        return UNKNOWN
+    except TargetError as error:
+        return _format(unreadable(error), limits, nested)
 
 
 def format_arguments(arguments: Sequence[Variable], limits: Limits) -> str:
@@ -68,11 +92,11 @@ def _format(value: Value, limits: Limits, nested: bool) -> str:
     if isinstance(value, Array):
         return _format_array(value, limits, nested)
     if isinstance(value, Unavailable):
-        return f"<{printable(value.reason)}>"
+        return UnknownText(f"<{printable(value.reason)}>")
     if isinstance(value, Literal):
         return printable(value.text)
     if isinstance(value, Character):
-        return quoted(chr(value.code), "'") if 0 <= value.code <= _LAST_CODE_POINT else UNKNOWN
+        return quoted(chr(value.code), "'") if 0 <= value.code <= _LAST_CODE_POINT else _NOT_A_CHARACTER
     return repr(value).lower() if isinstance(value, bool) else repr(value)
 
 
@@ -109,5 +133,5 @@ def _braced(name: str, parts: list[str], total: int) -> str:
 def _element(array: Array, index: int) -> Value:
     try:
         return array.element(index)
-    except TargetError:
-        return None
+    except TargetError as error:
+        return unreadable(error)
