@@ -40,18 +40,25 @@ def compiler_command(output, sources, *options, version=OLDEST):
 
 def assembly(name, *options, support=True, version=OLDEST):
     """test_programs/clr/NAME.cs as NAME.dll, beside its PDB and the C library. Built once a run."""
-    sources = [SOURCES / f"{name}.cs", *([SOURCES / "Support.cs"] if support else [])]
+    others = [SOURCES / "Support.cs"] if support else []
+    library = programs.compile_library("clr/native.c")
+    return application(SOURCES / f"{name}.cs", library, *options, others=others, version=version)
+
+
+def application(source, library, *options, others=(), version=OLDEST):
+    """Any C# file as an assembly of its name, beside its PDB and a C library. Built once a run."""
+    name, sources = source.stem, [source, *others]
 
     def build(folder):
         # As if built elsewhere, so that the only PDB is the one beside the assembly.
         elsewhere = f"-pathmap:{folder}=/build"
         argv = compiler_command(folder / f"{name}.dll", sources, elsewhere, *options, version=version)
         processes.run(argv, ENVIRONMENT)
-        shutil.copy(programs.compile_library("clr/native.c"), folder)
+        shutil.copy(library, folder)
         framework = {"name": "Microsoft.NETCore.App", "version": f"{version}.0.0"}
         _configure(folder, name, framework=framework, rollForward="LatestMajor")
 
-    return scratch.once("dotnet", build, key=(name, options)) / f"{name}.dll"
+    return scratch.once("dotnet", build, key=(source, options)) / f"{name}.dll"
 
 
 def _configure(folder, name, **options):

@@ -8,9 +8,27 @@ None means "not here, or not started yet", and it is asked again after the targe
 "here, but not supported", and its message is shown once.
 """
 
+import os
+
+_MAGIC_BY_ENDING = {".abc": b"PANDA\0", ".an": b"\x7fELF", ".hap": b"PK", ".hsp": b"PK"}
+"""Other programs use these endings too, so the first bytes of such a file must fit."""
+_JAVA_SOURCES = (".java", ".kt", ".scala", ".groovy", ".clj", ".jsp")
+# Both JVMs outlive a closed pipe and a file that is too large, and wake a blocked channel with a signal.
+_JVM_SIGNALS = ("SIGSEGV", "SIGFPE", "SIGBUS", "SIGPIPE", "SIGXFSZ", "SIGRTMAX-2")
+
+
+def _may_be_genuine(line: str) -> bool:
+    """Whether the file that a line ends with begins as its ending says. One that cannot be read may."""
+    path = line[line.find("/") :]
+    magic = _MAGIC_BY_ENDING.get(os.path.splitext(path)[1])
+    if magic is None or not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return True
+    with open(path, "rb") as file:
+        return file.read(len(magic)) == magic
+
 
 class RuntimeSigns:
-    """Loading the plugin imports this module, so it imports nothing."""
+    """Loading the plugin imports this module, so it imports nothing that Python has not loaded."""
 
     def __init__(
         self,
@@ -19,6 +37,7 @@ class RuntimeSigns:
         file_names: tuple[str, ...],
         symbols: tuple[str, ...],
         signals: tuple[str, ...],
+        sources: tuple[str, ...],
         *,
         library_faults: bool = False,
     ) -> None:
@@ -30,14 +49,18 @@ class RuntimeSigns:
         self.symbols = symbols
         # Those that the runtime raises in normal work.
         self.signals = signals
-        # Whether it also does so in its first file, not only in generated code.
+        # Endings of the names of its source files.
+        self.sources = sources
+        # Whether it also faults in its first file, not only in generated code.
         self.library_faults = library_faults
 
     def listed_in(self, listing: str) -> bool:
         """Whether any line of `listing` ends with one of the runtime's files."""
         # Newer GDBs pad the lines of their table of mappings.
-        paths = (line.rstrip().removesuffix(" (deleted)") for line in listing.split("\n"))
-        return any(path.endswith(self.file_names) for path in paths)
+        if not any(name in listing for name in self.file_names):
+            return False
+        lines = (line.rstrip().removesuffix(" (deleted)") for line in listing.split("\n"))
+        return any(line.endswith(self.file_names) and _may_be_genuine(line) for line in lines)
 
 
 KNOWN = (
@@ -47,17 +70,24 @@ KNOWN = (
         ("/libark_jsruntime.so", ".an", ".an]", "ArkTS Code]", ".abc", ".hap", ".hsp"),
         ("step_ark", "step_ark_managed_native_frame"),
         (),
+        (".ets", ".ts", ".js"),
     ),
     RuntimeSigns(
         "clr",
         ".NET",
         ("/libcoreclr.so",),
         ("g_dacTable", "DotNetRuntimeDebugHeader"),
-        ("SIGSEGV", "SIGFPE", "SIG34"),
+        ("SIGSEGV", "SIGFPE", "SIGPIPE", "SIGRTMIN"),
+        (".cs", ".fs", ".vb", ".razor", ".cshtml"),
         library_faults=True,
     ),
-    RuntimeSigns("j9", "OpenJ9", ("/libj9vm29.so",), (), ("SIGSEGV", "SIGFPE")),
+    RuntimeSigns("j9", "OpenJ9", ("/libj9vm29.so",), (), (*_JVM_SIGNALS, "SIGRTMIN"), _JAVA_SOURCES),
     RuntimeSigns(
-        "hotspot", "HotSpot", ("/libjvm.so",), ("gHotSpotVMStructs",), ("SIGSEGV", "SIGFPE", "SIGILL")
+        "hotspot",
+        "HotSpot",
+        ("/libjvm.so",),
+        ("gHotSpotVMStructs",),
+        (*_JVM_SIGNALS, "SIGILL", "SIGUSR2"),
+        _JAVA_SOURCES,
     ),
 )

@@ -6,6 +6,7 @@ import gdb
 import gdb.unwinder
 
 from mixbt.adapters.common.faults import explain
+from mixbt.adapters.common.signal_policy import numbers_of, signal_name
 from mixbt.adapters.gdb.frame_filter import FrameFilter
 from mixbt.adapters.gdb.hooks import Hooks
 from mixbt.adapters.gdb.inferiors import Inferiors
@@ -125,5 +126,7 @@ class Plugin:
             and connection is not None
             and connection.type != "core"
         )
-        names = dict.fromkeys(name for signs in self._expected for name in signs.signals)
+        names = dict.fromkeys(
+            name for signs in self._expected for name in map(signal_name, numbers_of(signs, musl=False))
+        )
         self._signals.watch(list(names) if wanted else [])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import lldb
 
+from mixbt.adapters.common.signal_policy import numbers_of
 from mixbt.adapters.lldb.view import View
 from mixbt.model.errors import TargetError
 from mixbt.runtimes import KNOWN
@@ -27,7 +28,9 @@ def expected_signal(view: View, configured: set[str]) -> str | None:
         found = signals.GetSignalAsCString(number)
         if found in configured or str(number) in configured or signals.GetShouldSuppress(number):
             return None
-        if not any(found in signs.signals for signs in KNOWN) or not _is_expected(view, thread, number):
+        if not any(number in numbers_of(signs, musl=False) for signs in KNOWN) or not _is_expected(
+            view, thread, number
+        ):
             return None
     return found
 
