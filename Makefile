@@ -1,4 +1,4 @@
-# make deps      the two libraries that gdbinit.py and lldb_init.py need
+# make deps      the libraries that gdbinit.py and lldb_init.py need
 # make demo      crash a mixed C# and C program, and show `bt` without and with the plugin
 # make test      run the tests; pass options to pytest with ARGS="-k clr"
 # make test-all  the same, with every release and the long campaigns
@@ -61,7 +61,8 @@ lint: .venv/.dev
 	touch $@ .venv/.setup
 
 # One folder serves every debugger, and pyelftools 0.33 no longer runs on the Python 3.9 of some.
-.deps: | .venv/.created
+.deps: pyproject.toml | .venv/.created
 	rm -rf $@.partial
-	$(PIP_INSTALL) --target $@.partial 'pyelftools<0.33' construct
+	$(PIP_INSTALL) --target $@.partial 'pyelftools<0.33' construct pyderust zstandard
+	rm -rf $@
 	mv $@.partial $@

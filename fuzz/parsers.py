@@ -19,6 +19,7 @@ from mixbt.formats.dwarf.call_frame_rows import rows
 from mixbt.formats.dwarf.call_frames import DEBUG_FRAME, EH_FRAME, CallFrames
 from mixbt.formats.dwarf.expression import evaluate_expression, expression_location
 from mixbt.formats.dwarf.functions import DebugInfo
+from mixbt.formats.dwarf.split import split_file_name, split_unit
 from mixbt.formats.dwarf.units import DebugFile
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.elf.symbols import SymbolTable, symbol_at
@@ -84,7 +85,9 @@ def read_elf(data: bytes) -> None:
 
 
 def read_dwarf(data: bytes) -> object:
-    info = DebugInfo(DebugFile(Elf(data, "input")))
+    """A skeleton's other half is looked for in the input itself."""
+    elf = Elf(data, "input")
+    info = DebugInfo(DebugFile(elf), lambda unit: split_unit(unit, elf) if split_file_name(unit) else unit)
     return [info.scopes(address) for address in CODE]
 
 
@@ -186,7 +189,9 @@ PARSERS = {
     "elf": Parser(
         read_elf, lambda: [library("-g0", "-Wa,--gsframe"), library("-gz", "-Wl,--hash-style=sysv")]
     ),
-    "dwarf": Parser(read_dwarf, lambda: [library("-gdwarf-4"), library("-gdwarf-5")]),
+    "dwarf": Parser(
+        read_dwarf, lambda: [library("-gdwarf-4"), library("-gdwarf-5"), library("-gsplit-dwarf")]
+    ),
     "eh-frame": call_frames(EH_FRAME),
     "debug-frame": call_frames(DEBUG_FRAME, "-fno-asynchronous-unwind-tables"),
     "dwarf-expression": Parser(read_expression),

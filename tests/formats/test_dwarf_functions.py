@@ -2,10 +2,12 @@
 
 import json
 import random
+import shutil
 
 import pytest
 
 from mixbt.formats.dwarf.functions import DebugInfo
+from mixbt.formats.dwarf.split import split_unit
 from mixbt.formats.dwarf.units import DebugFile
 from mixbt.formats.elf.file import Elf
 from tests.support import mutations, native, processes, programs, tools
@@ -71,23 +73,73 @@ def test_every_byte_equals_gdb_and_llvm(name):
     assert unlike_gdb < len(places) // 50
 
 
-def test_a_file_that_shares_its_entries_through_dwz():
+def problems_at_main(path):
+    lookup, target = native.open_file(path)
+    for address in code_addresses(path):
+        lookup.native_sites(address)
+    return lookup.native_sites(native.symbol_address(path, "main")), target.problems()
+
+
+@pytest.mark.parametrize(("options", "link"), [((), ".gnu_debugaltlink"), (("-5",), ".debug_sup")])
+def test_a_file_that_shares_its_entries_through_dwz(options, link):
     original = build("link-time-optimised")
     (first,), (second,) = native.copied(original), native.copied(original)
-    processes.run([tools.program("dwz"), "-m", first.with_name("shared.dwz"), first, second])
+    shared = first.with_name("shared.dwz")
+    processes.run([tools.program("dwz"), *options, "-m", shared, first, second])
 
-    assert Elf.open(str(first)).section(".gnu_debugaltlink")
+    assert Elf.open(str(first)).section(link)
     assert all_sites(first) == all_sites(original)
 
+    shutil.copy(second, shared)
+    (problem,) = problems_at_main(first)[1]
+    assert f"is partly in {shared}, which is missing or of another build" in problem
 
-def test_split_dwarf_gives_lines_under_the_symbols_names():
-    path = programs.compile_program(
-        "native/opaque_caller.c", "native/opaque_frames.S", flags=("-gsplit-dwarf",)
-    )
 
-    (site,) = native.open_file(path)[0].native_sites(native.symbol_address(path, "enter"))
+@pytest.mark.parametrize("method", ["zstd", "zlib-gnu"])
+def test_compressed_sections(method):
+    original = build("clang-5")
+    assert all_sites(native.objcopy(original, f"--compress-debug-sections={method}")) == all_sites(original)
 
-    assert (site.function, site.line) == ("enter", 6)
+
+@pytest.mark.parametrize(
+    ("compiler", "version"),
+    [
+        ("g++", 4),
+        ("clang++", 5),
+        pytest.param("g++", 5, marks=pytest.mark.exhaustive),
+        pytest.param("clang++", 4, marks=pytest.mark.exhaustive),
+    ],
+)
+def test_split_dwarf_in_its_files_in_a_package_and_missing(tmp_path, compiler, version):
+    (tmp_path / "first.cpp").write_text("int first(int number) { return number + 1; }\n")
+    sources = ("first.cpp", tools.TEST_PROGRAMS / "native/gallery.cpp")
+    whole, split = tmp_path / "whole", tmp_path / "split"
+    for path, flags in ((whole, ()), (split, ("-gsplit-dwarf",))):
+        processes.run([compiler, "-O2", f"-gdwarf-{version}", *flags, "-c", *sources], cwd=tmp_path)
+        processes.run([compiler, "first.o", "gallery.o", "-o", path], cwd=tmp_path)
+    expected = all_sites(whole)
+    assert any(len(sites) > 2 for sites in expected)
+    assert all_sites(split) == expected
+
+    processes.run([tools.llvm("llvm-dwp"), "first.dwo", "gallery.dwo", "-o", "split.dwp"], cwd=tmp_path)
+    (tmp_path / "gallery.dwo").unlink()
+    assert all_sites(split) == expected
+
+    package, generator = Elf.open(f"{split}.dwp"), random.Random(4)
+    sections = [section.name for section in package.sections if section.name.startswith(".debug_")]
+
+    def read(damaged):
+        info = DebugInfo(DebugFile(Elf.open(str(split))), lambda skeleton: split_unit(skeleton, damaged))
+        return [info.scopes(address) for address in code_addresses(split)[::97]]
+
+    inputs = (mutations.with_damaged_section(package, name, generator) for name in sections * 2)
+    assert mutations.count_refusals(read, inputs) < 2 * len(sections)
+
+    (tmp_path / "split.dwp").unlink()
+    shutil.copy(tmp_path / "first.dwo", tmp_path / "gallery.dwo")
+    (site,), (problem,) = problems_at_main(split)
+    assert (site.function, site.line) == ("main", None)
+    assert f"is partly in {tmp_path}/gallery.dwo, which is missing or of another build" in problem
 
 
 @pytest.mark.parametrize("name", ["dwarf-2", "dwarf-5-compressed", "clang-5"])

@@ -1,5 +1,7 @@
 """Our ELF reader against pyelftools, on files from real linkers."""
 
+import sys
+
 import pytest
 from elftools.elf.elffile import ELFFile
 
@@ -97,9 +99,15 @@ def test_a_file_without_its_section_table_still_exports():
     assert cut.exported("library_call") == whole.exported("library_call") is not None
 
 
-def test_zstd_sections_name_their_remedy(tmp_path):
+def test_zstd_sections_are_read_or_the_lack_of_the_library_is_named(tmp_path, monkeypatch):
     path = tmp_path / "packed.so"
     processes.run([tools.program("objcopy"), "--compress-debug-sections=zstd", subject.program(), path])
+    packed, plain = Elf.open(str(path)), Elf.open(str(subject.program()))
 
-    with pytest.raises(TargetError, match="compressed with zstd; unpack it with"):
-        Elf.open(str(path)).section_data(".debug_info")
+    assert packed.section(".debug_info").size < plain.section(".debug_info").size
+    assert packed.section_data(".debug_info") == plain.section_data(".debug_info")
+    monkeypatch.setitem(sys.modules, "zstandard", None)
+    with pytest.raises(
+        TargetError, match=r"compressed with zstd, and this Python 3\.\d+ cannot load the library"
+    ):
+        packed.section_data(".debug_str")

@@ -16,7 +16,7 @@ from mixbt.process.source import ObjectFile
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.target import Target
 from tests.process import subject
-from tests.support import cores, data, frontends, processes, programs, tools
+from tests.support import cores, data, frontends, processes, programs
 
 
 @pytest.fixture
@@ -55,7 +55,7 @@ def test_kernel_core(compiler, flags, dump_filter):
     subject.check_threads(target, known)
     assert [module.name for module in target.modules].count(subject.LIBRARY) == 1
     assert all(module.elf for module in target.modules)
-    unchecked = ["the core holds no build IDs"] if dump_filter == 0x03 else []
+    unchecked = ["the core lacks build IDs"] if dump_filter == 0x03 else []
     assert [problem.partition(",")[0] for problem in target.problems()] == unchecked
 
 
@@ -191,10 +191,13 @@ def test_a_truncated_core_is_reported_and_read(core, tmp_path):
     target = subject.open_core(copy_of(core, tmp_path, 60_000))
     known = subject.facts(core.output)
 
-    assert target.problems()[0].startswith(f"{tmp_path}/core is truncated: it has 60,000 of {size:,} bytes;")
+    assert target.problems()[0] == f"{tmp_path}/core is truncated: it has 60,000 of {size:,} bytes"
     assert target.thread_ids()[0] == known["crasher"]
     assert target.memory.terminated(known["library_text"]) == b"library text"
-    assert not target.memory.readable(target.thread(known["pid"]).top.sp)
+    assert target.why_absent("advice") == "advice"
+    with pytest.raises(UnreadableMemoryError, match=r"^cannot read memory at 0x\w+: the core is truncated$"):
+        target.memory.u64(target.thread(known["pid"]).top.sp)
+    assert target.why_absent("advice") == "it is truncated"
     # The file has these bytes too, but not as the loader left them.
     library = target.module_named(subject.LIBRARY)
     assert not target.memory.readable(library.bias + library.file.section(".got").address)
@@ -203,19 +206,6 @@ def test_a_truncated_core_is_reported_and_read(core, tmp_path):
 @pytest.mark.parametrize("size", [10, 100, 2500])
 def test_a_core_cut_before_its_threads_is_called_truncated(core, tmp_path, size):
     assert "is truncated" in refusal(copy_of(core, tmp_path, size).path)
-
-
-@pytest.mark.parametrize(("tool", "suffix"), [("zstd", ".zst"), ("xz", ".xz"), ("lz4", ".lz4"), ("gzip", "")])
-def test_the_command_for_a_compressed_core_unpacks_it(core, tmp_path, tool, suffix):
-    packed = tmp_path / f"it's a core{suffix}"
-    processes.run(["sh", "-c", '"$0" -1 -c < "$1" > "$2"', tools.program(tool), core.path, packed])
-
-    cause, _, command = refusal(packed).partition("; unpack it with: ")
-    processes.run(["sh", "-c", command])
-
-    assert cause == f"{packed} is compressed"
-    (unpacked,) = set(tmp_path.iterdir()) - {packed}
-    assert unpacked.read_bytes() == core.path.read_bytes()
 
 
 def test_what_is_not_a_core(tmp_path):
@@ -227,7 +217,7 @@ def test_what_is_not_a_core(tmp_path):
     assert refusal(tmp_path / "gone") == f"cannot open {tmp_path}/gone: No such file or directory"
     assert refusal(tmp_path) == f"{tmp_path} is a directory"
     assert refusal(tmp_path / "fifo") == f"{tmp_path}/fifo is not a regular file"
-    assert refusal(tmp_path / "empty").startswith(f"{tmp_path}/empty is empty;")
+    assert refusal(tmp_path / "empty") == f"{tmp_path}/empty is empty"
     assert refusal(tmp_path / "text") == f"{tmp_path}/text is not a core file"
     assert refusal(tmp_path / "elf") == f"{tmp_path}/elf is a program, library or object file, not a core"
 

@@ -54,8 +54,7 @@ def main() -> int:
         print(f"mixbt: {error}", file=sys.stderr)
         return _WRONG_USAGE
     except BrokenPipeError:
-        # The reader, such as `head`, has all that it wants. Python would flush, and fail, again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        pass  # The reader, such as `head`, has all that it wants.
     except KeyboardInterrupt:
         return _INTERRUPTED
     except Exception as error:
@@ -85,7 +84,16 @@ def _lines(words: list[str]) -> Iterable[str]:
 
 
 def _write(lines: Iterable[str]) -> None:
+    if sys.stdout is None:
+        raise TargetError("cannot write the report: standard output is closed")
     remaining = iter(lines)
     while batch := list(islice(remaining, _LINES_PER_WRITE)):
-        sys.stdout.buffer.write("\n".join([*batch, ""]).encode(sys.stdout.encoding, "backslashreplace"))
-    sys.stdout.buffer.flush()
+        try:
+            sys.stdout.buffer.write("\n".join([*batch, ""]).encode(sys.stdout.encoding, "backslashreplace"))
+            sys.stdout.buffer.flush()
+        except OSError as error:
+            # Python would flush, and fail, again at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            if isinstance(error, BrokenPipeError):
+                raise
+            raise TargetError(f"cannot write the report: {error.strerror}") from None

@@ -47,9 +47,12 @@ class Snapshot(NamedTuple):
 
 def take_snapshots(session: Session, only: int | None, values: Limits | None) -> list[Snapshot]:
     threads = known_threads(session, only)
+    taken = [_snapshot(session, thread, values) for thread in threads]
+    if ending := session.target.ending():
+        raise TargetError(ending)
     if not threads:
         raise TargetError("the target has no threads" if only is None else f"there is no thread {only}")
-    return [_snapshot(session, thread, values) for thread in threads]
+    return taken
 
 
 def name_native_frames(session: Session, snapshots: Iterable[Snapshot]) -> list[Stack]:

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
 from mixbt.process.target import Target
 
+if TYPE_CHECKING:
+    from mixbt.formats.dwarf.units import Unit
+
+_SUPPLEMENT_HEADER_SIZE = 3
 MAX_EMBEDDED_SIZE = 256 << 20
 
 
@@ -19,6 +24,7 @@ class DebugFiles:
     def __init__(self, target: Target, directories: Sequence[str]) -> None:
         self._target = target
         self._directories = [directory for directory in directories if directory]
+        self._lacking_split_files: set[Elf] = set()
 
     def separate(self, elf: Elf, module_path: str) -> Elf | None:
         if not self._directories:
@@ -46,19 +52,49 @@ class DebugFiles:
 
     def supplement(self, elf: Elf) -> Elf | None:
         """The file into which dwz has moved what several debug files share."""
-        link = elf.section_data(".gnu_debugaltlink")
-        if not link:
-            return None
-        path, _, build_id = bytes(link).partition(b"\0")
-        beside = os.path.join(os.path.dirname(os.path.realpath(elf.path)), os.fsdecode(path))
-        return self._with_build_id(build_id, beside)
+        path, identity = _supplement_link(elf)
+        beside = os.path.join(os.path.dirname(os.path.realpath(elf.path)), path)
+        moved = [os.path.join(each, ".dwz", path.rpartition("/.dwz/")[2]) for each in self._directories]
+        for candidate in self._open([beside, *self._build_id_paths(identity), *moved]):
+            if _is_supplement(candidate, identity):
+                return candidate
+        self._target.report(
+            f"the debug information of {elf.path} is partly in {path or 'another file'}, which is missing "
+            "or of another build, so some inlined functions have no names"
+        )
+        return None
 
-    def _with_build_id(self, build_id: bytes | None, *other_paths: str) -> Elf | None:
+    def completed(self, unit: Unit, elf: Elf) -> Unit | None:
+        """The unit with a skeleton's entries, from a package or a `.dwo` file. Any other unit is its own."""
+        from mixbt.formats.dwarf.split import split_file_name, split_unit
+
+        name = split_file_name(unit)
+        if name is None:
+            return unit
+        built = os.path.join(unit.root.string("DW_AT_comp_dir") or "", name)
+        folders = [os.path.dirname(elf.path), *self._directories]
+        paths = [f"{elf.path}.dwp", f"{unit.file.elf.path}.dwp", built]
+        paths += [os.path.join(each, tail) for each in folders for tail in (name, os.path.basename(name))]
+        for candidate in self._open(paths):
+            if found := split_unit(unit, candidate):
+                return found
+        if elf not in self._lacking_split_files:
+            self._lacking_split_files.add(elf)
+            self._target.report(
+                f"the debug information of {elf.path} is partly in {built}, which is missing or of another "
+                "build, so lines and inlined functions are left out"
+            )
+        return None
+
+    def _with_build_id(self, build_id: bytes | None) -> Elf | None:
+        candidates = self._open(self._build_id_paths(build_id))
+        return next((candidate for candidate in candidates if candidate.build_id == build_id), None)
+
+    def _build_id_paths(self, build_id: bytes | None) -> list[str]:
         if not build_id:
-            return None
+            return []
         name = f".build-id/{build_id[:1].hex()}/{build_id[1:].hex()}.debug"
-        paths = [*other_paths, *(os.path.join(directory, name) for directory in self._directories)]
-        return next((candidate for candidate in self._open(paths) if candidate.build_id == build_id), None)
+        return [os.path.join(directory, name) for directory in self._directories]
 
     def _open(self, paths: Sequence[str]) -> Iterator[Elf]:
         """Each path on this machine, then under the target's roots."""
@@ -70,6 +106,24 @@ class DebugFiles:
                     yield Elf.open(local)
                 except TargetError as error:
                     self._target.report(f"{error}; reinstall this debug file")
+
+
+def _supplement_link(elf: Elf) -> tuple[str, bytes]:
+    """A path and an identity, from GNU's section or from DWARF 5's (section 7.3.6)."""
+    if link := elf.section_data(".gnu_debugaltlink"):
+        path, _, build_id = bytes(link).partition(b"\0")
+        return os.fsdecode(path), build_id
+    if link := elf.section_data(".debug_sup"):
+        reader = ByteReader(link, _SUPPLEMENT_HEADER_SIZE)
+        return os.fsdecode(reader.terminated()), bytes(reader.take(reader.uleb()))
+    return "", b""
+
+
+def _is_supplement(candidate: Elf, identity: bytes) -> bool:
+    """One of DWARF 5 has the checksum too, and names no further file."""
+    return bool(identity) and (
+        candidate.build_id == identity or _supplement_link(candidate) == ("", identity)
+    )
 
 
 def _belongs(candidate: Elf, elf: Elf, checksum: int) -> bool:

@@ -1,25 +1,59 @@
-"""C++ names, through this machine's own C++ library: its demangler is the one that GDB is built with."""
+"""C++ and Rust symbols as their sources spell them."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from functools import cache
 
-_CPP_LIBRARY = "libstdc++.so.6"
+from mixbt.lookup.cpp_demangler import MAX_NAME_SIZE, demangle_cpp
+
 _QUALIFIERS = (" const", " volatile", " restrict", " &&", " &")
+_RUST = r"_R[A-Z]|_ZN.*17h[0-9a-f]{16}E(?:[.@]|$)"
+"""The v0 scheme, and the legacy one: a C++ name whose last part is a hash."""
+_RUST_FAILURES = ("{size limit reached}", "{recursion limit reached}", "{invalid syntax}")
 
 
 def demangle(symbol: str) -> str:
-    """With its parameters. Anything else, and everything on a machine with no C++ library, stays as it is."""
-    if not symbol.startswith("_Z"):
+    """With a C++ function's parameters. What cannot be demangled stays as it is."""
+    if not symbol.startswith(("_Z", "_R")) or len(symbol) > MAX_NAME_SIZE:
         return symbol
     name, at, version = symbol.partition("@")
-    return (_demangler()(name) or name) + at + version
+    readable = _demangle_rust(name) if re.match(_RUST, name) else demangle_cpp(name)
+    return (readable or name) + at + version
+
+
+def why_mangled(name: str) -> str | None:
+    """For a name as `demangle` left it: one line, if a library that would read it cannot be loaded."""
+    if re.match(_RUST, name) and _rust_demangler() is None:
+        return "Rust names stay mangled: this Python cannot load the pyderust library"
+    return None
+
+
+def _demangle_rust(name: str) -> str | None:
+    call = _rust_demangler()
+    try:
+        text = call(name) if call else ""
+    except ValueError:
+        return None
+    return None if len(text) > MAX_NAME_SIZE or any(mark in text for mark in _RUST_FAILURES) else text
+
+
+@cache
+def _rust_demangler() -> Callable[[str], str] | None:
+    """The Rust project's own, which limits its depth and its output."""
+    try:
+        import pyderust
+    except ImportError:
+        return None
+    return pyderust.demangle
 
 
 def bare_name(symbol: str) -> str:
     """`ns::f<int>` for `int ns::f<int>(char) const`, as GDB shows a function that has debug information."""
     name = demangle(symbol)
+    if re.match(_RUST, symbol):
+        return name
     text = name.partition(" [clone ")[0]
     while text.endswith(_QUALIFIERS):
         text = text.rpartition(" ")[0]
@@ -47,25 +81,3 @@ def _opening(text: str, position: int) -> int:
         if depth == 0:
             return index
     return position
-
-
-@cache
-def _demangler() -> Callable[[str], str | None]:
-    try:
-        import ctypes
-
-        library = ctypes.CDLL(_CPP_LIBRARY)
-    except (ImportError, OSError):
-        return lambda name: None
-    cxa_demangle, free = library["__cxa_demangle"], library["free"]
-    cxa_demangle.restype = ctypes.c_void_p
-
-    def call(name: str) -> str | None:
-        address = cxa_demangle(name.encode(), None, None, None)
-        if not address:
-            return None
-        text = ctypes.string_at(address)
-        free(ctypes.c_void_p(address))
-        return text.decode(errors="replace")
-
-    return call

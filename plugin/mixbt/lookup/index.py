@@ -8,7 +8,7 @@ from mixbt.formats.dwarf.call_frames import Fde
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.elf.symbols import Symbol
 from mixbt.lookup.debug_files import DebugFiles
-from mixbt.lookup.demangle import bare_name, demangle
+from mixbt.lookup.demangle import bare_name, demangle, why_mangled
 from mixbt.lookup.module_index import ModuleIndex
 from mixbt.lookup.trampolines import trampoline_rule
 from mixbt.model.arch import X86_64
@@ -108,6 +108,8 @@ class Lookup:
         name = outermost.function
         if name is None and (symbol := self.symbol(lookup_pc)):
             name = demangle(symbol.name)
+        if name and name[0] == "_" and (problem := why_mangled(name)):
+            self._target.report(problem)
         return [*sites, outermost._replace(function=name, inlined=False)]
 
     def _entry(self, lookup_pc: int) -> Fde | UnwindRule | None:

@@ -94,13 +94,21 @@ class ModuleIndex:
 
     @cached_property
     def _debug_info(self) -> DebugInfo | None:
-        elf = self._elf if self._elf.section(".debug_info") else self._debug_file
+        has_own = self._elf.section(".debug_info") or self._elf.section(".zdebug_info")
+        elf = self._elf if has_own else self._debug_file
+        if (damaged := elf or self._elf).has_lost_sections:
+            self._target.report(
+                f"the section table of {damaged.path} is damaged, so its debug information is lost"
+            )
         if elf is None:
             return None
         from mixbt.formats.dwarf.functions import DebugInfo
         from mixbt.formats.dwarf.units import DebugFile
 
-        return DebugInfo(DebugFile(elf, lambda: self._debug_files.supplement(elf)))
+        files = self._debug_files
+        return DebugInfo(
+            DebugFile(elf, lambda: files.supplement(elf)), lambda unit: files.completed(unit, self._elf)
+        )
 
     @cached_property
     def _eh_frame(self) -> CallFrames | None:

@@ -13,3 +13,10 @@ class UnreadableMemoryError(TargetError):
 
 class NotInCoreError(UnreadableMemoryError):
     """Neither the core nor a file that it maps holds this memory."""
+
+
+class CutOffError(NotInCoreError):
+    """The memory was dumped, but lies in the part of the core that is lost."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}: the core is truncated"

@@ -67,6 +67,25 @@ def process_directories(roots: Sequence[str]) -> list[str]:
     return [os.path.dirname(root) for root in roots if re.fullmatch(r"/proc/\d+/root", root)]
 
 
+def ended_process(roots: Sequence[str]) -> int | None:
+    """The id of a local process whose threads have all let go of its memory, and with it of its program."""
+    for directory in process_directories(roots):
+        with suppress(OSError):
+            if not _has_program(directory):
+                tasks = os.listdir(f"{directory}/task")
+                if not any(_has_program(f"{directory}/task/{tid}") for tid in tasks):
+                    return int(os.path.basename(directory))
+    return None
+
+
+def _has_program(directory: str) -> bool:
+    try:
+        os.readlink(f"{directory}/exe")
+    except FileNotFoundError:
+        return False
+    return True
+
+
 def own_thread_id(roots: Sequence[str], tid: int) -> int:
     """NSpid lists a thread's id in each PID namespace, its own last."""
     for directory in process_directories(roots):

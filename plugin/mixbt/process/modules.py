@@ -22,7 +22,7 @@ _MAX_MODULE_MAPPINGS = 64
 _MAX_SEGMENT_GAP = 4 << 20
 """Linkers align segments to 2 MiB at most."""
 _UNCHECKED = (
-    "the core holds no build IDs, so files were matched by their layout alone; "
+    "the core lacks build IDs, so some files were matched by their layout alone; "
     "be sure that they are the target's own"
 )
 

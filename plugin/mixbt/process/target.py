@@ -10,9 +10,9 @@ from typing import Any
 
 from mixbt.formats.elf.file import PT_GNU_RELRO, map_regular
 from mixbt.model.arch import PAGE
-from mixbt.model.errors import NotInCoreError, TargetError, UnreadableMemoryError
+from mixbt.model.errors import CutOffError, NotInCoreError, TargetError, UnreadableMemoryError
 from mixbt.model.threads import Thread
-from mixbt.process.files import local_copies, own_thread_id, under_roots
+from mixbt.process.files import ended_process, local_copies, own_thread_id, under_roots
 from mixbt.process.maps import DELETED, find_mapping, is_file
 from mixbt.process.memory import Memory
 from mixbt.process.modules import MappedModule, Module, ModuleFinder
@@ -36,6 +36,7 @@ class Target:
         self._finder = ModuleFinder(source, held.read if source.live else source.read, self.report)
         self._download = download
         self._problems: dict[str, None] = {}
+        self._has_met_cut = False
         # For one stop:
         self._own_ids: dict[int, int] = self.stop_cache()
         self._mappings: Sequence[Mapping] | None = None
@@ -112,11 +113,23 @@ class Target:
 
     def report(self, problem: str) -> None:
         """One line: what is missing; the remedy."""
-        if len(self._problems) < MAX_PROBLEMS:
-            self._problems[problem] = None
+        if problem not in self._problems and len(self._problems) < MAX_PROBLEMS:
+            # With the process, its memory and the way to its files are gone, and nothing else is amiss.
+            self._problems[self.ending() or problem] = None
 
     def problems(self) -> list[str]:
+        if ending := self.ending():
+            self._problems[ending] = None
         return [_one_line(problem) for problem in (*self.source.problems(), *self._problems)]
+
+    def ending(self) -> str | None:
+        """One line, if the target is a process on this machine that has ended under us."""
+        pid = ended_process(self.source.roots) if self.live else None
+        return None if pid is None else f"process {pid} ended while it was being read"
+
+    def why_absent(self, advice: str) -> str:
+        """The end of a message on memory that a core lacks: the advice, unless a read has met a cut."""
+        return "it is truncated" if self._has_met_cut else advice
 
     def stop_cache(self) -> dict[Any, Any]:
         """A new dict that is emptied whenever the target resumes."""
@@ -190,17 +203,21 @@ class Target:
         """At least one byte, and no more than one mapping holds."""
         mapping = self.mapping_at(address)
         if mapping is None or not is_file(mapping):
-            raise NotInCoreError(address)
+            raise self._absent(address, cut_off)
         module = next((found for found in self._modules_at(address) if isinstance(found, MappedModule)), None)
         data = self._backing(mapping, module)
         if data is None or (cut_off and _may_be_modified(address, mapping, module)):
-            raise NotInCoreError(address)
+            raise self._absent(address, cut_off)
         start = mapping.offset + address - mapping.start
         # The rest of a file's last page reads as zeros.
         size = min(min(end, mapping.end) - address, len(data) + -len(data) % PAGE - start)
         if size <= 0:
             raise NotInCoreError(address)
         return data[start : start + size].ljust(size, b"\0")
+
+    def _absent(self, address: int, cut_off: bool) -> NotInCoreError:
+        self._has_met_cut |= cut_off
+        return CutOffError(address) if cut_off else NotInCoreError(address)
 
     def _backing(self, mapping: Mapping, module: Module | None) -> bytes | mmap | None:
         if module is not None and module.path == mapping.path:

@@ -11,7 +11,7 @@ def _forms(names: str) -> tuple[str, ...]:
     return tuple(f"DW_FORM_{name}" for name in names.split())
 
 
-STRING_INDEXES = _forms("strx strx1 strx2 strx3 strx4")
+STRING_INDEXES = _forms("strx strx1 strx2 strx3 strx4 GNU_str_index")
 ADDRESS_INDEXES = _forms("addrx addrx1 addrx2 addrx3 addrx4 GNU_addr_index")
 UNIT_REFERENCES = _forms("ref1 ref2 ref4 ref8 ref_udata")
 SUPPLEMENT_REFERENCES = _forms("ref_sup4 ref_sup8 GNU_ref_alt")

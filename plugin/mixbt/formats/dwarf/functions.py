@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from struct import Struct
 from typing import NamedTuple
@@ -35,8 +35,11 @@ class Scope(NamedTuple):
 
 
 class DebugInfo:
-    def __init__(self, file: DebugFile) -> None:
+    def __init__(self, file: DebugFile, complete: Callable[[Unit], Unit | None] = lambda unit: unit) -> None:
+        """`complete` gives the unit that holds another's entries: itself, unless the DWARF is split."""
         self._file = file
+        self._complete = complete
+        self._completed: dict[Unit, Unit | None] = {}
         self._lines: dict[Unit, LineTable | None] = {}
         self._functions: dict[tuple[Unit, bool], list[_Span]] = {}
 
@@ -48,12 +51,18 @@ class DebugInfo:
         if offset is None:
             return []
         unit = self._file.unit(offset)
+        if unit not in self._completed:
+            self._completed[unit] = self._complete(unit)
+        entries = self._completed[unit]
+        if entries is None:
+            # The line may be that of an inlined function, which cannot be told.
+            return []
         if unit not in self._lines:
             table = unit.root.number("DW_AT_stmt_list")
             self._lines[unit] = None if table is None else LineTable(unit, table)
         lines = self._lines[unit]
         file, line = lines.place(address) if lines else (None, None)
-        function = self._function(unit, address)
+        function = self._function(entries, address)
         if function is None:
             return [Scope(None, file, line)]
         scopes = []
@@ -84,9 +93,10 @@ class DebugInfo:
 
     @cached_property
     def _unlisted_units(self) -> list[_Span]:
-        """Clang lists no unit in `.debug_aranges`. A large file that lists some is taken to list all."""
+        """Clang lists no unit in `.debug_aranges`. A large file of GCC's alone is taken to list all."""
         size, listed = self._file.section("info").size, self._listed_units[1]
-        if listed and size > _LARGEST_SEARCHED_WHOLE:
+        compilers = bytes(self._file.elf.section_data(".comment") or b"")
+        if listed and size > _LARGEST_SEARCHED_WHOLE and b"clang" not in compilers:
             return []
         offsets = [offset for offset in self._file.unit_offsets(size)[:-1] if offset not in listed]
         # These units are not kept: most hold no frame, and together they are as large as the section.

@@ -9,6 +9,8 @@ from mixbt.formats.reader import ByteReader, Bytes
 from mixbt.model.errors import TargetError
 
 _COMPRESSION_HEADER = Struct("<I4xQ8x")
+_GNU_HEADER = Struct(">4xQ")
+"""Of a `.zdebug_` section."""
 _ZLIB_HEADER_SIZE = 2
 _MIN_CHUNK, _MAX_CHUNKS = 32 << 10, 512
 _LENGTH_64 = 0xFFFFFFFF
@@ -29,6 +31,12 @@ class DebugSection:
             if method == ELFCOMPRESS_ZLIB and self.size <= MAX_SECTION_SIZE:
                 self._stream = _Stream(stored[_COMPRESSION_HEADER.size + _ZLIB_HEADER_SIZE :], self.size)
                 return
+        if section is None and (old_style := elf.section_data(".z" + name[1:])):
+            (self.size,) = ByteReader(old_style).unpack(_GNU_HEADER)
+            if self.size > MAX_SECTION_SIZE:
+                raise TargetError(f"{name} has a damaged compression header")
+            self._stream = _Stream(memoryview(old_style)[_GNU_HEADER.size + _ZLIB_HEADER_SIZE :], self.size)
+            return
         self._plain = elf.section_data(name) or b""
         self.size = len(self._plain)
 

@@ -78,17 +78,21 @@ def _abbreviation(declaration: Any, form_sizes: FormSizes) -> Abbreviation:
 
 
 class DebugFile:
-    def __init__(self, elf: Elf, find_supplement: Callable[[], Elf | None] = lambda: None) -> None:
-        self._elf = elf
+    def __init__(
+        self, elf: Elf, find_supplement: Callable[[], Elf | None] = lambda: None, suffix: str = ""
+    ) -> None:
+        """`suffix` ends the name of each section."""
+        self.elf = elf
+        self._suffix = suffix
         self._find_supplement = find_supplement
         self._sections: dict[str, DebugSection] = {}
         self._units: dict[int, Unit] = {}
         self._unit_offsets = [0]
 
-    def section(self, suffix: str) -> DebugSection:
-        if suffix not in self._sections:
-            self._sections[suffix] = DebugSection(self._elf, ".debug_" + suffix)
-        return self._sections[suffix]
+    def section(self, kind: str) -> DebugSection:
+        if kind not in self._sections:
+            self._sections[kind] = DebugSection(self.elf, f".debug_{kind}{self._suffix}")
+        return self._sections[kind]
 
     @cached_property
     def supplement(self) -> DebugFile | None:
@@ -116,7 +120,7 @@ class DebugFile:
 class Unit:
     """Positions count from the start of the unit."""
 
-    def __init__(self, file: DebugFile, offset: int) -> None:
+    def __init__(self, file: DebugFile, offset: int, abbreviations_start: int = 0) -> None:
         self.file = file
         self.offset = offset
         self.data = file.section("info").unit(offset)
@@ -126,11 +130,12 @@ class Unit:
         if self.version == 5:
             kind, address_size = reader.take(2)
             self._next_abbreviation = read_value(reader, self.offset_size)
-            reader.skip(_EXTRA_HEADER.get(kind, 0))
+            self.identifier = int.from_bytes(reader.take(_EXTRA_HEADER.get(kind, 0)), "little")
         else:
             self._next_abbreviation, address_size = read_value(reader, self.offset_size), reader.u8()
         if not 2 <= self.version <= 5 or address_size != ADDRESS_SIZE:
             raise TargetError(f"the unit at offset {offset:#x} is not 64-bit DWARF 2 to 5")
+        self._next_abbreviation += abbreviations_start
         self.sizes = FormSizes(self.version, self.offset_size)
         self._abbreviations: dict[int, Abbreviation] = {}
         self._children: dict[int, tuple[list[int], list[Abbreviation]]] = {}
@@ -196,7 +201,7 @@ class Unit:
         if form == "DW_FORM_string":
             return ByteReader(data, value).terminated().decode(errors="replace")
         if form in forms.STRING_INDEXES:
-            place = self._base("DW_AT_str_offsets_base") + value * self.offset_size
+            place = self.base("DW_AT_str_offsets_base") + value * self.offset_size
             return file.section("str").string(file.section("str_offsets").integer(place, self.offset_size))
         if form in forms.SUPPLEMENT_STRINGS:
             return file.supplement.section("str").string(value) if file.supplement else None
@@ -205,21 +210,19 @@ class Unit:
         return None
 
     def indexed_address(self, index: int) -> int:
-        base = self._base("DW_AT_addr_base") or self._base("DW_AT_GNU_addr_base")
+        base = self.base("DW_AT_addr_base") or self.base("DW_AT_GNU_addr_base")
         return self.file.section("addr").integer(base + index * ADDRESS_SIZE, ADDRESS_SIZE)
 
     def range_list(self, form: str, offset: int) -> list[tuple[int, int]]:
         section = self.file.section("rnglists" if self.version == 5 else "ranges")
         if form == "DW_FORM_rnglistx":
-            base = self._base("DW_AT_rnglists_base")
+            base = self.base("DW_AT_rnglists_base")
             offset = base + section.integer(base + offset * self.offset_size, self.offset_size)
         decode = self._ranges if self.version == 5 else self._old_ranges
         window = _RANGES_WINDOW
         while True:
             try:
-                return list(
-                    decode(ByteReader(section.read(offset, window)), self.root.address("DW_AT_low_pc"))
-                )
+                return list(decode(ByteReader(section.read(offset, window)), self.base_address()))
             except TargetError:
                 if window > min(_MAX_WINDOW, section.size):
                     raise
@@ -247,7 +250,11 @@ class Unit:
             else:
                 yield base + pair[0], base + pair[1]
 
-    def _base(self, attribute: str) -> int:
+    def base_address(self) -> int:
+        return self.root.address("DW_AT_low_pc")
+
+    def base(self, attribute: str) -> int:
+        """The offset at which the unit's part of a table starts."""
         return self.root.number(attribute) or 0
 
 

@@ -34,6 +34,7 @@ ELFCOMPRESS_ZLIB, ELFCOMPRESS_ZSTD = 1, 2
 MAX_SECTION_SIZE = 2 << 30
 _MAX_SECTION_NAME = 256
 _MAX_BUILD_ID_NOTES = 1 << 16
+_NO_WAITING = getattr(os, "O_NONBLOCK", 0)
 _LARGEST_COPIED_FILE = 64 << 10
 """Smaller files are read, not mapped: each map holds a file descriptor."""
 
@@ -106,7 +107,7 @@ def open_regular(path: str) -> io.BufferedReader:
         mode = os.stat(path).st_mode
         if not stat.S_ISREG(mode):
             raise TargetError(f"{path} is {'a directory' if stat.S_ISDIR(mode) else 'not a regular file'}")
-        return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NONBLOCK))
+        return open(path, "rb", opener=lambda name, flags: os.open(name, flags | _NO_WAITING))
     except OSError as error:
         raise TargetError(f"cannot open {path}: {error.strerror}") from None
     except ValueError:
@@ -219,6 +220,11 @@ class Elf:
             for name, kind, flags, address, offset, size, link, info, entry_size in rows
         ]
 
+    @property
+    def has_lost_sections(self) -> bool:
+        """Whether the file claims a section table that is cut off or damaged."""
+        return self._given_sections is None and bool(self.header.sections_offset) and not self.sections
+
     def section(self, name: str) -> Section | None:
         return self._sections_by_name.get(name)
 
@@ -291,9 +297,18 @@ class Elf:
 
         reader = ByteReader(stored)
         method, size = reader.unpack(Struct(self.byte_order + _COMPRESSION_HEADER[self.bits]))
-        if method == ELFCOMPRESS_ZSTD:
-            remedy = "unpack it with `objcopy --decompress-debug-sections`"
-            raise TargetError(f"{name} of {self.path} is compressed with zstd; {remedy}")
+        if method == ELFCOMPRESS_ZSTD and size <= MAX_SECTION_SIZE:
+            from mixbt.formats.compression import unpacked_chunks
+
+            unpacked = io.BytesIO()
+            for chunk in unpacked_chunks(
+                io.BytesIO(stored[reader.position :]), "zstd", f"{name} of {self.path}"
+            ):
+                unpacked.write(chunk)
+                if unpacked.tell() > size:
+                    break
+            if unpacked.tell() == size:
+                return unpacked.getvalue()
         if method == ELFCOMPRESS_ZLIB and size <= MAX_SECTION_SIZE:
             try:
                 data = zlib.decompressobj().decompress(stored[reader.position :], size + 1)

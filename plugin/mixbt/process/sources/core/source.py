@@ -6,6 +6,7 @@ import os
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
+from typing import IO
 
 from mixbt.formats.elf import file as elf
 from mixbt.formats.elf.file import Elf, Note, Segment
@@ -22,16 +23,6 @@ from mixbt.process.sources.registers import register_set
 MAX_SEGMENTS = 1 << 21
 MAX_NOTES_SIZE = 512 << 20
 
-_UNPACKERS = {
-    b"\x28\xb5\x2f\xfd": "zstd",
-    b"\xfd7zXZ\0": "xz",
-    b"\x04\x22\x4d\x18": "lz4",
-    b"\x1f\x8b": "gzip",
-}
-_OTHER_FORMATS = {
-    b"ProblemType:": "an Apport report; `apport-unpack` extracts its core as CoreDump",
-    b"MDMP": "a minidump; only ELF cores can be read",
-}
 _PERMISSIONS = ("", "x", "w", "wx", "r", "rx", "rw", "rwx")
 _ADDRESS_SPACE = 1 << 64
 _SH_INFO_OFFSET = 44  # in Elf64_Shdr
@@ -47,7 +38,9 @@ class CoreSource:
         executable: str | None = None,
         roots: Sequence[str] = ("",),
         object_files: Sequence[ObjectFile] = (),
+        file: IO[bytes] | None = None,
     ) -> None:
+        """With `file`, the core is read from that, and `path` only names it."""
         self.path = path
         self.roots = roots
         self.loaded_files = object_files
@@ -57,7 +50,7 @@ class CoreSource:
             raise TargetError(f"{executable} is not a program")
         self._problems: list[str] = []
         self._mappings: list[Mapping] | None = None
-        self._file = elf.open_regular(path)
+        self._file = file or elf.open_regular(path)
         try:
             self._load()
         except TargetError:
@@ -104,7 +97,8 @@ class CoreSource:
     def _load(self) -> None:
         self._size = os.fstat(self._file.fileno()).st_size
         # A walk reads scattered pages: reading ahead would fetch much of a large core for nothing.
-        os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+        if hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
         header = self._read_header()
         registers = register_set(header, f"the core {self.path}")
         self.arch = registers.arch
@@ -116,10 +110,7 @@ class CoreSource:
         self._files = _without_overlaps(self.notes.files)
         full_size = max((part.offset + part.file_size for part in segments if part.file_size), default=0)
         if full_size > self._size:
-            self._problems.append(
-                f"{self.path} is truncated: it has {self._size:,} of {full_size:,} bytes; "
-                "raise `ulimit -c`, free disk space or copy it again"
-            )
+            self._problems.append(f"{self.path} is truncated: it has {self._size:,} of {full_size:,} bytes")
         if not self.thread_ids():
             raise TargetError(
                 self._problems[0] if self._problems else f"{self.path} is damaged: it has no threads"
@@ -140,14 +131,20 @@ class CoreSource:
         if offset >= self._size:
             return b""
         try:
-            return os.pread(self._file.fileno(), min(size, self._size - offset), offset)
+            size = min(size, self._size - offset)
+            if hasattr(os, "pread"):
+                return os.pread(self._file.fileno(), size, offset)
+            self._file.seek(offset)
+            return self._file.read(size)
         except OSError as error:
             raise TargetError(f"cannot read {self.path}: {error.strerror}") from None
 
     def _read_header(self) -> elf.Header:
-        start = self._pread(0, elf.HEADER_SIZE)
+        start = self._pread(0, PAGE)
         if not start.startswith(elf.MAGIC):
-            raise TargetError(_describe_other_file(self.path, start))
+            from mixbt.process.sources.core.other_files import describe_other_file
+
+            raise TargetError(describe_other_file(self.path, start))
         header = elf.parse_header(start, self.path)
         if header.type != elf.ET_CORE:
             raise TargetError(f"{self.path} is a program, library or object file, not a core")
@@ -161,7 +158,7 @@ class CoreSource:
             except TargetError as error:
                 raise TargetError(f"{self.path} is damaged: {error}") from None
             if len(segments) < count:
-                raise TargetError(f"{self.path} is truncated within its program headers; copy it again")
+                raise TargetError(f"{self.path} is truncated within its program headers")
             return segments
 
         count = header.segment_count
@@ -252,21 +249,3 @@ def _without_overlaps(mappings: Sequence[Mapping]) -> list[Mapping]:
         if (kept[-1].end if kept else 0) <= mapping.start < mapping.end:
             kept.append(mapping)
     return kept
-
-
-def _describe_other_file(path: str, start: bytes) -> str:
-    import shlex
-
-    if not start:
-        return f"{path} is empty; if the kernel wrote it, raise `ulimit -c` or free disk space"
-    for magic, tool in _UNPACKERS.items():
-        if start.startswith(magic):
-            stem, suffix = os.path.splitext(path)
-            known_suffix = suffix in (".zst", ".xz", ".lz4", ".gz")
-            output = stem if known_suffix and not os.path.lexists(stem) else path + ".unpacked"
-            command = f"{tool} -dc < {shlex.quote(path)} > {shlex.quote(output)}"
-            return f"{path} is compressed; unpack it with: {command}"
-    for magic, description in _OTHER_FORMATS.items():
-        if start.startswith(magic):
-            return f"{path} is {description}"
-    return f"{path} is not a core file"

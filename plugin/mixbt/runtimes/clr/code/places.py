@@ -125,9 +125,8 @@ class Places:
             return str(error)
         mapping = self.target.mapping_at(address)
         if self._lacks_jit_memory:
-            problem = (
-                "the core lacks the JIT's memory; set bit 1 of coredump_filter, as in 0x33, and dump again"
-            )
+            why = self.target.why_absent("set bit 1 of coredump_filter, as in 0x33, and dump again")
+            problem = f"the core lacks the JIT's memory; {why}"
         elif mapping and mapping.path.endswith(".dll"):
             state = (
                 "is missing" if isinstance(error, UnreadableMemoryError) else "is damaged or is another build"

@@ -65,7 +65,8 @@ def find_layout(target: Target) -> Layout | None:
             return None
         frame_kinds = _frame_kinds(target, release, table)
     except TargetError:
-        raise TargetError(f"the core lacks the data of {module.name}; dump anonymous memory too") from None
+        why = target.why_absent("dump anonymous memory too")
+        raise TargetError(f"the core lacks the data of {module.name}; {why}") from None
     offsets = dict(release.offsets)
     origin = f"the table for .NET {major}"
     descriptor, pointers = _descriptor(target, module)
