@@ -11,23 +11,24 @@ from mixbt.walk.session import Session
 from tests.support import data, j9_standin, scratch
 from tests.support.subjects import Core
 
+DIAGNOSIS = {path.name for path in data.ROOT.glob("captures/j9-diagnosis/*")}
 JAVACORE_FRAME = re.compile(r"(?P<function>.+?)\((?:(?P<file>[^:()]+\.java)(?::(?P<line>\d+))?)?.*\)")
 
 
 def names(having="core.xz"):
     """With no capture there is one name, so that its test skips or fails instead of vanishing."""
-    return sorted(path.parent.name for path in data.ROOT.glob(f"captures/j9/*/{having}")) or ["nested"]
+    return sorted(path.parent.name for path in data.ROOT.glob(f"captures/j9*/*/{having}")) or ["nested"]
 
 
 def javacore_frame(text):
     """(function, file, line). The file is None wherever the javacore leaves it out."""
     frame = JAVACORE_FRAME.fullmatch(text)
-    return frame["function"].replace("/", "."), frame["file"], frame["line"] and int(frame["line"])
+    return re.sub("/(?!0x)", ".", frame["function"]), frame["file"], frame["line"] and int(frame["line"])
 
 
 class Capture:
     def __init__(self, name):
-        self.folder = f"captures/j9/{name}"
+        self.folder = f"captures/{'j9-diagnosis' if name in DIAGNOSIS else 'j9'}/{name}"
         self.expected = json.loads(data.path(f"{self.folder}/expected.json").read_text(encoding="utf-8"))
         self.threads = self.expected["threads"]
         self.java_threads = [thread for thread in self.threads if "j9vmthread" in thread]
@@ -74,9 +75,14 @@ def tid(thread):
     return thread["lwp_in_core"] or thread["tid"]
 
 
+def is_shown(frame):
+    """The VM hides a compiled method that is still in its stack check, and mixbt does not."""
+    return "invisible" not in frame or frame["kind"] == "jit"
+
+
 def java_frames(thread):
     """The javacore's. A thread that was running has none, and its frames were checked against the source."""
-    recorded = [frame["text"] for frame in thread.get("frames", ()) if not frame.get("invisible")]
+    recorded = [frame["text"] for frame in thread.get("frames", ()) if is_shown(frame)]
     return [javacore_frame(text) for text in thread.get("javacore", recorded)]
 
 
@@ -89,7 +95,7 @@ def as_in_javacore(frames, expected):
 def interleaved(thread):
     """The function of every frame, in order. JIT code stands for its Java frames alone."""
     functions = []
-    visible = [frame for frame in thread.get("frames", ()) if not frame.get("invisible")]
+    visible = [frame for frame in thread.get("frames", ()) if is_shown(frame)]
     for index, native in enumerate(thread["native"]):
         functions += [javacore_frame(each["text"])[0] for each in visible if each["before_native"] == index]
         if native["module"]:

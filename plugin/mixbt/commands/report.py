@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import NamedTuple
 
 from mixbt.lookup.index import Lookup
@@ -103,9 +104,19 @@ def _snapshot(session: Session, thread: KnownThread, values: Limits | None) -> S
         else entry
         for entry in walk(session, thread)
     ]
-    signal = thread.native.signal if thread.native else 0
+    signal = _signal(session, thread)
     exception = current_exception(thread, values or Limits())
     return Snapshot(Stack(thread.tid, thread.name, signal, exception, []), entries)
+
+
+def _signal(session: Session, thread: KnownThread) -> int:
+    if thread.tid is None:
+        return 0
+    for runtime in session.runtimes:
+        with suppress(TargetError):
+            if (signal := runtime.true_signal(thread.tid)) is not None:
+                return signal
+    return thread.native.signal if thread.native else 0
 
 
 def _frame_with_values(frame: ManagedFrame, limits: Limits) -> Frame:

@@ -90,3 +90,7 @@ class Runtime(Protocol):
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         """Whether a signal taken in `frame` is part of normal work, such as a null check or a safepoint."""
         return False
+
+    def true_signal(self, tid: int) -> int | None:
+        """The signal that the thread took, or 0, in a dump that records a false one. None in any other."""
+        return None

@@ -71,7 +71,11 @@ class Linker:
             note = note or step.note
         if frame.pc == NO_PC and hosted:
             return self._jump(hosted, None, frame, note)
-        return self._link_native(frame, hosted, note, defer)
+        link = self._link_native(frame, hosted, note, defer)
+        if note and link.note and note not in link.note:
+            # The runtime's note still holds where the native frame cannot be unwound.
+            return link._replace(note=f"{note}; {link.note}")
+        return link
 
     def _link_generated(self, frame: MachineFrame, runtime: str, step: Step) -> Link:
         frames = step.frames or [ManagedFrame(Site(runtime, STUB, "generated code"), frame.pc, frame.sp)]

@@ -1,6 +1,8 @@
 """Cores of the real OpenJ9, against its own javacores and the C frames that were recorded with them."""
 
+import json
 import re
+from signal import Signals
 
 import pytest
 
@@ -15,7 +17,15 @@ REPRESENTATIVE = [
     "jit-null-check",
     "old-fullrefs-interp-running",
     "vm-system-dump",
+    "jit-stack-check-push",
 ]
+ENTERING = "no line: the method is being entered or left"
+LEFT_OUT = {
+    "jit-prologue": ENTERING,
+    "jit-stack-check": ENTERING,
+    "jit-stack-check-push": ENTERING,
+    "jit-running": "the line or inlined methods may be left out: the JIT records only calls and checks",
+}
 SIGNAL_FRAMES = ("<signal handler called>", "__restore_rt")
 
 
@@ -28,7 +38,7 @@ def check_interleaving(frontend, capture):
             assert functions == interleaved(thread), found.text
             expected = java_frames(thread)
             assert as_in_javacore([frame.brief for frame in stack.managed], expected) == expected
-            assert stack.notes == []
+            assert set(stack.notes) <= {LEFT_OUT.get(capture.folder.rpartition("/")[2])}
 
 
 def check_java_frames(found, threads):
@@ -114,3 +124,20 @@ def test_where_knows_the_pc_of_an_interpreted_frame(gdb):
     frame = next(frame for stack in CLI.stacks(core).values() for frame in stack.managed if frame.line)
     lines = gdb.run(core, f"mixbt where {frame.pc:#x}").splitlines()
     assert lines[1] == f"  [j9] {frame.function} at {frame.file}:{frame.line}"
+
+
+@pytest.mark.parametrize(("name", "signal"), [("vm-dump-sigfpe", "SIGFPE"), ("vm-system-dump", "SIGSEGV")])
+def test_a_dump_by_the_vm_has_the_signal_of_its_crash(name, signal):
+    core = Core(Capture(name).core)
+    assert re.findall(r'^Thread \d+ "(.*)", (SIG\w+):', CLI.run(core, "mixbt stacks"), re.MULTILINE) == [
+        ("main", signal)
+    ]
+    text = CLI.run(core, "mixbt stacks --json")
+    report, _ = json.JSONDecoder().raw_decode(text, text.index("{"))
+    assert [each["signal"] for each in report["threads"] if each["signal"]] == [Signals[signal]]
+
+
+@pytest.mark.parametrize("name", LEFT_OUT)
+def test_a_note_under_the_frame_says_what_is_left_out(name):
+    text = CLI.run(Capture(name).with_standin, "mixbt stacks")
+    assert re.findall(r"\[j9\].*\n *mixbt: (.*)", text) == [LEFT_OUT[name]]

@@ -38,7 +38,7 @@ def build(compiler="gcc"):
 
 def up_to_main(stack):
     frames = stack.frames[: stack.functions.index("main") + 1]
-    assert stack.notes == []
+    assert set(stack.notes) <= {"no line: the method is being entered or left"}
     return [
         f"{each.function}:{each.line}" if each.runtime == "j9" and each.line else each.function
         for each in frames

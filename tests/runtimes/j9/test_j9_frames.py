@@ -7,10 +7,10 @@ import pytest
 
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
-from mixbt.model.values import NULL, Character
+from mixbt.model.values import NULL, Character, Unavailable
 from mixbt.render.values import Limits, format_value
 from tests.support import j9_captures
-from tests.support.j9_captures import Capture
+from tests.support.j9_captures import Capture, is_shown
 
 FRAME = re.compile(r"<(\w+)> [\w -]+ frame: bp = (0x\w+)")
 REFERENCE = re.compile(r"(?:O-Slot|Push|JNI-Ref)[^\[]*\[(?:0x\w+ -> )?(0x\w+)")
@@ -42,7 +42,10 @@ def test_every_frame_internal_ones_too_is_where_it_was_recorded(name):
     capture = Capture(name)
     for thread in capture.java_threads:
         found = [(frame.fp, frame.bci, frame.site.internal) for frame in capture.frames_at(thread)]
-        recorded = [(int(each["bp"], 16), each.get("bci"), "invisible" in each) for each in thread["frames"]]
+        recorded = [(int(each["bp"], 16), each.get("bci"), not is_shown(each)) for each in thread["frames"]]
+        if (name, thread["name"]) == ("jit-stack-check-push", "main"):
+            # It was recorded without the resolve frame, which is pushed but not yet linked.
+            assert found.pop(0)[1:] == (None, True)
         assert found == recorded
 
 
@@ -60,7 +63,7 @@ def test_roots_equal_those_of_stackslots(name):
             elif frame.site.kind != "inlined" and key in expected:
                 roots = frame.roots()
                 assert {root.place for root in roots} == expected[key], (key, frame.site)
-                assert all(root.value is not None for root in roots) or name == "gc", frame.site
+                assert all(type(root.value) not in (type(None), Unavailable) for root in roots), frame.site
                 compared += 1
     assert compared > 5
 

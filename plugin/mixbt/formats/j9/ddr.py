@@ -13,6 +13,7 @@ from mixbt.model.errors import TargetError
 HEADER = Struct("<IxBxxIII")  # version, pointer size, bytes of structures, bytes of strings, structures
 _STRUCTURE = Struct("<5I")  # name, superclass, size, fields, constants
 _FIELD = Struct("<I4xI")  # name, offset
+_FIELD_TYPE = Struct("<II4x")  # name, type
 _CONSTANT = Struct("<IQ")
 _VERSION = 1
 _MAX_SIZE = 64 << 20
@@ -39,6 +40,7 @@ class Blob:
         self._strings = HEADER.size + structure_bytes
         self._positions: dict[bytes, int] = {}
         self._fields: dict[str, dict[str, int]] = {}
+        self._constants: dict[str, dict[str, int]] = {}
         for _ in range(count):
             position = reader.position
             name, _, _, fields, constants = reader.unpack(_STRUCTURE)
@@ -52,13 +54,21 @@ class Blob:
     def fields(self, structure: str) -> dict[str, int]:
         """Offsets by name; empty if this build has no such structure."""
         if structure not in self._fields:
-            self._fields[structure] = dict(self._members(structure, constants=False))
+            self._fields[structure] = dict(self._members(structure, _FIELD))
             if any(offset > _MAX_STRUCTURE_SIZE for offset in self._fields[structure].values()):
                 raise TargetError(f"the DDR blob's description of {structure} is damaged")
         return self._fields[structure]
 
     def constants(self, structure: str) -> dict[str, int]:
-        return dict(self._members(structure, constants=True))
+        if structure not in self._constants:
+            self._constants[structure] = dict(self._members(structure, _CONSTANT))
+        return self._constants[structure]
+
+    def bit_widths(self, structure: str) -> dict[str, int]:
+        """Of the bit fields, whose types are spelled like `uint32_t:13`."""
+        types = ((name, self._string(text)) for name, text in self._members(structure, _FIELD_TYPE))
+        widths = ((name, text.partition(b":")[2]) for name, text in types)
+        return {name: int(width) for name, width in widths if width.isdigit()}
 
     def offset(self, structure: str, field: str) -> int:
         offset = self.fields(structure).get(field)
@@ -73,16 +83,15 @@ class Blob:
             raise TargetError(f"this build's DDR blob does not give the size of {structure}")
         return size
 
-    def _members(self, structure: str, *, constants: bool) -> Iterator[tuple[str, int]]:
+    def _members(self, structure: str, layout: Struct) -> Iterator[tuple[str, int]]:
         position = self._positions.get(structure.encode())
         if position is None:
             return
         reader = ByteReader(self._data, position)
         _, _, _, count, constant_count = reader.unpack(_STRUCTURE)
-        layout = _FIELD
-        if constants:
+        if layout is _CONSTANT:
             reader.skip(count * _FIELD.size)
-            layout, count = _CONSTANT, constant_count
+            count = constant_count
         for name, value in layout.iter_unpack(reader.take(count * layout.size)):
             yield self._string(name).decode("latin-1"), value
 

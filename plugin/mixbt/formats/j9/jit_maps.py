@@ -10,6 +10,7 @@ from mixbt.formats.reader import ByteReader, signed
 
 MAX_ENTRY_OVERHEAD = 16 + 256
 """The most that an entry takes besides its two sets of slot bits."""
+CALL_INDEX_BITS, BYTECODE_INDEX_BITS = 13, 17
 
 _HEADS = {False: Struct("<HI"), True: Struct("<II")}
 _REGISTER_WORDS = Struct("<4xI")
@@ -38,7 +39,7 @@ class MapEntry(NamedTuple):
 
 def split_place(place: int) -> tuple[int, int]:
     """The index of the inlined call that the place is in, or -1; and its bytecode index."""
-    return signed(place >> 2, 13), signed(place >> 15, 17)
+    return signed(place >> 2, CALL_INDEX_BITS), signed(place >> 2 + CALL_INDEX_BITS, BYTECODE_INDEX_BITS)
 
 
 def map_entries(

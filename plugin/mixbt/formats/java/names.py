@@ -16,6 +16,7 @@ PRIMITIVES = {
     "Z": "boolean",
 }
 _FIELD_DESCRIPTOR = r"\[{0,255}(?:[BCDFIJSZ]|L[^;]+;)"
+_HIDDEN_ADDRESS = re.compile(r"/(?:0x)?[0-9][0-9a-fA-F]{15}\Z")
 
 
 def modified_utf8(data: bytes) -> str:
@@ -30,7 +31,14 @@ def modified_utf8(data: bytes) -> str:
 
 
 def class_name(internal: str) -> str:
-    return internal.replace("/", ".")
+    """OpenJ9 ends a hidden class's name with a slash and an address, and its traces keep that slash."""
+    name, address = _split_hidden(internal)
+    return name.replace("/", ".") + address
+
+
+def _split_hidden(internal: str) -> tuple[str, str]:
+    address = _HIDDEN_ADDRESS.search(internal)
+    return (internal[: address.start()], address[0]) if address else (internal, "")
 
 
 def type_name(descriptor: str) -> str:
@@ -49,5 +57,5 @@ def parameter_descriptors(method_descriptor: str) -> list[str]:
 
 def source_path(internal_class: str, file: str) -> str:
     """Where a class's source lies under a source root: in its package's folder."""
-    package, slash, _ = internal_class.partition("+")[0].rpartition("/")
+    package, slash, _ = _split_hidden(internal_class)[0].partition("+")[0].rpartition("/")
     return package + slash + file

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 
 from mixbt.lookup.index import Lookup
+from mixbt.model.arch import X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime
@@ -13,19 +14,25 @@ from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Value
 from mixbt.process.target import Target
 from mixbt.runtimes.j9.code.methods import RUNTIME
+from mixbt.runtimes.j9.layout.constants import ASSUMPTIONS, Part
 from mixbt.runtimes.j9.layout.discovery import find_vm
+from mixbt.runtimes.j9.layout.dumps import own_dump
 from mixbt.runtimes.j9.layout.vm import Vm
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.cursor import J9Cursor
 from mixbt.runtimes.j9.stack.java_stack import JavaStack
-from mixbt.runtimes.j9.stack.threads import Threads
 
 _NULL_PAGE = 4096
 
 
 def attach(target: Target, lookup: Lookup) -> Runtime | None:
     found = find_vm(target)
-    return None if found is None else J9Runtime(Services(Vm(target, found), lookup))
+    if found is None:
+        return None
+    vm = Vm(target, found)
+    if Part.FRAMES in vm.proof.contradictions:
+        raise TargetError(vm.proof.contradictions[Part.FRAMES])
+    return J9Runtime(Services(vm, lookup))
 
 
 class J9Runtime(Runtime):
@@ -34,7 +41,7 @@ class J9Runtime(Runtime):
     def __init__(self, services: Services) -> None:
         self._services = services
         self._vm = services.vm
-        self._threads = Threads(self._vm)
+        self._threads = services.threads
         self._stacks: dict[int, JavaStack] = self._vm.target.stop_cache()
         services.lookup.add_stack_maps(services.jit)
 
@@ -51,6 +58,15 @@ class J9Runtime(Runtime):
         jit = "JIT" if vm.optional(vm.address, "J9JavaVM", "jitConfig") else "interpreter only"
         yield f"J9JavaVM at {vm.address:#x}; {references} references; {jit}"
         yield f"layouts from the DDR blob {vm.blob_origin}"
+        total = len(ASSUMPTIONS)
+        yield f"the blob states {total - vm.proof.unstated} of the {total} constants that are relied on"
+        for part, contradiction in vm.proof.contradictions.items():
+            yield f"{part.value} are left out: {contradiction}"
+        if dump := own_dump(vm):
+            cause = (
+                f"thread {dump.crashed} took signal {dump.signal}" if dump.crashed else "it recorded no crash"
+            )
+            yield f"the VM wrote this dump itself, and such a core always says SIGSEGV; {cause}"
 
     def cursor(self, tid: int) -> Cursor:
         return J9Cursor(self._services, partial(self._stack_of_tid, tid))
@@ -75,10 +91,17 @@ class J9Runtime(Runtime):
         return self._services.heap.value(address) if address else None
 
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
-        """Compiled code lets null checks and divisions trap (compiler/runtime/SignalHandler.c)."""
-        if number not in (SIGFPE, SIGSEGV) or self._services.jit.body_at(frame.pc) is None:
-            return False
-        return number == SIGFPE or fault_address is None or fault_address < _NULL_PAGE
+        """Compiled null checks trap, and on x86-64 divisions (compiler/runtime/SignalHandler.c)."""
+        is_division = number == SIGFPE and self._vm.target.arch is X86_64
+        is_null_check = number == SIGSEGV and (fault_address or 0) < _NULL_PAGE
+        return (is_division or is_null_check) and self._services.jit.body_at(frame.pc) is not None
+
+    def true_signal(self, tid: int) -> int | None:
+        dump = own_dump(self._vm)
+        if dump is None:
+            return None
+        own_id = dump.writer if tid in self._vm.target.thread_ids() else tid
+        return dump.signal if own_id == dump.crashed else 0
 
     def _stack_of_tid(self, tid: int) -> JavaStack | None:
         thread = self._threads.find(tid)

@@ -8,6 +8,7 @@ from mixbt.runtimes.j9.code.jit import Jit
 from mixbt.runtimes.j9.code.methods import Method, Methods
 from mixbt.runtimes.j9.layout.linkage import LINKAGES
 from mixbt.runtimes.j9.layout.vm import Vm
+from mixbt.runtimes.j9.stack.threads import Threads
 
 if TYPE_CHECKING:
     from mixbt.runtimes.j9.code.method_code import MethodCode
@@ -22,15 +23,17 @@ class Services:
         self.memory = vm.memory
         self.lookup = lookup
         self.linkage = LINKAGES[vm.target.arch]
+        self.threads = Threads(vm)
         self.methods = Methods(vm)
         self.jit = Jit(self.methods)
         self._code: dict[Method, MethodCode] = vm.target.stop_cache()
 
     @cached_property
     def heap(self) -> "Heap":
+        from mixbt.runtimes.j9.heap.collector import Collector
         from mixbt.runtimes.j9.heap.objects import Heap
 
-        return Heap(self.vm)
+        return Heap(self.vm, Collector(self.vm, self.threads.addresses))
 
     def code_of(self, method: Method) -> "MethodCode":
         if method not in self._code:

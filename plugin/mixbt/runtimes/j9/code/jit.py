@@ -22,13 +22,11 @@ from mixbt.model.rules import Location, stored_at
 from mixbt.model.search import bisect_right
 from mixbt.model.stack_maps import Reference, StackMap
 from mixbt.runtimes.j9.code.methods import RUNTIME, Method, Methods, read_up_to
+from mixbt.runtimes.j9.layout import constants
 from mixbt.runtimes.j9.layout.linkage import LINKAGES
 
 _BUCKET_SHIFT = 9  # DETERMINE_BUCKET in util/jitlook.c
 _AVL_BALANCE = 3
-_WIDE_MAP_OFFSETS = 0x2  # JIT_METADATA_GC_MAP_32_BIT_OFFSETS
-_IS_STUB = 0x4  # JIT_METADATA_IS_STUB
-_RETURN_TABLE_SIZE = 9  # J9SW_JIT_RETURN_TABLE_SIZE
 _LONGEST_CALL = 8
 _MAX_TREE_DEPTH = 64
 _MAX_BUCKET_LENGTH = 512
@@ -68,6 +66,10 @@ class Body:
     @property
     def method(self) -> Method:
         return self._methods.at(self._method)
+
+    @property
+    def has_inlined_calls(self) -> bool:
+        return bool(self._inlined_calls)
 
     def holds(self, pc: int) -> bool:
         return self.start <= pc < self._warm_end or 0 < self._cold_start <= pc < self._end
@@ -210,16 +212,21 @@ class Body:
 
     @cached_property
     def _entries(self) -> Sequence[MapEntry]:
-        if not self._atlas or self._flags & _IS_STUB:
+        if not self._atlas or self._flags & constants.IS_STUB:
             return ()
         vm = self._vm
         count, pinning = vm.record("J9JITStackAtlas", numberOfMaps="H", internalPointerMap="Q")(self._atlas)
         largest = 2 * self._map_bytes + (MAX_ENTRY_OVERHEAD if pinning else 16)
         reader = read_up_to(vm.memory, self._first_entry, min(count * largest, _MAX_MAPS_SIZE))
-        wide = bool(self._flags & _WIDE_MAP_OFFSETS)
-        return list(
+        wide = bool(self._flags & constants.WIDE_MAP_OFFSETS)
+        entries = list(
             map_entries(reader, count, self._map_bytes, wide_offsets=wide, internal_pointers=bool(pinning))
         )
+        # The blob does not describe the entries, so a wrong idea of their size must show here.
+        offsets = [entry.code_offset for entry in entries]
+        if offsets != sorted(offsets) or max(offsets, default=0) > self._end - self.start:
+            raise TargetError(f"the JIT's maps of {self.method.function} do not fit its code")
+        return entries
 
 
 class Jit:
@@ -248,7 +255,7 @@ class Jit:
     def returns_to_interpreter(self, pc: int) -> bool:
         if not self._returns:
             table = self.vm.field(self.vm.own("jitConfig"), "J9JITConfig", "i2jReturnTable")
-            self._returns = frozenset(self.vm.memory.words(table, _RETURN_TABLE_SIZE))
+            self._returns = frozenset(self.vm.memory.words(table, constants.RETURN_TABLE_SIZE))
         return pc in self._returns
 
     def read_body(self, address: int) -> tuple[int, ...]:

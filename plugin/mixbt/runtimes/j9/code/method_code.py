@@ -12,11 +12,9 @@ from mixbt.formats.java.bytecode import Flow, Handler, SlotKinds
 from mixbt.formats.java.names import class_name
 from mixbt.languages.java.values import OBJECT
 from mixbt.model.errors import TargetError
-from mixbt.runtimes.j9.code.methods import STATIC, Method
+from mixbt.runtimes.j9.code.methods import Method
+from mixbt.runtimes.j9.layout.constants import CONSTANT_DESCRIPTORS, CONSTANT_DYNAMIC, STATIC, Part
 
-# J9CPTYPE_* in oti/j9nonbuilder.h
-_CONSTANT_DESCRIPTORS = {3: "I", 4: "F", 5: "J", 6: "D"}
-_CONSTANT_DYNAMIC = 17
 _METHOD_HANDLES = "java/lang/invoke/"
 _SPLIT_TABLES = {
     bytecodes.INVOKESTATICSPLIT: "staticSplitMethodRefIndexes",
@@ -88,6 +86,8 @@ class MethodCode:
     @cached_property
     def _flow(self) -> Flow:
         vm, table = self._vm, self._method.sections.exceptions
+        if Part.VALUES in vm.proof.contradictions:
+            raise TargetError(vm.proof.contradictions[Part.VALUES])
         handlers = []
         if table:
             read_handler = vm.record("J9ExceptionHandler", startPC="I", endPC="I", handlerPC="I")
@@ -105,9 +105,9 @@ class MethodCode:
         if opcode > standard.LDC2_W:
             return self._member(index)[1]
         kind = vm.memory.u8(vm.pointee(rom_class, "J9ROMClass", "cpShapeDescription") + index)
-        if kind == _CONSTANT_DYNAMIC:
+        if kind == CONSTANT_DYNAMIC:
             return vm.name_and_signature(vm.follow(self._pool_entry(index)))[1]
-        return _CONSTANT_DESCRIPTORS.get(kind, OBJECT)
+        return CONSTANT_DESCRIPTORS.get(kind, OBJECT)
 
     def _pool_index(self, bci: int) -> int:
         opcode = self._code[bci]

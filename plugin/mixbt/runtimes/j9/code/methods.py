@@ -5,37 +5,26 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from operator import itemgetter
+from typing import TYPE_CHECKING
 
 from mixbt.formats.j9.debug_info import MAX_VARIABLE_SIZE, line_rows, variable_rows
 from mixbt.formats.java import names as java
 from mixbt.formats.reader import ByteReader
 from mixbt.languages.java.values import Declared, LocalVariable, declared_arguments
-from mixbt.model.errors import TargetError
+from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import Site
 from mixbt.model.search import bisect_right
 from mixbt.process.memory import Memory
+from mixbt.runtimes.j9.layout import constants
+from mixbt.runtimes.j9.layout.constants import Part
 from mixbt.runtimes.j9.layout.vm import Vm
+
+if TYPE_CHECKING:
+    from mixbt.formats.java.smap import Smap
 
 RUNTIME = "j9"
 CLASS_EYECATCHER = 0x99669966  # vm/createramclass.cpp
 
-# oti/j9javaaccessflags.h
-STATIC = 0x8
-SYNCHRONIZED = 0x20
-_NATIVE = 0x100
-_EMPTY_METHOD = 0x4000
-_OBJECT_CONSTRUCTOR = 0x400000
-_HAS_EXTENDED_MODIFIERS = 0x4000000
-_HAS_GENERIC_SIGNATURE = 0x2000000
-_HAS_EXCEPTION_INFO = 0x20000
-_HAS_ANNOTATIONS = (0x20000000, 0x40000000, 0x80000000)
-_EXTENDED_HAS_ANNOTATIONS = (0x1, 0x2)
-_HAS_DEBUG_INFO = 0x40000
-_HAS_STACK_MAP = 0x10000000
-_HAS_PARAMETERS = 0x800000
-
-_CONSTANT_POOL_TAGS = 0xF  # J9_STARTPC_STATUS
-_HAS_SOURCE_FILE = 0x1  # J9_ROMCLASS_OPTINFO_SOURCE_FILE_NAME
 _PARAMETER_SIZE = 6  # J9MethodParameter, packed
 _MAX_TABLE_ROWS = 1 << 17
 _MAX_METHODS = 0xFFFF
@@ -57,32 +46,41 @@ def read_up_to(memory: Memory, address: int, size: int) -> ByteReader:
     return ByteReader(data)
 
 
+def _optional_part(vm: Vm, rom_class: int, flag: int) -> int:
+    """The address of a part that a ROM class may lack, or zero (getSRPPtr in util/optinfo.c)."""
+    flags = vm.u32(rom_class, "J9ROMClass", "optionalFlags")
+    if not flags & flag or not vm.can_read(Part.LINES):
+        return 0
+    earlier_parts = bin(flags & flag - 1).count("1")
+    return vm.follow(vm.pointee(rom_class, "J9ROMClass", "optionalInfo") + 4 * earlier_parts)
+
+
 class Sections:
     """The addresses of a ROM method's optional parts; zero for one that is absent."""
 
     def __init__(self, vm: Vm, modifiers: int, code_end: int) -> None:
         memory, at = vm.memory, padded(code_end)
         self.exceptions = self.debug_info = self.stack_map = extended = 0
-        if modifiers & _HAS_EXTENDED_MODIFIERS:
+        if modifiers & constants.HAS_EXTENDED_MODIFIERS:
             extended = memory.u32(at)
             at += 4
-        if modifiers & _HAS_GENERIC_SIGNATURE:
+        if modifiers & constants.HAS_GENERIC_SIGNATURE:
             at += 4
-        if modifiers & _HAS_EXCEPTION_INFO:
+        if modifiers & constants.HAS_EXCEPTION_INFO:
             self.exceptions = at
             at += 4 + memory.u16(at) * vm.blob.size("J9ExceptionHandler") + memory.u16(at + 2) * 4
-        annotations = [modifiers & bit for bit in _HAS_ANNOTATIONS]
-        for _ in filter(None, annotations + [extended & bit for bit in _EXTENDED_HAS_ANNOTATIONS]):
+        annotations = [modifiers & bit for bit in constants.HAS_ANNOTATIONS]
+        for _ in filter(None, annotations + [extended & bit for bit in constants.EXTENDED_HAS_ANNOTATIONS]):
             at += 4 + padded(memory.u32(at))
-        if modifiers & _HAS_DEBUG_INFO:
+        if modifiers & constants.HAS_DEBUG_INFO:
             # The shared class cache keeps it out of line, behind a pointer, which is even.
             size = memory.u32(at)
             self.debug_info = at if size & 1 else vm.follow(at)
             at += size - 1 if size & 1 else 4
-        if modifiers & _HAS_STACK_MAP:
+        if modifiers & constants.HAS_STACK_MAP:
             self.stack_map = at
             at += memory.u32(at)
-        if modifiers & _HAS_PARAMETERS:
+        if modifiers & constants.HAS_PARAMETERS:
             at += padded(1 + memory.u8(at) * _PARAMETER_SIZE)
         self.end = at
 
@@ -95,7 +93,7 @@ class Method:
         self._methods = methods
         self.address = address
         self.code, constant_pool = methods.read_method(address)
-        self.constant_pool = constant_pool & ~_CONSTANT_POOL_TAGS
+        self.constant_pool = constant_pool & ~constants.CONSTANT_POOL_TAGS
         self.ram_class = vm.field(self.constant_pool, "J9ConstantPool", "ramClass")
         eyecatcher, self.rom_class = methods.read_class(self.ram_class)
         if eyecatcher != CLASS_EYECATCHER:
@@ -106,10 +104,13 @@ class Method:
         )
         self.code_size = high << 16 | low
         self.local_slots = self.argument_slots + temporaries
-        self.is_native = bool(self.modifiers & _NATIVE)
+        self.is_native = bool(self.modifiers & constants.NATIVE)
         # The object that the method locked, or the one that Object.<init> may register for finalization.
-        constructs = self.modifiers & (_OBJECT_CONSTRUCTOR | _EMPTY_METHOD) == _OBJECT_CONSTRUCTOR
-        self.frame_slots = self.local_slots + bool(self.modifiers & SYNCHRONIZED or constructs)
+        constructs = (
+            self.modifiers & (constants.OBJECT_CONSTRUCTOR | constants.EMPTY_METHOD)
+            == constants.OBJECT_CONSTRUCTOR
+        )
+        self.frame_slots = self.local_slots + bool(self.modifiers & constants.SYNCHRONIZED or constructs)
         self.class_name = vm.utf8(vm.pointee(self.rom_class, "J9ROMClass", "className"))
         names = self._rom + vm.blob.offset("J9ROMMethod", "nameAndSignature")
         self.name, self.descriptor = vm.name_and_signature(names)
@@ -123,7 +124,7 @@ class Method:
         site = self._sites.get((kind, bci))
         if site is None:
             file = self._source_file
-            site = self._sites[kind, bci] = Site(
+            site = Site(
                 RUNTIME,
                 kind,
                 self.function,
@@ -132,7 +133,16 @@ class Method:
                 offset=None if bci is None else f"bci_{bci}",
                 source_path=file and java.source_path(self.class_name, file),
             )
+            site = self._sites[kind, bci] = site if site.line is None else self._in_true_source(site)
         return site
+
+    def _in_true_source(self, site: Site) -> Site:
+        """Kotlin and JSP compilers number lines in a file that nobody wrote, and add a map from it."""
+        try:
+            smap = self._methods.source_map(self.rom_class)
+        except TargetError as error:
+            return site._replace(line=None, uncertain=f"the class's source map cannot be read: {error}")
+        return site if smap is None else smap.translate(site)
 
     @cached_property
     def original_code(self) -> int:
@@ -151,16 +161,20 @@ class Method:
 
     @cached_property
     def sections(self) -> Sections:
+        if Part.LINES in self.vm.proof.contradictions:
+            raise TargetError(self.vm.proof.contradictions[Part.LINES])
         return Sections(self.vm, self.modifiers, self.original_code + self.code_size)
 
     @cached_property
     def arguments(self) -> Sequence[Declared]:
-        return declared_arguments(self.descriptor, bool(self.modifiers & STATIC), self.variables)
+        return declared_arguments(self.descriptor, bool(self.modifiers & constants.STATIC), self.variables)
 
     @cached_property
     def variables(self) -> Sequence[LocalVariable]:
         """Empty unless the class was compiled with `-g`."""
         vm = self.vm
+        if not vm.can_read(Part.LINES):
+            return ()
         try:
             info = self.sections.debug_info
             count = info and vm.u32(info, "J9MethodDebugInfo", "varInfoCount")
@@ -184,7 +198,7 @@ class Method:
     @cached_property
     def _lines(self) -> Sequence[tuple[int, int]]:
         try:
-            if not self.sections.debug_info:
+            if not self.vm.can_read(Part.LINES) or not self.sections.debug_info:
                 return ()
             table, size, count = self._line_table(self.sections.debug_info)
             return list(line_rows(self.vm.memory.read(table, size), count))
@@ -207,22 +221,23 @@ class Method:
     def _source_file(self) -> str | None:
         vm = self.vm
         try:
-            if not vm.u32(self.rom_class, "J9ROMClass", "optionalFlags") & _HAS_SOURCE_FILE:
-                return None
-            name = vm.follow(vm.pointee(self.rom_class, "J9ROMClass", "optionalInfo"))
+            name = _optional_part(vm, self.rom_class, constants.HAS_SOURCE_FILE)
             return vm.utf8(name) if name else None
         except TargetError as error:
             self._report_lost("file", error)
             return None
 
     def _report_lost(self, what: str, error: TargetError) -> None:
-        self.vm.target.report(f"no {what} for {self.function}: {error}; dump with coredump_filter 0x7f")
+        is_absent = isinstance(error, UnreadableMemoryError) and not self.vm.target.live
+        remedy = "; dump with coredump_filter 0x7f" if is_absent else ""
+        self.vm.target.report(f"no {what} for {self.function}: {error}{remedy}")
 
 
 class Methods:
     def __init__(self, vm: Vm) -> None:
         self.vm = vm
         self._known: dict[int, Method] = vm.target.stop_cache()
+        self._source_maps: dict[int, Smap] = vm.target.stop_cache()
         self.rom_method_size = vm.blob.size("J9ROMMethod")
         self.read_method = vm.record("J9Method", bytecodes="Q", constantPool="Q")
         self.read_class = vm.record("J9Class", eyecatcher="Q", romClass="Q")
@@ -242,3 +257,18 @@ class Methods:
         if method is None:
             method = self._known[address] = Method(self, address)
         return method
+
+    def source_map(self, rom_class: int) -> Smap | None:
+        """The class's SourceDebugExtension attribute, which the VM keeps as a size and the bytes."""
+        address = _optional_part(self.vm, rom_class, constants.HAS_SOURCE_MAP)
+        if not address:
+            return None
+        if address not in self._source_maps:
+            from mixbt.formats.java.smap import MAX_SMAP_SIZE, Smap
+
+            size = self.vm.u32(address, "J9SourceDebugExtension", "size")
+            if size > MAX_SMAP_SIZE:
+                raise TargetError(f"it is larger than {MAX_SMAP_SIZE >> 20} MiB")
+            text = self.vm.memory.read(address + self.vm.blob.size("J9SourceDebugExtension"), size)
+            self._source_maps[address] = Smap(text.decode("utf-8", "replace"))
+        return self._source_maps[address]

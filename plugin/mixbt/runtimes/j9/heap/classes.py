@@ -9,16 +9,9 @@ from typing import NamedTuple
 from mixbt.languages.java.values import is_reference, slot_count
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.runtimes.j9.code.methods import CLASS_EYECATCHER, STATIC, padded
+from mixbt.runtimes.j9.code.methods import CLASS_EYECATCHER, padded
+from mixbt.runtimes.j9.layout import constants
 from mixbt.runtimes.j9.layout.vm import Vm
-
-# oti/j9javaaccessflags.h and oti/j9fieldflags.h
-_RAM_ARRAY = 0x10000
-_DEPTH_MASK = 0xFFFF
-_HAS_CONSTANT = 0x400000
-_DOUBLE_SIZE = 0x40000
-_HAS_GENERIC_SIGNATURE = 0x40000000
-_HAS_ANNOTATIONS = (0x20000000, 0x800000)
 
 _NO_LOCK_WORD = (1 << 64) - 1
 _SINGLE = 4
@@ -54,7 +47,7 @@ class RamClass:
             raise TargetError(f"{address:#x} is not a class")
         self._rom = self._word("romClass")
         self._depth_and_flags = self._word("classDepthAndFlags")
-        self.is_array = bool(self._depth_and_flags & _RAM_ARRAY)
+        self.is_array = bool(self._depth_and_flags & constants.RAM_ARRAY)
 
     @cached_property
     def name(self) -> str:
@@ -93,7 +86,7 @@ class RamClass:
 
     def _superclasses(self) -> list[RamClass]:
         """java.lang.Object first."""
-        depth = self._depth_and_flags & _DEPTH_MASK
+        depth = self._depth_and_flags & constants.DEPTH_MASK
         if depth > _MAX_CHAIN:
             raise TargetError(f"the class at {self.address:#x} is damaged")
         return (
@@ -112,7 +105,7 @@ class RamClass:
         declared = [*self._declared_fields(), *self._hidden_fields(parent)]
         position = size + parent._word("totalInstanceSize")
         hole = parent._word("backfillOffset")
-        if not parent._depth_and_flags & _DEPTH_MASK and self._word("lockOffset") == _NO_LOCK_WORD:
+        if not parent._depth_and_flags & constants.DEPTH_MASK and self._word("lockOffset") == _NO_LOCK_WORD:
             position = hole = size
         if not size <= hole < position:
             hole = 0
@@ -144,14 +137,14 @@ class RamClass:
         at = vm.pointee(self._rom, "J9ROMClass", "romFields")
         for _ in range(count):
             modifiers = vm.u32(at, "J9ROMFieldShape", "modifiers")
-            if not modifiers & STATIC:
+            if not modifiers & constants.STATIC:
                 yield Field(*self._shape(at))
             at += vm.blob.size("J9ROMFieldShape")
-            if modifiers & _HAS_CONSTANT:
-                at += WORD if modifiers & _DOUBLE_SIZE else _SINGLE
-            if modifiers & _HAS_GENERIC_SIGNATURE:
+            if modifiers & constants.FIELD_HAS_CONSTANT:
+                at += WORD if modifiers & constants.FIELD_DOUBLE_SIZE else _SINGLE
+            if modifiers & constants.FIELD_HAS_GENERIC_SIGNATURE:
                 at += 4
-            for bit in _HAS_ANNOTATIONS:
+            for bit in constants.FIELD_HAS_ANNOTATIONS:
                 at += 4 + padded(vm.memory.u32(at)) if modifiers & bit else 0
 
     def _hidden_fields(self, parent: RamClass) -> Iterator[Field]:

@@ -4,21 +4,24 @@ from functools import partial
 
 from mixbt.formats.java.names import type_name
 from mixbt.languages.java.values import PRIMITIVE_SIZES, stored_value, string_value
-from mixbt.model.arch import WORD, WORD_MASK
+from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.values import NULL, Array, Object, Value, Variable
+from mixbt.model.values import BEING_MOVED, NULL, Array, Object, Unavailable, Value, Variable, unreadable
 from mixbt.runtimes.j9.heap.classes import RamClass
+from mixbt.runtimes.j9.heap.collector import Collector
+from mixbt.runtimes.j9.layout import constants
+from mixbt.runtimes.j9.layout.constants import Part
 from mixbt.runtimes.j9.layout.vm import Vm
 
-_HEADER_FLAGS = 0xFF  # J9_REQUIRED_CLASS_ALIGNMENT
-_HOLE_OR_FORWARDED = 0x5  # omr/gc/structs/ForwardedHeader.hpp
+_OTHER_LAYOUT = Unavailable("in a layout that is not known")
 _STRING = "java/lang/String"
 _MAX_LENGTH = (1 << 31) - 1
 _COMPRESSED = 4
 
 
 class Heap:
-    def __init__(self, vm: Vm) -> None:
+    def __init__(self, vm: Vm, collector: Collector) -> None:
+        self._collector = collector
         self._vm = vm
         self._memory = vm.memory
         self._size = _COMPRESSED if vm.compressed_references else WORD
@@ -26,48 +29,39 @@ class Heap:
         self._classes: dict[int, RamClass] = vm.target.stop_cache()
 
     def value(self, address: int) -> Value:
-        """None unless there is an object at the address, and the collector has not just moved it."""
         if not address:
             return NULL
+        if not self._vm.can_read(Part.VALUES):
+            return _OTHER_LAYOUT
         try:
+            if self._collector.is_moving_objects() or self._is_forwarded(address):
+                return BEING_MOVED
             kind = self.class_of(address)
             if kind.is_array:
                 return self._array(address, kind.descriptor)
             if kind.name == _STRING:
                 return self._string(address, kind)
             return Object(type_name(kind.descriptor), address, partial(self._fields, address, kind))
-        except TargetError:
-            return None
+        except TargetError as error:
+            return unreadable(error)
 
     def value_if_unmoved(self, address: int) -> Value:
         """For a reference that the collector no longer updates. After a collection that could have moved or
         freed its object, another may lie there, and look just as sound."""
-        vm = self._vm
-        if self._collections("globalGCStats", "MM_GlobalGCStats", "gcCount"):
-            return None
-        if self._collections("globalVLHGCStats", "MM_GlobalVLHGCStats", "gcCount"):
-            return None
-        if self._collections("scavengerStats", "MM_ScavengerStats", "_gcCount"):
-            read = vm.record("J9VMThread", lowTenureAddress="Q", highTenureAddress="Q")
-            low, high = read(vm.own("mainThread"))
-            if not low <= address < high:
-                return None
-        return self.value(address)
+        return self.value(address) if self._collector.has_left_alone(address) else None
 
     def class_of(self, address: int) -> RamClass:
         header = self._read_cell(address)
-        if address % WORD or header & _HOLE_OR_FORWARDED:
+        if address % WORD or header & (constants.HEAP_HOLE | constants.FORWARDED):
             raise TargetError(f"there is no object at {address:#x}")
-        pointer = header & ~_HEADER_FLAGS
+        pointer = header & -constants.CLASS_ALIGNMENT
         if pointer not in self._classes:
             self._classes[pointer] = RamClass(self._vm, pointer, self._size)
         return self._classes[pointer]
 
-    def _collections(self, member: str, structure: str, counter: str) -> int:
-        """A collector that is not in use may leave its counter all ones."""
-        vm = self._vm
-        statistics = vm.own("gcExtensions") + vm.blob.offset("MM_GCExtensionsBase", member)
-        return vm.field(statistics, structure, counter) % WORD_MASK
+    def _is_forwarded(self, address: int) -> bool:
+        """Whether the object has been copied, as the concurrent scavenger does while Java code runs."""
+        return not address % WORD and bool(self._read_cell(address) & constants.FORWARDED)
 
     def _pointer(self, cell: int) -> int:
         shift = self._vm.own("compressedPointersShift") & 0x3F if self._size == _COMPRESSED else 0
@@ -117,6 +111,8 @@ class Heap:
         if "value" not in offsets:
             return Object(type_name(kind.descriptor), address)
         array = self._pointer(offsets["value"])
+        if self._is_forwarded(array):
+            return BEING_MOVED
         descriptor, length = self.class_of(array).descriptor, self._length(array)
         if descriptor == "[B" and "coder" in offsets:
             latin1 = not self._memory.u8(offsets["coder"])
@@ -126,5 +122,5 @@ class Heap:
             count = self._memory.u32(offsets["count"])
             latin1, length = length < count <= _MAX_LENGTH, min(count & _MAX_LENGTH, 2 * length)
         else:
-            return None
+            return _OTHER_LAYOUT
         return string_value(self._memory, self._byte(array, 0) if length else 0, length, latin1)

@@ -13,14 +13,13 @@ from mixbt.process.maps import DELETED
 from mixbt.process.memory import Memory
 from mixbt.process.source import Mapping
 from mixbt.process.target import Target
+from mixbt.runtimes.j9.layout import constants
 
 LIBRARY = "/libj9vm29.so"
 
 _BLOB_FILE = "/j9ddr.dat"
 # The start of J9RAS is fixed (oti/j9nonbuilder.h), so that dump readers can get to the blob.
 _EYECATCHER = b"J9VMRAS\0" + bytes.fromhex("55aa55aa55aa55aa")
-_RAS_DDR_DATA = 24
-_RAS_MAIN_THREAD_OFFSET = 32
 _RAS_VM = 88
 _RAS_SERVICE_LEVEL = 864  # set once Java code has run, well after the blob is loaded
 _VM_SELF_POINTER = 8  # J9JavaVM.javaVM, by which the VM passes for a JavaVM
@@ -54,7 +53,7 @@ def find_vm(target: Target) -> Found | None:
     for ras in _candidates(target, mappings, library):
         try:
             vm = memory.u64(ras + _RAS_VM)
-            if not memory.u64(vm + memory.u64(ras + _RAS_MAIN_THREAD_OFFSET)):
+            if not memory.u64(vm + memory.u64(ras + constants.RAS_MAIN_THREAD_OFFSET)):
                 continue
         except TargetError:
             continue
@@ -82,7 +81,7 @@ def _likely_mappings(target: Target) -> list[Mapping]:
 
 
 def _blob_in_target(target: Target, ras: int, _library: str) -> tuple[Blob, str]:
-    address = target.memory.u64(ras + _RAS_DDR_DATA)
+    address = target.memory.u64(ras + constants.RAS_DDR_DATA)
     size = blob_size(target.memory.read(address, HEADER.size))
     return Blob(target.memory.read(address, size)), f"in the target at {address:#x}"
 

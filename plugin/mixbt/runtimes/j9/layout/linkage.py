@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from mixbt.model.arch import AARCH64, X86_64, Arch
-
-# J9_STACK_FLAGS_JIT_*_RESOLVE in oti/stackwalk.h, shifted down
-STATIC_RESOLVE, SPECIAL_RESOLVE, DATA_RESOLVE, LOOKUP_RESOLVE, VIRTUAL_RESOLVE, INTERFACE_RESOLVE = range(
-    1, 7
+from mixbt.runtimes.j9.layout.constants import (
+    DATA_RESOLVE,
+    INTERFACE_RESOLVE,
+    LOOKUP_RESOLVE,
+    RECOMPILATION_RESOLVE,
+    SPECIAL_RESOLVE,
+    STATIC_RESOLVE,
+    VIRTUAL_RESOLVE,
+    X86_64_REGISTERS,
 )
-STACK_OVERFLOW_RESOLVE = 0x7
-RECOMPILATION_RESOLVE = 0x9
-FAILED_METHOD_LOCK_RESOLVE = 0x10
-EXCEPTION_CATCH_RESOLVE = 0x11
 
 
 class Linkage(NamedTuple):
@@ -28,13 +29,12 @@ class Linkage(NamedTuple):
 
 
 _DISPATCHES = (LOOKUP_RESOLVE, VIRTUAL_RESOLVE, INTERFACE_RESOLVE)
-_X86_64_NAMES = ("rax", "rbx", "rcx", "rdx", "rdi", "rsi", "rbp", "rsp", *(f"r{n}" for n in range(8, 16)))
 
 LINKAGES: Mapping[Arch, Linkage] = {
     X86_64: Linkage(
         java_sp=X86_64.sp,
-        registers=tuple(map(X86_64.register, _X86_64_NAMES)),
-        preserved={index: f"jit_{_X86_64_NAMES[index]}" for index in (1, *range(9, 16))},
+        registers=tuple(map(X86_64.register, X86_64_REGISTERS)),
+        preserved={index: f"jit_{X86_64_REGISTERS[index]}" for index in (1, *range(9, 16))},
         resolve_pushes={
             DATA_RESOLVE: 35,
             STATIC_RESOLVE: 1,

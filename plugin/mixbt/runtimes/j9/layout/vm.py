@@ -10,6 +10,7 @@ from struct import Struct, calcsize
 from mixbt.formats.java.names import modified_utf8
 from mixbt.model.errors import TargetError
 from mixbt.process.target import Target
+from mixbt.runtimes.j9.layout.constants import Part, prove
 from mixbt.runtimes.j9.layout.discovery import Found
 
 RecordReader = Callable[[int], tuple[int, ...]]
@@ -24,7 +25,15 @@ class Vm:
         self.target = target
         self.memory = target.memory
         self.ras, self.address, self.blob, self.blob_origin = found
+        self.proof = prove(self.blob)
         self._records: dict[tuple[str, ...], RecordReader] = {}
+
+    def can_read(self, part: Part) -> bool:
+        """False, with a warning, if this build differs in a number that the part rests on."""
+        contradiction = self.proof.contradictions.get(part)
+        if contradiction:
+            self.target.report(f"{part.value} are left out: {contradiction}")
+        return not contradiction
 
     def field(self, address: int, structure: str, name: str) -> int:
         """A pointer or another word."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
+from mixbt.lookup.evaluate import unwind
+from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.runtime import NO_PC, Step
-from mixbt.runtimes.j9.code.methods import RUNTIME
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.hosts import Place, place_of, signal_switch_rule
 from mixbt.runtimes.j9.stack.java_stack import JavaStack
@@ -41,8 +41,6 @@ class J9Cursor:
         frames: Sequence[ManagedFrame]
         frames, note = stack.group(self._next)
         self._next += 1
-        if frame.pc == NO_PC and not frames:
-            frames = [ManagedFrame(Site(RUNTIME, STUB, "unknown Java frames"), None, frame.sp)]
         if place is not Place.OUTSIDE and entry.rule is not None:
             return Step(frames, entry.rule, note, native=place is Place.ASSEMBLY)
         # This entry has no frame of its own yet, so the machine frame may host the next one too.
@@ -54,10 +52,17 @@ class J9Cursor:
         stack = self._stack()
         if stack is None:
             return None
+        target = self._services.vm.target
         for index in range(self._next, len(stack.entries)):
-            if any(stack.group(index)):
-                host_sp = stack.entries[index].sp
-                return MachineFrame(NO_PC, host_sp, {self._services.vm.target.arch.sp: host_sp})
+            entry, (frames, note) = stack.entries[index], stack.group(index)
+            anchor = MachineFrame(NO_PC, entry.sp, {target.arch.sp: entry.sp})
+            if frames:
+                return anchor
+            if note and index == self._next and entry.rule is not None:
+                # With no Java frame to stand for, the anchor is the C function that made the entry.
+                return unwind(entry.rule, anchor, target.memory, target.arch)
+            if note:
+                target.report(note)
         return None
 
     def _stack(self) -> JavaStack | None:

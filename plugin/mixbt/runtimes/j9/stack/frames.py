@@ -20,10 +20,19 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.rules import Location
 from mixbt.model.stack_maps import Reference
-from mixbt.model.values import Slot, Value, Variable
+from mixbt.model.values import Slot, Value, Variable, unreadable
 from mixbt.runtimes.j9.code.jit import Body
-from mixbt.runtimes.j9.code.methods import SYNCHRONIZED, Method
-from mixbt.runtimes.j9.layout import linkage
+from mixbt.runtimes.j9.code.methods import Method
+from mixbt.runtimes.j9.layout.constants import (
+    DATA_RESOLVE,
+    JIT_CALL_IN,
+    JIT_JNI_CALL_OUT,
+    JIT_NATIVE_TRANSITION,
+    JIT_RESOLVE,
+    JNI_REFS_REDIRECTED,
+    RESOLVE_TYPE_MASK,
+    SYNCHRONIZED,
+)
 from mixbt.runtimes.j9.services import Services
 
 if TYPE_CHECKING:
@@ -36,21 +45,13 @@ J2I_FRAME = "J9SFJ2IFrame"
 METHOD_FRAME = "J9SFMethodFrame"
 RESOLVE_FRAME = "J9SFJITResolveFrame"
 
-# J9_STACK_FLAGS_* in oti/stackwalk.h
-JIT_RESOLVE = 0x80000
-JIT_CALL_IN = 0x10000000
-JIT_JNI_CALL_OUT = 0x20000000
-_JIT_NATIVE_TRANSITION = 0x40000000
-JIT_TRANSITIONS = JIT_RESOLVE | JIT_CALL_IN | JIT_JNI_CALL_OUT | _JIT_NATIVE_TRANSITION
-_JNI_REFS_REDIRECTED = 0x10000
-
 _REFERENCE_FIELDS = ("savedJITException", "methodType")
 
 Labels = dict[int, str]
 
 
 def resolve_type(flags: int) -> int | None:
-    return flags >> 20 & 0x1F if flags & JIT_RESOLVE else None
+    return flags & RESOLVE_TYPE_MASK if flags & JIT_RESOLVE else None
 
 
 class JavaFrame(ManagedFrame):
@@ -107,8 +108,8 @@ class JavaFrame(ManagedFrame):
         for variable in declared:
             try:
                 value = self._value(variable)
-            except TargetError:
-                value = None
+            except TargetError as error:
+                value = unreadable(error)
             found.append(Variable(variable.name, value))
         return found
 
@@ -244,10 +245,10 @@ class SpecialFrame(JavaFrame):
         subtype = resolve_type(self.flags)
         if subtype is not None:
             first = self._registers
-            if subtype == linkage.DATA_RESOLVE:
+            if subtype == DATA_RESOLVE:
                 first = self.bp + WORD * (1 + convention.data_resolve_registers)
             return {index: first + index * WORD for index in range(len(convention.registers))}
-        if self.flags & _JIT_NATIVE_TRANSITION:
+        if self.flags & JIT_NATIVE_TRANSITION:
             return {index: self._registers + index * WORD for index in convention.preserved}
         return super().caller_registers()
 
@@ -264,7 +265,7 @@ class SpecialFrame(JavaFrame):
         if self.flags & JIT_JNI_CALL_OUT:
             return None
         address = _address(self.a0, variable)
-        if is_reference(variable.descriptor) and self.flags & _JNI_REFS_REDIRECTED:
+        if is_reference(variable.descriptor) and self.flags & JNI_REFS_REDIRECTED:
             address = self._followed(address)
         return typed_value(variable.descriptor, self.services.memory.u64(address), self.services.heap.value)
 

@@ -26,7 +26,7 @@ class Threads:
         self._by_handle: dict[None, list[tuple[int, int]]] = vm.target.stop_cache()
 
     def __iter__(self) -> Iterator[ManagedThread]:
-        recorded = {thread: self._recorded_id(thread) for thread in self._ring()}
+        recorded = {thread: self._recorded_id(thread) for thread in self.addresses()}
         if self._ids_differ:
             recorded = listed_ids(self._target, recorded, lambda thread: self.find(thread.tid))
         return (ManagedThread(tid, self._name(thread), thread) for thread, tid in recorded.items())
@@ -63,14 +63,14 @@ class Threads:
         starting = self._target.live and None in self._by_recorded_id
         if known is not None or newest != self._newest or starting:
             self._newest, self._by_recorded_id = newest, {}
-            for thread in self._ring():
+            for thread in self.addresses():
                 self._by_recorded_id[self._recorded_id(thread)] = thread
         return self._by_recorded_id.get(tid)
 
     def _with_thread_pointer(self, pointer: int) -> int | None:
         if not self._by_handle:
             offset = self._vm.blob.offset("J9Thread", "handle")
-            self._by_handle[None] = sorted((self._os_word(each, offset), each) for each in self._ring())
+            self._by_handle[None] = sorted((self._os_word(each, offset), each) for each in self.addresses())
         threads = self._by_handle[None]
         index = bisect_right(threads, (pointer + 1, 0)) - 1
         return threads[index][1] if index >= 0 and pointer - threads[index][0] < _MAX_PTHREAD_SIZE else None
@@ -79,8 +79,8 @@ class Threads:
         vm = self._vm
         return vm.memory.readable(thread) and vm.field(thread, "J9VMThread", "javaVM") == vm.address
 
-    def _ring(self) -> Iterator[int]:
-        """If the ring is broken, the threads beyond the break are found the other way round."""
+    def addresses(self) -> Iterator[int]:
+        """Of every J9VMThread. If the ring is broken, the rest are found the other way round."""
         first = self._vm.own("mainThread")
         seen: set[int] = set()
         for link in ("linkNext", "linkPrevious") if first else ():

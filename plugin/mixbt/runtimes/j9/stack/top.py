@@ -13,13 +13,12 @@ from mixbt.lookup.evaluate import unwind
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
+from mixbt.runtimes.j9.layout.constants import JIT_JNI_TYPE, JIT_RESOLVE_TYPE, MAX_FRAME_TYPE, VM_ACCESS
 from mixbt.runtimes.j9.stack.hosts import Place, is_interpreter_host, place_of, signal_switch_rule
 from mixbt.runtimes.j9.stack.top_compiled import starts_in_compiled_code
 from mixbt.runtimes.j9.stack.top_interpreted import Loop
 from mixbt.runtimes.j9.stack.trial import IN_TRANSIT, RETRY, Candidates, Start, Trial
-from mixbt.runtimes.j9.stack.walk import JIT_JNI_TYPE, JIT_RESOLVE_TYPE, MAX_FRAME_TYPE
 
-_VM_ACCESS = 0x20  # J9_PUBLIC_FLAGS_VM_ACCESS
 _MAX_NATIVE_FRAMES = 512
 _NO_REGISTERS = (
     "the innermost Java frames are uncertain: the thread was running, and the core lacks its registers"
@@ -39,7 +38,7 @@ def find_top(trial: Trial, tid: int | None) -> tuple[Start, str | None]:
 def _may_be_running(trial: Trial) -> bool:
     """A thread that waits, or is in a JNI function, has given up its claim on the heap."""
     in_native = trial.vm.optional(trial.thread, "J9VMThread", "inNative")
-    return bool(trial.field("publicFlags") & _VM_ACCESS) and not in_native
+    return bool(trial.field("publicFlags") & VM_ACCESS) and not in_native
 
 
 def _candidates(trial: Trial, tid: int | None) -> Candidates:

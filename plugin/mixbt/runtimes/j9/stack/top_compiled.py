@@ -9,6 +9,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.process.memory import Memory
 from mixbt.runtimes.j9.code.jit import Body
+from mixbt.runtimes.j9.stack.frames import RESOLVE_FRAME
 from mixbt.runtimes.j9.stack.trial import Start, Trial
 from mixbt.runtimes.j9.stack.walk import Compiled
 
@@ -37,6 +38,8 @@ def starts_in_compiled_code(trial: Trial, host: MachineFrame | None) -> Iterator
         yield from _in_body(trial, body, host, java_sp)
     if trial.helper_has_frame() and not (host and host.interrupted and in_register and saved_sp < java_sp):
         yield trial.saved
+    if not in_register and (pushed := trial.half_pushed_frame()):
+        yield pushed
     sp = java_sp if in_register else saved_sp
     if host and body:
         yield Compiled(host.pc, sp)
@@ -58,6 +61,9 @@ def starts_in_compiled_code(trial: Trial, host: MachineFrame | None) -> Iterator
             yield Compiled(trial.field("floatTemp1"), sp)
     # A stub takes its return address off the Java stack.
     yield Compiled(trial.field("jitReturnAddress"), sp)
+    if not in_register:
+        # The C compiler may have the helper lower the saved `sp` before it fills in its record.
+        yield Compiled(trial.field("jitReturnAddress"), sp + trial.vm.blob.size(RESOLVE_FRAME))
 
 
 def _in_body(trial: Trial, body: Body, frame: MachineFrame, java_sp: int) -> Iterator[Compiled]:

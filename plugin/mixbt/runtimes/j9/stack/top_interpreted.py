@@ -9,13 +9,14 @@ from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.runtimes.j9.code.methods import Method
-from mixbt.runtimes.j9.stack.frames import J2I_FRAME, JIT_CALL_IN, PLAIN_FRAME, InterpretedFrame
+from mixbt.runtimes.j9.layout.constants import (
+    CALLED_BY_COMPILED_CODE,
+    JIT_CALL_IN,
+    RETURNED_TO_BY_COMPILED_CODE,
+)
+from mixbt.runtimes.j9.stack.frames import J2I_FRAME, PLAIN_FRAME, InterpretedFrame
 from mixbt.runtimes.j9.stack.trial import IN_TRANSIT, Candidates, Start, Trial
 from mixbt.runtimes.j9.stack.walk import Compiled, Interpreted
-
-# J9_BCLOOP_* in oti/j9consts.h: why the loop was entered. It stays in `returnValue` until that is next used.
-_CALLED_BY_COMPILED_CODE = (0xB, 0xC, 0xD)
-_RETURNED_TO_BY_COMPILED_CODE = (0x11, 0x12)
 
 _LONGEST_CALL = 5
 _LOOP_WORDS = 256
@@ -99,9 +100,9 @@ class Loop:
     def _just_entered(self, state: _Registers) -> Iterator[Start]:
         """Compiled code has handed over, and the loop has not yet acted on it."""
         trial, action = self._trial, self._trial.field("returnValue")
-        if action in _CALLED_BY_COMPILED_CODE and not self._has_j2i_frame():
+        if action in CALLED_BY_COMPILED_CODE and not self._has_j2i_frame():
             yield trial.caller_at(trial.saved.sp or 0, trial.spilled_link())
-        elif action in _RETURNED_TO_BY_COMPILED_CODE and state.a0 == trial.saved.a0 != trial.i2j.a0:
+        elif action in RETURNED_TO_BY_COMPILED_CODE and state.a0 == trial.saved.a0 != trial.i2j.a0:
             yield trial.i2j
 
     def _has_j2i_frame(self) -> bool:
@@ -110,7 +111,7 @@ class Loop:
 
     def _between_frames(self, state: _Registers, method: Method | None) -> Iterator[Start]:
         trial, vm = self._trial, self._vm
-        if state.a0 == trial.i2j.a0 and trial.field("returnValue") in _RETURNED_TO_BY_COMPILED_CODE:
+        if state.a0 == trial.i2j.a0 and trial.field("returnValue") in RETURNED_TO_BY_COMPILED_CODE:
             yield trial.i2j
         if method is None:
             # A native method that compiled code has called, and that has pushed no frame (j2iTransition).
@@ -120,7 +121,7 @@ class Loop:
         if self._has_j2i_frame():
             # The frame is linked before the loop's registers point at it.
             called = self._method(state.send_method)
-            if called and trial.field("returnValue") in _CALLED_BY_COMPILED_CODE:
+            if called and trial.field("returnValue") in CALLED_BY_COMPILED_CODE:
                 a0 = trial.field("j2iFrame") + called.frame_slots * WORD
                 if state.a0 in (a0, trial.saved.a0):
                     yield Interpreted(None, a0, called.address, None)

@@ -6,12 +6,11 @@ from typing import Optional, Union
 
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
+from mixbt.runtimes.j9.layout.constants import INVISIBLE, JIT_JNI_TYPE, JIT_RESOLVE, JIT_RESOLVE_TYPE
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.entries import Entry
-from mixbt.runtimes.j9.stack.frames import JavaFrame
+from mixbt.runtimes.j9.stack.frames import RESOLVE_FRAME, JavaFrame
 from mixbt.runtimes.j9.stack.walk import (
-    JIT_JNI_TYPE,
-    JIT_RESOLVE_TYPE,
     Compiled,
     Interpreted,
     Walk,
@@ -64,6 +63,23 @@ class Trial:
         saved = self.saved
         frames = self.frames(saved) if saved.pc in (JIT_RESOLVE_TYPE, JIT_JNI_TYPE) else ()
         return bool(frames) and (saved.pc == JIT_JNI_TYPE or frames[0].bp == saved.a0)
+
+    def half_pushed_frame(self) -> Optional[Interpreted]:
+        """The state that a helper is storing, if it has pushed its record and lowered the saved `sp`."""
+        sp, size = self.saved.sp or 0, self.vm.blob.size(RESOLVE_FRAME)
+        if sp not in self.stack or sp + size not in self.stack:
+            return None
+        read = self.vm.record(
+            RESOLVE_FRAME, specialFrameFlags="Q", returnAddress="Q", taggedRegularReturnSP="Q"
+        )
+        flags, pc, caller_sp = read(sp)
+        if (
+            flags & JIT_RESOLVE
+            and pc == self.field("jitReturnAddress")
+            and caller_sp == sp + size | INVISIBLE
+        ):
+            return Interpreted(sp, sp + size - WORD, 0, JIT_RESOLVE_TYPE)
+        return None
 
     def caller_at(self, java_sp: int, link: int) -> Compiled:
         """The compiled code that has just made a call, given the link register where there is one."""

@@ -10,16 +10,25 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, MachineFrame, Site
 from mixbt.runtimes.j9.code.jit import Body
 from mixbt.runtimes.j9.code.methods import RUNTIME
-from mixbt.runtimes.j9.layout import linkage
+from mixbt.runtimes.j9.code.stack_check import returns_from_stack_check
+from mixbt.runtimes.j9.layout import constants
+from mixbt.runtimes.j9.layout.constants import (
+    A0_TAGS,
+    END_OF_STACK,
+    INVISIBLE,
+    JIT_CALL_IN,
+    JIT_JNI_CALL_OUT,
+    JIT_JNI_TYPE,
+    JIT_RESOLVE,
+    JIT_RESOLVE_TYPE,
+    JIT_TRANSITIONS,
+    MAX_FRAME_TYPE,
+)
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.entries import Entry
 from mixbt.runtimes.j9.stack.frames import (
     CALL_IN,
     J2I_FRAME,
-    JIT_CALL_IN,
-    JIT_JNI_CALL_OUT,
-    JIT_RESOLVE,
-    JIT_TRANSITIONS,
     METHOD_FRAME,
     PLAIN_FRAME,
     RESOLVE_FRAME,
@@ -30,23 +39,20 @@ from mixbt.runtimes.j9.stack.frames import (
     resolve_type,
 )
 
-# J9SF_FRAME_TYPE_* in oti/j9nonbuilder.h: a small pc is the type of a frame.
-END_OF_STACK = 0
-MAX_FRAME_TYPE = 16
-JIT_RESOLVE_TYPE = 5
-JIT_JNI_TYPE = 6
 _SPECIAL_FRAMES = {
-    1: ("special", "J9SFSpecialFrame"),
-    2: ("method", METHOD_FRAME),
-    3: ("internal-native", METHOD_FRAME),
+    constants.SPECIAL_TYPE: ("special", "J9SFSpecialFrame"),
+    constants.METHOD_TYPE: ("method", METHOD_FRAME),
+    constants.INTERNAL_NATIVE_TYPE: ("internal-native", METHOD_FRAME),
     JIT_RESOLVE_TYPE: ("resolve", RESOLVE_FRAME),
     JIT_JNI_TYPE: ("jit-jni", METHOD_FRAME),
-    7: ("jni", METHOD_FRAME),
-    8: ("method-type", "J9SFMethodTypeFrame"),
+    constants.JNI_TYPE: ("jni", METHOD_FRAME),
+    constants.METHOD_HANDLE_TYPE: ("method-type", "J9SFMethodTypeFrame"),
 }
 _INVOKE_SIZE = 3
-_TAGS = 3
-_INVISIBLE = 2  # J9SF_A0_INVISIBLE_TAG
+
+_NO_FRAME = "no line: the method is being entered or left"
+_BETWEEN_PLACES = "the line or inlined methods may be left out: the JIT records only calls and checks"
+_NO_POSITION = "no line: the interpreter's position in this method is not on record"
 
 _Frames = Generator[JavaFrame, None, "Interpreted"]
 
@@ -84,7 +90,16 @@ def i2j_state(services: Services, address: int) -> Interpreted:
     sp, a0, literals, pc = services.vm.record("J9I2JState", returnSP="Q", a0="Q", literals="Q", pc="Q")(
         address
     )
-    return Interpreted(sp & ~_TAGS, a0, literals, pc)
+    return Interpreted(sp & ~A0_TAGS, a0, literals, pc)
+
+
+def _between_places(site: Site, body: Body, *, built: bool) -> Site:
+    """The innermost site at an instruction that has no map of its own, with what is left out."""
+    if not built:
+        return site._replace(uncertain=_NO_FRAME)
+    if site.line is None or body.has_inlined_calls:
+        return site._replace(uncertain=_BETWEEN_PLACES)
+    return site
 
 
 class Walk:
@@ -145,7 +160,7 @@ class Walk:
                 state = yield from self._from_transition(frame)
             else:
                 literals, pc, a0 = read_caller(frame.bp - record)
-                state = Interpreted(state.a0 + WORD, a0 & ~_TAGS, literals, pc)
+                state = Interpreted(state.a0 + WORD, a0 & ~A0_TAGS, literals, pc)
                 if pc == END_OF_STACK and frame.method is not None:
                     raise TargetError(f"the Java stack is damaged: it ends in {frame.site.function}")
 
@@ -166,7 +181,10 @@ class Walk:
             bci = None
         else:
             raise TargetError(f"the Java stack is damaged: {pc:#x} is not a bytecode of {method.function}")
-        frame = InterpretedFrame(self._services, method.site("interpreted", bci), pc, sp, bp, method)
+        site = method.site("interpreted", bci)
+        if bci is None:
+            site = site._replace(uncertain=_NO_POSITION)
+        frame = InterpretedFrame(self._services, site, pc, sp, bp, method)
         frame.a0, frame.bci = a0, bci
         frame.flags = self._flags(bp, J2I_FRAME) if bp == self._j2i else 0
         return frame
@@ -182,7 +200,7 @@ class Walk:
         address = self._vm.field(record, structure, "method") if structure == METHOD_FRAME else 0
         method = self._services.methods.at(address) if address else None
         site = method.site(kind, None) if method else Site(RUNTIME, kind, kind, internal=True)
-        if self._vm.memory.u64(bp) & _INVISIBLE:
+        if self._vm.memory.u64(bp) & INVISIBLE:
             site = site._replace(internal=True)
         frame = SpecialFrame(self._services, site, None, state.sp, bp, method)
         frame.describe(structure, state, self._flags(bp, structure), self._registers())
@@ -226,7 +244,7 @@ class Walk:
     def _from_transition(self, frame: InterpretedFrame | SpecialFrame) -> _Frames:
         """walkTransitionFrame: from a frame that compiled code called to that code's own."""
         vm, bp = self._vm, frame.bp
-        sp = vm.memory.u64(bp) & ~_TAGS
+        sp = vm.memory.u64(bp) & ~A0_TAGS
         subtype = resolve_type(frame.flags)
         if subtype is not None:
             structure, field = RESOLVE_FRAME, "returnAddress"
@@ -241,25 +259,36 @@ class Walk:
             sp = bp + WORD if frame.flags & JIT_JNI_CALL_OUT else sp
         pc_address = bp + WORD - vm.blob.size(structure) + vm.blob.offset(structure, field)
         pc = self._return_address(pc_address)
-        if subtype == linkage.EXCEPTION_CATCH_RESOLVE:
+        if subtype == constants.EXCEPTION_CATCH_RESOLVE:
             # The address is that of a handler, not one after a call.
             pc += 1
-        elif subtype in (linkage.STACK_OVERFLOW_RESOLVE, linkage.FAILED_METHOD_LOCK_RESOLVE):
-            # A method that could not start. The VM's own traces leave it out.
+        elif subtype in (constants.STACK_OVERFLOW_RESOLVE, constants.FAILED_METHOD_LOCK_RESOLVE):
+            # A method that is still being entered. The VM's own traces leave it out.
             body = self._body(pc - 1)
-            pc_address = sp + (body.frame_size if subtype == linkage.FAILED_METHOD_LOCK_RESOLVE else 0)
+            pc_address = sp + (body.frame_size if subtype == constants.FAILED_METHOD_LOCK_RESOLVE else 0)
             self._advance_to(pc_address)
-            site = body.method.site("jit", None)._replace(internal=True)
-            hidden = CompiledFrame(self._services, site, pc, sp, pc_address, body.method)
-            hidden.describe(body, None, built=pc_address != sp, mapped=False)
-            yield hidden
+            site = body.method.site("jit", None)._replace(uncertain=_NO_FRAME)
+            entering = CompiledFrame(self._services, site, pc, sp, pc_address, body.method)
+            entering.describe(body, None, built=pc_address != sp, mapped=False)
+            yield entering
             pc, sp = self._return_address(pc_address), pc_address + WORD
+        elif subtype in self._services.linkage.resolve_pushes:
+            self._check_frame_end(sp + self._body(pc - 1).frame_size)
         return (yield from self._compiled(Compiled(pc, sp), guessed=False))
+
+    def _check_frame_end(self, bp: int) -> None:
+        """The blob does not say how much a stub pushes, so the frame beneath must prove the count."""
+        jit, pc = self._services.jit, self._vm.memory.u64(bp)
+        if not (self._decompilation or jit.returns_to_interpreter(pc) or jit.body_at(pc - 1)):
+            raise TargetError("the compiled frame under a stub of the JIT is not where it is expected")
 
     def _compiled(self, start: Compiled, *, guessed: bool) -> _Frames:
         services = self._services
         pc, sp, machine, return_address = start
         body = None
+        is_call = guessed and return_address is None and not (machine and machine.interrupted)
+        if is_call and returns_from_stack_check(services.memory, self._vm.target.arch, pc):
+            return_address, sp = self._return_address(sp), sp + WORD
         while not (machine is None and services.jit.returns_to_interpreter(pc)):
             interrupted = machine is not None and machine.interrupted
             inside = pc if interrupted else pc - 1
@@ -277,6 +306,8 @@ class Walk:
                 places = body.places_between_entries(inside) if built else [(body.method, None)]
             for depth, (method, bci) in enumerate(places, 1 - len(places)):
                 site = method.site("inlined" if depth else "jit", None if method.is_native else bci)
+                if not mapped and depth == 1 - len(places):
+                    site = _between_places(site, body, built=built)
                 frame = CompiledFrame(services, site, pc, sp, bp, method)
                 frame.bci = bci
                 frame.describe(None if depth else body, machine, built=built, mapped=mapped)
