@@ -35,3 +35,5 @@ class Instruction(NamedTuple):
     flow: str = NEXT
     target: int | None = None
     """For a direct transfer, the distance from this instruction; otherwise the register, if there is one."""
+    callee: int | None = None
+    """For a direct call, the distance from this instruction. It has no `target`."""

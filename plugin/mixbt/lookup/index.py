@@ -9,7 +9,7 @@ from mixbt.formats.elf.file import Elf
 from mixbt.formats.elf.symbols import Symbol
 from mixbt.lookup.debug_files import DebugFiles
 from mixbt.lookup.demangle import bare_name, demangle, why_mangled
-from mixbt.lookup.module_index import ModuleIndex
+from mixbt.lookup.module_index import GO, ModuleIndex
 from mixbt.lookup.trampolines import trampoline_rule
 from mixbt.model.arch import X86_64
 from mixbt.model.frames import NativeSite
@@ -18,6 +18,8 @@ from mixbt.model.stack_maps import StackMap, StackMapSource
 from mixbt.process.target import Target
 
 __all__ = ["Lookup", "Symbol"]
+
+_NEW_FEATURES = (b"\x92\x2e", b"\x2c")  # DW_OP_bregx VG; DW_CFA_AARCH64_negate_ra_state_with_pc
 
 
 class Lookup:
@@ -30,11 +32,13 @@ class Lookup:
         self._indexes: dict[Elf, ModuleIndex] = {}
         self._entries: dict[int, Fde | UnwindRule | None] = {}
         self._rules: dict[int, UnwindRule] = {}
+        self.proven_rules: dict[tuple[int, int], UnwindRule] = {}
+        """For code with no tables: by address, and by the distance from the frame's sp to its fp."""
         self._symbols: dict[int, Symbol | None] = {}
         self._sites: dict[int, Sequence[NativeSite]] = {}
 
     def modules_changed(self) -> None:
-        for cache in (self._entries, self._rules, self._symbols, self._sites):
+        for cache in (self._entries, self._rules, self.proven_rules, self._symbols, self._sites):
             cache.clear()
 
     def unwind_rule(self, lookup_pc: int) -> UnwindRule | None:
@@ -46,6 +50,11 @@ class Lookup:
         if isinstance(entry, Fde):
             index, bias = self._index_at(lookup_pc)
             rule = index.dwarf_rule(entry, lookup_pc - bias) if index else None
+            if rule is not None and entry.source == GO:
+                from mixbt.lookup.go_frames import go_rule
+
+                symbol, code = self.symbol(lookup_pc), range(entry.start + bias, entry.end + bias)
+                rule = go_rule(self._target, rule, symbol.name if symbol else "", code, lookup_pc)
         else:
             rule = entry
         if rule is not None:
@@ -60,6 +69,12 @@ class Lookup:
     def is_signal_frame(self, lookup_pc: int) -> bool:
         entry = self._entry(lookup_pc)
         return entry is not None and (entry.cie if isinstance(entry, Fde) else entry).signal_frame
+
+    def may_need_new_features(self, lookup_pc: int) -> bool:
+        """False if the entry is sure to use neither the vector length nor `pac-ret+pc`, which many debuggers
+        and cores lack."""
+        entry = self._entry(lookup_pc)
+        return isinstance(entry, Fde) and any(mark in entry.program for mark in _NEW_FEATURES)
 
     def function_bounds(self, lookup_pc: int) -> range | None:
         """The code that the same unwind entry covers. It needs no symbols."""

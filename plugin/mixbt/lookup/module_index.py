@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from mixbt.formats.llvm_stack_maps import LlvmStackMaps
     from mixbt.formats.sframe import SFrame
 
+GO = "Go's .debug_frame"
+"""The source of the entries that Go's linker writes, which say less than a rule needs."""
+_GO_DATA_ALIGNMENT = -4  # cmd/link/internal/ld/dwarf.go
 _Result = TypeVar("_Result")
 
 
@@ -41,7 +44,7 @@ class ModuleIndex:
         for frames in self._call_frames():
             fde = self._checked(frames.source, frames.find, address)
             if fde is not None:
-                return fde
+                return fde._replace(source=GO) if self._is_go(fde) else fde
         rule = self._checked(".sframe", self._sframe.rule_at, address) if self._sframe else None
         if rule is None:
             return None
@@ -81,6 +84,11 @@ class ModuleIndex:
 
     def stack_map(self, address: int) -> StackMap | None:
         return self._stack_maps.stack_map_at(address) if self._stack_maps else None
+
+    def _is_go(self, fde: Fde) -> bool:
+        """The C code in the same file has entries of its own."""
+        looks_like_go = fde.source == DEBUG_FRAME and fde.cie.data_alignment == _GO_DATA_ALIGNMENT
+        return looks_like_go and self._elf.section(".go.buildinfo") is not None
 
     def _call_frames(self) -> Iterator[CallFrames]:
         if self._eh_frame:

@@ -6,7 +6,7 @@ the path pushes and pops on the way tells where the caller's state is now.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from typing import NamedTuple
 
@@ -86,6 +86,13 @@ class Machine:
         place = Location(ABSOLUTE, address.number) if address.origin.load else address.origin
         return Known(self._memory.u64(address.number), place._replace(load=True))
 
+    def slot_of(self, number: int) -> int | None:
+        """Where the value that the register had at the start was first stored, if it is still there."""
+        stores = self._stores.items()
+        return next(
+            (address for address, value in stores if value and value.origin == Location(number)), None
+        )
+
     def rule(self, source: str, pc: Known | None, sp: Known | None, fp: Known | None) -> UnwindRule | None:
         """For the stopped frame, given its caller's registers as they will be."""
         if pc is None or sp is None or pc.origin is None or sp.origin is None:
@@ -146,14 +153,17 @@ class Runner:
         return instruction
 
     def follows_call(self, pc: int) -> bool:
+        return self.call_before(pc) is not None
+
+    def call_before(self, pc: int) -> Instruction | None:
         for size in _X86_64_CALL_SIZES if self._target.arch is X86_64 else (aarch64_instructions.MAX_SIZE,):
             try:
                 instruction = self.decode(pc - size)
             except TargetError:
                 continue
             if instruction.flow == CALL and instruction.size == size:
-                return True
-        return False
+                return instruction
+        return None
 
     def run(self, frame: MachineFrame, code: range, *, past_calls: bool = True) -> Iterator[Executed]:
         """Depth first, with a branch not taken before it is taken. No instruction is visited twice."""
@@ -182,7 +192,20 @@ class Runner:
         for machine, _, instruction, _ in self.run(frame, code, past_calls=False):
             if instruction.flow == RETURN and instruction.target is not None:
                 pc = machine.register(instruction.target)
-                if pc and self.follows_call(pc.number & arch.code_address_mask):
+                if pc and self.follows_call(self._target.without_signature(pc.number)):
                     return machine.rule(source, pc, machine.register(arch.sp), machine.register(arch.fp))
                 break
         return None
+
+    def rules_through(
+        self, record: Sequence[int], frame: MachineFrame, code: range, source: str
+    ) -> Iterator[UnwindRule]:
+        """From the paths that return with the frame pointer and return address that `record` holds. One that
+        has run past a call that never returns, into another function, does not."""
+        arch = self._target.arch
+        for machine, _, instruction, _ in self.run(frame, code):
+            if instruction.flow == RETURN and instruction.target is not None:
+                fp, pc = machine.register(arch.fp), machine.register(instruction.target)
+                rule = machine.rule(source, pc, machine.register(arch.sp), fp)
+                if rule and fp and pc and (fp.number, pc.number) == tuple(record):
+                    yield rule._replace(signed_return_address=arch is not X86_64)

@@ -15,6 +15,10 @@ class Thread(NamedTuple):
     """The signal that this very thread took, if a core records one."""
     thread_pointer: int | None = None
     """The base of its thread-local storage, where the front end has it."""
+    vector_size: int = 0
+    """The bytes in one of its SVE vectors, if a core records that."""
+    signature_bits: int = 0
+    """The bits of a code address that pointer authentication takes, if a core records them."""
 
 
 class ManagedThread(NamedTuple):

@@ -8,7 +8,7 @@ from mixbt.formats.elf.dynamic import DT_DEBUG, DynamicSymbols
 from mixbt.formats.elf.file import PF_W, PF_X, PT_DYNAMIC, SHT_NOBITS, Elf, Segment
 from mixbt.model.arch import Arch
 from mixbt.model.errors import TargetError
-from mixbt.process.image import Image, Read, link_base
+from mixbt.process.image import Image, Read, link_base, link_end
 from mixbt.process.maps import find_mapping
 from mixbt.process.source import Mapping
 from mixbt.process.sources.registers import REGISTER_SETS
@@ -59,6 +59,12 @@ def is_loaded(image: Image, first: Mapping, mappings: Sequence[Mapping]) -> bool
         return True
     last = find_mapping(mappings, image.bias + stored[-1].address)
     return last is not first and _maps(last, first.path, stored[-1], image.bias)
+
+
+def is_part_of(mapping: Mapping, image: Image) -> bool:
+    """Whether the mapping lies where the image has that part of its file."""
+    is_inside = image.start < mapping.start < image.bias + link_end(image.loads)
+    return is_inside and any(_maps(mapping, mapping.path, load, image.bias) for load in image.loads)
 
 
 def _maps(mapping: Mapping | None, path: str, load: Segment, bias: int) -> bool:

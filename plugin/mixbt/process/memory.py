@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from struct import Struct, unpack_from
 
-from mixbt.model.arch import WORD
+from mixbt.model.arch import WORD, WORD_MASK
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 
 MAX_READ = 256 << 20
 MAX_CACHED_BYTES = 128 << 20
 _LARGEST_CACHED_READ = 4096
+_WITHOUT_TAG = (1 << 56) - 1
 
 
 def _integer_reader(code: str) -> Callable[["Memory", int], int]:
@@ -28,9 +29,11 @@ def _integer_reader(code: str) -> Callable[["Memory", int], int]:
 class Memory:
     """Every method raises UnreadableMemoryError for an address that cannot be read. Cached for one stop."""
 
-    __slots__ = ("_fetch", "blocks", "mask", "shift")
+    __slots__ = ("_fetch", "address_mask", "blocks", "mask", "shift")
 
-    def __init__(self, fetch: Callable[[int, int], bytes], block_size: int) -> None:
+    def __init__(self, fetch: Callable[[int, int], bytes], block_size: int, *, tagged: bool = False) -> None:
+        """If `tagged`, the top byte of an address is ignored, as AArch64 does. HWASan and MTE use it."""
+        self.address_mask = _WITHOUT_TAG if tagged else WORD_MASK
         self._fetch = fetch
         self.blocks: dict[int, bytes] = {}
         self.shift = block_size.bit_length() - 1
@@ -51,6 +54,7 @@ class Memory:
             raise TargetError(f"implausible length {size} at {address:#x}")
         if address < 0 or (address + size) >> 64:
             raise UnreadableMemoryError(address)
+        address &= self.address_mask
         if size > _LARGEST_CACHED_READ:
             return self._fetch(address, size)
         start = address & self.mask

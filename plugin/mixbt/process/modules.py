@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from mixbt.formats.elf.file import ET_DYN, ET_EXEC, MAGIC, Elf, open_regular
+from mixbt.formats.elf.file import ET_DYN, ET_EXEC, MAGIC, PF_X, Elf, Segment, open_regular
+from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.process import identity
 from mixbt.process.files import local_copies, sysroot_remedy
@@ -19,6 +21,8 @@ from mixbt.process.source import Mapping, ObjectFile, Source
 _MIN_PROGRAM_MAPPINGS = 3
 """A program has at least code, relocated constants and data; a data file is mapped once or twice."""
 _MAX_MODULE_MAPPINGS = 64
+_MAX_MOVED_MAPPINGS = 4
+"""The small pages before and after the huge ones, those, and the gap up to the next segment."""
 _MAX_SEGMENT_GAP = 4 << 20
 """Linkers align segments to 2 MiB at most."""
 _UNCHECKED = (
@@ -158,6 +162,29 @@ class MappedModule(Module):
         return identity.differs_from_mappings(file, self.first, finder.mappings, finder.read)
 
 
+class SecondMapping(Module):
+    """Code of a loaded module that is mapped once more elsewhere, as V8 does with its builtins."""
+
+    def __init__(self, original: Module, mapping: Mapping, load: Segment) -> None:
+        bias = mapping.start - mapping.offset + load.offset - load.address
+        super().__init__(mapping.path, mapping.start, mapping.end, bias)
+        self._original = original
+
+    @property
+    def file(self) -> Elf | None:
+        return self._original.file
+
+    @property
+    def elf(self) -> Elf | None:
+        return self._original.elf
+
+    def covers(self, address: int) -> bool:
+        return self.start <= address < self.end
+
+    def exported(self, name: str) -> int | None:
+        return None
+
+
 class ModuleFinder:
     """Lives as long as the process, so that a module stays the same object while it is loaded."""
 
@@ -195,7 +222,23 @@ class ModuleFinder:
                 module.bias = module.start - link_base(module.file.loads)
                 module.end = max(module.end, module.bias + link_end(module.file.loads))
         program = next(filter(_may_be_program, (*placed[:1], *mapped)), None) if mapped else None
-        return list(dict.fromkeys(module for module in (program, *mapped, *placed) if module))
+        twins = self._second_mappings(mapped)
+        return list(dict.fromkeys(module for module in (program, *mapped, *placed, *twins) if module))
+
+    def _second_mappings(self, mapped: Sequence[MappedModule]) -> Iterator[Module]:
+        by_path: dict[str, list[MappedModule]] = {}
+        for module in mapped:
+            by_path.setdefault(module.path, []).append(module)
+        for mapping in self.mappings:
+            owners = by_path.get(mapping.path, ()) if "x" in (mapping.permissions or "") else ()
+            if owners and not any(each.start < mapping.end and mapping.start < each.end for each in owners):
+                for load in owners[0].image.loads if owners[0].image else ():
+                    if (
+                        load.flags & PF_X
+                        and load.offset & -PAGE <= mapping.offset < load.offset + load.file_size
+                    ):
+                        yield SecondMapping(owners[0], mapping, load)
+                        break
 
     def _find_mapped(self) -> Iterator[MappedModule]:
         by_path: dict[str, list[Mapping]] = {}
@@ -209,6 +252,9 @@ class ModuleFinder:
 
     def _find_in(self, group: Sequence[Mapping]) -> Iterator[MappedModule]:
         end = 0
+        if "x" not in (group[0].permissions or "") and (moved := self._with_moved_header(group[0])):
+            end = moved.end
+            yield moved
         for index, first in enumerate(group):
             if first.offset or first.start < end:
                 continue
@@ -225,6 +271,18 @@ class ModuleFinder:
                 if first.path == VDSO or identity.is_loaded(image, first, self.mappings):
                     end = max(first.end, image.bias + link_end(image.loads))
                     yield MappedModule(self, first, end, image)
+
+    def _with_moved_header(self, rest: Mapping) -> MappedModule | None:
+        """A huge-page loader copies code to anonymous memory, and with it an ELF header in that segment."""
+        index = bisect_left(self.mappings, (rest.start,))
+        for before in self.mappings[max(0, index - _MAX_MOVED_MAPPINGS) : index]:
+            if before.may_be("x") and (not before.path or before.path.endswith(DELETED)):
+                with suppress(TargetError):
+                    image = Image(self.read, before.start, rest.path)
+                    if identity.is_part_of(rest, image):
+                        first = before._replace(path=rest.path, offset=0)
+                        return MappedModule(self, first, image.bias + link_end(image.loads), image)
+        return None
 
     def _seems_to_be_elf(self, run: Sequence[Mapping]) -> bool:
         """For a file whose header the target lacks."""

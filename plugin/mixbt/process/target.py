@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import accumulate
 from mmap import mmap
 from typing import Any
 
 from mixbt.formats.elf.file import PT_GNU_RELRO, map_regular
-from mixbt.model.arch import PAGE
+from mixbt.model.arch import PAGE, X86_64
 from mixbt.model.errors import CutOffError, NotInCoreError, TargetError, UnreadableMemoryError
 from mixbt.model.threads import Thread
 from mixbt.process.files import ended_process, local_copies, own_thread_id, under_roots
@@ -28,7 +29,7 @@ class Target:
         self.arch = source.arch
         self.live = source.live
         self._stop_caches: list[dict[Any, Any]] = []
-        self.memory = Memory(self._reader(), source.block_size)
+        self.memory = Memory(self._reader(), source.block_size, tagged=self.arch is not X86_64)
         # Modules are told from what the target itself holds, never from their files.
         held = Memory(source.read, source.block_size)
         self._stop_caches += [self.memory.blocks, held.blocks]
@@ -56,7 +57,22 @@ class Target:
         return self._mappings
 
     def mapping_at(self, address: int) -> Mapping | None:
-        return find_mapping(self.mappings, address)
+        return find_mapping(self.mappings, address & self.memory.address_mask)
+
+    @cached_property
+    def code_address_mask(self) -> int:
+        """Clears a pointer-authentication signature, where a core or else the architecture puts it."""
+        ids = () if self.live or self.arch is X86_64 else self.thread_ids()
+        thread = self.thread(ids[0]) if ids else None
+        if thread is None or not thread.signature_bits:
+            return self.arch.code_address_mask
+        return (thread.signature_bits & -thread.signature_bits) - 1
+
+    def without_signature(self, address: int) -> int:
+        """For an address that may be signed. A signature takes all bits above the address space."""
+        if self.arch is not X86_64 and self.mappings:
+            address &= (1 << (self.mappings[-1].end - 1).bit_length()) - 1
+        return address & self.code_address_mask
 
     @property
     def modules(self) -> Sequence[Module]:

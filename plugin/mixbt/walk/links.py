@@ -6,16 +6,21 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mixbt.formats.dwarf.expression import VectorLengthError
 from mixbt.lookup.evaluate import unwind
+from mixbt.lookup.module_index import GO
+from mixbt.model.arch import X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import NO_PC, Step
-from mixbt.process.maps import VDSO
-from mixbt.walk.no_tables import FROM_CODE, is_code, rule_from_code
+from mixbt.walk import addresses
+from mixbt.walk.addresses import FROM_CODE, is_code
 from mixbt.walk.session import Session
 
 _READ_BY_DEBUGGERS = (".eh_frame", ".debug_frame", "signal trampoline")
+_NEARBY = 64 << 10
+"""Frames that are closer than this are taken to be on one stack. Taking them for two only costs time."""
 _NATIVE_SOURCES = (*_READ_BY_DEBUGGERS, ".sframe", FROM_CODE)
 
 
@@ -42,13 +47,19 @@ def _deferred(hosted: Sequence[ManagedFrame], frame: MachineFrame, note: str | N
 class Linker:
     """Links the frames of one walk up one thread. It must be given each of them, in order."""
 
-    def __init__(self, session: Session, tid: int) -> None:
+    def __init__(self, session: Session, tid: int, *, stepping: bool = False) -> None:
+        """While `stepping`, a debugger wants a frame or two at each instruction, and is not checked on."""
+        self._stepping = stepping
         self._session = session
+        self._tid = tid
+        self._code_mask = session.target.code_address_mask
         self._memory = session.target.memory
         self._arch = session.target.arch
         self._cursors = [(runtime.name, runtime.cursor(tid)) for runtime in session.runtimes]
         self._visited: set[tuple[int, int]] = set()
         self._depth = 0
+        # Whether the native frames since the last managed one are on another stack than the next.
+        self._on_other_stack: bool | None = None
 
     def link(self, frame: MachineFrame, *, defer: bool = False) -> Link:
         """With `defer`, plain native frames are left to a debugger wherever it can unwind them."""
@@ -63,6 +74,7 @@ class Linker:
                 step = Step((), None, f"{name}: {error}", not self._has_table(frame))
             if step is None:
                 continue
+            self._on_other_stack = None
             if step.rule is not None and step.native:
                 return self._follow([*hosted, *step.frames], frame, frame, step.rule, note or step.note)
             if step.rule is not None or step.stuck:
@@ -87,23 +99,55 @@ class Linker:
         self, frame: MachineFrame, hosted: Sequence[ManagedFrame], note: str | None, defer: bool
     ) -> Link:
         session = self._session
+        source = None
         try:
-            if defer and not hosted and session.lookup.unwind_source(frame.lookup_pc) in _READ_BY_DEBUGGERS:
+            source = session.lookup.unwind_source(frame.lookup_pc)
+            if defer and not hosted and source in _READ_BY_DEBUGGERS and self._debugger_goes_on(frame):
                 return _deferred(hosted, frame, note)
             rule = session.lookup.unwind_rule(frame.lookup_pc)
         except TargetError as error:
-            return _deferred(hosted, frame, note) if defer else self._jump(hosted, frame, frame, str(error))
+            if defer and source != GO:
+                return _deferred(hosted, frame, note)
+            return self._jump(hosted, frame, frame, str(error))
         if rule is not None:
             return self._follow(hosted, frame, frame, rule, note)
-        # With no anchor to offer, we can do no better than the debugger's own prologue analysis.
-        if defer and self._anchor(frame.sp) is None and not (self._depth and self._lacks_file(frame)):
+        if defer and self._is_left_to_debugger(frame):
             return _deferred(hosted, frame, note)
+        from mixbt.walk.no_tables import rule_from_code
+
         rule = rule_from_code(session, frame)
         if rule is not None:
+            if frame.interrupted and addresses.is_data(session.target, frame.pc):
+                note = note or addresses.not_code(session.target, frame)
             return self._follow(hosted, frame, frame, rule, note)
-        if hosted or is_code(session.target, frame.lookup_pc):
-            return self._jump(hosted, frame, frame, self._why_no_rule(frame))
+        if hosted or frame.interrupted or is_code(session.target, frame.lookup_pc):
+            return self._jump(hosted, frame, frame, addresses.why_no_rule(session, frame))
         return self._skip_non_frame(frame)
+
+    def _debugger_goes_on(self, frame: MachineFrame) -> bool:
+        """For a frame with a table. A debugger stops at the base of a fiber's stack, or at a switch to a
+        lower one, and would lose the managed frames beyond."""
+        lookup = self._session.lookup
+        if self._arch is not X86_64 and lookup.may_need_new_features(frame.lookup_pc):
+            return False
+        if self._stepping or len(self._visited) == 1:
+            return True
+        if self._on_other_stack is None:
+            anchor = self._anchor(frame.sp)
+            self._on_other_stack = anchor is not None and not 0 <= anchor.sp - frame.sp < _NEARBY
+        rule = lookup.unwind_rule(frame.lookup_pc) if self._on_other_stack else None
+        if rule is None or rule.signal_frame:
+            return True
+        caller = unwind(rule, frame, self._memory, self._arch)
+        return caller is not None and caller.pc != 0 and caller.sp >= frame.sp
+
+    def _is_left_to_debugger(self, frame: MachineFrame) -> bool:
+        """For a frame with no table. A stack that is all native stays as the debugger alone shows it. In any
+        other, it would take every word of the stack for a frame, unless a JIT has told it of this code."""
+        target = self._session.target
+        if self._anchor(frame.sp) is not None:
+            return False
+        return not self._depth or (target.module_at(frame.lookup_pc) is None and is_code(target, frame.pc))
 
     def _follow(
         self,
@@ -114,7 +158,17 @@ class Linker:
         note: str | None,
     ) -> Link:
         try:
-            caller = unwind(rule, frame, self._memory, self._arch)
+            try:
+                caller = unwind(rule, frame, self._memory, self._arch)
+            except VectorLengthError:
+                from mixbt.walk.vectors import caller_past_vectors
+
+                caller = caller_past_vectors(self._session, self._tid, rule, frame)
+            if rule.source == GO and caller is not None:
+                from mixbt.lookup.go_frames import check_caller
+
+                symbols = (self._session.lookup.symbol(each.lookup_pc) for each in (frame, caller))
+                check_caller(*(symbol.name if symbol else "" for symbol in symbols))
         except TargetError as error:
             return self._jump(frames, native, frame, f"the caller cannot be found: {error}")
         if caller is None or (caller.pc == 0 and not caller.interrupted):
@@ -123,19 +177,31 @@ class Linker:
             if anchor is not None:
                 note = note or "the place of the remaining frames among the native ones is unknown"
             return Link(frames, native, anchor, None, note)
-        if rule.signed_return_address and (mappings := self._session.target.mappings):
-            # A signature takes all bits above the address space, which on phones has only 39.
-            caller.pc &= (1 << (mappings[-1].end - 1).bit_length()) - 1
-        # Runtimes and signal handlers have stacks of their own; a plain call only ever goes one way.
-        if caller.sp < frame.sp and not rule.signal_frame and rule.source in _NATIVE_SOURCES:
-            return self._jump(frames, native, frame, "the stack is damaged: a caller lies below its callee")
+        if rule.signed_return_address:
+            caller.pc = self._session.target.without_signature(caller.pc)
+        caller.pc &= self._code_mask
+        if caller.sp < frame.sp and not self._may_switch_stacks(rule, frame, caller):
+            return self._jump(frames, native, frame, "the next frame would lie below this one on the stack")
         if (caller.pc, caller.sp) in self._visited:
-            return self._jump(frames, native, frame, "the stack is damaged: its frames form a cycle")
+            return self._jump(frames, native, frame, "the next frame would repeat an earlier one")
         self._depth += len(frames) or 1
         if self._depth >= MAX_FRAMES:
             return Link(frames, native, None, None, f"stopped at the limit of {MAX_FRAMES:,} frames")
         # Every frame ends here, and the class's own constructor takes three times as long.
         return tuple.__new__(Link, (frames, native, caller, rule, note, False, None))
+
+    def _may_switch_stacks(self, rule: UnwindRule, frame: MachineFrame, caller: MachineFrame) -> bool:
+        """Runtimes, signal handlers and fibers have stacks of their own. On one stack, calls go one way."""
+        if rule.signal_frame or rule.source not in _NATIVE_SOURCES:
+            return True
+        target = self._session.target
+        stack = target.mapping_at(caller.sp)
+        return (
+            stack is not None
+            and stack != target.mapping_at(frame.sp)
+            and is_code(target, caller.lookup_pc)
+            and addresses.may_be_return_address(self._session, caller.pc)
+        )
 
     def _jump(
         self,
@@ -151,8 +217,7 @@ class Linker:
 
     def _skip_non_frame(self, frame: MachineFrame) -> Link:
         """A return address that is not code is no frame: the next anchor takes its place."""
-        why = f"the stack is damaged: the return address {frame.pc:#x} is not in any code"
-        jump = self._jump((), None, frame, why)
+        jump = self._jump((), None, frame, addresses.not_code(self._session.target, frame))
         if jump.caller is None or frame.pc == NO_PC:
             return jump
         return self.link(jump.caller)._replace(note_before=jump.note)
@@ -168,26 +233,8 @@ class Linker:
                 anchors.append(anchor)
         return min(anchors, key=lambda anchor: anchor.sp, default=None)
 
-    def _lacks_file(self, frame: MachineFrame) -> bool:
-        """Then a debugger has no prologue to analyse, and takes every word of the stack for a frame."""
-        module = self._session.target.module_at(frame.lookup_pc)
-        return module is not None and module.file is None
-
     def _has_table(self, frame: MachineFrame) -> bool:
         try:
             return self._session.lookup.unwind_source(frame.lookup_pc) is not None
         except TargetError:
             return False
-
-    def _why_no_rule(self, frame: MachineFrame) -> str:
-        module = self._session.target.module_at(frame.lookup_pc)
-        if module is None:
-            mapping = self._session.target.mapping_at(frame.pc)
-            if mapping is not None and mapping.path == VDSO:
-                return f"{frame.pc:#x} is in the vDSO, which the core leaves out; debug the live process"
-            return f"no known runtime or module owns the code at {frame.pc:#x}"
-        if module.elf is None or module.file is None:
-            return f"{module.path} is missing or is another build; supply it under the sysroot"
-        return (
-            f"{module.name} has no unwind data for {frame.pc:#x}; build it with -fasynchronous-unwind-tables"
-        )

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from mixbt.model.arch import AARCH64_INSTRUCTION_SIZE, WORD, X86_64, X86_64_RET, Arch
+from collections.abc import Iterator
+from contextlib import suppress
+
+from mixbt.lookup.evaluate import unwind
+from mixbt.lookup.prologues import FrameLayout, layout_at, layout_at_switch
+from mixbt.lookup.run_ahead import Runner
+from mixbt.model.arch import WORD, X86_64, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
-from mixbt.model.rules import CFA, Location, UnwindRule, leaf_rule, stored_at
-from mixbt.process.memory import Memory
+from mixbt.model.rules import ABSOLUTE, Location, UnwindRule, leaf_rule
 from mixbt.process.modules import Module
-from mixbt.process.target import Target
+from mixbt.walk.addresses import FROM_CODE, is_code, may_be_return_address
 from mixbt.walk.session import Session
-
-FROM_CODE = "prologue"
-
-_ENDBR64 = bytes.fromhex("f30f1efa")
-_PUSH_RBP_MOV_RBP_RSP = (bytes.fromhex("554889e5"), bytes.fromhex("55488bec"))
 
 _ENTRY_POINT_SIZE = 56
 """How far into a stripped `_start` its one call may lie."""
@@ -23,61 +23,108 @@ _PLT_ENTRY_SIZE, _A64_PLT_HEADER_SIZE = 16, 32
 _PUSH_FROM_GOT, _PUSH, _PUSH_SIZE = b"\xff\x35", b"\x68", 5
 _AFTER_PUSH = (9, 11)  # With and without endbr64 in place of the first jump.
 _A64_PUSH_X16_LR = bytes.fromhex("f07bbfa9")
-
-_A64_HINT_MASK, _A64_HINT = 0xFFFFF01F, 0xD503201F  # bti, paciasp
-_A64_PUSH_PAIR_MASK, _A64_PUSH_FP_LR = 0xFFE07FFF, 0xA9A07BFD  # stp x29, x30, [sp, #-N]!
-_A64_MOV_FP_SP = 0x910003FD
-
-
-def is_code(target: Target, address: int) -> bool:
-    """False only where the address is known not to be code."""
-    if target.module_at(address) is not None:
-        return True
-    mapping = target.mapping_at(address)
-    if mapping is None:
-        return not target.mappings and target.memory.readable(address)
-    return mapping.may_be("x")
+_CLONE_CALLS = (bytes.fromhex("b8380000000f05"), bytes.fromhex("b8b30100000f05"))  # mov $NUMBER,%eax; syscall
+_CLONE_TEST_SIZE = 7  # test %rax,%rax; jl; jz
 
 
 def rule_from_code(session: Session, frame: MachineFrame) -> UnwindRule | None:
     target = session.target
-    if frame.interrupted and not is_code(target, frame.pc):
-        # A call through a bad pointer: nothing has run since the call.
-        return leaf_rule(target.arch, FROM_CODE)
-    if _is_entry_point(session, frame):
-        return UnwindRule(Location(target.arch.sp), None, source=FROM_CODE)
-    module = target.module_at(frame.pc) if frame.interrupted else None
-    if module is not None:
-        pushed = _pushed_in_plt(module, target.arch, frame.pc)
+    arch = target.arch
+    if not is_code(target, frame.lookup_pc):
+        # After a call through a bad pointer nothing has run. A bad jump or return leaves no such trace.
+        leaf = leaf_rule(arch, FROM_CODE)
+        caller = _caller(session, leaf, frame) if frame.interrupted else None
+        return leaf if caller and is_code(target, caller.lookup_pc) else None
+    module = target.module_at(frame.lookup_pc)
+    if module is None:
+        return None
+    if _is_entry_point(session, module, frame) or _is_new_thread(session, frame):
+        return UnwindRule(Location(arch.sp), None, source=FROM_CODE)
+    if frame.interrupted:
+        pushed = _pushed_in_plt(module, arch, frame.pc)
         if pushed is not None:
-            return leaf_rule(target.arch, FROM_CODE, pushed)
-        from mixbt.lookup.run_ahead import Runner
-
+            return leaf_rule(arch, FROM_CODE, pushed)
         if rule := Runner(target).rule_from_return(frame, range(module.start, module.end), FROM_CODE):
             return rule
-    symbol = session.lookup.symbol(frame.lookup_pc)
-    if symbol is None:
-        return None
-    if frame.pc == symbol.start:
-        return leaf_rule(target.arch, FROM_CODE)
-    read_prologue = _x86_64_frame_size if target.arch is X86_64 else _aarch64_frame_size
-    try:
-        size = read_prologue(target.memory, symbol.start, frame)
-    except TargetError:
-        return None
-    if size is None:
-        return None
-    fp = target.arch.fp
-    saved = ((fp, stored_at(CFA, -size)),)
-    return UnwindRule(Location(fp, size), stored_at(CFA, WORD - size), saved, FROM_CODE, False, True)
+    key = (frame.lookup_pc, frame.registers.get(arch.fp, 0) - frame.sp)
+    known = session.lookup.proven_rules.get(key)
+    if known is not None:
+        return known if _caller(session, known, frame) else None
+    for rule in _candidates(session, module, frame):
+        if _caller(session, rule, frame):
+            places = (rule.cfa, rule.return_address, *dict(rule.saved).values())
+            if not any(place and place.base == ABSOLUTE for place in places):
+                session.lookup.proven_rules[key] = rule
+            return rule
+    return None
 
 
-def _is_entry_point(session: Session, frame: MachineFrame) -> bool:
-    program = session.target.module_at(frame.lookup_pc)
-    if program is None or program is not session.target.program or program.elf is None:
+def _candidates(session: Session, module: Module, frame: MachineFrame) -> Iterator[UnwindRule]:
+    """A frame pointer counts only if this very function has set it. Else it would skip the caller."""
+    target = session.target
+    arch, whole = target.arch, range(module.start, module.end)
+    for layout in _layouts(session, frame, whole):
+        # A function that has made a call with no frame pointer has left no second witness of its size.
+        is_enough = layout and (layout.fp is not None or frame.interrupted or arch is not X86_64)
+        if layout and is_enough and layout.fits(frame, arch) and (rule := layout.rule(arch, FROM_CODE)):
+            yield rule
+    if record := _frame_record(session, frame):
+        yield from Runner(target).rules_through(record, frame, whole, FROM_CODE)
+
+
+def _layouts(session: Session, frame: MachineFrame, whole: range) -> Iterator[FrameLayout | None]:
+    target, address = session.target, frame.lookup_pc
+    symbol = session.lookup.symbol(address)
+    # The cold part of a function has a symbol, but is entered with the frame already made.
+    if symbol is not None and symbol.size and ".cold" not in symbol.name:
+        code = range(symbol.start, symbol.start + symbol.size)
+        layout = layout_at(target, symbol.start, address, code)
+        yield layout if layout or frame.interrupted else layout_at_switch(target, code)
+    elif symbol is not None and symbol.start == address and ".cold" not in symbol.name:
+        yield layout_at(target, address, address, whole)
+    elif record := _frame_record(session, frame):
+        # The call that made the record tells where its function starts.
+        return_address = record[1] & target.code_address_mask
+        call = Runner(target).call_before(return_address)
+        if call is not None and call.callee is not None:
+            layout = layout_at(target, return_address - call.size + call.callee, address, whole)
+            yield layout if layout and layout.fp is not None else None
+
+
+def _frame_record(session: Session, frame: MachineFrame) -> tuple[int, ...] | None:
+    """The caller's frame pointer and the return address, if the frame pointer is one."""
+    with suppress(TargetError, KeyError):
+        return session.target.memory.words(frame.registers[session.target.arch.fp], 2)
+    return None
+
+
+def _caller(session: Session, rule: UnwindRule, frame: MachineFrame) -> MachineFrame | None:
+    """None if the rule leads to code that has made no call."""
+    target = session.target
+    with suppress(TargetError):
+        caller = unwind(rule, frame, target.memory, target.arch)
+        if caller is not None:
+            caller.pc = target.without_signature(caller.pc)
+            return caller if may_be_return_address(session, caller.pc) else None
+    return None
+
+
+def _is_entry_point(session: Session, module: Module, frame: MachineFrame) -> bool:
+    if module is not session.target.program or module.elf is None:
         return False
-    entry, symbol = program.bias + program.elf.header.entry, session.lookup.symbol(frame.lookup_pc)
+    entry, symbol = module.bias + module.elf.header.entry, session.lookup.symbol(frame.lookup_pc)
     return symbol.start == entry if symbol else 0 <= frame.lookup_pc - entry < _ENTRY_POINT_SIZE
+
+
+def _is_new_thread(session: Session, frame: MachineFrame) -> bool:
+    """glibc's tables for x86-64 leave out the code after `clone` and `clone3`, which both threads run."""
+    target = session.target
+    if target.arch is not X86_64 or not frame.interrupted or frame.registers.get(X86_64.register("rax")) != 0:
+        return False
+    size = len(_CLONE_CALLS[0]) + _CLONE_TEST_SIZE - 1
+    with suppress(TargetError):
+        return any(call in target.memory.read(frame.pc - size, size) for call in _CLONE_CALLS)
+    return False
 
 
 def _pushed_in_plt(module: Module, arch: Arch, pc: int) -> int | None:
@@ -94,28 +141,3 @@ def _pushed_in_plt(module: Module, arch: Arch, pc: int) -> int | None:
         return 2 * WORD if offset else WORD
     after_push = offset % _PLT_ENTRY_SIZE in _AFTER_PUSH and code[offset - _PUSH_SIZE :].startswith(_PUSH)
     return WORD if after_push else 0
-
-
-def _x86_64_frame_size(memory: Memory, start: int, frame: MachineFrame) -> int | None:
-    """From the frame pointer to the CFA, if the function has set one up by now."""
-    if memory.read(start, len(_ENDBR64)) == _ENDBR64:
-        start += len(_ENDBR64)
-    size = len(_PUSH_RBP_MOV_RBP_RSP[0])
-    if frame.pc < start + size or memory.read(start, size) not in _PUSH_RBP_MOV_RBP_RSP:
-        return None
-    return None if frame.interrupted and memory.u8(frame.pc) == X86_64_RET else 2 * WORD
-
-
-def _aarch64_frame_size(memory: Memory, start: int, frame: MachineFrame) -> int | None:
-    # Epilogues restore x29 well before they return, so only a frame that is making a call is certain.
-    if frame.interrupted:
-        return None
-    if memory.u32(start) & _A64_HINT_MASK == _A64_HINT:
-        start += AARCH64_INSTRUCTION_SIZE
-    push = memory.u32(start)
-    if (
-        push & _A64_PUSH_PAIR_MASK != _A64_PUSH_FP_LR
-        or memory.u32(start + AARCH64_INSTRUCTION_SIZE) != _A64_MOV_FP_SP
-    ):
-        return None
-    return (0x80 - (push >> 15 & 0x7F)) * WORD

@@ -9,6 +9,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.runtime import Runtime
 from mixbt.model.threads import ManagedThread, Thread
+from mixbt.walk.addresses import is_data
 from mixbt.walk.links import Link, Linker
 from mixbt.walk.session import Session
 
@@ -62,7 +63,14 @@ def links(session: Session, thread: Thread) -> Iterator[Link]:
 def walk(session: Session, thread: KnownThread) -> Iterator[Entry]:
     if thread.native is None:
         return _managed_only(*thread.managed[0])
-    return entries(links(session, thread.native))
+    return entries(_without_data(session, link) for link in links(session, thread.native))
+
+
+def _without_data(session: Session, link: Link) -> Link:
+    """A thread that has jumped into data has a note for it. Only a debugger needs a frame there as well."""
+    if link.note and link.native and link.native.interrupted and is_data(session.target, link.native.pc):
+        return link._replace(native=None)
+    return link
 
 
 def entries(chain: Iterable[Link]) -> Iterator[Entry]:

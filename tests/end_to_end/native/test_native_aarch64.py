@@ -110,3 +110,15 @@ def test_every_instruction_of_the_plt():
 
     callers = [[frame[3] for frame in native.walked_frames(report)[1:5]] for report in reports]
     assert callers == [["damage", "inner", "outer", "main"]] * 9
+
+
+@pytest.mark.parametrize("bytes_in_vector", [16, 64, 256])
+def test_frames_with_sve_vectors_and_the_opcode_of_pac_ret_with_pc(bytes_in_vector):
+    flags = ("-O2", "-static", "-march=armv8.2-a+sve")
+    program = programs.compile_program("native/vectors.c", flags=flags, compiler=f"{qemu.CROSS}gcc")
+    core = qemu.crash_core([program], cpu=f"max,sve-default-vector-length={bytes_in_vector}")
+
+    stack = frontends.CLI.stacks(core).stopped
+
+    chain = ["crash", "one_vector", "two_vectors", "signs_with_pc", "main"]
+    assert (stack.functions[:5], stack.notes) == (chain, [])

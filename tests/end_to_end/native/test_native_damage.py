@@ -35,14 +35,14 @@ def test_frame_pointer_code_needs_no_tables_and_ends_cleanly_at_the_entry_point(
     ("how", "functions", "why"),
     [
         ("smashed", WHOLE[:3], "the return address 0x4141414141414141 is not in any code"),
-        ("cycle", WHOLE[:4], "its frames form a cycle"),
-        ("downwards", WHOLE[:4], "a caller lies below its callee"),
+        ("cycle", WHOLE[:4], "the next frame would repeat an earlier one"),
+        ("downwards", WHOLE[:4], "the next frame would lie below this one on the stack"),
     ],
 )
 def test_a_damaged_stack(how, functions, why):
     stack = stack_of(program(), how)
 
-    assert (stack.functions, stack.notes) == (functions, [f"backtrace stopped: the stack is damaged: {why}"])
+    assert (stack.functions, stack.notes) == (functions, [f"backtrace stopped: {why}"])
 
 
 def test_code_with_neither_tables_nor_frame_pointers():

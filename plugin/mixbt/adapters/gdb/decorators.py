@@ -131,13 +131,22 @@ class NativeDecorator(FrameDecorator):
             gdb.write(f" from {library}")
         return None
 
+    def without_variables(self) -> UnknownFileDecorator:
+        frame, place = self._frame, self._frame.find_sal()
+        file, line = (place.symtab.filename, place.line) if place.symtab else (None, None)
+        return UnknownFileDecorator(self, frame, NativeSite(frame.name(), file, line), None)
+
 
 class UnknownFileDecorator(NativeDecorator):
-    """A native frame in a module for which GDB has no file, or one of another build."""
+    """A native frame in a module for which GDB has no file, or one of another build; or one it misreads."""
 
-    def __init__(self, base: FrameDecorator, frame: gdb.Frame, site: NativeSite) -> None:
+    def __init__(self, base: FrameDecorator, frame: gdb.Frame, site: NativeSite, pc: int | None) -> None:
         super().__init__(base, frame)
         self._site = site
+        self._pc = pc
+
+    def address(self) -> int:
+        return self._pc or self._frame.pc()
 
     def function(self) -> str:
         return for_gdb(printable(self._site.function or "??"))

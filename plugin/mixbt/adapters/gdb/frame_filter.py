@@ -16,6 +16,8 @@ from mixbt.render.text import diagnostic
 
 _LOOK_AHEAD = 100
 """How many frames are searched for a managed one before a thread is assumed to have some."""
+_DIES_OF_LOST_FILES = not gdb.VERSION.startswith(("12.", "13."))
+"""GDB 18 crashes on a variable whose location list it can no longer read. GDB 13 does not."""
 
 
 class FrameFilter:
@@ -72,7 +74,13 @@ class FrameFilter:
             if claim.note_before:
                 write_line(diagnostic(claim.note_before))
             if site := trail.own_site(claim):
-                yield UnknownFileDecorator(decorator, frame, site)
+                yield UnknownFileDecorator(decorator, frame, site, claim.misread_pc)
+            elif claim.is_only_a_note:
+                pass
+            elif _DIES_OF_LOST_FILES and frame.level() and trail.has_lost_file(claim):
+                yield from (
+                    each.without_variables() for each in (*inlined, NativeDecorator(decorator, frame))
+                )
             elif claim.managed is None:
                 yield from inlined
                 yield NativeDecorator(decorator, frame)

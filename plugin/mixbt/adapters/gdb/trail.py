@@ -6,7 +6,7 @@ managed ones is therefore claimed once for each, and only the last claim hands b
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import NamedTuple
 
@@ -42,6 +42,15 @@ class Claim(NamedTuple):
     note_before: str | None = None
     native_pc: int | None = None
     """Where a native frame that we have unwound is looked up."""
+    misread_pc: int | None = None
+    """The true pc of a native frame that GDB would describe wrongly, though it has the file."""
+    inlined: NativeSite | None = None
+    """A function that is inlined in such a frame."""
+
+    @property
+    def is_only_a_note(self) -> bool:
+        """GDB has made a frame of a return address that is not in any code, and the stack ends there."""
+        return self.frame_id is not None and self.managed is None and self.native_pc is None
 
 
 class Trail:
@@ -59,8 +68,9 @@ class Trail:
         self._session = session
         self._registers = registers
         self._files = files
+        files.look_again()
         self._stepping = stepping
-        self._linker = Linker(session, thread.tid)
+        self._linker = Linker(session, thread.tid, stepping=stepping)
         self._before_relabelling: dict[int, Claim] = {}
         self._previous: MachineFrame | None = None
         self._coming: Iterator[Claim] = iter(())
@@ -79,10 +89,14 @@ class Trail:
         return claim
 
     def own_site(self, claim: Claim) -> NativeSite | None:
-        """What a native frame is, if GDB lacks the right file to tell."""
-        if claim.native_pc is None or self._files.cover(claim.native_pc):
+        """What a native frame is, if GDB cannot tell."""
+        if claim.native_pc is None or (claim.misread_pc is None and self._files.cover(claim.native_pc)):
             return None
-        return self._session.lookup.native_sites(claim.native_pc)[-1]
+        return claim.inlined or self._session.lookup.native_sites(claim.native_pc)[-1]
+
+    def has_lost_file(self, claim: Claim) -> bool:
+        """Whether the file of a native frame was deleted or replaced after GDB had loaded it."""
+        return claim.native_pc is not None and not self._files.can_unwind(claim.native_pc)
 
     def end_at_top(self) -> None:
         self._coming = repeat(Claim((self.top.sp, NOWHERE, 0), NOWHERE, {}))
@@ -109,10 +123,12 @@ class Trail:
         if self._previous is None:
             return self.top
         interrupted = self._session.lookup.is_signal_frame(self._previous.lookup_pc)
-        return PendingMachineFrame(pending, self._registers, interrupted)
+        frame = PendingMachineFrame(pending, self._registers, interrupted)
+        frame.pc &= self._session.target.code_address_mask
+        return frame
 
     def _link(self, frame: MachineFrame, floor: int) -> Link:
-        is_known = self._files.cover(frame.lookup_pc)
+        is_known = self._files.can_unwind(frame.lookup_pc)
         self.eventful |= not is_known
         # Below the floor a frame is on another stack. GDB would stop there, unless a signal led to it.
         is_reachable = frame.sp >= floor or self._session.lookup.is_signal_frame(frame.lookup_pc)
@@ -124,6 +140,8 @@ class Trail:
         floor = 0 if frame.interrupted else frame.sp
         last_id = (0, 0, 0)
         machine: MachineFrame | None = frame
+        misread_pc = None
+        inlined: Sequence[NativeSite] = ()
         link = self._link(frame, floor)
         if link.frames:
             # They can only be read while GDB is asking about this very frame.
@@ -139,21 +157,36 @@ class Trail:
             # The first claim has the machine frame's identity, which holds while the frames in it change.
             special = last_id[2] + 1 if last_id[:2] == (floor, base) else 0
             count = 1 if self._stepping else len(frames) + (native is not None and not deferred) or 1
+            count += len(inlined)
             following = self._link(caller, floor) if caller else None
+            hides_caller = following is not None and self._has_false_variables(following, floor)
             for index in range(count):
-                if index + 1 < count or deferred:
+                if index < len(inlined):
+                    pc, registers = NOWHERE, {sp: frame.sp}
+                elif index + 1 < count or deferred:
                     pc, registers = self._inner_frame(frame, link, index + 1)
                 elif caller is None or following is None:
                     pc, registers = NOWHERE, {sp: frame.sp}
                 else:
                     # Only native code has a use for the other registers, and handing them over takes time.
                     pc, registers = caller.pc, caller.registers if following.native else {sp: caller.sp}
+                    if hides_caller:
+                        pc = NOWHERE
                 last_id = floor, base, special + index
                 managed = frames[index] if index < len(frames) else None
                 last_note = note if index + 1 == count and not deferred else None
                 native_pc = native.lookup_pc if native and not managed else None
                 yield Claim(
-                    last_id, pc or NOWHERE, registers, managed, machine, last_note, note_before, native_pc
+                    last_id,
+                    pc or NOWHERE,
+                    registers,
+                    managed,
+                    machine,
+                    last_note,
+                    note_before,
+                    native_pc,
+                    misread_pc,
+                    inlined[index] if index < len(inlined) else None,
                 )
                 machine = note_before = None
             if deferred:
@@ -165,8 +198,24 @@ class Trail:
                 yield Claim(last_id, NOWHERE, {})
                 return
             frame, link, machine = caller, following, caller if rule else None
+            misread_pc = frame.pc if hides_caller or (link.native and self._is_misplaced(frame)) else None
+            inlined = self._session.lookup.native_sites(frame.lookup_pc)[:-1] if hides_caller else ()
+            self.eventful |= misread_pc is not None
         self._previous = native
         yield Claim(None, machine=machine, note=note, note_before=note_before)
+
+    def _has_false_variables(self, link: Link, floor: int) -> bool:
+        """GDB finds a native frame's variables from its id, which cannot lie below the floor. So it is not
+        told where such a frame is, on a lower stack than its callees."""
+        if self._stepping or link.native is None or link.frames or link.caller is None:
+            return False
+        lookup = self._session.lookup
+        return link.caller.sp < floor and lookup.native_sites(link.native.lookup_pc)[-1].line is not None
+
+    def _is_misplaced(self, frame: MachineFrame) -> bool:
+        """GDB takes the pc of any frame that we hand it for a return address, and looks just before it."""
+        sites = self._session.lookup.native_sites
+        return frame.interrupted and not self._stepping and sites(frame.pc) != sites(frame.pc - 1)
 
     def _inner_frame(self, frame: MachineFrame, link: Link, index: int) -> tuple[int, Registers]:
         """The pc and registers of a GDB frame, past the first, that the machine frame stands for."""

@@ -30,7 +30,8 @@ _POST_INDEX, _PRE_INDEX = 1, 3
 
 def decode(data: bytes) -> Instruction:
     word = ByteReader(data).u32()
-    return Instruction(MAX_SIZE, _effects(word), *_flow(word))
+    callee = 4 * signed(word, 26) if word >> 26 == 0b100101 else None  # bl
+    return Instruction(MAX_SIZE, _effects(word), *_flow(word), callee)
 
 
 def _flow(word: int) -> tuple[str, int | None]:
@@ -42,6 +43,10 @@ def _flow(word: int) -> tuple[str, int | None]:
         return BRANCH, 4 * signed(word >> 5, 14)
     if word & 0xFF9FFC1F == 0xD61F0000:  # br, blr, ret
         return (INDIRECT, CALL, RETURN, HALT)[word >> 21 & 3], word >> 5 & 31
+    if word & 0xFFFFFBE0 == 0xD65F0BE0 or word & 0xFFC0001F == 0x5500001F:  # retaa, retaasppc and their kin
+        return RETURN, AARCH64.return_column
+    if word & 0xFEDFF800 == 0xD61F0800:  # braa, blraa and their kin
+        return CALL if word >> 21 & 1 else INDIRECT, word >> 5 & 31
     is_trap = word >> 16 == 0 or (word >> 24 == 0xD4 and word >> 21 & 7 != 0)  # udf; brk, hlt, dcps
     return HALT if is_trap else NEXT, None
 
@@ -57,6 +62,8 @@ def _effects(word: int) -> tuple[Effect, ...]:
     if word & 0xFFFFFC00 == 0x927CEC00:  # and with -16
         return (Effect(ALIGN, first, base, -16),)
     if word & 0xBFE00000 == 0x8B200000 or word & 0xFF800000 == 0x92000000:  # add, sub (extended); and
+        return (Effect(FORGET, first),)
+    if word & 0xFFA0F000 == 0x04205000:  # addvl, addpl and their streaming forms
         return (Effect(FORGET, first),)
     if word & 0x1F000000 == 0x10000000 and first != _ZERO:  # adr, adrp
         return (Effect(FORGET, first),)

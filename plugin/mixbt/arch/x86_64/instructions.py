@@ -82,9 +82,9 @@ def decode(data: bytes) -> Instruction:
     size = sizes[form] if form in sizes else int(form)
     immediate = int.from_bytes(reader.take(size), "little", signed=True)
     flow, target = _flow(opcode, operands, reader.position + immediate)
-    return Instruction(
-        reader.position, _effects(opcode, operands, immediate, bool(rex & _REX_W)), flow, target
-    )
+    effects = _effects(opcode, operands, immediate, bool(rex & _REX_W))
+    callee = reader.position + immediate if opcode == 0xE8 else None
+    return Instruction(reader.position, effects, flow, target, callee)
 
 
 def _opcode_table(reader: ByteReader, byte: int) -> tuple[int, int]:

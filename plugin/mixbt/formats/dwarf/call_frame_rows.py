@@ -7,6 +7,7 @@ from typing import Any
 from mixbt.formats.dwarf.call_frames import Fde
 from mixbt.formats.dwarf.expression import expression_location
 from mixbt.formats.lean_import import lean_import
+from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import WORD, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import ABSOLUTE, CFA, UNDEFINED, Location, UnwindRule
@@ -35,6 +36,19 @@ _REGISTER_RULES = {
     ),
 }
 _CIE_HEADER = pack("<IBxBBB", 0xFFFFFFFF, 1, 1, 1, 0)
+_NEGATE_RA_STATE_WITH_PC = 0x2C
+# By opcode (DWARF 5, section 7.24): a digit is so many bytes, "n" a LEB128 number and "b" a block.
+_OPERANDS = {
+    0x01: "8",
+    0x02: "1",
+    0x03: "2",
+    0x04: "4",
+    0x0F: "b",
+    0x10: "nb",
+    0x16: "nb",
+    **dict.fromkeys((0x06, 0x07, 0x08, 0x0D, 0x0E, 0x13, 0x2E, *range(0x80, 0xC0)), "n"),
+    **dict.fromkeys((0x05, 0x09, 0x0C, 0x11, 0x12, 0x14, 0x15, 0x2F), "nn"),
+}
 
 
 def rows(fde: Fde, arch: Arch) -> list[tuple[int, UnwindRule]]:
@@ -48,7 +62,8 @@ def rows(fde: Fde, arch: Arch) -> list[tuple[int, UnwindRule]]:
 
 def _run(fde: Fde) -> list[dict[Any, Any]]:
     # pyelftools reads whole sections only, so it is given a section of this one entry.
-    bodies = (_CIE_HEADER + fde.cie.program, pack("<IQQ", 0, fde.start, 0) + fde.program)
+    common, own = map(_with_known_opcodes, (fde.cie.program, fde.program))
+    bodies = (_CIE_HEADER + common, pack("<IQQ", 0, fde.start, 0) + own)
     section = b"".join(pack("<I", len(body)) + body for body in bodies)
     structs = DWARFStructs(little_endian=True, dwarf_format=32, address_size=WORD)
     entries: Any = CallFrameInfo(BytesIO(section), len(section), 0, structs).get_entries()
@@ -60,6 +75,23 @@ def _run(fde: Fde) -> list[dict[Any, Any]]:
     _mend(instructions, fde.cie.data_alignment)
     table: list[dict[Any, Any]] = entry.get_decoded().table
     return table
+
+
+def _with_known_opcodes(program: bytes) -> bytes:
+    """pyelftools cannot parse the opcode of `pac-ret+pc`. The older one serves to strip a signature."""
+    if _NEGATE_RA_STATE_WITH_PC not in program:
+        return program
+    mended, reader = bytearray(program), ByteReader(program)
+    while not reader.at_end:
+        opcode = reader.u8()
+        if opcode == _NEGATE_RA_STATE_WITH_PC:
+            mended[reader.position - 1] = dw.DW_CFA_AARCH64_negate_ra_state
+        for operand in _OPERANDS.get(opcode, ""):
+            if operand == "n":
+                reader.uleb()
+            else:
+                reader.skip(reader.uleb() if operand == "b" else int(operand))
+    return bytes(mended)
 
 
 def _check_size(instructions: list[CallFrameInstruction]) -> None:

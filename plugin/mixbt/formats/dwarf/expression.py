@@ -11,6 +11,8 @@ from mixbt.model.errors import TargetError
 from mixbt.model.rules import Location
 
 MAX_STEPS = 1000
+VG = 46
+"""The DWARF register that holds the length of AArch64's SVE vectors, in words."""
 
 _DEREF, _DEREF_SIZE, _PLUS_UCONST, _NOP = 0x06, 0x94, 0x23, 0x96
 _DUP, _DROP, _OVER, _PICK, _SWAP, _ROT = range(0x12, 0x18)
@@ -18,6 +20,11 @@ _BRA, _SKIP = 0x28, 0x2F
 _LIT0, _BREG0, _BREGX = 0x30, 0x70, 0x92
 _FAMILY_SIZE = 32
 _BITS = 8 * WORD
+
+
+class VectorLengthError(TargetError):
+    def __init__(self) -> None:
+        super().__init__("the frame holds SVE vectors, and their length is not known")
 
 
 def _on_signed(operation: Callable[[int, int], int]) -> Callable[[int, int], int]:
@@ -140,4 +147,6 @@ def _register(number: int, registers: Registers, pc: int) -> int:
     # The rules of x86-64's PLT read rip. An AArch64 frame always holds a higher number, that of its sp.
     if number == X86_64.return_column and max(registers, default=0) < number:
         return pc
+    if number == VG:
+        raise VectorLengthError
     raise TargetError(f"the value of DWARF register {number} is not known in this frame")

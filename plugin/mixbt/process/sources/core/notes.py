@@ -13,6 +13,7 @@ from mixbt.process.sources.registers import NT_ARM_TLS, NT_PRSTATUS, RegisterSet
 
 # Linux's include/uapi/linux/elf.h and auxvec.h
 NT_PRPSINFO, NT_AUXV, NT_FILE = 3, 6, 0x46494C45
+NT_ARM_SVE, NT_ARM_PAC_MASK = 0x405, 0x406
 AT_BASE, AT_ENTRY, AT_EXECFN, AT_SYSINFO_EHDR = 7, 9, 31, 33
 SIGSTOP = 19
 
@@ -21,6 +22,12 @@ _STATUS = Struct("<12xH18xi76x")
 _PROCESS = Struct("<24xi12x16s80s")
 _PAIR = Struct("<QQ")
 _FILE_RANGE = Struct("<QQQ")
+# The one field that is used of each, as in Linux's arch/arm64/include/uapi/asm/ptrace.h
+_THREAD_FIELDS = {
+    NT_ARM_TLS: Struct("<Q"),
+    NT_ARM_SVE: Struct("<8xH"),  # user_sve_header.vl
+    NT_ARM_PAC_MASK: Struct("<8xQ"),  # user_pac_mask.insn_mask
+}
 
 
 class CoreNotes:
@@ -36,13 +43,15 @@ class CoreNotes:
         self.signalled: int | None = None
         self._registers = registers
         self._statuses: dict[int, bytes] = {}
-        self._thread_pointers: dict[int, int] = {}
+        self._thread_fields: dict[tuple[int, int], int] = {}
         self._last_tid = 0
         for note in notes:
             if note.owner == b"CORE":
                 self._add(note.type, note.data)
-            elif note.owner == b"LINUX" and note.type == NT_ARM_TLS:
-                self._thread_pointers[self._last_tid] = int.from_bytes(note.data[:8], "little")
+            elif note.owner == b"LINUX" and note.type in _THREAD_FIELDS:
+                field = _THREAD_FIELDS[note.type]
+                if len(note.data) >= field.size:
+                    self._thread_fields[self._last_tid, note.type] = field.unpack_from(note.data)[0]
 
     def thread_ids(self) -> list[int]:
         return sorted(self._statuses, key=lambda tid: tid != self.signalled)
@@ -54,7 +63,16 @@ class CoreNotes:
         # A core records the name of the main thread alone.
         name = self.name if tid == self.pid else None
         signal = self.signal if tid == self.signalled else 0
-        return Thread(tid, top, name, signal, thread_pointer or self._thread_pointers.get(tid))
+        fields = self._thread_fields
+        return Thread(
+            tid,
+            top,
+            name,
+            signal,
+            thread_pointer or fields.get((tid, NT_ARM_TLS)),
+            vector_size=fields.get((tid, NT_ARM_SVE), 0),
+            signature_bits=fields.get((tid, NT_ARM_PAC_MASK), 0),
+        )
 
     def _add(self, kind: int, data: bytes) -> None:
         if kind == NT_PRSTATUS and len(data) >= _STATUS.size + self._registers.layout.size:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from mixbt.formats.elf import file as elf
-from mixbt.model.arch import PAGE
+from mixbt.model.arch import PAGE, X86_64
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.threads import Thread
@@ -119,7 +119,11 @@ class ProcessSource:
         if len(fields) < 3:
             return None
         sp, pc = int(fields[-2], 16), int(fields[-1], 16)
-        return Thread(tid, MachineFrame(pc, sp, {self.arch.sp: sp}, interrupted=True), name)
+        registers = {self.arch.sp: sp}
+        if self.arch is X86_64 and len(fields) > 3:
+            # The call's first argument, which is where vfork keeps its return address.
+            registers[X86_64.register("rdi")] = int(fields[1], 16)
+        return Thread(tid, MachineFrame(pc, sp, registers, interrupted=True), name)
 
     def problems(self) -> Sequence[str]:
         return self._problems

@@ -29,7 +29,7 @@ class Record(NamedTuple):
 
 def records(target: Target, numbering: Numbering, fp: int, pc: int = 0) -> Iterator[Record]:
     """From `fp` to the thread's oldest frame. If the chain is damaged, TargetError follows its good part."""
-    word, types, code_mask = target.memory.u64, numbering.types, target.arch.code_address_mask
+    word, types, code_mask = target.memory.u64, numbering.types, target.code_address_mask
     try:
         for _ in range(MAX_FRAMES):
             number = word(fp + TYPE) & ~LAZY_DEOPT_FLAG
@@ -65,7 +65,7 @@ def native_caller(target: Target, kind: FrameType, fp: int) -> MachineFrame:
     # Upstream's own stepper takes an entry frame for a plain frame record, which on x86-64 it is not.
     plain = EntryLayout(WORD, 2 * WORD, {arch.register_names[arch.fp]: 0})
     for layout in (ENTRY_LAYOUTS[arch, kind], plain):
-        pc = word(fp + layout.return_address) & arch.code_address_mask
+        pc = word(fp + layout.return_address) & target.code_address_mask
         if _may_be_code(target, pc):
             registers = {arch.register(name): word(fp + offset) for name, offset in layout.saved.items()}
             registers[arch.sp] = fp + layout.caller_sp

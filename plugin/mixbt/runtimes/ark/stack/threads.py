@@ -65,7 +65,7 @@ def _caller_by_frame_record(vm: Vm, fp: int) -> MachineFrame | None:
     if previous <= fp:
         return None
     return MachineFrame(
-        pc & arch.code_address_mask, fp + 2 * WORD, {arch.fp: previous, arch.sp: fp + 2 * WORD}
+        pc & vm.target.code_address_mask, fp + 2 * WORD, {arch.fp: previous, arch.sp: fp + 2 * WORD}
     )
 
 
@@ -178,7 +178,7 @@ class Threads:
 
     def _words(self, start: int, size: int) -> Iterator[tuple[int, int]]:
         """With their addresses, up to the end of the mapping."""
-        start -= start % WORD
+        start &= self._memory.address_mask & -WORD
         mapping = self._vm.target.mapping_at(start)
         end = min(start + size, mapping.end) if mapping else start + size
         with suppress(TargetError):
@@ -195,7 +195,8 @@ class Threads:
             self._words(tls - PAGE // 8 if self._vm.target.arch is X86_64 else tls, PAGE // 8) if tls else ()
         )
         stored = (word for _, word in chain(nearby, self._words(sp, _STACK_SEARCHED)))
-        for word in chain(thread.top.registers.values(), stored):
+        for tagged in chain(thread.top.registers.values(), stored):
+            word = tagged & self._memory.address_mask
             if word not in seen and is_pointer(word) and not 0 <= word - sp < PAGE:
                 seen.add(word)
                 yield word
@@ -221,7 +222,8 @@ class Threads:
         memory = self._memory
         try:
             return memory.u32(address + id_offset) == self._vm.target.own_id(tid) and address in (
-                word for _, word in self._words(memory.u64(address + id_offset + WORD), _VM_SIZE)
+                word & memory.address_mask
+                for _, word in self._words(memory.u64(address + id_offset + WORD), _VM_SIZE)
             )
         except TargetError:
             return False

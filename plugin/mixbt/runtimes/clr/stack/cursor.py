@@ -20,12 +20,23 @@ if TYPE_CHECKING:
 
 
 class ClrCursor:
-    __slots__ = ("_chain", "_hijacked", "_in_managed", "_known", "_next", "_reached", "_runtime", "_tid")
+    __slots__ = (
+        "_chain",
+        "_hijacked",
+        "_in_managed",
+        "_known",
+        "_next",
+        "_reached",
+        "_runtime",
+        "_thread",
+        "_tid",
+    )
 
     def __init__(self, runtime: ClrRuntime, tid: int, thread: int = 0) -> None:
         self._runtime = runtime
         self._known = runtime.places.lasting
         self._tid = tid
+        self._thread = 0
         self._in_managed = False
         # The sp of the last managed frame.
         self._reached = 0
@@ -59,7 +70,7 @@ class ClrCursor:
         """`sp` only finds the thread: it may be on a handler's stack, or come from a damaged frame."""
         while explicit := self._pending(sp):
             managed = explicit.managed
-            if managed and managed.sp > self._reached and self._runtime.owns(managed):
+            if managed and self._is_older(managed.sp, self._reached) and self._runtime.owns(managed):
                 return managed
             self._next = None
         return None
@@ -78,12 +89,22 @@ class ClrCursor:
                     self._next = None
                     return managed
                 if managed.sp == frame.sp and managed.pc == frame.pc and kind in TRANSITION_FRAMES:
+                    self._next = None
                     # The unwind data of some of the runtime's assembly stubs loses registers.
                     return None if managed.registers.items() <= frame.registers.items() else managed
-                if managed.sp >= frame.sp:
+                if managed.sp == frame.sp or self._is_older(managed.sp, frame.sp):
                     break
             self._next = None
         return None
+
+    def _is_older(self, sp: int, reached: int) -> bool:
+        """Whether the frame at `sp` is still to come. A fiber's stack may lie above those that led to it."""
+        holds, mapping_at = self._runtime.thread_list.holds, self._runtime.target.mapping_at
+        if not reached:
+            return True
+        if holds(self._thread, reached):
+            return sp > reached and holds(self._thread, sp)
+        return sp > reached or holds(self._thread, sp) or mapping_at(sp) != mapping_at(reached)
 
     def _corrected(self, frame: MachineFrame, presumed: Place) -> Step:
         runtime = self._runtime
@@ -118,5 +139,6 @@ class ClrCursor:
         return self._next
 
     def _adopt(self, thread: int) -> None:
+        self._thread = thread
         self._chain = self._runtime.frame_chain.of(thread)
         self._hijacked = self._runtime.thread_list.hijacked_returns(thread)

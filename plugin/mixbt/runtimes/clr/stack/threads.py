@@ -53,11 +53,11 @@ class Threads:
     def find(self, tid: int, sp: int) -> int:
         """The Thread whose stack holds `sp`; for a handler on another stack, the one with this id; or 0."""
         with suppress(TargetError):
-            if (known := self._by_tid.get(tid)) and self._holds(known, sp) and not self._state(known) & _DEAD:
+            if (known := self._by_tid.get(tid)) and self.holds(known, sp) and not self._state(known) & _DEAD:
                 return known
         listed = self._by_recorded_id()
         for thread in chain((listed.get(tid),), listed.values()):
-            if thread and self._holds(thread, sp):
+            if thread and self.holds(thread, sp):
                 self._by_tid[tid] = thread
                 return thread
         own_id = self._target.own_id(tid)
@@ -74,7 +74,7 @@ class Threads:
             return {}
         words = self._memory.words(thread, _THREAD_WORDS)
         pairs = zip(words[1:], words)
-        return {slot: address for slot, address in pairs if slot % WORD == 0 and self._holds(thread, slot)}
+        return {slot: address for slot, address in pairs if slot % WORD == 0 and self.holds(thread, slot)}
 
     def managed_object(self, thread: int) -> int:
         """The System.Threading.Thread, or 0."""
@@ -107,7 +107,7 @@ class Threads:
     def _recorded_id(self, thread: int) -> int:
         return self._memory.u32(thread + self._offsets["Thread.OSId"])
 
-    def _holds(self, thread: int, address: int) -> bool:
+    def holds(self, thread: int, address: int) -> bool:
         u64, offsets = self._memory.u64, self._offsets
         limit = u64(thread + offsets["Thread.CachedStackLimit"])
         return limit <= address < u64(thread + offsets["Thread.CachedStackBase"])

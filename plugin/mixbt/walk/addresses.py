@@ -1,0 +1,98 @@
+"""What an address that the walk has arrived at can be, and what to say where it leads nowhere."""
+
+from __future__ import annotations
+
+from mixbt.formats.elf.file import PF_X, Elf
+from mixbt.model.frames import MachineFrame
+from mixbt.process.maps import DELETED, VDSO
+from mixbt.process.target import Target
+from mixbt.walk.session import Session
+
+FROM_CODE = "prologue"
+"""The source of a rule that no table gave."""
+_SHF_ALLOC, _SHF_EXECINSTR, _SHF_TLS = 2, 4, 0x400
+
+
+def is_code(target: Target, address: int) -> bool:
+    """False only where the address is known not to be code."""
+    module = target.module_at(address)
+    file = module.file if module else None
+    if module is not None and file is not None:
+        linked = address - module.bias
+        if any(load.flags & PF_X and 0 <= linked - load.address < load.memory_size for load in file.loads):
+            return not _in_data_section(file, linked)
+        # A program may have made its data executable.
+        mapping = target.mapping_at(address)
+        return mapping is not None and "x" in (mapping.permissions or "")
+    mapping = target.mapping_at(address)
+    if mapping is None:
+        return module is not None or (not target.mappings and target.memory.readable(address))
+    return mapping.may_be("x")
+
+
+def is_data(target: Target, address: int) -> bool:
+    """Whether something is mapped at the address that is not code."""
+    return bool(target.module_at(address) or target.mapping_at(address)) and not is_code(target, address)
+
+
+def may_be_return_address(session: Session, pc: int) -> bool:
+    """False only for code that can be read, and that nothing would return to."""
+    from mixbt.lookup.run_ahead import Runner
+
+    target = session.target
+    if not is_code(target, pc - 1) or not target.memory.readable(pc - 1):
+        return True
+    return (
+        Runner(target).follows_call(pc)
+        or session.lookup.is_signal_frame(pc - 1)
+        or _starts_function(session, pc)
+    )
+
+
+def is_stack_base(session: Session, frame: MachineFrame) -> bool:
+    """Whether the return address was put there by hand, as `makecontext` does at the base of a new stack."""
+    from mixbt.lookup.run_ahead import Runner
+
+    if frame.interrupted or not _starts_function(session, frame.pc):
+        return False
+    memory = session.target.memory
+    return memory.readable(frame.lookup_pc) and not Runner(session.target).follows_call(frame.pc)
+
+
+def not_code(target: Target, frame: MachineFrame) -> str:
+    what = f"the {'program counter' if frame.interrupted else 'return address'} {frame.pc:#x}"
+    module = target.module_at(frame.pc)
+    return f"{what} is in the data of {module.name}" if module else f"{what} is not in any code"
+
+
+def why_no_rule(session: Session, frame: MachineFrame) -> str:
+    target = session.target
+    module = target.module_at(frame.lookup_pc)
+    if not is_code(target, frame.lookup_pc):
+        return not_code(target, frame)
+    if module is None:
+        mapping = target.mapping_at(frame.pc)
+        if mapping is not None and mapping.path == VDSO:
+            return f"{frame.pc:#x} is in the vDSO, which the core leaves out; debug the live process"
+        return f"no known runtime or module owns the code at {frame.pc:#x}"
+    if is_stack_base(session, frame):
+        return (
+            f"this stack begins here: the return address {frame.pc:#x} starts a function and follows no call"
+        )
+    if module.elf is None or module.file is None:
+        if module.path.endswith(DELETED):
+            path = module.path.removesuffix(DELETED)
+            return f"{path} was deleted or replaced after it was loaded; supply it under the sysroot"
+        return f"{module.path} is missing or is another build; supply it under the sysroot"
+    return f"{module.name} has no unwind data for {frame.pc:#x}, and the code there does not prove its caller"
+
+
+def _starts_function(session: Session, pc: int) -> bool:
+    bounds = session.lookup.function_bounds(pc)
+    return bounds is not None and bounds.start == pc
+
+
+def _in_data_section(file: Elf, address: int) -> bool:
+    """Some linkers put constants in the same segment as the code."""
+    flags = (each.flags for each in file.sections if 0 <= address - each.address < each.size)
+    return any(each & (_SHF_ALLOC | _SHF_EXECINSTR | _SHF_TLS) == _SHF_ALLOC for each in flags)

@@ -1,0 +1,39 @@
+"""Code that is not where its file was loaded, or whose file is gone; and data, which is never a frame."""
+
+import re
+
+import pytest
+
+from tests.support import cores, dotnet, frontends, native, programs, tools
+from tests.support.subjects import Launch
+
+
+def stack_of(how, layout):
+    program = programs.compile_program("native/moved_code.c", flags=[f"-Wl,-z,{layout}"])
+    return frontends.CLI.stacks(cores.kernel_core(Launch([program, how]))).stopped
+
+
+@pytest.mark.parametrize("layout", ["separate-code", "noseparate-code"])
+@pytest.mark.parametrize("how", ["anonymous", "twice"])
+def test_moved_code_keeps_its_names_and_lines(how, layout):
+    stack = stack_of(how, layout)
+
+    assert (stack.functions[:3], stack.notes) == (["crash", "inner", "main"], [])
+    assert {frame.brief[1] for frame in stack.frames[:3]} == {"moved_code.c"}
+
+
+def test_a_call_into_data_has_a_note_and_its_callers():
+    stack = stack_of("data", "separate-code")
+
+    assert (stack.functions[0], stack.functions[-1]) == ("main", "_start")
+    assert re.fullmatch("the program counter 0x[0-9a-f]+ is in the data of moved_code", *stack.notes)
+
+
+def test_a_library_that_is_deleted_after_the_debugger_has_loaded_it(debugger):
+    (library,) = native.copied(programs.compile_library("native/fibers.c", flags=["-O1", "-fno-inline"]))
+    argv = [tools.dotnet(dotnet.NEWEST), dotnet.assembly("Foreign", support=False), library, "delete"]
+
+    stack = debugger.stacks(dotnet.command(argv, {"FIBER_KIND": "none", "FIBER_STACK": "low"})).stopped
+
+    shown = [frame.function for frame in stack.frames if frame.kind != "stub"]
+    assert (shown[:5], stack.notes) == (["crash", "Foreign.Back", "on_fiber", "enter", "Foreign.Work"], [])
