@@ -46,11 +46,8 @@ class Claim(NamedTuple):
     """The true pc of a native frame that GDB would describe wrongly, though it has the file."""
     inlined: NativeSite | None = None
     """A function that is inlined in such a frame."""
-
-    @property
-    def is_only_a_note(self) -> bool:
-        """GDB has made a frame of a return address that is not in any code, and the stack ends there."""
-        return self.frame_id is not None and self.managed is None and self.native_pc is None
+    is_only_a_note: bool = False
+    """GDB has made a frame of a return address that is not in any code."""
 
 
 class Trail:
@@ -187,6 +184,7 @@ class Trail:
                     native_pc,
                     misread_pc,
                     inlined[index] if index < len(inlined) else None,
+                    native is None and not frames,
                 )
                 machine = note_before = None
             if deferred:
