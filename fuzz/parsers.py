@@ -150,7 +150,7 @@ def read_hotspot_streams(data: bytes) -> None:
         lambda _: list(hotspot_streams.field_infos(stream())),
         lambda _: hotspot_streams.scopes(stream()),
         lambda _: hotspot_streams.oop_map(stream(), 6, 2, {kind: kind for kind in range(4)}),
-        lambda _: ScopeValueReader(stream(), len(data) % 4 > 1).values_at(1),
+        lambda _: ScopeValueReader(stream()).values_at(1),
     )(data)
 
 

@@ -81,6 +81,12 @@ uint64_t gHotSpotVMTypeEntryArrayStride = sizeof(TypeEntry),
          gHotSpotVMTypeEntryIsUnsignedOffset = offsetof(TypeEntry, is_unsigned),
          gHotSpotVMTypeEntrySizeOffset = offsetof(TypeEntry, size);
 
+#define NO_CONSTANTS(kind)                                                                             \
+    uint64_t *gHotSpotVM##kind##Constants = (uint64_t[2]){0}, gHotSpotVM##kind##ConstantEntryArrayStride = 16, \
+             gHotSpotVM##kind##ConstantEntryNameOffset = 0, gHotSpotVM##kind##ConstantEntryValueOffset = 8
+NO_CONSTANTS(Int);
+NO_CONSTANTS(Long);
+
 enum { ENTRY_FRAME = 1, INTERPRETER_FRAME, SHARK_FRAME, FAKE_STUB_FRAME };
 enum { FILE_NAME = 1, SIGNATURE, MAIN, HUNT, BITE, GULP };
 enum { ACC_STATIC = 8, ACC_NATIVE = 0x100, HAS_LINES = 1, THREAD_IN_NATIVE = 4 };

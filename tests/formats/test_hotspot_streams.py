@@ -86,7 +86,7 @@ def test_scope_values_of_each_kind(excluded):
         excluded, 8, *location, *integer, *oop, *long, *double, *eliminated, *again, 0, 0
     )
 
-    assert ScopeValueReader(Stream(data, 0, excluded), False).values_at(1) == [
+    assert ScopeValueReader(Stream(data, 0, excluded)).values_at(1) == [
         Placed(2, False, 7),
         ConstantBits(-3),
         ConstantObject(4),
@@ -95,6 +95,15 @@ def test_scope_values_of_each_kind(excluded):
         *[Eliminated(ConstantObject(4))] * 2,
         None,
     ]
+
+
+@pytest.mark.parametrize("root_flag", [b"", b"\0", b"\1"])
+def test_an_eliminated_object_may_say_whether_it_is_a_root(excluded, root_flag):
+    data = b"\xff" + encoded(excluded, 2, 5, 9) + root_flag + encoded(excluded, 2, 4, 1, 1, 0, 1, zigzag(7))
+
+    values = ScopeValueReader(Stream(data, 0, excluded)).values_at(1)
+
+    assert values == [Eliminated(ConstantObject(4)), ConstantBits(7)]
 
 
 def test_an_oop_map_entry_far_up_a_large_frame(excluded):
@@ -112,7 +121,7 @@ def test_damage_raises_only_target_errors(excluded):
         streams.scopes,
         lambda stream: list(streams.field_infos(stream)),
         lambda stream: streams.oop_map(stream, 1 << 31, 2, kinds),
-        lambda stream: ScopeValueReader(stream, True).values_at(1),
+        lambda stream: ScopeValueReader(stream).values_at(1),
     )
     for _ in range(2000):
         data = bytes(generator.choice((generator.randrange(256), generator.randrange(11))) for _ in range(60))
@@ -120,6 +129,4 @@ def test_damage_raises_only_target_errors(excluded):
             with contextlib.suppress(TargetError):
                 read(Stream(data, generator.randrange(64), excluded))
     with pytest.raises(TargetError, match="nest"):
-        ScopeValueReader(
-            Stream(b"\xff" + encoded(excluded, 1, *(5, 1) * 5000), 0, excluded), False
-        ).values_at(1)
+        ScopeValueReader(Stream(b"\xff" + encoded(excluded, 1, *(5, 1) * 5000), 0, excluded)).values_at(1)

@@ -61,8 +61,6 @@ class Machine:
         self._stores: dict[int, Known | None] = {}
         # Other registers may have been changed by instructions whose effects are not followed.
         self._bases = bases
-        self.landmark: int | None = None
-        """For the caller to note something that this path has passed."""
 
     def fork(self) -> Machine:
         twin = copy(self)

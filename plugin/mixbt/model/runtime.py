@@ -12,7 +12,7 @@ from mixbt.model.values import Value
 
 NO_PC = 0
 """The pc of an anchor that stands for managed frames alone, with no machine frame known to hold them."""
-SIGILL, SIGFPE, SIGSEGV = 4, 8, 11
+SIGILL, SIGBUS, SIGFPE, SIGSEGV = 4, 7, 8, 11
 """The target's numbers, from Linux's asm-generic/signal.h."""
 
 

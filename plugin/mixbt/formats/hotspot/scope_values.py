@@ -9,6 +9,12 @@ _LOCATION, _INT, _OOP, _LONG, _DOUBLE, _OBJECT, _OBJECT_ID, _AUTO_BOX, _MARKER, 
 # code/location.hpp
 _TYPE_MASK, _IN_REGISTER, _OFFSET_SHIFT = 0xF, 0x10, 5
 _MAX_NESTING = 100
+LOCATION_CONSTANTS = {
+    "Location::TYPE_MASK": _TYPE_MASK,
+    "Location::WHERE_MASK": _IN_REGISTER,
+    "Location::OFFSET_SHIFT": _OFFSET_SHIFT,
+}
+"""What is assumed here, by the names that the VM's tables have for it."""
 
 
 class Placed(NamedTuple):
@@ -29,7 +35,7 @@ class ConstantObject(NamedTuple):
 class Eliminated(NamedTuple):
     """An object that escape analysis never allocated."""
 
-    mirror: "ScopeValue"
+    mirror: ConstantObject
 
 
 ScopeValue = Union[Placed, ConstantBits, ConstantObject, Eliminated, None]
@@ -38,9 +44,8 @@ ScopeValue = Union[Placed, ConstantBits, ConstantObject, Eliminated, None]
 class ScopeValueReader:
     """Reads the values of one safepoint, whose eliminated objects may refer to each other."""
 
-    def __init__(self, stream: Stream, objects_have_root_flag: bool) -> None:
+    def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        self._objects_have_root_flag = objects_have_root_flag
         self._objects: dict[int, Eliminated] = {}
 
     def values_at(self, offset: int) -> list[ScopeValue]:
@@ -72,8 +77,13 @@ class ScopeValueReader:
             return self._objects.get(stream.unsigned())
         if code in (_OBJECT, _AUTO_BOX):
             identifier = stream.unsigned()
-            stream.skip(self._objects_have_root_flag)
-            self._objects[identifier] = eliminated = Eliminated(self._value(depth + 1))
+            # JDK 22 and Microsoft's 21 put a boolean here. The code of the class's constant is never 0 or 1.
+            if stream.u8() > 1:
+                stream.position -= 1
+            mirror = self._value(depth + 1)
+            if not isinstance(mirror, ConstantObject):
+                raise TargetError("a compiled frame has an object of no class")
+            self._objects[identifier] = eliminated = Eliminated(mirror)
             self._list(depth + 1)
             return eliminated
         if code == _OBJECT_MERGE:

@@ -17,6 +17,13 @@ _LINES_END, _LINES_ESCAPE, _LINE_BITS = 0, 0xFF, 3
 # FieldInfo::FieldFlags
 _FIELD_INJECTED = 1 << 1
 _FIELD_OPTIONALS = (1 << 0, 1 << 2, 1 << 4)
+FIELD_CONSTANTS = {
+    f"FieldInfo::FieldFlags::_ff_{name}": flag.bit_length() - 1
+    for name, flag in zip(
+        ("injected", "initialized", "generic", "contended"), (_FIELD_INJECTED, *_FIELD_OPTIONALS)
+    )
+}
+"""What is assumed here, by the names that the VM's tables have for it."""
 # OopMapValue
 OOP, NARROW_OOP, CALLEE_SAVED, DERIVED_OOP = range(4)
 _OOP_MAP_VALUE_MASK = 0xFFFF  # It is a short, which the VM writes with its sign extended.

@@ -3,6 +3,8 @@
 A kind is one letter for each slot: I, F, L (any reference), J or D followed by HALF, or UNUSABLE.
 """
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
@@ -146,6 +148,26 @@ class Flow:
             pending.extend((target, unwritten) for target in self._successors(instruction))
         raise TargetError("a method's bytecode is too large to analyse")
 
+    def between(self, starts: Iterable[int] | None, ends: Iterable[int] | None) -> set[int]:
+        """These instructions, and all on a path from a start to an end. None stands for every instruction."""
+        forward = {
+            at: [*self._successors(each), *self._catchers(at)] for at, each in self._instructions.items()
+        }
+        backward: dict[int, list[int]] = {}
+        for at, targets in forward.items():
+            for target in targets:
+                backward.setdefault(target, []).append(at)
+        on_path, given = set(forward), set()
+        for bcis, edges in ((starts, forward), (ends, backward)):
+            if bcis is not None:
+                origins = set(map(self.start_of, bcis))
+                on_path &= _reachable(origins, edges)
+                given |= origins
+        return on_path | given
+
+    def is_call(self, bci: int) -> bool:
+        return INVOKEVIRTUAL <= self._at(bci).opcode <= INVOKEDYNAMIC
+
     def kinds(self, bci: int, arguments: str, max_locals: int, descriptor_at: DescriptorAt) -> SlotKinds:
         """Before the instruction runs: a call's arguments are still on the stack. `arguments` are kinds."""
         goal = self.start_of(bci)
@@ -277,3 +299,12 @@ def switch_offsets(reader: ByteReader, opcode: int) -> list[int]:
     else:
         offsets += [(reader.i32(), reader.i32())[1] for _ in range(reader.i32())]
     return offsets
+
+
+def _reachable(origins: set[int], edges: dict[int, list[int]]) -> set[int]:
+    reached, pending = set(origins), list(origins)
+    while pending:
+        new = set(edges.get(pending.pop(), ())) - reached
+        reached |= new
+        pending += new
+    return reached

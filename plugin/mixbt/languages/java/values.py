@@ -7,7 +7,7 @@ from typing import NamedTuple, Optional
 
 from mixbt.formats.java.names import parameter_descriptors, type_name
 from mixbt.model.errors import TargetError
-from mixbt.model.values import NULL, Array, Character, String, Value, Variable, float32, float64
+from mixbt.model.values import NULL, Array, Character, String, Value, Variable, float32, float64, unreadable
 from mixbt.process.memory import Memory
 
 OBJECT = "Ljava/lang/Object;"
@@ -93,8 +93,8 @@ def variables(
     for variable in declared:
         try:
             value = typed_value(variable.descriptor, read_slot(variable), read_reference)
-        except TargetError:
-            value = None
+        except TargetError as error:
+            value = unreadable(error)
         found.append(Variable(variable.name, value))
     return found
 

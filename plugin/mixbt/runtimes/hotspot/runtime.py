@@ -13,6 +13,7 @@ from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Value
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
+from mixbt.runtimes.hotspot.heap.moved import MovedError
 from mixbt.runtimes.hotspot.layout.platforms import NAME
 from mixbt.runtimes.hotspot.layout.structs import STRUCTS_SYMBOL, VmStructs
 from mixbt.runtimes.hotspot.vm import Vm
@@ -21,8 +22,7 @@ if TYPE_CHECKING:
     from mixbt.runtimes.hotspot.stack.server import Server
 
 _LIBRARY = "libjvm.so"
-_TESTED_RELEASES = (8, 11, 17, 21, 25)
-_FIRST_RELEASE_WITH_VIRTUAL_THREADS = 21
+_TESTED_RELEASES = (8, 11, 17, 21, 25, 26, 27)
 _SET_BY_CONSTRUCTOR = "gHotSpotVMStructEntryArrayStride"
 
 
@@ -108,8 +108,11 @@ class _HotSpot(Runtime):
             if structs.type_of("JavaThread", "_threadObj") == "OopHandle":
                 cell = self._vm.memory.u64(cell)
             return heap.text(heap.child(heap.handle(cell), "name"))
+        except MovedError as error:
+            self._vm.target.report(f"threads may lack their Java names: {error}")
         except TargetError:
-            return None
+            pass
+        return None
 
 
 class _ServerRuntime(_HotSpot):
@@ -127,7 +130,7 @@ class _ServerRuntime(_HotSpot):
     def threads(self) -> Iterator[ManagedThread]:
         """An unmounted virtual thread has no id, and its record is its Java object."""
         yield from super().threads()
-        if self._vm.release < _FIRST_RELEASE_WITH_VIRTUAL_THREADS:
+        if not self._vm.structs.has("JavaThread", "_vthread"):
             return
         from mixbt.runtimes.hotspot.stack.virtual_threads import unmounted_threads
 

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from mixbt.model.arch import PAGE, X86_64
+from mixbt.model.arch import PAGE, WORD, X86_64
 from mixbt.model.frames import MachineFrame
-from mixbt.model.runtime import SIGFPE, SIGILL, SIGSEGV
-from mixbt.runtimes.hotspot.code.code_cache import CompiledMethod
+from mixbt.model.runtime import SIGBUS, SIGFPE, SIGILL, SIGSEGV
+from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod
 from mixbt.runtimes.hotspot.stack.server import Server
 from mixbt.runtimes.hotspot.vm import Vm
 
 # JDK 11 adds this to the address of the polling page.
 _POLL_BIT = 8
 _LARGEST_PAGE = 64 << 10
-# More than any frame with the shadow zone under it, which is as far as a bang reaches.
-_MAX_BANG = 4 << 20
 # SafeFetch32 and SafeFetchN: a load and a return, then the continuation that returns the default.
 _SAFE_FETCHES = tuple(
     bytes.fromhex(code)
@@ -35,50 +33,81 @@ _X86_64_DEOPT_TRAP = bytes.fromhex("0fff")
 _A64_TRAPS = (0xD4BBD5A1, 0xD4ADE001)  # not entrant, and deoptimised
 _A64_POLL_MASK, _A64_POLL = 0xFFFFFC1F, 0xB940001F  # ldr wzr, [xN]
 _NULL_CHECKING_STUBS = ("vtable chunks", "I2C/C2I adapters", "MethodHandles adapters")
-_PROBING_STUBS = ("get_cpu_info_stub", "VM_Version stub", "jni_fast_Get")
+_PROBING_STUBS = ("get_cpu_info_stub", "VM_Version stub")
+_FAST_FIELD_GETTERS = "jni_fast_Get"
+# JavaThread::TerminatedTypes
+_EXIT_STATES = range(0xDEAD - 3, 0xDEAD + 3)
+_UNSAFE_FLAG, _OLD_UNSAFE_FLAG = 8, 12
 
 
 def is_expected(vm: Vm, server: Server | None, number: int, frame: MachineFrame, fault: int | None) -> bool:
+    """A signal with no fault address was sent by a process, and the VM takes that for a crash."""
+    if fault is None:
+        return False
     pc = frame.pc
+    if number == SIGBUS and server is not None and _is_in_unsafe_method(vm, frame):
+        return True
     if server is None or not vm.code_low <= pc < vm.code_high:
-        return (
-            number == SIGSEGV and vm.module.start <= pc < vm.module.end and _is_probe_in_vm(vm, frame, fault)
-        )
+        is_in_vm = vm.module.start <= pc < vm.module.end
+        return number in (SIGSEGV, SIGBUS) and is_in_vm and _is_probe_in_vm(vm, frame, fault)
     blob = vm.code.blob_at(pc)
     if blob is None:
         return False
     if blob.name.startswith(_PROBING_STUBS):
-        return True
+        return number == SIGSEGV
     is_java = isinstance(blob, CompiledMethod) or server.interpreter_at(pc) is not None
     if number == SIGFPE:
         return is_java
     if number == SIGILL:
-        return (
-            vm.memory.read(pc, 2) == _X86_64_DEOPT_TRAP
-            if vm.arch is X86_64
-            else vm.memory.u32(pc) in _A64_TRAPS
-        )
-    if number != SIGSEGV:
+        return _is_deoptimisation_trap(vm, pc)
+    if _starts_with(vm, pc, _GENERATED_SAFE_FETCHES):
+        return number in (SIGSEGV, SIGBUS)
+    if blob.name.startswith(_FAST_FIELD_GETTERS):
+        return number in (SIGSEGV, SIGBUS) and vm.heap.holds(fault)
+    if number == SIGBUS:
+        # Only Unsafe takes compiled code outside the heap, and the VM turns its fault into an InternalError.
+        return isinstance(blob, CompiledMethod) and not blob.is_wrapper and not vm.heap.holds(fault)
+    return number == SIGSEGV and _is_routine_segfault(vm, blob, is_java, frame, fault)
+
+
+def _is_routine_segfault(vm: Vm, blob: Blob, is_java: bool, frame: MachineFrame, fault: int) -> bool:
+    thread = vm.threads.owning(frame.sp)
+    if thread and thread.stack_low <= fault < thread.stack_high:
+        # Of the guard pages at the end of a stack, only the last ones are fatal.
+        return fault >= thread.stack_low + PAGE * (vm.structs.option("StackRedPages") or 0)
+    if not _is_null(vm, fault):
+        is_poll = fault % PAGE <= _POLL_BIT and _is_poll(vm, frame.pc)
+        return is_java and (is_poll or _is_serializing(vm, fault))
+    if isinstance(blob, CompiledMethod):
+        return _checks_null(blob, frame.pc)
+    return is_java or blob.name in _NULL_CHECKING_STUBS
+
+
+def _is_deoptimisation_trap(vm: Vm, pc: int) -> bool:
+    if vm.arch is X86_64:
+        return vm.memory.read(pc, 2) == _X86_64_DEOPT_TRAP
+    return vm.memory.u32(pc) in _A64_TRAPS
+
+
+def _is_in_unsafe_method(vm: Vm, frame: MachineFrame) -> bool:
+    """JavaThread::_doing_unsafe_access, which is not described. It is the boolean after the int that
+    follows the thread's exit state, or before JDK 17 after two such words."""
+    thread = vm.threads.owning(frame.sp)
+    if thread is None:
         return False
-    if fault is None:
-        return is_java
-    if -PAGE < frame.sp - fault < _MAX_BANG or _starts_with(vm, pc, _GENERATED_SAFE_FETCHES):
-        return True
-    if _is_null(vm, fault):
-        return (
-            _checks_null(blob, pc)
-            if isinstance(blob, CompiledMethod)
-            else is_java or blob.name in _NULL_CHECKING_STUBS
-        )
-    return is_java and ((fault % PAGE <= _POLL_BIT and _is_poll(vm, pc)) or _is_serializing(vm, fault))
+    exit_state = thread.address + vm.structs.offset("JavaThread", "_saved_exception_pc") + WORD
+    if vm.memory.u32(exit_state) not in _EXIT_STATES:
+        return False
+    is_old = vm.structs.has("JavaThread", "_special_runtime_exit_condition")
+    return vm.memory.u8(exit_state + (_OLD_UNSAFE_FLAG if is_old else _UNSAFE_FLAG)) == 1
 
 
 def _starts_with(vm: Vm, pc: int, codes: tuple[bytes, ...]) -> bool:
     return vm.memory.read(pc, max(map(len, codes))).startswith(codes)
 
 
-def _is_probe_in_vm(vm: Vm, frame: MachineFrame, fault: int | None) -> bool:
-    if _starts_with(vm, frame.pc, _SAFE_FETCHES) or (fault is not None and _is_serializing(vm, fault)):
+def _is_probe_in_vm(vm: Vm, frame: MachineFrame, fault: int) -> bool:
+    if _starts_with(vm, frame.pc, _SAFE_FETCHES) or _is_serializing(vm, fault):
         return True
     # Zero's is C++, and is known only by its symbol.
     symbol = vm.lookup.symbol(frame.pc)

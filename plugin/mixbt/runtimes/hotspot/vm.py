@@ -1,5 +1,6 @@
 """The parts of one VM that all kinds of frame draw on."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -35,14 +36,16 @@ class Vm:
         self.platform = platform_of(self.arch, self.release)
         self.metadata = Metadata(target, structs, self.release)
         self.code = CodeCache(target, self.metadata)
-        self.heap = Heap(target, self.metadata)
         self.threads = Threads(target, structs)
+        self.heap = Heap(target, self.metadata, self.threads)
+        self.opcode_names: Callable[[], dict[int, str]] = dict
+        """Gives the interpreter's own names for its opcodes. Zero has none."""
 
     @cached_property
     def slot_types(self) -> "SlotTypes":
         from mixbt.runtimes.hotspot.code.bytecodes import SlotTypes
 
-        return SlotTypes(self.target, self.metadata)
+        return SlotTypes(self.target, self.metadata, self.opcode_names())
 
     @cached_property
     def oop_maps(self) -> "OopMaps":

@@ -21,6 +21,16 @@ _STANDARD = (
     *(java.INVOKEVIRTUAL, java.LOOKUPSWITCH, java.LOOKUPSWITCH, java.LDC, java.LDC_W, java.RETURN),
     *(java.INVOKEVIRTUAL, java.GETFIELD, java.PUTFIELD, java.ALOAD_0, java.ILOAD),
 )
+# The first of each run of those, by its place among them.
+_LANDMARKS = {
+    0: "fast_agetfield",
+    8: "fast_aputfield",
+    17: "fast_aload_0",
+    21: "fast_iload",
+    24: "fast_invokevfinal",
+    27: "fast_aldc",
+    30: "invokehandle",
+}
 _TO_STANDARD = bytes((*range(_FIRST_PRIVATE), *_STANDARD, *range(_FIRST_PRIVATE + len(_STANDARD), 256)))
 # Constant pool tags (JVM specification, 4.4).
 _CONSTANT_TYPES = {3: "I", 4: "F", 5: "J", 6: "D"}
@@ -30,7 +40,9 @@ _DYNAMIC_CONSTANT = 17
 class SlotTypes:
     """Cached for one stop."""
 
-    def __init__(self, target: Target, metadata: Metadata) -> None:
+    def __init__(self, target: Target, metadata: Metadata, opcode_names: dict[int, str]) -> None:
+        if any(opcode_names.get(_FIRST_PRIVATE + index, name) != name for index, name in _LANDMARKS.items()):
+            raise TargetError("this HotSpot build numbers its own bytecodes in an unknown way")
         self._memory, self._metadata, self._structs = target.memory, metadata, metadata.structs
         self._kinds: dict[tuple[int, int], SlotKinds] = target.stop_cache()
         self._live: dict[tuple[int, int], dict[int, str]] = target.stop_cache()
@@ -38,14 +50,14 @@ class SlotTypes:
     def live_locals(self, method: Method, bci: int) -> dict[int, str]:
         key = (method.address, bci)
         if key not in self._live:
-            self._live[key] = _flow(method).live_locals(bci)
+            self._live[key] = flow_of(method).live_locals(bci)
         return self._live[key]
 
     def at(self, method: Method, bci: int) -> SlotKinds:
         key = (method.address, bci)
         if key not in self._kinds:
             arguments = kinds_of(argument.descriptor for argument in method.arguments)
-            self._kinds[key] = _flow(method).kinds(
+            self._kinds[key] = flow_of(method).kinds(
                 bci, arguments, method.max_locals, lambda opcode, at: self._descriptor(method, opcode, at)
             )
         return self._kinds[key]
@@ -95,7 +107,7 @@ class SlotTypes:
         return structs.read(address, "ConstantPoolCacheEntry", "_indices") & 0xFFFF
 
 
-def _flow(method: Method) -> Flow:
+def flow_of(method: Method) -> Flow:
     return Flow(_standard(method.bytecode), [Handler(*row[:3]) for row in method.handlers()])
 
 

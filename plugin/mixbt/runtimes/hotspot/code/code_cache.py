@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from functools import cached_property
+from itertools import islice
 from struct import unpack_from
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ _MAX_HEAPS = 16
 _MAX_HOPS = 1 << 16
 _MAX_TABLE = 32 << 20
 _PC_DESC_INTS = 4
+_HANDLER_INTS = 3
+_DEOPT_HANDLER = ("_deopt_handler_entry_offset", "_deopt_handler_offset", "_deoptimize_offset")
 _JAVA_METHOD, _NATIVE_METHOD = "nmethod", "native nmethod"
 
 
@@ -46,6 +49,11 @@ class CodeCache:
         self._memory, self._metadata, self._structs = target.memory, metadata, metadata.structs
         self._blobs: dict[int, Blob] = target.stop_cache()
         self._heap_list: list[_Heap] = []
+        fields = ("_pc_offset", "_scope_decode_offset", "_obj_decode_offset")
+        self._structs.require(
+            {"PcDesc": 4 * _PC_DESC_INTS}
+            | {f"PcDesc::{name}": 4 * index for index, name in enumerate(fields)}
+        )
 
     def blob_at(self, address: int) -> Blob | None:
         heap = self._heap_at(address)
@@ -153,8 +161,20 @@ class CompiledMethod(Blob):
         return self._own("_comp_level")
 
     @property
-    def exception_handler(self) -> int:
-        return self.address + self._own("_exception_offset")
+    def exception_handler(self) -> int | None:
+        """From JDK 26 on, C2's methods share one that is elsewhere."""
+        offset = self._own("_exception_offset")
+        return self.address + offset if offset > 0 else None
+
+    @property
+    def deopt_handler(self) -> int:
+        """What a deoptimised frame is made to return to."""
+        return self._place("nmethod", "_deopt_handler_begin", *_DEOPT_HANDLER)
+
+    @property
+    def handlers_start(self) -> int:
+        """Where the method's own code and its calls' trampolines end."""
+        return self.code_end if self.is_wrapper else self.exception_handler or self.deopt_handler
 
     @property
     def stubs_start(self) -> int:
@@ -170,15 +190,11 @@ class CompiledMethod(Blob):
         """The name of code that a call passes through on its way to what may be another method."""
         if pc < self.verified_entry:
             return "inline cache check"
-        in_stubs = self.stubs_start <= pc < (self.code_end if self.is_wrapper else self.exception_handler)
-        return "call trampoline" if in_stubs else None
+        return "call trampoline" if self.stubs_start <= pc < self.handlers_start else None
 
     def original_pc_offset(self, pc: int) -> int | None:
         """If a frame that returns to `pc` has been deoptimised, how far above its sp the true pc is."""
-        if self.is_wrapper or pc not in (
-            self._place("nmethod", "_deopt_handler_begin", "_deopt_handler_offset", "_deoptimize_offset"),
-            self._method_handle_deopt_handler(),
-        ):
+        if self.is_wrapper or pc not in (self.deopt_handler, self._method_handle_deopt_handler()):
             return None
         return self._own("_orig_pc_offset")
 
@@ -193,6 +209,9 @@ class CompiledMethod(Blob):
         table = self._metadata_table()
         memory, method = self.metadata.memory, self.metadata.method
         methods = [method(memory.u64(table + WORD * (scope.method_index - 1))) for scope in found]
+        fits = all(-1 <= scope.bci < max(each.code_size, 1) for scope, each in zip(found, methods))
+        if not fits or methods[-1] is not self.method:
+            raise TargetError(f"the JIT's record of {pc:#x} does not fit {self.method.name}")
         return Safepoint(found, methods, record[2])
 
     def constant_cell(self, index: int) -> int:
@@ -201,10 +220,26 @@ class CompiledMethod(Blob):
 
     def checks_null_at(self, pc: int) -> bool:
         """Whether a fault at `pc` is a NullPointerException in the making (ImplicitExceptionTable)."""
+        return pc - self.code_start in self._null_checks[::2]
+
+    def exception_entries(self) -> set[int]:
+        """Where the VM sends the thread after a null check has failed, or a call has thrown."""
+        start = self._data + self._own("_handler_table_offset")
+        end = self._data + self._own("_scopes_pcs_offset" if self._has_own_data else "_nul_chk_table_offset")
+        table, offsets = self._integers(start, end), set(self._null_checks[1::2])
+        # Each call has a row with its number of handlers, then a row for each (ExceptionHandlerTable).
+        rows = zip(table[::_HANDLER_INTS], table[1::_HANDLER_INTS])
+        for count, _ in rows:
+            offsets.update(offset for _, offset in islice(rows, max(count, 0)))
+        return {self.code_start + offset for offset in offsets}
+
+    @cached_property
+    def _null_checks(self) -> tuple[int, ...]:
+        """Pairs of offsets in the code: an instruction that may fault, and where the thread then goes."""
         start = self._data + self._own("_nul_chk_table_offset")
-        end = self._data + self._own("_scopes_pcs_offset" if self._has_own_data else "_nmethod_end_offset")
+        end = self._data + self._own("_handler_table_offset" if self._has_own_data else "_nmethod_end_offset")
         table = self._integers(start, end)
-        return bool(table) and pc - self.code_start in table[1 : 1 + 2 * table[0] : 2]
+        return table[1 : 1 + 2 * table[0]] if table else ()
 
     @cached_property
     def scope_data(self) -> bytes:

@@ -7,15 +7,15 @@ from functools import cached_property
 from struct import Struct
 from typing import NamedTuple
 
+from mixbt.languages.java.values import MAX_FRAME_WORDS
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.search import bisect_right
 from mixbt.model.values import Literal, Slot
-from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, METHOD
+from mixbt.runtimes.hotspot.layout.platforms import LAST_SP, LINKAGE, METHOD, SENDER_SP
 from mixbt.runtimes.hotspot.stack.java_frames import MONITOR, InterpretedFrame, labelled_words
 from mixbt.runtimes.hotspot.vm import Vm
 
-_FIRST_RELEASE_WITH_RELATIVE_LOCALS = 21
 _MAX_CODELETS = 2000
 
 
@@ -77,10 +77,17 @@ class Interpreter:
         self.low = vm.structs.read(queue, "StubQueue", "_stub_buffer")
         self.high = self.low + vm.structs.read(queue, "StubQueue", "_buffer_limit")
         offset = vm.platform.offset
+        vm.structs.require(
+            {
+                "frame::interpreter_frame_sender_sp_offset": SENDER_SP // WORD,
+                "frame::interpreter_frame_last_sp_offset": LAST_SP // WORD,
+                "frame::entry_frame_call_wrapper_offset": vm.platform.call_wrapper // WORD,
+                "BasicObjectLock": MONITOR,
+            }
+        )
         self.fixed_size = -offset("monitor_top")
         self._lowest = offset("bcp")
         self._words = Struct(f"<2Q{METHOD - self._lowest - 2 * WORD}xQ")
-        self._has_relative_locals = vm.release >= _FIRST_RELEASE_WITH_RELATIVE_LOCALS
 
     def frame(self, pc: int, sp: int, fp: int, live_bytecode_pointer: int | None = None) -> TemplateFrame:
         """The running method keeps its bytecode pointer in a register, and saves it only for calls."""
@@ -97,8 +104,11 @@ class Interpreter:
                 raise TargetError(f"the interpreted frame at {fp:#x} is damaged or is not filled in yet")
             if live_bytecode_pointer and (live := method.bci_of(live_bytecode_pointer)) is not None:
                 bci = live
-        if self._has_relative_locals:
+        # From JDK 21 on it is a number of words from fp, which is never as large as an address on a stack.
+        if locals_base < MAX_FRAME_WORDS:
             locals_base = fp + WORD * locals_base
+        if not 0 < locals_base - fp < WORD * MAX_FRAME_WORDS:
+            raise TargetError(f"the interpreted frame at {fp:#x} is damaged or is not filled in yet")
         return TemplateFrame(vm, method, bci, locals_base, pc, sp, fp)
 
     def codelet_at(self, pc: int) -> Codelet:
@@ -111,8 +121,16 @@ class Interpreter:
         structs = self._vm.structs
         return structs.text(structs.read(codelet.address, "InterpreterCodelet", "_description"))
 
+    def opcode_names(self) -> dict[int, str]:
+        return {
+            self._opcode(each): self.description(each) for each in self._codelets if self.is_bytecode(each)
+        }
+
     def is_bytecode(self, codelet: Codelet) -> bool:
-        return self._vm.structs.read(codelet.address, "InterpreterCodelet", "_bytecode") & 0xFFFFFFFF <= 0xFF
+        return self._opcode(codelet) <= 0xFF
+
+    def _opcode(self, codelet: Codelet) -> int:
+        return self._vm.structs.read(codelet.address, "InterpreterCodelet", "_bytecode") & 0xFFFFFFFF
 
     @cached_property
     def _codelets(self) -> list[Codelet]:

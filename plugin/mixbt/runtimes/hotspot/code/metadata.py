@@ -34,6 +34,8 @@ _TABLES = (
     (_HAS_HANDLERS, Struct("<4H")),
     (_HAS_LOCALS, Struct("<6H")),
 )
+_TABLE_NAMES = ("MethodParameters", "CheckedException", "ExceptionTable", "LocalVariableTable")
+_ANNOTATION_KINDS = ("method_annotations", "parameter_annotations", "type_annotations", "default_annotations")
 _MAX_CONST_METHOD = 4 << 20
 _HIDDEN_SUFFIX = re.compile(r"\+(0x[0-9a-f]+;?)$")
 # Its tables do not tell which classes are anonymous.
@@ -41,6 +43,24 @@ _ANONYMOUS_IN_JDK8 = r"\$\$Lambda\$\d+$|^java\.lang\.invoke\.LambdaForm\$(?:[DB]
 # markOop.hpp
 _LOCK_MASK, _UNLOCKED, _HASH_SHIFT, _HASH_MASK = 7, 1, 8, 0x7FFFFFFF
 _FIRST_RELEASE_WITHOUT_ZERO_BYTES = 20
+
+
+def _assumed(release: int) -> dict[str, int]:
+    flags = {
+        "linenumber_table": _HAS_LINES,
+        "checked_exceptions": _HAS_CHECKED_EXCEPTIONS,
+        "localvariable_table": _HAS_LOCALS,
+        "exception_table": _HAS_HANDLERS,
+        "generic_signature": _HAS_GENERIC_SIGNATURE,
+        "method_parameters": _HAS_PARAMETERS,
+        **dict(zip(_ANNOTATION_KINDS, (1 << bit for bit in range(16) if _HAS_ANNOTATIONS >> bit & 1))),
+    }
+    prefixes = ("ConstMethod::_has_", "ConstMethodFlags::_misc_has_")
+    assumed = {prefix + name: flag for prefix in prefixes for name, flag in flags.items()}
+    assumed |= {f"{name}Element": row.size for name, (_, row) in zip(_TABLE_NAMES, _TABLES)}
+    if release == 8:
+        assumed |= {"markOopDesc::hash_shift": _HASH_SHIFT, "markOopDesc::unlocked_value": _UNLOCKED}
+    return assumed
 
 
 class Holder(NamedTuple):
@@ -58,7 +78,9 @@ class Metadata:
     def __init__(self, target: Target, structs: VmStructs, release: int) -> None:
         self.memory = target.memory
         self.structs = structs
+        # With the wrong choice, line tables and scopes fail their checks.
         self._excluded = int(release >= _FIRST_RELEASE_WITHOUT_ZERO_BYTES)
+        structs.require(_assumed(release))
         self._methods: dict[int, Method] = target.stop_cache()
         self._symbols: dict[int, str] = target.stop_cache()
         self._holders: dict[int, Holder] = target.stop_cache()
@@ -177,9 +199,15 @@ class Method:
     def site(self, kind: str, bci: int | None) -> Site:
         site = self._sites.get((kind, bci))
         if site is None:
-            line, offset = (None, None) if bci is None else (line_at(self._lines, bci), f"bci_{bci}")
+            line, offset, uncertain = None, None, None
+            if bci is not None:
+                offset = f"bci_{bci}"
+                if self._lines is None:
+                    uncertain = "the method's table of lines fails its check, so the line is left out"
+                else:
+                    line = line_at(self._lines, bci)
             _, file, path, smap = self._holder
-            site = Site(NAME, kind, self.name, file, line, None, offset, None, path)
+            site = Site(NAME, kind, self.name, file, line, None, offset, None, path, uncertain=uncertain)
             if smap is not None:
                 site = smap.translate(site)
             self._sites[kind, bci] = site
@@ -227,10 +255,12 @@ class Method:
         return self.metadata.memory.read(self.code_start, size)
 
     @cached_property
-    def _lines(self) -> list[tuple[int, int]]:
-        return (
-            line_table(self.metadata.stream(self._body, self.code_size)) if self._flags & _HAS_LINES else []
-        )
+    def _lines(self) -> list[tuple[int, int]] | None:
+        """None if the table does not fit the method."""
+        if not self._flags & _HAS_LINES:
+            return []
+        rows = line_table(self.metadata.stream(self._body, self.code_size))
+        return rows if all(0 <= bci < self.code_size and 0 <= line <= 0xFFFF for bci, line in rows) else None
 
     def _table(self, wanted: int) -> Iterator[tuple[int, ...]]:
         flags = self._flags

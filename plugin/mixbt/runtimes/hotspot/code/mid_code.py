@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from mixbt.arch.instructions import CALL, COPY, HALT, INDIRECT, JUMP, LOAD, RETURN, STORE, Instruction
 from mixbt.lookup.run_ahead import Executed, Known, Machine, Runner
@@ -18,14 +17,9 @@ from mixbt.runtimes.hotspot.vm import Vm
 
 _METHOD_ENTRY = "method entry point"
 _STUB_ROUTINES = "StubRoutines"
+_MAX_EPILOGUE = 200
 _ADAPTERS = "adapters"
 _EXCEPTION_WORDS = ("exception", "throw")
-
-
-class MethodState(NamedTuple):
-    rule: UnwindRule | None
-    safepoint: int | None
-    """The next one that the thread would reach, if its frame is whole."""
 
 
 class MidCode:
@@ -36,35 +30,40 @@ class MidCode:
         # The interpreter never changes, so this is cached for the process.
         self._frame_counts: dict[int, int] = {}
 
-    def in_method(self, code: CompiledMethod, frame: MachineFrame) -> MethodState:
+    def in_method(self, code: CompiledMethod, frame: MachineFrame) -> UnwindRule | None:
         whole = sized_rule(self._arch, code.frame_size)
-        if not code.is_wrapper and frame.pc >= code.exception_handler:
+        if frame.pc >= code.handlers_start:
             # The handlers are entered with the frame whole. Only the one for deoptimisation then pushes.
-            at_start = frame.pc == code.exception_handler or not frame.interrupted
-            return MethodState(whole if at_start else None, None)
+            return whole if frame.pc == code.exception_handler or not frame.interrupted else None
         # An indirect jump in the body of a method is a switch.
         exits_from = code.code_start if code.is_wrapper or self._arch is not X86_64 else code.stubs_start
-        moves_sp, loop_safepoint = False, None
+        moves_sp = False
         for executed in self._run(frame, code):
             machine, pc, instruction, leaves = executed
             moves_sp |= any(effect.register == self._arch.sp for effect in instruction.effects)
-            end = pc + instruction.size
-            if machine.landmark is None:
-                machine.landmark = next((at for at in (pc, end) if code.has_safepoint(at)), None)
-                loop_safepoint = loop_safepoint or machine.landmark
-            if instruction.flow == CALL and code.has_safepoint(end):
-                rule = self._whole_frame(machine, code.frame_size)
-            elif instruction.flow == RETURN:
-                rule = self._exit(executed)
-            elif leaves or (instruction.flow == INDIRECT and pc >= exits_from):
+            if instruction.flow == CALL and code.has_safepoint(pc + instruction.size):
+                return self._whole_frame(machine, code.frame_size)
+            if instruction.flow == RETURN:
+                return self._exit(executed)
+            if leaves or (instruction.flow == INDIRECT and pc >= exits_from):
                 is_call = self._links_by_hand(machine)
-                rule = self._whole_frame(machine, code.frame_size) if is_call else self._exit(executed)
-            else:
-                continue
-            is_whole = rule is not None and rule.cfa.offset >= code.frame_size
-            return MethodState(rule, machine.landmark if is_whole else None)
+                return self._whole_frame(machine, code.frame_size) if is_call else self._exit(executed)
         # An endless loop.
-        return MethodState(None if moves_sp else whole, loop_safepoint)
+        return None if moves_sp else whole
+
+    def restored_registers(self, pc: int) -> dict[int, int]:
+        """The offset from fp of each callee-saved register that the code at `pc` loads, then returns."""
+        arch = self._arch
+        restored: dict[int, int] = {}
+        for _ in range(_MAX_EPILOGUE):
+            instruction = self._decode(pc)
+            if instruction.flow == RETURN:
+                return restored
+            for action, register, base, offset in instruction.effects:
+                if action == LOAD and base == arch.fp != register and register in arch.callee_saved:
+                    restored[register] = offset
+            pc += instruction.size
+        raise TargetError("the end of the call stub cannot be found")
 
     def in_stub(self, blob: Blob, frame: MachineFrame) -> Iterator[UnwindRule]:
         """The rule of each way out."""

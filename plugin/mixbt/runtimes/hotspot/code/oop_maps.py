@@ -29,6 +29,7 @@ class OopMaps:
             metadata,
             target.arch,
         )
+        structs.require({"ImmutableOopMapPair": WORD})
         self._type_bits = structs.constant("OopMapValue::type_bits") & 0xF
         self._kinds = {structs.constant(f"OopMapValue::{name}_value"): kind for name, kind in _KINDS.items()}
         # From JDK 20 on, a VMReg is a true pointer and no longer a number in disguise.
@@ -58,7 +59,10 @@ class OopMaps:
             return None
         count, data, size = found
         stream = self._metadata.stream(self._memory.read(data, size))
-        return oop_map(stream, count, self._type_bits, self._kinds)
+        entries = oop_map(stream, count, self._type_bits, self._kinds)
+        if any(kind == OOP and (self.stack_offset(place) or 0) % WORD for kind, place, _ in entries):
+            raise TargetError(f"the oop map of {pc:#x} does not fit its frame")
+        return entries
 
     def saved_registers(self, blob: Blob, pc: int, sp: int) -> dict[int, int]:
         """Where a stub's frame has put its caller's registers, by VMReg."""

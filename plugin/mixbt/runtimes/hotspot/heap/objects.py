@@ -5,16 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 from struct import Struct
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from mixbt.formats.hotspot.streams import FieldInfo, field_infos
+from mixbt.formats.hotspot.streams import FIELD_CONSTANTS, FieldInfo, field_infos
 from mixbt.formats.java.names import type_name
 from mixbt.languages.java.values import array_value, stored_value, string_value
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.values import NULL, Literal, Object, String, Value, Variable
+from mixbt.model.values import NULL, Literal, Object, String, Unavailable, Value, Variable, unreadable
 from mixbt.process.target import Target
 from mixbt.runtimes.hotspot.code.metadata import ACC_STATIC, Metadata
+from mixbt.runtimes.hotspot.heap.moved import MovedError
+from mixbt.runtimes.hotspot.stack.threads import Threads
+
+if TYPE_CHECKING:
+    from mixbt.runtimes.hotspot.heap.zgc import Zgc
 
 _NARROW = 4
 # markWord
@@ -53,14 +58,41 @@ class _Layout(NamedTuple):
 class _State(NamedTuple):
     reserved: range
     is_collecting: bool
-    collections: int
-    is_z: bool
+
+
+def _assumed() -> dict[str, int]:
+    """What is taken for granted here, by the names that the VM's tables have for it."""
+    old_field = (
+        "access_flags",
+        "name_index",
+        "signature_index",
+        "initval_index",
+        "low_packed",
+        "high_packed",
+    )
+    return {
+        **{f"{mark}::lock_mask": _LOCK_MASK for mark in ("markWord", "markOopDesc")},
+        **{f"{mark}::marked_value": _FORWARDED for mark in ("markWord", "markOopDesc")},
+        **{f"oopDesc::{name}": WORD for name in ("_metadata._klass", "_compressed_klass")},
+        "Klass::_lh_header_size_shift": _HEADER_SIZE_SHIFT,
+        **{f"FieldInfo::{name}_offset": index for index, name in enumerate(old_field)},
+        "FieldInfo::field_slots": _OLD_FIELD.size // 2,
+        "FIELDINFO_TAG_SIZE": _OLD_FIELD_TAG_BITS,
+        "JVM_ACC_FIELD_INTERNAL": _OLD_FIELD_INJECTED,
+        "JVM_ACC_FIELD_HAS_GENERIC_SIGNATURE": _OLD_FIELD_GENERIC,
+        **FIELD_CONSTANTS,
+    }
+
+
+def unknown_value(error: TargetError) -> Unavailable:
+    return error.shown if isinstance(error, MovedError) else unreadable(error)
 
 
 class Heap:
     """Objects move, so what is read is cached for one stop. Addresses that fail a check raise TargetError."""
 
-    def __init__(self, target: Target, metadata: Metadata) -> None:
+    def __init__(self, target: Target, metadata: Metadata, threads: Threads) -> None:
+        self._target, self._threads = target, threads
         self._memory, self._metadata, self._structs = target.memory, metadata, metadata.structs
         self._values: dict[int, Value] = target.stop_cache()
         self._fields: dict[int, dict[str, Field]] = target.stop_cache()
@@ -68,23 +100,27 @@ class Heap:
         self._offsets: dict[tuple[int, str, bool], int] = target.stop_cache()
         self._lineages: dict[int, list[int]] = target.stop_cache()
 
-    def root_value(self, address: int) -> Value:
-        """For a reference on a stack or in compiled code. None if it cannot be trusted."""
-        if address not in self._values:
-            try:
-                self._values[address] = self.value(self.root(address))
-            except TargetError:
-                self._values[address] = None
-        return self._values[address]
+    def root_value(self, word: int, frame: int | None = None) -> Value:
+        """For a reference in compiled code, or in the frame that has this stack pointer."""
+        try:
+            address = self.root(word, frame)
+            if address not in self._values:
+                self._values[address] = self.value(address)
+            return self._values[address]
+        except TargetError as error:
+            return unknown_value(error)
 
-    def root(self, address: int) -> int:
-        if self._state.is_z and self._state.collections:
-            raise TargetError("ZGC updates references on stacks lazily, so they may be stale")
-        return self._current(address)
+    def root(self, word: int, frame: int | None = None) -> int:
+        return self._current(self._zgc.root(word, frame) if word and self._zgc else word)
 
     def handle(self, cell: int) -> int:
         """The object in one of the VM's own full-width cells."""
-        return self._current(self._uncoloured(self._memory.u64(cell)))
+        word = self._memory.u64(cell)
+        return self._current(self._zgc.field(word) if word and self._zgc else word)
+
+    def holds(self, address: int) -> bool:
+        """Whether the address is in the range that is reserved for objects."""
+        return address in self._state.reserved
 
     def load(self, cell: int) -> int:
         """The object in a field or an array element."""
@@ -179,8 +215,8 @@ class Heap:
     def _loaded_value(self, cell: int) -> Value:
         try:
             return self.value(self.load(cell))
-        except TargetError:
-            return None
+        except TargetError as error:
+            return unknown_value(error)
 
     def _variables(self, address: int, klass: int) -> list[Variable]:
         return [
@@ -196,7 +232,7 @@ class Heap:
     def _string(self, address: int, klass: int) -> Value:
         array = self.child(address, "value")
         if not array:
-            return None
+            return Unavailable("under construction")
         data, length = self._array_bounds(array, self.klass(array))
         if "coder" not in self._declared_fields(klass):
             return string_value(self._memory, data, length, latin1=False)
@@ -216,37 +252,23 @@ class Heap:
             return 0
         state = self._state
         if state.is_collecting:
-            raise TargetError("a collection is moving objects")
-        if not state.is_z and address not in state.reserved:
+            raise MovedError("a collection is moving objects")
+        if not self._zgc and address not in state.reserved:
             raise TargetError(f"{address:#x} is not in the Java heap")
         mark = self._memory.u64(address)
         if mark & _LOCK_MASK != _FORWARDED:
             return address
         if not self._structs.flag("UseShenandoahGC"):
-            raise TargetError(f"the object at {address:#x} has been moved")
+            raise MovedError(f"the object at {address:#x} has been moved")
         return mark & ~_LOCK_MASK or address
 
-    def _uncoloured(self, pointer: int) -> int:
-        """ZGC tells by a pointer's colour whether it is current. Its forwarding tables are not described."""
-        if not pointer or not self._state.is_z:
-            return pointer
-        structs, globals_type = self._structs, "ZGlobalsForVMStructs"
-        instance = structs.static(globals_type, "_instance_p")
+    @cached_property
+    def _zgc(self) -> Zgc | None:
+        if not self._structs.flag("UseZGC"):
+            return None
+        from mixbt.runtimes.hotspot.heap.zgc import zgc_of
 
-        def variable(name: str) -> int:
-            return self._memory.u64(structs.read(instance, globals_type, name))
-
-        if structs.has(globals_type, "_ZAddressBadMask"):
-            bad, address = variable("_ZAddressBadMask"), pointer
-        else:
-            bad, address = (
-                variable("_ZPointerLoadBadMask"),
-                pointer >> (variable("_ZPointerLoadShift") & 0x3F),
-            )
-        # JDK 21 has two ZGCs and describes only the generational one.
-        if (pointer & bad and pointer >> 16) or (not bad and self._state.collections):
-            raise TargetError("ZGC has yet to update this reference")
-        return address if bad else pointer
+        return zgc_of(self._target, self._structs, self._threads)
 
     @property
     def _state(self) -> _State:
@@ -258,8 +280,6 @@ class Heap:
             self._states[None] = _State(
                 range(start, start + words * WORD),
                 bool(structs.read(heap, "CollectedHeap", "_is_stw_gc_active", "_is_gc_active")),
-                structs.read(heap, "CollectedHeap", "_total_collections"),
-                structs.flag("UseZGC"),
             )
         return self._states[None]
 
@@ -275,6 +295,7 @@ class Heap:
 
         if not self._object_class:
             raise TargetError("the Java heap does not exist yet")
+        structs.require(_assumed())
         references = (
             _NARROW if structs.flag("UseCompressedOops") else WORD,
             *encoding("CompressedOops", "_narrow_oop"),
@@ -282,7 +303,8 @@ class Heap:
         classes = encoding("CompressedKlassPointers", "_narrow_klass")
         if structs.flag("UseCompactObjectHeaders"):
             return _Layout(*references, 0, WORD, structs.constant("markWord::klass_shift") & 0x3F, *classes)
-        if structs.flag("UseCompressedClassPointers"):
+        # JDK 27 has no option for it, and no room for a full pointer.
+        if structs.flag("UseCompressedClassPointers") or not structs.has("oopDesc", "_metadata._klass"):
             return _Layout(*references, WORD, _NARROW, 0, *classes)
         return _Layout(*references, WORD, WORD, 0, 0, 0)
 

@@ -1,6 +1,7 @@
 """The server VM's conventions on each processor, which its tables do not describe.
 
-From frame_x86.hpp, frame_aarch64.hpp, and the call stub in each stubGenerator. Offsets are bytes from fp.
+From frame_x86.hpp and frame_aarch64.hpp. Offsets are bytes from fp. Every interpreted frame proves them:
+its bytecode pointer must lie in its method, and its locals just above it.
 """
 
 from typing import NamedTuple
@@ -29,8 +30,6 @@ class Platform(NamedTuple):
     """The register that holds the return address while an exception is passed to the caller."""
     call_wrapper: int
     native_oop_temp: int
-    entry_saves: dict[int, int]
-    """Where an entry frame keeps the registers of its native caller."""
 
     def offset(self, word: str) -> int:
         return -WORD * (self.interpreter_words.index(word) + 1)
@@ -41,13 +40,9 @@ def platform_of(arch: Arch, release: int) -> Platform:
     head, tail = ("sender_sp", "last_sp", "method"), ("cache", "locals", "bcp", "monitor_top")
     number = arch.register
     if arch is X86_64:
-        saves = {
-            number(name): -WORD * (7 + index)
-            for index, name in enumerate(("rbx", "r12", "r13", "r14", "r15"))
-        }
         words = (*head, *mirror, "mdp", *tail)
         return Platform(
-            words, number("r13"), number("r15"), number("r13"), number("rdx"), -6 * WORD, 2 * WORD, saves
+            words, number("r13"), number("r15"), number("r13"), number("rdx"), -6 * WORD, 2 * WORD
         )
     words = (
         *head,
@@ -55,9 +50,8 @@ def platform_of(arch: Arch, release: int) -> Platform:
         *(("extended_sp" if release > 19 else "padding", *mirror) if mirror else ()),
         *tail,
     )
-    saves = {register: -WORD * (register - 10) for register in range(19, 29)}
     sender_sp = number("x19" if release > 19 else "x13")
-    return Platform(words, number("x22"), number("x28"), sender_sp, number("x3"), -8 * WORD, 3 * WORD, saves)
+    return Platform(words, number("x22"), number("x28"), sender_sp, number("x3"), -8 * WORD, 3 * WORD)
 
 
 def _frame_rule(arch: Arch, cfa: Location, *saved: tuple[int, Location]) -> UnwindRule:
@@ -73,8 +67,7 @@ def interpreted_rule(arch: Arch) -> UnwindRule:
     return _frame_rule(arch, Location(arch.fp, LINKAGE), (arch.sp, stored_at(CFA, SENDER_SP - LINKAGE)))
 
 
-def entry_rule(arch: Arch, platform: Platform) -> UnwindRule:
-    saved = (
-        (register, stored_at(CFA, offset - LINKAGE)) for register, offset in platform.entry_saves.items()
-    )
+def entry_rule(arch: Arch, saves: dict[int, int]) -> UnwindRule:
+    """`saves` has the offset from fp at which the frame keeps each register of its native caller."""
+    saved = ((register, stored_at(CFA, offset - LINKAGE)) for register, offset in saves.items())
     return _frame_rule(arch, Location(arch.fp, LINKAGE), *saved)

@@ -95,6 +95,19 @@ class VmStructs:
             raise TargetError(f"this HotSpot release does not describe the constant {name}")
         return self._constants[name]
 
+    def require(self, assumed: dict[str, int]) -> None:
+        """Raises TargetError if the tables give another value for a constant, a type's size or an offset."""
+        for name, value in assumed.items():
+            type_name, _, field = name.rpartition("::")
+            if name in self._types:
+                found = self.size(name)
+            elif self.has(type_name, field):
+                found = self.offset(type_name, field)
+            else:
+                found = self._constants.get(name, value)
+            if found != value:
+                raise TargetError(f"this HotSpot build has {found} for {name}, and only {value} can be read")
+
     def flag(self, name: str) -> bool:
         """A boolean -XX option; false if this release has none of that name."""
         return name in self._options and self._memory.u8(self._options[name]) != 0

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mixbt.formats.hotspot.scope_values import (
+    LOCATION_CONSTANTS,
     ConstantBits,
     ConstantObject,
     Eliminated,
@@ -18,16 +19,25 @@ from mixbt.languages.java.values import Declared, is_reference, slot_count, type
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
-from mixbt.model.values import Object, Slot, Value, Variable, float64
+from mixbt.model.values import Object, Slot, Unavailable, Value, Variable, float64
 from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod, Safepoint
 from mixbt.runtimes.hotspot.code.metadata import Method
+from mixbt.runtimes.hotspot.heap.objects import unknown_value
 from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, STACK_SLOT
 from mixbt.runtimes.hotspot.stack.java_frames import labelled_words, locals_of, reference_value
 from mixbt.runtimes.hotspot.vm import Vm
 
+if TYPE_CHECKING:
+    from mixbt.runtimes.hotspot.code.between_safepoints import CertainPlace
+
 # Location::Type. That of narrow references has changed, so it comes from the tables.
 _OOP, _FLOAT_IN_DOUBLE = 2, 5
-_FIRST_RELEASE_WITH_MERGED_OBJECTS = 22
+_LOCATION_CONSTANTS = {
+    **LOCATION_CONSTANTS,
+    "Location::oop": _OOP,
+    "Location::float_in_dbl": _FLOAT_IN_DOUBLE,
+}
+_BETWEEN_SAFEPOINTS = Unavailable("not recorded between safepoints")
 
 
 class StubActivation(NamedTuple):
@@ -42,20 +52,19 @@ class CompiledPlace:
     """What holds for every activation at one pc."""
 
     def __init__(
-        self, vm: Vm, code: CompiledMethod, pc: int, safepoint: Safepoint | None, *, exact: bool
+        self, vm: Vm, code: CompiledMethod, pc: int, place: Safepoint | CertainPlace | None, *, exact: bool
     ) -> None:
         self.vm = vm
         self.code = code
         self.pc = pc
         # Values and references are described only at the safepoint itself.
-        self.safepoint = safepoint if exact else None
+        self.safepoint = place if exact and isinstance(place, Safepoint) else None
         self.is_exact = exact
-        self.methods = safepoint.methods if safepoint else [code.method]
-        self.sites = (
-            safepoint.sites()
-            if safepoint
-            else [code.method.site("native" if code.is_wrapper else "jit", None)]
-        )
+        self.methods = place.methods if place else [code.method]
+        if place is None:
+            self.sites = [code.method.site("native" if code.is_wrapper else "jit", None)]
+        else:
+            self.sites = place.sites() if isinstance(place, Safepoint) else place.sites
         self._locals: dict[int, list[ScopeValue]] = {}
         self._arguments: dict[int, list[tuple[Declared, ScopeValue]]] = {}
 
@@ -82,10 +91,14 @@ class CompiledPlace:
         if self.safepoint is None:
             return []
         if depth not in self._locals:
-            stream = self.vm.metadata.stream(self.code.scope_data)
-            reader = ScopeValueReader(stream, self.vm.release >= _FIRST_RELEASE_WITH_MERGED_OBJECTS)
+            vm, method = self.vm, self.methods[depth]
+            vm.structs.require(_LOCATION_CONSTANTS)
+            reader = ScopeValueReader(vm.metadata.stream(self.code.scope_data))
             reader.values_at(self.safepoint.objects_offset)
-            self._locals[depth] = reader.values_at(self.safepoint.scopes[depth].locals_offset)
+            values = reader.values_at(self.safepoint.scopes[depth].locals_offset)
+            if values and len(values) != method.max_locals:
+                raise TargetError(f"the JIT's record of the variables of {method.name} does not fit it")
+            self._locals[depth] = values
         return self._locals[depth]
 
 
@@ -109,11 +122,12 @@ class _Activation(NamedTuple):
 
     def variables(self, described: Iterable[tuple[Declared, ScopeValue]]) -> list[Variable]:
         found = []
+        missing = None if self.place.is_exact or self.place.code.is_wrapper else _BETWEEN_SAFEPOINTS
         for (name, descriptor, _), where in described:
             try:
-                value = None if where is None else self._value(descriptor, where)
-            except TargetError:
-                value = None
+                value = missing if where is None else self._value(descriptor, where)
+            except TargetError as error:
+                value = unknown_value(error)
             found.append(Variable(name, value))
         return found
 
@@ -124,15 +138,15 @@ class _Activation(NamedTuple):
         if isinstance(described, ConstantBits) and not is_reference(descriptor):
             return typed_value(descriptor, described.bits, vm.heap.root_value)
         if isinstance(described, ConstantObject) and is_reference(descriptor):
-            return reference_value(vm, self._constant(described))
-        if isinstance(described, Eliminated) and isinstance(described.mirror, ConstantObject):
+            return reference_value(vm, self._constant(described), None)
+        if isinstance(described, Eliminated):
             klass = vm.heap.mirrored_class(vm.heap.root(self._constant(described.mirror)))
             return Object(vm.heap.class_title(klass), None)
         return None
 
     def reference(self, word: int | None, narrow: bool) -> Value:
         vm = self.place.vm
-        return reference_value(vm, vm.heap.widened(word & 0xFFFFFFFF) if word and narrow else word)
+        return reference_value(vm, vm.heap.widened(word & 0xFFFFFFFF) if word and narrow else word, self.sp)
 
     def _constant(self, constant: ConstantObject) -> int:
         return constant.oop_index and self.place.vm.memory.u64(

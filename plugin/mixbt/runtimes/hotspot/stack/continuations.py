@@ -19,7 +19,8 @@ IN_TRANSIT = "the VM is moving a virtual thread's frames; stop it again a moment
 
 _DO_YIELD, _WAIT = "jdk.internal.vm.Continuation.doYield", "java.lang.Object.wait0"
 _MONITORENTER = 194
-_FIRST_RELEASE_THAT_PREEMPTS = 24
+# A VM that can unmount a thread at a monitor has this field in JavaThread.
+_PREEMPTS = ("_monitor_owner_id", "_lock_id")
 _CONTINUATION = "jdk/internal/vm/Continuation"
 _ENTER_SPECIAL = Site(
     NAME,
@@ -54,6 +55,7 @@ def entry_above(server: Server, frame: MachineFrame, is_barrier: bool) -> int | 
     thread = vm.threads.owning(frame.sp)
     if thread is None or server.continuation_entry_offset is None:
         return None
+    vm.structs.require({"ContinuationEntry::_parent": _ENTRY_PARENT})
     entry = vm.memory.u64(thread.address + server.continuation_entry_offset)
     while 0 < entry < frame.sp and (parent := vm.memory.u64(entry + _ENTRY_PARENT)) > entry:
         entry = parent
@@ -68,7 +70,7 @@ def may_be_freezing(vm: Vm, top: ManagedFrame | None, sp: int) -> bool:
     enters_monitor = isinstance(top, InterpretedFrame) and top.opcode == _MONITORENTER
     if enters_monitor or name == _WAIT or (top.site.kind == STUB and "monitor" in name):
         thread = vm.threads.owning(sp)
-        return vm.release >= _FIRST_RELEASE_THAT_PREEMPTS and not (
+        return vm.structs.has("JavaThread", *_PREEMPTS) and not (
             thread and vm.threads.is_blocked(thread.address)
         )
     return name == _DO_YIELD
@@ -90,7 +92,7 @@ def mounted_frames(
 
 
 def _entered_at(vm: Vm, entry: int) -> int:
-    return vm.heap.root(vm.memory.u64(entry + _ENTRY_CONTINUATION))
+    return vm.heap.root(vm.memory.u64(entry + _ENTRY_CONTINUATION), entry)
 
 
 def heap_frames(server: Server, continuation: int) -> Iterator[ManagedFrame]:

@@ -17,7 +17,7 @@ from mixbt.languages.java.values import (
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
-from mixbt.model.values import NULL, Literal, Slot, Value, Variable
+from mixbt.model.values import Literal, Slot, Value, Variable
 from mixbt.runtimes.hotspot.code.metadata import Method
 from mixbt.runtimes.hotspot.vm import Vm
 
@@ -41,8 +41,9 @@ def locals_of(vm: Vm, method: Method, bci: int | None) -> Sequence[Declared]:
     return vm.slot_types.unnamed_locals(method, bci)
 
 
-def reference_value(vm: Vm, address: int | None) -> Value:
-    return None if address is None else vm.heap.root_value(address) if address else NULL
+def reference_value(vm: Vm, word: int | None, frame: int | None) -> Value:
+    """`frame` is the stack pointer of the frame that holds the reference."""
+    return None if word is None else vm.heap.root_value(word, frame)
 
 
 class InterpretedFrame(ManagedFrame):
@@ -68,11 +69,15 @@ class InterpretedFrame(ManagedFrame):
     def opcode(self) -> int | None:
         return None if self.bci is None else self.method.bytecode[self.bci]
 
+    def forget_place(self, why: str) -> None:
+        self.bci = None
+        self.site = self.method.site(self.site.kind, None)._replace(uncertain=why)
+
     def arguments(self) -> Sequence[Variable]:
-        return variables(self.method.arguments, self._read_slot, self.vm.heap.root_value)
+        return variables(self.method.arguments, self._read_slot, self._reference_value)
 
     def local_variables(self) -> Sequence[Variable]:
-        return variables(locals_of(self.vm, self.method, self.bci), self._read_slot, self.vm.heap.root_value)
+        return variables(locals_of(self.vm, self.method, self.bci), self._read_slot, self._reference_value)
 
     def roots(self) -> Sequence[Slot]:
         """Those that the VM's own oops_interpreted_do visits."""
@@ -82,7 +87,7 @@ class InterpretedFrame(ManagedFrame):
             cells.append((monitor + WORD, f"monitor {index}"))
         memory = self.vm.memory
         return [
-            Slot(cell, memory.u64(cell), label, reference_value(self.vm, self._reference_at(cell)))
+            Slot(cell, memory.u64(cell), label, self._reference_value(self._reference_at(cell)))
             for cell, label in sorted(cells)
         ]
 
@@ -113,10 +118,13 @@ class InterpretedFrame(ManagedFrame):
         )
         labels = {self._local(slot): Slot(self._local(slot), None, f"local {slot}") for slot in range(count)}
         declared = [*method.arguments, *locals_of(self.vm, method, self.bci)]
-        for each, variable in zip(declared, variables(declared, self._read_slot, self.vm.heap.root_value)):
+        for each, variable in zip(declared, variables(declared, self._read_slot, self._reference_value)):
             place = self._local(each.slot + slot_count(each.descriptor) - 1)
             labels[place] = Slot(place, None, f"local {each.slot} ({each.name})", variable.value)
         return labels
+
+    def _reference_value(self, word: int) -> Value:
+        return self.vm.heap.root_value(word, self.fp)
 
     def _local(self, slot: int) -> int:
         return self.locals_base - WORD * slot
@@ -128,8 +136,9 @@ class InterpretedFrame(ManagedFrame):
         else:
             bits = self.vm.memory.u64(place - WORD * (slot_count(variable.descriptor) - 1))
         # A frame that was once compiled comes back with zeros in its dead variables.
-        if not bits and self.bci is not None and self.method.has_been_hot:
-            return 0 if variable.slot in self.vm.slot_types.live_locals(self.method, self.bci) else None
+        if not bits and not self.method.is_native and self.method.has_been_hot:
+            live = () if self.bci is None else self.vm.slot_types.live_locals(self.method, self.bci)
+            return 0 if variable.slot in live else None
         return bits
 
     def _reference_at(self, cell: int) -> int:

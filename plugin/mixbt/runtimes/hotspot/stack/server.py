@@ -19,6 +19,7 @@ from mixbt.runtimes.hotspot.vm import Vm
 
 if TYPE_CHECKING:
     from mixbt.runtimes.hotspot.code.mid_code import MidCode
+    from mixbt.runtimes.hotspot.code.stub_names import StubNames
 
 _COMPILERS = {1: "C1", 2: "C1", 3: "C1", 4: "C2"}
 
@@ -44,7 +45,6 @@ class Server:
     def __init__(self, vm: Vm) -> None:
         self.vm = vm
         self.interpreted_rule = interpreted_rule(vm.arch)
-        self.entry_rule = entry_rule(vm.arch, vm.platform)
         self.call_sites: dict[int, CallSite] = vm.target.stop_cache()
         self.continuation_entry_offset: int | None = None
         self._interpreter: Interpreter | None = None
@@ -55,6 +55,31 @@ class Server:
         from mixbt.runtimes.hotspot.code.mid_code import MidCode
 
         return MidCode(self.vm)
+
+    @cached_property
+    def entry_rule(self) -> UnwindRule:
+        """It is known once `is_entry` has been true."""
+        return entry_rule(self.vm.arch, self.mid_code.restored_registers(self._call_stub_return))
+
+    @cached_property
+    def _stub_names(self) -> StubNames:
+        from mixbt.runtimes.hotspot.code.stub_names import StubNames
+
+        return StubNames(self.vm)
+
+    def site_in_stub(self, blob: Blob, pc: int) -> Site:
+        routine = self._stub_names.at(pc) if blob.name.startswith("StubRoutines") else None
+        if routine in (None, "call_stub"):
+            return stub_site(routine or blob.name)
+        return stub_site(f"StubRoutines::{routine}")
+
+    def place_between_safepoints(self, code: CompiledMethod, frame: MachineFrame) -> CompiledPlace:
+        from mixbt.runtimes.hotspot.code.between_safepoints import certain_place
+
+        if code.is_wrapper:
+            return CompiledPlace(self.vm, code, frame.pc, None, exact=False)
+        certain = certain_place(self.vm, code, frame, self.mid_code.runner.decode)
+        return CompiledPlace(self.vm, code, frame.pc, certain, exact=False)
 
     def interpreter_at(self, pc: int) -> Interpreter | None:
         interpreter = self._interpreter
@@ -67,6 +92,7 @@ class Server:
             if not interpreter.low <= pc < interpreter.high:
                 return None
             self._interpreter = interpreter
+            self.vm.opcode_names = interpreter.opcode_names
         return interpreter if interpreter.low <= pc < interpreter.high else None
 
     def is_entry(self, pc: int) -> bool:
@@ -123,7 +149,7 @@ class Server:
             return None
         if not isinstance(blob, CompiledMethod):
             rule = self.entry_rule if self.is_entry(address) else None
-            return Code("stub", [stub_site(blob.name)], blob.code_start, rule)
+            return Code("stub", [self.site_in_stub(blob, address)], blob.code_start, rule)
         kind = (
             "native method wrapper" if blob.is_wrapper else f"JIT code ({_COMPILERS.get(blob.tier, 'JVMCI')})"
         )

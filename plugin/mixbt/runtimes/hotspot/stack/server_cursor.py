@@ -12,9 +12,10 @@ from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import Step
 from mixbt.model.threads import ManagedThread
 from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod
-from mixbt.runtimes.hotspot.code.interpreter import Interpreter
+from mixbt.runtimes.hotspot.code.interpreter import Codelet, Interpreter
 from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, NAME, sized_rule
-from mixbt.runtimes.hotspot.stack.compiled_frames import CompiledPlace, StubActivation
+from mixbt.runtimes.hotspot.stack.compiled_frames import StubActivation
+from mixbt.runtimes.hotspot.stack.java_frames import InterpretedFrame
 from mixbt.runtimes.hotspot.stack.server import CallSite, Server, is_continuation_stubs, stub_site
 from mixbt.runtimes.hotspot.stack.threads import ANCHOR
 
@@ -24,6 +25,9 @@ _UPCALL = "upcall_stub"
 # These change their own return address, so only their recorded size says where their caller is.
 _DEOPTIMISERS = ("DeoptimizationBlob", "UncommonTrapBlob")
 _SIZED_ONLY = (*_DEOPTIMISERS, "SafepointBlob")
+# Parts of the interpreter, by their descriptions.
+_ENTERED_FROM_BYTECODES = ("safepoint entry points", "throw exception entrypoints")
+_UNWINDER = "exception handling"
 _THREAD_ANCHOR = -1
 _MAX_NATIVE_FRAMES = 10_000
 
@@ -164,16 +168,11 @@ class ServerCursor:
         return self._java_step((found,), self._server.interpreted_rule, fp + WORD)
 
     def _running_interpreter(self, interpreter: Interpreter, frame: MachineFrame) -> Step:
-        server, vm = self._server, self._vm
+        server = self._server
         codelet = interpreter.codelet_at(frame.pc)
         frames_open = server.mid_code.frames_open(interpreter, codelet, frame.pc)
         if frames_open == 1 and frame.sp <= self._fp(frame) - interpreter.fixed_size:
-            live = (
-                frame.registers.get(vm.platform.bytecode_pointer)
-                if interpreter.is_bytecode(codelet)
-                else None
-            )
-            return self._interpreted(interpreter, frame, live, calls_java=False)
+            return self._whole_interpreted(interpreter, codelet, frame)
         rules: Iterable[UnwindRule] = ()
         if frames_open == 1:
             rules = (server.interpreted_rule,)
@@ -182,6 +181,21 @@ class ServerCursor:
         name = interpreter.description(codelet).partition(" (")[0]
         frames = [ManagedFrame(stub_site(f"interpreter {name}"), frame.pc, frame.sp)]
         return self._derived_step(frames, rules, frame, is_java=True)
+
+    def _whole_interpreted(self, interpreter: Interpreter, codelet: Codelet, frame: MachineFrame) -> Step:
+        """The running method has its bytecode pointer in a register, and saves it only for calls."""
+        live = frame.registers.get(self._vm.platform.bytecode_pointer)
+        description = interpreter.description(codelet)
+        if interpreter.is_bytecode(codelet) or description.startswith(_ENTERED_FROM_BYTECODES):
+            return self._interpreted(interpreter, frame, live, calls_java=False)
+        step = self._interpreted(interpreter, frame, calls_java=False)
+        if description.startswith(_UNWINDER) and frame.interrupted:
+            # The register may be this frame's, which has thrown or has a handler, or its callee's.
+            (saved,) = step.frames
+            if interpreter.frame(frame.pc, frame.sp, self._fp(frame), live).site != saved.site:
+                assert isinstance(saved, InterpretedFrame)
+                saved.forget_place("an exception is changing the frame's place, so its line is left out")
+        return step
 
     def _compiled(
         self, code: CompiledMethod, frame: MachineFrame, stub: StubActivation | None, after_java: bool
@@ -194,19 +208,17 @@ class ServerCursor:
                 raise TargetError(
                     f"the stack is damaged: no call in {code.method.name} returns to {frame.pc:#x}"
                 )
-        rule, safepoint = server.mid_code.in_method(code, frame)
+        rule = server.mid_code.in_method(code, frame)
         rules = [rule] if rule else []
         if name := code.passage_at(frame.pc):
             frames = [ManagedFrame(stub_site(name), frame.pc, frame.sp)]
             return self._derived_step(frames, rules, frame, is_java=True)
-        place = CompiledPlace(
-            self._vm, code, frame.pc, code.safepoint(safepoint) if safepoint else None, exact=False
-        )
+        place = server.place_between_safepoints(code, frame)
         return self._derived_step(place.frames(frame.sp, None), rules, frame, is_java=True)
 
     def _in_stub(self, blob: Blob, frame: MachineFrame) -> Step:
         server, vm = self._server, self._vm
-        frames = [ManagedFrame(stub_site(blob.name), frame.pc, frame.sp)]
+        frames = [ManagedFrame(server.site_in_stub(blob, frame.lookup_pc), frame.pc, frame.sp)]
         if frame.interrupted:
             rules = () if blob.name in _DEOPTIMISERS else server.mid_code.in_stub(blob, frame)
             return self._derived_step(frames, rules, frame, is_java=False)

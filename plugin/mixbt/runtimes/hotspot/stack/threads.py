@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from struct import Struct
 from typing import NamedTuple
 
+from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.search import bisect_right
 from mixbt.model.threads import Thread
@@ -33,6 +34,11 @@ class Threads:
     def __init__(self, target: Target, structs: VmStructs) -> None:
         self._target, self._memory, self._structs = target, target.memory, structs
         self._by_stack: dict[None, list[JavaThread]] = target.stop_cache()
+        anchor = {
+            f"JavaFrameAnchor::_last_Java_{name}": WORD * index
+            for index, name in enumerate(("sp", "pc", "fp"))
+        }
+        structs.require({"_thread_in_Java": _IN_JAVA, "_thread_blocked": _BLOCKED, **anchor})
 
     def __iter__(self) -> Iterator[JavaThread]:
         """Oldest first."""

@@ -18,8 +18,6 @@ _THREAD_SETS = {
 }
 _MAP = "java/util/concurrent/ConcurrentHashMap"
 _MAX_CLASSES = 1_000_000
-# InstanceKlass::fully_initialized
-_INITIALISED = 4
 
 
 def unmounted_threads(vm: Vm) -> Iterator[int]:
@@ -54,7 +52,8 @@ def _are_in_use(vm: Vm) -> bool:
 
 
 def _is_initialised(vm: Vm, klass: int) -> bool:
-    return vm.structs.read(klass, "InstanceKlass", "_init_state") == _INITIALISED
+    state = vm.structs.read(klass, "InstanceKlass", "_init_state")
+    return state == vm.structs.constant("InstanceKlass::fully_initialized")
 
 
 def _linked(vm: Vm, first: int, type_name: str, link: str) -> Iterator[int]:

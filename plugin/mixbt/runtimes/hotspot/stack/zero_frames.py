@@ -130,6 +130,8 @@ class ZeroInterpretedFrame(InterpretedFrame):
         bci = None if (is_running and record.is_top) or method.is_native else method.saved_bci(bcp)
         super().__init__(vm, method, bci, locals_base, None, record.sp, fp)
         self.calls_java = not record.is_top
+        if bci is None and not method.is_native:
+            self.forget_place("Zero keeps a running method's place in a register, so its line is left out")
 
     def slots(self) -> Sequence[Slot]:
         fields = self._fields()
@@ -213,7 +215,7 @@ class SharkFrame(ManagedFrame):
             values[fp + _SHARK_PC] = Literal(self.site.offset.replace("_", " "))
         for at, label in labels.items():
             if label.endswith(("->_obj", "oop_tmp")):
-                values[at] = reference_value(vm, vm.memory.u64(at))
+                values[at] = reference_value(vm, vm.memory.u64(at), fp)
         return _all_words(vm, record, labels, values)
 
 
