@@ -5,7 +5,6 @@ This does what its load barriers do (gc/z/zBarrier.inline.hpp), for both of its 
 
 from __future__ import annotations
 
-from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,16 +13,15 @@ from mixbt.model.errors import TargetError
 from mixbt.model.values import Unavailable
 from mixbt.process.target import Target
 from mixbt.runtimes.hotspot.heap.moved import MovedError
+from mixbt.runtimes.hotspot.heap.watermarks import Stretch, Watermarks
 from mixbt.runtimes.hotspot.layout.structs import VmStructs
-from mixbt.runtimes.hotspot.stack.threads import Threads
+from mixbt.runtimes.hotspot.stack.threads import JavaThread, Threads
 
 # ZForwardingEntry: whether it is in use, the object's new offset in the heap, and its index in its old page.
 _TO_SHIFT, _INDEX_SHIFT = 1, 46
 _MAX_PROBES = 1 << 16
 _MAX_STRUCTURE = 1 << 16
 _YOUNG, _OLD = 0, 1
-# The words of a StackWatermark.
-_STATE, _WATERMARK, _THREAD, _LOCK_OWNER = 1, 2, 4, 6
 
 
 def _unsure(why: str) -> MovedError:
@@ -137,7 +135,8 @@ class GenerationalZgc(Zgc):
         super().__init__(target, structs, "Z")
         self._threads = threads
         self._colour_cache: dict[None, _Colours] = target.stop_cache()
-        self._watermark_offset: int | None = None
+        self._watermarks = Watermarks(target.memory, structs)
+        self._stretches: dict[JavaThread, list[Stretch]] = target.stop_cache()
 
     def field(self, pointer: int) -> int:
         colours = self._colours
@@ -174,32 +173,19 @@ class GenerationalZgc(Zgc):
         return address - offset + self._relocated(left[0], offset)
 
     def _colour_of_frame(self, frame: int) -> int | None:
-        """The thread's watermark has the colour in which its stack was last repaired, and how far up."""
         thread = self._threads.owning(frame)
-        words = thread and self._watermark(thread.address)
-        if not words or words[_LOCK_OWNER]:
+        if thread is None:
             return None
-        colour, is_done = divmod(words[_STATE] & 0xFFFFFFFF, 2)
-        return colour if is_done or frame <= words[_WATERMARK] else None
+        if thread not in self._stretches:
+            self._stretches[thread] = self._watermarks.stretches(thread, self._is_colour)
+        return next((colour for colour, end in self._stretches[thread] if not end or frame <= end), None)
 
-    def _watermark(self, thread: int) -> tuple[int, ...] | None:
-        """It is not described: it is what the thread points to that points back, and that has a colour."""
-        memory, known = self._memory, self._watermark_offset
-        size = min(self._structs.size("JavaThread"), _MAX_STRUCTURE)
-        for offset in range(0, size, WORD) if known is None else (known,):
-            with suppress(TargetError):
-                words = memory.words(memory.u64(thread + offset), _LOCK_OWNER + 1)
-                colour = (words[_STATE] & 0xFFFFFFFF) >> 1
-                is_colour = colour.bit_length() <= self._colours.remapped.bit_length()
-                if words[_THREAD] == thread and is_colour and self._is_watermark(words, thread, colour):
-                    self._watermark_offset = offset
-                    return words
-        return None
-
-    def _is_watermark(self, words: tuple[int, ...], thread: int, colour: int) -> bool:
-        stack = self._threads.at(thread)
-        self._colours.era(colour)
-        return not words[_WATERMARK] or stack.stack_low <= words[_WATERMARK] < stack.stack_high
+    def _is_colour(self, word: int) -> bool:
+        """Whether it can be one that a new reference was given at some time."""
+        colours, now = self._colours, self._global("PointerStoreGoodMask")
+        masks = (-1, colours.remapped, colours.remembered)
+        is_short = word.bit_length() <= colours.remapped.bit_length()
+        return is_short and all(bin(word & mask).count("1") == bin(now & mask).count("1") for mask in masks)
 
     @property
     def _colours(self) -> _Colours:

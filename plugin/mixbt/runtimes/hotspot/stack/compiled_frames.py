@@ -69,9 +69,14 @@ class CompiledPlace:
         self._arguments: dict[int, list[tuple[Declared, ScopeValue]]] = {}
 
     def frames(
-        self, sp: int, fp: int | None, callee: StubActivation | None = None, is_narrow: bool = False
+        self,
+        sp: int,
+        fp: int | None,
+        callee: StubActivation | None = None,
+        is_narrow: bool = False,
+        extended_sp: int = 0,
     ) -> list[CompiledFrame]:
-        activation = tuple.__new__(_Activation, (self, sp, fp, callee, is_narrow))
+        activation = tuple.__new__(_Activation, (self, sp, fp, callee, is_narrow, extended_sp or sp))
         if len(self.sites) == 1:
             return [CompiledFrame(self.sites[0], activation, 0)]
         return [CompiledFrame(site, activation, depth) for depth, site in enumerate(self.sites)]
@@ -109,6 +114,8 @@ class _Activation(NamedTuple):
     """The one register that a callee preserves, and that compilers use like any other."""
     callee: StubActivation | None
     is_narrow: bool
+    extended_sp: int
+    """With what an interpreted callee has added to the frame. The VM knows the frame by it."""
 
     def register(self, vm_register: int) -> tuple[int | str, int | None]:
         """Where a register's value is now, and that value."""
@@ -146,7 +153,9 @@ class _Activation(NamedTuple):
 
     def reference(self, word: int | None, narrow: bool) -> Value:
         vm = self.place.vm
-        return reference_value(vm, vm.heap.widened(word & 0xFFFFFFFF) if word and narrow else word, self.sp)
+        return reference_value(
+            vm, vm.heap.widened(word & 0xFFFFFFFF) if word and narrow else word, self.extended_sp
+        )
 
     def _constant(self, constant: ConstantObject) -> int:
         return constant.oop_index and self.place.vm.memory.u64(

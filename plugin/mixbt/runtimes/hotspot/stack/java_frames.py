@@ -42,14 +42,14 @@ def locals_of(vm: Vm, method: Method, bci: int | None) -> Sequence[Declared]:
 
 
 def reference_value(vm: Vm, word: int | None, frame: int | None) -> Value:
-    """`frame` is the stack pointer of the frame that holds the reference."""
+    """`frame` is the extended stack pointer of the frame that holds the reference."""
     return None if word is None else vm.heap.root_value(word, frame)
 
 
 class InterpretedFrame(ManagedFrame):
     """Locals lie at falling addresses from `locals_base`; the operand stack grows down from the monitors."""
 
-    __slots__ = ("bci", "calls_java", "is_narrow", "locals_base", "method", "vm")
+    __slots__ = ("bci", "calls_java", "extended_sp", "is_narrow", "locals_base", "method", "vm")
 
     def __init__(
         self, vm: Vm, method: Method, bci: int | None, locals_base: int, pc: int | None, sp: int, fp: int
@@ -64,6 +64,8 @@ class InterpretedFrame(ManagedFrame):
         self.calls_java = True
         # In the heap, the collector compresses a frame's references in place.
         self.is_narrow = False
+        # With what an interpreted callee has added to the frame. The VM knows the frame by it.
+        self.extended_sp = sp
 
     @property
     def opcode(self) -> int | None:
@@ -124,7 +126,7 @@ class InterpretedFrame(ManagedFrame):
         return labels
 
     def _reference_value(self, word: int) -> Value:
-        return self.vm.heap.root_value(word, self.fp)
+        return self.vm.heap.root_value(word, self.extended_sp)
 
     def _local(self, slot: int) -> int:
         return self.locals_base - WORD * slot

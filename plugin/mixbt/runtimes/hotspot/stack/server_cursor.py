@@ -41,14 +41,18 @@ class ServerCursor:
         # Whether the last frame was a Java method's, which only ever calls from a recorded place.
         self._after_java = False
         self._stub: StubActivation | None = None
+        # Where the last Java frame ended, and the same for the callee of the frame at hand.
+        self._frame_end: int | None = None
+        self._callee_end = 0
         self._top: ManagedFrame | None = None
         # The address of the JavaFrameAnchor of the next run of Java frames.
         self._anchor: int | None = _THREAD_ANCHOR
 
     def step(self, frame: MachineFrame) -> Step | None:
         if not self._low <= frame.pc < self._high:
-            self._after_java, self._stub = False, None
+            self._after_java, self._stub, self._frame_end = False, None, None
             return None
+        self._callee_end, self._frame_end = self._frame_end or frame.sp, None
         after_java, stub = self._after_java and not frame.interrupted, self._stub
         self._after_java, self._stub = False, None
         site = None if frame.interrupted else self._server.call_sites.get(frame.pc)
@@ -150,11 +154,13 @@ class ServerCursor:
         vm = self._vm
         if not self._low <= vm.memory.u64(return_slot) & vm.arch.code_address_mask < self._high:
             return Step(frames, None, f"the stack is damaged: {return_slot:#x} holds no return address", True)
-        self._after_java = True
+        self._after_java, self._frame_end = True, return_slot + WORD
         return Step(frames, rule)
 
     def _at_call_site(self, site: CallSite, frame: MachineFrame, stub: StubActivation | None) -> Step:
-        frames = site.place.frames(frame.sp, frame.registers.get(self._vm.arch.fp), stub)
+        frames = site.place.frames(
+            frame.sp, frame.registers.get(self._vm.arch.fp), stub, extended_sp=self._callee_end
+        )
         return self._java_step(frames, site.rule, frame.sp + site.rule.cfa.offset - WORD)
 
     def _interpreted(
@@ -164,7 +170,7 @@ class ServerCursor:
         if fp < frame.sp:
             raise TargetError("the stack is damaged: a frame lies below its callee")
         found = interpreter.frame(frame.pc, frame.sp, fp, live)
-        found.calls_java = calls_java
+        found.calls_java, found.extended_sp = calls_java, self._callee_end
         return self._java_step((found,), self._server.interpreted_rule, fp + WORD)
 
     def _running_interpreter(self, interpreter: Interpreter, frame: MachineFrame) -> Step:
@@ -253,7 +259,7 @@ class ServerCursor:
             self._anchor = None
         for rule in rules:
             if self._server.leads_to_caller(rule, frame, may_be_native=not is_java):
-                self._after_java = is_java
+                self._after_java, self._frame_end = is_java, frame.sp if is_java else None
                 return Step(frames, rule)
         why = f"the frame of the code at {frame.pc:#x} is changing; stop the thread again"
         return Step(frames, None, why, True)
