@@ -1,4 +1,4 @@
-"""Unpacks Debian's arm64 packages into a folder that qemu-user can take as its root."""
+"""Unpacks Debian's packages for another processor, or of another release, into a folder of their own."""
 
 import os
 import shutil
@@ -6,15 +6,35 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+DEBIAN_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
+
 
 def unpack_arm64(alternatives: tuple[str, ...], root: Path) -> None:
-    """The first set of packages that apt offers. The system's own package lists are left alone."""
+    """The first set of packages that apt offers, in a folder that qemu-user can take as its root."""
+    _unpack(alternatives, root, {"APT::Architecture": "arm64", "APT::Architectures": "arm64"})
+
+
+def unpack_unstable_jdk(release: int, root: Path) -> None:
+    """A Java runtime of Debian unstable for x86-64, with a launcher that uses that release's C library."""
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    mirror = subprocess.run(query, capture_output=True, text=True, check=True).stdout.split()[0]
+    with tempfile.NamedTemporaryFile("w", suffix=".list") as sources:
+        print(f"deb [signed-by={DEBIAN_KEYRING}] {mirror} sid main", file=sources, flush=True)
+        packages = f"openjdk-{release}-jre-headless libc6 libstdc++6 libgcc-s1 zlib1g"
+        _unpack((packages,), root, {"Dir::Etc::sourcelist": sources.name, "Dir::Etc::sourceparts": "-"})
+    home, libraries = root / f"usr/lib/jvm/java-{release}-openjdk-amd64", root / "usr/lib/x86_64-linux-gnu"
+    loader = ["--set-interpreter", f"{libraries}/ld-linux-x86-64.so.2"]
+    search_path = ["--force-rpath", "--set-rpath", f"{home}/lib:{libraries}"]
+    subprocess.run(["patchelf", *loader, *search_path, home / "bin/java"], check=True)
+
+
+def _unpack(alternatives: tuple[str, ...], root: Path, apt_settings: dict[str, str]) -> None:
+    """The system's own package lists are left alone."""
     with tempfile.TemporaryDirectory() as temporary:
         work = Path(temporary)
         (work / "lists/partial").mkdir(parents=True)
         settings = {
-            "APT::Architecture": "arm64",
-            "APT::Architectures": "arm64",
+            **apt_settings,
             "APT::Sandbox::User": "root",
             "Dir::State::lists": work / "lists",
             "Dir::State::status": os.devnull,
@@ -28,7 +48,7 @@ def unpack_arm64(alternatives: tuple[str, ...], root: Path) -> None:
             for names in alternatives
         )
         if all(download.returncode for download in downloads):
-            raise SystemExit(f"apt offers none of these for arm64: {'; '.join(alternatives)}")
+            raise SystemExit(f"apt offers none of these: {'; '.join(alternatives)}")
         shutil.rmtree(root, ignore_errors=True)
         (root / "usr/lib").mkdir(parents=True)
         (root / "lib").symlink_to("usr/lib")

@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from foreign_packages import unpack_arm64
+from foreign_packages import unpack_arm64, unpack_unstable_jdk
 from prefixes import FINISHED_MARK, tools_directory
 
 APT_INSTALL = Path(__file__).with_name("apt-install")
@@ -27,6 +27,8 @@ class Tool(NamedTuple):
     conda: str = ""
     # Sets of Debian packages for another processor, unpacked into a prefix.
     arm64: tuple[str, ...] = ()
+    # A JDK that only Debian unstable has, unpacked into a prefix.
+    unstable_jdk: int = 0
     # The program that shows the tool to be there, where an installed package does not.
     program: str = ""
     # Only `make test-all` needs it.
@@ -48,6 +50,9 @@ TOOLS = {
     "jdk8": Tool(conda="openjdk=8"),
     "jdk11": Tool(conda="openjdk=11"),
     "jdk25": Tool(conda="openjdk=25"),
+    "jdk26": Tool(apt=("patchelf",), unstable_jdk=26, exhaustive=True),
+    "jdk27": Tool(apt=("patchelf",), unstable_jdk=27, exhaustive=True),
+    "kotlin": Tool(conda="kotlin=2", exhaustive=True),
     "lldb19": Tool(conda="lldb=19"),
     "python39": Tool(conda="python=3.9"),
     "lldb22": Tool(apt=("lldb-22 python3-lldb-22",), conda="lldb=22"),
@@ -131,6 +136,14 @@ def install_for_arm64(name: str) -> None:
         mark.touch()
 
 
+def install_unstable_jdk(name: str) -> None:
+    mark = tools_directory() / name / FINISHED_MARK
+    if not mark.exists():
+        print(f"Unpacking a JDK of Debian unstable into {mark.parent}", flush=True)
+        unpack_unstable_jdk(TOOLS[name].unstable_jdk, mark.parent)
+        mark.touch()
+
+
 def install(names: list[str]) -> None:
     for name in names:
         if TOOLS[name].arm64:
@@ -143,6 +156,9 @@ def install(names: list[str]) -> None:
             asyncio.run(install_from_conda_forge(name))
         if apt.result():
             sys.exit(f"apt could not install: {' '.join(debian_packages)}")
+    for name in names:
+        if TOOLS[name].unstable_jdk:
+            install_unstable_jdk(name)
 
 
 def main() -> None:

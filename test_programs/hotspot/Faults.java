@@ -1,4 +1,10 @@
+import java.io.File;
+import java.io.IOException;
+import java.io.RandomAccessFile;
 import java.lang.reflect.Field;
+import java.nio.ByteBuffer;
+import java.nio.channels.FileChannel;
+import java.util.zip.CRC32;
 import sun.misc.Unsafe;
 
 /** Usage: Faults HOW. Faults of the VM's own, and real ones. */
@@ -74,13 +80,70 @@ public class Faults {
         spinning = false;
     }
 
-    static void misuseUnsafe() throws ReflectiveOperationException {
+    static void record(long value) {
+        sink += (int) value;
+    }
+
+    static void audit(long value) {
+        record(value);
+    }
+
+    static void readBetweenCalls(Unsafe unsafe, long address) {
+        record(1);
+        long value = unsafe.getLong(address);
+        audit(value);
+    }
+
+    static void handle(Unsafe unsafe, long address) {
+        readBetweenCalls(unsafe, address);
+        audit(2);
+    }
+
+    static void misuseUnsafe(boolean inlined) throws ReflectiveOperationException {
         Field field = Unsafe.class.getDeclaredField("theUnsafe");
         field.setAccessible(true);
         Unsafe unsafe = (Unsafe) field.get(null);
-        long address = unsafe.allocateMemory(4);
+        long address = unsafe.allocateMemory(8);
         for (int left = 20_000; ; left--) {
-            poke(unsafe, left == 0 ? 16 : address);
+            if (inlined) {
+                handle(unsafe, left == 0 ? 16 : address);
+            } else {
+                poke(unsafe, left == 0 ? 16 : address);
+            }
+        }
+    }
+
+    static void checksum(ByteBuffer buffer) {
+        new CRC32().update(buffer.duplicate());
+    }
+
+    static void readOne(ByteBuffer buffer) {
+        sink = buffer.getInt(0);
+    }
+
+    static void readMany(ByteBuffer buffer) {
+        buffer.duplicate().get(new byte[4096]);
+    }
+
+    /** Uses a mapped file so many times, cuts it short, and uses it once more. */
+    static void useTruncated(int times, java.util.function.Consumer<ByteBuffer> use) throws IOException {
+        File path = File.createTempFile("mapped", null);
+        RandomAccessFile file = new RandomAccessFile(path, "rw");
+        path.delete();
+        ByteBuffer buffer = file.getChannel().map(FileChannel.MapMode.READ_WRITE, 0, 8192);
+        for (int turn = 0; turn < times; turn++) {
+            use.accept(buffer);
+        }
+        file.setLength(0);
+        try {
+            use.accept(buffer);
+            // Some releases throw only when the thread next leaves the VM.
+            while (true) {
+                Thread.sleep(1);
+                System.gc();
+            }
+        } catch (InternalError | InterruptedException expected) {
+            System.out.println("survived " + expected.getClass().getName());
         }
     }
 
@@ -94,8 +157,18 @@ public class Faults {
         if (how.equals("routine")) {
             routine();
             crash("store");
-        } else if (how.equals("unsafe")) {
-            misuseUnsafe();
+        } else if (how.endsWith("unsafe")) {
+            misuseUnsafe(how.equals("inlined-unsafe"));
+        } else if (how.equals("truncated")) {
+            useTruncated(0, Faults::readOne);
+            useTruncated(20_000, Faults::readOne);
+            if (arguments.length > 1) {
+                useTruncated(0, Faults::readMany);
+                useTruncated(20_000, Faults::readMany);
+            }
+            crash("store");
+        } else if (how.equals("checksum")) {
+            useTruncated(20_000, Faults::checksum);
         } else if (how.equals("recursion")) {
             recurse(0);
         } else if (how.equals("collection")) {

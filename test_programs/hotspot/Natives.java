@@ -54,6 +54,9 @@ final class Natives {
         if (java.util.Arrays.asList(arguments).contains("crash")) {
             crash(traced("store"));
         }
+        for (int left = java.util.Arrays.asList(arguments).contains("collect") ? 3 : 0; left > 0; left--) {
+            System.gc();
+        }
         System.out.println("ready");
         if (java.util.Arrays.asList(arguments).contains("spin")) {
             spin();

@@ -4,6 +4,8 @@ import os
 import re
 from typing import NamedTuple
 
+import pytest
+
 from mixbt.model.frames import STUB, ManagedFrame
 from mixbt.walk.walker import walk
 from tests.support import cores, processes, programs, scratch, tools
@@ -12,6 +14,15 @@ from tests.support.subjects import Launch
 SOURCES = tools.TEST_PROGRAMS / "hotspot"
 ZERO = "zero"
 VMS = (*tools.JDK_VERSIONS, ZERO)
+NEWEST = tuple(pytest.param(vm, marks=pytest.mark.exhaustive) for vm in tools.UNSTABLE_JDK_VERSIONS)
+# ZGC with one generation, under both of its names, and with two.
+ZGCS = (
+    (17, "-XX:+UseZGC"),
+    (21, "-XX:+UseZGC"),
+    (21, "-XX:+UseZGC -XX:+ZGenerational"),
+    (25, "-XX:+UseZGC"),
+    *(pytest.param(vm, "-XX:+UseZGC", marks=pytest.mark.exhaustive) for vm in tools.UNSTABLE_JDK_VERSIONS),
+)
 # Programs that JDK 8 cannot run, and the release that they need.
 RELEASES = {"Virtual": 21, "Yielding": 21, "Upcall": 25}
 # A small VM makes a small core. With -Xbatch a method is compiled as soon as it is hot.

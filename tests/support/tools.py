@@ -14,6 +14,8 @@ DEBIAN_JVMS = Path("/usr/lib/jvm")
 
 DOTNET_VERSIONS = (8, 9, 10)
 JDK_VERSIONS = (8, 11, 17, 21, 25)
+# Only the exhaustive tests run these.
+UNSTABLE_JDK_VERSIONS = (26, 27)
 
 
 def unavailable(reason):
@@ -76,6 +78,10 @@ def dotnet_runtime(version):
 
 def jdk(version):
     """JAVA_HOME of a JDK: Debian's for 17 where there is one, otherwise conda-forge's."""
+    if version in UNSTABLE_JDK_VERSIONS:
+        return (
+            next(prefix(f"jdk{version}").glob("usr/lib/jvm/java-*-openjdk-*/bin/java")).parents[1].resolve()
+        )
     if version == 17 and (javac := next(DEBIAN_JVMS.glob("java-17-openjdk-*/bin/javac"), None)):
         return javac.parents[1]
     return (prefix(f"jdk{version}") / "bin/javac").resolve().parents[1]

@@ -9,7 +9,7 @@ from mixbt.process.target import Target
 from mixbt.walk.session import Session
 from mixbt.walk.walker import known_threads
 from tests.support import cores, frontends, java, processes, scratch, tools
-from tests.support.java import VMS, ZERO
+from tests.support.java import NEWEST, VMS, ZERO
 
 SCENES = {
     *("callbacks", "initialiser", "lambdas", "reflection", "handle", "c1", "c2", "compiled callback"),
@@ -60,7 +60,7 @@ def assert_interleaved(stack):
     assert interleaving(stack)[:16] == [*blocked, *CALLBACK, *CALLBACK, "Scenes.callbacks"]
 
 
-@pytest.mark.parametrize("vm", VMS)
+@pytest.mark.parametrize("vm", [*VMS, *NEWEST])
 def test_the_crash_handlers_core(frontend, vm):
     stacks = frontend.stacks(java.crash_core(vm, "Scenes"))
 
@@ -77,7 +77,7 @@ def test_the_crash_handlers_core(frontend, vm):
     assert "JavaMain" in stacks.stopped.functions
 
 
-@pytest.mark.parametrize("vm", VMS)
+@pytest.mark.parametrize("vm", [*VMS, *NEWEST])
 def test_a_live_process(vm):
     with java.running(vm, "Scenes") as process:
         for frontend in frontends.FRONTENDS if vm in (25, ZERO) else (frontends.GDB, frontends.CLI):
@@ -88,7 +88,7 @@ def test_a_launched_process(debugger):
     assert_scenes_match(debugger.stacks(java.launch(21, "Scenes", "crash")))
 
 
-@pytest.mark.parametrize("vm", tools.JDK_VERSIONS)
+@pytest.mark.parametrize("vm", [*tools.JDK_VERSIONS, *NEWEST])
 def test_the_scenes_have_the_frames_that_they_are_named_for(vm):
     core = java.crash_core(vm, "Scenes")
     scenes = assert_scenes_match(frontends.CLI.stacks(core))
@@ -176,8 +176,9 @@ def test_a_gcore_of_a_small_vm():
         assert_scenes_match(frontends.CLI.stacks(cores.gcore(process)))
 
 
-def test_a_foreign_function_upcall(frontend):
-    stack = assert_scenes_match(frontend.stacks(java.crash_core(25, "Upcall")), {"upcall"})["upcall"]
+@pytest.mark.parametrize("vm", [25, *NEWEST])
+def test_a_foreign_function_upcall(frontend, vm):
+    stack = assert_scenes_match(frontend.stacks(java.crash_core(vm, "Upcall")), {"upcall"})["upcall"]
 
     at = stack.functions.index("call_pointer")
     assert stack.functions[at - 1 : at + 2] == ["upcall_stub", "call_pointer", "nep_invoker_blob"]
@@ -192,7 +193,7 @@ def test_the_native_callers_of_java_keep_their_variables(gdb):
     assert calls == ["marker=4711", "marker=4711"]
 
 
-@pytest.mark.parametrize("vm", [21, 25])
+@pytest.mark.parametrize("vm", [21, 25, *NEWEST])
 def test_virtual_threads_with_frames_in_the_heap(frontend, vm):
     stacks = frontend.stacks(java.crash_core(vm, "Virtual"))
 
@@ -207,7 +208,7 @@ def test_virtual_threads_with_frames_in_the_heap(frontend, vm):
             assert stacks[tid].notes == []
 
 
-@pytest.mark.parametrize("vm", [21, 25])
+@pytest.mark.parametrize("vm", [21, 25, *NEWEST])
 def test_unmounted_virtual_threads(vm):
     core = java.crash_core(vm, "Virtual")
 
@@ -221,3 +222,18 @@ def test_unmounted_virtual_threads(vm):
         assert (shown[1:] if vm == 21 else shown) == functions
         assert f'label="{label}"' in text
     assert "interpreted" not in views
+
+
+@pytest.mark.parametrize(("vm", "options"), java.ZGCS[1:])
+def test_virtual_threads_after_zgc_has_moved_them(vm, options):
+    with java.running(vm, "Virtual", "collect", options=[*options.split(), "-Xmx256m"]) as process:
+        text = frontends.GDB.run(process.subject, "hotspot-frames --all-threads")
+        stacks = frontends.CLI.stacks(process.subject)
+
+    traces, views = java.traces(process.output), java.own_views(text)
+    for label in ("parked", "pooled"):
+        shown = [frame.function for frame in views[label]]
+        assert (shown[1:] if vm == 21 else shown) == [function for function, _, _ in traces[label].frames]
+    for label in ("interpreted", "two chunks", "compiled"):
+        tid, frames = traces[label]
+        assert (java.briefs(stacks[tid])[: len(frames)], stacks[tid].notes) == (frames, [])

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support import cores, frontends, java, java_stops
-from tests.support.java import ZERO
+from tests.support.java import NEWEST, ZERO
 from tests.support.subjects import Launch
 
 CALLERS = ["Natives.crash", "Faults.crash", "Faults.main"]
@@ -32,13 +32,6 @@ def test_java_frames_follow_a_wreck_in_c(frontend, vm, how):
     assert how == "smash" or "Java_Natives_crash" in stacks.stopped.functions
 
 
-def test_a_crash_in_compiled_code(frontend):
-    stack = frontend.stacks(cores.kernel_core(faults(25, "unsafe"))).stopped
-
-    assert functions(stack)[-3:] == ["Faults.poke", "Faults.misuseUnsafe", "Faults.main"]
-    assert stack.notes == []
-
-
 def test_a_crash_during_shutdown(frontend):
     stacks = frontend.stacks(cores.kernel_core(faults(21, "shutdown")))
 
@@ -47,7 +40,12 @@ def test_a_crash_during_shutdown(frontend):
 
 
 @pytest.mark.parametrize(
-    ("gdb", "vm"), [*((frontends.GDB, vm) for vm in (8, 11, 17, 21, ZERO)), (frontends.GDB18, 25)]
+    ("gdb", "vm"),
+    [
+        *((frontends.GDB, vm) for vm in (8, 11, 17, 21, ZERO)),
+        (frontends.GDB18, 25),
+        *(pytest.param(frontends.GDB, vm, marks=pytest.mark.exhaustive) for vm in (26, 27)),
+    ],
 )
 def test_the_vms_own_signals_pass_and_the_crash_stops(gdb, vm):
     transcript = gdb.transcript(faults(vm, "routine"), "bt")
@@ -56,6 +54,25 @@ def test_the_vms_own_signals_pass_and_the_crash_stops(gdb, vm):
     assert "caught 1000" in transcript.program_output
     assert transcript.loading.count("received signal") == 1
     assert (stack.functions[0], functions(stack)) == ("store_through", CALLERS)
+
+
+@pytest.mark.parametrize("vm", [8, 11, 17, 21, 25, *NEWEST])
+def test_a_truncated_file_passes_where_the_vm_makes_an_error_of_it(vm):
+    # Before JDK 14, a bulk copy from such a file is a crash.
+    words = ("truncated", "in bulk") if vm >= 17 else ("truncated",)
+
+    transcript = frontends.GDB.transcript(Launch(java.launch(vm, "Faults", *words).argv), "bt")
+
+    assert transcript.program_output.count("survived java.lang.InternalError") == 2 * len(words)
+    assert re.findall(r"received signal (\w+)", transcript.loading) == ["SIGSEGV"]
+    assert functions(frontends.GDB.parse_stack(transcript.outputs[0])) == CALLERS
+
+
+def test_a_truncated_file_stops_where_it_is_a_crash():
+    transcript = frontends.GDB.transcript(faults(21, "checksum"), "bt")
+
+    assert re.findall(r"received signal (\w+)", transcript.loading) == ["SIGBUS"]
+    assert frontends.GDB.parse_stack(transcript.outputs[0]).functions[0] == "StubRoutines::updateBytesCRC32"
 
 
 def test_a_null_given_to_unsafe_is_a_real_fault(gdb):
@@ -109,7 +126,7 @@ def test_start_up_a_collection_and_exit(gdb):
         stop in text and "[hotspot]" not in text for stop, text in zip(stops, before_java, strict=False)
     )
     assert "[hotspot] java.lang.System.initPhase1 ()" in initialising
-    assert "[hotspot] Faults.main (arguments=<optimized out>)" in collecting
+    assert "[hotspot] Faults.main (arguments=<being moved by the collector>)" in collecting
     assert "SafepointBlob" in collecting
     assert "[hotspot] Faults.spin (whole=4242, fraction=0.5)" in collecting
     assert "_exit" in exiting
@@ -117,7 +134,15 @@ def test_start_up_a_collection_and_exit(gdb):
 
 
 @pytest.mark.parametrize(
-    ("vm", "mode"), [(8, "tiered"), (17, "C1"), (21, "interpreted"), (25, "tiered"), (ZERO, "interpreted")]
+    ("vm", "mode"),
+    [
+        (8, "tiered"),
+        (17, "C1"),
+        (21, "interpreted"),
+        (25, "tiered"),
+        (ZERO, "interpreted"),
+        *(pytest.param(vm, "tiered", marks=pytest.mark.exhaustive) for vm in (26, 27)),
+    ],
 )
 def test_random_stops_and_single_steps(vm, mode):
     tally = java_stops.campaign(vm, mode, count=100, steps=15)
@@ -137,7 +162,7 @@ def test_single_steps_in_gdb(gdb):
     assert [str(stop) for stop in stops if stop.notes or not java_stops.is_possible()(stop)] == []
 
 
-@pytest.mark.parametrize("vm", [21, 25])
+@pytest.mark.parametrize("vm", [21, 25, *NEWEST])
 def test_random_stops_in_a_virtual_thread_that_keeps_yielding(vm):
     tally = java_stops.campaign_on_a_carrier(vm, "tiered", count=60, steps=5)
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.support import frontends, java
-from tests.support.java import VMS, ZERO
+from tests.support.java import NEWEST, VMS, ZERO
 
 UNKNOWN = "<optimized out>"
 PRIMITIVES = {
@@ -68,6 +68,10 @@ def variables(subject, function, scenes=SCENES):
     ("vm", "options"),
     [
         *((vm, "") for vm in VMS),
+        *(
+            pytest.param(vm, options, marks=pytest.mark.exhaustive)
+            for vm, options in ((26, ""), (27, ""), (27, "-XX:-UseCompactObjectHeaders"))
+        ),
         (17, "-XX:-UseCompressedOops -XX:-UseCompressedClassPointers -XX:+UseSerialGC"),
         (21, "-XX:+UseShenandoahGC -XX:HeapBaseMinAddress=64g"),
         (25, "-XX:+UseCompactObjectHeaders -XX:+UseParallelGC"),
@@ -79,20 +83,19 @@ def test_values_of_every_kind_after_a_collection(vm, options):
     assert variables(core, "Values.hold") == dict.fromkeys(SCENES, PRIMITIVES | REFERENCES)
 
 
-@pytest.mark.parametrize("vm", [17, 25])
-def test_zgc_gives_references_until_it_may_have_moved_them(vm):
-    found = []
-    for words in (["no-collection"], []):
-        with java.running(vm, "Values", *words, options=["-XX:+UseZGC", "-Xmx256m"]) as process:
-            found.append(variables(process.subject, "Values.hold"))
+@pytest.mark.parametrize(("vm", "options"), java.ZGCS)
+@pytest.mark.parametrize("collections", ["no-collection", "one", "collect"])
+def test_references_and_thread_names_under_zgc(vm, options, collections):
+    with java.running(vm, "Values", collections, options=[*options.split(), "-Xmx256m"]) as process:
+        found = variables(process.subject, "Values.hold")
+        report = frontends.CLI.run(process.subject, "mixbt stacks --json")
 
-    assert found == [
-        dict.fromkeys(SCENES, PRIMITIVES | REFERENCES),
-        dict.fromkeys(SCENES, PRIMITIVES | dict.fromkeys(REFERENCES, UNKNOWN)),
-    ]
+    assert found == dict.fromkeys(SCENES, PRIMITIVES | REFERENCES)
+    # The kernel cuts this name short.
+    assert '"Reference Handler"' in report
 
 
-@pytest.mark.parametrize("vm", [8, 17, 25])
+@pytest.mark.parametrize("vm", [8, 17, 25, *NEWEST])
 def test_dead_constant_and_eliminated_values(vm):
     found = variables(java.crash_core(vm, "Values"), "Values.inner")
 
@@ -108,7 +111,7 @@ def test_a_value_lost_in_deoptimisation_is_not_shown_as_zero(vm):
     assert found == {"deoptimised": {"spent": UNKNOWN, "kept": "0", "last": UNKNOWN}}
 
 
-@pytest.mark.parametrize("vm", [8, 25, ZERO])
+@pytest.mark.parametrize("vm", [8, 25, ZERO, *NEWEST])
 def test_without_a_variable_table_slots_are_typed_from_the_bytecode(vm):
     found = variables(java.crash_core(vm, "Values", debug="-parameters"), "Values.hold")
 
@@ -140,7 +143,7 @@ def test_arguments_show_in_a_backtrace(debugger):
     assert text.count("small=-8, letter='é', medium=-300, number=123456, big=1099511627776, single=0.1") == 3
 
 
-@pytest.mark.parametrize("vm", VMS)
+@pytest.mark.parametrize("vm", [*VMS, *NEWEST])
 def test_roots_are_the_objects_that_the_program_holds(vm):
     views = java.own_views(
         frontends.GDB.run(java.crash_core(vm, "Values"), "hotspot-frames --all-threads --roots")

@@ -215,6 +215,7 @@ class GenerationalZgc(Zgc):
         words = self._memory.words(heap, min(structs.size("ZHeap"), _MAX_STRUCTURE) // WORD)
         pair = tuple(heap + structs.offset("ZHeap", name) for name in ("_page_allocator", "_page_table"))
         found = [index for index in range(1, len(words)) if words[index : index + 2] == pair]
+        found.sort(key=lambda index: words[index - 1] & 0xFF)
         if [words[index - 1] & 0xFF for index in found] != [_YOUNG, _OLD]:
             raise _unsure("the generations of this release's ZGC cannot be found")
         return [heap + WORD * (index + 2) for index in found]

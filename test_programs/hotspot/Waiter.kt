@@ -1,0 +1,7 @@
+fun serve() {
+    retrying { println("served") }
+}
+
+fun main() {
+    serve()
+}
