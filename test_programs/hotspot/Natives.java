@@ -49,13 +49,24 @@ final class Natives {
         return how;
     }
 
+    /** ZGC moves objects only if that frees pages, so each collection is left some that are nearly empty. */
+    static void collectSparseHeap() {
+        Object[] survivors = new Object[16];
+        for (int round = 0; round < 3; round++) {
+            for (int index = 0; index < 16 << 10; index++) {
+                survivors[index >> 10] = new byte[1024];
+            }
+            System.gc();
+        }
+    }
+
     /** Crashes if the arguments say so, and otherwise waits for a debugger. */
     static void finish(String[] arguments) {
         if (java.util.Arrays.asList(arguments).contains("crash")) {
             crash(traced("store"));
         }
-        for (int left = java.util.Arrays.asList(arguments).contains("collect") ? 3 : 0; left > 0; left--) {
-            System.gc();
+        if (java.util.Arrays.asList(arguments).contains("collect")) {
+            collectSparseHeap();
         }
         System.out.println("ready");
         if (java.util.Arrays.asList(arguments).contains("spin")) {

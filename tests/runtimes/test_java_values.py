@@ -5,7 +5,7 @@ import pytest
 from mixbt.languages.java import values as java_values
 from mixbt.languages.java.values import Declared, LocalVariable
 from mixbt.model.errors import TargetError
-from mixbt.model.values import NULL, Character, Variable
+from mixbt.model.values import NULL, Character, Unavailable, Variable
 
 TABLE = [
     LocalVariable(0, 40, 1, "total", "J"),
@@ -47,4 +47,6 @@ def test_a_slot_that_cannot_be_read_is_unknown():
     def unreadable(_):
         raise TargetError("gone")
 
-    assert java_values.variables([Declared("x", "I", 0)], unreadable, pytest.fail) == [Variable("x", None)]
+    assert java_values.variables([Declared("x", "I", 0)], unreadable, pytest.fail) == [
+        Variable("x", Unavailable("cannot be decoded"))
+    ]

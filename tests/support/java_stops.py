@@ -1,5 +1,7 @@
 """Random stops in test_programs/hotspot/Busy.java."""
 
+import re
+
 from tests.support import frontends, java, java_arm64, random_stops, stacks
 
 COMMANDS = ("quiet", "dontinline,Busy::outOfLine*", "exclude,Busy::interpreted*")
@@ -43,10 +45,12 @@ def campaign_on_a_carrier(vm, mode, count, steps=0):
 
 
 def as_stop(stack):
-    """From what a debugger printed."""
-    return random_stops.Stop(
-        stack.frames[0].pc or 0, [random_stops.Shown(*frame.brief) for frame in stack.frames], stack.notes
-    )
+    """From what a debugger printed. A note on one frame's place does not make a stack partial."""
+    frames = [random_stops.Shown(*frame.brief) for frame in stack.frames]
+    notes = [
+        note for note in stack.notes if not re.search(r"so (its line|the line|any methods).* left out$", note)
+    ]
+    return random_stops.Stop(stack.frames[0].pc or 0, frames, notes)
 
 
 def campaign_on_arm64(mode, steps):

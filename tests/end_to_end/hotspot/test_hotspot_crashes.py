@@ -88,7 +88,7 @@ def test_a_stack_overflow_in_java(gdb, options):
     stack = gdb.stacks(launch, before=["set mixbt-pass-signals off"], after=["continue"]).stopped
 
     assert len(functions(stack)) > 1000
-    assert (set(functions(stack)[:-1]), functions(stack)[-1], stack.notes) == (
+    assert (set(functions(stack)[:-1]), functions(stack)[-1], java_stops.as_stop(stack).notes) == (
         {"Faults.recurse"},
         "Faults.main",
         [],

@@ -39,7 +39,17 @@ def test_a_crash_between_two_calls_is_blamed_on_neither(frontend, vm):
         ("Faults.misuseUnsafe", line_of("handle(")),
         ("Faults.main", line_of("misuseUnsafe(")),
     ]
-    assert ["the line and any methods inlined at it are left out" in note for note in stack.notes] == [True]
+
+
+def test_what_is_left_out_has_a_note(frontend):
+    text = frontend.run(crash(25, "inlined-unsafe", *INLINING), "mixbt stacks")
+
+    assert re.findall(r"(Faults\.\w+) .*\nmixbt: (.*)", text) == [
+        (
+            "Faults.readBetweenCalls",
+            "the JIT has recorded no place here, so the line and any methods inlined at it are left out",
+        )
+    ]
 
 
 def test_a_crash_has_its_line_if_the_jit_recorded_every_instruction():
