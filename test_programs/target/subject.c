@@ -52,6 +52,11 @@ static void map_memory(int mappings, size_t heap) {
     char *fenced = mmap(0, 3 * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mprotect(fenced + PAGE, PAGE, PROT_READ | PROT_WRITE);
     show("untouched", fenced + PAGE);
+    char *undumped = strcpy(map(PAGE, MAP_PRIVATE | MAP_ANONYMOUS, -1), "undumped text");
+    madvise(undumped, PAGE, MADV_DONTDUMP);
+    show("undumped", undumped);
+    static char zeros[4 * PAGE];
+    show("zeros", zeros + 2 * PAGE);
     show("shared", strcpy(map(PAGE, MAP_SHARED | MAP_ANONYMOUS, -1), "shared text"));
 
     int fd = open("data file", O_RDWR | O_CREAT, 0600);

@@ -91,8 +91,10 @@ def test_the_vdso_is_a_module(core):
 def test_memory_that_the_kernel_left_out(core):
     target, known = subject.open_core(core), subject.facts(core.output)
 
-    assert target.memory.read(known["untouched"], 4096) == bytes(4096)
-    assert not target.memory.readable(known["untouched"] + 4090, 8)
+    # The kernel leaves out a page that was never written just as it does one marked MADV_DONTDUMP.
+    assert not target.memory.readable(known["untouched"])
+    assert not target.memory.readable(known["undumped"])
+    assert target.memory.read(known["zeros"], 4096) == bytes(4096)
     assert target.memory.terminated(known["shared"]) == b"shared text"
     assert target.memory.read(known["data"], 4096) == b"file text".ljust(4096, b"\0")
     assert not target.memory.readable(known["data"] + 4096)
@@ -125,6 +127,19 @@ def test_the_file_fills_only_the_gaps_in_a_partial_page(core, tmp_path):
 
     assert relocated != library.file.read(slot, 8)
     assert memory.read(library.bias + slot, 16) == relocated + library.file.read(slot + 8, 8)
+
+
+def test_a_file_with_no_build_id_that_is_newer_than_the_core_draws_a_warning():
+    exe = subject.install("-Wl,--build-id=none")
+    core = subject.crash(exe)
+    later = core.path.stat().st_mtime + 1
+    os.utime(exe, (later, later))
+    target = subject.open_core(core)
+
+    assert all(module.elf for module in target.modules)
+    assert target.problems() == [
+        f"{exe} has no build ID and is newer than the core; be sure that it is the target's own"
+    ]
 
 
 def test_gcore():

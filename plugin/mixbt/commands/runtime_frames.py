@@ -27,6 +27,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, options: Namespace) -> Iterator[str]:
+    if ending := context.session.target.ending():
+        raise TargetError(ending)
     name = options.command.removesuffix("-frames")
     runtime = context.session.runtime(name)
     if not options.all_threads:

@@ -111,6 +111,11 @@ class MappedModule(Module):
             self._finder.report(f"{self._refusal}; {self.file.path} is used instead")
         if self.image is None and not self._finder.source.live:
             self._finder.report(_UNCHECKED)
+        elif not self.loaded_build_id and identity.is_newer_than_core(self.file, self._finder.source):
+            self._finder.report(
+                f"{self.file.path} has no build ID and is newer than the core; "
+                "be sure that it is the target's own"
+            )
         return self.file
 
     @property

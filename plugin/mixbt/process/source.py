@@ -67,8 +67,10 @@ class Source(Protocol):
 class AbsentMemoryError(UnreadableMemoryError):
     """A source may raise this to say exactly what it lacks, so that a mapped file can fill just that gap."""
 
-    def __init__(self, address: int, end: int, cut_off: bool = False) -> None:
+    def __init__(self, address: int, end: int, cut_off: bool = False, *, blank: bool = False) -> None:
         super().__init__(address)
         self.end = end
         self.cut_off = cut_off
         """The bytes were dumped and then lost, so they may well differ from the file's."""
+        self.blank = blank
+        """Private memory that was listed but not dumped: never written, or marked MADV_DONTDUMP."""

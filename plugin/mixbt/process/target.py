@@ -129,7 +129,11 @@ class Target:
 
     def report(self, problem: str) -> None:
         """One line: what is missing; the remedy."""
-        if problem not in self._problems and len(self._problems) < MAX_PROBLEMS:
+        if problem in self._problems:
+            return
+        if len(self._problems) >= MAX_PROBLEMS:
+            self._problems[f"only the first {MAX_PROBLEMS} warnings are shown"] = None
+        else:
             # With the process, its memory and the way to its files are gone, and nothing else is amiss.
             self._problems[self.ending() or problem] = None
 
@@ -212,7 +216,11 @@ class Target:
                 return b"".join(parts)
             if gap.address > address:
                 parts.append(self.source.read(address, gap.address - address))
-            parts.append(self._read_file(gap.address, min(gap.end, end), gap.cut_off))
+            if gap.blank and self._modules_at(gap.address):
+                # A module's variables start as zeros. Elsewhere the memory may have held anything.
+                parts.append(bytes(min(gap.end, end, gap.address - gap.address % PAGE + PAGE) - gap.address))
+            else:
+                parts.append(self._read_file(gap.address, min(gap.end, end), gap.cut_off))
             address = gap.address + len(parts[-1])
 
     def _read_file(self, address: int, end: int, cut_off: bool) -> bytes:

@@ -34,7 +34,7 @@ class DebugSection:
         if section is None and (old_style := elf.section_data(".z" + name[1:])):
             (self.size,) = ByteReader(old_style).unpack(_GNU_HEADER)
             if self.size > MAX_SECTION_SIZE:
-                raise TargetError(f"{name} has a damaged compression header")
+                raise TargetError(f"{name} claims {self.size:,} bytes; the limit is {MAX_SECTION_SIZE:,}")
             self._stream = _Stream(memoryview(old_style)[_GNU_HEADER.size + _ZLIB_HEADER_SIZE :], self.size)
             return
         self._plain = elf.section_data(name) or b""

@@ -297,7 +297,11 @@ class Elf:
 
         reader = ByteReader(stored)
         method, size = reader.unpack(Struct(self.byte_order + _COMPRESSION_HEADER[self.bits]))
-        if method == ELFCOMPRESS_ZSTD and size <= MAX_SECTION_SIZE:
+        if size > MAX_SECTION_SIZE:
+            raise TargetError(
+                f"{name} of {self.path} claims {size:,} bytes; the limit is {MAX_SECTION_SIZE:,}"
+            )
+        if method == ELFCOMPRESS_ZSTD:
             from mixbt.formats.compression import unpacked_chunks
 
             unpacked = io.BytesIO()
@@ -309,7 +313,7 @@ class Elf:
                     break
             if unpacked.tell() == size:
                 return unpacked.getvalue()
-        if method == ELFCOMPRESS_ZLIB and size <= MAX_SECTION_SIZE:
+        if method == ELFCOMPRESS_ZLIB:
             try:
                 data = zlib.decompressobj().decompress(stored[reader.position :], size + 1)
             except zlib.error as error:

@@ -200,11 +200,8 @@ class CoreSource:
             if data := self._pread(load.offset + inside, min(size, load.file_size - inside)):
                 return data
             raise AbsentMemoryError(address, address + size, cut_off=True)
-        # Dumpers leave out anonymous memory that was never written, which is zero. Whatever else they leave
-        # out had contents: mapped files, shared memory (listed as a file), and all that a filter dropped.
-        if self._has_private_memory and self._is_private(load, address):
-            return bytes(min(size, PAGE - address % PAGE))
-        raise AbsentMemoryError(address, address + size)
+        blank = self._has_private_memory and self._is_private(load, address)
+        raise AbsentMemoryError(address, address + size, blank=blank)
 
     def _merge_mappings(self) -> Iterator[Mapping]:
         """The listed files, with their segments' permissions, and the segments that lie outside any file."""

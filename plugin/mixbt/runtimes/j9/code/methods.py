@@ -11,7 +11,7 @@ from mixbt.formats.j9.debug_info import MAX_VARIABLE_SIZE, line_rows, variable_r
 from mixbt.formats.java import names as java
 from mixbt.formats.reader import ByteReader
 from mixbt.languages.java.values import Declared, LocalVariable, declared_arguments
-from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.errors import CutOffError, NotInCoreError, TargetError
 from mixbt.model.frames import Site
 from mixbt.model.search import bisect_right
 from mixbt.process.memory import Memory
@@ -228,7 +228,7 @@ class Method:
             return None
 
     def _report_lost(self, what: str, error: TargetError) -> None:
-        is_absent = isinstance(error, UnreadableMemoryError) and not self.vm.target.live
+        is_absent = isinstance(error, NotInCoreError) and not isinstance(error, CutOffError)
         remedy = "; dump with coredump_filter 0x7f" if is_absent else ""
         self.vm.target.report(f"no {what} for {self.function}: {error}{remedy}")
 

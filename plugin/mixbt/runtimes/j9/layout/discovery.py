@@ -46,9 +46,7 @@ def find_vm(target: Target) -> Found | None:
     library = [each for each in mappings if each.path.removesuffix(DELETED).endswith(LIBRARY)]
     if not library:
         return None
-    problem = TargetError(
-        "the VM had not started, or the core lacks its memory; dump with coredump_filter 0x7f"
-    )
+    problem = None
     started = False
     for ras in _candidates(target, mappings, library):
         try:
@@ -68,7 +66,8 @@ def find_vm(target: Target) -> Found | None:
         started = started or bool(memory.u64(ras + _RAS_SERVICE_LEVEL))
     if target.live and not started:
         return None
-    raise problem
+    why = target.why_absent("dump with coredump_filter 0x7f")
+    raise problem or TargetError(f"the VM had not started, or the core lacks its memory; {why}")
 
 
 def _likely_mappings(target: Target) -> list[Mapping]:
