@@ -61,7 +61,7 @@ class Tally(NamedTuple):
         return 1 - (len(self.wrong) + len(self.incomplete)) / self.total
 
 
-class _OneThread(ProcessSource):
+class OneThread(ProcessSource):
     """Only the busy thread is traced, so that it can be stepped while the runtime's other threads run."""
 
     def __init__(self, pid, tid):
@@ -123,7 +123,7 @@ class _OneThread(ProcessSource):
 
 def stops(pid, tid, count, *, steps=0, seed=0):
     """`count` random stops, each followed by `steps` single steps."""
-    source = _OneThread(pid, tid)
+    source = OneThread(pid, tid)
     session = Session(Target(source), ())
     pauses = random.Random(seed)
     for _ in range(count):

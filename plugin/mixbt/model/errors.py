@@ -20,3 +20,7 @@ class CutOffError(NotInCoreError):
 
     def __str__(self) -> str:
         return f"{super().__str__()}: the core is truncated"
+
+
+class UnavailableError(TargetError):
+    """A value is withheld, since it may be wrong. The message is the reason, as `Unavailable` has it."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from struct import pack, unpack
 from typing import NamedTuple, Union
 
-from mixbt.model.errors import NotInCoreError, TargetError, UnreadableMemoryError
+from mixbt.model.errors import NotInCoreError, TargetError, UnavailableError, UnreadableMemoryError
 
 
 class Literal(NamedTuple):
@@ -58,6 +58,8 @@ _FLOAT32_DIGITS = 9
 
 def unreadable(error: TargetError) -> Unavailable:
     """What stands for a value whose read has failed."""
+    if isinstance(error, UnavailableError):
+        return Unavailable(str(error))
     if isinstance(error, NotInCoreError):
         return Unavailable("not in the core")
     if isinstance(error, UnreadableMemoryError):

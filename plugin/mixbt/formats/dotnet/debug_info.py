@@ -79,6 +79,24 @@ class DebugInfo:
         except (ValueError, IndexError):
             raise TargetError("a method's table of variables is damaged") from None
 
+    def variables_fixed_in_frame(self, frame_register: int) -> int:
+        """How many variables there are, if all stay in the frame from prologue to end; otherwise 0.
+
+        Unoptimised code keeps them so. Nothing else in the debug info says how a method was compiled.
+        """
+        ranges: dict[int, list[tuple[int, int]]] = {}
+        for home in self.homes():
+            own = ranges.setdefault(home.variable, [])
+            if home.start:
+                if home.kind not in (STACK, STACK_BYREF) or home.register != frame_register:
+                    return 0
+                own.append((home.start, home.end))
+        first, *others = [sorted(own) for variable, own in ranges.items() if variable >= 0] or [[]]
+        if not first or any(own != first for own in others):
+            return 0
+        last_mark = max((native for native, _ in self.bounds()), default=0)
+        return 1 + len(others) if first[-1][1] >= last_mark else 0
+
     def _nibble_bounds(self) -> Iterator[tuple[int, int]]:
         numbers = _numbers(self._read(*self._bounds))
         native = 0

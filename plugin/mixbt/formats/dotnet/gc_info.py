@@ -116,6 +116,7 @@ class GcInfo:
         elif flags:
             self.base_register = encoding.frame_register
         self._safe_point_count = bits.count(encoding.count_base)
+        self.lists_calls = self._safe_point_count > 0
         self._range_count = bits.count(1) if is_fat else 0
         self._offset_bits = max(length - 1, 0).bit_length()
         self._tables = bits.position

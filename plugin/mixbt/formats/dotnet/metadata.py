@@ -120,6 +120,7 @@ class Metadata:
         self._read = read
         self.streams = dict(_streams(read, root))
         """Position and size by name."""
+        self.extent = range(root, max((start + size for start, size in self.streams.values()), default=root))
         start, _ = self.streams.get("#~") or self._stream("#-")
         heap_sizes, present, self._sorted = read_record(read, _TABLES_HEADER, start)
         self.counts = [0] * _TABLE_COUNT
@@ -196,6 +197,11 @@ class Metadata:
             end = min(end, self.row(table, number + 1)[column])
         rows = range(first, min(end, first + MAX_LIST))
         return [self.row(pointers, row)[0] for row in rows] if self.counts[pointers] else list(rows)
+
+    def mvid_extent(self) -> range:
+        """Where the module's version ID is."""
+        start = self._stream(_GUID)[0] + (self.row(MODULE, 1)[2] - 1) * _GUID_SIZE
+        return range(start, start + _GUID_SIZE)
 
     def module_name(self) -> str:
         return self.string(self.row(MODULE, 1)[1])

@@ -14,7 +14,7 @@ MAX_SYMBOLS_SIZE = 256 << 20
 _NEW_HEADER_POINTER = 0x3C
 _FILE_HEADER = Struct("<I2xH12xH2xH")  # signature, sections, size of the optional header, its magic
 _SIGNATURE = 0x4550
-_OPTIONAL_HEADER = 24
+_TIME_STAMP, _OPTIONAL_HEADER = 8, 24
 _DIRECTORIES_BY_MAGIC = {0x10B: 96, 0x20B: 112}
 _MAX_SECTIONS = 96
 _SECTION = Struct("<12xIII16x")  # address, size in the file, offset in the file
@@ -30,8 +30,9 @@ _GUID, _PDB_PATH = slice(4, 20), slice(24, None)
 _MAX_CODE_VIEW_SIZE = 8192
 _EMBEDDED_HEADER_SIZE = 8
 
+_MAX_IL_SIZE = 4 << 20
 _IL_FORMAT_MASK, _IL_FAT_FORMAT = 3, 3
-_IL_LOCALS_TOKEN = 8
+_IL_CODE_SIZE, _IL_LOCALS_TOKEN = 4, 8
 
 
 class PdbReference(NamedTuple):
@@ -52,6 +53,8 @@ class PeImage:
         signature, count, optional_size, magic = read_record(read, _FILE_HEADER, header)
         if signature != _SIGNATURE or magic not in _DIRECTORIES_BY_MAGIC or count > _MAX_SECTIONS:
             raise TargetError("not a PE image")
+        self.time_stamp = range(header + _TIME_STAMP, header + _TIME_STAMP + 4)
+        """Where it is. In a deterministic build it is part of a hash of the contents."""
         self._directories = header + _OPTIONAL_HEADER + _DIRECTORIES_BY_MAGIC[magic]
         table = read(header + _OPTIONAL_HEADER + optional_size, count * _SECTION.size)
         self._sections: list[tuple[int, int, int]] = list(_SECTION.iter_unpack(table))
@@ -75,6 +78,17 @@ class PeImage:
             return 0
         return read_u32(self._read, body + _IL_LOCALS_TOKEN)
 
+    def il_code(self, body_rva: int) -> bytes:
+        """The instructions of a method body."""
+        body = self.position(body_rva)
+        first, second = self._read(body, 2)
+        if first & _IL_FORMAT_MASK != _IL_FAT_FORMAT:
+            return self._read(body + 1, first >> 2)
+        size = read_u32(self._read, body + _IL_CODE_SIZE)
+        if size > _MAX_IL_SIZE:
+            raise TargetError("a method's IL is implausibly large")
+        return self._read(body + 4 * (second >> 4), size)
+
     def pdb_references(self) -> Iterator[PdbReference]:
         """A ReadyToRun image also names a file of native symbols."""
         for stamp, minor_version, kind, size, rva in self._debug_entries():
@@ -87,7 +101,9 @@ class PeImage:
     def embedded_pdb(self) -> bytes | None:
         for _, _, kind, size, rva in self._debug_entries():
             if kind == _EMBEDDED_PDB:
-                return _inflate(self._read(self.position(rva), size)[_EMBEDDED_HEADER_SIZE:])
+                return inflate(
+                    self._read(self.position(rva), size)[_EMBEDDED_HEADER_SIZE:], "the embedded PDB"
+                )
         return None
 
     def _directory(self, index: int) -> tuple[int, ...]:
@@ -99,10 +115,10 @@ class PeImage:
             yield read_record(self._read, _DEBUG_ENTRY, self.position(rva) + index * _DEBUG_ENTRY.size)
 
 
-def _inflate(data: bytes) -> bytes:
+def inflate(data: bytes, what: str) -> bytes:
     import zlib
 
     try:
         return zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, MAX_SYMBOLS_SIZE)
     except zlib.error as error:
-        raise TargetError(f"the embedded PDB is damaged: {error}") from None
+        raise TargetError(f"{what} is damaged: {error}") from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from mmap import mmap
 from struct import Struct
 from typing import NamedTuple
@@ -16,14 +17,22 @@ from mixbt.formats.dotnet.metadata import (
     METHOD_DEBUG_INFORMATION,
     Metadata,
 )
+from mixbt.formats.dotnet.pe import inflate
 from mixbt.formats.dotnet.signatures import read_signed, read_unsigned
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
+from mixbt.model.frames import SourceRecord
 
 _DEBUGGER_HIDDEN = 1
 _MAX_PATH = 32768
 _PARENT_TAG_BITS = 5  # HasCustomDebugInformation, in which a MethodDef has the tag 0
 _HOISTED_LOCAL_SCOPES = bytes.fromhex("1ea6a96d c7f8 7448 be62 68bc5630df71")
+_DOCUMENT_TAG = 22
+_EMBEDDED_SOURCE = bytes.fromhex("1b578a0e 2669 6e46 b4ad 8ab04611f5fe")
+_CHECKSUM_ALGORITHMS = {
+    bytes.fromhex("ec1618ff 5eaa 104d 87f7 6f4963833460"): "sha1",
+    bytes.fromhex("0fd02988 b811 1342 878b 770e8597ac16"): "sha256",
+}
 _SCOPE = Struct("<II")
 
 
@@ -39,6 +48,7 @@ class PortablePdb:
         self._metadata = Metadata(reader_of(data))
         self.identifier = self._metadata.pdb_identifier
         self._documents: dict[int, str] = {}
+        self._sources: dict[int, SourceRecord] = {}
 
     def point_at(self, method: int, il_offset: int) -> SequencePoint | None:
         found = None
@@ -89,6 +99,18 @@ class PortablePdb:
             self._documents[number] = separator.join(parts).decode(errors="replace")
         return self._documents[number]
 
+    def source(self, document: int) -> SourceRecord:
+        """A document's checksum, and a way to its text if that is embedded."""
+        if document not in self._sources:
+            metadata = self._metadata
+            _, algorithm, checksum, _ = metadata.row(DOCUMENT, document)
+            self._sources[document] = SourceRecord(
+                _CHECKSUM_ALGORITHMS.get(metadata.guid(algorithm)) if algorithm and checksum else None,
+                metadata.blob(checksum),
+                partial(self._embedded_source, document),
+            )
+        return self._sources[document]
+
     def local_names(self, method: int, il_offset: int) -> dict[int, str]:
         """The variables that are in scope, by slot."""
         metadata = self._metadata
@@ -104,11 +126,21 @@ class PortablePdb:
 
     def hoisted_in_scope(self, method: int, il_offset: int) -> set[int]:
         """Those of a state machine's variables, by the numbers that end their fields' names."""
+        blob = self._custom_information(method << _PARENT_TAG_BITS, _HOISTED_LOCAL_SCOPES) or b""
+        scopes = enumerate(_SCOPE.iter_unpack(blob[: len(blob) - len(blob) % _SCOPE.size]), 1)
+        return {number for number, (start, length) in scopes if start <= il_offset < start + length}
+
+    def _embedded_source(self, document: int) -> bytes | None:
+        """Its first four bytes are 0, or the size of a text that is deflated."""
+        blob = self._custom_information(document << _PARENT_TAG_BITS | _DOCUMENT_TAG, _EMBEDDED_SOURCE)
+        if blob is None:
+            return None
+        return inflate(blob[4:], "the embedded source") if any(blob[:4]) else blob[4:]
+
+    def _custom_information(self, parent: int, wanted: bytes) -> bytes | None:
         metadata = self._metadata
-        for row in metadata.rows_with(CUSTOM_DEBUG_INFORMATION, 0, method << _PARENT_TAG_BITS):
+        for row in metadata.rows_with(CUSTOM_DEBUG_INFORMATION, 0, parent):
             _, kind, value = metadata.row(CUSTOM_DEBUG_INFORMATION, row)
-            if metadata.guid(kind) == _HOISTED_LOCAL_SCOPES:
-                blob = metadata.blob(value)
-                scopes = enumerate(_SCOPE.iter_unpack(blob[: len(blob) - len(blob) % _SCOPE.size]), 1)
-                return {number for number, (start, length) in scopes if start <= il_offset < start + length}
-        return set()
+            if metadata.guid(kind) == wanted:
+                return metadata.blob(value)
+        return None

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from mixbt.lookup.evaluate import unwind
@@ -13,7 +15,7 @@ from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime, Step
 from mixbt.model.stack_maps import StackMap
 from mixbt.model.threads import ManagedThread
-from mixbt.model.values import NULL, Object, String, Value, Variable
+from mixbt.model.values import BEING_MOVED, NULL, Object, String, Value, Variable
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.code.code_map import JIT
 from mixbt.runtimes.clr.code.places import DOUBLE_MAPPED, NAME, UNKNOWN_METHOD, Place, Places
@@ -21,6 +23,7 @@ from mixbt.runtimes.clr.layout.discovery import Layout, find_layout
 from mixbt.runtimes.clr.stack.cursor import ClrCursor
 from mixbt.runtimes.clr.stack.frame_chain import FrameChain
 from mixbt.runtimes.clr.stack.threads import Threads
+from mixbt.runtimes.clr.stack.unwound import UnwoundFrames
 
 if TYPE_CHECKING:
     from mixbt.runtimes.clr.stack.contents import Contents
@@ -31,6 +34,7 @@ _NULL_AREA = 4096
 _NEAR_LIBRARY = 1 << 32
 """The runtime reserves the memory for its generated code beside its library, about 2 GiB of it."""
 _MAX_THREAD_NAME = 256
+_FRAMES_FOR_STATUS = 1000
 
 
 def attach(target: Target, lookup: Lookup) -> Runtime | None:
@@ -49,6 +53,7 @@ class ClrRuntime(Runtime):
         self.frame_pointer = target.arch.fp
         places = self.places = Places(target, lookup, layout)
         self.thread_list = Threads(target, layout)
+        self.unwound = UnwoundFrames(target, layout, self.thread_list)
         self.frame_chain = FrameChain(
             target.memory, layout.offsets, layout.frame_kinds, places.machine, self._is_managed_return
         )
@@ -58,11 +63,13 @@ class ClrRuntime(Runtime):
     def contents(self) -> Contents:
         from mixbt.runtimes.clr.stack.contents import Contents
 
-        return Contents(self.places)
+        return Contents(self.places, self.unwound)
 
     def status(self) -> Iterable[str]:
         yield f"CoreCLR in {self.layout.module.path}"
         yield f"layouts from {self.layout.origin}"
+        for path in self._unproven_assemblies():
+            yield f"unproven: {path} fits the runtime's records, but the target holds no ID of the build"
 
     def cursor(self, tid: int) -> Cursor:
         return ClrCursor(self, tid)
@@ -136,6 +143,14 @@ class ClrRuntime(Runtime):
         site = Site(NAME, "unknown", UNKNOWN_METHOD, module=module or None)
         return Step((ManagedFrame(site, frame.pc, frame.sp),), None, str(error), True)
 
+    def _unproven_assemblies(self) -> list[str]:
+        """Assemblies are read when a frame needs them, so the stacks are walked first."""
+        with suppress(TargetError):
+            for thread in self.threads():
+                with suppress(TargetError):
+                    list(islice(self.frames(thread), _FRAMES_FOR_STATUS))
+        return self.places.types.assemblies.unproven()
+
     def _is_managed_return(self, address: int) -> bool:
         return self.owns(MachineFrame(address, 0, {}))
 
@@ -167,7 +182,7 @@ class ClrRuntime(Runtime):
         values = self.contents.values
         exception = values.object_at(address)
         if not isinstance(exception, Object):
-            return None
+            return exception if exception == BEING_MOVED else None
 
         def fields() -> list[Variable]:
             inner = values.field(address, "_innerException")

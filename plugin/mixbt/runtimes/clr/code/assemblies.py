@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from mmap import mmap
-from struct import iter_unpack, pack
 
-from mixbt.formats.dotnet.metadata import STAND_ALONE_SIG, Metadata
+from mixbt.formats.dotnet.metadata import Metadata
 from mixbt.formats.dotnet.pe import MAX_SYMBOLS_SIZE, PdbReference, PeImage
 from mixbt.formats.dotnet.portable_pdb import PortablePdb
 from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.process.age import is_newer_than_target
+from mixbt.process.maps import DELETED, is_file
 from mixbt.process.target import Target
+from mixbt.runtimes.clr.code import witnesses
 from mixbt.runtimes.clr.layout.discovery import Layout
 
 _MAPPED = 1  # PEImageLayout::FLAG_MAPPED
+_IS_EDIT_AND_CONTINUE = 8  # Module::m_dwTransientFlags
 _MAX_PATH = 8192
 _HEADER_SIZE = 256
-_IMPORTER_SIZE = 2048  # MDInternalRO is smaller.
 
 
 def base_name(path: str) -> str:
@@ -29,12 +32,16 @@ def base_name(path: str) -> str:
 class Assembly:
     """Lives as long as its image is loaded."""
 
-    def __init__(self, target: Target, offsets: dict[str, int], module: int, base: int, mapped: bool) -> None:
+    def __init__(self, target: Target, offsets: dict[str, int], module: int, layout: int) -> None:
+        """`layout` is the PEImageLayout, or 0 for an assembly that has no image."""
         self._target = target
         self._offsets = offsets
         self._module = module
-        self._base = base
-        self._mapped = mapped
+        self._layout = layout
+        self._base = layout and target.memory.u64(layout + offsets["PEImageLayout.Base"])
+        self._mapped = bool(layout and target.memory.u32(layout + offsets["PEImageLayout.Flags"]) & _MAPPED)
+        self.is_unproven = False
+        """Whether its file has been used, though no witness proves that it is the loaded build."""
         self._pe_assembly = target.memory.u64(module + offsets["Module.PEAssembly"])
 
     @cached_property
@@ -70,6 +77,20 @@ class Assembly:
         """Why there is no metadata."""
         return self._metadata if isinstance(self._metadata, str) else None
 
+    @property
+    def is_edited(self) -> bool:
+        """Whether hot reload has changed it. The runtime then has a writable copy of its metadata."""
+        memory, offsets = self._target.memory, self._offsets
+        try:
+            is_editable = memory.u32(self._module + offsets["Module.Flags"]) & _IS_EDIT_AND_CONTINUE
+            return bool(is_editable and memory.u32(self._pe_assembly + offsets["PEAssembly.MDImportIsRW"]))
+        except TargetError:
+            return False
+
+    def has_row(self, table: int, row: int) -> bool:
+        """False without metadata, and for what hot reload has added."""
+        return not self.problem and (row <= self.metadata.counts[table] or not self.is_edited)
+
     @cached_property
     def pdb(self) -> PortablePdb | None:
         try:
@@ -97,11 +118,14 @@ class Assembly:
         remedy = "put the target's copy at the same path under a sysroot"
         try:
             metadata = Metadata(self._target.memory.read, self.image.metadata_position())
-            if self._target.live or self._runtime_agrees_with(metadata):
+            if self._is_the_loaded_build(metadata):
                 return metadata
             problem = f"{self._file} is not the assembly that the target loaded; {remedy}"
+            if self._target.live:
+                problem = f"{self._file} was overwritten after the process had loaded it"
         except UnreadableMemoryError:
-            problem = f"{self._file or 'an assembly'} is missing; {remedy}"
+            state = "is damaged or is another file" if self._target.find_file(self._file) else "is missing"
+            problem = f"{self._file or 'an assembly'} {state}; {remedy}"
         except TargetError as error:
             problem = f"{self._file or 'an assembly'} is damaged or is another file ({error}); {remedy}"
         self._target.report(problem)
@@ -117,24 +141,72 @@ class Assembly:
             pass
         return "the runtime keeps no readable metadata for an assembly that Reflection.Emit made"
 
+    def _is_the_loaded_build(self, metadata: Metadata) -> bool:
+        """False if a witness contradicts the file. Without a witness, it is noted as unproven."""
+        target = self._target
+        if self._needs_no_file():
+            return True
+        if not self._runtime_agrees_with(metadata):
+            return False
+        if not target.live:
+            # The time stamp and the MVID each tell one build from another.
+            identity = (self.image.time_stamp, metadata.mvid_extent())
+            proofs = [witnesses.dumped_bytes_agree(target, part) for part in identity]
+            if any(proofs):
+                return False not in proofs
+            if False in proofs or witnesses.dumped_bytes_agree(target, metadata.extent) is False:
+                return False
+        self._doubt()
+        return True
+
+    def _needs_no_file(self) -> bool:
+        """Whether the target itself holds the image: no file can have changed under it."""
+        target = self._target
+        mapping = target.mapping_at(self._base)
+        if mapping is None or not is_file(mapping):
+            return True
+        if target.live:
+            return mapping.path.endswith(DELETED)
+        with suppress(TargetError):
+            image = PeImage(target.source.read, self._base, self._mapped)
+            list(image.pdb_references())
+            metadata = Metadata(target.source.read, image.metadata_position())
+            whole = metadata.extent if self._mapped else range(self._base, self._base + self._loaded_size())
+            return witnesses.is_dumped(target, whole)
+        return False
+
+    def _loaded_size(self) -> int:
+        return self._target.memory.u32(self._layout + self._offsets["PEImageLayout.Size"])
+
     def _runtime_agrees_with(self, metadata: Metadata) -> bool:
-        """A core has no ID of an assembly, but the runtime's reader noted its row counts and its heaps."""
-        memory, offsets = self._target.memory, self._offsets
+        """The runtime keeps no ID of an assembly, but it has noted the sizes of the file and its tables."""
+        target, offsets = self._target, self._offsets
         try:
-            if memory.u32(self._pe_assembly + offsets["PEAssembly.MDImportIsRW"]):
+            file = target.map_file(self.path) if self.path and not (self._mapped or target.live) else None
+            if file is not None and len(file) != self._loaded_size():
+                return False
+            if target.memory.u32(self._pe_assembly + offsets["PEAssembly.MDImportIsRW"]):
                 return True
-            importer = memory.u64(self._pe_assembly + offsets["PEAssembly.MDImport"])
-            noted = memory.read(importer, _IMPORTER_SIZE)
+            importer = target.memory.u64(self._pe_assembly + offsets["PEAssembly.MDImport"])
+            noted = target.memory.read(importer, witnesses.IMPORTER_SIZE)
         except TargetError:
             return True
-        counts = metadata.counts[: STAND_ALONE_SIG + 1]
-        if pack(f"<{len(counts)}I", *counts) not in noted:
-            return False
-        # It may have read a precompiled assembly through another view, where only distances are the same.
-        pointers = {word for (word,) in iter_unpack("<Q", noted)}
-        starts = [metadata.streams[name][0] for name in ("#Strings", "#Blob") if name in metadata.streams]
-        shifts = {pointer - start for pointer in pointers for start in starts} if self._mapped else {0}
-        return any(all(start + shift in pointers for start in starts) for shift in shifts)
+        return witnesses.importer_agrees(noted, metadata, self._mapped)
+
+    def _doubt(self) -> None:
+        """A process too shows a file's present bytes, if it was overwritten in place."""
+        target = self._target
+        local = target.find_file(self._file)
+        if local is None:
+            return
+        is_newer = is_newer_than_target(target.source, local)
+        self.is_unproven = is_newer or not target.live
+        if is_newer:
+            moment = "the process" if target.live else "the core"
+            target.report(
+                f"{self._file} is newer than {moment}, and nothing proves that it is the build that was "
+                "loaded; if it is not, its names and lines are wrong"
+            )
 
     def _symbols_in_memory(self) -> bytes | None:
         """Those that the program passed along with an assembly's bytes."""
@@ -192,16 +264,19 @@ class Assemblies:
             self._by_module[module] = self._find(module)
         return self._by_module[module]
 
+    def unproven(self) -> list[str]:
+        """The files, among those that have been read, that nothing proves to be the loaded builds."""
+        return sorted({each.name for each in self._by_image.values() if each.is_unproven})
+
     def _find(self, module: int) -> Assembly:
         memory, offsets = self._target.memory, self._offsets
         pe_assembly = memory.u64(module + offsets["Module.PEAssembly"])
         image = memory.u64(pe_assembly + offsets["PEAssembly.PEImage"])
         if not image:
-            return Assembly(self._target, offsets, module, 0, False)
+            return Assembly(self._target, offsets, module, 0)
         layout = memory.u64(image + offsets["PEImage.LoadedImageLayout"])
         base = memory.u64(layout + offsets["PEImageLayout.Base"])
-        mapped = bool(memory.u32(layout + offsets["PEImageLayout.Flags"]) & _MAPPED)
         key = module, base, memory.read(base, _HEADER_SIZE) if self._target.live else b""
         if key not in self._by_image:
-            self._by_image[key] = Assembly(self._target, offsets, module, base, mapped)
+            self._by_image[key] = Assembly(self._target, offsets, module, layout)
         return self._by_image[key]

@@ -5,16 +5,18 @@ from __future__ import annotations
 from functools import cached_property
 from typing import NamedTuple
 
-from mixbt.formats.dotnet.debug_info import DebugInfo
+from mixbt.formats.dotnet.debug_info import EPILOG, PROLOG, DebugInfo
+from mixbt.formats.dotnet.il import has_throw
+from mixbt.formats.dotnet.portable_pdb import PortablePdb, SequencePoint
 from mixbt.lookup.index import Lookup
-from mixbt.model.arch import WORD
+from mixbt.model.arch import AARCH64, WORD, X86_64
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import STUB, Site
 from mixbt.model.rules import UnwindRule
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.code.assemblies import base_name
 from mixbt.runtimes.clr.code.code_map import Body, CodeMap, ColdCodeError, Stub
-from mixbt.runtimes.clr.code.machine import machine_for
+from mixbt.runtimes.clr.code.machine import Machine, machine_for
 from mixbt.runtimes.clr.heap.type_system import CANON, Method, TypeSystem
 from mixbt.runtimes.clr.layout.discovery import Layout
 
@@ -23,6 +25,7 @@ DOUBLE_MAPPED = "/memfd:doublemapper"
 """Holds the JIT's code and the runtime's types, unless DOTNET_EnableWriteXorExecute is 0."""
 
 _FIRST_PACKED_BOUNDS = 10
+_TRAPS = {X86_64.name: b"\xcc", AARCH64.name: bytes.fromhex("00003ed4")}  # int3; brk #0xf000
 UNKNOWN_METHOD = "<unknown method>"
 
 
@@ -37,6 +40,11 @@ class Code(NamedTuple):
     method: Method | None
     debug_info: DebugInfo | None
     il_offset: int | None
+
+    def variables_fixed_in_frame(self, machine: Machine) -> int:
+        """Not 0 only if the variables are kept as unoptimised code keeps them."""
+        frame_register = machine.registers.index(machine.arch.fp)
+        return self.debug_info.variables_fixed_in_frame(frame_register) if self.debug_info else 0
 
 
 class Place:
@@ -92,6 +100,17 @@ class Places:
         except TargetError:
             return False
 
+    def may_throw(self, code: Code) -> bool:
+        """Whether a call may be a throw: a trap follows it, or its statement has one."""
+        trap = _TRAPS[self.target.arch.name]
+        if self.target.memory.read(code.body.start + code.offset, len(trap)) == trap:
+            return True
+        if not (code.method and code.method.row and code.debug_info):
+            return False
+        start = max(0, code.il_offset or 0)
+        end = min((mark for _, mark in code.debug_info.bounds() if mark > start), default=None)
+        return has_throw(code.method.il_code()[start:end])
+
     def lacks_unwind_data(self, address: int) -> bool:
         """Whether this is such code in the runtime's own library. Its write barriers are."""
         library = self.layout.module
@@ -128,14 +147,21 @@ class Places:
             why = self.target.why_absent("set bit 1 of coredump_filter, as in 0x33, and dump again")
             problem = f"the core lacks the JIT's memory; {why}"
         elif mapping and mapping.path.endswith(".dll"):
-            state = (
-                "is missing" if isinstance(error, UnreadableMemoryError) else "is damaged or is another build"
-            )
+            if self._is_outside_file(error, mapping.path):
+                return f"the core lacks the runtime's record of this code in {base_name(mapping.path)}"
+            state = "is damaged or is another build" if self.target.find_file(mapping.path) else "is missing"
             problem = f"{mapping.path} {state}; put the target's copy at the same path under a sysroot"
         else:
             return str(error)
         self.target.report(problem)
         return problem
+
+    def _is_outside_file(self, error: TargetError, path: str) -> bool:
+        """Whether the error is about memory that the file would not have supplied."""
+        if not isinstance(error, UnreadableMemoryError):
+            return False
+        lacking = self.target.mapping_at(error.address)
+        return lacking is None or lacking.path != path
 
     def _new_place(self, found: Body | Stub, pc: int, interrupted: bool) -> Place:
         if isinstance(found, Stub):
@@ -160,7 +186,7 @@ class Places:
                 # Code that belongs to no statement counts as the method's start, as in the runtime's traces.
                 il_offset = max(0, code.il_offset)
                 site = site._replace(offset=f"IL_{il_offset:04x}")
-                site = self._with_line(site, method, il_offset)
+                site = self._with_line(site, code, method)
         except TargetError as error:
             self.target.report(f"the line in {site.function} cannot be read: {error}")
         return Place(site, rule, code)
@@ -172,11 +198,49 @@ class Places:
         info = DebugInfo(self.target.memory.read, position, self.layout.major >= _FIRST_PACKED_BOUNDS)
         return code._replace(debug_info=info, il_offset=info.il_offset(code.offset - (not code.interrupted)))
 
-    def _with_line(self, site: Site, method: Method, il_offset: int) -> Site:
+    def _with_line(self, site: Site, code: Code, method: Method) -> Site:
         assembly = method.owner.assembly
+        if assembly.is_edited:
+            return site._replace(
+                uncertain=f"no line: hot reload has changed {base_name(assembly.name)} since its PDB was made"
+            )
         pdb = None if assembly.problem else assembly.pdb
-        point = pdb.point_at(method.row, il_offset) if pdb else None
-        if pdb is None or point is None:
+        if pdb is None or not (point := pdb.point_at(method.row, max(0, code.il_offset or 0))):
             return site
+        # At a call, the line is that of the runtime's own traces.
+        possible = self._possible_statements(code, method, pdb) if code.interrupted else [point]
+        point = possible[0] if possible else point
         path = pdb.document(point.document)
-        return site._replace(file=base_name(path), line=point.line, column=point.column, source_path=path)
+        site = site._replace(file=base_name(path), source_path=path, source_record=pdb.source(point.document))
+        lines = sorted({(each.document, each.line) for each in possible})
+        if len(lines) == 1:
+            return site._replace(line=point.line, column=point.column if len(possible) == 1 else None)
+        if lines and lines[0][0] == lines[-1][0]:
+            reason = f"the JIT's debug info does not tell lines {lines[0][1]} to {lines[-1][1]} apart here"
+        else:
+            reason = "the JIT's debug info does not say which statement this instruction belongs to"
+        return site._replace(offset=None, uncertain=f"no line: {reason}")
+
+    def _possible_statements(self, code: Code, method: Method, pdb: PortablePdb) -> list[SequencePoint]:
+        """Those that an interrupted instruction can belong to. Empty if it can be any."""
+        from mixbt.runtimes.clr.code import statements
+
+        points = list(pdb.points(method.row))
+        if code.debug_info is None or len({(point.document, point.line) for point in points}) == 1:
+            return points
+        body, bounds = code.body, list(code.debug_info.bounds())
+        function = range(body.function.start - body.start, body.function.end - body.start)
+        stretch = statements.stretch_at(bounds, code.offset, function)
+        if stretch.il_offset == PROLOG and not code.frame_is_whole:
+            return points[:1] if function.start == 0 else []
+        marks = {il_offset for _, il_offset in bounds}
+        if code.variables_fixed_in_frame(self.machine):
+            # Unoptimised code is in the order of the IL, so an epilogue is that of the statement before it.
+            il_offset = (code.il_offset or 0) if stretch.il_offset == EPILOG else stretch.il_offset
+            return list(statements.statements_after(points, marks, il_offset))
+        found = statements.statements_after(points, marks, stretch.il_offset)
+        memory, arch = self.target.memory, self.target.arch
+        if not found or statements.may_be_foreign(memory, arch, body.start, function, stretch, code.offset):
+            return []
+        merged = statements.statements_merged_into(found, points, marks, method.il_code())
+        return list(dict.fromkeys([*found, *merged]))

@@ -2,20 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 from mixbt.formats.dotnet import debug_info, signatures
 from mixbt.formats.dotnet.debug_info import PROLOG, Home
+from mixbt.formats.dotnet.il import changeable_arguments
 from mixbt.model.arch import WORD, Registers
-from mixbt.model.errors import TargetError
-from mixbt.model.rules import Location, stored_at
-from mixbt.model.values import Variable
+from mixbt.model.errors import TargetError, UnavailableError
+from mixbt.model.rules import Location
+from mixbt.model.values import Unavailable, Value, Variable, unreadable
 from mixbt.runtimes.clr.code.machine import Machine
 from mixbt.runtimes.clr.code.places import Code
 from mixbt.runtimes.clr.heap.loaded_types import Scope
 from mixbt.runtimes.clr.heap.type_system import Method
 from mixbt.runtimes.clr.heap.values import Load, Shape, Values
+
+_REGISTER_LOST = Unavailable("register not saved")
+
+
+class Standing(Enum):
+    """How much of a frame the collector keeps up to date."""
+
+    RUNNING = auto()
+    HANDLING = auto()
+    """An exception has unwound its callees. Only its untracked slots are sure to be updated."""
+    UNWOUND = auto()
+
+    def updates(self, is_untracked: bool) -> bool:
+        return self is Standing.RUNNING or (self is Standing.HANDLING and is_untracked)
+
+
+class CollectorView(Protocol):
+    """What the GC info says of one place in a method."""
+
+    def root_locations(self) -> dict[Location, bool] | None:
+        """Where the references are, and whether each is untracked. None if that is not recorded."""
+
+    def lists_calls(self) -> bool: ...
 
 
 class Local(NamedTuple):
@@ -28,6 +54,8 @@ class Local(NamedTuple):
     offset: int = 0
     held_in: tuple[int, ...] = ()
     """Otherwise the registers that hold it. With neither, it is lost."""
+    roots: dict[int, bool] | None = None
+    """The offsets in it of the references that the collector knows of, as in `root_locations`."""
 
 
 class Planner:
@@ -37,9 +65,9 @@ class Planner:
         machine: Machine,
         code: Code,
         method: Method,
-        is_root: Callable[[Location], bool],
+        collector: CollectorView,
     ) -> None:
-        self._is_root = is_root
+        self._collector = collector
         self._values = values
         self._machine = machine
         self._code = code
@@ -54,7 +82,8 @@ class Planner:
         if self._signature.has_this:
             this = values.by_reference(values.shape_of(owner)) if owner.is_value_type else values.reference
             declared.append(("this", this))
-        names = self._assembly.metadata.parameter_names(self._method.row)
+        # Hot reload can rename parameters, but cannot change their types.
+        names = {} if self._assembly.is_edited else self._assembly.metadata.parameter_names(self._method.row)
         for position, parameter in enumerate(self._signature.parameters, 1):
             declared.append(
                 (names.get(position) or f"arg{position - 1}", values.shape(parameter, self._scope))
@@ -66,7 +95,7 @@ class Planner:
         assembly, row = self._assembly, self._method.row
         body = assembly.metadata.method_body(row)
         token = body and assembly.image.locals_token(body)
-        if not token:
+        if not token or assembly.is_edited:
             return []
         types = signatures.parse_locals(assembly.metadata.locals_signature(token))
         first = self._signature.has_this + len(self._signature.parameters)
@@ -82,29 +111,59 @@ class Planner:
         ]
 
     def hoisted_in_scope(self) -> set[int]:
-        pdb = self._assembly.pdb
+        pdb = None if self._assembly.is_edited else self._assembly.pdb
         return pdb.hoisted_in_scope(self._method.row, max(0, self._code.il_offset or 0)) if pdb else set()
 
     def _homes(self) -> Iterator[tuple[int, Home]]:
         code = self._code
-        # A prologue moves the arguments about, and no table follows it.
-        is_settled = code.frame_is_whole and code.il_offset != PROLOG
-        if code.debug_info and (is_settled or code.offset == 0):
+        if code.debug_info and (code.frame_is_whole or code.offset == 0):
             offset = code.offset - (not code.interrupted)
             for home in code.debug_info.homes():
-                if home.start <= offset < home.end:
+                # A prologue moves the arguments about, and their first homes do not follow it.
+                is_settled = home.start or code.il_offset != PROLOG or code.offset == 0
+                if is_settled and home.start <= offset < home.end:
                     yield home.variable, home
 
     def _settle(self, name: str, shape: Shape, home: Home | None) -> Local:
         local = home and self._at_home(name, shape, home)
-        if home is None or local is None:
+        if home is None or local is None or (shape.is_struct and self._may_be_split(home)):
             return Local(name, shape)
+        if not (local.shape.is_reference or local.shape.is_struct):
+            return local
+        local = local._replace(roots=self._roots_in(local))
         # A collection during a call does not update a reference that dies with the call.
-        if local.shape.is_reference and home.end <= self._code.offset:
-            place = Location(local.held_in[0]) if local.base is None else stored_at(local.base, local.offset)
-            if not self._is_root(place):
-                return Local(name, shape)
-        return local
+        is_live = self._code.offset < home.end if local.roots is None else 0 in local.roots
+        return local if is_live or local.shape.is_struct else Local(name, shape)
+
+    def _may_be_split(self, home: Home) -> bool:
+        """Optimised code may keep a struct's fields elsewhere, and leave old values in the struct's home."""
+        if self._code.offset == 0 or self._is_unoptimised:
+            return False
+        is_argument = home.variable < self._signature.has_this + len(self._signature.parameters)
+        return not is_argument or self._assembly.is_edited or home.variable in self._changeable_arguments
+
+    @cached_property
+    def _changeable_arguments(self) -> set[int]:
+        return changeable_arguments(self._method.il_code())
+
+    @cached_property
+    def _is_unoptimised(self) -> bool:
+        """A lone variable may last to the end of optimised code too, but such code lists its calls."""
+        count = self._code.variables_fixed_in_frame(self._machine)
+        return count > 1 or (count == 1 and not self._collector.lists_calls())
+
+    def _roots_in(self, local: Local) -> dict[int, bool] | None:
+        roots = self._collector.root_locations()
+        if roots is None:
+            return None
+        if local.base is None:
+            places = enumerate(map(Location, local.held_in))
+            return {WORD * index: roots[place] for index, place in places if place in roots}
+        return {
+            place.offset - local.offset: is_untracked
+            for place, is_untracked in roots.items()
+            if place.load and place.base == local.base
+        }
 
     def _at_home(self, name: str, shape: Shape, home: Home) -> Local | None:
         code, registers, arch = self._code, self._machine.registers, self._machine.arch
@@ -124,26 +183,49 @@ class Planner:
         return Local(name, shape, held_in=held_in) if survives else None
 
 
-def read_locals(plan: list[Local], registers: Registers, load: Load) -> list[Variable]:
+def read_locals(plan: list[Local], registers: Registers, load: Load, standing: Standing) -> list[Variable]:
     variables = []
-    for name, shape, base, offset, held_in in plan:
+    for local in plan:
+        value: Value = None
         try:
-            if base is not None:
-                value = shape.read(load, registers[base] + offset)
-            else:
-                value = shape.read(_from_registers(held_in, registers), 0) if held_in else None
-        except (TargetError, KeyError):
-            value = None
-        variables.append(Variable(name, value))
+            if local.base is not None:
+                address = registers[local.base] + local.offset
+                value = local.shape.read(_guarded(load, local, address, standing), address)
+            elif local.held_in:
+                in_registers = _from_registers(local.held_in, registers)
+                value = local.shape.read(_guarded(in_registers, local, 0, standing), 0)
+        except TargetError as error:
+            value = unreadable(error)
+        except KeyError:
+            value = _REGISTER_LOST
+        variables.append(Variable(local.name, value))
     return variables
+
+
+def _guarded(load: Load, local: Local, start: int, standing: Standing) -> Load:
+    """Refuses the references of a variable that the collector does not keep up to date."""
+    roots = local.roots
+    if standing is Standing.RUNNING and (roots is None or not local.shape.is_struct):
+        return load
+
+    def checked(address: int, size: int, is_reference: bool = False) -> int:
+        bits = load(address, size)
+        if is_reference and bits:
+            if not standing.updates(roots is not None and roots.get(address - start, False)):
+                raise UnavailableError("may be stale after a throw")
+            if roots is not None and address - start not in roots:
+                raise UnavailableError("optimized out")
+        return bits
+
+    return checked
 
 
 def _from_registers(numbers: tuple[int, ...], registers: Registers) -> Load:
     bits = sum(registers[number] << 8 * WORD * index for index, number in enumerate(numbers))
 
-    def load(offset: int, size: int) -> int:
-        if offset + size > WORD * len(numbers):
-            raise TargetError("only a part of the value is in registers")
-        return bits >> 8 * offset & (1 << 8 * size) - 1
+    def load(address: int, size: int, is_reference: bool = False) -> int:
+        if address + size > WORD * len(numbers):
+            raise UnavailableError("optimized out")
+        return bits >> 8 * address & (1 << 8 * size) - 1
 
     return load

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from mixbt.model.errors import TargetError
-from mixbt.model.values import Object, Variable
+from mixbt.model.values import Object, Unavailable, Variable
 
 # Each up to its generic arguments.
 _CLOSURE = re.compile(r"[^[]*\.<>c__DisplayClass[^.[]*(\[|$)")
@@ -52,7 +52,7 @@ def source_variables(
         if _CLOSURE.match(value.type_name) or (name == "this" and _STATE_MACHINE.match(value.type_name)):
             found += open_up(value)
     for name, value in variables:
-        if not name.startswith(_CLOSURE_VARIABLE) or value is None:
+        if not name.startswith(_CLOSURE_VARIABLE) or value is None or isinstance(value, Unavailable):
             found.append(Variable(name, value))
         elif isinstance(value, Object):
             found += open_up(value)

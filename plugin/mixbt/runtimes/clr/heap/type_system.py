@@ -5,11 +5,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 from mixbt.formats.dotnet import signatures
-from mixbt.formats.dotnet.metadata import TYPE_DEF
+from mixbt.formats.dotnet.metadata import METHOD_DEF, TYPE_DEF
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.code.assemblies import Assemblies, Assembly, base_name
+from mixbt.runtimes.clr.heap.collector import Collector
 from mixbt.runtimes.clr.layout.discovery import Layout
 
 CANON = "System.__Canon"
@@ -155,7 +156,7 @@ class Type:
         if self.is_array:
             return f"{self.held._spell(depth)}[{',' * (self.rank - 1)}]"
         assembly = self.assembly
-        if assembly.problem:
+        if not assembly.has_row(TYPE_DEF, self.row):
             name = f"{base_name(assembly.name)}!{TYPE_DEF << 24 | self.row:#010x}"
         else:
             name = assembly.metadata.type_name(TYPE_DEF, self.row)
@@ -208,10 +209,14 @@ class Method(NamedTuple):
         if not self.row:
             return self.generated_name
         assembly = self.owner.assembly
-        if assembly.problem:
+        if not assembly.has_row(METHOD_DEF, self.row):
             return f"{base_name(assembly.name)}!{0x06000000 | self.row:#010x}"
         arguments = bracketed([argument.name for argument in self.arguments])
         return f"{self.owner.name}.{assembly.metadata.method_name(self.row)}{arguments}"
+
+    def il_code(self) -> bytes:
+        assembly = self.owner.assembly
+        return assembly.image.il_code(assembly.metadata.method_body(self.row))
 
 
 def bracketed(names: Sequence[str]) -> str:
@@ -226,6 +231,7 @@ class TypeSystem:
         self.offsets = layout.offsets
         self.major = layout.major
         self.assemblies = Assemblies(target, layout)
+        self.collector = Collector(target, layout)
         self._types: dict[int, Type] = target.stop_cache()
 
     def type(self, handle: int) -> Type:
@@ -235,6 +241,7 @@ class TypeSystem:
 
     def type_of(self, reference: int) -> Type:
         """TargetError unless there is an object. A collection marks the low bits of its first word."""
+        self.collector.check_at_rest()
         if reference % WORD:
             raise TargetError(f"{reference:#x} is not an object")
         found = self.type(self.memory.u64(reference) & -WORD)

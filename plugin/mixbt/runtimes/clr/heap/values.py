@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from struct import Struct
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from mixbt.formats.dotnet import signatures
 from mixbt.formats.dotnet.signatures import TypeSignature
@@ -18,10 +18,12 @@ from mixbt.model.values import (
     Literal,
     Object,
     String,
+    Unavailable,
     Value,
     Variable,
     float32,
     float64,
+    unreadable,
 )
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.heap.loaded_types import LoadedTypes, Scope
@@ -36,8 +38,10 @@ _OBJECT_OVERHEAD = 2 * WORD
 _BACKING_FIELD = ">k__BackingField"
 _NULLABLE = "System.Nullable`1["
 
-Load = Callable[[int, int], int]
-"""So many bytes at an address, as an unsigned number."""
+
+class Load(Protocol):
+    def __call__(self, address: int, size: int, is_reference: bool = False) -> int:
+        """So many bytes at an address, as an unsigned number. A stale reference raises UnavailableError."""
 
 
 class Shape(NamedTuple):
@@ -49,6 +53,7 @@ class Shape(NamedTuple):
     """None if it is not known."""
     is_reference: bool = False
     """It goes stale once the collector stops updating it."""
+    is_struct: bool = False
 
 
 class Field(NamedTuple):
@@ -85,7 +90,9 @@ _SCALARS = {
     signatures.PTR: _POINTER,
     signatures.FNPTR: _POINTER,
 }
-UNKNOWN = Shape(lambda load, address: None, None)
+_TYPE_NOT_FOUND = Unavailable("type not found")
+_NOT_AN_OBJECT = Unavailable("not an object")
+UNKNOWN = Shape(lambda load, address: _TYPE_NOT_FOUND, None)
 
 
 class Values:
@@ -97,9 +104,12 @@ class Values:
         self._objects: dict[int, Value] = target.stop_cache()
         self._shapes: dict[int, Shape] = target.stop_cache()
         self._fields: dict[int, list[Field]] = target.stop_cache()
-        readers = {1: memory.u8, 2: memory.u16, 4: memory.u32, 8: memory.u64}
-        self.load: Load = lambda address, size: readers[size](address)
-        self.reference = Shape(lambda load, address: self.object_at(load(address, WORD)), WORD, True)
+        self._readers = {1: memory.u8, 2: memory.u16, 4: memory.u32, 8: memory.u64}
+        self.reference = Shape(lambda load, address: self.object_at(load(address, WORD, True)), WORD, True)
+
+    def load(self, address: int, size: int, is_reference: bool = False) -> int:
+        """The Load for plain memory."""
+        return self._readers[size](address)
 
     def shape(self, signature: TypeSignature, scope: Scope) -> Shape:
         element = signature.element
@@ -129,20 +139,23 @@ class Values:
 
     def by_reference(self, target: Shape) -> Shape:
         def read(load: Load, address: int) -> Value:
-            pointer = load(address, WORD)
-            return target.read(self.load, pointer) if pointer else NULL
+            pointer = load(address, WORD, True)
+            if not pointer:
+                return NULL
+            self._types.collector.check_at_rest()
+            return target.read(self.load, pointer)
 
         return Shape(read, WORD, True)
 
     def object_at(self, address: int) -> Value:
-        """None if there is no object: a dead slot dangles, and a collection may be moving things."""
+        """The object, or why there is none to show."""
         if not address:
             return NULL
         if address not in self._objects:
             try:
                 self._objects[address] = self._read_object(address)
-            except TargetError:
-                self._objects[address] = None
+            except TargetError as error:
+                self._objects[address] = unreadable(error)
         return self._objects[address]
 
     def field(self, address: int, name: str) -> Value:
@@ -164,7 +177,7 @@ class Values:
         length = memory.u32(address + self._offsets["String.m_StringLength"])
         first = address + self._offsets["String.m_FirstChar"]
         if length > MAX_STRING_LENGTH:
-            return None
+            return _NOT_AN_OBJECT
         return String(length, lambda count: memory.read(first, 2 * count).decode("utf-16-le", "replace"))
 
     def _array(self, address: int, of: Type) -> Value:
@@ -191,7 +204,7 @@ class Values:
                 return _nullable(self._variables(of, load, address))
             return Object(name, None, partial(self._variables, of, load, address))
 
-        return Shape(read, of.base_size - _OBJECT_OVERHEAD)
+        return Shape(read, of.base_size - _OBJECT_OVERHEAD, is_struct=True)
 
     def _generic_struct(self, signature: TypeSignature, scope: Scope) -> Shape:
         name = scope.spell(signature)
@@ -199,7 +212,11 @@ class Values:
 
         def fields(load: Load, address: int) -> list[Variable]:
             found = instance()
-            return [Variable("<fields>", None)] if found is None else self._variables(found, load, address)
+            return (
+                [Variable("<fields>", _TYPE_NOT_FOUND)]
+                if found is None
+                else self._variables(found, load, address)
+            )
 
         def read(load: Load, address: int) -> Value:
             if name.startswith(_NULLABLE) and signature.arguments[0].element in _SCALARS:
@@ -207,7 +224,7 @@ class Values:
                 return held.read(load, address + (held.size or 0)) if load(address, 1) else NULL
             return Object(name, None, partial(fields, load, address))
 
-        return Shape(read, None)
+        return Shape(read, None, is_struct=True)
 
     def _enum(self, of: Type, underlying: Shape) -> Shape:
         size = underlying.size or WORD
@@ -251,11 +268,13 @@ class Values:
 def read_value(shape: Shape, load: Load, address: int) -> Value:
     try:
         return shape.read(load, address)
-    except TargetError:
-        return None
+    except TargetError as error:
+        return unreadable(error)
 
 
 def _nullable(fields: list[Variable]) -> Value:
-    if len(fields) != 2 or fields[0].value is None:
-        return None
+    if len(fields) != 2:
+        return _TYPE_NOT_FOUND
+    if not isinstance(fields[0].value, bool):
+        return fields[0].value
     return fields[1].value if fields[0].value else NULL

@@ -44,6 +44,7 @@ class Layout(NamedTuple):
     """By the first word of a Frame."""
     gc_info_version: int
     origin: str
+    dac_table: int
 
 
 def find_layout(target: Target) -> Layout | None:
@@ -82,7 +83,9 @@ def find_layout(target: Target) -> Layout | None:
         raise TargetError(f"on {target.arch.name}, only .NET 10 is supported, and its {LIBRARY} is needed")
     range_map, thread_store = addresses["ExecutionManagerCodeRangeMapAddress"], addresses["ThreadStore"]
     gc_version = release.gc_info_version
-    return Layout(module, version, major, offsets, range_map, thread_store, frame_kinds, gc_version, origin)
+    return Layout(
+        module, version, major, offsets, range_map, thread_store, frame_kinds, gc_version, origin, table
+    )
 
 
 def _explain_absence(module: Module | None) -> None:

@@ -55,10 +55,11 @@ _COMMON = _offsets(
     CGrowableSymbolStream={"Buffer": 8, "Size": 16},
     PEAssembly={"PEImage": 8, "MDImportIsRW": 16, "MDImport": 24},
     PEImage={"Path": 16, "LoadedImageLayout": 120},
-    PEImageLayout={"Base": 8, "Flags": 20},
+    PEImageLayout={"Base": 8, "Size": 16, "Flags": 20},
     ThreadStore={"FirstThreadLink": 160},
     Thread={
         "State": 0,
+        "PreemptiveGCDisabled": 4,
         "Frame": 8,
         "LinkNext": 112,
         "CachedStackBase": 120,
@@ -68,7 +69,7 @@ _COMMON = _offsets(
         "LastThrownObject": 336,
         "ExceptionTracker": 352,
     },
-    ExceptionInfo={"ThrownObject": 8},
+    ExceptionInfo={"PreviousNestedInfo": 0, "ThrownObject": 8, "UnwoundFrom": 128, "UnwoundTo": 136},
     String={"m_StringLength": 8, "m_FirstChar": 12},
     Array={"!": 16, "m_NumComponents": 8},
     Frame={"Next": 8},
@@ -119,6 +120,7 @@ RELEASES = {
             DynamicMethodDesc={"MethodName": 24},
             Module={
                 "PEAssembly": 272,
+                "Flags": 280,
                 "GrowableSymbolStream": 744,
                 "TypeDefToMethodTableMap": 752,
                 "AvailableTypeParams": 968,
@@ -133,7 +135,14 @@ RELEASES = {
                 "LastThrownObject": 456,
                 "ExceptionTracker": 472,
             },
-            ExceptionInfo={"ThrownObject": 64},
+            ExceptionInfo={
+                "PreviousNestedInfo": 8,
+                "UnwoundFrom": 24,
+                "ScannedTo": 32,
+                "ThrownObject": 64,
+                "UnwoundTo": 336,
+                "LastUnwound": 344,
+            },
             InlinedCallFrame={"CallSiteSP": 32, "CallerReturnAddress": 40, "CalleeSavedFP": 48},
         ),
         {"ExecutionManagerCodeRangeMapAddress": 0, "ThreadStore": 16},
@@ -146,6 +155,7 @@ RELEASES = {
         | _offsets(
             Module={
                 "PEAssembly": 280,
+                "Flags": 296,
                 "GrowableSymbolStream": 616,
                 "TypeDefToMethodTableMap": 624,
                 "AvailableTypeParams": 808,
@@ -165,6 +175,7 @@ RELEASES = {
             ReadyToRunInfo={"EntryPointToMethodDescMap": 360},
             Module={
                 "PEAssembly": 216,
+                "Flags": 232,
                 "GrowableSymbolStream": 408,
                 "TypeDefToMethodTableMap": 416,
                 "AvailableTypeParams": 600,

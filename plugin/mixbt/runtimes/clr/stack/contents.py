@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from mixbt.formats.dotnet.metadata import METHOD_DEF
 from mixbt.lookup.evaluate import locate
 from mixbt.model.arch import WORD, Registers
 from mixbt.model.errors import TargetError
@@ -14,17 +15,18 @@ from mixbt.model.rules import CFA, Location, stored_at
 from mixbt.model.stack_maps import Reference, StackMap
 from mixbt.model.values import Slot, Value, Variable
 from mixbt.runtimes.clr.code.places import NAME, Code, Place, Places
-from mixbt.runtimes.clr.code.variables import Local, Planner, read_locals
+from mixbt.runtimes.clr.code.variables import Local, Planner, Standing, read_locals
 from mixbt.runtimes.clr.heap.hoisted import source_variables
 from mixbt.runtimes.clr.heap.type_system import Method
 from mixbt.runtimes.clr.heap.values import Values
+from mixbt.runtimes.clr.stack.unwound import UnwoundFrames
 
 if TYPE_CHECKING:
     from mixbt.formats.dotnet.gc_info import GcInfo
 
 MAX_SLOTS = 65536
 
-_INTERIOR = "interior"
+_INTERIOR, _UNTRACKED = "interior", "untracked"
 
 
 class _Details:
@@ -75,7 +77,7 @@ class _Details:
         if live is None:
             return None
         bases = {gc_info.CALLER_SP: CFA, gc_info.SP: machine.arch.sp}
-        words = {gc_info.INTERIOR: _INTERIOR, gc_info.PINNED: "pinned", gc_info.UNTRACKED: "untracked"}
+        words = {gc_info.INTERIOR: _INTERIOR, gc_info.PINNED: "pinned", gc_info.UNTRACKED: _UNTRACKED}
         references = []
         for base, offset, flags in live:
             note = " ".join(word for flag, word in words.items() if flags & flag)
@@ -90,15 +92,22 @@ class _Details:
     @cached_property
     def _planner(self) -> Planner | None:
         method = self._code.method
-        if method is None or not method.row or method.owner.assembly.problem:
+        if method is None or not method.row or not method.owner.assembly.has_row(METHOD_DEF, method.row):
             return None
-        return Planner(self._contents.values, self._machine, self._code, method, self._is_root)
+        return Planner(self._contents.values, self._machine, self._code, method, self)
 
-    def _is_root(self, location: Location) -> bool:
+    def root_locations(self) -> dict[Location, bool] | None:
         try:
-            return any(reference.location == location for reference in self.references or ())
+            references = self.references
         except TargetError:
-            return False
+            return None
+        return None if references is None else {each.location: _UNTRACKED in each.note for each in references}
+
+    def lists_calls(self) -> bool:
+        try:
+            return self.gc_info.lists_calls
+        except TargetError:
+            return True
 
     @property
     def _base_register(self) -> int:
@@ -112,21 +121,22 @@ class _Details:
 
 
 class Contents:
-    def __init__(self, places: Places) -> None:
+    def __init__(self, places: Places, unwound: UnwoundFrames) -> None:
         self.places = places
+        self._unwound = unwound
         self.values = Values(places.target, places.types)
         self._memory = places.target.memory
         self._exact_sites: dict[tuple[Place, int], Site] = places.target.stop_cache()
 
     def arguments(self, place: Place, registers: Registers) -> Sequence[Variable]:
         details = self._details(place)
-        return read_locals(details.arguments, registers, self.values.load) if details else ()
+        return self._read(details.arguments, place, registers) if details else ()
 
     def local_variables(self, place: Place, registers: Registers) -> Sequence[Variable]:
         details = self._details(place)
         if details is None:
             return ()
-        variables = read_locals(details.locals, registers, self.values.load)
+        variables = self._read(details.locals, place, registers)
         return source_variables(self.arguments(place, registers), variables, details.hoisted_in_scope)
 
     def exact_site(self, place: Place, registers: Registers) -> Site:
@@ -156,8 +166,11 @@ class Contents:
         if details.references is None:
             raise TargetError("the collector cannot stop at this instruction, so no references are recorded")
         names = dict(self._variable_places(details, registers))
+        standing = self._standing(place, registers)
         roots = []
         for location, _, note in details.references:
+            if not standing.updates(_UNTRACKED in note):
+                continue
             where = self._where(location, place, registers)
             word = self._word(where) if isinstance(where, int) else registers.get(location.base)
             value = None if word is None or _INTERIOR in note else self.values.object_at(word)
@@ -173,6 +186,21 @@ class Contents:
         labels = dict(self._labels(place, registers))
         addresses = range(sp, cfa, WORD)
         return [Slot(at, self._word(at), *labels.get(at, ("temporary", None))) for at in addresses]
+
+    def _read(self, plan: list[Local], place: Place, registers: Registers) -> list[Variable]:
+        return (
+            read_locals(plan, registers, self.values.load, self._standing(place, registers)) if plan else []
+        )
+
+    def _standing(self, place: Place, registers: Registers) -> Standing:
+        standing = Standing.RUNNING
+        for thrower, handler in self._unwound.all():
+            sp = registers[self.places.machine.arch.sp]
+            if sp == handler:
+                standing = Standing.HANDLING
+            elif sp < handler and thrower < self._cfa(place, registers):
+                return Standing.UNWOUND
+        return standing
 
     def _labels(self, place: Place, registers: Registers) -> Iterator[tuple[int | str, tuple[str, Value]]]:
         """The more telling ones last."""
@@ -195,9 +223,7 @@ class Contents:
                     local.name + (f"+{word - start}" if word > start else "") for local, start in sharers
                 ]
                 is_alone = len(sharers) == 1 and word <= sharers[0][1]
-                value = (
-                    read_locals([sharers[0][0]], registers, self.values.load)[0].value if is_alone else None
-                )
+                value = self._read([sharers[0][0]], place, registers)[0].value if is_alone else None
                 yield word, (", ".join(names), value)
         for number, location in rule.saved:
             yield self._where(location, place, registers), (f"saved {register_names[number]}", None)
@@ -220,12 +246,14 @@ class Contents:
             return False, 0
         if details.context:
             kind = details.gc_info.context_kind
+            if kind == CONTEXT_THIS and self._standing(place, registers) is Standing.UNWOUND:
+                return False, 0
             word = locate(details.context, registers, self._cfa(place, registers), self._memory, 0)
             return kind == CONTEXT_METHOD, self.places.types.type_of(
                 word
             ).handle if kind == CONTEXT_THIS else word
         if details.arguments and details.arguments[0].name == "this":
-            this = read_locals(details.arguments[:1], registers, self.values.load)[0].value
+            this = self._read(details.arguments[:1], place, registers)[0].value
             if address := getattr(this, "address", None):
                 return False, self.places.types.type_of(address).handle
         return False, 0

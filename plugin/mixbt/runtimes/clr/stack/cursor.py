@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 from mixbt.lookup.evaluate import frame_address, unwind
@@ -60,6 +61,9 @@ class ClrCursor:
             return None
         if not self._in_managed:
             self._in_managed = True
+            if not frame.interrupted and place.code:
+                may_throw = partial(self._runtime.places.may_throw, place.code)
+                self._runtime.unwound.note_call_to_runtime(self._tid, frame.sp, may_throw)
             if recorded := self._recorded(frame):
                 return self._corrected(recorded, place)
         self._reached = frame.sp

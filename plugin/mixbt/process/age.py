@@ -1,0 +1,32 @@
+"""Whether a file has been written since the target could have read it."""
+
+from __future__ import annotations
+
+import os
+import time
+from contextlib import suppress
+
+from mixbt.process.files import process_directories
+from mixbt.process.source import Source
+
+_START_TIME = 19
+"""In /proc/PID/stat, among the fields after the name: clock ticks since the boot."""
+_CLOCK_ERROR = 0.05
+"""Seconds. The start of a process is rounded down to a tick."""
+
+
+def is_newer_than_target(source: Source, local_path: str) -> bool:
+    """Than the core, or the start of the process. False if that is not known, as for a remote process."""
+    with suppress(OSError):
+        moment = _start_of_process(source) if source.live else os.stat(getattr(source, "path", "")).st_mtime
+        return moment is not None and os.stat(local_path).st_mtime > moment
+    return False
+
+
+def _start_of_process(source: Source) -> float | None:
+    for directory in process_directories(source.roots):
+        with open(f"{directory}/stat", "rb") as stat:
+            ticks = int(stat.read().rpartition(b")")[2].split()[_START_TIME])
+        boot = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)
+        return boot + ticks / os.sysconf("SC_CLK_TCK") + _CLOCK_ERROR
+    return None

@@ -1,0 +1,115 @@
+"""Which statements an interrupted instruction can belong to.
+
+The JIT's debug info marks where some statements begin. It has no mark for one that begins with values on
+the IL stack, and in optimised code none for one that has an inlined call, or that was merged or moved.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from mixbt.arch.aarch64 import instructions as aarch64
+from mixbt.arch.instructions import BRANCH, CALL, JUMP, NEXT, Instruction
+from mixbt.arch.x86_64 import instructions as x86_64
+from mixbt.formats.dotnet.debug_info import EPILOG, NO_MAPPING
+from mixbt.formats.dotnet.il import may_end_in_store_to_local
+from mixbt.formats.dotnet.portable_pdb import SequencePoint
+from mixbt.model.arch import X86_64, Arch
+from mixbt.model.errors import TargetError
+from mixbt.process.memory import Memory
+
+MAX_DECODED = 256 << 10
+"""In a larger function, nothing is said of an interrupted instruction."""
+
+
+class Stretch(NamedTuple):
+    """The code from one mark to the next, as offsets from the start of the method."""
+
+    start: int
+    end: int
+    il_offset: int
+
+
+def stretch_at(bounds: Sequence[tuple[int, int]], offset: int, function: range) -> Stretch:
+    before = [bound for bound in bounds if function.start <= bound[0] <= offset]
+    start, il_offset = before[-1] if before else (function.start, NO_MAPPING)
+    end = min((native for native, _ in bounds if offset < native < function.stop), default=function.stop)
+    return Stretch(start, end, il_offset)
+
+
+def statements_after(
+    points: Sequence[SequencePoint], marks: set[int], il_offset: int
+) -> Sequence[SequencePoint]:
+    """The statement at a mark, and those that follow it with no mark of their own."""
+    if il_offset in (NO_MAPPING, EPILOG):
+        return ()
+    start = max(0, il_offset)
+    end = min((mark for mark in marks if mark > start), default=None)
+    first = max((point.il_offset for point in points if point.il_offset <= start), default=start)
+    return [point for point in points if first <= point.il_offset and (end is None or point.il_offset < end)]
+
+
+def statements_merged_into(
+    found: Sequence[SequencePoint], points: Sequence[SequencePoint], marks: set[int], il: bytes
+) -> Iterator[SequencePoint]:
+    """The unmarked statements whose code an optimiser may have made part of `found`."""
+    ends = [*(point.il_offset for point in points[1:]), len(il)]
+    code = {point: il[point.il_offset : end] for point, end in zip(points, ends)}
+    # A value that is stored in a local and used once is computed where it is used.
+    for point in reversed(points[: points.index(found[0])]):
+        if point.il_offset in marks or not may_end_in_store_to_local(code[point]):
+            break
+        yield point
+    # Equal statements in two branches share their code. One of them may end in a jump.
+    texts = {code[point] for point in found}
+    for point in points:
+        if point.il_offset not in marks and any(_is_repeat(code[point], text) for text in texts):
+            yield point
+
+
+def _is_repeat(one: bytes, other: bytes) -> bool:
+    shorter, longer = sorted((one, other), key=len)
+    return bool(shorter) and longer.startswith(shorter)
+
+
+def may_be_foreign(
+    memory: Memory, arch: Arch, method_start: int, function: range, stretch: Stretch, offset: int
+) -> bool:
+    """Whether the flow of control suggests that the instruction is only laid out in this stretch."""
+    if len(function) > MAX_DECODED:
+        return True
+    try:
+        code = memory.read(method_start + function.start, len(function))
+        transfers = [
+            each for each in _decoded(code, function.start, arch) if each[1].flow not in (NEXT, CALL)
+        ]
+    except TargetError:
+        return True
+    jumps = [
+        (at, at + instruction.target)
+        for at, instruction in transfers
+        if instruction.flow in (BRANCH, JUMP) and instruction.target is not None
+    ]
+    inner = {target for at, target in jumps if stretch.start <= at < stretch.end}
+    outer = {target for at, target in jumps if not stretch.start <= at < stretch.end}
+    if any(stretch.start < target <= offset for target in outer):
+        return True
+    for at, instruction in transfers:
+        # Nothing falls into the code after a jump or a return. A table of jumps may lead there.
+        is_barrier = stretch.start <= at < offset and instruction.flow != BRANCH
+        if is_barrier and not any(at < target <= offset for target in inner):
+            return True
+    # What is hoisted out of a loop comes after the last branch before it.
+    next_branch = min((at for at, each in transfers if at >= offset and each.flow == BRANCH), default=None)
+    last = stretch.end if next_branch is None else min(stretch.end, next_branch)
+    return any(offset < target <= last and target <= at for at, target in jumps)
+
+
+def _decoded(code: bytes, start: int, arch: Arch) -> Iterator[tuple[int, Instruction]]:
+    decoder = x86_64 if arch is X86_64 else aarch64
+    position = 0
+    while position < len(code):
+        instruction = decoder.decode(code[position : position + decoder.MAX_SIZE])
+        yield start + position, instruction
+        position += instruction.size

@@ -1,0 +1,54 @@
+"""Whether the garbage collector is moving objects at this stop."""
+
+from __future__ import annotations
+
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError, UnavailableError, UnreadableMemoryError
+from mixbt.model.values import BEING_MOVED
+from mixbt.process.target import Target
+from mixbt.runtimes.clr.layout.discovery import Layout
+
+# In g_dacTable (inc/dacvars.h) the thread store is followed by the finalizer's thread, the thread that has
+# suspended the others, the kind of heap, and the collector's own table.
+_SUSPENDING_THREAD, _COLLECTOR_TABLE = 2, 4
+_LEADING_ENTRIES = 32
+# The words of GcDacVars (gc/gcinterface.dacvars.def), to which releases only append.
+_GENERATION_COUNT, _INVALID_COUNT = 2, 24
+_INTERFACE_VERSION, _GENERATIONS = 2, 5
+
+
+class Collector:
+    def __init__(self, target: Target, layout: Layout) -> None:
+        self._memory = target.memory
+        self._layout = layout
+        self._moving: dict[None, bool] = target.stop_cache()
+
+    def check_at_rest(self) -> None:
+        """Raises UnavailableError while objects and the references to them may disagree."""
+        if not self._moving:
+            try:
+                self._moving[None] = self._is_moving()
+            except UnreadableMemoryError:
+                # Only a dump that lacks the collector's data, and so its heap, gets here.
+                self._moving[None] = False
+        if self._moving[None]:
+            raise UnavailableError(BEING_MOVED.reason)
+
+    def _is_moving(self) -> bool:
+        """The collector counts the threads that are planning, relocating or compacting."""
+        memory, layout = self._memory, self._layout
+        entries = memory.words(layout.dac_table, _LEADING_ENTRIES + _COLLECTOR_TABLE)
+        if layout.thread_store not in entries[:_LEADING_ENTRIES]:
+            raise TargetError("the runtime's table of globals lacks its list of threads")
+        first = entries.index(layout.thread_store)
+        if not memory.u64(entries[first + _SUSPENDING_THREAD]):
+            return False
+        try:
+            table = memory.u64(entries[first + _COLLECTOR_TABLE])
+            shape = memory.u8(table), memory.u64(table + WORD * _GENERATION_COUNT)
+            if shape == (_INTERFACE_VERSION, _GENERATIONS):
+                return memory.i32(memory.u64(table + WORD * _INVALID_COUNT)) != 0
+        except UnreadableMemoryError:
+            pass
+        # The threads are suspended, and nothing tells how far the collection has come.
+        return True

@@ -1,0 +1,96 @@
+"""The frames that an exception has unwound (ExInfo::HasFrameBeenUnwoundByAnyActiveException).
+
+They stay on the stack until its catch block ends, but the collector no longer updates their references.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.process.target import Target
+from mixbt.runtimes.clr.layout.discovery import Layout
+from mixbt.runtimes.clr.stack.threads import Threads
+
+_MAX_NESTING = 4096
+_LAST_UNWOUND = "ExceptionInfo.LastUnwound"
+
+
+class Unwound(NamedTuple):
+    thrower: int
+    """The sp of the frame that threw."""
+    handler: int
+    """The sp of the frame that unwinding has reached, whose catch or finally block may be running."""
+
+
+class UnwoundFrames:
+    def __init__(self, target: Target, layout: Layout, threads: Threads) -> None:
+        self._memory = target.memory
+        self._offsets = layout.offsets
+        self._threads = threads
+        self._found: dict[None, list[Unwound]] = target.stop_cache()
+        self._tracked_throwers: dict[int, None] = target.stop_cache()
+
+    def all(self) -> list[Unwound]:
+        """One stretch of stack for each exception, in any thread, that has begun to unwind."""
+        if not self._found:
+            found = self._found[None] = []
+            with suppress(TargetError):
+                for thread, _ in self._threads.all():
+                    found += self._of(thread)
+        return self._found[None]
+
+    def note_call_to_runtime(self, tid: int, sp: int, may_throw: Callable[[], bool]) -> None:
+        """Takes note of a frame that has called native code.
+
+        The runtime forgets an exception when its catch block ends, a little before it drops the frames.
+        Nothing then says how far they were unwound, so all of the thrower's callers are given up.
+        """
+        with suppress(TargetError):
+            thread = self._threads.find(tid, sp)
+            # It keeps the collector out for that time.
+            if not (thread and self._memory.u32(thread + self._offsets["Thread.PreemptiveGCDisabled"])):
+                return
+            found = self.all()
+            is_known = sp in self._tracked_throwers or any(
+                each.thrower <= sp < each.handler for each in found
+            )
+            if not is_known and may_throw():
+                found.append(Unwound(sp, self._field(thread, "Thread.CachedStackBase")))
+
+    def _of(self, thread: int) -> Iterator[Unwound]:
+        """Bounds that do not lie in the thread's stack are not believed, and all of it is given up."""
+        tracker = self._field(thread, "Thread.ExceptionTracker")
+        if not tracker:
+            return
+        limit, base = (self._field(thread, f"Thread.CachedStack{end}") for end in ("Limit", "Base"))
+        with suppress(TargetError):
+            for _ in range(_MAX_NESTING):
+                thrower = self._field(tracker, "ExceptionInfo.UnwoundFrom")
+                self._tracked_throwers[thrower] = None
+                if handler := self._reached(tracker):
+                    if not limit <= thrower <= handler < base:
+                        break
+                    yield Unwound(thrower, handler)
+                tracker = self._field(tracker, "ExceptionInfo.PreviousNestedInfo")
+                if not tracker:
+                    return
+        yield Unwound(limit, base)
+
+    def _reached(self, tracker: int) -> int:
+        """0 while a handler is still being searched for."""
+        reached = self._field(tracker, "ExceptionInfo.UnwoundTo")
+        if not reached or _LAST_UNWOUND not in self._offsets:
+            return reached
+        # .NET 8 is done with a frame some time before it moves on to the next. It also goes over frames
+        # again that an earlier exception has unwound, and its range of scanned frames then has those.
+        scanned = self._field(tracker, "ExceptionInfo.ScannedTo")
+        if scanned > reached:
+            return scanned + WORD
+        return reached + WORD if self._field(tracker, _LAST_UNWOUND) == reached else reached
+
+    def _field(self, address: int, name: str) -> int:
+        return self._memory.u64(address + self._offsets[name])
