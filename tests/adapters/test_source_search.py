@@ -16,6 +16,7 @@ from tests.support import java
 
 TEXT = b"class A {\n  void F() {}\n}\n"
 SPELLINGS = [mark + TEXT.replace(b"\n", end) for mark in (b"", b"\xef\xbb\xbf") for end in (b"\n", b"\r\n")]
+SPELLINGS.append(TEXT.rstrip())
 
 
 @pytest.fixture(scope="module")

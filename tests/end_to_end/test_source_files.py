@@ -1,5 +1,6 @@
 """A debugger shows a frame's own source file or none, and finds one in an archive."""
 
+import os
 import re
 import shutil
 import zipfile
@@ -43,3 +44,18 @@ def test_a_sources_jar_beside_the_targets_jar_is_unpacked_until_exit(lldb, tmp_p
     assert CALL in shown
     assert "mixbt-sources-" in listing
     assert list(tmp_path.glob("mixbt-*")) == []
+
+
+def test_gdb_is_given_only_a_file_that_fits(gdb, tmp_path):
+    other = tmp_path / "Album.java"
+    other.write_bytes(b"package music; " + album.SOURCE.read_bytes())
+    jar = zipped(tmp_path / "album-sources.jar", "Album.java", album.SOURCE)
+    full_paths = "set filename-display absolute"
+    refused, _, found = gdb.run_each(
+        album.launch(), "bt 3", search_in(gdb, jar), "bt 3", before=[search_in(gdb, tmp_path), full_paths]
+    )
+    assert f"mixbt: {other} is not shown: it is in package music" in refused
+    assert f"at Album.java:{album.line_of(CALL)}\n" in refused
+    copy = re.search(rf"at (/.*/Album\.java):{album.line_of(CALL)}\n", found)[1]
+    assert "/mixbt-sources-" in copy
+    assert not os.path.exists(copy)

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from mixbt.adapters.common.faults import explain
 from mixbt.commands.report import take_snapshots
 from mixbt.model.errors import TargetError
 from mixbt.process.sources.live.source import ProcessSource
@@ -45,3 +46,11 @@ def test_a_cut_core_is_blamed_for_what_it_lacks(frontend, tmp_path):
     messages = re.findall("mixbt: .*", report.loading + report.outputs[0])
     assert any(f"{tmp_path}/core is truncated: it has 8,388,608 of" in message for message in messages)
     assert [each for each in messages if not re.search("truncated|lacks build IDs", each)] == []
+
+
+def test_a_temporary_file_that_cannot_be_written_is_no_internal_error():
+    with pytest.raises(OSError, match="No space") as caught, open("/dev/full", "wb", buffering=0) as full:
+        full.write(b"symbols")
+    assert explain(caught.value) == (
+        "mixbt: cannot write a temporary file: No space left on device; set TMPDIR to a folder with room"
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from codecs import BOM_UTF8
+from itertools import chain
 
 from mixbt.languages.java.sources import declared_package, package_of
 from mixbt.model.frames import Site
@@ -34,15 +35,21 @@ def plain_lines(text: bytes) -> bytes:
 
 
 def _has_checksum(text: bytes, algorithm: str, checksum: bytes) -> bool:
-    """Version control and editors change line ends and byte order marks, but no line by that."""
+    """Version control and editors change line ends, the last one too, and byte order marks. No line moves."""
     import hashlib
 
     unix = plain_lines(text)
-    spellings = [mark + body for body in (unix, unix.replace(b"\n", b"\r\n")) for mark in (b"", BOM_UTF8)]
-    return any(
-        hashlib.new(algorithm, each, usedforsecurity=False).digest() == checksum
-        for each in (text, *spellings)
+    trimmed = unix.rstrip(b"\n")
+    spellings = (
+        mark + body.replace(b"\n", line_end)
+        for body in (unix, trimmed, trimmed + b"\n")
+        for line_end in (b"\n", b"\r\n")
+        for mark in (b"", BOM_UTF8)
     )
+    digests = (
+        hashlib.new(algorithm, each, usedforsecurity=False).digest() for each in chain([text], spellings)
+    )
+    return checksum in digests
 
 
 def _package_name(package: str) -> str:

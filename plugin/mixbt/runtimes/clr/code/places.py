@@ -10,7 +10,7 @@ from mixbt.formats.dotnet.il import has_throw
 from mixbt.formats.dotnet.portable_pdb import PortablePdb, SequencePoint
 from mixbt.lookup.index import Lookup
 from mixbt.model.arch import AARCH64, WORD, X86_64
-from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.errors import CutOffError, TargetError, UnreadableMemoryError
 from mixbt.model.frames import STUB, Site
 from mixbt.model.rules import UnwindRule
 from mixbt.process.target import Target
@@ -140,7 +140,7 @@ class Places:
         return bool(mapped) and not any(self.target.memory.readable(mapping.start) for mapping in mapped)
 
     def _explain(self, error: TargetError, address: int) -> str:
-        if self.target.live or isinstance(error, ColdCodeError):
+        if self.target.live or isinstance(error, (ColdCodeError, CutOffError)):
             return str(error)
         mapping = self.target.mapping_at(address)
         if self._lacks_jit_memory:
