@@ -75,6 +75,11 @@ def launch(name, *arguments, version=NEWEST, env=None):
     return command([tools.dotnet(version), assembly(name), *arguments], env)
 
 
+def calling_back(library, *arguments, env=None):
+    """A Launch that calls `enter` in a library, and from its callback `crash`."""
+    return command([tools.dotnet(NEWEST), assembly("Foreign", support=False), library, *arguments], env)
+
+
 def running(subject):
     """A context manager for the process of a Launch, once it has printed "ready"."""
     return processes.running(subject.argv, subject.env)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import cores, frontends, native, programs, qemu
+from tests.support import cores, dotnet, frontends, native, programs, qemu
 from tests.support.subjects import Launch
 
 NO_TABLES = ("-R", ".eh_frame", "-R", ".eh_frame_hdr")
@@ -47,3 +47,16 @@ def test_a_function_with_no_frame_pointer_is_not_skipped():
     pc = stack.frames[-1].pc
     why = f"shapes has no unwind data for {pc:#x}, and the code there does not prove its caller"
     assert stack.notes == [f"backtrace stopped: {why}"]
+
+
+def test_between_managed_frames(frontend):
+    flags = ("-g0", "-O2", "-fno-omit-frame-pointer", "-fno-asynchronous-unwind-tables")
+    library = programs.compile_library(
+        "native/fibers.c", flags=(*flags, "-fno-optimize-sibling-calls", "-fno-inline")
+    )
+    core = cores.kernel_core(dotnet.calling_back(library, env={"FIBER_KIND": "none", "FIBER_STACK": "low"}))
+
+    stack = frontend.stacks(core).stopped
+
+    shown = [frame.function for frame in stack.frames if frame.kind != "stub"]
+    assert (shown[:5], stack.notes) == (["crash", "Foreign.Back", "on_fiber", "enter", "Foreign.Work"], [])

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support import cores, dotnet, frontends, native, programs, tools
+from tests.support import cores, dotnet, frontends, native, programs
 from tests.support.subjects import Launch
 
 
@@ -31,9 +31,10 @@ def test_a_call_into_data_has_a_note_and_its_callers():
 
 def test_a_library_that_is_deleted_after_the_debugger_has_loaded_it(debugger):
     (library,) = native.copied(programs.compile_library("native/fibers.c", flags=["-O1", "-fno-inline"]))
-    argv = [tools.dotnet(dotnet.NEWEST), dotnet.assembly("Foreign", support=False), library, "delete"]
 
-    stack = debugger.stacks(dotnet.command(argv, {"FIBER_KIND": "none", "FIBER_STACK": "low"})).stopped
+    stack = debugger.stacks(
+        dotnet.calling_back(library, "delete", env={"FIBER_KIND": "none", "FIBER_STACK": "low"})
+    ).stopped
 
     shown = [frame.function for frame in stack.frames if frame.kind != "stub"]
     assert (shown[:5], stack.notes) == (["crash", "Foreign.Back", "on_fiber", "enter", "Foreign.Work"], [])

@@ -22,8 +22,7 @@ FIBER_NOTES = {
 
 
 def managed_core(library, env):
-    argv = [tools.dotnet(dotnet.NEWEST), dotnet.assembly("Foreign", support=False), library]
-    return cores.kernel_core(dotnet.command(argv, env))
+    return cores.kernel_core(dotnet.calling_back(library, env=env))
 
 
 def shown(stack, last):
