@@ -36,7 +36,7 @@ class KnownFiles:
 
     def can_unwind(self, pc: int) -> bool:
         """GDB reads a file's unwind tables when it first needs them, and by then the file may be gone."""
-        path = self._path_at(pc)
+        path = self._by_pc[pc] if pc in self._by_pc else self._path_at(pc)
         if not path:
             return path is not None
         if path not in self._unchanged:

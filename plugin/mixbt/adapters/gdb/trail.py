@@ -156,7 +156,9 @@ class Trail:
             count = 1 if self._stepping else len(frames) + (native is not None and not deferred) or 1
             count += len(inlined)
             following = self._link(caller, floor) if caller else None
-            hides_caller = following is not None and self._has_false_variables(following, floor)
+            hides_caller = False
+            if following is not None and following.native is not None:
+                hides_caller = self._has_false_variables(following, floor)
             for index in range(count):
                 if index < len(inlined):
                     pc, registers = NOWHERE, {sp: frame.sp}
@@ -196,9 +198,11 @@ class Trail:
                 yield Claim(last_id, NOWHERE, {})
                 return
             frame, link, machine = caller, following, caller if rule else None
-            misread_pc = frame.pc if hides_caller or (link.native and self._is_misplaced(frame)) else None
-            inlined = self._session.lookup.native_sites(frame.lookup_pc)[:-1] if hides_caller else ()
-            self.eventful |= misread_pc is not None
+            misread_pc, inlined = None, ()
+            if hides_caller or (link.native and self._is_misplaced(frame)):
+                misread_pc, self.eventful = frame.pc, True
+            if hides_caller:
+                inlined = self._session.lookup.native_sites(frame.lookup_pc)[:-1]
         self._previous = native
         yield Claim(None, machine=machine, note=note, note_before=note_before)
 
