@@ -28,6 +28,7 @@ from mixbt.formats.hotspot.scope_values import ScopeValueReader
 from mixbt.formats.j9 import bytecodes, debug_info, preverify, slot_types
 from mixbt.formats.java import names as java
 from mixbt.formats.java.bytecode import Flow
+from mixbt.formats.java.class_file import read_class_file
 from mixbt.formats.java.smap import Smap
 from mixbt.formats.llvm_stack_maps import LlvmStackMaps
 from mixbt.formats.reader import ByteReader
@@ -41,6 +42,7 @@ from tests.formats.dotnet import test_dotnet_formats as dotnet_tests
 from tests.formats.j9 import test_j9_formats as j9_tests
 from tests.process.test_damage import use_file
 from tests.support import ark, ark_files, dotnet, native, programs
+from tests.support import java as java_programs
 
 Read = Callable[[bytes], object]
 MOST_ITEMS = 50
@@ -222,6 +224,9 @@ PARSERS = {
         read_j9_tables, lambda: [j9_tests.LINES, j9_tests.STACK_MAP, j9_tests.JIT_MAPS, j9_tests.WIDE_CODE]
     ),
     "java-bytecode": Parser(read_bytecode, lambda: [test_java_bytecode.GUARDED]),
+    "java-class-file": Parser(
+        read_class_file, lambda: [(java_programs.classes() / "Basket.class").read_bytes()]
+    ),
     "java-names": Parser(read_java_names, lambda: [b"([[IJLjava/lang/String;)V", b"[La/\xc0\x80;"]),
     "java-smap": Parser(read_smap, lambda: [test_java_smap.KOTLIN.encode(), test_java_smap.JSP.encode()]),
 }

@@ -11,7 +11,7 @@
 typedef uint16_t u2;
 typedef void *address;
 typedef struct { u2 _length; char _body[30]; } Symbol;
-typedef struct { Symbol *_name; u2 _source_file_name_index; address _constants, _source_debug_extension; } InstanceKlass, Klass;
+typedef struct { Symbol *_name; u2 _source_file_name_index; address _constants; } InstanceKlass, Klass;
 typedef struct { InstanceKlass *_pool_holder; } ConstantPool;
 typedef struct {
     ConstantPool *_constants;
@@ -42,7 +42,7 @@ typedef struct { const char *name, *superclass; int32_t is_unsigned; uint64_t si
 static StructEntry structs[] = {
     FIELD(Symbol, _length, u2), FIELD(Symbol, _body, char), FIELD(Klass, _name, address),
     FIELD(InstanceKlass, _source_file_name_index, u2), FIELD(ConstantPool, _pool_holder, address),
-    FIELD(InstanceKlass, _constants, address), FIELD(InstanceKlass, _source_debug_extension, address),
+    FIELD(InstanceKlass, _constants, address),
     FIELD(ConstMethod, _constants, address), FIELD(ConstMethod, _constMethod_size, int),
     FIELD(ConstMethod, _flags, u2), FIELD(ConstMethod, _code_size, u2), FIELD(ConstMethod, _name_index, u2),
     FIELD(ConstMethod, _signature_index, u2), FIELD(ConstMethod, _max_stack, u2),

@@ -1,9 +1,12 @@
 """Lines, inlined frames and stubs where the VM's own trace is no guide, and the source is."""
 
 import re
+import shutil
+import struct
 
 import pytest
 
+from mixbt.formats.java.class_file import SMAP_ATTRIBUTE, read_class_file
 from mixbt.runtimes.hotspot.code import between_safepoints
 from tests.support import cores, frontends, java, java_ledger, processes, scratch, tools
 from tests.support.java import NEWEST, ZERO
@@ -68,25 +71,68 @@ def test_a_stub_has_the_name_that_hs_err_gives(frontend, vm):
     stack = frontend.stacks(core).stopped
 
     stubs = [frame.function for frame in stack.frames if frame.kind == "stub"]
-    assert stubs == [re.search(r"^# v +~(StubRoutines::\S+)", core.output, re.MULTILINE)[1], "call_stub"]
+    assert stubs == [
+        re.search(r"^# v +~(StubRoutines::.+?)( 0x\w+)?$", core.output, re.MULTILINE)[1],
+        "call_stub",
+    ]
     assert places(stack)[-1] == ("Faults.main", line_of("useTruncated(20_000, Faults::checksum"))
 
 
+def kotlin_jar(name):
+    return next(tools.prefix("kotlin").rglob(f"kotlin-{name}.jar"))
+
+
+def compiled_kotlin(*options):
+    compiler = [*java.launcher(21), "-XX:TieredStopAtLevel=1", "-jar", kotlin_jar("compiler")]
+    argv = [*compiler, *options, *sorted(java.SOURCES.glob("*.kt")), "-d", "."]
+    return scratch.once("kotlin", lambda folder: processes.run(argv, cwd=folder), key=argv)
+
+
+def kotlin_places(vm, classes, once_running=lambda: None):
+    class_path = f"{classes}:{kotlin_jar('stdlib')}"
+    with processes.running([*java.launcher(vm), "-Xmx32m", "-cp", class_path, "WaiterKt"]) as process:
+        once_running()
+        return java.briefs(frontends.CLI.stacks(process.subject).containing("WaiterKt.serve"))[-3:-1]
+
+
 @pytest.mark.exhaustive
-def test_a_kotlin_inline_function_has_its_own_line():
-    folder, kotlin = scratch.new_folder("kotlin"), tools.prefix("kotlin")
-    sources = sorted(java.SOURCES.glob("*.kt"))
-    compiler = next(kotlin.rglob("kotlin-compiler.jar"))
-    runtime = compiler.with_name("kotlin-stdlib.jar")
-    processes.run([*java.launcher(21), "-XX:TieredStopAtLevel=1", "-jar", compiler, *sources, "-d", folder])
+@pytest.mark.parametrize("vm", [8, 17, 25])
+@pytest.mark.parametrize("map_is_in", ["the pool", "a folder", "a jar", "a changed file"])
+def test_a_kotlin_inline_function_has_its_own_line_or_none(tmp_path, vm, map_is_in):
+    options = () if map_is_in == "the pool" else ("-Xno-source-debug-extension",)
+    classes = shutil.copytree(compiled_kotlin(*options), tmp_path / "my classes")
+    file = classes / "WaiterKt.class"
+    if map_is_in == "a jar":
+        classes = shutil.make_archive(tmp_path / "app", "zip", classes)
 
-    with processes.running([*java.launcher(21), "-cp", f"{folder}:{runtime}", "WaiterKt"]) as process:
-        stack = frontends.CLI.stacks(process.subject).containing("WaiterKt.serve")
+    def rebuild():
+        if map_is_in in ("the pool", "a changed file"):
+            file.write_bytes(file.read_bytes().replace(b"served", b"dished"))
 
-    assert java.briefs(stack)[-3:-1] == [
-        ("WaiterKt.serve", "Retrying.kt", 4),
+    place = ("Waiter.kt", None) if map_is_in == "a changed file" else ("Retrying.kt", 4)
+    assert kotlin_places(vm, classes, rebuild) == [
+        ("WaiterKt.serve", *place),
         ("WaiterKt.main", "Waiter.kt", 6),
     ]
+
+
+def test_a_page_has_its_own_line(tmp_path):
+    """The class is given a map as Tomcat's compiler gives it: as one more attribute, at the end."""
+    source = "class cart_jsp { public static void main(String[] SourceDebugExtension) {\n\nNatives.finish(new String[0]); } }"
+    (tmp_path / "cart_jsp.java").write_text(source)
+    processes.run([tools.jdk(17) / "bin/javac", "-g", "-cp", java.classes(), "cart_jsp.java"], cwd=tmp_path)
+    file = tmp_path / "cart_jsp.class"
+    data = file.read_bytes()
+    name = next(index for index, text in read_class_file(data).texts.items() if text == SMAP_ATTRIBUTE)
+    smap = b"SMAP\ncart_jsp.java\nJSP\n*S JSP\n*F\n+ 0 cart.jsp\nshop/cart.jsp\n*L\n41,2:2\n*E\n"
+    # javac has written one attribute, SourceFile, of eight bytes.
+    file.write_bytes(data[:-10] + struct.pack(">H8sHI", 2, data[-8:], name, len(smap)) + smap)
+
+    argv = [*java.launcher(17), f"-Djava.library.path={java.native_library().parent}"]
+    with processes.running([*argv, "-cp", f"{tmp_path}:{java.classes()}", "cart_jsp"]) as process:
+        stack = frontends.CLI.stacks(process.subject).containing("cart_jsp.main")
+
+    assert java.briefs(stack)[-1] == ("cart_jsp.main", "cart.jsp", 42)
 
 
 @pytest.mark.parametrize(

@@ -17,6 +17,7 @@ from mixbt.runtimes.hotspot.stack.threads import Threads
 if TYPE_CHECKING:
     from mixbt.runtimes.hotspot.code.bytecodes import SlotTypes
     from mixbt.runtimes.hotspot.code.oop_maps import OopMaps
+    from mixbt.runtimes.hotspot.code.source_maps import SourceMap
 
 
 class Vm:
@@ -34,7 +35,7 @@ class Vm:
         self.release = 8 if is_jdk8 else structs.static("Abstract_VM_Version", "_vm_major_version")
         self.code_low, self.code_high = code_bounds(structs)
         self.platform = platform_of(self.arch, self.release)
-        self.metadata = Metadata(target, structs, self.release)
+        self.metadata = Metadata(target, structs, self.release, self._source_map_of)
         self.code = CodeCache(target, self.metadata)
         self.threads = Threads(target, structs)
         self.heap = Heap(target, self.metadata, self.threads)
@@ -52,3 +53,8 @@ class Vm:
         from mixbt.runtimes.hotspot.code.oop_maps import OopMaps
 
         return OopMaps(self.target, self.structs, self.metadata)
+
+    def _source_map_of(self, klass: int) -> "SourceMap | None":
+        from mixbt.runtimes.hotspot.code.source_maps import source_map_of
+
+        return source_map_of(self, klass)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from struct import Struct
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,7 +20,7 @@ from mixbt.runtimes.hotspot.layout.platforms import NAME
 from mixbt.runtimes.hotspot.layout.structs import VmStructs
 
 if TYPE_CHECKING:
-    from mixbt.formats.java.smap import Smap
+    from mixbt.runtimes.hotspot.code.source_maps import SourceMap
 
 ACC_STATIC, ACC_NATIVE = 0x8, 0x100
 
@@ -37,6 +37,8 @@ _TABLES = (
 _TABLE_NAMES = ("MethodParameters", "CheckedException", "ExceptionTable", "LocalVariableTable")
 _ANNOTATION_KINDS = ("method_annotations", "parameter_annotations", "type_annotations", "default_annotations")
 _MAX_CONST_METHOD = 4 << 20
+# Those of Kotlin, and those that a JSP compiler writes or reads. Other classes are not searched for a map.
+_MAPPED_FILES = (".kt", ".kts", "_jsp.java", "_jspx.java", "_tag.java", "_tagx.java", ".jsp", ".jspx")
 _HIDDEN_SUFFIX = re.compile(r"\+(0x[0-9a-f]+;?)$")
 # Its tables do not tell which classes are anonymous.
 _ANONYMOUS_IN_JDK8 = r"\$\$Lambda\$\d+$|^java\.lang\.invoke\.LambdaForm\$(?:[DB]?MH|NFI)$"
@@ -69,13 +71,20 @@ class Holder(NamedTuple):
     name: str
     file: str | None
     source_path: str | None
-    smap: Smap | None
+    source_map: SourceMap | None
 
 
 class Metadata:
     """Classes can be unloaded, so what is read is cached for one stop."""
 
-    def __init__(self, target: Target, structs: VmStructs, release: int) -> None:
+    def __init__(
+        self,
+        target: Target,
+        structs: VmStructs,
+        release: int,
+        source_map_of: Callable[[int], SourceMap | None],
+    ) -> None:
+        self._source_map_of = source_map_of
         self.memory = target.memory
         self.structs = structs
         # With the wrong choice, line tables and scopes fail their checks.
@@ -102,9 +111,11 @@ class Metadata:
     def symbol(self, address: int) -> str:
         text = self._symbols.get(address)
         if text is None:
-            data = self.memory.read(address + self._symbol_body, self._symbol_length(address))
-            text = self._symbols[address] = modified_utf8(data)
+            text = self._symbols[address] = modified_utf8(self.symbol_bytes(address))
         return text
+
+    def symbol_bytes(self, address: int) -> bytes:
+        return self.memory.read(address + self._symbol_body, self._symbol_length(address))
 
     def pool_entry(self, pool: int, index: int) -> int:
         return self.memory.u64(pool + self._pool_size + WORD * index)
@@ -142,17 +153,9 @@ class Metadata:
                 index = structs.read(klass, "InstanceKlass", "_source_file_name_index")
             file = self.pool_symbol(class_pool, index) if index else None
             path = file and source_path(self.internal_name(klass), file)
-            holder = self._holders[pool] = Holder(self.external_name(klass), file, path, self._smap(klass))
+            source_map = self._source_map_of(klass) if file and file.endswith(_MAPPED_FILES) else None
+            holder = self._holders[pool] = Holder(self.external_name(klass), file, path, source_map)
         return holder
-
-    def _smap(self, klass: int) -> Smap | None:
-        text = self.structs.read(klass, "InstanceKlass", "_source_debug_extension")
-        if not text:
-            return None
-        from mixbt.formats.java.smap import MAX_SMAP_SIZE, Smap
-
-        # The attribute may hold any bytes, and the VM does not check them.
-        return Smap(self.memory.terminated(text, MAX_SMAP_SIZE).decode("utf-8", "replace"))
 
 
 class Method:
@@ -206,10 +209,10 @@ class Method:
                     uncertain = "the method's table of lines fails its check, so the line is left out"
                 else:
                     line = line_at(self._lines, bci)
-            _, file, path, smap = self._holder
+            _, file, path, source_map = self._holder
             site = Site(NAME, kind, self.name, file, line, None, offset, None, path, uncertain=uncertain)
-            if smap is not None:
-                site = smap.translate(site)
+            if source_map and bci is not None and self._lines:
+                site = source_map.translate(site, bci, tuple(self._lines), self.variable_table)
             self._sites[kind, bci] = site
         return site
 

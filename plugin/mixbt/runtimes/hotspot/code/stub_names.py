@@ -37,7 +37,8 @@ class StubNames:
         for cell, word in self._variables():
             with suppress(TargetError):
                 is_outside = not vm.code_low <= word < vm.code_high and not word % WORD and word >= PAGE
-                if is_outside and self._name(word, call_stub) == "call_stub":
+                # From JDK 26 on, there is more to the name.
+                if is_outside and "call_stub" in (self._name(word, call_stub) or ""):
                     return cell
         return None
 

@@ -181,8 +181,12 @@ class Heap:
         return name in self._declared_fields(self.klass(address))
 
     def static_cell(self, klass: int, name: str) -> int:
-        mirror = self.handle(self._structs.read(klass, "Klass", "_java_mirror"))
-        return mirror + self._field(klass, name, own=True).offset
+        return self.mirror(klass) + self._field(klass, name, own=True).offset
+
+    def mirror(self, klass: int) -> int:
+        """The java.lang.Class object. JDK 8 has it in the class itself, and later releases in a handle."""
+        cell = klass + self._structs.offset("Klass", "_java_mirror")
+        return self.handle(cell if self._metadata.is_jdk8 else self._memory.u64(cell))
 
     def child(self, address: int, name: str, *, own: bool = False) -> int:
         return self.load(self.cell(address, name, own=own))

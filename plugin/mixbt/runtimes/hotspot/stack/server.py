@@ -69,9 +69,9 @@ class Server:
 
     def site_in_stub(self, blob: Blob, pc: int) -> Site:
         routine = self._stub_names.at(pc) if blob.name.startswith("StubRoutines") else None
-        if routine in (None, "call_stub"):
-            return stub_site(routine or blob.name)
-        return stub_site(f"StubRoutines::{routine}")
+        if routine is None:
+            return stub_site(blob.name)
+        return stub_site("call_stub" if "call_stub" in routine else f"StubRoutines::{routine}")
 
     def place_between_safepoints(self, code: CompiledMethod, frame: MachineFrame) -> CompiledPlace:
         from mixbt.runtimes.hotspot.code.between_safepoints import certain_place
