@@ -7,6 +7,7 @@ import sun.misc.Unsafe;
  *
  * Outside the heap it keeps the current turn, and for each method the step that it is at, or 0 if it is not
  * running. The line after a mark is that step. Each variable is a function of the turn, told by its name.
+ * The chains of divisions take long, and have no safepoint.
  */
 public class Ledger {
     static final int TURN = 0, POST = 1, SETTLE = 2, REVIEW = 3, OUTOFLINEAUDIT = 4, INTERPRETEDFILE = 5, OUTOFLINECOPY = 6;
@@ -57,6 +58,8 @@ public class Ledger {
     }
 
     static void outOfLineAudit(int turn, long triple, double half, String label, Account account, int[] cells) {
+        mark(OUTOFLINEAUDIT, 3);
+        sink += (long) (half / 1.1 / 1.3 / 1.7 / 1.9 / 2.3 / 2.9 / 3.1 / 3.7 / 4.1 / 4.3 / 4.7 / 5.3);
         mark(OUTOFLINEAUDIT, 1);
         outOfLineCopy(turn, cells, account);
         mark(OUTOFLINEAUDIT, 2);
@@ -70,12 +73,16 @@ public class Ledger {
         outOfLineCopy(turn, cells, account);
         mark(REVIEW, 2);
         for (int index = 0; index < (turn & 7); index++) sink += triple % (index + 3) + label.charAt(0);
+        mark(REVIEW, 4);
+        sink += (long) (triple / 1.1 / 1.3 / 1.7 / 1.9 / 2.3 / 2.9 / 3.1 / 3.7 / 4.1 / 4.3 / 4.7 / 5.3);
         mark(REVIEW, 3);
         outOfLineCopy(turn, cells, account);
         mark(REVIEW, 0);
     }
 
     static void settle(int turn, long triple, double half, String label, Account account, int[] cells) {
+        mark(SETTLE, 6);
+        sink += (long) (half / 1.1 / 1.3 / 1.7 / 1.9 / 2.3 / 2.9 / 3.1 / 3.7 / 4.1 / 4.3 / 4.7 / 5.3);
         mark(SETTLE, 1);
         review(turn, triple, label, account, cells);
         try {
@@ -85,6 +92,8 @@ public class Ledger {
             mark(SETTLE, 3);
             sink += account.owner.length();
         }
+        mark(SETTLE, 7);
+        sink += (long) (turn / 1.1 / 1.3 / 1.7 / 1.9 / 2.3 / 2.9 / 3.1 / 3.7 / 4.1 / 4.3 / 4.7 / 5.3);
         mark(SETTLE, 4);
         if (turn % 4 == 0) interpretedFile(turn, triple, half, label, account, cells);
         mark(SETTLE, 5);

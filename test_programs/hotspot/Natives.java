@@ -68,6 +68,13 @@ final class Natives {
         if (java.util.Arrays.asList(arguments).contains("collect")) {
             collectSparseHeap();
         }
+        if (java.util.Arrays.asList(arguments).contains("keep-collecting")) {
+            new Thread(() -> {
+                while (true) {
+                    collectSparseHeap();
+                }
+            }).start();
+        }
         System.out.println("ready");
         if (java.util.Arrays.asList(arguments).contains("spin")) {
             spin();

@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import os
 import random
 import re
 import struct
@@ -40,7 +41,7 @@ def plain(value):
     if isinstance(value, String):
         return value.prefix(value.length)
     if isinstance(value, Array):
-        return [value.element(index) for index in range(min(value.length, 3))]
+        return [value.element(index) for index in range(min(value.length, 4))]
     if isinstance(value, Object):
         fields = value.fields and {name: plain(field) for name, field in value.fields()}
         return fields if fields and None not in fields.values() else None
@@ -55,7 +56,7 @@ class Verdicts:
         self.wrong = []
 
     def judge(self, stack, marks):
-        frames = [each for each in stack if isinstance(each, ManagedFrame)]
+        frames = managed(stack)
         ours = [frame for frame in frames if re.fullmatch(r"Ledger\.\w+", frame.site.function)]
         notes = [each for each in stack if isinstance(each, str)]
         faults = [*self._judge_methods(ours, marks, notes)]
@@ -111,19 +112,32 @@ def _name(site):
     return site.function.partition(".")[2]
 
 
-def campaign(vm, mode, count, options=(), seed=0):
-    """All threads are stopped, so the collector's are caught at any point of their work too."""
+def managed(stack):
+    return [each for each in stack if isinstance(each, ManagedFrame)]
+
+
+def stops(pid, tids, count, seed=0):
+    """The stacks of some threads, by id, at random moments.
+
+    All threads are stopped, so the collector's are caught at any point of their work too.
+    """
+    source, pauses = ProcessSource(pid), random.Random(seed)
+    session = Session(Target(source), ())
+    for _ in range(count):
+        time.sleep(pauses.uniform(0, LONGEST_RUN))
+        with source.stopped():
+            session.resumed()
+            yield {tid: list(entries(links(session, source.thread(tid)))) for tid in tids}
+
+
+def campaign(vm, mode, count, options=()):
     warm_up, mode_options = java_stops.busy_arguments(vm, mode)
     options = [*(option.replace("Busy::", "Ledger::") for option in mode_options), *options]
-    verdicts, pauses = Verdicts(), random.Random(seed)
+    verdicts = Verdicts()
     with java.running(vm, "Ledger", warm_up // 4, options=options) as process:
         tid, address = map(int, process.wait_for_line("ready").split()[1:])
-        source = ProcessSource(process.pid)
-        session = Session(Target(source), ())
-        for _ in range(count):
-            time.sleep(pauses.uniform(0, LONGEST_RUN))
-            with source.stopped():
-                session.resumed()
-                marks = dict(zip(SLOTS, session.target.memory.unpack(MARKS, address), strict=True))
-                verdicts.judge(list(entries(links(session, source.thread(tid)))), marks)
+        with open(f"/proc/{process.pid}/mem", "rb", buffering=0) as memory:
+            for stacks in stops(process.pid, [tid], count):
+                marks = MARKS.unpack(os.pread(memory.fileno(), MARKS.size, address))
+                verdicts.judge(stacks[tid], dict(zip(SLOTS, marks, strict=True)))
     return verdicts

@@ -118,7 +118,9 @@ def test_a_kotlin_inline_function_has_its_own_line_or_none(tmp_path, vm, map_is_
 
 def test_a_page_has_its_own_line(tmp_path):
     """The class is given a map as Tomcat's compiler gives it: as one more attribute, at the end."""
-    source = "class cart_jsp { public static void main(String[] SourceDebugExtension) {\n\nNatives.finish(new String[0]); } }"
+    # The parameter puts the attribute's name in the constant pool.
+    source = "class cart_jsp { public static void main(String[] SourceDebugExtension) {\n\n"
+    source += "Natives.finish(new String[0]); } }"
     (tmp_path / "cart_jsp.java").write_text(source)
     processes.run([tools.jdk(17) / "bin/javac", "-g", "-cp", java.classes(), "cart_jsp.java"], cwd=tmp_path)
     file = tmp_path / "cart_jsp.class"
@@ -160,4 +162,4 @@ def test_the_random_stops_catch_a_reader_that_shows_the_next_safepoint(monkeypat
 
     monkeypatch.setattr(between_safepoints._Body, "own_record", next_safepoint)
 
-    assert java_ledger.campaign(17, "C1", 200, ["-XX:+DisableExplicitGC"]).wrong
+    assert java_ledger.campaign(17, "tiered", 150, ["-XX:+DisableExplicitGC"]).wrong

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.support import frontends, java
+from tests.support import frontends, java, java_ledger
 from tests.support.java import NEWEST, VMS, ZERO
 
 UNKNOWN = "<optimized out>"
@@ -93,6 +93,25 @@ def test_references_and_thread_names_under_zgc(vm, options, collections):
     assert found == dict.fromkeys(SCENES, PRIMITIVES | REFERENCES)
     # The kernel cuts this name short.
     assert '"Reference Handler"' in report
+
+
+@pytest.mark.parametrize(("vm", "options"), java.ZGCS)
+def test_waiting_threads_while_zgc_keeps_moving_their_objects(vm, options):
+    right = {"text": "tab\there", "numbers": [10, 20, 30], "chosen": "two"}
+    found = []
+    with java.running(vm, "Values", "keep-collecting", options=[*options.split(), "-Xmx128m"]) as process:
+        tids = [java.traces(process.output)[scene].tid for scene in SCENES]
+        for stacks in java_ledger.stops(process.pid, tids, 30):
+            for stack in stacks.values():
+                hold = next(
+                    each for each in java_ledger.managed(stack) if each.site.function == "Values.hold"
+                )
+                shown = dict([*hold.arguments(), *hold.local_variables()])
+                found += [(name, java_ledger.plain(shown[name])) for name in right]
+
+    known = [(name, value) for name, value in found if value is not None]
+    assert [(name, value) for name, value in known if value != right[name]] == []
+    assert len(known) > len(found) / 2
 
 
 @pytest.mark.parametrize("vm", [8, 17, 25, *NEWEST])

@@ -12,7 +12,8 @@ SMAP_ATTRIBUTE = b"SourceDebugExtension"
 
 _MAGIC = 0xCAFEBABE
 _LONG, _DOUBLE = 5, 6
-_CONSTANT_SIZES = {3: 4, 4: 4, 5: 8, 6: 8, 7: 2, 8: 2, 9: 4, 10: 4, 11: 4, 12: 4, 15: 3, 16: 2, 17: 4, 18: 4, 19: 2, 20: 2}  # fmt: skip
+_TAGS_BY_SIZE = {2: (7, 8, 16, 19, 20), 3: (15,), 4: (3, 4, 9, 10, 11, 12, 17, 18), 8: (_LONG, _DOUBLE)}
+_CONSTANT_SIZES = {tag: size for size, tags in _TAGS_BY_SIZE.items() for tag in tags}
 
 LineTable = tuple[tuple[int, int], ...]
 """Pairs of bytecode index and line."""
