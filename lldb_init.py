@@ -1,7 +1,7 @@
 """Loads mixbt from this checkout. In LLDB: command script import lldb_init.py"""
 
 
-def __lldb_init_module(debugger: object, names: dict[str, object]) -> None:
+def __lldb_init_module(debugger, names):  # type: (object, dict[str, object]) -> None
     import os
     import sys
 
@@ -11,11 +11,8 @@ def __lldb_init_module(debugger: object, names: dict[str, object]) -> None:
     # LLDB turns off the cache of compiled modules, so every start would compile ours anew.
     lldbs_choice, sys.dont_write_bytecode = sys.dont_write_bytecode, bool(sys.flags.dont_write_bytecode)
     try:
-        from mixbt.adapters.dependencies import find_dependencies
+        from mixbt.adapters.lldb.entry import enter
 
-        if find_dependencies(checkout):
-            from mixbt.adapters.lldb.startup import load
-
-            load(debugger, names)
+        enter(debugger, names, checkout)
     finally:
         sys.dont_write_bytecode = lldbs_choice

@@ -53,6 +53,7 @@ TOOLS = {
     "jdk26": Tool(apt=("patchelf",), unstable_jdk=26, exhaustive=True),
     "jdk27": Tool(apt=("patchelf",), unstable_jdk=27, exhaustive=True),
     "kotlin": Tool(conda="kotlin=2", exhaustive=True),
+    "lldb18": Tool(conda="lldb=18"),
     "lldb19": Tool(conda="lldb=19"),
     "python39": Tool(conda="python=3.9"),
     "lldb22": Tool(apt=("lldb-22 python3-lldb-22",), conda="lldb=22"),

@@ -20,7 +20,7 @@ FRONTENDS_BY_ARGUMENT = {
 
 
 def pytest_addoption(parser):
-    names = sorted({frontend.name for group in FRONTENDS_BY_ARGUMENT.values() for frontend in group})
+    names = sorted({each.name for each in vars(frontends).values() if isinstance(each, Frontend)})
     parser.addoption(
         "--frontend", action="append", choices=names, help="leave out the other front ends; may be repeated"
     )

@@ -10,6 +10,7 @@ GDB18 = Gdb("gdb18", lambda: tools.gdb(18))
 GDB_MULTIARCH = Gdb("multiarch", lambda: tools.program("gdb-multiarch"))
 LLDB22 = Lldb("lldb22", lambda: tools.lldb(22))
 LLDB19 = Lldb("lldb19", lambda: tools.lldb(19))
+LLDB18 = Lldb("lldb18", lambda: tools.lldb(18))
 CLI = Cli("cli")
 
 GDBS = (GDB, GDB18)

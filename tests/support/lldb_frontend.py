@@ -13,21 +13,13 @@ SETTINGS = (
     "settings set interpreter.echo-commands false",
     "settings set symbols.enable-external-lookup false",
     "settings set target.load-script-from-symbol-file false",
+    f'command script import "{tools.CHECKOUT / "tests/support/lldb_commands.py"}"',
 )
 EM_AARCH64 = b"\xb7\0"
 THREAD_HEADER = re.compile(r"^[* ] thread #(?P<index>\d+)(?:.*?name = '(?P<name>[^']*)')?.*$", re.MULTILINE)
 FRAME_LINE = re.compile(
     r" *\*? *frame #(?P<number>\d+): (?P<pc>0x[0-9a-f]+)?(?: ?(?P<module>[^` ]*)`)? ?(?P<name>.*?)"
     r"(?: ?\((?P<arguments>|[^\s()=]+=.*)\))?(?: \+ \d+)?(?: at (?P<place>.*?))?(?: \[[a-z]+\])*"
-)
-# Another of LLDB's threads prints what some commands did, `thread select` among them.
-AWAIT_EVENTS = (
-    "import time; events = lldb.debugger.GetListener(); events.AddEvent(lldb.SBEvent(0, 'mark')); "
-    "_ = [time.sleep(0.001) for _ in iter(lambda: events.PeekAtNextEvent(lldb.SBEvent()), False)]"
-)
-PRINT_THREADS = (
-    "script import json; process = lldb.debugger.GetSelectedTarget().process; "
-    "print(json.dumps([process.selected_thread.id, {thread.idx: thread.id for thread in process}]))"
 )
 
 
@@ -90,14 +82,14 @@ class Lldb(Debugger):
         return []
 
     def echo(self, text):
-        return f"script {AWAIT_EVENTS}; print({text!r}, flush=True)"
+        return f"zz-echo {text}"
 
     def parse_stack(self, text):
         return stacks.parse_stack(text, parse_line=parse_frame)
 
     def stacks(self, subject, *, after=(), **options):
         """`after` are commands to run first, such as "continue"."""
-        transcript = self.transcript(subject, *after, PRINT_THREADS, self.backtrace_all, **options)
+        transcript = self.transcript(subject, *after, "zz-threads", self.backtrace_all, **options)
         *_, listing, text = transcript.outputs
         stopped_tid, tids = json.loads(listing)
         threads = {

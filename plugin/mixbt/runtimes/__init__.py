@@ -38,8 +38,6 @@ class RuntimeSigns:
         symbols: tuple[str, ...],
         signals: tuple[str, ...],
         sources: tuple[str, ...],
-        *,
-        library_faults: bool = False,
     ) -> None:
         self.name = name
         self.title = title
@@ -51,8 +49,6 @@ class RuntimeSigns:
         self.signals = signals
         # Endings of the names of its source files.
         self.sources = sources
-        # Whether it also faults in its first file, not only in generated code.
-        self.library_faults = library_faults
 
     def listed_in(self, listing: str) -> bool:
         """Whether any line of `listing` ends with one of the runtime's files."""
@@ -79,7 +75,6 @@ KNOWN = (
         ("g_dacTable", "DotNetRuntimeDebugHeader"),
         ("SIGSEGV", "SIGFPE", "SIGPIPE", "SIGRTMIN"),
         (".cs", ".fs", ".vb", ".razor", ".cshtml"),
-        library_faults=True,
     ),
     RuntimeSigns("j9", "OpenJ9", ("/libj9vm29.so",), (), (*_JVM_SIGNALS, "SIGRTMIN"), _JAVA_SOURCES),
     RuntimeSigns(

@@ -68,6 +68,7 @@ def bt(view: View, line: str, result: lldb.SBCommandReturnObject) -> bool:
             result.Print(host.run(debugger, command) or "")
         else:
             frames = lines.backtrace(stack, numbers, view.selected_number(thread) if is_selected else None)
-            result.Print("\n".join([heading(thread, is_selected), *frames, ""]))
+            top = view.headings.get(thread.GetThreadID()) or heading(thread)
+            result.Print("\n".join([f"{'*' if is_selected else ' '} {top}", *frames, ""]))
     result.SetStatus(lldb.eReturnStatusSuccessFinishResult)
     return True

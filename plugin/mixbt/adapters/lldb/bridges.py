@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import lldb
 
+from mixbt.adapters.lldb.breakpoints import could_bind
 from mixbt.adapters.lldb.settings import Settings
 from mixbt.adapters.lldb.symbols import function_for, make_module
 from mixbt.formats.writers.call_frames import KnownCallers, debug_frame
@@ -16,6 +17,7 @@ from mixbt.formats.writers.symbol_file import Function
 from mixbt.model.arch import AARCH64_INSTRUCTION_SIZE, X86_64
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.runtime import NO_PC
+from mixbt.render.frames import location, title
 from mixbt.render.text import printable
 from mixbt.walk.links import Link
 from mixbt.walk.session import Session
@@ -86,15 +88,20 @@ class Bridges:
         """LLDB drops the frames of every thread, and their selection."""
         if not self._callers:
             return
+        # No breakpoint binds to a symbol for data, and a new one searches only the modules of the target.
         functions = [
-            function_for(self.named[address], address, self._size, settings)
-            if address in self.named
-            else Function(self._native_names.get(address, _STRETCH), address, self._size)
+            Function(self._native_names.get(address, _STRETCH), address, self._size, is_code=False)
             for address in self._callers
+            if address not in self.named
         ]
+        for address, frame in self.named.items():
+            if could_bind(self._target, frame.site):
+                name = title(frame.site) + location(frame.site)
+                functions.append(Function(name, address, self._size, is_code=False))
+            else:
+                functions.append(function_for(frame, address, self._size, settings))
         ranges = (KnownCallers(address, self._size, callers) for address, callers in self._callers.items())
         self._module = make_module(self._arch, functions, debug_frame(self._arch, ranges))
-        self._target.AddModule(self._module)
         self._target.SetModuleLoadAddress(self._module, 0)
 
     @property
@@ -104,7 +111,6 @@ class Bridges:
     def unload(self) -> None:
         if self._module is not None:
             self._target.ClearModuleLoadAddress(self._module)
-            self._target.RemoveModule(self._module)
             self._module = None
             # Or LLDB's cache of modules would keep it for good.
             lldb.SBDebugger.MemoryPressureDetected()

@@ -8,19 +8,25 @@ from mixbt.adapters.lldb import host
 from mixbt.runtimes import KNOWN
 
 
-def has_work(process: lldb.SBProcess) -> bool:
-    """True for a runtime, and for SFrame tables, which LLDB does not read."""
-    target = process.GetTarget()
+def has_runtime(target: lldb.SBTarget) -> bool:
+    """Whether one is among LLDB's modules, or linked into the program."""
     modules = list(target.module_iter())
     listing = "".join(f"{module.GetPlatformFileSpec().fullpath}\n" for module in modules)
     if any(signs.listed_in(listing) for signs in KNOWN):
         return True
-    if modules and any(modules[0].FindSymbol(name).IsValid() for signs in KNOWN for name in signs.symbols):
-        return True
-    listing = _mapped_files(process)
-    return any(signs.listed_in(listing) for signs in KNOWN) or any(
-        module.FindSection(".sframe").IsValid() for module in modules
+    return any(
+        each.FindSymbol(name).IsValid() for each in modules[:1] for signs in KNOWN for name in signs.symbols
     )
+
+
+def maps_runtime(process: lldb.SBProcess) -> bool:
+    listing = _mapped_files(process)
+    return any(signs.listed_in(listing) for signs in KNOWN)
+
+
+def has_sframe(target: lldb.SBTarget) -> bool:
+    """LLDB does not read such unwind tables."""
+    return any(module.FindSection(".sframe").IsValid() for module in target.module_iter())
 
 
 def _mapped_files(process: lldb.SBProcess) -> str:

@@ -12,21 +12,30 @@ HAS_PROVIDERS = hasattr(lldb.SBTarget, "RegisterScriptedFrameProvider")
 IS_COMMAND_LINE = bool(re.fullmatch(r"lldb[-.\d]*(exe)?", lldb.SBHostOS.GetProgramFileSpec().basename or ""))
 """Otherwise an editor or a script drives LLDB, and asks for frames without running any command."""
 
+EXPRESSIONS = ("dwim-print", "expression")
+"""The commands behind `p`, `call` and their like."""
+
 OWN_MODULE = "managed"
 """The name of every file that the plugin generates."""
 
 
-def run(debugger: lldb.SBDebugger, command: str) -> str | None:
-    """What a command prints; None if it fails."""
+def execute(debugger: lldb.SBDebugger, command: str) -> lldb.SBCommandReturnObject:
     result = lldb.SBCommandReturnObject()
     debugger.GetCommandInterpreter().HandleCommand(command, result)
+    return result
+
+
+def run(debugger: lldb.SBDebugger, command: str) -> str | None:
+    """What a command prints; None if it fails."""
+    result = execute(debugger, command)
     return (result.GetOutput() or "") if result.Succeeded() else None
 
 
 def write(file: lldb.SBFile, text: str) -> None:
     """For the hooks on LLDB's own commands, which are given no result to write to."""
-    file.Write(text.encode(errors="backslashreplace"))
-    file.Flush()
+    if text:
+        file.Write(text.encode(errors="backslashreplace"))
+        file.Flush()
 
 
 def is_stopped(process: lldb.SBProcess) -> bool:
@@ -64,10 +73,32 @@ def is_local(process: lldb.SBProcess) -> bool:
     return _status(_status(process.GetProcessID(), "TracerPid"), "PPid") == os.getpid()
 
 
+def process_status(process: lldb.SBProcess) -> str:
+    """The text of /proc/PID/status on the machine of the process. It is empty if it cannot be read."""
+    if is_local(process):
+        return _local_status(process.GetProcessID())
+
+    def request(packet: str) -> str:
+        reply = run(process.GetTarget().GetDebugger(), f"process plugin packet send vFile:{packet}") or ""
+        return reply.partition("response: F")[2]
+
+    path = f"/proc/{process.GetProcessID()}/status"
+    descriptor = request(f"open:{path.encode().hex()},0,0").strip()
+    if not descriptor.isalnum():
+        return ""
+    status = request(f"pread:{descriptor},2000,0").partition(";")[2]
+    request(f"close:{descriptor}")
+    return status
+
+
 def _status(pid: int, field: str) -> int:
-    try:
-        with open(f"/proc/{pid}/status", "rb") as status:
-            found = re.search(rb"^%s:\s*(\d+)" % field.encode(), status.read(), re.MULTILINE)
-    except OSError:
-        return 0
+    found = re.search(rf"^{field}:\s*(\d+)", _local_status(pid), re.MULTILINE)
     return int(found[1]) if found else 0
+
+
+def _local_status(pid: int) -> str:
+    try:
+        with open(f"/proc/{pid}/status", encoding="utf-8", errors="replace") as status:
+            return status.read()
+    except OSError:
+        return ""

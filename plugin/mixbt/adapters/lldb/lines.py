@@ -59,10 +59,10 @@ class Lines:
         return lines
 
 
-def heading(thread: lldb.SBThread, selected: bool) -> str:
+def heading(thread: lldb.SBThread) -> str:
     stream = lldb.SBStream()
     thread.GetDescription(stream, True)
-    return f"{'*' if selected else ' '} {stream.GetData().rstrip()}"
+    return str(stream.GetData().rstrip())
 
 
 def _label(site: Site) -> tuple[str, str]:

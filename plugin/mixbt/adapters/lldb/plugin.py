@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import shlex
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import lldb
 
 from mixbt.adapters.common.faults import explain
-from mixbt.adapters.lldb import backtrace, host, selection, stepping
-from mixbt.adapters.lldb.signals import expected_signal
+from mixbt.adapters.lldb import backtrace, breakpoints, calls, host, selection, signals, stepping
+from mixbt.adapters.lldb.lines import heading
+from mixbt.adapters.lldb.overrides import answer, refuse
 from mixbt.adapters.lldb.source import check_interrupt
 from mixbt.adapters.lldb.user_commands import PASS_SIGNALS
 from mixbt.adapters.lldb.view import View
@@ -38,6 +41,8 @@ class Plugin:
         self._pass_signals = True
         self._views: dict[int, View] = {}
         self._said: set[str] = set()
+        self.passing: set[int] = set()
+        """The threads that have stopped, this time, for one of the runtime's own signals."""
         self._result: lldb.SBCommandReturnObject | None = None
 
     def bt(self, process: lldb.SBProcess, line: str, result: lldb.SBCommandReturnObject) -> bool:
@@ -60,11 +65,34 @@ class Plugin:
             self._say_notes(view, request)
         elif command == "frame select":
             return selection.before_select(view, thread, words)
-        elif not command.startswith("script"):
-            return selection.before_use(view, thread, command, words)
-        elif host.HAS_PROVIDERS:
-            view.prepare(list(process), _EDITOR_DEPTH, process)
+        elif command.startswith("script"):
+            if view.can_provide:
+                view.prepare(list(process), _EDITOR_DEPTH, process)
+        elif selection.before_use(view, thread, command, words):
+            return True
+        elif command in host.EXPRESSIONS:
+            return self._evaluate(view, thread, words[0])
         return False
+
+    def before_breakpoint(self, process: lldb.SBProcess, words: list[str]) -> bool:
+        """True if the command has been carried out."""
+        if not self._enabled:
+            return False
+        view = self._view(process)
+        view.refresh()
+        if breakpoints.names_managed_code(view.session, process, words):
+            result = host.execute(self._debugger, f"breakpoint set {shlex.join(words)}")
+            answer(self._debugger, result.GetOutput() or "", result.GetError() or "")
+            self._explain_breakpoints(view)
+            return True
+        if not breakpoints.is_by_address(words):
+            return False
+        thread = process.GetSelectedThread()
+        if view.selected_number(thread) == 0:
+            # LLDB would tie the address to a symbol of ours, which goes at the next stop.
+            view.withdraw()
+            return False
+        return selection.before_use(view, thread, "breakpoint set", words)
 
     def before_changing(self, process: lldb.SBProcess, command: str) -> bool:
         """True if the command is refused."""
@@ -88,20 +116,26 @@ class Plugin:
 
     def on_stop(self, process: lldb.SBProcess, stream: lldb.SBStream | None) -> bool:
         """True if the process is to go on."""
+        self.passing = set()
         if not self._enabled:
             return False
-        view, thread = self._view(process), _stopped_thread(process)
+        view = self._view(process)
+        view.refresh_memory()
+        passes = stream is not None and self._passes_signals(view, stream)
+        self._explain_breakpoints(view, walk=not passes)
+        if passes:
+            return True
         # On the command line this may be the event thread, which must not wait for itself.
         if host.IS_COMMAND_LINE and view.is_provided:
             return False
+        thread = _stopped_thread(process, self.passing)
         stepped = thread.GetStopReason() == lldb.eStopReasonPlanComplete
-        if stream is not None and not stepped and self._passes_signal(view, stream):
-            return True
         if not host.IS_COMMAND_LINE:
             threads = (
                 [thread] if stepped and process.GetNumThreads() > _THREADS_AFTER_A_STEP else list(process)
             )
             view.prepare(threads, _EDITOR_DEPTH, threads)
+            self._say_notes(view, backtrace.Request([thread], range(_EDITOR_DEPTH), True))
         elif stepping.is_in_generated_code(thread):
             view.prepare([thread], backtrace.MIN_DEPTH, ())
         return False
@@ -117,7 +151,7 @@ class Plugin:
             view.session.start_over()
 
     def complain(self, error: Exception) -> None:
-        self._say_once(explain(error))
+        self.say_once(explain(error))
 
     def run(self, command: Command, line: str, result: lldb.SBCommandReturnObject) -> None:
         from mixbt.commands import dispatch
@@ -215,21 +249,63 @@ class Plugin:
 
     def _refuses(self, view: View, command: str) -> bool:
         reason = stepping.refusal(view, command) if self._enabled else None
-        if reason is not None:
-            host.write(self._debugger.GetErrorFile(), f"error: {diagnostic(reason)}\n")
-        return reason is not None
+        return reason is not None and refuse(self._debugger, reason)
 
-    def _passes_signal(self, view: View, stream: lldb.SBStream) -> bool:
-        if not self._pass_signals or not view.session.target.live:
+    def _evaluate(self, view: View, thread: lldb.SBThread, line: str) -> bool:
+        """Returns False if the expression is left to LLDB. It may write to memory."""
+        view.state_changed(moves_frames=False)
+        if not (self._can_pass(view) and view.session.runtimes and calls.needs_care(self._debugger, line)):
             return False
-        name = expected_signal(view, self._watcher.configured_signals)
-        if name is not None and PASS_SIGNALS.name not in self._said:
+
+        def at_own_signal() -> bool:
+            view.refresh_memory()
+            return self._sort_stops(view).is_routine
+
+        tid, number = thread.GetThreadID(), view.selected_number(thread)
+        top = view.headings.get(tid) or heading(thread)
+        call = calls.Call(thread, line)
+        try:
+            result = call.run(at_own_signal)
+            if call.was_stopped and host.is_stopped(view.process):
+                view.process.SetSelectedThread(thread)
+                view.reselect(thread, number)
+                view.headings[tid] = top
+                result = call.resumed_outcome() if result is None else result
+            # An expression that does not compile is left to LLDB, which shows best where the mistake is.
+            if result is None or not (call.has_run or result.Succeeded()):
+                return False
+            calls.report(self._debugger, result)
+        except Exception as error:
+            # LLDB must not make the call a second time.
+            self.complain(error)
+        return True
+
+    def _explain_breakpoints(self, view: View, *, walk: bool = True) -> None:
+        for line in breakpoints.explanations(view.session, view.process, walk=walk):
+            self.say_once(line)
+
+    def _can_pass(self, view: View) -> bool:
+        return self._pass_signals and view.session.target.live
+
+    def _sort_stops(self, view: View) -> signals.Stops:
+        return signals.sort_stops(view, self._watcher.configured_signals)
+
+    def _passes_signals(self, view: View, stream: lldb.SBStream) -> bool:
+        if not self._can_pass(view):
+            return False
+        stops = self._sort_stops(view)
+        self.passing = set(stops.passing)
+        if stops.passing and PASS_SIGNALS.name not in self._said:
             self._said.add(PASS_SIGNALS.name)
+            name = next(iter(stops.passing.values()))
             notice = f"passing the runtime's own {name} and the like silently; real faults still stop."
             stream.Print(diagnostic(f"{notice} `{PASS_SIGNALS.name} off` ends this.") + "\n")
-        return name is not None
+        if stops.passing and stops.others and view.process.GetSelectedThread() not in stops.others:
+            # LLDB keeps the selected thread if it has a reason to stop, and else takes the first that has.
+            view.process.SetSelectedThread(stops.others[0])
+        return stops.is_routine
 
-    def _say_once(self, line: str) -> None:
+    def say_once(self, line: str) -> None:
         """Hooks run far too often to say it every time."""
         if line not in self._said:
             self._said.add(line)
@@ -237,22 +313,23 @@ class Plugin:
 
     def _say_problems(self, view: View) -> None:
         for problem in view.session.problems():
-            self._say_once(warning(problem))
+            self.say_once(warning(problem))
 
     def _say_notes(self, view: View, request: backtrace.Request) -> None:
         """A frame list has no place for them."""
         self._say_problems(view)
+        after = "after frame #{}" if host.HAS_PROVIDERS else "after frame #{} of `bt`"
         for thread in request.threads:
             stack = view.stack(thread)
-            for number, notes in stack.notes.items() if stack and view.provides(thread) else ():
+            for number, notes in stack.notes.items() if stack else ():
                 for note in notes if number <= request.numbers.stop else ():
-                    line = diagnostic(f"thread #{thread.GetIndexID()}, after frame #{number - 1}: {note}")
+                    place = after.format(number - 1) if number else "before frame #0"
+                    line = diagnostic(f"thread #{thread.GetIndexID()}, {place}: {note}")
                     host.write(self._debugger.GetErrorFile(), line + "\n")
 
 
-def _stopped_thread(process: lldb.SBProcess) -> lldb.SBThread:
+def _stopped_thread(process: lldb.SBProcess, passing: set[int]) -> lldb.SBThread:
     """LLDB selects it only after the stop hooks have run."""
     selected = process.GetSelectedThread()
-    if selected.GetStopReason() > lldb.eStopReasonNone:
-        return selected
-    return next((thread for thread in process if thread.GetStopReason() > lldb.eStopReasonNone), selected)
+    stopped = (each for each in chain([selected], process) if each.GetStopReason() > lldb.eStopReasonNone)
+    return next((thread for thread in stopped if thread.GetThreadID() not in passing), selected)

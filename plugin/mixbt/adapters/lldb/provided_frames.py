@@ -16,6 +16,7 @@ from mixbt.adapters.lldb.symbols import UNLOADED, function_for, make_module
 from mixbt.formats.writers.symbol_file import Function
 from mixbt.model.arch import Arch
 from mixbt.model.frames import ManagedFrame
+from mixbt.render.text import printable
 
 _NOWHERE = 1 << 62
 _EDITOR_FUNCTIONS = 500
@@ -127,7 +128,10 @@ class ProvidedFrames:
         # LLDB would name the frame after any symbol at its pc.
         pc = row.pc if row.pc and not self._bridges.has_symbol(row.pc) else None
         variables = partial(self._variables, row.managed)
-        return Frame(call if file else call + place, pc, context, variables)
+        name = call if file else call + place
+        if row.site.uncertain and not host.IS_COMMAND_LINE:
+            name += f" <{printable(row.site.uncertain)}>"
+        return Frame(name, pc, context, variables)
 
     def _place(self, file: str, line: int) -> lldb.SBSymbolContext:
         if (file, line) not in self._places:

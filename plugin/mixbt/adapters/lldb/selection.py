@@ -6,19 +6,24 @@ With a frame provider LLDB carries them out. Without, we do, and LLDB selects th
 from __future__ import annotations
 
 import re
+import shlex
 
 import lldb
 
-from mixbt.adapters.lldb import host
+from mixbt.adapters.lldb import host, variables
 from mixbt.adapters.lldb.backtrace import MIN_DEPTH
 from mixbt.adapters.lldb.lines import Lines
+from mixbt.adapters.lldb.overrides import answer, refuse
 from mixbt.adapters.lldb.stack import Row, Stack
+from mixbt.adapters.lldb.stepping import is_in_generated_code
 from mixbt.adapters.lldb.view import View
+from mixbt.model.frames import Site
 from mixbt.render.text import diagnostic
-from mixbt.render.values import format_variable, read_variables
 
 _TARGET = re.compile(r"(?:(?P<relative>-r|--relative)[ =]*)?(?P<number>-?\d+)|")
 _SOURCE_CONTEXT = 3
+_INSTRUCTIONS = 8
+_PLACE_TO_DISASSEMBLE = re.compile(r"(?<!\S)(-[asn]|--(address|start|name))")
 
 
 def before_select(view: View, thread: lldb.SBThread, words: list[str]) -> bool:
@@ -35,17 +40,45 @@ def before_use(view: View, thread: lldb.SBThread, command: str, words: list[str]
     """For the commands that use the selected frame. True if one has been carried out."""
     # An expression has run: LLDB has lost the selection, and has already chosen this command's frame.
     is_lost = view.stack(thread) is None and view.has_chosen(thread)
-    if is_lost or (view.is_applied and not host.HAS_PROVIDERS):
-        view.prepare([thread], MIN_DEPTH, [thread])
+    if is_lost or (view.is_applied and not host.HAS_PROVIDERS) or is_in_generated_code(thread):
+        view.prepare([thread], MIN_DEPTH, [thread] if is_lost else ())
     stack, number = view.stack(thread), view.selected_number(thread)
-    if command == "dwim-print":
+    if command in host.EXPRESSIONS:
         view.keep_selection()
-    if stack is None or (view.provides(thread) and not is_lost):
+    if stack is None:
         return False
+    row, lldb_has_it = stack.rows[number], view.provides(thread) and not is_lost
     if command == "frame info":
-        is_own = not is_lost and number == thread.GetSelectedFrame().GetFrameID()
-        return not is_own and _describe(view, stack, number)
-    return _variables(view, stack.rows[number], words, command == "dwim-print")
+        is_own = not is_lost and row.own is not None and number == thread.GetSelectedFrame().GetFrameID()
+        return not lldb_has_it and not is_own and _describe(view, stack, number)
+    if row.site is None:
+        return False
+    if command in host.EXPRESSIONS:
+        return variables.expression(view, row, words[0])
+    if command == "frame variable":
+        return variables.frame_variable(view, row, words)
+    return _use_registers(view, row, command, words)
+
+
+def _use_registers(view: View, row: Row, command: str, words: list[str]) -> bool:
+    """LLDB would take the registers of another frame, and the extent of a symbol that we have made up."""
+    debugger, text = view.target.GetDebugger(), " ".join(words)
+    if command == "disassemble" and row.pc and not _PLACE_TO_DISASSEMBLE.search(text):
+        count = re.search(r"(?:-c|--count)[ =]*(\d+)", text)
+        result = host.execute(
+            debugger, f"disassemble -s {row.pc:#x} -c {count[1] if count else _INSTRUCTIONS}"
+        )
+    elif row.own is not None:
+        return False
+    elif row.pc and set(variables.REGISTER.findall(text)) == {"pc"}:
+        arguments = shlex.join(word.replace("$pc", f"{row.pc:#x}") for word in words)
+        result = host.execute(debugger, f"{command} {arguments}")
+    elif command.startswith("register") or variables.REGISTER.search(text):
+        return refuse(debugger, variables.NO_REGISTERS)
+    else:
+        return False
+    answer(debugger, result.GetOutput() or "", result.GetError() or "")
+    return True
 
 
 def _wanted_number(words: list[str], selected: int) -> int | None:
@@ -70,37 +103,21 @@ def _select(view: View, thread: lldb.SBThread, stack: Stack, words: list[str]) -
     elif number >= len(stack.rows):
         problem = f"Frame index ({number}) out of range."
     if problem:
-        host.write(debugger.GetErrorFile(), f"error: {problem}\n")
+        answer(debugger, error=f"error: {problem}\n")
         return True
     view.select(thread, stack, number)
     row = stack.rows[number]
-    host.write(
-        debugger.GetOutputFile(), f"{Lines(view.settings().limits).frame(number, row)}\n{_source(view, row)}"
-    )
+    if row.site is None:
+        shown = host.run(debugger, f"frame select {row.own_index}") or ""
+        answer(debugger, shown.replace(f"#{row.own_index}", f"#{number}", 1))
+    else:
+        answer(debugger, f"{Lines(view.settings().limits).frame(number, row)}\n{_source(view, row.site)}")
     return True
 
 
 def _describe(view: View, stack: Stack, number: int) -> bool:
     line = Lines(view.settings().limits).frame(number, stack.rows[number])
-    host.write(view.target.GetDebugger().GetOutputFile(), line + "\n")
-    return True
-
-
-def _variables(view: View, row: Row, words: list[str], is_expression: bool) -> bool:
-    """An expression that is not just a variable's name is left to LLDB."""
-    if row.own is not None:
-        return False
-    debugger, names = view.target.GetDebugger(), [word for word in words if not word.startswith("-")]
-    found = []
-    if row.managed is not None:
-        found = [*read_variables(row.managed.arguments), *read_variables(row.managed.local_variables)]
-    limits = view.settings().limits
-    shown = [variable for variable in found if not names or variable.name in names]
-    if is_expression and (len(names) != 1 or not shown):
-        return False
-    host.write(debugger.GetOutputFile(), "".join(f"{format_variable(each, limits)}\n" for each in shown))
-    for name in sorted(set(names) - {variable.name for variable in shown}):
-        host.write(debugger.GetErrorFile(), f"error: no variable named '{name}' found in this frame\n")
+    answer(view.target.GetDebugger(), line + "\n")
     return True
 
 
@@ -109,13 +126,9 @@ def _explain_refused_source(view: View, row: Row) -> None:
         host.write(view.target.GetDebugger().GetErrorFile(), diagnostic(refusal) + "\n")
 
 
-def _source(view: View, row: Row) -> str:
+def _source(view: View, site: Site) -> str:
     """Showing it also tells `source list` where to go on."""
-    if row.site is None:
-        entry = row.own.GetLineEntry()  # type: ignore[union-attr]
-        file, line = entry.GetFileSpec(), entry.GetLine()
-    else:
-        file, line = lldb.SBFileSpec(view.settings().source_file(row.site), False), row.site.line
+    file, line = lldb.SBFileSpec(view.settings().source_file(site), False), site.line
     stream = lldb.SBStream()
     if file.IsValid() and line:
         manager = view.target.GetSourceManager()

@@ -64,8 +64,9 @@ class Settings:
 
 def source_search(debugger: lldb.SBDebugger, target: Target) -> SourceSearch:
     """LLDB runs none of Python's exit handlers. Before 19 it keeps only one callback of its own kind."""
-    at_exit = getattr(debugger, "AddDestroyCallback", debugger.SetDestroyCallback)
-    at_exit(lambda _: remove_unpacked())
+    at_exit = getattr(debugger, "AddDestroyCallback", None) or getattr(debugger, "SetDestroyCallback", None)
+    if at_exit is not None:
+        at_exit(lambda _: remove_unpacked())
     return SourceSearch(target)
 
 

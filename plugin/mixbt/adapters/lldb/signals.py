@@ -2,49 +2,80 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from typing import NamedTuple
+
 import lldb
 
-from mixbt.adapters.common.signal_policy import numbers_of
+from mixbt.adapters.common.signal_policy import Signal, is_runtimes_own, read_dispositions
+from mixbt.adapters.lldb import host
 from mixbt.adapters.lldb.view import View
 from mixbt.model.errors import TargetError
-from mixbt.runtimes import KNOWN
 
-_NO_REASON = (lldb.eStopReasonInvalid, lldb.eStopReasonNone)
+# LLDB goes on after these by itself. A step that is over has another reason than a trace.
+_PASSING_EVENTS = (
+    *(lldb.eStopReasonInvalid, lldb.eStopReasonNone, lldb.eStopReasonTrace),
+    *(lldb.eStopReasonFork, lldb.eStopReasonVFork, lldb.eStopReasonVForkDone),
+)
+_INTERNAL_IDS = 1 << 31
+"""LLDB's own breakpoints have negative numbers."""
 
 
-def expected_signal(view: View, configured: set[str]) -> str | None:
-    """Its name, if the process has stopped for nothing else. The user has set those in `configured`."""
-    signals = view.process.GetUnixSignals()
-    found = None
+class Stops(NamedTuple):
+    """The threads that have a reason to stop."""
+
+    passing: dict[int, str]
+    """The name of the runtime's own signal, by thread."""
+    others: list[lldb.SBThread]
+
+    @property
+    def is_routine(self) -> bool:
+        return bool(self.passing) and not self.others
+
+
+def sort_stops(view: View, configured: set[str]) -> Stops:
+    """The signals in `configured` are those that the user has set."""
+    signals, stops = view.process.GetUnixSignals(), Stops({}, [])
     for thread in view.process:
         reason = thread.GetStopReason()
-        if reason in _NO_REASON:
+        if reason in _PASSING_EVENTS or (reason == lldb.eStopReasonBreakpoint and _is_internal(thread)):
             continue
         if reason != lldb.eStopReasonSignal:
-            return None
+            stops.others.append(thread)
+            continue
         number = thread.GetStopReasonDataAtIndex(0)
         if not signals.GetShouldStop(number):
             continue
-        found = signals.GetSignalAsCString(number)
-        if found in configured or str(number) in configured or signals.GetShouldSuppress(number):
-            return None
-        if not any(number in numbers_of(signs, musl=False) for signs in KNOWN) or not _is_expected(
-            view, thread, number
-        ):
-            return None
-    return found
+        name = signals.GetSignalAsCString(number)
+        is_users = name in configured or str(number) in configured or signals.GetShouldSuppress(number)
+        if not is_users and _is_expected(view, thread, number):
+            stops.passing[thread.GetThreadID()] = name
+        else:
+            stops.others.append(thread)
+    return stops
+
+
+def _is_internal(thread: lldb.SBThread) -> bool:
+    numbers = [thread.GetStopReasonDataAtIndex(at) for at in range(0, thread.GetStopReasonDataCount(), 2)]
+    return bool(numbers) and min(numbers) >= _INTERNAL_IDS
 
 
 def _is_expected(view: View, thread: lldb.SBThread, number: int) -> bool:
-    view.refresh()
     info = thread.GetSiginfo()
-    address = None
-    # Only a signal from the kernel has an address.
-    if info.GetChildMemberWithName("si_code").GetValueAsSigned() > 0:
-        address = info.GetValueForExpressionPath("._sifields._sigfault.si_addr").GetValueAsUnsigned()
+
+    def member(*path: str) -> lldb.SBValue:
+        """LLDB 18 follows no expression path in this value."""
+        return reduce(lldb.SBValue.GetChildMemberWithName, path, info)
+
+    signal = Signal(
+        number,
+        member("si_code").GetValueAsSigned(),
+        member("_sifields", "_sigfault", "si_addr").GetValueAsUnsigned(),
+        member("_sifields", "_kill", "si_pid").GetValueAsSigned(),
+    )
     try:
         state = view.session.target.thread(thread.GetThreadID())
-        runtimes = view.session.runtimes
-        return state is not None and any(each.expects_signal(number, state.top, address) for each in runtimes)
     except TargetError:
         return False
+    dispositions = read_dispositions(host.process_status(view.process))
+    return state is not None and is_runtimes_own(view.session, signal, state.top, dispositions)

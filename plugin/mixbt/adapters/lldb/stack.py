@@ -85,6 +85,8 @@ class Stack:
             for managed in link.frames:
                 own = bridge if bridges.named.get(frame.pc) is managed else None
                 rows.append(Row(managed.site, managed.pc or frame.pc or None, hop, managed, own, last_own))
+                if managed.site.uncertain:
+                    self._note(managed.site.uncertain)
             note = link.note
             if link.native and (
                 group is None or bridge is not None or not self._has_right_file(group, frame)

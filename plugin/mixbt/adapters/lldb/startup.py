@@ -1,13 +1,13 @@
 """All that loading the plugin does in LLDB: it adds the commands, and watches for a reason to do more.
 
-LLDB has no events for a script but stop hooks, which change what it prints. So the plugin hooks the commands
-that show frames or resume the process, and looks for a runtime then. Until it finds one, it imports no more.
+LLDB has no events for a script but stop hooks, which change what it prints. So the plugin overrides the
+commands that show frames or resume the process, and is asked about each library that LLDB loads. Until it
+finds a runtime, it adds no stop hook and imports no more.
 """
 
 from __future__ import annotations
 
 import gc
-import re
 import sys
 import threading
 from collections.abc import Callable
@@ -15,6 +15,7 @@ from collections.abc import Callable
 import lldb
 
 from mixbt.adapters.lldb import host
+from mixbt.adapters.lldb.overrides import override
 from mixbt.adapters.lldb.user_commands import add_commands
 from mixbt.runtimes import KNOWN
 
@@ -22,30 +23,41 @@ from mixbt.runtimes import KNOWN
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from mixbt.adapters.lldb.plugin import Plugin
+    from mixbt.adapters.lldb.stop_hooks import StopHooks
 
-_USE_THE_SELECTION = ("frame info", "frame variable", "dwim-print")
+_USE_THE_SELECTION = (
+    *("frame info", "frame variable", *host.EXPRESSIONS),
+    *("register read", "memory read", "disassemble"),
+)
 _SHOW_FRAMES = ("thread backtrace", "frame select", "script", "scripting run", *_USE_THE_SELECTION)
 _RESUME = ("process continue", "thread continue", "thread step-inst", "thread step-inst-over")
 _STEP = ("thread step-over", "thread step-in", "thread step-out", "thread until")
-_CHANGE_STATE = ("memory write", "register write", "thread return", "thread jump", "expression")
+_CHANGE_STATE = ("memory write", "register write", "thread return", "thread jump")
+_STOP_HOOKS = tuple(f"target stop-hook {verb}" for verb in ("add", "list", "delete", "enable", "disable"))
 _TURN_SECONDS = 5.0
 """How long a hook waits for one on another thread, which may itself be waiting for a lock of LLDB's."""
-_RUNTIME_CODE = "-s " + next(signs.file_names[0].lstrip("/") for signs in KNOWN if signs.library_faults)
-"""A hook takes one module's name, and a stop in generated code, which is in no module, passes any."""
 
 
 class Watcher:
     """One for each debugger."""
 
-    def __init__(self, debugger: lldb.SBDebugger) -> None:
+    def __init__(self, debugger: lldb.SBDebugger, names: dict[str, object]) -> None:
         # The object that LLDB passes in does not outlive the call.
         self.debugger = lldb.SBDebugger.FindDebuggerWithID(debugger.GetID())
+        self.names = names
+        """Those of the user's scripts."""
         self.command_thread = threading.get_ident()
         self.configured_signals: set[str] = set()
         self._plugin: Plugin | None = None
         self._wanted: set[int] = set()
-        self._last_look = (0, 0, 0)
-        self._stop_hooks: list[tuple[lldb.SBTarget, str, str]] = []
+        self._with_runtime: set[int] = set()
+        self._last_look = (0, 0)
+        self._started: lldb.SBTarget | None = None
+        """The last one that a command has launched or resumed."""
+        self._platforms: set[str] = set()
+        self._stop_hooks: list[tuple[lldb.SBTarget, StopHooks]] = []
+        self._hook_additions: list[list[str]] = []
+        self._has_new_hook = False
         self._turn = threading.Lock()
         self._turn_holder: int | None = None
 
@@ -65,30 +77,49 @@ class Watcher:
             (_CHANGE_STATE, self._before_changing),
             (("process launch",), self._before_launch),
             (("process handle",), self._before_handle),
-            (("target stop-hook add", "target stop-hook list"), self._before_users_hook),
+            (("breakpoint set",), self._before_breakpoint),
+            (_STOP_HOOKS, self._before_stop_hook_command),
         ):
             for command in commands:
                 self._hook(command, action)
+        self._watch_libraries(self.debugger.GetSelectedPlatform())
         if not host.IS_COMMAND_LINE:
-            host.run(self.debugger, f"target stop-hook add -P {__name__}.StopHook")
-            self.guarded(lambda: self.on_stop(self.debugger.GetSelectedTarget().GetProcess(), None))
+            self.guarded(self._watch_stops)
+            self.guarded(lambda: self.on_stop(self._process(), None))
 
     def wants(self, process: lldb.SBProcess) -> bool:
         """Whether a stopped process has anything that LLDB alone cannot show."""
         if not host.is_stopped(process):
             return False
-        look = process.GetUniqueID(), process.GetStopID(), process.GetTarget().GetNumModules()
-        if look[0] not in self._wanted and look != self._last_look:
-            from mixbt.adapters.lldb.detection import has_work
+        key = process.GetUniqueID()
+        look = key, process.GetTarget().GetNumModules()
+        if key not in self._with_runtime and look != self._last_look:
+            from mixbt.adapters.lldb import detection
 
-            self._last_look = look
-            if has_work(process):
-                self._wanted.add(look[0])
-        return look[0] in self._wanted
+            # A runtime that comes later is a library, so the mappings, which may be many, are read once.
+            is_new, self._last_look = key != self._last_look[0], look
+            if detection.has_runtime(process.GetTarget()) or (is_new and detection.maps_runtime(process)):
+                self._with_runtime.add(key)
+            if key in self._with_runtime or detection.has_sframe(process.GetTarget()):
+                self._wanted.add(key)
+        return key in self._wanted
+
+    @property
+    def is_my_turn(self) -> bool:
+        """Whether the plugin itself has caused what LLDB is doing."""
+        return self._turn_holder == threading.get_ident()
+
+    def stop_hooks(self, target: lldb.SBTarget) -> StopHooks | None:
+        """Those that the plugin runs. As in LLDB, a target inherits what was added before there was one."""
+        found = next((hooks for each, hooks in self._stop_hooks if each == target), None)
+        if found is None and target.IsValid() and (inherited := self.stop_hooks(lldb.SBTarget())):
+            found = type(inherited)(self.debugger, inherited)
+            self._stop_hooks.append((target, found))
+        return found
 
     def guarded(self, action: Callable[[], bool | None]) -> bool:
         """Runs our part of a hook. The commands that it runs in turn are not hooked."""
-        if self._turn_holder == threading.get_ident() or not self._turn.acquire(timeout=_TURN_SECONDS):
+        if self.is_my_turn or not self._turn.acquire(timeout=_TURN_SECONDS):
             return False
         self._turn_holder = threading.get_ident()
         # A walk makes many objects and no garbage: collections would take a fifth of its time.
@@ -116,18 +147,16 @@ class Watcher:
         """Whether the process is to go on."""
         return self.wants(process) and self.plugin.on_stop(process, stream)
 
+    def is_passing(self, thread: lldb.SBThread) -> bool:
+        """Whether the thread has stopped only for one of the runtime's own signals."""
+        return self._plugin is not None and thread.GetThreadID() in self._plugin.passing
+
     def _hook(self, command: str, action: Callable[[str, list[str]], bool | None]) -> None:
         def callback(*words: str) -> bool:
             """True keeps LLDB from running the command."""
             return self.guarded(lambda: action(command, list(words)))
 
-        interpreter = self.debugger.GetCommandInterpreter()
-        # In older LLDBs, Python cannot pass such a callback.
-        try:
-            if interpreter.CommandExists(command.partition(" ")[0]):
-                interpreter.SetCommandOverrideCallback(command, callback)
-        except (AttributeError, TypeError):
-            return
+        override(self.debugger, command, callback)
 
     def _process(self) -> lldb.SBProcess:
         return self.debugger.GetSelectedTarget().GetProcess()
@@ -136,64 +165,93 @@ class Watcher:
         return process.GetUniqueID() in self._wanted and host.is_stopped(process)
 
     def _before_showing(self, command: str, words: list[str]) -> bool:
-        if command.startswith("script") and not re.search(r"(?i)frame|^\S+( run)?[ -]*$", words[0]):
-            return False
         process = self._process()
-        if command in _USE_THE_SELECTION and not self._is_known(process):
-            return False
-        return self.wants(process) and self.plugin.before_showing(
-            process, command, _arguments(command, words)
-        )
+        arguments = words if command in host.EXPRESSIONS else _arguments(command, words)
+        return self.wants(process) and self.plugin.before_showing(process, command, arguments)
 
     def _before_resuming(self, command: str, _words: list[str]) -> bool:
         process = self._process()
-        # Not at every step, which has to stay quick.
-        is_new = self._last_look[0] != process.GetUniqueID()
-        runs_far = command in ("process continue", "thread step-out")
-        if (is_new or runs_far) and host.is_stopped(process) and not self.wants(process):
-            self._watch_stops(_RUNTIME_CODE)
-        if not self._is_known(process):
+        self._started = process.GetTarget()
+        self._watch_libraries(self._started.GetPlatform())
+        if not self.wants(process):
             return False
-        self._watch_stops("")
-        return self.plugin.before_resuming(process, command)
+        if self.plugin.before_resuming(process, command):
+            return True
+        if process.GetUniqueID() in self._with_runtime:
+            self._watch_stops()
+        return False
 
     def _before_changing(self, command: str, _words: list[str]) -> bool:
         process = self._process()
         return self._is_known(process) and self.plugin.before_changing(process, command)
 
     def _before_launch(self, _command: str, _words: list[str]) -> None:
+        from mixbt.adapters.lldb.detection import has_runtime
+
+        target = self.debugger.GetSelectedTarget()
         if self._plugin is not None:
-            self._plugin.forget(self.debugger.GetSelectedTarget())
-        self._watch_stops("" if self._process().GetUniqueID() in self._wanted else _RUNTIME_CODE)
+            self._plugin.forget(target)
+        self._started = target
+        self._watch_libraries(target.GetPlatform())
+        if has_runtime(target):
+            self._watch_stops()
 
     def _before_handle(self, _command: str, words: list[str]) -> None:
         if any(word.startswith("-") for word in words):
             self.configured_signals.update(words)
 
-    def _before_users_hook(self, _command: str, _words: list[str]) -> None:
-        self._drop_stop_hook(_RUNTIME_CODE)
+    def _before_breakpoint(self, command: str, words: list[str]) -> bool:
+        process = self._process()
+        return self.wants(process) and self.plugin.before_breakpoint(process, _arguments(command, words))
 
-    def _watch_stops(self, condition: str) -> None:
-        """A stop hook passes a runtime's signals. Until there is a runtime, it must stay out of sight."""
+    def _before_stop_hook_command(self, command: str, words: list[str]) -> bool:
+        verb, arguments = command.rpartition(" ")[2], _arguments(command, words)
+        hooks = self.stop_hooks(self.debugger.GetSelectedTarget())
+        if hooks is not None:
+            self._watch_stops()
+            if hooks.command(verb, arguments):
+                return True
+        if verb == "add":
+            self._hook_additions.append(arguments)
+            self._has_new_hook = True
+        return False
+
+    def _watch_libraries(self, platform: lldb.SBPlatform) -> None:
+        """A platform has one such callback. It is set once, so one that the user sets later stays."""
+        name = platform.GetName() if host.IS_COMMAND_LINE else None
+        if name and name not in self._platforms and hasattr(platform, "SetLocateModuleCallback"):
+            self._platforms.add(name)
+            platform.SetLocateModuleCallback(self._on_library)
+
+    def _on_library(self, module: lldb.SBModuleSpec, _file: object, _symbols: object) -> lldb.SBError:
+        """LLDB asks where a file is. With no answer, it looks for the file as it always does.
+
+        It asks from any thread, while another may hold the target's lock. Nothing here may take that lock.
+        """
+        path = module.GetFileSpec().fullpath or ""
+        is_runtime = any(signs.signals and signs.listed_in(path) for signs in KNOWN)
+        if is_runtime and self._started is not None and self._started == self.debugger.GetSelectedTarget():
+            self.guarded(self._watch_stops)
+        return lldb.SBError()
+
+    def _watch_stops(self) -> None:
+        """Gives the selected target the stop hook that passes a runtime's signals."""
+        from mixbt.adapters.lldb.stop_hooks import StopHooks
+
         target = self.debugger.GetSelectedTarget()
-        if not host.IS_COMMAND_LINE or not target.IsValid():
+        hooks = self.stop_hooks(target)
+        if hooks is not None and not self._has_new_hook and not hooks.left_to_lldb:
             return
-        if not condition:
-            self._drop_stop_hook(_RUNTIME_CODE)
-        if any(hooked == target for hooked, _, _ in self._stop_hooks):
-            return
-        # With two hooks, LLDB prints a heading for each at every stop.
-        if condition and "Hook:" in (host.run(self.debugger, "target stop-hook list") or ""):
-            return
-        added = host.run(self.debugger, f"target stop-hook add -P {__name__}.StopHook {condition}")
-        if number := re.search(r"#(\d+)", added or ""):
-            self._stop_hooks.append((target, condition, number[1]))
-
-    def _drop_stop_hook(self, condition: str) -> None:
-        for hook in list(self._stop_hooks):
-            if hook[:2] == (self.debugger.GetSelectedTarget(), condition):
-                host.run(self.debugger, f"target stop-hook delete {hook[2]}")
-                self._stop_hooks.remove(hook)
+        if hooks is None:
+            hooks = StopHooks(self.debugger)
+            self._stop_hooks.append((target, hooks))
+        self._has_new_hook = False
+        hooks.take_over(self._hook_additions)
+        for number in hooks.left_to_lldb:
+            self.plugin.say_once(
+                f"mixbt: stop hook {number} keeps the runtime's own signals from passing, as its options are "
+                "not known. Delete it, and add it again with -o or -P."
+            )
 
 
 class StopHook:
@@ -201,22 +259,28 @@ class StopHook:
 
     def __init__(self, _target: lldb.SBTarget, _arguments: lldb.SBStructuredData, _names: object) -> None:
         self._stop: tuple[int, int] | None = None
-        self._go_on = False
+        self._passes = False
 
     def handle_stop(self, context: lldb.SBExecutionContext, stream: lldb.SBStream) -> bool:
-        process = context.GetProcess()
+        """Returns whether the process is to stay stopped."""
+        process, watcher = context.GetProcess(), watcher_of(context.GetTarget().GetDebugger())
+        if watcher.is_my_turn:
+            return True
         stop = process.GetUniqueID(), process.GetStopID()
         if stop != self._stop:
-            watcher = watcher_of(context.GetTarget().GetDebugger())
-            self._stop, self._go_on = stop, watcher.guarded(lambda: watcher.on_stop(process, stream))
-        return not self._go_on
+            self._stop, self._passes = stop, watcher.guarded(lambda: watcher.on_stop(process, stream))
+        # The other threads decide whether a thread with one of the runtime's signals stays stopped.
+        if self._passes or watcher.is_passing(context.GetThread()):
+            return False
+        hooks = watcher.stop_hooks(context.GetTarget())
+        return hooks is None or hooks.run(context, stream, watcher.names)
 
 
 def _arguments(command: str, words: list[str]) -> list[str]:
-    """LLDB passes the command's name first; for a command that takes raw text, with that text."""
-    if len(words) == 1:
-        words = words[0].split()
-    return words[len(command.split()) :]
+    """LLDB passes the command's name first, as one word or several."""
+    if words[0] == command:
+        return words[1:]
+    return (words[0].split() if len(words) == 1 else words)[len(command.split()) :]
 
 
 _watchers: dict[int, Watcher] = {}
@@ -230,5 +294,5 @@ def load(debugger: lldb.SBDebugger, names: dict[str, object]) -> None:
     """LLDB finds classes by their full names, starting from `names`."""
     names["mixbt"] = sys.modules["mixbt"]
     if debugger.GetID() not in _watchers:
-        _watchers[debugger.GetID()] = Watcher(debugger)
+        _watchers[debugger.GetID()] = Watcher(debugger, names)
         watcher_of(debugger).start()

@@ -12,7 +12,7 @@ from mixbt.formats.writers.symbol_file import Constant, Function, symbol_file
 from mixbt.model.arch import WORD, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
-from mixbt.model.values import Array, Character, Object, String, Variable
+from mixbt.model.values import NULL, Array, Character, Object, String, Variable
 from mixbt.render.frames import title
 from mixbt.render.text import printable
 from mixbt.render.values import Limits, format_value, read_variables
@@ -70,4 +70,6 @@ def _constant(variable: Variable, limits: Limits) -> Constant:
     if type(value) is int and -_LONG_LIMIT <= value < _LONG_LIMIT:
         return Constant(name, "long", True, value.to_bytes(WORD, "little", signed=True))
     kind = value.type_name if isinstance(value, (Object, Array)) else _TYPE_NAMES.get(type(value), "value")
-    return Constant(name, printable(kind), False, b"\0", format_value(value, limits))
+    # A script that takes the number finds what is false, null or zero to be 0.
+    is_false = value == NULL or value == Character(0) or (isinstance(value, (bool, float)) and not value)
+    return Constant(name, printable(kind), False, bytes([not is_false]), format_value(value, limits))

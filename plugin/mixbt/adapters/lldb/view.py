@@ -21,6 +21,8 @@ from mixbt.walk.session import Session
 if TYPE_CHECKING:
     from mixbt.adapters.lldb.provider import Registration
 
+_LOADS = lldb.SBTarget.eBroadcastBitModulesLoaded | lldb.SBTarget.eBroadcastBitModulesUnloaded
+
 _Selection = Union[tuple[int, int, int, Optional[str]], int]
 """One of LLDB's own frames, by what does not change when frames are renumbered; or the number of a row."""
 
@@ -37,8 +39,12 @@ class View:
         self.session = Session(Target(self._source), debug_directories(self._debugger))
         self._sources = source_search(self._debugger, self.session.target)
         self._module_count = self.target.GetNumModules()
+        self._loads = lldb.SBListener("mixbt")
+        self.target.GetBroadcaster().AddListener(self._loads, _LOADS)
         self._stop = self._natural_stop = -1
         # For one stop:
+        self.headings: dict[int, str] = {}
+        """What LLDB said of a thread before a signal in a function call made it forget why it had stopped."""
         self._stacks: dict[int, Stack] = {}
         self._bridges: Bridges | None = None
         self._registration: Registration | None = None
@@ -57,6 +63,13 @@ class View:
     @property
     def is_current(self) -> bool:
         return bool(self.process.GetStopID() == self._natural_stop)
+
+    @property
+    def can_provide(self) -> bool:
+        """The command line's event thread runs hooks too, and would wait for itself."""
+        return host.HAS_PROVIDERS and (
+            not host.IS_COMMAND_LINE or threading.get_ident() == self._command_thread
+        )
 
     def provides(self, thread: lldb.SBThread) -> bool:
         return thread.GetThreadID() in self._provided
@@ -83,11 +96,16 @@ class View:
 
     def refresh(self) -> None:
         """Drops what the process has outrun."""
-        stop = self.process.GetStopID(True)
         if not self.is_current:
             if self.is_applied:
                 self.withdraw()
             self._natural_stop = self.process.GetStopID()
+            self.headings = {}
+        self.refresh_memory()
+
+    def refresh_memory(self) -> None:
+        """The part of `refresh` that leaves LLDB's frames alone, and so is safe on any thread."""
+        stop = self.process.GetStopID(True)
         if stop != self._stop:
             self._stop = stop
             self._stacks = {}
@@ -95,8 +113,8 @@ class View:
             self.session.resumed()
             if not self.session.runtimes:
                 self.session.look_for_runtimes()
-        count = self.target.GetNumModules() - bool(self._bridges and self._bridges.loaded)
-        if count != self._module_count:
+        count = self.target.GetNumModules()
+        if self._has_loaded_modules() or count != self._module_count:
             self._module_count = count
             self._stacks = {}
             self._source.modules_changed()
@@ -111,7 +129,7 @@ class View:
         """Walks `threads` to `depth` frames, and makes the stacks of `provide` LLDB's frame lists."""
         self.refresh()
         selected = self.process.GetSelectedThread()
-        wanted = {thread.GetThreadID() for thread in provide} if host.HAS_PROVIDERS else set()
+        wanted = {thread.GetThreadID() for thread in provide} if self.can_provide else set()
         depths = {selected.GetThreadID(): 1} | {thread.GetThreadID(): depth for thread in threads}
         number = self.selected_number(selected)
         depths[selected.GetThreadID()] = max(depths[selected.GetThreadID()], 2 * number + 2)
@@ -162,6 +180,25 @@ class View:
         thread.SetSelectedFrame(stack.rows[number].own_index)
         if stack.rows[number].own is None:
             self._chosen[stack.tid] = number
+
+    def reselect(self, thread: lldb.SBThread, number: int) -> None:
+        """Selects a frame again, after a stop in the middle of a command."""
+        self._stop = -1
+        self.prepare([thread], 2 * number + 2, [thread] if number else ())
+        stack = self.stack(thread)
+        if stack is None:
+            thread.SetSelectedFrame(number)
+        elif number < len(stack.rows):
+            self.select(thread, stack, number)
+
+    def _has_loaded_modules(self) -> bool:
+        """Since the last call. Their number does not tell: in a second run, LLDB still lists the first's."""
+        names: set[str] = set()
+        while self._loads.GetNextEvent(event := lldb.SBEvent()):
+            count = lldb.SBTarget.GetNumModulesFromEvent(event)
+            modules = (lldb.SBTarget.GetModuleAtIndexFromEvent(index, event) for index in range(count))
+            names.update(module.GetFileSpec().GetFilename() for module in modules)
+        return bool(names - {host.OWN_MODULE})
 
     def _build(self, depths: dict[int, int]) -> None:
         self.withdraw()

@@ -1,7 +1,7 @@
 """Loads an installed mixbt into LLDB."""
 
 
-def __lldb_init_module(debugger: object, names: dict[str, object]) -> None:
+def __lldb_init_module(debugger, names):  # type: (object, dict[str, object]) -> None
     import os
     import sys
 
@@ -12,11 +12,8 @@ def __lldb_init_module(debugger: object, names: dict[str, object]) -> None:
     # LLDB turns off the cache of compiled modules, so every start would compile ours anew.
     lldbs_choice, sys.dont_write_bytecode = sys.dont_write_bytecode, bool(sys.flags.dont_write_bytecode)
     try:
-        from mixbt.adapters.dependencies import find_dependencies
+        from mixbt.adapters.lldb.entry import enter
 
-        if find_dependencies(os.path.dirname(packages)):
-            from mixbt.adapters.lldb.startup import load
-
-            load(debugger, names)
+        enter(debugger, names, os.path.dirname(packages))
     finally:
         sys.dont_write_bytecode = lldbs_choice

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from struct import Struct, pack
 from typing import NamedTuple
 
-from mixbt.formats.elf.file import ET_DYN, ET_EXEC, SHT_NOBITS, SHT_PROGBITS, SHT_STRTAB, SHT_SYMTAB
+from mixbt.formats.elf.file import ET_EXEC, SHT_NOBITS, SHT_PROGBITS, SHT_STRTAB, SHT_SYMTAB
 from mixbt.model.arch import X86_64, Arch
 
 
@@ -37,6 +37,8 @@ class Function(NamedTuple):
     """What `file` is relative to."""
     parameters: Sequence[Constant] = ()
     variables: Sequence[Constant] = ()
+    is_code: bool = True
+    """If not, its symbol is one for data: it names the address, but no breakpoint binds to it."""
 
 
 class _Section(NamedTuple):
@@ -55,9 +57,10 @@ _ELF_HEADER = Struct("<16sHHIQQQIHHHHHH")
 _SECTION_HEADER = Struct("<IIQQQQIIQQ")
 _SYMBOL = Struct("<IBBHQQ")
 _ELF64_LITTLE_ENDIAN = b"\x7fELF\2\1\1"
+_ET_NONE = 0
 _EM_X86_64, _EM_AARCH64 = 62, 183
 _SHF_WRITE, _SHF_ALLOC_EXECINSTR = 0x1, 0x6
-_GLOBAL_FUNCTION = 0x12
+_GLOBAL_OBJECT, _GLOBAL_FUNCTION = 0x11, 0x12
 
 _DWARF_VERSION = 4
 _DW_LANG_C99 = 0x0C
@@ -66,6 +69,7 @@ _UNIT_HEADER_SIZE = 11
 _UNIT, _TYPE, _FUNCTION, _PARAMETER, _VARIABLE, _ENUMERATION, _MEMBER, _STRUCTURE = range(1, 9)
 _NAME, _PC_RANGE = (0x03, 0x08), (0x11, 0x01, 0x12, 0x07)  # DW_AT_name; DW_AT_low_pc and DW_AT_high_pc
 _TYPED_CONSTANT = (*_NAME, 0x49, 0x13, 0x02, 0x18)  # DW_AT_type, DW_AT_location
+_SCOPED = (0x6D, 0x19)  # DW_AT_enum_class, with which no expression takes the member for a number
 # GDB 13 leaves a variable with a block for DW_AT_const_value out of `info locals`.
 _CONSTU, _STACK_VALUE = b"\x10", b"\x9f"
 # For each: its code, DW_TAG, whether it has children, then pairs of DW_AT and DW_FORM (DWARF 4, 7.5).
@@ -76,7 +80,7 @@ _ABBREVIATIONS = bytes(
         *(_FUNCTION, 0x2E, 1, *_NAME, *_PC_RANGE, 0, 0),
         *(_PARAMETER, 0x05, 0, *_TYPED_CONSTANT, 0, 0),
         *(_VARIABLE, 0x34, 0, *_TYPED_CONSTANT, 0, 0),
-        *(_ENUMERATION, 0x04, 1, *_NAME, 0x0B, 0x0B, 0, 0),
+        *(_ENUMERATION, 0x04, 1, *_NAME, 0x0B, 0x0B, *_SCOPED, 0, 0),
         *(_MEMBER, 0x28, 0, *_NAME, 0x1C, 0x0F, 0, 0),
         *(_STRUCTURE, 0x13, 0, *_NAME, 0x0B, 0x0B, 0, 0),
         0,
@@ -109,8 +113,8 @@ def symbol_file(
 ) -> bytes:
     """The functions must not overlap. Only their own addresses are claimed, not the gaps between them.
 
-    An `overlay` is a library with writable code. Any other file LLDB would take for the program, and it
-    would read the code from the file, not from memory.
+    An `overlay` has no type, and writable code. LLDB would take an executable for the program, forget the
+    user's `$` variables on unloading a library, and read other code from the file, not from memory.
     """
     texts: list[_Section] = []
     names, symbols = bytearray(b"\0"), bytearray(_SYMBOL.size)
@@ -122,7 +126,8 @@ def symbol_file(
             texts.append(_Section(".text", SHT_NOBITS, address=function.address, size=function.size))
         else:
             break
-        symbols += _SYMBOL.pack(len(names), _GLOBAL_FUNCTION, 0, len(texts), function.address, function.size)
+        kind = _GLOBAL_FUNCTION if function.is_code else _GLOBAL_OBJECT
+        symbols += _SYMBOL.pack(len(names), kind, 0, len(texts), function.address, function.size)
         names += _string(function.name)
         if function.file or function.parameters or function.variables:
             info += _compilation_unit(function, len(lines))
@@ -196,7 +201,7 @@ def _line_program(function: Function) -> bytes:
 
 
 def _elf(machine: int, sections: list[_Section], overlay: bool) -> bytes:
-    file_type, code_flags = (ET_DYN, _SHF_WRITE) if overlay else (ET_EXEC, 0)
+    file_type, code_flags = (_ET_NONE, _SHF_WRITE) if overlay else (ET_EXEC, 0)
     names = dict.fromkeys(["", *(section.name for section in sections), ".shstrtab"])
     name_table = b"".join(map(_string, names))
     sections = [*sections, _Section(".shstrtab", SHT_STRTAB, name_table)]
