@@ -140,6 +140,32 @@ static unsafe class Work
     }
 
     [MethodImpl(NoInlining)]
+    static int Branches(int* cells, int a34)
+    {
+        var named = new Named { owner5 = Name(5), id6 = Number(6) };
+        switch (a34 % 5)
+        {
+            case 0: cells[15] = a34 * Mark(); break;
+            case 1: return a34 ^ Mark();
+            case 2: cells[16] = a34; goto case 4;
+            case 3: cells[17] ^= Mark(); break;
+            case 4: cells[18] = cells[1] * Mark(); break;
+        }
+        var once = cells[2] * Mark();
+        cells[19] = once;
+        var turn = a34 & 3;
+        while (turn-- > 0)
+        {
+            if (cells[turn] == 1)
+                return cells[3] * Mark();
+            cells[20] += a34 * Mark();
+        }
+        return Measure(named) ^ Mark();
+    }
+
+    [MethodImpl(NoInlining)] static int Measure(in Named named) => named.owner5.Length;
+
+    [MethodImpl(NoInlining)]
     static int Throw(string kept27, Account account)
     {
         if (*Round % 61 == 0)
@@ -204,6 +230,7 @@ static unsafe class Work
             Merged(Cells, Number(25));
             Apart(Cells, Number(26));
         }
+        Branches(Cells, Number(34));
         Catching(Name(31), Name(32));
     }
 }

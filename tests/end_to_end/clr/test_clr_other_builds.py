@@ -1,0 +1,161 @@
+""".NET code that hot reload has changed, and assemblies and sources that are not those that were loaded."""
+
+import os
+import shutil
+import time
+
+import pytest
+
+from tests.support import cores, dotnet, processes, scratch, tools
+from tests.support.dotnet_checks import expected, shown
+from tests.support.frontends import CLI, GDB
+
+EDITED = "no line: hot reload has changed Job.dll since its PDB was made"
+
+
+def job_folder():
+    def build(folder):
+        libraries = list((dotnet.sdk() / "Roslyn/bincore").glob("Microsoft.CodeAnalysis*.dll"))
+        options = [f"-r:{each}" for each in libraries if "VisualBasic" not in each.name]
+        editor = dotnet.assembly("Edit", *options, support=False, version=dotnet.NEWEST)
+        for library in libraries:
+            (editor.parent / library.name).symlink_to(library)
+        argv = [tools.dotnet(dotnet.NEWEST), editor, folder, tools.dotnet_runtime(dotnet.OLDEST)]
+        processes.run(argv, dotnet.ENVIRONMENT)
+
+    return scratch.once("hot-reload", build)
+
+
+def reloaded(version, mode):
+    env = {"DOTNET_MODIFIABLE_ASSEMBLIES": "debug"}
+    return cores.kernel_core(dotnet.launch("Reload", job_folder(), mode, version=version, env=env))
+
+
+@pytest.mark.parametrize("version", dotnet.VERSIONS)
+def test_an_edited_assembly_has_no_lines_or_names_of_its_old_code(version):
+    core = reloaded(version, "edit")
+
+    stack, text = CLI.stacks(core).stopped, CLI.run(core, "mixbt stacks --full")
+
+    frames = dotnet.traces(core.output)["crash"].frames
+    added, run = frames[1:3]
+    assert (added.function, run.function) == ("Job.Added", "Job.Run")
+    assert shown(stack)[1:3] == [
+        (f"Job.dll!{added.token:#010x}", f"IL_{added.il_offset:04x}"),
+        ("Job.Run", f"IL_{run.il_offset:04x}"),
+    ]
+    assert stack.managed[3].line == frames[3].line
+    assert set(stack.notes) == {EDITED}
+    assert "Job.Run (arg0=System.Action" in text
+    assert "old = " not in text
+
+
+@pytest.mark.parametrize("version", dotnet.VERSIONS)
+def test_an_assembly_that_could_be_edited_keeps_its_lines(version):
+    core = reloaded(version, "keep")
+
+    stack = CLI.stacks(core).stopped
+
+    assert shown(stack) == expected(dotnet.traces(core.output)["crash"])
+    assert ("Job.Run", "Job.cs", 4) in shown(stack)
+
+
+@pytest.fixture
+def app():
+    folder = scratch.new_folder("app")
+    shutil.copytree(dotnet.assembly("Values").parent, folder, dirs_exist_ok=True)
+    return folder / "Values.dll"
+
+
+def running(app):
+    return dotnet.running(dotnet.command([tools.dotnet(dotnet.NEWEST), app]))
+
+
+def rewrite(path, old=b"", new=b""):
+    """In place, and dated well after anything that has run."""
+    data = path.read_bytes()
+    assert old in data
+    with open(path, "r+b") as file:
+        file.write(data.replace(old, new))
+    os.utime(path, (time.time() + 60,) * 2)
+
+
+def test_with_no_witness_a_newer_file_draws_a_warning_and_status_lists_it(app):
+    core = cores.kernel_core(dotnet.command([tools.dotnet(dotnet.NEWEST), app, "crash"]))
+    before = GDB.run(core, "mixbt status")
+    rewrite(app)
+
+    assert f"unproven: {app} " in before
+    assert "newer" not in before
+    assert f"{app} is newer than the core, and nothing proves" in CLI.stacks(core).text
+
+    app.write_bytes(app.read_bytes() + bytes(512))
+
+    assert f"{app} is not the assembly that the target loaded" in CLI.stacks(core).text
+
+
+def test_a_file_that_is_overwritten_under_a_process_draws_a_warning(app):
+    with running(app) as process:
+        before = CLI.stacks(process.subject).text
+        rewrite(app)
+        after = CLI.stacks(process.subject).text
+
+    assert "newer" not in before
+    assert f"{app} is newer than the process, and nothing proves" in after
+
+
+@pytest.mark.parametrize("kind", ["mini", "heap"])
+def test_a_dump_that_holds_bytes_of_the_assembly_outranks_the_file(app, kind):
+    with running(app) as process:
+        core = dotnet.createdump(process, kind, dotnet.NEWEST)
+    stamp = app.read_bytes().partition(b"PE\0\0")[2][:8]
+    rewrite(app, b"Integers\0", b"Imposter\0")
+    rewrite(app, stamp, stamp[:4] + b"next")
+
+    text = CLI.stacks(core).text
+
+    assert "Imposter" not in text
+    assert "Values.Program.Integers" in text or f"{app} is not the assembly that the target loaded" in text
+
+
+def listing(subject):
+    return GDB.run(cores.kernel_core(subject), "frame function Sourced.Main", "list")
+
+
+def compiled_from(text, *options):
+    """A launch of a program whose only source file is returned too."""
+    folder = scratch.new_folder("sourced")
+    shutil.copytree(dotnet.assembly("Values").parent, folder, dirs_exist_ok=True)
+    source = folder / "Sourced.cs"
+    source.write_text(text)
+    processes.run(dotnet.compiler_command(folder / "Values.dll", [source], *options), dotnet.ENVIRONMENT)
+    return dotnet.command([tools.dotnet(dotnet.NEWEST), folder / "Values.dll"]), source
+
+
+PROGRAM = """class Sourced {
+    [System.Runtime.InteropServices.DllImport("native")] static extern int crash(int token);
+    static int Main() => crash(0) + 1; // as compiled
+}
+"""
+
+
+@pytest.mark.parametrize("algorithm", ["sha1", "sha256"])
+def test_a_source_file_is_shown_only_if_it_has_the_pdbs_checksum(algorithm):
+    subject, source = compiled_from(PROGRAM, f"-checksumalgorithm:{algorithm}")
+
+    source.write_text(PROGRAM, encoding="utf-8-sig", newline="\r\n")
+    resaved = listing(subject)
+    source.write_text(PROGRAM.replace("as compiled", "edited since"))
+    edited = listing(subject)
+
+    assert "as compiled" in resaved
+    assert "edited since" not in edited
+    assert "its checksum is not that of the file that was compiled" in edited
+
+
+@pytest.mark.parametrize("text", [PROGRAM + "//\n" * 500, PROGRAM], ids=["deflated", "stored"])
+def test_a_source_that_is_embedded_in_the_pdb_is_shown(text):
+    subject, source = compiled_from(text, "-embed")
+    source.unlink()
+
+    assert "as compiled" in listing(subject)
