@@ -97,6 +97,25 @@ static unsafe class Program
         return Native.park(Oracle.Trace("unoptimised")) + price.Cents;
     }
 
+    [MethodImpl(NoInlining)]
+    static void Cleaning()
+    {
+        Litter();
+        try { Between(new string('a', 5), 3); }
+        finally
+        {
+            GC.Collect(2, GCCollectionMode.Aggressive, blocking: true, compacting: true);
+            Litter();
+        }
+    }
+
+    [MethodImpl(NoInlining)]
+    static void Litter()
+    {
+        for (var count = 0; count < 3000; count++)
+            sink += new string('b', 5).Length;
+    }
+
     static void Stage(string name, delegate*<int*, int*, int*, int> method)
     {
         foreach (var bad in "abc")
@@ -132,6 +151,8 @@ static unsafe class Program
         GC.Collect(2, GCCollectionMode.Aggressive, blocking: true, compacting: true);
         if (args[0] == "unhandled")
             Between(new string('a', 5), 3);
+        if (args[0] == "unhandled with finally")
+            Cleaning();
         return Oracle.Finish(args) + 1;
     }
 }
