@@ -153,6 +153,9 @@ static unsafe class Program
             Between(new string('a', 5), 3);
         if (args[0] == "unhandled with finally")
             Cleaning();
+        if (args[0] == "unhandled after catch")
+            try { Between(new string('a', 5), 3); }
+            catch (FormatException error) { throw new InvalidOperationException("again", error); }
         return Oracle.Finish(args) + 1;
     }
 }

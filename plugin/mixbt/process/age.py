@@ -15,11 +15,20 @@ _CLOCK_ERROR = 0.05
 """Seconds. The start of a process is rounded down to a tick."""
 
 
+def is_newer_than_core(source: Source, local_path: str) -> bool:
+    """A rebuild keeps its layout if little has changed. Without an ID, only its date then tells."""
+    with suppress(OSError):
+        return os.path.getmtime(local_path) > os.path.getmtime(getattr(source, "path", ""))
+    return False
+
+
 def is_newer_than_target(source: Source, local_path: str) -> bool:
     """Than the core, or the start of the process. False if that is not known, as for a remote process."""
+    if not source.live:
+        return is_newer_than_core(source, local_path)
     with suppress(OSError):
-        moment = _start_of_process(source) if source.live else os.stat(getattr(source, "path", "")).st_mtime
-        return moment is not None and os.stat(local_path).st_mtime > moment
+        start = _start_of_process(source)
+        return start is not None and os.path.getmtime(local_path) > start
     return False
 
 

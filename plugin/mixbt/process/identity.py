@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 
 from mixbt.formats.elf.dynamic import DT_DEBUG, DynamicSymbols
@@ -11,7 +10,7 @@ from mixbt.model.arch import Arch
 from mixbt.model.errors import TargetError
 from mixbt.process.image import Image, Read, link_base, link_end
 from mixbt.process.maps import find_mapping
-from mixbt.process.source import Mapping, Source
+from mixbt.process.source import Mapping
 from mixbt.process.sources.registers import REGISTER_SETS
 
 
@@ -90,11 +89,3 @@ def _differs_in_memory(file: Elf, bias: int, read: Read) -> str | None:
         return None
     same = all(tag == DT_DEBUG or loaded.get(tag) in (value, value + bias) for tag, value in stored.items())
     return None if same else "its dynamic section differs"
-
-
-def is_newer_than_core(file: Elf, source: Source) -> bool:
-    """A rebuild keeps its layout if little has changed. Without a build ID, only its date then tells."""
-    try:
-        return os.path.getmtime(file.path) > os.path.getmtime(getattr(source, "path", ""))
-    except OSError:
-        return False

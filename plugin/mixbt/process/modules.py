@@ -13,6 +13,7 @@ from mixbt.formats.elf.file import ET_DYN, ET_EXEC, MAGIC, PF_X, Elf, Segment, o
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.process import identity
+from mixbt.process.age import is_newer_than_core
 from mixbt.process.files import local_copies, sysroot_remedy
 from mixbt.process.image import Image, Read, link_base, link_end
 from mixbt.process.maps import DELETED, VDSO, file_name, is_file
@@ -111,7 +112,7 @@ class MappedModule(Module):
             self._finder.report(f"{self._refusal}; {self.file.path} is used instead")
         if self.image is None and not self._finder.source.live:
             self._finder.report(_UNCHECKED)
-        elif not self.loaded_build_id and identity.is_newer_than_core(self.file, self._finder.source):
+        elif not self.loaded_build_id and is_newer_than_core(self._finder.source, self.file.path):
             self._finder.report(
                 f"{self.file.path} has no build ID and is newer than the core; "
                 "be sure that it is the target's own"

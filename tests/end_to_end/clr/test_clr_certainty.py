@@ -53,11 +53,11 @@ def test_a_fault_has_its_own_line_or_none(version, method):
 def test_every_front_end_says_why_a_line_is_left_out(frontend):
     core = core_of(dotnet.NEWEST)
 
-    stack = frontend.stacks(core)[dotnet.traces(core.output)["Chained c"].tid]
+    text = frontend.run(core, frontend.backtrace_all)
 
     first = faulting_line("Chained", "a")
-    assert ("Faults.Program.Chained", "Faults.cs", None) in [frame.brief for frame in stack.frames]
-    assert stack.notes == [f"no line: the JIT's debug info does not tell lines {first} to {first + 3} apart here"]
+    note = f"no line: the JIT's debug info does not tell lines {first} to {first + 3} apart here"
+    assert len(re.findall(rf"Program\.Chained.* at Faults\.cs\n *mixbt: {note}\n", text)) == 3
 
 
 @pytest.mark.parametrize("version", dotnet.VERSIONS)
@@ -68,6 +68,12 @@ def test_a_throwers_references_last_until_a_catch_block_runs(version):
     assert frame_of(version, "filter", "Between")["arguments"] == [account, count]
     assert frame_of(version, "catch", "Between")["arguments"] == [stale, count]
     assert frame_in(report(version, "unhandled")["threads"][0], "Between")["arguments"] == [account, count]
+    assert (
+        frame_in(report(version, "unhandled after catch")["threads"][0], "Between")["arguments"][0] == stale
+    )
+    # .NET 8 runs no finally blocks for an unhandled exception.
+    after_finally = frame_in(report(version, "unhandled with finally")["threads"][0], "Between")
+    assert after_finally["arguments"][0] == (account if version == 8 else stale)
 
 
 @pytest.mark.parametrize("version", dotnet.VERSIONS)

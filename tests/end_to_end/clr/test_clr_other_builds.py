@@ -45,7 +45,7 @@ def test_an_edited_assembly_has_no_lines_or_names_of_its_old_code(version):
         ("Job.Run", f"IL_{run.il_offset:04x}"),
     ]
     assert stack.managed[3].line == frames[3].line
-    assert set(stack.notes) == {EDITED}
+    assert text.count(EDITED) == 2
     assert "Job.Run (arg0=System.Action" in text
     assert "old = " not in text
 
@@ -119,7 +119,7 @@ def test_a_dump_that_holds_bytes_of_the_assembly_outranks_the_file(app, kind):
 
 
 def listing(subject):
-    return GDB.run(cores.kernel_core(subject), "frame function Sourced.Main", "list")
+    return GDB.run(cores.kernel_core(subject), "up", "list")
 
 
 def compiled_from(text, *options):

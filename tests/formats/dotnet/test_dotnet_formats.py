@@ -9,7 +9,7 @@ from struct import pack
 import dnfile
 import pytest
 
-from mixbt.formats.dotnet import ready_to_run, signatures, unwind_arm64, unwind_x64
+from mixbt.formats.dotnet import il, ready_to_run, signatures, unwind_arm64, unwind_x64
 from mixbt.formats.dotnet.access import read_u32, reader_of
 from mixbt.formats.dotnet.debug_info import DebugInfo
 from mixbt.formats.dotnet.gc_info import GcInfo
@@ -193,7 +193,9 @@ def read_assembly(data):
     for row in range(1, min(metadata.counts[METHOD_DEF], 30)):
         succeeds(metadata.parameter_names, row)
         signatures.parse_method(metadata.method_signature(row))
-        if (body := metadata.method_body(row)) and (token := image.locals_token(body)):
+        if body := metadata.method_body(row):
+            il.changeable_arguments(image.il_code(body))
+        if body and (token := image.locals_token(body)):
             signatures.parse_locals(metadata.locals_signature(token))
 
 
@@ -202,6 +204,7 @@ def read_pdb(data):
     for row in range(1, 30):
         for point in pdb.points(row):
             pdb.document(point.document)
+            pdb.source(point.document).read_embedded()
         pdb.local_names(row, 20)
         pdb.hoisted_in_scope(row, 20)
 
@@ -216,9 +219,22 @@ def test_damaged_files_give_no_error_but_our_own(suffix, read):
     assert outcomes == {True, False}
 
 
+def test_il_operands_have_the_sizes_that_the_class_librarys_code_needs():
+    """With a wrong size, decoding would lose step, and would not end on a method's last instruction."""
+    library = tools.dotnet_runtime(dotnet.NEWEST) / "System.Private.CoreLib.dll"
+    image, metadata = open_assembly(library.read_bytes())
+    # ret, jmp, br.s, br, throw, endfinally, leave, leave.s, rethrow
+    endings = {0x2A, 0x27, 0x2B, 0x38, 0x7A, 0xDC, 0xDD, 0xDE, 0xFE1A}
+
+    bodies = filter(None, map(metadata.method_body, range(1, metadata.counts[METHOD_DEF], 5)))
+    last = {list(il.instructions(image.il_code(body)))[-1][0] for body in bodies}
+
+    assert {0x2A, 0x7A} <= last <= endings
+
+
 def read_debug_info(read, packed):
     info = DebugInfo(read, 0, packed)
-    return info.il_offset(1000), list(info.homes())
+    return info.il_offset(1000), list(info.homes()), info.variables_fixed_in_frame(5)
 
 
 def read_gc_info(read, version, arch):

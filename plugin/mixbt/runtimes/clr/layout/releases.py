@@ -171,6 +171,7 @@ RELEASES = {
     10: Release(
         _COMMON
         | _offsets(
+            ExceptionInfo={"InitialFrame": 528, "EnclosingClause": 544},
             PatchpointInfo={"!": 40, "LocalCount": 16},
             ReadyToRunInfo={"EntryPointToMethodDescMap": 360},
             Module={

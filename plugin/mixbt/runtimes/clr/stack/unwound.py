@@ -16,6 +16,7 @@ from mixbt.runtimes.clr.layout.discovery import Layout
 from mixbt.runtimes.clr.stack.threads import Threads
 
 _MAX_NESTING = 4096
+_ENCLOSING_CLAUSE = "ExceptionInfo.EnclosingClause"
 _LAST_UNWOUND = "ExceptionInfo.LastUnwound"
 
 
@@ -71,7 +72,8 @@ class UnwoundFrames:
             for _ in range(_MAX_NESTING):
                 thrower = self._field(tracker, "ExceptionInfo.UnwoundFrom")
                 self._tracked_throwers[thrower] = None
-                if handler := self._reached(tracker):
+                handler = self._reached(tracker)
+                if handler and not self._has_run_no_handler(tracker, limit, base):
                     if not limit <= thrower <= handler < base:
                         break
                     yield Unwound(thrower, handler)
@@ -79,6 +81,15 @@ class UnwoundFrames:
                 if not tracker:
                     return
         yield Unwound(limit, base)
+
+    def _has_run_no_handler(self, tracker: int, limit: int, base: int) -> bool:
+        """.NET 10 unwinds even for an unhandled exception, but skips no frame until a handler block runs.
+
+        The exception's first explicit Frame, which lies in the stack, shows that the offsets are right.
+        """
+        if _ENCLOSING_CLAUSE not in self._offsets or self._field(tracker, _ENCLOSING_CLAUSE):
+            return False
+        return limit <= self._field(tracker, "ExceptionInfo.InitialFrame") < base
 
     def _reached(self, tracker: int) -> int:
         """0 while a handler is still being searched for."""
