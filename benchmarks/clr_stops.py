@@ -1,15 +1,18 @@
-"""The whole campaign of random stops in .NET: `python -m benchmarks.clr_stops`."""
+"""The whole campaign of random stops in .NET: `python -m benchmarks.clr_stops [frames|values]`."""
 
+import collections
 import sys
 
-from tests.support import dotnet, dotnet_stops
+from tests.support import dotnet, dotnet_ledger, dotnet_stops
 
 RANDOM_STOPS = 2000
 STEPPED_RUNS, STEPS = 100, 100
 LEAST_COMPLETE = 0.99
+VALUE_STOPS = 500
+VALUE_RUNS = 20
 
 
-def main() -> int:
+def judge_frames() -> bool:
     print("| .NET | Code | Stops | Instructions | Wrong | Complete |\n|---|---|---|---|---|---|")
     is_met = True
     for version in dotnet.VERSIONS:
@@ -21,7 +24,28 @@ def main() -> int:
                 for stop in (*tally.wrong[:2], *tally.incomplete[:1]):
                     print(stop, file=sys.stderr)
                 is_met &= not tally.wrong and tally.complete_share >= LEAST_COMPLETE
-    return 0 if is_met else 1
+    return is_met
+
+
+def judge_values() -> bool:
+    is_met = True
+    for how, count, steps in (("Random stops", VALUE_STOPS, 0), ("Single steps", VALUE_RUNS, STEPS)):
+        total: collections.Counter[str] = collections.Counter(wrong=0)
+        for version in dotnet.VERSIONS:
+            for mode in ("optimised",) if steps else dotnet_ledger.MODES:
+                counts, wrong = dotnet_ledger.campaign(version, mode, count, steps)
+                total.update(counts, wrong=len(wrong))
+                for line in wrong[:3]:
+                    print(f".NET {version}, {mode}: {line}", file=sys.stderr, flush=True)
+        print(f"{how}: {', '.join(f'{key} {number:,}' for key, number in sorted(total.items()))}", flush=True)
+        is_met &= not total["wrong"]
+    return is_met
+
+
+def main() -> int:
+    parts = {"frames": judge_frames, "values": judge_values}
+    results = [parts[name]() for name in sys.argv[1:] or parts]
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":

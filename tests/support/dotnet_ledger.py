@@ -25,11 +25,11 @@ MODES = {
 }
 ROUND_FACTOR = 1009
 # x86-64 instructions that end in the 32-bit constant of Mark(): mov, add and xor, imul, lea.
+# Unoptimised code passes it a plain line number, so none of its instructions match.
 MARKED = re.compile(
     rb"(?s)[\x40-\x4f]?(?:[\x05\x35\xb8-\xbf]|[\x69\x81](?:[\x00-\x03\xc0-\xff]|[\x40-\x7f].)|\x8d[\x80-\xbf].?)(..)\x7e\x5a"
 )
-# Mark() is a call in unoptimised code, and has the constant on its own line.
-MARK = "Ledger.Work.Mark"
+# The compiler has made this method, which has no lines.
 IMPLICIT = "Ledger.Account..ctor"
 
 
@@ -37,9 +37,6 @@ class Verdicts(NamedTuple):
     counts: collections.Counter
     """Of stops; of values that were "right" or withheld for some reason; of lines."""
     wrong: list[str]
-
-    def withheld_values(self):
-        return {key: count for key, count in self.counts.items() if key.startswith("<")}
 
 
 def campaign(version, mode, count, steps=0):
@@ -98,7 +95,7 @@ def _judge(session, thread, round_number, verdicts):
     for frame in frames:
         is_innermost = frame.pc == thread.native.top.pc
         where = f"{frame.site.function}:{frame.site.line} at {frame.pc:#x}, round {round_number}"
-        if is_innermost and frame.site.function != MARK:
+        if is_innermost:
             _judge_line(frame.site, session.target.memory.read(frame.pc, 10), where, verdicts)
         judge = _ValueJudge(round_number, frame is frames[0], where, verdicts)
         for name, value in frame.arguments():
@@ -111,7 +108,7 @@ def _judge_line(site, code, where, verdicts):
     verdicts.counts["lines shown" if site.line else "lines withheld"] += 1
     if site.line is None and not site.uncertain and site.function != IMPLICIT:
         verdicts.wrong.append(f"{where}: no line, and no reason")
-    if marked := MARKED.match(code):
+    if not site.function.endswith(".Mark") and (marked := MARKED.match(code)):
         line = int.from_bytes(marked[1], "little")
         verdicts.counts["lines judged"] += 1
         bounds = re.search(r"lines (\d+) to (\d+)", site.uncertain or "")

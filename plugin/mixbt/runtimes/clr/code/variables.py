@@ -20,6 +20,7 @@ from mixbt.runtimes.clr.heap.loaded_types import Scope
 from mixbt.runtimes.clr.heap.type_system import Method
 from mixbt.runtimes.clr.heap.values import Load, Shape, Values
 
+_IN_FLOAT_REGISTER = Unavailable("in a floating-point register")
 _REGISTER_LOST = Unavailable("register not saved")
 
 
@@ -56,6 +57,8 @@ class Local(NamedTuple):
     """Otherwise the registers that hold it. With neither, it is lost."""
     roots: dict[int, bool] | None = None
     """The offsets in it of the references that the collector knows of, as in `root_locations`."""
+    lost: Unavailable | None = None
+    """Why it is lost, unless the compiler has dropped it."""
 
 
 class Planner:
@@ -125,6 +128,8 @@ class Planner:
                     yield home.variable, home
 
     def _settle(self, name: str, shape: Shape, home: Home | None) -> Local:
+        if home and home.kind == debug_info.FLOAT_REGISTER:
+            return Local(name, shape, lost=_IN_FLOAT_REGISTER)
         local = home and self._at_home(name, shape, home)
         if home is None or local is None or (shape.is_struct and self._may_be_split(home)):
             return Local(name, shape)
@@ -186,7 +191,7 @@ class Planner:
 def read_locals(plan: list[Local], registers: Registers, load: Load, standing: Standing) -> list[Variable]:
     variables = []
     for local in plan:
-        value: Value = None
+        value: Value = local.lost
         try:
             if local.base is not None:
                 address = registers[local.base] + local.offset
