@@ -41,14 +41,12 @@ class Collector:
         if layout.thread_store not in entries[:_LEADING_ENTRIES]:
             raise TargetError("the runtime's table of globals lacks its list of threads")
         first = entries.index(layout.thread_store)
-        if not memory.u64(entries[first + _SUSPENDING_THREAD]):
-            return False
         try:
             table = memory.u64(entries[first + _COLLECTOR_TABLE])
             shape = memory.u8(table), memory.u64(table + WORD * _GENERATION_COUNT)
-            if shape == (_INTERFACE_VERSION, _GENERATIONS):
-                return memory.i32(memory.u64(table + WORD * _INVALID_COUNT)) != 0
+            if shape != (_INTERFACE_VERSION, _GENERATIONS):
+                raise UnavailableError("unknown collector")
+            return memory.i32(memory.u64(table + WORD * _INVALID_COUNT)) != 0
         except UnreadableMemoryError:
-            pass
-        # The threads are suspended, and nothing tells how far the collection has come.
-        return True
+            # A small dump may tell only that the threads are suspended.
+            return memory.u64(entries[first + _SUSPENDING_THREAD]) != 0
