@@ -91,7 +91,7 @@ def test_a_struct_is_shown_only_if_its_home_is_up_to_date(version, method, value
     assert price["value"] == value
 
 
-@pytest.mark.parametrize(("version", "mode"), [(8, "optimised"), (9, "unoptimised"), (10, "optimised")])
+@pytest.mark.parametrize(("version", "mode"), [(8, "optimised"), (9, "unoptimised"), (10, "server")])
 def test_values_at_random_stops(version, mode):
     verdicts = dotnet_ledger.campaign(version, mode, count=200)
 

@@ -3,9 +3,16 @@
 import os
 import shutil
 import time
+from pathlib import Path
 
 import pytest
 
+from mixbt.adapters.common.sources import SourceSearch
+from mixbt.model.frames import ManagedFrame
+from mixbt.process.sources.core.source import CoreSource
+from mixbt.process.target import Target
+from mixbt.walk.session import Session
+from mixbt.walk.walker import known_threads, walk
 from tests.support import cores, dotnet, processes, scratch, tools
 from tests.support.dotnet_checks import expected, shown
 from tests.support.frontends import CLI, GDB
@@ -119,7 +126,12 @@ def test_a_dump_that_holds_bytes_of_the_assembly_outranks_the_file(app, kind):
 
 
 def listing(subject):
-    return GDB.run(cores.kernel_core(subject), "up", "list")
+    """The source that a debugger is given for Main, or why it is given none."""
+    session = Session(Target(CoreSource(str(cores.kernel_core(subject).path))), ())
+    frames = [entry for entry in walk(session, known_threads(session)[0]) if isinstance(entry, ManagedFrame)]
+    site = frames[-1].site
+    found = SourceSearch(session.target).find(site, [site.source_path], [])
+    return Path(found.path).read_text() if found.path else found.refusal
 
 
 def compiled_from(text, *options):
