@@ -10,6 +10,7 @@ from mixbt.arch.aarch64 import instructions as aarch64_instructions
 from mixbt.arch.x86_64 import instructions as x86_64_instructions
 from mixbt.formats import tables
 from mixbt.formats.ark.an import AnFile
+from mixbt.formats.ark.name_cache import NameCache
 from mixbt.formats.ark.source_map import SourceMaps
 from mixbt.formats.ark.stack_maps import CallSites, Encoding
 from mixbt.formats.dotnet import ready_to_run, signatures, unwind_x64
@@ -138,6 +139,14 @@ def read_source_map(data: bytes) -> object:
     return found and [found.original(line, column) for line in range(1, 4) for column in (None, 4)]
 
 
+def read_name_cache(data: bytes) -> object:
+    return NameCache(data).original("a.ets", "i", 25)
+
+
+def name_caches() -> Iterable[bytes]:
+    return [json.dumps({"a.ets": {"MemberMethodCache": {"Page#call:24:26": "i"}}}).encode()]
+
+
 def source_maps() -> Iterable[bytes]:
     single = ark_files.source_map("a.ets", {(line, line): (9 - line, 700) for line in range(1, 4)})
     return [json.dumps(content).encode() for content in (single, {"a.ts": single})]
@@ -209,6 +218,7 @@ PARSERS = {
     "ark-abc": Parser(ark_tests.read_abc, lambda: [ark.APP.data]),
     "ark-an": Parser(read_an, an_files),
     "ark-call-sites": Parser(read_call_sites, call_sites),
+    "ark-name-cache": Parser(read_name_cache, name_caches),
     "ark-source-map": Parser(read_source_map, source_maps),
     "clr-assembly": Parser(
         dotnet_tests.read_assembly, lambda: [dotnet.plugin_environment()["PLUGIN"].read_bytes()]

@@ -16,6 +16,8 @@ CAPTURES = "captures/ark"
 TRACE_LINE = re.compile(
     r"(?P<function>.*?) ?\((?:(?P<file>[^()]*):(?P<line>\d+):(?P<column>\d+)\)|maybe inlined.*)"
 )
+# The functions whose recorded line is stale, or that of another function.
+WRONG_LINES = {"5.0.3-cpp-spin": "spin", "5.0.3-aot-inlined": "run"}
 
 
 def all_captures():
@@ -63,7 +65,9 @@ class Capture:
         for line in (self.folder / "mixed.txt").read_text(encoding="utf-8").splitlines():
             kind, text = line.split(maxsplit=1)
             if kind == "js":
-                frames.append(JsFrame.parse(text))
+                frame = JsFrame.parse(text)
+                is_unsure = frame.function == WRONG_LINES.get(self.name)
+                frames.append(frame._replace(line=None, column=None) if is_unsure else frame)
             elif not (native := next(natives))["generated"]:
                 frames.append(int(native["pc"], 16))
                 if native["name"] == "main":

@@ -2,13 +2,14 @@
 
 from typing import NamedTuple
 
+from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
-from mixbt.model.values import Array, Object, String, Unavailable
+from mixbt.model.values import Array, Literal, Object
 from mixbt.render.values import Limits, children, format_value, read_variables
 from mixbt.walk.walker import known_threads, walk
 
 LIMITS = Limits()
-DEPTH = 2
+DEPTH, MEMBERS = 2, 6
 NAMELESS = ("unknown", "native function", "generated code")
 
 
@@ -18,12 +19,13 @@ class Reading(NamedTuple):
     notes: set
 
 
-def read(session, tids, *, values=True):
+def read(session, tids):
     facts, notes = set(), set()
     for thread in (thread for tid in tids for thread in known_threads(session, tid)):
         for entry in walk(session, thread):
             if isinstance(entry, ManagedFrame):
-                facts.update(_of_frame(entry, values))
+                for found in _of_frame(entry):
+                    (notes if isinstance(found, str) else facts).add(found)
                 notes.add(entry.site.uncertain)
             elif isinstance(entry, MachineFrame):
                 facts.add((entry.sp, entry.pc))
@@ -32,28 +34,40 @@ def read(session, tids, *, values=True):
     return Reading(facts, notes | set(session.problems()))
 
 
-def _of_frame(frame, values):
+def _of_frame(frame):
+    """Facts are tuples. A string is what says, in place of a value, that it is unknown."""
     site = frame.site
     if site.function in NAMELESS or site.kind == "stub":
         return
-    key = (frame.fp, site.function)
+    # Where its JS name cannot be read, a builtin has that of its C++ function.
+    key = (frame.fp, site.kind if site.kind == "builtin" else site.function)
     yield key
     if site.line is not None:
         yield (*key, site.file, site.line, site.column)
-    for variables in (frame.arguments, frame.local_variables) if values else ():
+    for variables in (frame.arguments, frame.local_variables):
         for name, value in read_variables(variables):
             yield from _of_value((*key, name), value, DEPTH)
 
 
 def _of_value(path, value, depth):
-    if value is None or isinstance(value, Unavailable):
+    if not isinstance(value, (Array, Object)):
+        text = format_value(value, LIMITS)
+        is_unknown = text.startswith("<") and not isinstance(value, Literal)
+        yield f"{path} {text}" if is_unknown else (*path, text)
         return
-    if isinstance(value, (Array, Object)):
-        yield (*path, value.type_name, value.length if isinstance(value, Array) else value.address)
-        for name, child in children(value, 8) if depth else ():
-            yield from _of_value((*path, name), child, depth - 1)
-    elif not (text := format_value(value, LIMITS)).startswith("<") or not isinstance(value, String):
-        yield (*path, text)
+    if value.type_name.startswith("<"):
+        yield f"{path} {value.type_name}"
+        return
+    yield (*path, value.type_name, value.length if isinstance(value, Array) else value.address)
+    if not depth:
+        return
+    try:
+        members = value.fields() if isinstance(value, Object) and value.fields else children(value, MEMBERS)
+    except TargetError as error:
+        yield str(error)
+        return
+    for name, child in members[:MEMBERS]:
+        yield from _of_value((*path, name), child, depth - 1)
 
 
 def faults(sound, shifted):

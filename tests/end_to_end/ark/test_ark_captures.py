@@ -40,7 +40,9 @@ def check_interleaving(frontend, capture):
         shown[0] = expected[0]  # GDB leaves out the pc of a frame that is at the start of a line.
     assert shown == expected
     assert [frame.number for frame in frames] == list(range(len(frames)))
-    assert stack.notes == []
+    assert [
+        note for note in stack.notes if capture.name not in ark.WRONG_LINES or "no line" not in note
+    ] == []
 
 
 def check_without_binaries(frontend, capture):

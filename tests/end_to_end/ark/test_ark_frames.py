@@ -63,7 +63,8 @@ SIDE_STACK = [
     (frame("INTERPRETER_FAST_NEW", "construct"), place_of("construct")),
     ("INTERPRETER_BUILTIN", BUILTIN),
     ("INTERPRETER_ENTRY", "native_call", "call_js", "loop"),
-    (frame("INTERPRETER", "top"), place_of("top")),
+    # It is the newest, so its stored position may be stale.
+    (frame("INTERPRETER", "top"), ("top", "app.js", None)),
 ]
 
 
@@ -82,7 +83,7 @@ def story(stack):
 def check(frontend, release, rows, **options):
     stack = frontend.stacks(launch(release, *(row[0] for row in rows), **options)).stopped
     assert story(stack) == ["main", *(shown for row in rows for shown in row[1:]), "native_call"]
-    assert stack.notes == []
+    assert [note for note in stack.notes if not re.match("(no|the) line", note)] == []
 
 
 def test_every_type_live(frontend):

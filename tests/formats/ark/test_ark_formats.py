@@ -45,7 +45,7 @@ def test_real_abc_files(case):
     assert frames
     for frame in frames[:12]:
         method = abc.method(frame["method_id"])
-        assert abc.method_containing(method.code_start + frame["bytecode_offset"]) == method
+        assert abc.methods_containing(method.code_start + frame["bytecode_offset"]) == [method]
         assert (abc.name(method), f"L{abc.record(method)};") == (frame["raw_name"], frame["record"])
         # The sizes of all instructions must add up, and every line must start at one.
         starts = {offset for offset, _ in instructions(abc.bytecode(method))}
@@ -66,14 +66,14 @@ def test_abc_round_trip():
     abc = open_abc(built.data)
     for written in methods:
         start = built.methods[written.name][1]
-        method = abc.method_containing(start + 63)
+        (method,) = abc.methods_containing(start + 63)
         info = abc.debug_info(method)
         assert (abc.name(method), abc.record(method)) == (written.name, "com.app/entry")
         assert abc.source_file(method, info) == "src/a b.ts"
         assert [(at, info.line(at + 1), info.column(at + 1)) for at, _, _ in written.rows] == list(
             written.rows
         )
-        assert abc.method_containing(start - 1) is abc.method_containing(start + 64) is None
+        assert abc.methods_containing(start - 1) == abc.methods_containing(start + 64) == []
 
 
 def test_prologue_with_an_environment():
@@ -96,9 +96,8 @@ def test_source_map_between_segments():
     fields = ark_files.source_map("a.ets", {(2, 5): (20, 1), (2, 9): (21, 2), (4, 3): (40, 3)})
     original = SourceMap(fields | {"sourceRoot": "src"}).original
     assert original(2, 8) == original(2, None) == ("src/a.ets", 20, 1)
-    assert original(3, None) == original(4, 2) == ("src/a.ets", 21, 2)
-    assert original(4, None) == original(4, 80) == ("src/a.ets", 40, 3)
-    assert original(1, 1) is original(5, 1) is None
+    assert original(4, None) == original(4, 1) == original(4, 80) == ("src/a.ets", 40, 3)
+    assert original(1, 1) is original(3, None) is original(5, 1) is None
 
 
 def test_source_map_with_a_negative_column():
@@ -207,7 +206,7 @@ def damaged(data, seed, count, area=None):
 
 def read_abc(data):
     abc = open_abc(data)
-    for method in filter(None, {abc.method_containing(offset) for offset in range(0, len(data), 48)}):
+    for method in {each for offset in range(0, len(data), 48) for each in abc.methods_containing(offset)}:
         info = abc.debug_info(method)
         _ = abc.name(method), abc.record(method), abc.source_file(method, info), info.line(9), info.column(9)
         if (index := environment_names(abc.bytecode(method))) is not None:

@@ -55,10 +55,8 @@ def test_a_bad_type_before_the_first_js_frame_is_reported(case, index, standin):
     fp = int(capture.case["ark_frames"][index]["fp"], 16)
     session = open_damaged(capture.core(standin=standin), {fp - 8: 0x4141})
     assert ark.js_frames(session) == []
-    assert (
-        sum("0x4141 is no frame type" in entry for entry in ark.entries(session) if isinstance(entry, str))
-        == 1
-    )
+    notes = [entry for entry in ark.entries(session) if isinstance(entry, str)]
+    assert sum("0x4141 is no frame type" in note for note in (*notes, *session.problems())) == 1
     with pytest.raises(TargetError, match="0x4141 is no frame type"):
         ark.own_frames(session)
 
@@ -154,7 +152,21 @@ def test_elements_in_a_dictionary():
     _, global_object = function_of(capture, "func_main_0", -64)
     dictionary_class = memory.u64(memory.u64(global_object + 16))
     table, tagged = int(capture.case["registers"]["rsp"], 16) - 0x4000, 0xFFFF << 48
-    rows = [*[tagged] * 4, tagged + 2, tagged + 9, tagged, 2, 2, 2, tagged, tagged + 7, tagged]
+    rows = [
+        tagged + 2,
+        tagged,
+        tagged + 3,
+        tagged,
+        tagged + 2,
+        tagged + 9,
+        tagged,
+        2,
+        2,
+        2,
+        tagged,
+        tagged + 7,
+        tagged,
+    ]
     words = as_words(table, struct.pack(f"<{2 + len(rows)}Q", dictionary_class, len(rows), *rows))
 
     def arguments(session):

@@ -10,7 +10,7 @@ from mixbt.formats.elf.file import Elf
 from mixbt.model.arch import X86_64
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.threads import Thread
-from mixbt.model.values import Array, Object
+from mixbt.model.values import BEING_MOVED, Array, Object, Unavailable
 from mixbt.render.values import Limits, format_value
 from mixbt.runtimes.ark.code import functions
 from mixbt.runtimes.ark.heap import objects as heap
@@ -18,6 +18,7 @@ from mixbt.runtimes.ark.stack import threads
 from mixbt.walk.walker import KnownThread, walk
 from tests.support import ark, ark_files
 from tests.support.ark import Capture, JsFrame
+from tests.support.damage import AlteredCore
 
 LIMITS = Limits()
 
@@ -45,8 +46,11 @@ def test_js_frames_equal_the_vms_own_trace(case):
         frames = frames[: len(trace)]
     elif program == "spin.js":
         # The trace was printed before the loop, and the C++ interpreter has stored no position since.
-        assert frames[0].line in ((4,) if capture.case["mode"] == "cpp" else (5, 6))
+        assert frames[0].line in ((None,) if capture.case["mode"] == "cpp" else (5, 6))
         frames, trace = frames[1:], trace[1:]
+    elif capture.name == "5.0.3-aot-inlined":
+        # The VM takes an offset in the innermost inlined function for one in `run`.
+        trace[3] = trace[3]._replace(line=None, column=None)
     elif program == "values.js" and not capture.name.startswith("3.2"):
         # They garble names that are not ASCII.
         trace[:2] = trace[0]._replace(function="größe"), trace[1]._replace(function="计算")
@@ -71,7 +75,9 @@ def test_own_view_labels_every_word(case):
         assert {frame.fp + offset for _, offset in record.get("stackmap_slots", ())} <= roots.keys()
         # A root that is no valid value would be a wrong one: the collector is about to follow it.
         invalid = [
-            slot for slot in roots.values() if slot.value is None and slot.word and slot.place != "constant"
+            slot
+            for slot in roots.values()
+            if type(slot.value) in (type(None), Unavailable) and slot.word and slot.place != "constant"
         ]
         assert [slot for slot in invalid if not slot.label.startswith(("derived", "copy of"))] == []
 
@@ -259,3 +265,34 @@ def test_a_stop_before_an_aot_function_has_its_frame(offset, pushed):
         ("small", None),
         *((frame.function, frame.line) for frame in capture.vm_trace()[2:]),
     ]
+
+
+@pytest.mark.parametrize(
+    ("case", "function", "reason"),
+    [("5.0.3-aot-inlined", "run", "before 6.0"), ("5.0.3-cpp-spin", "spin", "the frame is running")],
+)
+def test_a_line_that_is_left_out_says_why(case, function, reason):
+    sites = [frame.site for frame in ark.managed_frames(Capture(case).session())]
+    assert [(site.function, reason in site.uncertain) for site in sites if site.uncertain] == [
+        (function, True)
+    ]
+
+
+def test_an_object_that_the_collector_has_copied_says_so():
+    capture = Capture("7.0-asm-nested")
+    address = by_name(capture.name)["middle"].arguments()[0].value.address
+    session = AlteredCore(capture.core(), {address: address + 0x1000 | 2}).session()
+    middle = next(frame for frame in ark.managed_frames(session) if frame.site.function == "middle")
+    assert middle.arguments()[0].value == BEING_MOVED
+
+
+@pytest.mark.parametrize("case", ["7.0-cpp-callbacks", "5.0.3-cpp-nested", "7.0-asm-callbacks"])
+def test_a_js_thread_that_holds_the_id_of_an_ffrt_task(case):
+    capture = Capture(case)
+    address = int(capture.case["js_thread"]["address"], 16)
+    address += (
+        capture.session().target.memory.read(address, 25_000).index(struct.pack("<I", capture.case["tid"]))
+    )
+    session = AlteredCore(capture.core(), {address: 77}).session()
+    assert ark.js_frames(session) == capture.js_frames()
+    assert [thread.tid for thread in session.runtime("ark").threads()] == [capture.case["tid"]]

@@ -16,8 +16,8 @@ from tests.support.damage import AlteredCore
 from tests.support.j9_captures import Capture, tid
 
 
-def reading(capture, **options):
-    return shifts.read(AlteredCore(capture.with_standin).session(), map(tid, capture.java_threads), **options)
+def reading(capture):
+    return shifts.read(AlteredCore(capture.with_standin).session(), map(tid, capture.java_threads))
 
 
 @pytest.mark.parametrize("name", ["nested", "old-fullrefs-nested"])

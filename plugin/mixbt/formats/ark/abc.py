@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from itertools import islice
 from struct import Struct
 from typing import NamedTuple
 
@@ -28,6 +29,8 @@ _MAX_REGIONS = 1 << 16
 _MAX_NAME_UNITS = 1 << 16
 _MAX_REGISTERS = 1 << 16
 _MAX_METHOD_ITEM_SIZE = 512
+_MAX_METHODS_BESIDE = 2000
+_MAX_RECORD_SIZE = 1 << 20
 
 # libpandafile/file_items.h. Every other tag is followed by four bytes.
 _METHOD_CODE, _METHOD_LANGUAGE, _METHOD_DEBUG_INFO = 1, 2, 5
@@ -88,16 +91,26 @@ class AbcFile:
             raise TargetError(f"the code of the method at offset {offset:#x} is damaged")
         return Method(offset, class_index, name, debug, start, size, registers, arguments)
 
-    def method_containing(self, offset: int) -> Method | None:
-        """The method with an instruction at this file offset. The first call reads the whole file."""
+    def methods_containing(self, offset: int) -> list[Method]:
+        """Those with an instruction at this file offset. The first call reads the whole file.
+
+        There may be several: in version 9.0.0.0, methods with equal bytecode share it.
+        """
         if self._code_index is None:
             self._code_index = []  # A damaged file is scanned only once.
             self._code_index = sorted(self._code_offsets())
-        index = bisect_right(self._code_index, (offset, 0))
-        if index == 0:
-            return None
-        method = self.method(self._code_index[index - 1][1])
-        return method if 0 <= offset - method.code_start < method.code_size else None
+        end = bisect_right(self._code_index, (offset, 0))
+        if end == 0:
+            return []
+        start = bisect_right(self._code_index, (self._code_index[end - 1][0], 0))
+        methods = [self.method(method) for _, method in self._code_index[start:end]]
+        return methods if 0 <= offset - methods[0].code_start < methods[0].code_size else []
+
+    def methods_beside(self, method: Method) -> Iterator[Method]:
+        """The first methods of its record, which in an application is one source file."""
+        reader = self._window(self._class_of(method), _MAX_RECORD_SIZE)
+        for _, offset in islice(_code_of_class(reader), _MAX_METHODS_BESIDE):
+            yield self.method(self._class_of(method) + offset)
 
     def name(self, method: Method) -> str:
         return self.string(method.name_offset)
@@ -180,14 +193,19 @@ class AbcFile:
             if start < reader.position or start in self._foreign:
                 continue
             reader.position = start
-            fields, methods, _ = _class_head(reader)
-            for _ in range(fields):
-                _skip_field(reader)
-            for _ in range(methods):
-                offset = reader.position
-                code = _method_item(reader)[2]
-                if code:
-                    yield code, offset
+            yield from _code_of_class(reader)
+
+
+def _code_of_class(reader: ByteReader) -> Iterator[tuple[int, int]]:
+    """Each code item of the class, with the reader's position at its method."""
+    fields, methods, _ = _class_head(reader)
+    for _ in range(fields):
+        _skip_field(reader)
+    for _ in range(methods):
+        offset = reader.position
+        code = _method_item(reader)[2]
+        if code:
+            yield code, offset
 
 
 def _method_item(reader: ByteReader) -> tuple[int, int, int, int]:

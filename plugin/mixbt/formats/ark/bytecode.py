@@ -21,6 +21,8 @@ _PREFIXED_SIZES = {
 }
 _MOV_4, _MOV_8, _MOV_16 = 0x44, 0x45, 0x8F
 _NEW_NAMED_ENVIRONMENT = 0xB6  # newlexenvwithname
+# newobjrange; callarg0 to callthisrange, and supercallthisrange; callrange.
+_CALLS = frozenset((0x08, *range(0x29, 0x33), 0x73))
 
 
 def instructions(code: bytes) -> Iterator[tuple[int, bytes]]:
@@ -38,6 +40,11 @@ def instructions(code: bytes) -> Iterator[tuple[int, bytes]]:
         offset += size
 
 
+def call_offsets(code: bytes) -> Iterator[int]:
+    """Of the common calls. The wide and deprecated forms are left out."""
+    return (offset for offset, instruction in instructions(code) if instruction[0] in _CALLS)
+
+
 def argument_copies(prologue: bytes) -> dict[int, int]:
     """The register to which each argument's is copied. Debug info names only the copy."""
     copies = {}
@@ -50,6 +57,11 @@ def argument_copies(prologue: bytes) -> dict[int, int]:
         elif opcode == _MOV_16:
             copies[int.from_bytes(instruction[3:], "little")] = int.from_bytes(instruction[1:3], "little")
     return copies
+
+
+def environment_size(code: bytes) -> int:
+    """How many variables the environment has, for code that has `environment_names`."""
+    return code[1]
 
 
 def environment_names(code: bytes) -> int | None:

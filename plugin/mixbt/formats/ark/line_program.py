@@ -46,6 +46,13 @@ class DebugInfo(NamedTuple):
     def column(self, offset: int) -> int | None:
         return _position(self.columns, offset)
 
+    def next_column(self, offset: int) -> int | None:
+        """In a release build only calls have a column: that of this call, or of the next on its line."""
+        line = self.line(offset)
+        end = next((start for start, _ in self.lines if start > offset and self.line(start) != line), None)
+        later = (start for start, _ in self.columns if start > offset and (end is None or start < end))
+        return next((column for at in (offset, *later) if (column := self.column(at) or 1) > 1), None)
+
 
 def _position(rows: list[tuple[int, int]], offset: int) -> int | None:
     """Counted from 1. The compiler's own instructions have the position -1."""

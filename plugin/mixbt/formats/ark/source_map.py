@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from bisect import bisect_right
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from mixbt.formats.elf.file import open_regular
@@ -17,6 +18,9 @@ _CONTINUES = 32
 _DIGIT_BITS = 5
 _MAX_NUMBER_BITS = 35
 _UNMAPPED = -1
+_TOKENS_OF_A_CALL = 3
+_FEW_CALLS = 3
+_MISSES_ALLOWED = 0.2
 
 
 class Position(NamedTuple):
@@ -38,33 +42,52 @@ class SourceMap:
         self._sources = [prefix + source if isinstance(source, str) else None for source in sources]
         self._segments = _segments(fields["mappings"])
 
+    @property
+    def only_source(self) -> str | None:
+        return self._sources[0] if len(self._sources) == 1 else None
+
     def original(self, line: int, column: int | None) -> Position | None:
-        """From the last segment at or before the position; with no column, from the line's first."""
-        segments = self._segments
-        if not segments or line - 1 > segments[-1][0]:
+        """From the line's last segment at or before the column, or else its first. None if it has none."""
+        segments = self._segments_of(line)
+        if not segments:
             return None
         index = bisect_right(segments, (line - 1, column or 0))
-        if column is not None or index == len(segments) or segments[index][0] != line - 1:
-            index -= 1
-        if index < 0:
-            return None
-        _, _, source, source_line, source_column = segments[index]
+        _, _, source, source_line, source_column = segments[max(index - 1, 0)]
         file = self._sources[source] if 0 <= source < len(self._sources) else None
         if file is None or source_line < 0 or source_column < 0:
             return None
         return Position(file, source_line + 1, source_column + 1)
+
+    def spans_lines(self, line: int) -> bool:
+        """Whether the generated line was made from more than one line of the source."""
+        return len({segment[2:4] for segment in self._segments_of(line)}) > 1
+
+    def fits(self, calls: Iterable[tuple[int, int]]) -> bool | None:
+        """Whether the generated code had calls at these lines and columns. None if the map cannot tell.
+
+        Nothing else ties a map to a build. Where a line has a segment for each token, a call starts at one.
+        """
+        hits = misses = 0
+        for line, column in calls:
+            segments = self._segments_of(line)
+            # What comes before the first segment is a call that ArkUI has put around the source's code.
+            if len(segments) >= _TOKENS_OF_A_CALL and column > segments[0][1]:
+                is_hit = any(segment[1] == column - 1 for segment in segments)
+                hits, misses = hits + is_hit, misses + (not is_hit)
+        if misses >= _FEW_CALLS and misses > (hits + misses) * _MISSES_ALLOWED:
+            return False
+        return True if hits >= _FEW_CALLS else None
+
+    def _segments_of(self, line: int) -> list[tuple[int, int, int, int, int]]:
+        segments = self._segments
+        return segments[bisect_right(segments, (line - 1,)) : bisect_right(segments, (line,))]
 
 
 class SourceMaps:
     """The maps of one file. Each is decoded when it is first needed."""
 
     def __init__(self, data: bytes) -> None:
-        try:
-            self._fields = json.loads(data)
-        except (ValueError, RecursionError) as error:
-            raise TargetError(f"it is not JSON ({error})") from None
-        if not isinstance(self._fields, dict):
-            raise TargetError("it is not a JSON object")
+        self._fields = json_object(data)
         self._maps: dict[str, SourceMap | None] = {}
 
     def map_of(self, generated_file: str) -> SourceMap | None:
@@ -81,8 +104,23 @@ class SourceMaps:
         return "version" in self._fields and file.rpartition("/")[2] == generated_file.rpartition("/")[2]
 
 
+def json_object(data: bytes) -> dict[str, Any]:
+    try:
+        fields = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise TargetError(f"it is not JSON ({error})") from None
+    if not isinstance(fields, dict):
+        raise TargetError("it is not a JSON object")
+    return fields
+
+
 def read_source_maps(path: str, member: str | None = None) -> SourceMaps | None:
-    """From a file, or from a member of a `.hap` or `.hsp`, which is a zip file. None if it lacks that."""
+    data = read_member(path, member)
+    return None if data is None else SourceMaps(data)
+
+
+def read_member(path: str, member: str | None = None) -> bytes | None:
+    """A whole file, or a member of a zip file such as a `.hap`. None if it lacks that member."""
     with open_regular(path) as file:
         if member is None:
             data = file.read(MAX_SIZE + 1)
@@ -98,7 +136,7 @@ def read_source_maps(path: str, member: str | None = None) -> SourceMaps | None:
                 raise TargetError(f"the package is damaged ({error})") from None
     if len(data) > MAX_SIZE:
         raise TargetError(f"it is larger than {MAX_SIZE >> 20} MiB")
-    return SourceMaps(data)
+    return data
 
 
 def _segments(mappings: str) -> list[tuple[int, int, int, int, int]]:

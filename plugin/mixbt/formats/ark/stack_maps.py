@@ -57,6 +57,11 @@ class CallSite(NamedTuple):
     levels: list[dict[int | str, Location]]
     """The deopt bundle: the function's own values, then each inlinee's, by virtual register or by role."""
 
+    @property
+    def has_own_offset(self) -> bool:
+        """Before 6.0, the one bytecode offset of a call in inlined code is not the outer function's."""
+        return INLINED_METHOD not in self.levels[-1]
+
     def as_stack_map(self, address: int, source: str, saved: tuple[tuple[int, Location], ...]) -> StackMap:
         values = tuple(
             (value_label(key, depth), location)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -19,6 +20,7 @@ from mixbt.process.target import Target
 from mixbt.runtimes.ark.code.compiled import Compiled, is_code_file
 from mixbt.runtimes.ark.code.scripts import RUNTIME
 from mixbt.runtimes.ark.layout.releases import THREAD_LAYOUTS
+from mixbt.runtimes.ark.signs import has_only_foreign_files
 from mixbt.runtimes.ark.stack.cursor import ArkCursor
 from mixbt.runtimes.ark.stack.hosts import Hosts
 from mixbt.runtimes.ark.stack.naming import INLINED, INTERPRETED, Start, named_frames, stub_site, symbol_site
@@ -28,9 +30,12 @@ from mixbt.runtimes.ark.vm import Vm
 _FRAMES_SEARCHED = 10_000
 
 
-def attach(target: Target, lookup: Lookup) -> Runtime:
-    """Reads nothing: the VM says nothing of itself, so all is learnt from the first frames that are met."""
-    runtime = ArkRuntime(Vm(target, lookup))
+def attach(target: Target, lookup: Lookup) -> Runtime | None:
+    """The VM says nothing of itself, so all is learnt from the first frames that are met."""
+    vm = Vm(target, lookup)
+    if has_only_foreign_files(vm):
+        return None
+    runtime = ArkRuntime(vm)
     lookup.add_stack_maps(runtime)
     return runtime
 
@@ -53,6 +58,8 @@ class ArkRuntime(Runtime):
     def status(self) -> Iterator[str]:
         vm = self._vm
         self._survey()
+        self._name_frames()
+        yield from vm.scripts.sources.status()
         numbering, layout = vm.surveyor.proven, self._threads.layout
         if numbering is None:
             yield "no release is proven yet: no thread has an intact chain of JS frames"
@@ -102,14 +109,15 @@ class ArkRuntime(Runtime):
                     "generated code" if in_file or sites[0].kind != INTERPRETED else "bytecode", sites
                 )
             return None
-        method = vm.scripts.method_containing(address)
-        if method is None:
+        methods = vm.scripts.methods_containing(address)
+        if not methods:
             return None
-        record = method.script.abc.record(method.item)
+        first = methods[0]
+        kind = f"bytecode of the record {first.script.abc.record(first.item)}"
+        if len(methods) > 1:
+            kind = f"bytecode that {len(methods)} methods share"
         return Code(
-            f"bytecode of the record {record}",
-            [method.site(INTERPRETED, address - method.start)],
-            method.start,
+            kind, [method.site(INTERPRETED, address - first.start) for method in methods], first.start
         )
 
     def stack_map_at(self, address: int) -> StackMap | None:
@@ -124,6 +132,13 @@ class ArkRuntime(Runtime):
                 if self._newest(tid) and self._vm.surveyor.proven:
                     self._threads.js_thread(tid)
                     return
+
+    def _name_frames(self) -> None:
+        """Source maps are chosen as the frames that need them are named."""
+        for tid in self._vm.target.thread_ids():
+            with suppress(TargetError):
+                start = self._newest(tid)
+                deque(islice(named_frames(self._vm, start), _FRAMES_SEARCHED) if start else (), maxlen=0)
 
     def _sites_in_frames(self, address: int) -> list[Site]:
         """Only a frame leads to JIT code, and to the functions that were inlined at a call."""
@@ -143,7 +158,8 @@ class ArkRuntime(Runtime):
         if code.kind == STUB:
             return Code(STUB, [stub_site(code.symbol or f"stub {function.method_id}")], function.start)
         if not sites and code.symbol:
-            offset = code.call_site and code.call_site.levels[0].get(BYTECODE_OFFSET)
+            site = code.call_site
+            offset = site.levels[0].get(BYTECODE_OFFSET) if site and site.has_own_offset else None
             sites = [symbol_site(code.symbol)._replace(offset=f"bci_{offset.offset}" if offset else None)]
         rule = None
         # It holds once the prologue has run, which is certain only at a call.

@@ -21,6 +21,7 @@ from mixbt.runtimes.ark.layout.releases import (
 
 # method.h: the call field and the literal info.
 _HAS_THIS, _HAS_NEW_TARGET, _HAS_EXTRA, _HAS_FUNCTION = 1, 2, 4, 8
+_REGISTERS_SHIFT, _DECLARED_SHIFT, _COUNT_MASK = 4, 32, (1 << 28) - 1
 _IS_NATIVE = 1 << 60
 _METHOD_ID_SHIFT, _METHOD_ID_MASK = 16, (1 << 32) - 1
 _CHECKSUM = slice(8, 12)
@@ -49,9 +50,10 @@ class Functions:
         self._functions: dict[int, Function | None] = target.stop_cache()
         self._builtins: dict[int, str] = target.stop_cache()
         heap.name_in_bytecode = self._name
+        heap.is_native = lambda function: self.layout is not None and self.is_native(function)
 
     def resolve(self, function: int) -> Function | None:
-        """None unless the Method's bytecode pointer is just where the image has the method's code."""
+        """None unless the Method's bytecode pointer and counts of registers are those in the image."""
         if function not in self._functions:
             self._functions[function] = self._resolve(function) if is_pointer(function) else None
         return self._functions[function]
@@ -114,9 +116,13 @@ class Functions:
         if found.start != word(method + layout.code):
             return None
         flags = (("function", _HAS_FUNCTION), ("new.target", _HAS_NEW_TARGET), ("this", _HAS_THIS))
-        return Function(
-            found, tuple(name for name, flag in flags if call_field & flag), bool(call_field & _HAS_EXTRA)
+        implicit = tuple(name for name, flag in flags if call_field & flag)
+        registers, declared = (
+            call_field >> shift & _COUNT_MASK for shift in (_REGISTERS_SHIFT, _DECLARED_SHIFT)
         )
+        if (registers, declared + len(implicit)) != (found.item.register_count, found.item.argument_count):
+            return None
+        return Function(found, implicit, bool(call_field & _HAS_EXTRA))
 
     def _is_what_was_loaded(self, script: Script, js_panda_file: int) -> bool:
         """The VM keeps the image's checksum, which tells whether a local file is the right one."""

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 
 from mixbt.formats.ark.abc import HEADER, MAGIC, MAX_FILE_SIZE, AbcFile, Method, display_name
-from mixbt.formats.ark.bytecode import argument_copies, environment_names
+from mixbt.formats.ark.bytecode import argument_copies, call_offsets, environment_names
 from mixbt.formats.ark.line_program import DebugInfo
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.process.files import sysroot_remedy
 from mixbt.process.maps import DELETED, file_name, is_file
 from mixbt.process.target import Target
-from mixbt.runtimes.ark.code.sources import PACKAGE_SUFFIXES, Sources
+from mixbt.runtimes.ark.code.sources import PACKAGE_SUFFIXES, Origin, Sources
 
 RUNTIME = "ark"
 BYTECODE_SUFFIXES = (".abc", *PACKAGE_SUFFIXES)
 _FIRST_SEARCH, _SEARCH_STEP = 8 << 10, 256 << 10
+# These name a file as its source, though its lines are those of the intermediate code.
+_MISLEADING_VERSION, _COMPILED_SOURCES = "9.0.0.0", (".ets", ".ts")
+
+_NOT_IN_SOURCE = "no line: the source map has none for this code, which the compiler has added"
+_SEVERAL_LINES = "no line: the bytecode has no column here, and its line was made from several of the source"
+_NEEDS_MAP = "no line: this bytecode's lines are not those of its source, and no source map applies"
 
 
 def _is_programmers(name: str) -> bool:
@@ -32,8 +39,9 @@ class Script:
         self.base = base
         self.abc = AbcFile(lambda offset, size: target.memory.read(base + offset, size))
         self.target = target
-        self.sources = sources
+        self._sources = sources
         self._methods: dict[int, JsMethod] = {}
+        self._origins: dict[str, Origin | None] = {}
 
     @cached_property
     def path(self) -> str | None:
@@ -46,9 +54,30 @@ class Script:
             self._methods[method_id] = JsMethod(self, self.abc.method(method_id))
         return self._methods[method_id]
 
-    def method_containing(self, address: int) -> JsMethod | None:
-        method = self.abc.method_containing(address - self.base)
-        return method and self.method(method.offset)
+    def methods_containing(self, address: int) -> list[JsMethod]:
+        return [self.method(method.offset) for method in self.abc.methods_containing(address - self.base)]
+
+    def origin(self, file: str, method: Method) -> Origin | None:
+        """Of an intermediate file, given any of its methods."""
+        if file not in self._origins:
+            self._origins[file] = self._sources.origin(self.path, file, lambda: self._calls(file, method))
+        return self._origins[file]
+
+    def needs_map(self, file: str) -> bool:
+        in_package = self.path is not None and self.path.endswith(PACKAGE_SUFFIXES)
+        return in_package and self.abc.version == _MISLEADING_VERSION and file.endswith(_COMPILED_SOURCES)
+
+    def _calls(self, file: str, method: Method) -> Iterator[tuple[int, int]]:
+        """The line and column of each call in the file that has both."""
+        for other in self.abc.methods_beside(method):
+            with suppress(TargetError):
+                info = self.abc.debug_info(other)
+                if self.abc.source_file(other, info) != file:
+                    continue
+                for offset in call_offsets(self.abc.bytecode(other)):
+                    line, column = info.line(offset), info.column(offset)
+                    if line and column and column > 1:
+                        yield line, column
 
 
 class JsMethod:
@@ -85,7 +114,10 @@ class JsMethod:
             (string(name), register, range(start, end))
             for register, name, start, end in self.debug_info.variables
         ]
-        return sorted((row for row in named if _is_programmers(row[0])), key=lambda row: row[1])
+        # The compiler lists the variable of a `for (let ...)` twice.
+        return sorted(
+            (row for row in dict.fromkeys(named) if _is_programmers(row[0])), key=lambda row: row[1]
+        )
 
     @cached_property
     def captured(self) -> dict[int, str]:
@@ -127,44 +159,64 @@ class JsMethod:
                 module = script.abc.record(self.item)
         if offset is not None and (line := info.line(offset)):
             column = info.column(offset)
-        if file and line and (original := script.sources.original(script.path, file, line, column)):
-            file, line, column = original
         place = None if offset is None else f"bci_{offset}"
         # With no column in the file, the VM's traces say 1.
-        return Site(
+        site = Site(
             RUNTIME, kind, self.name, file or None, line, line and (column or 1), place, module, file or None
+        )
+        if file and (origin := script.origin(file, self.item)):
+            return self._in_source(site, origin, offset)
+        if file and line and script.needs_map(file):
+            return site._replace(line=None, column=None, uncertain=_NEEDS_MAP)
+        return site
+
+    def _in_source(self, site: Site, origin: Origin, offset: int | None) -> Site:
+        source_map, info = origin.source_map, self.debug_info
+        position = uncertain = None
+        if site.line and offset is not None:
+            # Only a debug build names its variables, and gives every instruction a column.
+            column = info.column(offset) if info.variables else info.next_column(offset)
+            if column is None and source_map.spans_lines(site.line):
+                uncertain = _SEVERAL_LINES
+            elif not (position := source_map.original(site.line, column)):
+                uncertain = _NOT_IN_SOURCE
+        file, line, column = position or (source_map.only_source, None, None)
+        names = (cache.original(file, site.function, line) for cache in origin.name_caches if file)
+        function = next(filter(None, names), site.function)
+        return site._replace(
+            function=function, file=file, line=line, column=column, source_path=file, uncertain=uncertain
         )
 
 
 class Scripts:
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._sources = Sources(target)
+        self.sources = Sources(target)
         self._by_header: dict[tuple[int, bytes], Script] = {}
         self._searched: dict[int, list[Script]] = target.stop_cache()
 
     def at(self, base: int) -> Script:
         key = (base, self._target.memory.read(base, HEADER.size))
         if key not in self._by_header:
-            self._by_header[key] = Script(self._target, self._sources, base)
+            self._by_header[key] = Script(self._target, self.sources, base)
         return self._by_header[key]
 
     def in_bytecode_file(self, address: int) -> bool:
         mapping = self._target.mapping_at(address)
         return mapping is not None and mapping.path.removesuffix(DELETED).endswith(BYTECODE_SUFFIXES)
 
-    def method_containing(self, address: int) -> JsMethod | None:
+    def methods_containing(self, address: int) -> list[JsMethod]:
         """With no help from the heap, as upstream's own unwinder does it."""
         mapping = self._target.mapping_at(address)
         if mapping is None:
-            return None
+            return []
         if mapping.start not in self._searched:
             self._searched[mapping.start] = []
             self._searched[mapping.start] = self._search(mapping.start, mapping.end)
         for script in self._searched[mapping.start]:
             if 0 <= address - script.base < script.abc.size:
-                return script.method_containing(address)
-        return None
+                return script.methods_containing(address)
+        return []
 
     def report_missing(self, address: int) -> None:
         mapping = self._target.mapping_at(address)

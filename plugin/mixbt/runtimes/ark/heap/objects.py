@@ -9,21 +9,37 @@ from math import isfinite, isnan
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.values import NULL, Array, Literal, Object, String, Value, Variable, float64
+from mixbt.model.values import (
+    BEING_MOVED,
+    NULL,
+    Array,
+    Literal,
+    Object,
+    String,
+    Unavailable,
+    Value,
+    Variable,
+    float64,
+    unreadable,
+)
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.layout.releases import FUNCTION_METHOD, RELEASES, Release
 
 UNDEFINED = 2
+_NULL = 3
 HOLE = 5
 _SPECIAL: dict[int, Value] = {
     UNDEFINED: Literal("undefined"),
-    3: NULL,
+    _NULL: NULL,
     HOLE: Literal("<hole>"),
     6: False,
     7: True,
     10: Literal("<exception>"),
 }
 _ACCESSOR = Literal("<accessor>")
+_OTHER_LAYOUT = Unavailable("in a layout that is not known")
+_NAMELESS_FUNCTION = Unavailable("a function whose name cannot be read")
+_FORWARDED = 2  # mem/mark_word.h
 _TAG_SHIFT = 48
 _INT_TAG = 0xFFFF
 _ADDRESS_MASK = (1 << _TAG_SHIFT) - 1
@@ -77,6 +93,7 @@ class Heap:
         self.release: Release | None = None
         self.name_in_bytecode: Callable[[int], str | None] = lambda _: None
         """Most JS functions have no `name` property until it is asked for."""
+        self.is_native: Callable[[int], bool] = lambda _: False
         self._memory = target.memory
         self._objects: dict[int, Value] = target.stop_cache()
         self._class_names: dict[int, str] = target.stop_cache()
@@ -88,13 +105,17 @@ class Heap:
             kind = self._type(function, release)
             if kind is not None and (kind in release.types.functions or kind == release.types.proxy):
                 with suppress(TargetError):
-                    if (
-                        self._type(self._memory.u64(function + FUNCTION_METHOD), release)
-                        == release.types.method
+                    method = self._type(self._memory.u64(function + FUNCTION_METHOD), release)
+                    if method == release.types.method and (
+                        self.release or self._has_names(function, release)
                     ):
                         self.release = release
                         return True
         return False
+
+    def _has_names(self, function: int, release: Release) -> bool:
+        """Reading a function's properties proves where their names are, and the type of a string."""
+        return all(self._is_key(key, release) for key, _, _ in self._properties(function, release))
 
     def value(self, word: int) -> Value:
         tag = word >> _TAG_SHIFT
@@ -104,13 +125,15 @@ class Heap:
             return _number(word - (1 << _TAG_SHIFT))
         if word in _SPECIAL:
             return _SPECIAL[word]
-        if self.release is None:
+        if not is_pointer(word):
             return None
+        if self.release is None:
+            return _OTHER_LAYOUT
         if word not in self._objects:
             try:
                 self._objects[word] = self._object(word, self.release)
-            except TargetError:
-                self._objects[word] = None
+            except TargetError as error:
+                self._objects[word] = unreadable(error)
         return self._objects[word]
 
     def function_name(self, function: int) -> str | None:
@@ -157,25 +180,42 @@ class Heap:
     def _object(self, address: int, release: Release) -> Value:
         kind, types = self._type(address, release), release.types
         if kind is None:
-            return None
+            return BEING_MOVED if self._memory.u64(address) % WORD == _FORWARDED else None
         if self._is_string(kind, release):
             length = self._memory.u32(address + LENGTH) >> 2
             return String(length, partial(self._characters, address, release))
         if kind in types.functions:
-            return Literal(f"[Function {self.function_name(address) or 'anonymous'}]")
+            return self._function(address, release)
         if kind == types.array:
+            if self._property(address, "length", release) == HOLE:
+                return _OTHER_LAYOUT
             length = self._memory.u32(address + _ARRAY_LENGTH)
             return Array("Array", length, partial(self._element, address, release))
         if kind == types.bigint:
             return self._bigint(address)
         if kind == types.symbol:
-            description = self._text(self._memory.u64(address + _SYMBOL_DESCRIPTION), release)
+            text = self._memory.u64(address + _SYMBOL_DESCRIPTION)
+            description = self._text(text, release)
+            if description is None and text != UNDEFINED:
+                return _OTHER_LAYOUT
             return Literal(f"Symbol({description or ''})")
         if kind == types.proxy:
             return Object("Proxy", address)
         if kind > types.proxy:
             return Object("<internal>", address)
-        return Object(self._class_name(address, release), address, partial(self._fields, address, release))
+        self._outside_properties(address, release)
+        name = self._class_name(address, release)
+        if name == "Array" and self._property(address, "length", release) != HOLE:
+            # An array, whose type has another number than in the table.
+            return _OTHER_LAYOUT
+        return Object(name, address, partial(self._fields, address, release))
+
+    def _function(self, address: int, release: Release) -> Value:
+        if name := self.function_name(address):
+            return Literal(f"[Function {name}]")
+        word = self._property(address, "name", release)
+        has_none = self._text(word, release) == "" or not self._is_string(self._type(word, release), release)
+        return Literal("[Function anonymous]") if has_none and self.is_native(address) else _NAMELESS_FUNCTION
 
     def _bigint(self, address: int) -> Value:
         count = self._memory.u32(address + LENGTH)
@@ -212,6 +252,9 @@ class Heap:
             if kind == types.tree_string:
                 first, second = memory.words(piece + DATA, 2)
                 split = memory.u32(first + LENGTH) >> 2
+                # A tree that has been flattened keeps all its text in its first half.
+                if split != length >> 2 and split + (memory.u32(second + LENGTH) >> 2) != length >> 2:
+                    break
                 pending += [(second, max(start - split, 0), end - split), (first, start, min(end, split))]
             elif kind == types.sliced_string:
                 shift = memory.u32(piece + _SECOND) >> release.slice_shift
@@ -231,7 +274,7 @@ class Heap:
         if kind == release.types.dictionary:
             return self._sparse_element(elements, index)
         if kind not in release.types.tagged_arrays:
-            return None
+            return _OTHER_LAYOUT
         stored = index < self._memory.u32(elements + LENGTH)
         return self.value(self._memory.u64(elements + DATA + index * WORD) if stored else HOLE)
 
@@ -263,8 +306,12 @@ class Heap:
         hidden_class = self._class_of(address)
         if hidden_class not in self._class_names:
             prototype = self._memory.u64(hidden_class + release.class_prototype)
-            constructor = self._property(prototype, "constructor", release) if is_pointer(prototype) else HOLE
-            self._class_names[hidden_class] = self.function_name(constructor) or "Object"
+            kind = self._type(prototype, release)
+            if prototype != _NULL and (kind is None or kind > release.types.proxy):
+                raise TargetError(f"the object at {address:#x} has no prototype where its release keeps one")
+            constructor = self._property(prototype, "constructor", release)
+            unnamed = "<unknown class>" if self.recognise(constructor) else "Object"
+            self._class_names[hidden_class] = self.function_name(constructor) or unnamed
         return self._class_names[hidden_class]
 
     def _fields(self, address: int, release: Release) -> Sequence[Variable]:
@@ -282,8 +329,7 @@ class Heap:
     def _field_value(self, word: int, attributes: int, release: Release) -> Value:
         if attributes & _IS_ACCESSOR:
             return _ACCESSOR
-        # Compiled code keeps numbers untagged. In 3.2 the same bits are only a hint.
-        representation = 0 if release is RELEASES[-1] else attributes >> _REPRESENTATION_SHIFT & 3
+        representation = attributes >> _REPRESENTATION_SHIFT & 3 if release.has_untagged_fields else 0
         if representation == _RAW_INT:
             return _signed(word)
         return _number(word) if representation == _RAW_DOUBLE else self.value(word)
@@ -300,7 +346,7 @@ class Heap:
         kind = self._type(address, release)
         if kind is None or kind >= types.proxy:
             return
-        outside = memory.u64(address + _PROPERTIES)
+        outside = self._outside_properties(address, release)
         if self._type(outside, release) == types.dictionary:
             yield from self._dictionary(outside, release)
             return
@@ -310,10 +356,23 @@ class Heap:
         count, first_inline, size = counts & 0x3FF, counts >> 10 & 0x1F, counts >> 15 & 0x7FFF
         names = memory.u64(hidden_class + release.class_prototype + WORD)
         rows = memory.words(names + DATA, 2 * count) if count else ()
+        if rows and not self._is_key(rows[0], release):
+            raise TargetError(f"the object at {address:#x} has no names where its release keeps them")
         inline = size - first_inline
         for index in range(count):
             start = address + first_inline * WORD if index < inline else outside + DATA - inline * WORD
             yield rows[2 * index], memory.u64(start + index * WORD), rows[2 * index + 1]
+
+    def _outside_properties(self, address: int, release: Release) -> int:
+        """The array or dictionary that every JS object has for the properties that do not fit in it."""
+        outside, types = self._memory.u64(address + _PROPERTIES), release.types
+        if self._type(outside, release) not in (types.dictionary, *types.tagged_arrays):
+            raise TargetError(f"the object at {address:#x} is in a layout that is not known")
+        return outside
+
+    def _is_key(self, word: int, release: Release) -> bool:
+        kind = self._type(word, release)
+        return kind == release.types.symbol or self._is_string(kind, release)
 
     def _entries(self, table: int) -> Iterator[tuple[int, int, int]]:
         """The attributes, key and word in each bucket of a dictionary."""
@@ -322,12 +381,19 @@ class Heap:
             raise TargetError(
                 f"the object has more than {_MAX_DICTIONARY_WORDS // _DICTIONARY_ENTRY:,} properties"
             )
-        words = self._memory.words(table + DATA, length)[_DICTIONARY_HEADER:]
+        words = self._memory.words(table + DATA, length)
+        # The header has the counts of entries and of deleted ones, and then that of buckets.
+        buckets = tagged_int(words[2]) if length >= _DICTIONARY_HEADER else None
+        if buckets is None or _DICTIONARY_HEADER + buckets * _DICTIONARY_ENTRY != length:
+            raise TargetError(f"there is no dictionary at {table:#x}")
+        words = words[_DICTIONARY_HEADER:]
         return zip(words[2::_DICTIONARY_ENTRY], words[::_DICTIONARY_ENTRY], words[1::_DICTIONARY_ENTRY])
 
     def _dictionary(self, table: int, release: Release) -> Iterator[tuple[int, int, int]]:
         # The order is in the upper bits of the attributes.
         for attributes, key, word in sorted(self._entries(table)):
             if is_pointer(key):
+                if not self._is_key(key, release):
+                    raise TargetError(f"the dictionary at {table:#x} has a key that is no name")
                 boxed = self._type(word, release) == release.types.property_box
                 yield key, self._memory.u64(word + _BOX_VALUE) if boxed else word, attributes & _IS_ACCESSOR

@@ -65,8 +65,6 @@ class Types(NamedTuple):
 
     functions: range
     array: int
-    proxy: int
-    """The last of the types that are JS objects."""
     hidden_class: int
     bigint: int
     symbol: int
@@ -79,6 +77,11 @@ class Types(NamedTuple):
     sliced_string: int | None = None
     outside_string: int | None = None
     """A constant or external string, whose characters are not in the heap."""
+
+    @property
+    def proxy(self) -> int:
+        """The last of the types that are JS objects."""
+        return self.hidden_class - 1
 
 
 class Release(NamedTuple):
@@ -100,15 +103,17 @@ class Release(NamedTuple):
     machine_code: tuple[MachineCodeLayout, ...] = ()
     parent_environment: int = 0
     """An index into an environment. Its variables start two slots on."""
+    has_untagged_fields: bool = True
+    """Whether compiled code keeps numbers in objects untagged. In 3.2 the same bits are only a hint."""
 
 
-_TYPES_3_2 = Types(range(3, 21), 78, 111, 112, 114, 130, 141, 118, 136, (115, 120), 113)
-_TYPES_4_0 = Types(range(3, 21), 78, 111, 112, 116, 132, 143, 120, 138, (117, 122), 113, 115, None, 114)
-_TYPES_4_1 = Types(range(4, 25), 83, 116, 117, 122, 141, 154, 127, 147, (123, 131), 118, 121, 120, 119)
-_TYPES_5 = Types(range(4, 26), 94, 142, 143, 148, 168, 181, 154, 174, (149, 158), 144, 147, 146, 145)
-_TYPES_6_0 = Types(range(9, 31), 99, 148, 149, 150, 171, 185, 157, 178, (151, 161), 1, 3, 2)
-_TYPES_6_1 = Types(range(11, 34), 102, 151, 152, 153, 176, 190, 162, 183, (154, 166), 1, 3, 2, 4)
-_TYPES_7 = Types(range(11, 34), 102, 151, 152, 153, 177, 191, 162, 184, (154, 167), 1, 3, 2, 4)
+_TYPES_3_2 = Types(range(3, 21), 78, 112, 114, 130, 141, 118, 136, (115, 120), 113)
+_TYPES_4_0 = Types(range(3, 21), 78, 112, 116, 132, 143, 120, 138, (117, 122), 113, 115, None, 114)
+_TYPES_4_1 = Types(range(4, 25), 83, 117, 122, 141, 154, 127, 147, (123, 131), 118, 121, 120, 119)
+_TYPES_5 = Types(range(4, 26), 94, 143, 148, 168, 181, 154, 174, (149, 158), 144, 147, 146, 145)
+_TYPES_6_0 = Types(range(9, 31), 99, 149, 150, 171, 185, 157, 178, (151, 161), 1, 3, 2)
+_TYPES_6_1 = Types(range(11, 34), 102, 152, 153, 176, 190, 162, 183, (154, 166), 1, 3, 2, 4)
+_TYPES_7 = Types(range(11, 34), 102, 152, 153, 177, 191, 162, 184, (154, 167), 1, 3, 2, 4)
 
 _RELEASE_6_0 = Release(
     "6.0", (NUMBERING_5,), _METHOD_5, 8, 16, _TYPES_6_0, 64, 24, 2, Encoding.FLAGGED, 72, (_CODE_6,), 1
@@ -140,6 +145,7 @@ RELEASES = (
         _TYPES_3_2,
         48,
         stack_maps=Encoding.FIXED,
+        has_untagged_fields=False,
     ),
 )
 

@@ -27,10 +27,6 @@ _ONE_BLOCK = (
     "these JS frames are shown as one block, since their places among the native frames are unknown; "
     "supply libark_jsruntime.so with its symbols"
 )
-_STALE_LINE = (
-    "Ark's C++ interpreter stores its position only at calls, so the line of a JS frame that is running, "
-    "not calling, may be an earlier one"
-)
 
 
 class ArkCursor:
@@ -73,9 +69,7 @@ class ArkCursor:
         arch = self._vm.target.arch
         start = self._next_stretch()
         if start is None:
-            return (
-                None if self._side().next_with_bytecode() is None else MachineFrame(NO_PC, sp, {arch.sp: sp})
-            )
+            return MachineFrame(NO_PC, sp, {arch.sp: sp}) if self._has_side_frames() else None
         if start.machine is not None and start.machine.sp > sp and is_generated(self._vm, start.machine.pc):
             return start.machine
         sp = max(sp, start.fp + TYPE)
@@ -89,20 +83,23 @@ class ArkCursor:
             self._side_stack = SideStack(self._vm, self._threads.side_stack(self._tid))
         return self._side_stack
 
+    def _has_side_frames(self) -> bool:
+        """A side stack that cannot be read has no frame to stand at an anchor, so it gets a warning."""
+        side = self._side()
+        first = side.peek()
+        if first is not None and first.note and not first.frames:
+            self._vm.target.report(f"thread {self._tid}: {first.note}")
+            return False
+        return side.next_with_bytecode() is not None
+
     def _one_block(self) -> Step:
         frames, note = self._side().take()
         return Step(frames, None, note or _ONE_BLOCK)
 
-    def _at_side_stack(self, anchor: MachineFrame) -> Step:
-        """A debugger has made a frame of the anchor, which needs a name even if no JS frame can be read."""
-        step = self._one_block()
-        unknown = ManagedFrame(Site(RUNTIME, STUB, "unknown JS frames"), None, anchor.sp)
-        return step if step.frames else step._replace(frames=[unknown])
-
     def _anchored(self, frame: MachineFrame) -> Step | None:
         start = self._next_stretch()
         if start is None:
-            return None if self._side().next_with_bytecode() is None else self._at_side_stack(frame)
+            return None if self._side().next_with_bytecode() is None else self._one_block()
         if frame.sp < start.fp + TYPE:
             return None
         if frame.sp == start.fp + TYPE:
@@ -199,15 +196,8 @@ class ArkCursor:
                     return None
                 if loops == pieces - 1:
                     index = side.next_with_bytecode(index + 1) or index
-            self._report_if_running()
         frames, note = side.take(index + 1)
         return Step(frames, None, note)
-
-    def _report_if_running(self) -> None:
-        newest, start = self._side().peek(), self._threads.side_stack(self._tid)
-        frame = newest.frames[0] if newest and newest.frames else None
-        if frame and start and frame.fp == start.fp and frame.site.kind != "builtin":
-            self._vm.target.report(_STALE_LINE)
 
 
 def _outside_own_frame(vm: Vm, frame: MachineFrame) -> Step | None:
@@ -225,4 +215,5 @@ def _outside_own_frame(vm: Vm, frame: MachineFrame) -> Step | None:
         rule = leaf_rule(arch, RUNTIME)
     else:
         return None
-    return Step([ManagedFrame(symbol_site(code.symbol), frame.pc, frame.sp)], rule)
+    site = symbol_site(code.symbol)._replace(uncertain="no line: the function is being entered or left")
+    return Step([ManagedFrame(site, frame.pc, frame.sp)], rule)

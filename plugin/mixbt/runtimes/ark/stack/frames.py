@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Optional
 
+from mixbt.formats.ark.bytecode import environment_size
 from mixbt.formats.ark.stack_maps import THIS
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
-from mixbt.model.values import Slot, Variable
+from mixbt.model.values import Slot, Unavailable, Variable
 from mixbt.runtimes.ark.code.functions import Function
 from mixbt.runtimes.ark.heap.objects import HOLE, UNDEFINED, tagged_int
-from mixbt.runtimes.ark.layout.frame_types import IMPLICIT_ARGUMENTS
+from mixbt.runtimes.ark.layout.frame_types import IMPLICIT_ARGUMENTS, Role
 from mixbt.runtimes.ark.stack.words import Activation, labelled_words, root_words
 from mixbt.runtimes.ark.vm import Vm
 
 _MAX_SHOWN_ARGUMENTS = 255
+_NO_ENVIRONMENT = Unavailable("in an environment that was not found")
 
 Register = Callable[[int], Optional[int]]
 """Reads a virtual register; None if it is not kept."""
@@ -35,7 +37,7 @@ class ArkFrame(ManagedFrame):
         self.activation = activation
 
     def arguments(self) -> Sequence[Variable]:
-        if self.site.internal or self.site.kind == "inlined":
+        if self.site.internal or self.activation.type.role is Role.COMPILED:
             return ()
         start, count = self.activation.argument_vector()
         vm = self.activation.vm
@@ -76,11 +78,13 @@ class JsFrame(ArkFrame):
         in_scope = (row for row in method.variables if self._is_in(row[2]) and row not in parameters)
         variables = [self._variable(name, self._register(register)) for name, register, _ in in_scope]
         stored = self._environment() if method.captured else ()
-        captured = (
-            (name, stored[slot] if slot < len(stored) else None) for slot, name in method.captured.items()
-        )
-        # A hole is a variable that is not initialised yet, or a script's, which lives in the global record.
-        return variables + [self._variable(name, word) for name, word in captured if word != HOLE]
+        for slot, name in method.captured.items():
+            if slot >= len(stored):
+                variables.append(Variable(name, _NO_ENVIRONMENT))
+            # A hole is not initialised yet, or is a script's variable, which lives in the global record.
+            elif stored[slot] != HOLE:
+                variables.append(self._variable(name, stored[slot]))
+        return variables
 
     def _environment(self) -> Sequence[int]:
         return ()
@@ -125,7 +129,12 @@ class InterpretedFrame(JsFrame):
 
     def _environment(self) -> Sequence[int]:
         activation = self.activation
-        return activation.vm.heap.own_environment(activation.word("function"), activation.word("env"))
+        try:
+            words = activation.vm.heap.own_environment(activation.word("function"), activation.word("env"))
+        except TargetError:
+            return ()
+        # The bytecode says how many there are, which proves where they start.
+        return words if len(words) == environment_size(self.function.method.bytecode) else ()
 
     def _surplus(self, first: int, declared: int) -> list[Variable]:
         """They follow the declared arguments, and are followed by the count of all."""

@@ -29,6 +29,17 @@ UNKNOWN = "unknown"
 
 _BUILTIN_STUB = "BuiltinStub_"
 
+_RUNNING = "no line: the frame is running, and the interpreter stores its position only at calls"
+_NO_CALL_SITE = "the line and any inlined functions are left out: no stack map describes this instruction"
+_OLD_INLINING = (
+    "no lines: before 6.0, Ark does not record where inlined calls were made; "
+    "compile with --compiler-opt-inlining=false"
+)
+_NO_BASELINE_PLACE = "no line: the baseline code's position is not on record"
+_NOT_IN_METHOD = "no line: the frame's stored position is not in its function"
+_NO_BYTECODE = "no line or arguments: the compiled frame's function does not lead to its bytecode"
+_MAX_SHARERS_NAMED = 8
+
 
 class Start(NamedTuple):
     """Where a walk enters a chain."""
@@ -69,7 +80,8 @@ def named_frames(vm: Vm, start: Start) -> Iterator[ArkFrame]:
             if record.pc:
                 activation.code = vm.code.at(record.pc, interrupted=bool(machine and machine.interrupted))
             if kind.role is Role.INTERPRETED:
-                yield _interpreted(activation, baseline_pc, record.pc, machine)
+                is_running = newer is None and (kind.on_side_stack or bool(machine and machine.interrupted))
+                yield _interpreted(activation, baseline_pc, record.pc, machine, is_running=is_running)
                 baseline_pc = 0
             else:
                 yield _other(activation, record)
@@ -103,7 +115,12 @@ def _other(activation: Activation, record: Record) -> ArkFrame:
 
 
 def _interpreted(
-    activation: Activation, baseline_pc: int, machine_pc: int, machine: MachineFrame | None
+    activation: Activation,
+    baseline_pc: int,
+    machine_pc: int,
+    machine: MachineFrame | None,
+    *,
+    is_running: bool,
 ) -> ArkFrame:
     vm = activation.vm
     word, pc = activation.word(FUNCTION), activation.word("bytecode pc")
@@ -111,21 +128,30 @@ def _interpreted(
     if function is None:
         if pc == 0 and not is_pointer(word):
             return _internal(activation, None)
+        function = _by_bytecode(activation, word, pc)
+    if function is None:
         if vm.functions.is_native(word) or (pc == 0 and activation.type.on_side_stack):
             return _builtin(activation, None, word)
-        function = _by_bytecode(activation, word, pc)
-        if function is None:
-            return _unresolved(activation, INTERPRETED, word, pc)
+        return _unresolved(activation, INTERPRETED, word, pc)
     method, kind = function.method, INTERPRETED
     offset: int | None = pc - method.start
+    uncertain = None
     if baseline_pc or pc == types.IN_BASELINE_CODE:
         kind, pc = "baseline", baseline_pc or machine_pc
         offset = vm.code.baseline_offset(word, method, pc)
+        uncertain = _NO_BASELINE_PLACE if offset is None else None
     elif machine is not None and (live := _live_pc(vm, method, machine)):
         pc, offset = live, live - method.start
+    elif is_running:
+        offset, uncertain = None, _RUNNING
     elif not 0 <= pc - method.start < method.size:
-        offset = None
-    return InterpretedFrame(method.site(kind, offset), pc or None, activation, function, offset)
+        offset, uncertain = None, _NOT_IN_METHOD
+    return InterpretedFrame(_site(method, kind, offset, uncertain), pc or None, activation, function, offset)
+
+
+def _site(method: JsMethod, kind: str, offset: int | None, uncertain: str | None) -> Site:
+    site = method.site(kind, offset)
+    return site if uncertain is None else site._replace(uncertain=uncertain)
 
 
 def _live_pc(vm: Vm, method: JsMethod, machine: MachineFrame) -> int | None:
@@ -144,13 +170,18 @@ def _by_bytecode(activation: Activation, word: int, pc: int) -> Function | None:
     """The route that needs no heap layout."""
     vm = activation.vm
     try:
-        method = vm.scripts.method_containing(pc)
-        if method is None or not method.name or method.script in vm.functions.mismatched:
+        methods = vm.scripts.methods_containing(pc)
+        if len(methods) != 1:
+            return None
+        method = methods[0]
+        if not method.name or method.script in vm.functions.mismatched:
             return None
         # Older compilers leave out the implicit arguments that a function does not use.
         has_all = vm.memory.u64(activation.fp + method.item.register_count * WORD) == word
     except TargetError:
         return None
+    if vm.functions.layout is None:
+        vm.target.report("Ark's functions fit no known layout, so some names and arguments are left out")
     return Function(method, IMPLICIT_ARGUMENTS if has_all else None)
 
 
@@ -166,7 +197,21 @@ def _unresolved(activation: Activation, kind: str, word: int, pc: int) -> ArkFra
         )
     symbol = activation.code.symbol if activation.code and kind == "aot" else None
     name = name or (symbol_site(symbol).function if symbol else UNKNOWN)
-    return ArkFrame(Site(RUNTIME, kind, name), pc or None, activation)
+    uncertain = None
+    if kind != INLINED:
+        uncertain = _sharers(vm, pc) if kind == INTERPRETED else _NO_BYTECODE
+    return ArkFrame(Site(RUNTIME, kind, name, uncertain=uncertain), pc or None, activation)
+
+
+def _sharers(vm: Vm, pc: int) -> str | None:
+    """A note that names the methods of which any may be running this bytecode."""
+    with suppress(TargetError):
+        methods = vm.scripts.methods_containing(pc)
+        if len(methods) > 1:
+            names = ", ".join(method.name for method in methods[:_MAX_SHARERS_NAMED])
+            more = ", ..." if len(methods) > _MAX_SHARERS_NAMED else ""
+            return f"no place: {len(methods)} methods share this bytecode ({names}{more})"
+    return None
 
 
 def _compiled(activation: Activation, pc: int, interrupted: bool) -> Iterator[ArkFrame]:
@@ -189,14 +234,7 @@ def _compiled(activation: Activation, pc: int, interrupted: bool) -> Iterator[Ar
     if function is None:
         yield _unresolved(activation, kind, word, pc)
         return
-    frame = _compiled_frame(activation, pc, kind, function, 0)
-    if INLINED_METHOD in levels[-1]:
-        vm.target.report(
-            "before 6.0, Ark records one bytecode offset for a chain of inlined calls, so the line of "
-            "the frame under them may be wrong, as in the VM's own traces; "
-            "compile with --compiler-opt-inlining=false"
-        )
-    yield frame
+    yield _compiled_frame(activation, pc, kind, function, 0)
 
 
 def _inlinee(activation: Activation, pc: int, depth: int, outer: Function | None) -> ArkFrame:
@@ -211,8 +249,14 @@ def _inlinee(activation: Activation, pc: int, depth: int, outer: Function | None
 
 def _compiled_frame(activation: Activation, pc: int, kind: str, function: Function, depth: int) -> ArkFrame:
     offset = activation.deopt_value(depth, BYTECODE_OFFSET)
-    if offset is not None and offset >= function.method.size:
-        offset = None
-    frame = CompiledFrame(function.method.site(kind, offset), pc or None, activation, function, offset)
+    call_site = activation.code and activation.code.call_site
+    uncertain = None
+    if call_site and not call_site.has_own_offset:
+        # One note, under the outer function, serves its inlinees too.
+        offset, uncertain = None, None if depth else _OLD_INLINING
+    elif offset is None or offset >= function.method.size:
+        offset, uncertain = None, _NO_CALL_SITE
+    site = _site(function.method, kind, offset, uncertain)
+    frame = CompiledFrame(site, pc or None, activation, function, offset)
     frame.depth = depth
     return frame

@@ -10,16 +10,22 @@ from mixbt.model.errors import TargetError
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.code.functions import Functions
 from mixbt.runtimes.ark.code.scripts import Scripts
-from mixbt.runtimes.ark.heap.objects import Heap
+from mixbt.runtimes.ark.heap.objects import Heap, is_pointer
 from mixbt.runtimes.ark.layout.frame_types import (
+    ASM_INTERPRETER,
     ASM_INTERPRETER_ENTRY,
     BUILTIN_WITH_ARGV,
     BYTECODE_PC,
+    FUNCTION,
     IN_BASELINE_CODE,
+    INTERPRETER,
     INTERPRETER_CONSTRUCTOR,
     INTERPRETER_FAST_NEW,
+    LEAVE,
+    LEAVE_WITH_ARGV,
     NUMBERINGS,
     OPTIMIZED_ENTRY,
+    FrameType,
     Numbering,
     Role,
 )
@@ -39,6 +45,9 @@ class _Score(NamedTuple):
     evidence: int
     intact: bool
     common_types: int
+
+
+_REFUTED = _Score(0, 0, False, -1)
 
 
 def _is_long_enough(record: Record, depth: int) -> bool:
@@ -71,6 +80,9 @@ class Surveyor:
         scores = {index: self._score(fp, numbering) for index, numbering in enumerate(NUMBERINGS)}
         if any(score.intact for score in scores.values()):
             return None
+        if all(score is _REFUTED for score in scores.values()):
+            self._target.report("JS frames are left out: their types are numbered as in no known Ark release")
+            return None
         return NUMBERINGS[max(scores, key=lambda index: scores[index].common_types)]
 
     def is_intact(self, fp: int, numbering: Numbering) -> bool:
@@ -102,8 +114,13 @@ class Surveyor:
     def _score(self, fp: int, numbering: Numbering, enough: int | None = None) -> _Score:
         methods = evidence = common = 0
         intact = True
+        # A chain is all on the machine stack, or all on the C++ interpreter's own.
+        stacks = set()
         try:
             for depth, record in enumerate(islice(records(self._target, numbering, fp), _FRAMES_SURVEYED)):
+                stacks.add(record.type.on_side_stack)
+                if self.proven is None and (len(stacks) > 1 or self._is_mistyped(record)):
+                    return _REFUTED
                 weight = self._evidence(record)
                 evidence += weight + _is_long_enough(record, depth)
                 methods += weight if record.type.role in (Role.INTERPRETED, Role.COMPILED) else 0
@@ -113,6 +130,25 @@ class Surveyor:
         except TargetError:
             intact = False
         return _Score(methods, evidence, intact, common)
+
+    def _is_mistyped(self, record: Record) -> bool:
+        """Whether the frame is plainly of another type than the numbering says."""
+        kind, fp, _ = record
+        word = self._target.memory.u64
+        if kind.role is Role.BUILTIN and kind.function is not None:
+            return self._functions.resolve(word(fp + kind.function)) is not None
+        if kind in (LEAVE, LEAVE_WITH_ARGV):
+            # A builtin's frame has the thread there.
+            return is_pointer(word(fp + kind.offsets["runtime call id"]))
+        if kind.role is not Role.INTERPRETED:
+            return False
+        pc = word(fp + BYTECODE_PC)
+
+        def runs(interpreter: FrameType) -> bool:
+            function = self._functions.resolve(word(fp + interpreter.offsets[FUNCTION]))
+            return function is not None and 0 <= pc - function.method.start < function.method.size
+
+        return not runs(kind) and runs(ASM_INTERPRETER if kind.on_side_stack else INTERPRETER)
 
     def _evidence(self, record: Record) -> int:
         kind, fp, _ = record

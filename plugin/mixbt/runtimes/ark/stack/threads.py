@@ -208,8 +208,10 @@ class Threads:
                 continue
             for layout in (self.layout,) if self.layout else THREAD_LAYOUTS:
                 if self._belongs(address, layout.thread_id, thread.tid):
-                    return JsThread(address, layout)
+                    return JsThread(address, self._proven(layout, address, thread.tid))
             candidates.append(address)
+        if in_task := self._in_task(candidates):
+            return in_task
         if self.layout is None:
             # Lower addresses pass the same test, with larger offsets.
             for address in sorted(candidates, reverse=True):
@@ -217,14 +219,51 @@ class Threads:
                     return JsThread(address, measured)
         return None
 
+    def _proven(self, layout: ThreadLayout, address: int, tid: int) -> ThreadLayout:
+        """The id proves only its own offset. If the table leads to no frames, they may lie elsewhere."""
+        if self.layout is not None or self._start(self._memory.u64(address + layout.current_frame)):
+            return layout
+        measured = self._measure(address, tid)
+        if measured and self._start(self._memory.u64(address + measured.current_frame)):
+            return measured
+        return layout
+
+    def _in_task(self, candidates: list[int]) -> JsThread | None:
+        """In an ffrt task, a JSThread holds the task's id. The thread that runs it points at its frames."""
+        known = set(candidates)
+        found = [
+            JsThread(address, layout)
+            for address in candidates
+            for layout in ((self.layout,) if self.layout else THREAD_LAYOUTS)
+            if self._is_task(address, layout, known)
+        ]
+        return found[0] if len(found) == 1 else None
+
+    def _is_task(self, address: int, layout: ThreadLayout, known: set[int]) -> bool:
+        memory, target = self._memory, self._vm.target
+        try:
+            fp = memory.u64(address + layout.current_frame)
+            if not is_pointer(fp) or memory.u64(fp + TYPE) >= len(NUMBERING_5.types):
+                return False
+            start = self._start(fp) if self._has_vm(address, layout.thread_id) else None
+            if start is None or memory.u32(address + layout.thread_id) in map(
+                target.own_id, target.thread_ids()
+            ):
+                return False
+            frames = islice(records(target, start.numbering, fp), _MAX_NATIVE_FRAMES)
+            return any(record.fp in known for record in frames)
+        except TargetError:
+            return False
+
+    def _has_vm(self, address: int, id_offset: int) -> bool:
+        words = self._words(self._memory.u64(address + id_offset + WORD), _VM_SIZE)
+        return any(word & self._memory.address_mask == address for _, word in words)
+
     def _belongs(self, address: int, id_offset: int, tid: int) -> bool:
         """A JSThread holds its thread's id and then its EcmaVM, which points back."""
-        memory = self._memory
         try:
-            return memory.u32(address + id_offset) == self._vm.target.own_id(tid) and address in (
-                word & memory.address_mask
-                for _, word in self._words(memory.u64(address + id_offset + WORD), _VM_SIZE)
-            )
+            has_id = self._memory.u32(address + id_offset) == self._vm.target.own_id(tid)
+            return has_id and self._has_vm(address, id_offset)
         except TargetError:
             return False
 

@@ -64,6 +64,9 @@ class Activation:
             start = self.word("argv") if kind is types.LEAVE_WITH_ARGV else fp + kind.argc + WORD
         elif kind in types.WITH_STACK_ARGUMENTS and (sp := self.caller_sp()):
             count, start = memory.i32(sp + self.numbering.argc_offset), sp + self.numbering.argv_offset
+            # The vector starts with the function, which proves the release's offsets.
+            if memory.u64(start) != self.word(FUNCTION):
+                return 0, 0
         else:
             return 0, 0
         return start, self._checked(count)
