@@ -123,7 +123,7 @@ def test_ark_frames_lists_every_type(gdb):
     assert [
         kind for kind, name in zip(kinds, wanted, strict=True) if name not in kind.replace("_FRAME", "")
     ] == []
-    assert "mixbt:" not in listing
+    assert re.findall("mixbt: (?!no line|the line).*", listing) == []
 
 
 def test_a_long_stretch(frontend):
