@@ -96,6 +96,14 @@ def test_a_call_outlives_own_signals_and_the_process_a_real_fault(lldb, host):
     assert transcript.program_output == differential_programs.undebugged(host).output
 
 
+def test_a_backtrace_in_a_users_hook_is_mixed_and_the_hook_list_is_the_users():
+    transcript = LLDB19.transcript(
+        album.launch(), "target stop-hook list", before=["target stop-hook add -o 'bt 3'"]
+    )
+    assert transcript.loading.count("[hotspot] Album.décode") == 1
+    assert transcript.outputs[0].split() == ["Hook:", "1", "State:", "enabled", "Commands:", "bt", "3"]
+
+
 def test_a_script_sees_mixed_frames_whatever_its_text():
     names = LLDB22.run(album.launch(), "script print([each.name for each in lldb.thread][2], flush=True)")
     assert names.startswith("[hotspot] Album.décode ")

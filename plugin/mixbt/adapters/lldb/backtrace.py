@@ -29,8 +29,9 @@ class Request(NamedTuple):
         return max(self.numbers.stop + 1, MIN_DEPTH)
 
 
-def parse_request(process: lldb.SBProcess, line: str) -> Request:
-    """From the arguments of `thread backtrace`."""
+def parse_request(current: lldb.SBThread, line: str) -> Request:
+    """From the arguments of `thread backtrace`. In a hook, the `current` thread is not yet selected."""
+    process = current.GetProcess()
     values = []
     for names in ("-s|--start", "-c|--count"):
         found = re.search(_NUMBER_OPTION.format(names), line)
@@ -45,14 +46,14 @@ def parse_request(process: lldb.SBProcess, line: str) -> Request:
             process.GetThreadByIndexID(int(word)) for word in words if word.isdecimal() and len(word) < 10
         ]
     plain = all(_PLAIN.fullmatch(word) for word in words) and all(thread.IsValid() for thread in threads)
-    valid = [thread for thread in threads if thread.IsValid()] or [process.GetSelectedThread()]
+    valid = [thread for thread in threads if thread.IsValid()] or [current]
     return Request(valid, range(start, start + (count or MAX_FRAMES)), plain)
 
 
-def bt(view: View, line: str, result: lldb.SBCommandReturnObject) -> bool:
+def bt(view: View, current: lldb.SBThread, line: str, result: lldb.SBCommandReturnObject) -> bool:
     """False leaves the command to LLDB."""
     line = line.strip()
-    request = parse_request(view.process, f"-c {line}" if line.isdecimal() else line)
+    request = parse_request(current, f"-c {line}" if line.isdecimal() else line)
     if not request.plain:
         return False
     selected = view.process.GetSelectedThread()

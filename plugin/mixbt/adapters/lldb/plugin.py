@@ -45,11 +45,11 @@ class Plugin:
         """The threads that have stopped, this time, for one of the runtime's own signals."""
         self._result: lldb.SBCommandReturnObject | None = None
 
-    def bt(self, process: lldb.SBProcess, line: str, result: lldb.SBCommandReturnObject) -> bool:
+    def bt(self, thread: lldb.SBThread, line: str, result: lldb.SBCommandReturnObject) -> bool:
         if not self._enabled:
             return False
-        view = self._view(process)
-        shown = backtrace.bt(view, line, result)
+        view = self._view(thread.GetProcess())
+        shown = backtrace.bt(view, thread, line, result)
         self._say_problems(view)
         return shown
 
@@ -60,7 +60,7 @@ class Plugin:
         view, thread = self._view(process), process.GetSelectedThread()
         view.refresh()
         if command == "thread backtrace":
-            request = backtrace.parse_request(process, " ".join(words))
+            request = backtrace.parse_request(thread, " ".join(words))
             view.prepare(request.threads, request.depth, request.threads)
             self._say_notes(view, request)
         elif command == "frame select":

@@ -44,7 +44,8 @@ class Backtrace:
         from mixbt.adapters.lldb.startup import watcher_of
 
         watcher, process = watcher_of(debugger), context.GetProcess()
-        if not watcher.guarded(lambda: watcher.wants(process) and watcher.plugin.bt(process, line, result)):
+        thread = context.GetThread() if context.GetThread().IsValid() else process.GetSelectedThread()
+        if not watcher.guarded(lambda: watcher.wants(process) and watcher.plugin.bt(thread, line, result)):
             debugger.GetCommandInterpreter().HandleCommand(f"_regexp-bt {line}", result)
 
 
