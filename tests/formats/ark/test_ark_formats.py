@@ -7,7 +7,7 @@ import pytest
 
 from mixbt.formats.ark.abc import AbcFile, display_name
 from mixbt.formats.ark.an import AnFile
-from mixbt.formats.ark.bytecode import argument_copies, environment_names, instructions
+from mixbt.formats.ark.bytecode import argument_copies, environment_names, instructions, stores
 from mixbt.formats.ark.source_map import SourceMap, SourceMaps, read_source_maps
 from mixbt.formats.ark.stack_maps import BYTECODE_OFFSET, INLINED_METHOD, CallSites, Encoding
 from mixbt.model.arch import WORD_MASK, X86_64
@@ -255,3 +255,8 @@ def test_damaged_source_maps(tmp_path):
         < count_refusals(read_package, damaged(package, 8, 300, range(len(package) - 500, len(package))))
         < 300
     )
+
+
+def test_stores_name_the_register_that_is_written():
+    code = bytes.fromhex("4480 6005 6107 450a0b 8f01010202")
+    assert list(stores(code)) == [(0, 0), (4, 7), (6, 10), (9, 0x101)]

@@ -296,3 +296,18 @@ def test_a_js_thread_that_holds_the_id_of_an_ffrt_task(case):
     session = AlteredCore(capture.core(), {address: 77}).session()
     assert ark.js_frames(session) == capture.js_frames()
     assert [thread.tid for thread in session.runtime("ark").threads()] == [capture.case["tid"]]
+
+
+def test_a_scripts_global_is_not_read_from_its_unused_register():
+    assert shown(by_name("7.0-asm-nested")["func_main_0"].local_variables()) == {
+        "outer": "<kept outside the frame>"
+    }
+
+
+def test_a_parameter_that_is_assigned_does_not_show_as_it_was_passed(monkeypatch):
+    """A compiled frame has its caller's arguments even where its deopt bundle keeps no register."""
+    frame = by_name("7.0-aot-inlined")["run"]
+    assert shown(frame.arguments())["go"] == "true"
+    monkeypatch.setattr(frame.function.method, "assigns", lambda *_: True)
+    monkeypatch.setattr(type(frame), "_register", lambda *_: None)
+    assert shown(frame.arguments()) == {"n": "<optimized out>", "go": "<optimized out>"}

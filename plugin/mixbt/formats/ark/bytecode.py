@@ -20,6 +20,7 @@ _PREFIXED_SIZES = {
     0xFE: "2222334344",  # throw
 }
 _MOV_4, _MOV_8, _MOV_16 = 0x44, 0x45, 0x8F
+_STORE = 0x61  # sta
 _NEW_NAMED_ENVIRONMENT = 0xB6  # newlexenvwithname
 # newobjrange; callarg0 to callthisrange, and supercallthisrange; callrange.
 _CALLS = frozenset((0x08, *range(0x29, 0x33), 0x73))
@@ -47,16 +48,29 @@ def call_offsets(code: bytes) -> Iterator[int]:
 
 def argument_copies(prologue: bytes) -> dict[int, int]:
     """The register to which each argument's is copied. Debug info names only the copy."""
-    copies = {}
-    for _, instruction in reversed(list(instructions(prologue))):
-        opcode = instruction[0]
-        if opcode == _MOV_4:
-            copies[instruction[1] >> 4] = instruction[1] & 0xF
-        elif opcode == _MOV_8:
-            copies[instruction[2]] = instruction[1]
-        elif opcode == _MOV_16:
-            copies[int.from_bytes(instruction[3:], "little")] = int.from_bytes(instruction[1:3], "little")
-    return copies
+    moves = (_move(instruction) for _, instruction in reversed(list(instructions(prologue))))
+    return dict(filter(None, moves))
+
+
+def stores(code: bytes) -> Iterator[tuple[int, int]]:
+    """The offset of each instruction that writes a register, with that register."""
+    for offset, instruction in instructions(code):
+        if instruction[0] == _STORE:
+            yield offset, instruction[1]
+        elif move := _move(instruction):
+            yield offset, move[1]
+
+
+def _move(instruction: bytes) -> tuple[int, int] | None:
+    """The source and the destination of a `mov`."""
+    opcode = instruction[0]
+    if opcode == _MOV_4:
+        return instruction[1] >> 4, instruction[1] & 0xF
+    if opcode == _MOV_8:
+        return instruction[2], instruction[1]
+    if opcode == _MOV_16:
+        return int.from_bytes(instruction[3:], "little"), int.from_bytes(instruction[1:3], "little")
+    return None
 
 
 def environment_size(code: bytes) -> int:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from mixbt.formats.ark.abc import HEADER, MAGIC, MAX_FILE_SIZE, AbcFile, Method, display_name
-from mixbt.formats.ark.bytecode import argument_copies, call_offsets, environment_names
+from mixbt.formats.ark.bytecode import argument_copies, call_offsets, environment_names, stores
 from mixbt.formats.ark.line_program import DebugInfo
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
@@ -142,6 +142,20 @@ class JsMethod:
             for register in range(first, first + self.item.argument_count)
         }
         return {register: by_register[home] for register, home in homes.items() if home in by_register}
+
+    def assigns(self, register: int, scope: range) -> bool:
+        """Whether the code writes a variable's register within its scope. True if it cannot be decoded."""
+        return self._stores is None or any(offset in scope for offset in self._stores.get(register, ()))
+
+    @cached_property
+    def _stores(self) -> dict[int, list[int]] | None:
+        offsets: dict[int, list[int]] = {}
+        try:
+            for offset, register in stores(self.bytecode):
+                offsets.setdefault(register, []).append(offset)
+        except TargetError:
+            return None
+        return offsets
 
     def site(self, kind: str, offset: int | None) -> Site:
         site = self._sites.get((kind, offset))

@@ -18,6 +18,8 @@ from mixbt.runtimes.ark.stack.words import Activation, labelled_words, root_word
 from mixbt.runtimes.ark.vm import Vm
 
 _MAX_SHOWN_ARGUMENTS = 255
+_TOP_LEVEL = "func_main_0"
+_NOT_IN_FRAME = Unavailable("kept outside the frame")
 _NO_ENVIRONMENT = Unavailable("in an environment that was not found")
 
 Register = Callable[[int], Optional[int]]
@@ -76,7 +78,7 @@ class JsFrame(ArkFrame):
             return [self._variable(f"v{number}", word) for number, word in registers if word is not None]
         parameters = set(method.parameters.values())
         in_scope = (row for row in method.variables if self._is_in(row[2]) and row not in parameters)
-        variables = [self._variable(name, self._register(register)) for name, register, _ in in_scope]
+        variables = [self._local(*row) for row in in_scope]
         stored = self._environment() if method.captured else ()
         for slot, name in method.captured.items():
             if slot >= len(stored):
@@ -85,6 +87,13 @@ class JsFrame(ArkFrame):
             elif stored[slot] != HOLE:
                 variables.append(self._variable(name, stored[slot]))
         return variables
+
+    def _local(self, name: str, register: int, scope: range) -> Variable:
+        """Debug info gives a register to a script's top-level variable too, though it is never used."""
+        method = self.function.method
+        if method.name == _TOP_LEVEL and not method.assigns(register, scope):
+            return Variable(name, _NOT_IN_FRAME)
+        return self._variable(name, self._register(register))
 
     def _environment(self) -> Sequence[int]:
         return ()
@@ -103,7 +112,7 @@ class JsFrame(ArkFrame):
         return Variable(name, None if word is None else self.activation.vm.heap.value(word))
 
     def _declared(self, passed: Register) -> Iterator[Variable]:
-        """A named parameter shows its present value if that is kept, else the one that was passed."""
+        """A named parameter shows its present value if that is kept, or if it is still the one passed."""
         method, implicit, _ = self.function
         if implicit is None:
             return
@@ -114,6 +123,10 @@ class JsFrame(ArkFrame):
                 name, register, scope = parameter
                 if self._is_in(scope):
                     word = self._register(register)
+                is_in_prologue = self.offset is not None and self.offset < scope.start
+                if word is None and not is_in_prologue and method.assigns(register, scope):
+                    yield Variable(name, None)
+                    continue
             yield self._variable(name, passed(index) if word is None else word)
 
 
