@@ -1,6 +1,7 @@
 // Dies in the way that its argument names.
 using System;
 using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
 using System.Threading;
 using static System.Runtime.CompilerServices.MethodImplOptions;
 
@@ -62,6 +63,10 @@ static class Program
         return Native.crash(Oracle.Trace("crash")) + 1;
     }
 
+    [MethodImpl(NoInlining)]
+    static unsafe int CallHost() =>
+        ((delegate* unmanaged<int>)NativeLibrary.GetExport(NativeLibrary.GetMainProgramHandle(), "run_first"))();
+
     static void OnExit(object sender, EventArgs details) => Native.crash(Oracle.Trace("crash"));
 
     static int Main(string[] args)
@@ -80,6 +85,7 @@ static class Program
             case "unhandled exception": return Throw() + 1;
             case "faults": return SurviveFaults(1000) + 1;
             case "a few faults": return SurviveFaults(4) + 1;
+            case "call the host": return CallHost() + 1;
             case "exit handler":
                 AppDomain.CurrentDomain.ProcessExit += OnExit;
                 return 0;

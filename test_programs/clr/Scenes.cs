@@ -222,7 +222,7 @@ public static class Program
         Oracle.Stage("null reference", Handlers.NullReference);
         Oracle.Stage("generics", () => Box<string>.Pack("item"));
         Oracle.Stage("non-ascii", () => Größe.測定());
-        Oracle.Stage("cctor", () => Console.WriteLine(SlowStart.Value));
+        Oracle.Stage("cctor", () => GC.KeepAlive(SlowStart.Value));
         Oracle.Stage("osr", () => Tiers.Loop());
         Oracle.Stage("optimised", () => Tiers.Optimised(40));
         Oracle.Stage("async", () => AwaitThenStop());

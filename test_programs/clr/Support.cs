@@ -56,6 +56,8 @@ static class Oracle
     // Runs `scene` on a thread of its own, until that thread parks.
     public static void Stage(string name, ThreadStart scene)
     {
+        if ((Environment.GetEnvironmentVariable("SKIPPED_SCENES") ?? "").Contains($"<{name}>"))
+            return;
         var before = Native.parked();
         new Thread(scene) { Name = name, IsBackground = true }.Start();
         while (Native.parked() == before)

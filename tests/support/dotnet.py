@@ -5,7 +5,7 @@ import re
 import shutil
 from typing import NamedTuple
 
-from tests.support import processes, programs, scratch, tools
+from tests.support import processes, programs, qemu, scratch, tools
 from tests.support.subjects import Core, Launch
 
 SOURCES = tools.TEST_PROGRAMS / "clr"
@@ -99,22 +99,33 @@ def createdump(process, kind, version):
     return Core(core, tools.dotnet(version).resolve(), output=process.output)
 
 
-def published(name, form):
-    """The executable of a "self-contained", "single-file" or "compressed" app, on the newest runtime."""
+def published(name, form, build=None):
+    """The executable of a "self-contained", "single-file" or "compressed" app.
+
+    It has the newest runtime, or else a `build` such as "8.0.30".
+    """
     library = sdk() / "Microsoft.NET.HostModel.dll"
     publisher = assembly("Publish", f"-r:{library}", support=False, version=NEWEST)
     shutil.copy(library, publisher.parent)
     (hosts,) = tools.dotnet_root(NEWEST).glob("packs/Microsoft.NETCore.App.Host.*/*/runtimes/*/native")
-    runtime = tools.dotnet_runtime(NEWEST)
+    if build and form != "self-contained":
+        hosts = runtime = tools.prefix(f"dotnet{build}")
+    else:
+        runtime = tools.dotnet_runtime(build or NEWEST)
+    version, _, processor = (build or runtime.name).partition("-")
 
     def publish(folder):
         app = folder if form == "self-contained" else scratch.new_folder("bundled")
         shutil.copytree(assembly(name).parent, app, dirs_exist_ok=True)
-        _configure(app, name, includedFrameworks=[{"name": "Microsoft.NETCore.App", "version": runtime.name}])
+        if processor:
+            options = {"flags": [qemu.KEEP_VDSO], "compiler": f"{qemu.CROSS}gcc"}
+            shutil.copy(programs.compile_library("clr/native.c", **options), app)
+        _configure(app, name, includedFrameworks=[{"name": "Microsoft.NETCore.App", "version": version}])
         if form == "self-contained":
             for file in [*runtime.glob("*.dll"), *runtime.glob("*.so")]:
                 (app / file.name).symlink_to(file)
-            shutil.copy(next(tools.dotnet_root(NEWEST).glob("host/fxr/*/libhostfxr.so")), app)
+            if not (app / "libhostfxr.so").exists():
+                shutil.copy(next(tools.dotnet_root(NEWEST).glob("host/fxr/*/libhostfxr.so")), app)
             arguments = [hosts / "apphost", app, name]
         else:
             for file in runtime.glob("*.dll"):
@@ -124,10 +135,10 @@ def published(name, form):
                     shutil.copy(file, app)
             for outside in ("libnative.so", f"{name}.pdb"):
                 shutil.move(app / outside, folder)
-            arguments = [hosts / "singlefilehost", app, name, folder, form]
+            arguments = [hosts / "singlefilehost", app, name, folder, form, processor.title() or "X64"]
         processes.run([tools.dotnet(NEWEST), publisher, *arguments], ENVIRONMENT)
 
-    return scratch.once("published", publish, key=(name, form)) / name
+    return scratch.once("published", publish, key=(name, form, build)) / name
 
 
 def hosted(name, version):

@@ -72,8 +72,8 @@ def dotnet(version):
 
 def dotnet_runtime(version):
     """The folder that holds libcoreclr.so, createdump and the class library."""
-    (folder,) = dotnet_root(version).glob("shared/Microsoft.NETCore.App/*")
-    return folder
+    (library,) = prefix(f"dotnet{version}").glob("*/**/libcoreclr.so")
+    return library.parent
 
 
 def jdk(version):

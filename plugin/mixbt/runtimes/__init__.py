@@ -10,6 +10,8 @@ None means "not here, or not started yet", and it is asked again after the targe
 
 import os
 
+NATIVE_AOT_SECTION, NATIVE_AOT_SYMBOL = "__managedcode", "DotNetRuntimeDebugHeader"
+"""Either marks .NET code that was compiled ahead of time. Its frames are native, and it gets a message."""
 _MAGIC_BY_ENDING = {".abc": b"PANDA\0", ".an": b"\x7fELF", ".hap": b"PK", ".hsp": b"PK"}
 """Other programs use these endings too, so the first bytes of such a file must fit."""
 _JAVA_SOURCES = (".java", ".kt", ".scala", ".groovy", ".clj", ".jsp")
@@ -72,7 +74,7 @@ KNOWN = (
         "clr",
         ".NET",
         ("/libcoreclr.so",),
-        ("g_dacTable", "DotNetRuntimeDebugHeader"),
+        ("g_dacTable", NATIVE_AOT_SYMBOL),
         ("SIGSEGV", "SIGFPE", "SIGPIPE", "SIGRTMIN"),
         (".cs", ".fs", ".vb", ".razor", ".cshtml"),
     ),

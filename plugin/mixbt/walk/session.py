@@ -8,8 +8,9 @@ from importlib import import_module
 from mixbt.lookup.index import Lookup
 from mixbt.model.errors import TargetError
 from mixbt.model.runtime import Runtime
+from mixbt.process.modules import Module
 from mixbt.process.target import Target
-from mixbt.runtimes import KNOWN, RuntimeSigns
+from mixbt.runtimes import KNOWN, NATIVE_AOT_SECTION, NATIVE_AOT_SYMBOL, RuntimeSigns
 
 DEFAULT_DEBUG_DIRECTORIES = ("/usr/lib/debug",)
 
@@ -26,6 +27,7 @@ class Session:
         self._runtimes: list[Runtime] = []
         self._candidates: list[RuntimeSigns] | None = None
         self._attach_again = True
+        self._examined: set[Module] = set()
 
     @property
     def runtimes(self) -> Sequence[Runtime]:
@@ -45,6 +47,7 @@ class Session:
         return found
 
     def problems(self) -> list[str]:
+        self._report_native_aot()
         return [*self.refusals.values(), *self.target.problems()]
 
     def resumed(self) -> None:
@@ -67,6 +70,19 @@ class Session:
     def look_for_runtimes(self) -> None:
         self._candidates = None
         self._attach_again = True
+
+    def _report_native_aot(self) -> None:
+        for module in self.target.modules:
+            if module in self._examined:
+                continue
+            self._examined.add(module)
+            is_program = module is self.target.program
+            has_section = module.file and module.file.section(NATIVE_AOT_SECTION)
+            if has_section or (is_program and module.exported(NATIVE_AOT_SYMBOL)):
+                self.target.report(
+                    f"{module.name}: this is a NativeAOT {'program' if is_program else 'library'}, whose "
+                    ".NET methods are native frames; they have names only with its DWARF symbols"
+                )
 
     def _attach(self) -> None:
         if self._candidates is None:

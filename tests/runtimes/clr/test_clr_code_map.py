@@ -2,6 +2,7 @@
 
 from struct import pack, pack_into
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
@@ -11,6 +12,7 @@ from mixbt.model.arch import X86_64
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.code.code_map import CodeMap, ColdCodeError
 from mixbt.runtimes.clr.code.machine import machine_for
+from mixbt.runtimes.clr.layout.offsets import Offsets
 from mixbt.runtimes.clr.layout.releases import RELEASES
 
 OFFSETS = RELEASES[10].offsets
@@ -28,6 +30,7 @@ def memory():
     words = dict(zip(levels, [*levels[1:], FRAGMENT], strict=True)) | {
         FRAGMENT + OFFSETS["RangeSectionFragment.RangeEndOpen"]: END,
         FRAGMENT + OFFSETS["RangeSectionFragment.RangeSection"]: SECTION,
+        SECTION + OFFSETS["RangeSection.RangeBegin"] + 8: END,
         SECTION + OFFSETS["RangeSection.R2RModule"]: MODULE,
         MODULE + OFFSETS["Module.ReadyToRunInfo"]: COMPONENT,
         COMPONENT + OFFSETS["ReadyToRunInfo.CompositeInfo"]: COMPOSITE,
@@ -50,7 +53,7 @@ def memory():
 
 
 def find(memory, address):
-    layout = SimpleNamespace(offsets=OFFSETS, code_range_map=ROOT)
+    layout = SimpleNamespace(offsets=Offsets(Mock(), "10", OFFSETS, {}), code_range_map=ROOT)
     return CodeMap(memory, layout, machine_for(X86_64, memory)).find(address)
 
 

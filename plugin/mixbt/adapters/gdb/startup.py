@@ -9,7 +9,7 @@ import gdb
 
 from mixbt.adapters.gdb.output import capture_paths, path_of
 from mixbt.commands.catalogue import COMMANDS, SUMMARY, Command
-from mixbt.runtimes import KNOWN
+from mixbt.runtimes import KNOWN, NATIVE_AOT_SECTION
 
 # Importing `typing` would double the time that loading takes.
 TYPE_CHECKING = False
@@ -58,6 +58,8 @@ class _Watcher:
             elf = Elf.open(path)
             if elf.section(".sframe"):
                 self.plugin.expect_sframe()
+            if elf.section(NATIVE_AOT_SECTION):
+                self.plugin.expect(next(signs for signs in KNOWN if signs.name == "clr"))
             if path == path_of(gdb.selected_inferior().progspace):
                 for signs in KNOWN:
                     if any(elf.exported(symbol) for symbol in signs.symbols):

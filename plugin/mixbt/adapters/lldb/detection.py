@@ -5,7 +5,7 @@ import os
 import lldb
 
 from mixbt.adapters.lldb import host
-from mixbt.runtimes import KNOWN
+from mixbt.runtimes import KNOWN, NATIVE_AOT_SECTION
 
 
 def has_runtime(target: lldb.SBTarget) -> bool:
@@ -13,6 +13,8 @@ def has_runtime(target: lldb.SBTarget) -> bool:
     modules = list(target.module_iter())
     listing = "".join(f"{module.GetPlatformFileSpec().fullpath}\n" for module in modules)
     if any(signs.listed_in(listing) for signs in KNOWN):
+        return True
+    if any(module.FindSection(NATIVE_AOT_SECTION).IsValid() for module in modules):
         return True
     return any(
         each.FindSymbol(name).IsValid() for each in modules[:1] for signs in KNOWN for name in signs.symbols

@@ -15,7 +15,7 @@ NO_MAPPING, PROLOG, EPILOG = -1, -2, -3
 REGISTER, REGISTER_BYREF, FLOAT_REGISTER, STACK, STACK_BYREF, REGISTER_PAIR = range(6)
 _OPERAND_COUNTS = (1, 1, 1, 2, 2, 2, 3, 3, 2, 1, 1)
 
-_HAS_PATCHPOINTS, _HAS_RICH_INFO = 1, 2
+HAS_PATCHPOINTS, _HAS_RICH_INFO = 1, 2
 _INSTRUMENTED_BOUNDS = 0xFFFFFFFF
 _CALL_INSTRUCTION, _PACKED_CALL_INSTRUCTION = 0x10, 1
 _PACKED_FLAG_BITS = 2
@@ -126,7 +126,7 @@ def skip_jit_prefix(read: Read, position: int, patchpoint_size: int, patchpoint_
     """The JIT puts a flag byte and optional records first. The arguments describe PatchpointInfo."""
     flags = read(position, 1)[0]
     position += 1
-    if flags & _HAS_PATCHPOINTS:
+    if flags & HAS_PATCHPOINTS:
         position += patchpoint_size + 4 * read_u32(read, position + patchpoint_locals)
     if flags & _HAS_RICH_INFO:
         position += 4 + read_u32(read, position)

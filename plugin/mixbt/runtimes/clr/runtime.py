@@ -4,24 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import islice
+from operator import or_
 from typing import TYPE_CHECKING
 
 from mixbt.lookup.evaluate import unwind
 from mixbt.lookup.index import Lookup
+from mixbt.model.arch import PAGE, WORD_MASK, X86_64
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
+from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime, Step
 from mixbt.model.stack_maps import StackMap
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import BEING_MOVED, NULL, Object, String, Value, Variable
+from mixbt.process.modules import Module
 from mixbt.process.target import Target
-from mixbt.runtimes.clr.code.code_map import JIT
+from mixbt.runtimes.clr.code.code_map import JIT, Body
 from mixbt.runtimes.clr.code.places import DOUBLE_MAPPED, NAME, UNKNOWN_METHOD, Place, Places
-from mixbt.runtimes.clr.layout.discovery import Layout, find_layout
-from mixbt.runtimes.clr.stack.cursor import ClrCursor
-from mixbt.runtimes.clr.stack.frame_chain import FrameChain
+from mixbt.runtimes.clr.layout.discovery import Layout, find_layouts, loaded_runtimes
+from mixbt.runtimes.clr.layout.offsets import MismatchError
+from mixbt.runtimes.clr.stack.cursor import HELPER_SITE, ClrCursor
+from mixbt.runtimes.clr.stack.frame_chain import ExplicitFrame, FrameChain
+from mixbt.runtimes.clr.stack.frame_kinds import FrameKinds
 from mixbt.runtimes.clr.stack.threads import Threads
 from mixbt.runtimes.clr.stack.unwound import UnwoundFrames
 
@@ -29,8 +34,7 @@ if TYPE_CHECKING:
     from mixbt.runtimes.clr.stack.contents import Contents
 
 _ACTIVATION_SIGNAL = 34
-_NULL_AREA = 4096
-"""A fault below this is a NullReferenceException; any other is fatal (NULL_AREA_SIZE, in vm/excep.h)."""
+_LARGEST_PAGE = 64 << 10
 _NEAR_LIBRARY = 1 << 32
 """The runtime reserves the memory for its generated code beside its library, about 2 GiB of it."""
 _MAX_THREAD_NAME = 256
@@ -38,8 +42,15 @@ _FRAMES_FOR_STATUS = 1000
 
 
 def attach(target: Target, lookup: Lookup) -> Runtime | None:
-    layout = find_layout(target)
-    return layout and ClrRuntime(target, lookup, layout)
+    """Of several runtimes, it reads the one that the stopped thread was in last."""
+    runtimes = [ClrRuntime(target, lookup, layout) for layout in find_layouts(target)]
+    if len(runtimes) > 1:
+        runtimes.sort(key=ClrRuntime.innermost_sp)
+    if not runtimes:
+        return None
+    runtimes[0].report_other_copies()
+    lookup.add_stack_maps(runtimes[0])
+    return runtimes[0]
 
 
 class ClrRuntime(Runtime):
@@ -54,10 +65,10 @@ class ClrRuntime(Runtime):
         places = self.places = Places(target, lookup, layout)
         self.thread_list = Threads(target, layout)
         self.unwound = UnwoundFrames(target, layout, self.thread_list)
-        self.frame_chain = FrameChain(
-            target.memory, layout.offsets, layout.frame_kinds, places.machine, self._is_managed_return
+        self._chain = FrameChain(
+            target.memory, layout.offsets, places.machine, self._is_managed_return, self._is_native_return
         )
-        lookup.add_stack_maps(self)
+        self._frame_kinds = FrameKinds(target, layout, self.thread_list, self._chain)
 
     @cached_property
     def contents(self) -> Contents:
@@ -75,6 +86,7 @@ class ClrRuntime(Runtime):
         return ClrCursor(self, tid)
 
     def threads(self) -> Iterator[ManagedThread]:
+        self.report_other_copies()
         for thread, tid in self.thread_list.with_target_ids():
             yield ManagedThread(tid, self._thread_name(thread), thread)
 
@@ -105,7 +117,10 @@ class ClrRuntime(Runtime):
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         if number == _ACTIVATION_SIGNAL:
             return True
-        is_null_check = number == SIGSEGV and fault_address is not None and fault_address < _NULL_AREA
+        # One that was sent has no address, and the runtime takes it for a crash.
+        if fault_address is None:
+            return False
+        is_null_check = number == SIGSEGV and self._is_in_first_page(fault_address)
         if not is_null_check and number != SIGFPE:
             return False
         try:
@@ -116,6 +131,50 @@ class ClrRuntime(Runtime):
         except TargetError:
             return False
 
+    def explicit_frames(self, thread: int) -> Iterator[ExplicitFrame]:
+        return self._chain.of(thread, self.thread_list.stack(thread), self._frame_kinds.by_first_word)
+
+    def innermost_sp(self) -> int:
+        """That of this runtime's innermost frame in the stopped thread, or else the highest address."""
+        with suppress(TargetError):
+            for tid in self.target.thread_ids()[:1]:
+                if thread := self.target.thread(tid):
+                    frame = (
+                        thread.top if self.owns(thread.top) else self.cursor(tid).next_anchor(thread.top.sp)
+                    )
+                    return frame.sp if frame else WORD_MASK
+        return WORD_MASK
+
+    def report_other_copies(self) -> None:
+        for module in self._other_copies():
+            self.target.report(
+                f"a second .NET runtime is loaded, {module.path}, and its frames are not shown; "
+                f"only {self.layout.module.path} is read"
+            )
+
+    def foreign_step(self, frame: MachineFrame) -> Step | None:
+        """For code that is not this runtime's, but may be that of another copy."""
+        mapping = self.target.mapping_at(frame.pc)
+        if not (mapping and _may_be_managed(mapping.path) and self._other_copies()):
+            return None
+        self.report_other_copies()
+        frames = (ManagedFrame(Site(NAME, "unknown", UNKNOWN_METHOD), frame.pc, frame.sp),)
+        return Step(frames, None, "this code belongs to a second .NET runtime, which is not read", True)
+
+    def starts_method(self, address: int) -> bool:
+        with suppress(TargetError):
+            found = None if self.target.module_at(address) else self.places.code_map.find(address)
+            return isinstance(found, Body) and found.function.start == address
+        return False
+
+    def may_be_helper(self, frame: MachineFrame) -> bool:
+        """Whether the code is in no method, and has no unwind data."""
+        if self.target.module_at(frame.pc):
+            return self.places.lacks_unwind_data(frame.pc)
+        with suppress(TargetError):
+            return not isinstance(self.places.code_map.find(frame.pc), Body)
+        return False
+
     def place_of(self, frame: MachineFrame) -> Place | None:
         try:
             place = self.places.at(frame.pc, frame.interrupted)
@@ -125,7 +184,7 @@ class ClrRuntime(Runtime):
                 raise
             place = None
         if place is None and self._is_unlisted_stub(frame):
-            return Place(Site(NAME, STUB, "runtime helper"), self.places.machine.leaf_rule)
+            return Place(HELPER_SITE, self.places.machine.leaf_rule)
         return place
 
     def owns(self, frame: MachineFrame) -> bool:
@@ -136,7 +195,7 @@ class ClrRuntime(Runtime):
 
     def stuck(self, frame: MachineFrame, error: TargetError) -> Step:
         """For code that the runtime's records could not explain."""
-        if not self.owns(frame):
+        if not self.owns(frame) and not isinstance(error, MismatchError):
             raise error
         mapping = self.target.mapping_at(frame.pc)
         module = mapping.path if mapping and not mapping.path.startswith(DOUBLE_MAPPED) else None
@@ -151,8 +210,21 @@ class ClrRuntime(Runtime):
                     list(islice(self.frames(thread), _FRAMES_FOR_STATUS))
         return self.places.types.assemblies.unproven()
 
+    def _is_in_first_page(self, address: int) -> bool:
+        """A fault there is a NullReferenceException; any other is fatal (NULL_AREA_SIZE, in vm/excep.h)."""
+        if address < PAGE or self.target.arch is X86_64:
+            return address < PAGE
+        bounds = reduce(or_, (mapping.start | mapping.end for mapping in self.target.mappings), _LARGEST_PAGE)
+        return bool(self.target.mappings) and address < bounds & -bounds
+
     def _is_managed_return(self, address: int) -> bool:
         return self.owns(MachineFrame(address, 0, {}))
+
+    def _is_native_return(self, address: int) -> bool:
+        return self.target.module_at(address) is not None
+
+    def _other_copies(self) -> list[Module]:
+        return [module for module in loaded_runtimes(self.target) if module.start != self.layout.module.start]
 
     def _is_unlisted_stub(self, frame: MachineFrame) -> bool:
         """The write barriers, their copies and a few thunks are in no table. They are all leaves."""
@@ -160,14 +232,18 @@ class ClrRuntime(Runtime):
             return self.places.lacks_unwind_data(frame.lookup_pc) and self._is_leaf_helper(frame)
         mapping = self.target.mapping_at(frame.pc)
         if mapping and mapping.path:
+            if self._other_copies() and not self._is_leaf_helper(frame):
+                return False
             # The dumps of .NET 8 give the page of the write barriers no permissions at all.
             return mapping.path.startswith(DOUBLE_MAPPED) and (mapping.may_be("x") or not mapping.permissions)
         # Permissions are no guide here: a small dump merges the page with its neighbours, or omits it.
         return abs(frame.pc - self.layout.module.start) < _NEAR_LIBRARY and self._is_leaf_helper(frame)
 
     def _is_leaf_helper(self, frame: MachineFrame) -> bool:
-        caller = unwind(self.places.machine.leaf_rule, frame, self.target.memory, self.target.arch)
-        return caller is not None and self.places.is_return_address(caller.pc)
+        with suppress(TargetError):
+            caller = unwind(self.places.machine.leaf_rule, frame, self.target.memory, self.target.arch)
+            return caller is not None and self.places.is_return_address(caller.pc)
+        return False
 
     def _thread_name(self, thread: int) -> str | None:
         """The kernel keeps only 15 bytes of it, and a core none."""
@@ -190,3 +266,7 @@ class ClrRuntime(Runtime):
             return [Variable("Message", values.field(address, "_message")), *causes]
 
         return exception._replace(fields=fields)
+
+
+def _may_be_managed(path: str) -> bool:
+    return path.startswith(DOUBLE_MAPPED) or path.endswith(".dll")

@@ -3,30 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from struct import Struct
 from typing import NamedTuple
 
 from mixbt.formats.dotnet import ready_to_run
-from mixbt.formats.dotnet.debug_info import skip_jit_prefix
+from mixbt.formats.dotnet.debug_info import HAS_PATCHPOINTS, DebugInfo, skip_jit_prefix
 from mixbt.formats.dotnet.ready_to_run import ReadyToRunImage
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.code.machine import Machine
 from mixbt.runtimes.clr.layout.discovery import Layout
+from mixbt.runtimes.clr.layout.roots import COLLECTIBLE, RANGE_MAP_SHIFTS, reaches_block
 
 JIT, READY_TO_RUN = "jit", "ready-to-run"
 PRECODE, IMPORT_THUNK = "precode", "import thunk"
 INTERFACE_RESOLVE, INTERFACE_LOOKUP = "interface resolve", "interface lookup"
 
+FIRST_PACKED_BOUNDS = 10
+"""The release in which debug info changed its format."""
 MAX_FUNCLETS = 65536
 MAX_METHOD_SIZE = 64 << 20
 
-_LEVEL_SHIFTS = (49, 41, 33, 25, 17)
 _ADDRESS_BITS = 57
-_COLLECTIBLE = 1
 _MAX_FRAGMENTS = 1024
-_CODE_HEAP, _RANGE_LIST = 2, 4
+_IMAGE, _CODE_HEAP, _RANGE_LIST = 0, 2, 4
+_SECTION_SHAPES = ((_IMAGE, False, True), (_CODE_HEAP, True, False), (_RANGE_LIST, False, False))
+"""The kind of a section, and whether it then has a heap and a module."""
+_LARGEST_PAGE = 64 << 10
 # StubCodeBlockKind.
 _LAST_STUB_KIND = 15
 _STUB_KINDS = {
@@ -45,6 +50,7 @@ _FIRST_POINTER_NIBBLE = 9
 _BUCKET = Struct("<8Q")
 _SLOTS_PER_BUCKET = 4
 _VALUE_MASK = (1 << 63) - 1
+_MAX_BUCKETS = 1 << 24
 _MAX_PROBES = 4096
 
 
@@ -86,6 +92,9 @@ class CodeMap:
         self._offsets = layout.offsets
         self._root = layout.code_range_map
         self._machine = machine
+        self._layout = layout
+        # The parts of a code header that some method has proven.
+        self._proven: set[str] = set()
 
     def find(self, address: int) -> Body | Stub | None:
         memory, offsets = self._memory, self._offsets
@@ -93,14 +102,17 @@ class CodeMap:
         if not section:
             return None
         flags = memory.u32(section + offsets["RangeSection.Flags"])
-        if flags & _RANGE_LIST:
+        heap, module = (
+            memory.u64(section + offsets[f"RangeSection.{name}"]) for name in ("HeapList", "R2RModule")
+        )
+        kind = flags & ~COLLECTIBLE
+        self._expect((kind, bool(heap), bool(module)) in _SECTION_SHAPES)
+        if kind == _RANGE_LIST:
             return Stub(PRECODE, collectible)
-        base = memory.u64(section + offsets["RangeSection.RangeBegin"])
-        if flags & _CODE_HEAP:
-            heap = memory.u64(section + offsets["RangeSection.HeapList"])
-            return self._in_heap(address, base, heap, collectible)
-        module = memory.u64(section + offsets["RangeSection.R2RModule"])
-        return self._in_image(address, base, module, collectible)
+        extent = range(*memory.words(section + offsets["RangeSection.RangeBegin"], 2))
+        if kind == _CODE_HEAP:
+            return self._in_heap(address, extent, heap, collectible)
+        return self._in_image(address, extent, module, collectible)
 
     def section(self, address: int) -> tuple[int, bool]:
         """The RangeSection, or 0, and whether its code can be unloaded."""
@@ -108,27 +120,32 @@ class CodeMap:
             return 0, False
         u64, offsets = self._memory.u64, self._offsets
         link = self._root
-        for shift in _LEVEL_SHIFTS:
-            link = u64((link & ~_COLLECTIBLE) + WORD * (address >> shift & 0xFF))
-            if link <= _COLLECTIBLE:
+        for shift in RANGE_MAP_SHIFTS:
+            link = u64((link & ~COLLECTIBLE) + WORD * (address >> shift & 0xFF))
+            if link <= COLLECTIBLE:
                 return 0, False
         for _ in range(_MAX_FRAGMENTS):
-            fragment = link & ~_COLLECTIBLE
+            fragment = link & ~COLLECTIBLE
             if not fragment:
                 return 0, False
             begin = u64(fragment + offsets["RangeSectionFragment.RangeBegin"])
-            if begin <= address < u64(fragment + offsets["RangeSectionFragment.RangeEndOpen"]):
-                return u64(fragment + offsets["RangeSectionFragment.RangeSection"]), bool(link & _COLLECTIBLE)
+            end = u64(fragment + offsets["RangeSectionFragment.RangeEndOpen"])
+            self._expect(reaches_block(begin, end, address))
+            if begin <= address < end:
+                return u64(fragment + offsets["RangeSectionFragment.RangeSection"]), bool(link & COLLECTIBLE)
             link = u64(fragment + offsets["RangeSectionFragment.Next"])
         raise TargetError("the runtime's map of code has a cycle")
 
-    def _in_heap(self, address: int, base: int, heap: int, collectible: bool) -> Body | Stub | None:
-        memory, offsets = self._memory, self._offsets
-        first = memory.u64(heap + offsets["CodeHeapListNode.StartAddress"])
-        if not first <= address <= memory.u64(heap + offsets["CodeHeapListNode.EndAddress"]):
+    def _in_heap(self, address: int, extent: range, heap: int, collectible: bool) -> Body | Stub | None:
+        memory, offsets, base = self._memory, self._offsets, extent.start
+        first, last, map_base, nibbles = (
+            memory.u64(heap + offsets[f"CodeHeapListNode.{field}"])
+            for field in ("StartAddress", "EndAddress", "MapBase", "HeaderMap")
+        )
+        self._expect(base <= first < last <= extent.stop and 0 <= first - map_base < _LARGEST_PAGE)
+        self._expect(nibbles not in extent and nibbles > _LARGEST_PAGE + len(extent))
+        if not first <= address <= last:
             return None
-        map_base = memory.u64(heap + offsets["CodeHeapListNode.MapBase"])
-        nibbles = memory.u64(heap + offsets["CodeHeapListNode.HeaderMap"])
         relative = nearest_start(memory.u32, nibbles, address - map_base)
         if relative is None:
             return None
@@ -137,31 +154,72 @@ class CodeMap:
         if header <= _LAST_STUB_KIND:
             return Stub(_STUB_KINDS.get(header, "runtime helper"), collectible)
         count = memory.u32(header + offsets["RealCodeHeader.NumUnwindInfos"])
-        if count > MAX_FUNCLETS:
-            raise TargetError(f"the code header of the method at {start:#x} is damaged")
-        found = self._function_among(header + offsets["RealCodeHeader.UnwindInfos"], count, base, address)
+        table = header + offsets["RealCodeHeader.UnwindInfos"]
+        self._expect(0 < count <= MAX_FUNCLETS and base + memory.u32(table) == start)
+        last_start, end, _ = self._machine.function(table + (count - 1) * self._machine.entry_size, base)
+        self._expect(start <= last_start < end <= last)
+        found = self._function_among(table, count, base, address)
         if found is None:
             return None
-
-        def debug_info() -> int | None:
-            position = memory.u64(header + offsets["RealCodeHeader.DebugInfo"])
-            patchpoints = offsets["PatchpointInfo.!"], offsets["PatchpointInfo.LocalCount"]
-            return skip_jit_prefix(memory.read, position, *patchpoints) if position else None
-
-        def gc_info() -> int:
-            return memory.u64(header + offsets["RealCodeHeader.GCInfo"])
-
         method_desc = memory.u64(header + offsets["RealCodeHeader.MethodDesc"])
+        gc_info = partial(self._jit_gc_info, header, end - start)
+        debug_info = partial(self._jit_debug_info, header, end - start)
         return Body(JIT, start, found[1], method_desc, gc_info, debug_info, collectible)
 
-    def _in_image(self, address: int, base: int, module: int, collectible: bool) -> Body | Stub | None:
-        memory, offsets, machine = self._memory, self._offsets, self._machine
-        info = memory.u64(module + offsets["Module.ReadyToRunInfo"])
-        # The assemblies of a composite image share one table of code.
-        info = memory.u64(info + offsets["ReadyToRunInfo.CompositeInfo"])
-        image = ReadyToRunImage(
-            memory.read, base, memory.u64(info + offsets["ReadyToRunInfo.ReadyToRunHeader"])
+    def _jit_gc_info(self, header: int, code_size: int) -> int:
+        """Its own header repeats the size of the code."""
+        from mixbt.formats.dotnet.gc_info import GcInfo
+
+        position = self._memory.u64(header + self._offsets["RealCodeHeader.GCInfo"])
+        decode = partial(
+            GcInfo, self._memory.read, position, self._layout.gc_info_version, self._machine.arch
         )
+        self._prove_once("the GC references of JIT code", lambda: decode().code_size == code_size)
+        return position
+
+    def _jit_debug_info(self, header: int, code_size: int) -> int | None:
+        """Asked only of methods with metadata, which all have it. The first must decode, and fit the code."""
+        read, offsets = self._memory.read, self._offsets
+        position = self._memory.u64(header + offsets["RealCodeHeader.DebugInfo"])
+        skip = partial(
+            skip_jit_prefix, read, position, offsets["PatchpointInfo.!"], offsets["PatchpointInfo.LocalCount"]
+        )
+
+        def fits() -> bool:
+            info = DebugInfo(read, skip(), self._layout.major >= FIRST_PACKED_BOUNDS)
+            starts = [native for native, _ in info.bounds()]
+            ends = [home.end for home in info.homes()]
+            return starts[:1] == [0] and max(starts + ends) <= code_size
+
+        subject = "the lines and variables of JIT code"
+        if position and self._memory.readable(position) and read(position, 1)[0] & HAS_PATCHPOINTS:
+            subject += " with loops"
+        self._prove_once(subject, fits)
+        return skip() if position else None
+
+    def _prove_once(self, subject: str, holds: Callable[[], bool]) -> None:
+        if subject not in self._proven:
+            self._offsets.require(subject, holds)
+            self._proven.add(subject)
+
+    def _expect(self, condition: bool) -> None:
+        if not condition:
+            raise self._offsets.mismatch("some .NET methods")
+
+    def _in_image(self, address: int, extent: range, module: int, collectible: bool) -> Body | Stub | None:
+        memory, offsets, machine, base = self._memory, self._offsets, self._machine, extent.start
+        info = header = 0
+
+        def has_header() -> bool:
+            nonlocal info, header
+            own = memory.u64(module + offsets["Module.ReadyToRunInfo"])
+            # The assemblies of a composite image share one table of code.
+            info = memory.u64(own + offsets["ReadyToRunInfo.CompositeInfo"])
+            header = memory.u64(info + offsets["ReadyToRunInfo.ReadyToRunHeader"])
+            return header in extent
+
+        offsets.require("precompiled .NET methods", has_header)
+        image = ReadyToRunImage(memory.read, base, header)
         if address in image.section(ready_to_run.DELAY_LOAD_THUNKS):
             return Stub(IMPORT_THUNK, collectible)
         table = image.section(ready_to_run.RUNTIME_FUNCTIONS)
@@ -216,9 +274,8 @@ class CodeMap:
         """PtrHashMap::LookupValue, in vm/hash.cpp. The first bucket holds only their number."""
         memory = self._memory
         buckets = memory.u64(hash_map + self._offsets["HashMap.Buckets"])
+        self._offsets.require("precompiled .NET methods", lambda: 2 <= memory.u64(buckets) <= _MAX_BUCKETS)
         count = memory.u32(buckets)
-        if count < 2:
-            raise TargetError("the runtime's table of precompiled methods is damaged")
         seed, step = key >> 2 & 0xFFFFFFFF, 1 + ((key >> 5) + 1 & 0xFFFFFFFF) % (count - 1)
         for _ in range(min(count, _MAX_PROBES)):
             bucket = memory.unpack(_BUCKET, buckets + _BUCKET.size * (1 + seed % count))

@@ -18,6 +18,8 @@ class Machine(Protocol):
     entry_size: int
     """Of a RUNTIME_FUNCTION."""
     leaf_rule: UnwindRule
+    context_control: int
+    """The flags of a CONTEXT that has this processor's pc and sp."""
 
     def function(self, entry: int, base: int) -> tuple[int, int, int]:
         """Start, end and unwind info of a RUNTIME_FUNCTION."""
@@ -38,6 +40,8 @@ class Machine(Protocol):
 
     def follows_call(self, address: int) -> bool: ...
 
+    def context_flags(self, address: int) -> int: ...
+
     def context(self, address: int) -> MachineFrame:
         """A CONTEXT (pal/inc/pal.h), which holds an interrupted frame."""
 
@@ -50,7 +54,7 @@ def machine_for(arch: Arch, memory: Memory) -> Machine:
     return Arm64(memory)
 
 
-_CONTEXT_RAX = 0x78
+_CONTEXT_FLAGS, _CONTEXT_RAX = 0x30, 0x78
 _LONGEST_CALL = 7
 _CALL = rb"(?s)(\xe8.{4}|\xff([\x10-\x17\xd0-\xd7]|[\x14\x50-\x57].|\x54..|[\x15\x90-\x97].{4}|\x94.{5}))\Z"
 
@@ -73,6 +77,7 @@ _HIJACK_PROLOGUE = bytes.fromhex("50 55 53 4157 4156 4155 4154")
 
 class _X64(Machine):
     arch = X86_64
+    context_control = 0x100001
     registers = unwind_x64.REGISTERS
     entry_size = unwind_x64.RUNTIME_FUNCTION.size
     leaf_rule = leaf_rule(X86_64, unwind_x64.SOURCE)
@@ -107,6 +112,9 @@ class _X64(Machine):
 
     def follows_call(self, address: int) -> bool:
         return re.search(_CALL, self._memory.read(address - _LONGEST_CALL, _LONGEST_CALL)) is not None
+
+    def context_flags(self, address: int) -> int:
+        return self._memory.u32(address + _CONTEXT_FLAGS)
 
     def context(self, address: int) -> MachineFrame:
         *values, pc = self._memory.words(address + _CONTEXT_RAX, len(self.registers) + 1)

@@ -15,6 +15,7 @@ _BLR_MASK, _BLR = 0xFFFFFC1F, 0xD63F0000
 
 class Arm64(Machine):
     arch = AARCH64
+    context_control = 0x400001
     registers = tuple(range(len(AARCH64.register_names)))
     entry_size = unwind_arm64.RUNTIME_FUNCTION.size
     leaf_rule = leaf_rule(AARCH64, unwind_arm64.SOURCE)
@@ -40,6 +41,9 @@ class Arm64(Machine):
     def follows_call(self, address: int) -> bool:
         instruction = self._memory.u32(address - INSTRUCTION)
         return instruction & _BL_MASK == _BL or instruction & _BLR_MASK == _BLR
+
+    def context_flags(self, address: int) -> int:
+        return self._memory.u32(address)
 
     def context(self, address: int) -> MachineFrame:
         *values, pc = self._memory.words(address + _CONTEXT_X0, len(self.registers) + 1)

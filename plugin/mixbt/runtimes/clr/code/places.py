@@ -15,16 +15,16 @@ from mixbt.model.frames import STUB, Site
 from mixbt.model.rules import UnwindRule
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.code.assemblies import base_name
-from mixbt.runtimes.clr.code.code_map import Body, CodeMap, ColdCodeError, Stub
+from mixbt.runtimes.clr.code.code_map import FIRST_PACKED_BOUNDS, Body, CodeMap, ColdCodeError, Stub
 from mixbt.runtimes.clr.code.machine import Machine, machine_for
 from mixbt.runtimes.clr.heap.type_system import CANON, Method, TypeSystem
 from mixbt.runtimes.clr.layout.discovery import Layout
+from mixbt.runtimes.clr.layout.offsets import MismatchError
 
 NAME = "clr"
 DOUBLE_MAPPED = "/memfd:doublemapper"
 """Holds the JIT's code and the runtime's types, unless DOTNET_EnableWriteXorExecute is 0."""
 
-_FIRST_PACKED_BOUNDS = 10
 _TRAPS = {X86_64.name: b"\xcc", AARCH64.name: bytes.fromhex("00003ed4")}  # int3; brk #0xf000
 UNKNOWN_METHOD = "<unknown method>"
 
@@ -87,6 +87,8 @@ class Places:
         try:
             found = self.code_map.find(address)
             place = found and self._new_place(found, pc, interrupted)
+        except MismatchError:
+            raise
         except TargetError as error:
             raise TargetError(self._explain(error, address)) from None
         is_dynamic = place and place.code and not (place.code.method and place.code.method.row)
@@ -140,7 +142,7 @@ class Places:
         return bool(mapped) and not any(self.target.memory.readable(mapping.start) for mapping in mapped)
 
     def _explain(self, error: TargetError, address: int) -> str:
-        if self.target.live or isinstance(error, (ColdCodeError, CutOffError)):
+        if self.target.live or isinstance(error, (ColdCodeError, CutOffError, MismatchError)):
             return str(error)
         mapping = self.target.mapping_at(address)
         if self._lacks_jit_memory:
@@ -195,7 +197,7 @@ class Places:
         position = code.body.debug_info()
         if position is None:
             return code
-        info = DebugInfo(self.target.memory.read, position, self.layout.major >= _FIRST_PACKED_BOUNDS)
+        info = DebugInfo(self.target.memory.read, position, self.layout.major >= FIRST_PACKED_BOUNDS)
         return code._replace(debug_info=info, il_offset=info.il_offset(code.offset - (not code.interrupted)))
 
     def _with_line(self, site: Site, code: Code, method: Method) -> Site:

@@ -11,6 +11,7 @@ from mixbt.model.errors import TargetError
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.code.assemblies import Assemblies, Assembly, base_name
 from mixbt.runtimes.clr.heap.collector import Collector
+from mixbt.runtimes.clr.layout import method_checks
 from mixbt.runtimes.clr.layout.discovery import Layout
 
 CANON = "System.__Canon"
@@ -50,6 +51,7 @@ class Type:
         self.is_array = self._flags & _CATEGORY_MASK == _ARRAY
         self.is_value_type = self._flags & _CATEGORY_MASK == _VALUE_TYPE
         self.component_size = self._flags & 0xFFFF if self._flags & _HAS_COMPONENT_SIZE else 0
+        self.is_generic = not self._flags & _HAS_COMPONENT_SIZE and bool(self._flags & _GENERICS_MASK)
         self._name: str | None = None
 
     @property
@@ -105,7 +107,9 @@ class Type:
     def held(self) -> "Type":
         """What an array holds or a pointer points to."""
         if self.is_array:
-            return self._system.type(self._u64("PerInstInfo"))
+            element = self._u64("PerInstInfo")
+            method_checks.check_element(self._offsets, lambda: self._system.type(element))
+            return self._system.type(element)
         return self._system.type(
             self._memory.u64(self.handle - _TYPE_DESC + self._offsets["ParamTypeDesc.TypeArg"])
         )
@@ -120,12 +124,13 @@ class Type:
     @cached_property
     def argument_handles(self) -> tuple[int, ...]:
         """Those of the enclosing types come first."""
-        if self._flags & _HAS_COMPONENT_SIZE or not self._flags & _GENERICS_MASK:
+        if not self.is_generic:
             return ()
         memory, offsets = self._memory, self._offsets
         dictionaries = self._u64("PerInstInfo")
         own = memory.u16(dictionaries - WORD + offsets["GenericsDictInfo.NumDicts"]) - 1
         count = memory.u16(dictionaries - WORD + offsets["GenericsDictInfo.NumTypeArgs"])
+        method_checks.check_instance(offsets, self, own + 1, count)
         return memory.words(memory.u64(dictionaries + WORD * own), min(count, _MAX_TYPE_ARGUMENTS))
 
     @cached_property
@@ -249,6 +254,9 @@ class TypeSystem:
         return found
 
     def method(self, address: int) -> Method:
+        return method_checks.checked_method(self.offsets, self.memory, address, self._read_method)
+
+    def _read_method(self, address: int) -> Method:
         memory, offsets = self.memory, self.offsets
         chunk = (
             address

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from struct import Struct
 from typing import Any, NamedTuple
 
 from mixbt.formats.elf.file import PF_W
-from mixbt.model.arch import WORD, WORD_MASK, X86_64
+from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
+from mixbt.process.memory import Memory
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
+from mixbt.runtimes.clr.layout import roots
+from mixbt.runtimes.clr.layout.offsets import Offsets
 from mixbt.runtimes.clr.layout.releases import RELEASES, Release
+from mixbt.runtimes.clr.layout.type_proofs import TypeProofs
 
 LIBRARY = "libcoreclr.so"
 
 _DAC_TABLE = "g_dacTable"
 _DESCRIPTOR = "DotNetRuntimeContractDescriptor"
-_NATIVE_AOT_HEADER = "DotNetRuntimeDebugHeader"
 # contract-descriptor.md: magic, size and address of the JSON, pointers and their table.
 _DESCRIPTOR_HEADER = Struct("<Q4xIQI4xQ")
 _DESCRIPTOR_MAGIC = 0x0043414443434E44
@@ -35,25 +39,42 @@ class Layout(NamedTuple):
     module: Module
     version: str
     major: int
-    offsets: dict[str, int]
-    """By "Type.Field"."""
+    offsets: Offsets
     code_range_map: int
     thread_store: int
     """The address of the pointer to it."""
     frame_kinds: dict[int, str]
-    """By the first word of a Frame."""
+    """By the first word of a Frame. Empty unless the runtime describes them."""
     gc_info_version: int
     origin: str
+    release: Release
     dac_table: int
 
 
-def find_layout(target: Target) -> Layout | None:
-    """None until the runtime has started."""
-    module = target.module_named(LIBRARY) or target.program
-    table = module and module.exported(_DAC_TABLE)
-    if module is None or not (table or (module.name == LIBRARY and module.file is None)):
-        _explain_absence(module)
-        return None
+def loaded_runtimes(target: Target) -> list[Module]:
+    """A host can load several copies of CoreCLR, and a single-file app has one linked in."""
+    libraries = [module for module in target.modules if module.name == LIBRARY]
+    program = target.program
+    return [program, *libraries] if program and program.exported(_DAC_TABLE) else libraries
+
+
+def find_layouts(target: Target) -> list[Layout]:
+    """Those of the runtimes that have started. Raises TargetError only if none of them can be read."""
+    layouts, refusals = [], []
+    for module in loaded_runtimes(target):
+        try:
+            layouts.append(_layout_of(target, module))
+        except TargetError as error:
+            refusals.append(error)
+    if refusals and not any(layouts):
+        raise refusals[0]
+    return [layout for layout in layouts if layout]
+
+
+def _layout_of(target: Target, module: Module) -> Layout | None:
+    table = module.exported(_DAC_TABLE)
+    if table is None and module.file:
+        raise TargetError(f"{module.path} is older than .NET 8, the oldest release that is supported")
     memory = target.memory
     major, version = _version(target, module)
     release = RELEASES.get(major)
@@ -61,61 +82,63 @@ def find_layout(target: Target) -> Layout | None:
         raise TargetError(f".NET {version} is not supported; {', '.join(map(str, RELEASES))} are")
     table = table or _search_dac_table(target, module, release)
     try:
-        addresses = {name: memory.u64(table + WORD * index) for name, index in release.dac_globals.items()}
-        if not all(addresses.values()):
+        if not all(memory.words(table, _LEADING_DAC_GLOBALS)):
             return None
-        frame_kinds = _frame_kinds(target, release, table)
     except TargetError:
         why = target.why_absent("dump anonymous memory too")
         raise TargetError(f"the core lacks the data of {module.name}; {why}") from None
-    offsets = dict(release.offsets)
-    origin = f"the table for .NET {major}"
-    descriptor, pointers = _descriptor(target, module)
-    if descriptor:
-        try:
-            offsets.update(_described_offsets(descriptor))
-            addresses.update(_described_addresses(descriptor, pointers))
-            frame_kinds = dict(_described_frame_kinds(descriptor)) or frame_kinds
-        except (AttributeError, LookupError, TypeError, ValueError):
-            raise TargetError("the runtime's contract descriptor is damaged") from None
-        origin = f"the runtime's contract descriptor, and {origin} for what that leaves out"
-    if target.arch is not X86_64 and not (descriptor and major >= 10):
+    described = _described(target, module)
+    if target.arch is not X86_64 and not (described.offsets and major >= 10):
         raise TargetError(f"on {target.arch.name}, only .NET 10 is supported, and its {LIBRARY} is needed")
-    range_map, thread_store = addresses["ExecutionManagerCodeRangeMapAddress"], addresses["ThreadStore"]
-    gc_version = release.gc_info_version
-    return Layout(
-        module, version, major, offsets, range_map, thread_store, frame_kinds, gc_version, origin, table
+    known = dict(release.offsets)
+    # The bounds of the stack follow the link, wherever a descriptor puts that.
+    link = known["Thread.LinkNext"]
+    known["Thread.CachedStackBase"] += described.offsets.get("Thread.LinkNext", link) - link
+    offsets = Offsets(target, version, known, described.offsets)
+
+    def find_global(name: str, fits: Callable[[Memory, Offsets, int], bool]) -> int | None:
+        search = partial(fits, memory, offsets)
+        return described.addresses.get(name) or roots.nearest_global(
+            memory, table, release.dac_globals[name], search
+        )
+
+    range_map = find_global("ExecutionManagerCodeRangeMapAddress", roots.is_range_map)
+    if range_map is None:
+        # Loading the first types makes the first ranges of code.
+        if roots.string_type(memory, table) is None:
+            return None
+        raise TargetError(f"the map of code does not fit the known layout of .NET {version}, or is damaged")
+    # Without threads, code still unwinds.
+    thread_store = find_global("ThreadStore", roots.is_thread_store) or 0
+    offsets.await_proofs(
+        [*roots.thread_proofs(memory, offsets, thread_store), *TypeProofs(target, offsets, table)]
     )
-
-
-def _explain_absence(module: Module | None) -> None:
-    if module and module.name == LIBRARY:
-        raise TargetError(f"{module.path} is older than .NET 8, the oldest release that is supported")
-    if module and module.exported(_NATIVE_AOT_HEADER):
-        raise TargetError("this is a NativeAOT program, whose methods are native frames with DWARF symbols")
+    origin = f"the table for .NET {major}, checked against the target"
+    if described.offsets:
+        origin = f"the runtime's contract descriptor, and {origin}, for what that leaves out"
+    kinds, gc_version = described.frame_kinds, release.gc_info_version
+    return Layout(
+        module, version, major, offsets, range_map, thread_store, kinds, gc_version, origin, release, table
+    )
 
 
 def _search_dac_table(target: Target, module: Module, release: Release) -> int:
     """Without the library, a core has no symbols. The table is a long run of pointers into it."""
+    memory = target.memory
     for start, data in _data_segments(target, module):
         run = 0
         for index, word in enumerate(memoryview(data).cast("Q")):
             run = run + 1 if module.start <= word < module.end else 0
             candidate = start + WORD * (index + 1 - _LEADING_DAC_GLOBALS)
-            if run >= _LEADING_DAC_GLOBALS and _leads_to_a_thread(target, candidate, release):
+            if run >= _LEADING_DAC_GLOBALS and _leads_to_a_thread(memory, candidate, release):
                 return candidate
     raise TargetError(f"{module.path} is missing or is another build; supply it under the sysroot")
 
 
-def _leads_to_a_thread(target: Target, table: int, release: Release) -> bool:
-    u64, offsets = target.memory.u64, release.offsets
+def _leads_to_a_thread(memory: Memory, table: int, release: Release) -> bool:
     with suppress(TargetError):
-        store = u64(u64(table + WORD * release.dac_globals["ThreadStore"]))
-        thread = u64(store + offsets["ThreadStore.FirstThreadLink"]) - offsets["Thread.LinkNext"]
-        limit, base = (u64(thread + offsets[f"Thread.CachedStack{end}"]) for end in ("Limit", "Base"))
-        frame = u64(thread + offsets["Thread.Frame"])
-        has_stack = 0 < limit < base and target.memory.readable(base - WORD)
-        return has_stack and (limit <= frame < base or frame == WORD_MASK)
+        store_pointer = memory.u64(table + WORD * release.dac_globals["ThreadStore"])
+        return roots.is_thread_store(memory, release.offsets, store_pointer)
     return False
 
 
@@ -146,11 +169,25 @@ def _data_segments(target: Target, module: Module) -> Iterator[tuple[int, bytes]
                 continue
 
 
-def _frame_kinds(target: Target, release: Release, table: int) -> dict[int, str]:
-    if release.first_frame_vtable is None:
-        return dict(enumerate(release.frame_kinds, 1))
-    vtables = target.memory.words(table + WORD * release.first_frame_vtable, len(release.frame_kinds))
-    return dict(zip(vtables, release.frame_kinds))
+class _Described(NamedTuple):
+    offsets: dict[str, int]
+    addresses: dict[str, int]
+    frame_kinds: dict[int, str]
+
+
+def _described(target: Target, module: Module) -> _Described:
+    """What the runtime's contract descriptor says, if it has one."""
+    descriptor, pointers = _descriptor(target, module)
+    if not descriptor:
+        return _Described({}, {}, {})
+    try:
+        return _Described(
+            dict(_described_offsets(descriptor)),
+            dict(_described_addresses(descriptor, pointers)),
+            dict(_described_frame_kinds(descriptor)),
+        )
+    except (AttributeError, LookupError, TypeError, ValueError):
+        raise TargetError("the runtime's contract descriptor is damaged") from None
 
 
 def _descriptor(target: Target, module: Module) -> tuple[Any, tuple[int, ...]]:

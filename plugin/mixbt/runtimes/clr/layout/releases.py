@@ -1,6 +1,7 @@
 """What is known of each major release on x86-64, named as a contract descriptor names things.
 
 The structures are in dotnet/runtime, src/coreclr/vm. A descriptor overrides these numbers. "!" is a size.
+None is taken on trust: docs/clr.md says how each is proven on the target.
 """
 
 from __future__ import annotations
@@ -11,10 +12,11 @@ from typing import NamedTuple
 class Release(NamedTuple):
     offsets: dict[str, int]
     dac_globals: dict[str, int]
-    """Indexes in g_dacTable (inc/dacvars.h)."""
+    """Indexes in g_dacTable (inc/dacvars.h), around which to search."""
     frame_kinds: tuple[str, ...]
     """In the order of their vtables in g_dacTable (inc/vptr_list.h), or from 10 on of their identifiers."""
-    first_frame_vtable: int | None
+    vtables_after_frames: int | None
+    """At the end of g_dacTable. It only breaks a tie: the threads' Frames tell where their vtables are."""
     gc_info_version: int
 
 
@@ -63,7 +65,6 @@ _COMMON = _offsets(
         "Frame": 8,
         "LinkNext": 112,
         "CachedStackBase": 120,
-        "CachedStackLimit": 128,
         "OSId": 296,
         "GCHandle": 304,
         "LastThrownObject": 336,
@@ -76,7 +77,6 @@ _COMMON = _offsets(
     InlinedCallFrame={"CallSiteSP": 24, "CallerReturnAddress": 32, "CalleeSavedFP": 40},
     FramedMethodFrame={"TransitionBlockPtr": 16},
     TransitionBlock={"!": 104, "CalleeSavedRegisters": 48, "ReturnAddress": 96},
-    CalleeSavedRegisters={"R12": 0, "R13": 8, "R14": 16, "R15": 24, "Rbx": 32, "Rbp": 40},
     FaultingExceptionFrame={"TargetContext": 32},
     SoftwareExceptionFrame={"TargetContext": 288},
     ResumableFrame={"TargetContextPtr": 16},
@@ -129,7 +129,6 @@ RELEASES = {
             Thread={
                 "LinkNext": 224,
                 "CachedStackBase": 240,
-                "CachedStackLimit": 248,
                 "OSId": 416,
                 "GCHandle": 424,
                 "LastThrownObject": 456,
@@ -147,7 +146,7 @@ RELEASES = {
         ),
         {"ExecutionManagerCodeRangeMapAddress": 0, "ThreadStore": 16},
         (*_VTABLES_UP_TO_INLINED_CALL, "MulticastFrame", *_LAST_VTABLES),
-        first_frame_vtable=122,
+        vtables_after_frames=9,
         gc_info_version=2,
     ),
     9: Release(
@@ -165,7 +164,7 @@ RELEASES = {
         ),
         {"ExecutionManagerCodeRangeMapAddress": 0, "ThreadStore": 16},
         (*_VTABLES_UP_TO_INLINED_CALL, *_LAST_VTABLES),
-        first_frame_vtable=125,
+        vtables_after_frames=9,
         gc_info_version=3,
     ),
     10: Release(
@@ -186,7 +185,6 @@ RELEASES = {
             PEImage={"LoadedImageLayout": 128},
             ThreadStore={"FirstThreadLink": 88},
             HijackArgs={"!": 80, "CalleeSavedRegisters": 24},
-            DebuggerEval={"EvalDuringException": 3358},
         ),
         {"ExecutionManagerCodeRangeMapAddress": 0, "ThreadStore": 15},
         (
@@ -207,7 +205,7 @@ RELEASES = {
             *_DEBUGGER_FRAMES,
             "ExceptionFilterFrame",
         ),
-        first_frame_vtable=None,
+        vtables_after_frames=None,
         gc_info_version=4,
     ),
 }

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from mixbt.lookup.evaluate import frame_address, unwind
-from mixbt.model.arch import WORD
+from mixbt.model.arch import AARCH64, WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import MachineFrame
+from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.rules import ABSOLUTE, Location, UnwindRule, known_caller
 from mixbt.model.runtime import Step
 from mixbt.runtimes.clr.code.places import NAME, Place
+from mixbt.runtimes.clr.layout.offsets import MismatchError
 from mixbt.runtimes.clr.stack.frame_chain import FAULTING, TRANSITION_FRAMES, ExplicitFrame
 from mixbt.runtimes.clr.stack.frames import ClrFrame
 
 if TYPE_CHECKING:
     from mixbt.runtimes.clr.runtime import ClrRuntime
 
+HELPER_SITE = Site(NAME, STUB, "runtime helper")
+_UNCONFIRMED = "the line is left out: without the runtime's Frames, a call cannot be told from a fault"
+
 
 class ClrCursor:
     __slots__ = (
+        "_after_runtime",
         "_chain",
         "_hijacked",
         "_in_managed",
+        "_is_blind",
         "_known",
         "_next",
         "_reached",
@@ -39,6 +46,10 @@ class ClrCursor:
         self._tid = tid
         self._thread = 0
         self._in_managed = False
+        # Whether the last native frame was in the runtime's library.
+        self._after_runtime = False
+        # Whether some of the thread's Frames could not be read.
+        self._is_blind = False
         # The sp of the last managed frame.
         self._reached = 0
         self._chain: Iterator[ExplicitFrame] | None = None
@@ -48,6 +59,9 @@ class ClrCursor:
             self._adopt(thread)
 
     def step(self, frame: MachineFrame) -> Step | None:
+        if not self._in_managed and not frame.interrupted and (faulted := self._faulted(frame)):
+            self._in_managed = True
+            return faulted
         try:
             place = self._known[-frame.pc if frame.interrupted else frame.pc]
         except KeyError:
@@ -58,7 +72,8 @@ class ClrCursor:
                 return self._runtime.stuck(frame, error)
         if place is None:
             self._in_managed = False
-            return None
+            self._after_runtime = self._runtime.layout.module.covers(frame.pc)
+            return None if frame.pc in self._known else self._runtime.foreign_step(frame)
         if not self._in_managed:
             self._in_managed = True
             if not frame.interrupted and place.code:
@@ -66,6 +81,8 @@ class ClrCursor:
                 self._runtime.unwound.note_call_to_runtime(self._tid, frame.sp, may_throw)
             if recorded := self._recorded(frame):
                 return self._corrected(recorded, place)
+            if self._is_blind and self._after_runtime and not frame.interrupted:
+                return self._unconfirmed(frame, place)
         self._reached = frame.sp
         rule = self._unhijacked(place.rule, frame) if self._hijacked else place.rule
         return Step((ClrFrame(self._runtime, place, frame),), rule, place.note)
@@ -79,10 +96,43 @@ class ClrCursor:
             self._next = None
         return None
 
+    def _faulted(self, frame: MachineFrame) -> Step | None:
+        """The runtime's handler makes a fault look like a call, even where no call can be.
+
+        That is at a method's first instruction, or in a helper whose return address is in a register.
+        """
+        runtime = self._runtime
+        if not self._after_runtime or frame.pc in self._known:
+            return None
+        in_helper = runtime.target.arch is AARCH64 and runtime.may_be_helper(frame)
+        if not in_helper and not runtime.starts_method(frame.pc):
+            return None
+        if recorded := self._recorded(frame):
+            place = runtime.places.at(recorded.pc, recorded.interrupted)
+            return self._corrected(recorded, place) if place else None
+        # For a fault in a helper, the runtime records the helper's caller.
+        caller = self._next.managed if self._next and self._next.kind == FAULTING else None
+        if not in_helper or caller is None or caller.sp != frame.sp:
+            return None
+        rule = known_caller(caller.pc, caller.sp, caller.registers, NAME)
+        return Step((ManagedFrame(HELPER_SITE, frame.pc, frame.sp),), rule)
+
+    def _unconfirmed(self, frame: MachineFrame, place: Place) -> Step:
+        """With no Frames to ask, a call into the runtime cannot be told from a fault or a stack overflow."""
+        runtime = self._runtime
+        self._reached = frame.sp
+        site = place.site._replace(file=None, line=None, column=None, offset=None, source_path=None)
+        shown = ManagedFrame(site._replace(uncertain=_UNCONFIRMED), frame.pc, frame.sp)
+        with suppress(TargetError):
+            caller = unwind(place.rule, frame, runtime.target.memory, runtime.target.arch)
+            if caller and runtime.places.is_return_address(caller.pc):
+                return Step((shown,), place.rule)
+        return Step((shown,), None, "the caller cannot be confirmed without the runtime's Frames", True)
+
     def _recorded(self, frame: MachineFrame) -> MachineFrame | None:
         """For a frame that native unwinding arrived at, the runtime's record of it, if that is better."""
         while explicit := self._pending(frame.sp):
-            address, kind, managed = explicit
+            address, kind, managed, _ = explicit
             if managed:
                 # A fault leaves no signal frame, and the handler of an overflow runs on a stack of its own.
                 if (
@@ -138,11 +188,14 @@ class ClrCursor:
                     self._adopt(thread)
             if self._next is None:
                 self._next = next(self._chain, None)
+                self._is_blind |= bool(self._next and self._next.is_misfit)
+        except MismatchError:
+            self._is_blind = True
         except TargetError as error:
             self._runtime.target.report(f"the .NET Frames of thread {self._tid} cannot be followed: {error}")
         return self._next
 
     def _adopt(self, thread: int) -> None:
         self._thread = thread
-        self._chain = self._runtime.frame_chain.of(thread)
+        self._chain = self._runtime.explicit_frames(thread)
         self._hijacked = self._runtime.thread_list.hijacked_returns(thread)

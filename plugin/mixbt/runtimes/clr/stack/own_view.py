@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def own_view(runtime: ClrRuntime, thread: ManagedThread) -> Iterator[ManagedFrame]:
-    chain = runtime.frame_chain.of(thread.address)
+    chain = runtime.explicit_frames(thread.address)
     explicit = next(chain, None)
     for frame in _managed_frames(runtime, thread):
         while explicit and (explicit.managed.sp if explicit.managed else explicit.address) <= (frame.sp or 0):

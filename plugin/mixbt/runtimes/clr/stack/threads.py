@@ -7,16 +7,20 @@ from contextlib import suppress
 from itertools import chain
 
 from mixbt.model.arch import WORD
-from mixbt.model.errors import TargetError
+from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.process.target import Target
 from mixbt.process.thread_ids import listed_ids
 from mixbt.runtimes.clr.layout.discovery import Layout
+from mixbt.runtimes.clr.layout.roots import THREADS, UNSTARTED_OR_DEAD, listed_threads, stack_of
 
 MAX_THREADS = 1 << 20
 
 # Thread::ThreadState.
-_HIJACKED, _UNSTARTED, _DEAD = 0x80, 0x400, 0x800
+_HIJACKED, _DEAD = 0x80, 0x800
 _THREAD_WORDS = 128
+_EXCEPTIONS = "the exceptions of .NET threads"
+_TRACKER_WORDS = 16
+_HANDLE_TABLE_SPAN = 1 << 32
 
 
 class Threads:
@@ -25,24 +29,26 @@ class Threads:
         self._memory = target.memory
         self._offsets = layout.offsets
         self._store = layout.thread_store
+        # Later releases describe these fields.
+        self._tracker_names_thread = layout.major == 8
         # For the process: each use checks that the Thread still has that stack.
         self._by_tid: dict[int, int] = {}
         self._listed: dict[None, dict[int, int]] = target.stop_cache()
 
     def all(self) -> Iterator[tuple[int, int]]:
         """Each running thread's address and the id that it recorded."""
-        memory, offsets = self._memory, self._offsets
-        store = memory.u64(self._store)
-        link = store and memory.u64(store + offsets["ThreadStore.FirstThreadLink"])
+        if not self._store:
+            raise self._offsets.mismatch(THREADS)
         seen: set[int] = set()
-        while link:
-            if link in seen or len(seen) > MAX_THREADS:
+        for thread in listed_threads(self._memory, self._offsets, self._store):
+            if thread in seen or len(seen) > MAX_THREADS:
                 raise TargetError("it has a cycle")
-            seen.add(link)
-            thread = link - offsets["Thread.LinkNext"]
-            if not self._state(thread) & (_UNSTARTED | _DEAD) and (tid := self._recorded_id(thread)):
+            seen.add(thread)
+            if not self._state(thread) & UNSTARTED_OR_DEAD and (tid := self._recorded_id(thread)):
                 yield thread, tid
-            link = memory.u64(link)
+
+    def stack(self, thread: int) -> range:
+        return stack_of(self._memory, self._offsets, thread)
 
     def with_target_ids(self) -> Iterator[tuple[int, int | None]]:
         """In another PID namespace the recorded ids are not the target's, and then the stacks tell."""
@@ -56,6 +62,9 @@ class Threads:
             if (known := self._by_tid.get(tid)) and self.holds(known, sp) and not self._state(known) & _DEAD:
                 return known
         listed = self._by_recorded_id()
+        if not listed:
+            # It is not for want of threads if this raises.
+            next(self.all(), None)
         for thread in chain((listed.get(tid),), listed.values()):
             if thread and self.holds(thread, sp):
                 self._by_tid[tid] = thread
@@ -83,11 +92,36 @@ class Threads:
     def exception(self, thread: int) -> int:
         """The one that is being thrown or handled, or 0."""
         offsets = self._offsets
-        tracker = self._memory.u64(thread + offsets["Thread.ExceptionTracker"])
+        tracker = self.tracker(thread)
         if not tracker:
             return 0
         thrown = self._behind_handle(tracker + offsets["ExceptionInfo.ThrownObject"])
         return thrown or self._behind_handle(thread + offsets["Thread.LastThrownObject"])
+
+    def tracker(self, thread: int) -> int:
+        """The runtime's record of the thread's newest exception, or 0."""
+        field = thread + self._offsets["Thread.ExceptionTracker"]
+        if self._tracker_names_thread:
+            with suppress(UnreadableMemoryError):
+                self._offsets.require(_EXCEPTIONS, lambda: self._is_tracker_field(thread, field))
+        return self._memory.u64(field)
+
+    def _is_tracker_field(self, thread: int, field: int) -> bool:
+        """A tracker points back at its thread, and holds the handle of an object if it holds any."""
+        before, tracker, after = self._memory.words(field - WORD, 3)
+        if not tracker:
+            return not any(self._is_tracker(word, thread) for word in (before, after))
+        handle = self._memory.u64(tracker + self._offsets["ExceptionInfo.ThrownObject"])
+        last_thrown = self._memory.u64(thread + self._offsets["Thread.LastThrownObject"])
+        # Handles of one kind share a segment of the table, and the thread has one as soon as it throws.
+        is_handle = not handle or abs(handle - last_thrown) < _HANDLE_TABLE_SPAN
+        return self._is_tracker(tracker, thread) and bool(last_thrown) and is_handle
+
+    def _is_tracker(self, address: int, thread: int) -> bool:
+        size = WORD * _TRACKER_WORDS
+        if not self._memory.readable(address, size):
+            return False
+        return thread - WORD in self._memory.words(address, _TRACKER_WORDS)
 
     def _by_recorded_id(self) -> dict[int, int]:
         if not self._listed:
@@ -108,6 +142,4 @@ class Threads:
         return self._memory.u32(thread + self._offsets["Thread.OSId"])
 
     def holds(self, thread: int, address: int) -> bool:
-        u64, offsets = self._memory.u64, self._offsets
-        limit = u64(thread + offsets["Thread.CachedStackLimit"])
-        return limit <= address < u64(thread + offsets["Thread.CachedStackBase"])
+        return address in self.stack(thread)

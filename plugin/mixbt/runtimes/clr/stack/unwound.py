@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from mixbt.model.arch import WORD
+from mixbt.model.arch import WORD, WORD_MASK
 from mixbt.model.errors import TargetError
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.layout.discovery import Layout
+from mixbt.runtimes.clr.layout.offsets import MismatchError
 from mixbt.runtimes.clr.stack.threads import Threads
 
 _MAX_NESTING = 4096
@@ -40,8 +41,12 @@ class UnwoundFrames:
         if not self._found:
             found = self._found[None] = []
             with suppress(TargetError):
-                for thread, _ in self._threads.all():
-                    found += self._of(thread)
+                try:
+                    for thread, _ in self._threads.all():
+                        found += self._of(thread)
+                except MismatchError:
+                    # Any frame may have been unwound.
+                    found.append(Unwound(0, WORD_MASK))
         return self._found[None]
 
     def note_call_to_runtime(self, tid: int, sp: int, may_throw: Callable[[], bool]) -> None:
@@ -64,10 +69,11 @@ class UnwoundFrames:
 
     def _of(self, thread: int) -> Iterator[Unwound]:
         """Bounds that do not lie in the thread's stack are not believed, and all of it is given up."""
-        tracker = self._field(thread, "Thread.ExceptionTracker")
+        tracker = self._threads.tracker(thread)
         if not tracker:
             return
-        limit, base = (self._field(thread, f"Thread.CachedStack{end}") for end in ("Limit", "Base"))
+        stack = self._threads.stack(thread)
+        limit, base = stack.start, stack.stop
         with suppress(TargetError):
             for _ in range(_MAX_NESTING):
                 thrower = self._field(tracker, "ExceptionInfo.UnwoundFrom")
@@ -80,6 +86,7 @@ class UnwoundFrames:
                 tracker = self._field(tracker, "ExceptionInfo.PreviousNestedInfo")
                 if not tracker:
                     return
+        self._offsets.mismatch("the references in some frames that are handling an exception")
         yield Unwound(limit, base)
 
     def _has_run_no_handler(self, tracker: int, limit: int, base: int) -> bool:
