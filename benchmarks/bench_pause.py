@@ -14,10 +14,10 @@ import sys
 from mixbt.adapters.cli import main
 from mixbt.commands import pid
 
-sources, make = [], pid.ProcessSource
-pid.ProcessSource = lambda *arguments: sources.append(make(*arguments)) or sources[0]
+attached, attach = [], pid.attach
+pid.attach = lambda *number, **options: attached.append(attach(*number, **options)) or attached[0]
 assert main() == 0
-print(sources[0].stopped_seconds)
+print(attached[0].stopped_seconds)
 """
 
 

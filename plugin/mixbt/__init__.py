@@ -1,1 +1,46 @@
-"""Mixed native and managed backtraces, from memory alone."""
+"""Mixed native and managed backtraces, from memory alone. docs/python.md describes the API.
+
+The debuggers import this package when they start, so each of its names is imported on first use.
+"""
+
+# Importing `typing` would double the time that loading takes.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from mixbt.adapters.current import current as current
+    from mixbt.api.frames import Frame as Frame
+    from mixbt.api.opening import attach as attach
+    from mixbt.api.opening import open_core as open_core
+    from mixbt.api.processes import Process as Process
+    from mixbt.api.stops import StaleError as StaleError
+    from mixbt.api.threads import Snapshot as Snapshot
+    from mixbt.api.threads import Thread as Thread
+    from mixbt.model.errors import TargetError as TargetError
+    from mixbt.model.gaps import Gap as Gap
+    from mixbt.model.gaps import GapKind as GapKind
+
+_HOMES = {
+    "current": "adapters.current",
+    "Frame": "api.frames",
+    "attach": "api.opening",
+    "open_core": "api.opening",
+    "Process": "api.processes",
+    "StaleError": "api.stops",
+    "Snapshot": "api.threads",
+    "Thread": "api.threads",
+    "TargetError": "model.errors",
+    "Gap": "model.gaps",
+    "GapKind": "model.gaps",
+}
+
+if not TYPE_CHECKING:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'mixbt' has no attribute {name!r}")
+        from importlib import import_module
+
+        return getattr(import_module(f"mixbt.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*globals(), *_HOMES]

@@ -6,6 +6,7 @@ import signal
 
 import pytest
 
+from mixbt import Process
 from mixbt.adapters.common.faults import explain
 from mixbt.commands.report import take_snapshots
 from mixbt.model.errors import TargetError
@@ -25,7 +26,7 @@ def test_a_process_that_is_killed_while_the_shell_holds_it():
             while not session.target.ending():
                 os.sched_yield()
             with pytest.raises(TargetError, match=f"^process {process.pid} ended while it was being read$"):
-                take_snapshots(session, None, None)
+                take_snapshots(Process(lambda: session), None, None)
 
 
 def test_a_process_that_is_killed_under_gdb(gdb):

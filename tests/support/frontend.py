@@ -8,7 +8,7 @@ from tests.support import processes, scratch, tools
 from tests.support.subjects import Launch
 
 # Makes the plugin print the traceback of an unexpected exception.
-DEBUG_ENVIRONMENT = {"MIXBT_DEBUG": "1"}
+DEBUG_ENVIRONMENT = {"MIXBT_DEBUG": "tracebacks"}
 FAILURE = re.compile(r"Traceback \(most recent call last\)|Python Exception|mixbt: internal error")
 SEPARATOR = "@@@ next command @@@"
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import pytest
 
 from mixbt.model.frames import STUB, ManagedFrame
+from mixbt.model.gaps import Gap
 from mixbt.walk.walker import walk
 from tests.support import cores, processes, programs, scratch, tools
 from tests.support.subjects import Launch
@@ -160,7 +161,7 @@ def walked(session, thread):
     sites = [entry.site for entry in entries if isinstance(entry, ManagedFrame) and entry.site.kind != STUB]
     return Walked(
         [(site.function, site.file, site.line) for site in sites],
-        [each for each in entries if isinstance(each, str)],
+        [str(each) for each in entries if isinstance(each, Gap)],
     )
 
 

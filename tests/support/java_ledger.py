@@ -9,6 +9,7 @@ import struct
 import time
 
 from mixbt.model.frames import ManagedFrame
+from mixbt.model.gaps import Gap
 from mixbt.model.values import Array, Object, String, Unavailable
 from mixbt.process.sources.live.source import ProcessSource
 from mixbt.process.target import Target
@@ -58,7 +59,7 @@ class Verdicts:
     def judge(self, stack, marks):
         frames = managed(stack)
         ours = [frame for frame in frames if re.fullmatch(r"Ledger\.\w+", frame.site.function)]
-        notes = [each for each in stack if isinstance(each, str)]
+        notes = [str(each) for each in stack if isinstance(each, Gap)]
         faults = [*self._judge_methods(ours, marks, notes)]
         for frame in ours:
             faults += [*self._judge_line(frame.site, marks), *self._judge_values(frame, marks["TURN"])]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.frames import ManagedFrame
+from mixbt.model.gaps import Gap
 from mixbt.model.threads import Thread
 from mixbt.process.sources.live import ptrace
 from mixbt.process.sources.live.source import ProcessSource
@@ -139,8 +140,8 @@ def stops(pid, tid, count, *, steps=0, seed=0):
 def _stop(session, thread):
     frames, notes = [], []
     for entry in entries(links(session, thread)):
-        if isinstance(entry, str):
-            notes.append(entry)
+        if isinstance(entry, Gap):
+            notes.append(str(entry))
         elif isinstance(entry, ManagedFrame):
             frames.append(Shown(entry.site.function, entry.site.file, entry.site.line))
         else:

@@ -30,7 +30,7 @@ def read(session, tids):
             elif isinstance(entry, MachineFrame):
                 facts.add((entry.sp, entry.pc))
             else:
-                notes.add(entry)
+                notes.add(str(entry))
     return Reading(facts, notes | set(session.problems()))
 
 

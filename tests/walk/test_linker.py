@@ -102,7 +102,7 @@ def story(linker, pc=CODE, arch=X86_64):
     while links[-1].caller:
         links.append(linker.link(links[-1].caller))
     return [
-        each.site.function if isinstance(each, ManagedFrame) else getattr(each, "pc", each)
+        each.site.function if isinstance(each, ManagedFrame) else getattr(each, "pc", str(each))
         for each in entries(links)
     ]
 

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from typing import Protocol
 
+from mixbt.api.processes import Process
 from mixbt.model.frames import ManagedFrame
 from mixbt.render.values import Limits
 from mixbt.walk.session import Session
 
 
 class Context(Protocol):
+    """A front end: GDB, LLDB or the shell."""
+
     enabled: bool
     """Whether the debugger's own commands show managed frames."""
 
     @property
     def session(self) -> Session:
-        """TargetError if there is no process or core."""
+        """The session of the stopped target, or TargetError. Commands reach it through `process_of`."""
 
     @property
     def limits(self) -> Limits: ...
@@ -23,10 +26,16 @@ class Context(Protocol):
     def selected_tid(self) -> int: ...
 
     def selected_frame(self) -> ManagedFrame | None:
-        """None if the selected frame is native."""
+        """The selected managed frame. None if the selected frame is native."""
 
     def address(self, expression: str) -> int:
-        """TargetError if the expression gives none."""
+        """The address that an expression gives, or TargetError."""
 
     def warn(self, message: str) -> None:
         """Writes one diagnostic, apart from the command's results."""
+
+
+def process_of(context: Context) -> Process:
+    """The process or core that the front end has selected. TargetError if there is none."""
+    _ = context.session
+    return Process(lambda: context.session)

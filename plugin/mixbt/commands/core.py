@@ -5,17 +5,15 @@ from __future__ import annotations
 import os
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import IO
 
+from mixbt.api.opening import open_core
 from mixbt.commands import stacks
 from mixbt.commands.context import Context
 from mixbt.commands.dispatch import UsageError
-from mixbt.formats.elf.file import MAGIC, open_regular
 from mixbt.model.errors import TargetError
-from mixbt.process.sources.core.source import CoreSource
-from mixbt.process.target import Target
-from mixbt.walk.session import Session
 
 _STANDARD_INPUT = ("-", "/dev/stdin")
 _PROGRESS_DELAY = 0.3
@@ -32,20 +30,25 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, options: Namespace) -> Iterable[str]:
-    name = "standard input" if options.core in _STANDARD_INPUT else options.core
-    roots = (options.sysroot, "") if options.sysroot else ("",)
-    source = CoreSource(name, options.exe, roots, file=_plain_file(_open(options.core), name))
-    session = Session(Target(source), options.debug_directories)
-    return stacks.render(context, session, options, stacks.snapshots(context, session, options))
+    process = open_core(
+        _open(options.core),
+        exe=options.exe or None,
+        sysroot=options.sysroot,
+        debug_directories=options.debug_directories,
+        name="standard input" if options.core in _STANDARD_INPUT else options.core,
+        progress=_progress_bar if sys.stderr is not None and sys.stderr.isatty() else None,
+    )
+    return stacks.render(context, process, options, stacks.snapshots(context, process, options))
 
 
-def _open(path: str) -> IO[bytes]:
+def _open(path: str) -> str | IO[bytes]:
+    """The stream that a special path stands for, or else the path."""
     if path in _STANDARD_INPUT:
         if sys.stdin is None or sys.stdin.isatty():
             raise UsageError("no core is on standard input\nusage: mixbt core - < CORE")
         return sys.stdin.buffer
     if not path.startswith("/dev/fd/"):
-        return open_regular(path)
+        return path
     # The shell's `<(COMMAND)`.
     try:
         return open(path, "rb")
@@ -53,21 +56,12 @@ def _open(path: str) -> IO[bytes]:
         raise TargetError(f"cannot open {path}: {error.strerror}") from None
 
 
-def _plain_file(stream: IO[bytes], name: str) -> IO[bytes]:
-    """The stream itself if it can be read in place, or else an unpacked copy."""
-    if stream.seekable() and stream.tell() == 0:
-        is_plain = stream.read(len(MAGIC)) == MAGIC
-        stream.seek(0)
-        if is_plain:
-            return stream
-    from mixbt.process.sources.core.unpack import private_copy
-
-    if not sys.stderr.isatty():
-        return private_copy(stream, name, lambda _: None)
+@contextmanager
+def _progress_bar(stream: IO[bytes]) -> Iterator[Callable[[int], object]]:
     from tqdm import tqdm
 
     size = os.fstat(stream.fileno()).st_size if stream.seekable() else None
     with tqdm(
         desc="unpacking", total=size, unit="B", unit_scale=True, leave=False, delay=_PROGRESS_DELAY
     ) as bar:
-        return private_copy(stream, name, bar.update)
+        yield bar.update

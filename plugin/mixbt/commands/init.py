@@ -4,7 +4,6 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 
-import mixbt
 from mixbt.commands.context import Context
 
 
@@ -13,7 +12,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(_context: Context, options: Namespace) -> Iterable[str]:
-    folder = os.path.join(os.path.dirname(os.path.abspath(mixbt.__file__)), "adapters", "loaders")
+    folder = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "adapters", "loaders")
     if options.debugger == "gdb":
         # GDB takes the rest of the line as the name: quotes would become part of it.
         return [f"source {os.path.join(folder, 'mixbt_gdb.py')}"]

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
-from mixbt.commands.context import Context
+from mixbt.commands.context import Context, process_of
 from mixbt.formats.j9.preverify import preverify_slots
 from mixbt.formats.j9.slot_types import spell
 from mixbt.formats.j9.verifier_maps import Entry, MapFrame
@@ -32,7 +32,7 @@ def run(context: Context, options: Namespace) -> Iterator[str]:
         address, length = map(context.address, options.preverify)
         if length > _MAX_PREVERIFY_LENGTH:
             raise TargetError(f"LENGTH is in bytes, and at most {_MAX_PREVERIFY_LENGTH:,}")
-        data = context.session.target.memory.read(address, length) if length else b""
+        data = process_of(context).read(address, length) if length else b""
         slots = preverify_slots(data, _BYTE_ORDERS[options.byte_order])
         yield f"depth {len(slots)}:"
         yield spell(slots)

@@ -2,13 +2,10 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
-from importlib import import_module
 
+from mixbt.api.opening import attach
 from mixbt.commands import stacks
 from mixbt.commands.context import Context
-from mixbt.process.sources.live.source import ProcessSource
-from mixbt.process.target import Target
-from mixbt.walk.session import Session
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,12 +15,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, options: Namespace) -> Iterable[str]:
-    source = ProcessSource(options.pid, (options.sysroot, "") if options.sysroot else None)
-    session = Session(Target(source), options.debug_directories)
-    # Imports, and reading the runtimes' layouts, need no stopped process.
-    import_module("mixbt.formats.dwarf.call_frame_rows")
-    _ = session.runtimes
-    with source.stopped():
-        session.resumed()
-        taken = stacks.snapshots(context, session, options)
-    return stacks.render(context, session, options, taken)
+    with attach(options.pid, sysroot=options.sysroot, debug_directories=options.debug_directories) as process:
+        taken = stacks.snapshots(context, process, options)
+    return stacks.render(context, process, options, taken)

@@ -5,20 +5,21 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
+from mixbt.api.processes import Process
 from mixbt.commands.report import Stack, Variables
 from mixbt.model.frames import Site
+from mixbt.model.gaps import Gap
 from mixbt.render.values import UnknownText
-from mixbt.walk.session import Session
 
 FORMAT = 1
 
 
-def json_report(session: Session, stacks: Sequence[Stack]) -> str:
-    runtimes = [{"name": runtime.name, "version": runtime.version} for runtime in session.runtimes]
+def json_report(process: Process, stacks: Sequence[Stack]) -> str:
+    runtimes = [{"name": runtime.name, "version": runtime.version} for runtime in process.runtimes()]
     places: dict[tuple[Site, int | None], str] = {}
     threads = ", ".join([_thread(stack, places) for stack in stacks])
     head = _members(format=FORMAT, runtimes=runtimes)
-    return f'{{{head}, "threads": [{threads}], {_members(problems=session.problems())}}}'
+    return f'{{{head}, "threads": [{threads}], {_members(problems=process.problems())}}}'
 
 
 def _members(**members: object) -> str:
@@ -30,20 +31,20 @@ def _thread(stack: Stack, places: dict[tuple[Site, int | None], str]) -> str:
     frames = []
     notes: dict[str, None] = {}
     for entry in stack.entries:
-        if isinstance(entry, str):
-            notes[entry] = None
+        if isinstance(entry, Gap):
+            notes[str(entry)] = None
             continue
-        site, pc, sp, arguments, local_variables = entry
-        members = places.get((site, pc)) or places.setdefault((site, pc), _place(site, pc))
-        if arguments is not None:
+        key, sp = (entry.site, entry.pc), entry.sp
+        members = places.get(key) or places.setdefault(key, _place(*key))
+        if stack.variables and (printed := stack.variables.get(entry)):
             members += ", " + _members(
-                arguments=_variables(arguments), locals=_variables(local_variables or [])
+                arguments=_variables(printed.arguments), locals=_variables(printed.local_variables)
             )
         frames.append(f'{{{members}, "sp": null}}' if sp is None else f'{{{members}, "sp": "{sp:#x}"}}')
     head = _members(
         tid=stack.tid,
         name=stack.name,
-        signal=stack.signal or None,
+        signal=stack.signal,
         exception=stack.exception,
         incomplete="; ".join(notes) or None,
     )
@@ -59,7 +60,7 @@ def _place(site: Site, pc: int | None) -> str:
         line=site.line,
         column=site.column,
         offset=site.offset,
-        module=site.module and site.module.rpartition("/")[2],
+        module=site.module_name,
         pc=None if pc is None else hex(pc),
         uncertain=site.uncertain,
     )

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
-from mixbt.commands.report import Frame, Stack
-from mixbt.model.frames import Site
+from mixbt.api.frames import Frame
+from mixbt.commands.report import Printed, Stack
+from mixbt.model.frames import SIGNAL, Site
+from mixbt.model.gaps import Gap
 from mixbt.render.folding import repeats
-from mixbt.render.frames import SIGNAL, SIGNAL_HANDLER, describe, numbered, title
+from mixbt.render.frames import SIGNAL_HANDLER, describe, numbered, title
 from mixbt.render.text import diagnostic, printable, quoted
 
 _LOCALS_INDENT = " " * 8
+_NO_VARIABLES = Printed((), ())
 
 
 def thread_heading(tid: int | None, name: str | None) -> str:
@@ -27,7 +30,7 @@ def text_report(stacks: Sequence[Stack], *, group: bool) -> Iterator[str]:
         if index:
             yield ""
         yield from _heading(members)
-        yield from _body(members[0].entries, descriptions)
+        yield from _body(members[0], descriptions)
 
 
 def folded_report(stacks: Sequence[Stack]) -> Iterator[str]:
@@ -44,14 +47,12 @@ def _flame_name(site: Site) -> str:
 
 
 def _identity(stack: Stack) -> Hashable:
-    """By place, not by pc: the same line may run in several compiled versions."""
-    return stack.signal, stack.exception, *map(_key, stack.entries)
-
-
-def _key(entry: Frame | str) -> Hashable:
-    if isinstance(entry, str):
-        return entry
-    return _place(entry), *(entry.arguments or ()), *(entry.local_variables or ())
+    """What equal stacks share. It has places, not pcs: one line may run in several compiled versions."""
+    entries = (
+        entry if isinstance(entry, Gap) else (_place(entry), stack.variables.get(entry, _NO_VARIABLES))
+        for entry in stack.entries
+    )
+    return stack.signal, stack.exception, *entries
 
 
 def _place(frame: Frame) -> Hashable:
@@ -77,9 +78,10 @@ def _signal_name(number: int) -> str:
     return next((known.name for known in signal.Signals if known == number), f"signal {number}")
 
 
-def _body(entries: list[Frame | str], descriptions: dict[tuple[Site, int | None], str]) -> Iterator[str]:
+def _body(stack: Stack, descriptions: dict[tuple[Site, int | None], str]) -> Iterator[str]:
+    entries = stack.entries
     # Values differ from one level of a recursion to the next, so they play no part in folding.
-    keys = [index if isinstance(entry, str) else _place(entry) for index, entry in enumerate(entries)]
+    keys = [index if isinstance(entry, Gap) else _place(entry) for index, entry in enumerate(entries)]
     folds = {repeat.start + repeat.period: repeat for repeat in repeats(keys)}
     index = number = 0
     while index < len(entries):
@@ -96,16 +98,17 @@ def _body(entries: list[Frame | str], descriptions: dict[tuple[Site, int | None]
             continue
         entry = entries[index]
         index += 1
-        if isinstance(entry, str):
-            yield diagnostic(entry)
+        if isinstance(entry, Gap):
+            yield diagnostic(str(entry))
             continue
-        if entry.arguments is None:
+        printed = stack.variables.get(entry)
+        if printed is None:
             key = entry.site, entry.pc
             yield numbered(number, descriptions.get(key) or descriptions.setdefault(key, describe(*key)))
         else:
-            arguments = ", ".join(f"{printable(name)}={value}" for name, value in entry.arguments)
+            arguments = ", ".join(f"{printable(name)}={value}" for name, value in printed.arguments)
             yield numbered(number, describe(entry.site, entry.pc, arguments))
-            for name, value in entry.local_variables or ():
+            for name, value in printed.local_variables:
                 yield f"{_LOCALS_INDENT}{printable(name)} = {value}"
         if entry.site.uncertain:
             yield diagnostic(entry.site.uncertain)

@@ -2,126 +2,74 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from mixbt.lookup.index import Lookup
-from mixbt.model.errors import TargetError
-from mixbt.model.frames import MachineFrame, ManagedFrame, Site
+from mixbt.api.frames import Frame
+from mixbt.api.processes import Process
+from mixbt.api.threads import Snapshot, Thread
+from mixbt.model.gaps import Gap
 from mixbt.model.values import Variable
-from mixbt.render.frames import NATIVE, SIGNAL
 from mixbt.render.values import Limits, format_value, read_variables
-from mixbt.walk.session import Session
-from mixbt.walk.walker import KnownThread, known_threads, walk
 
-Variables = list[tuple[str, str]]
+Variables = tuple[tuple[str, str], ...]
 """Names, with their values as printed."""
 
-_new_tuple = tuple.__new__
-"""Makes a Frame in a third of the time that its own constructor takes."""
 
+class Printed(NamedTuple):
+    """The variables of one frame."""
 
-class Frame(NamedTuple):
-    site: Site
-    pc: int | None
-    sp: int | None
-    arguments: Variables | None = None
-    local_variables: Variables | None = None
+    arguments: Variables
+    local_variables: Variables
 
 
 class Stack(NamedTuple):
+    """All that a report says of one thread."""
+
     tid: int | None
     name: str | None
-    signal: int
+    signal: int | None
     exception: str | None
-    entries: list[Frame | str]
-    """A string is a note on what is missing at that point."""
+    variables: Mapping[Frame, Printed]
+    """Those of each managed frame, if they were asked for."""
+    entries: Sequence[Frame | Gap] = ()
 
 
-class Snapshot(NamedTuple):
-    """A stack whose native frames have no names yet: those come from files, so the target need not wait."""
-
-    stack: Stack
-    entries: list[Frame | MachineFrame | str]
+Taken = list[tuple[Stack, Snapshot]]
+"""Stacks that still lack their entries, each with the snapshot that gives them."""
 
 
-def take_snapshots(session: Session, only: int | None, values: Limits | None) -> list[Snapshot]:
-    threads = known_threads(session, only)
-    taken = [_snapshot(session, thread, values) for thread in threads]
-    if ending := session.target.ending():
-        raise TargetError(ending)
-    if not threads:
-        raise TargetError("the target has no threads" if only is None else f"there is no thread {only}")
+def take_snapshots(process: Process, only: int | None, values: Limits | None) -> Taken:
+    """Reads all that needs a stopped target, of every thread or of the one with the id `only`."""
+    threads = process.threads() if only is None else [process.thread(only)]
+    taken = [_snapshot(thread, values) for thread in threads]
+    process.check_alive()
     return taken
 
 
-def name_native_frames(session: Session, snapshots: Iterable[Snapshot]) -> list[Stack]:
-    sites: dict[int, list[Site]] = {}
-    stacks = []
-    for stack, entries in snapshots:
-        add = stack.entries.append
-        for entry in entries:
-            if isinstance(entry, MachineFrame):
-                pc = entry.lookup_pc
-                if pc not in sites:
-                    sites[pc] = native_sites(session.lookup, pc)
-                for site in sites[pc]:
-                    add(_new_tuple(Frame, (site, entry.pc, entry.sp, None, None)))
-            else:
-                add(entry)
-        stacks.append(stack)
-    return stacks
+def name_native_frames(taken: Taken) -> list[Stack]:
+    return [stack._replace(entries=snapshot.stack()) for stack, snapshot in taken]
 
 
-def native_sites(lookup: Lookup, pc: int) -> list[Site]:
-    kind = SIGNAL if lookup.is_signal_frame(pc) else NATIVE
-    return [
-        Site(NATIVE, "inlined" if inlined else kind, function or "", file, line, module=module)
-        for function, file, line, module, inlined in lookup.native_sites(pc)
-    ]
+def current_exception(thread: Thread, limits: Limits) -> str | None:
+    exception = thread.raw_exception
+    return None if exception is None else format_value(exception, limits)
 
 
-def current_exception(thread: KnownThread, limits: Limits) -> str | None:
-    for runtime, managed in thread.managed:
-        try:
-            exception = runtime.current_exception(managed)
-        except TargetError:
-            continue
-        if exception is not None:
-            return format_value(exception, limits)
-    return None
-
-
-def _snapshot(session: Session, thread: KnownThread, values: Limits | None) -> Snapshot:
-    entries = [
-        (
-            _new_tuple(Frame, (entry.site, entry.pc, entry.sp, None, None))
-            if values is None
-            else _frame_with_values(entry, values)
-        )
-        if isinstance(entry, ManagedFrame)
-        else entry
-        for entry in walk(session, thread)
-    ]
-    signal = _signal(session, thread)
+def _snapshot(thread: Thread, values: Limits | None) -> tuple[Stack, Snapshot]:
+    snapshot = thread.snapshot()
+    variables = {} if values is None else _variables(snapshot.managed_frames(), values)
+    signal = thread.signal
     exception = current_exception(thread, values or Limits())
-    return Snapshot(Stack(thread.tid, thread.name, signal, exception, []), entries)
+    return Stack(thread.tid, thread.name, signal, exception, variables), snapshot
 
 
-def _signal(session: Session, thread: KnownThread) -> int:
-    if thread.tid is None:
-        return 0
-    for runtime in session.runtimes:
-        with suppress(TargetError):
-            if (signal := runtime.true_signal(thread.tid)) is not None:
-                return signal
-    return thread.native.signal if thread.native else 0
+def _variables(frames: Iterable[Frame], limits: Limits) -> dict[Frame, Printed]:
+    def printed(read: Callable[[], Sequence[Variable]]) -> Variables:
+        return tuple([(name, format_value(value, limits)) for name, value in read_variables(read)])
 
-
-def _frame_with_values(frame: ManagedFrame, limits: Limits) -> Frame:
-    def printed(variables: Iterable[Variable]) -> Variables:
-        return [(name, format_value(value, limits)) for name, value in variables]
-
-    arguments, local_variables = read_variables(frame.arguments), read_variables(frame.local_variables)
-    return Frame(frame.site, frame.pc, frame.sp, printed(arguments), printed(local_variables))
+    return {
+        frame: Printed(printed(managed.arguments), printed(managed.local_variables))
+        for frame in frames
+        if (managed := frame.managed)
+    }

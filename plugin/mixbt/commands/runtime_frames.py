@@ -3,18 +3,17 @@
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator, Sequence
 
-from mixbt.commands.context import Context
+from mixbt.api.threads import Thread
+from mixbt.commands.context import Context, process_of
 from mixbt.commands.render_text import thread_heading
 from mixbt.commands.report import current_exception
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
-from mixbt.model.runtime import Runtime
-from mixbt.model.threads import ManagedThread
+from mixbt.model.gaps import Gap
 from mixbt.model.values import Slot
 from mixbt.render.frames import location, numbered, title
 from mixbt.render.text import diagnostic, printable
 from mixbt.render.values import Limits, format_value
-from mixbt.walk.walker import KnownThread, own_view
 
 _INDENT = " " * 6
 
@@ -27,22 +26,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, options: Namespace) -> Iterator[str]:
-    if ending := context.session.target.ending():
-        raise TargetError(ending)
     name = options.command.removesuffix("-frames")
-    runtime = context.session.runtime(name)
+    threads = process_of(context).runtime_threads(name)
     if not options.all_threads:
         tid = context.selected_tid()
-        selected = next((thread for thread in runtime.threads() if thread.tid == tid), None)
+        selected = next((thread for thread in threads if thread.tid == tid), None)
         if selected is None:
             raise TargetError(f"thread {tid} is no {name} thread; try --all-threads")
-        yield from _thread(runtime, selected, options, context.limits)
+        yield from _thread(name, selected, options, context.limits)
         return
-    for index, thread in enumerate(runtime.threads()):
+    for index, thread in enumerate(threads):
         if index:
             yield ""
         yield f"{thread_heading(thread.tid, thread.name)}:"
-        yield from _thread(runtime, thread, options, context.limits)
+        yield from _thread(name, thread, options, context.limits)
 
 
 def _count(text: str) -> int:
@@ -51,27 +48,28 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _thread(runtime: Runtime, thread: ManagedThread, options: Namespace, limits: Limits) -> Iterator[str]:
-    exception = current_exception(KnownThread(None, [(runtime, thread)]), limits)
+def _thread(runtime: str, thread: Thread, options: Namespace, limits: Limits) -> Iterator[str]:
+    exception = current_exception(thread, limits)
     if exception:
         yield f"Current exception: {exception}"
     brief = limits._replace(brief=True)
     number = -1
-    for number, entry in enumerate(own_view(runtime, thread)):
-        if isinstance(entry, str):
-            yield diagnostic(entry)
+    for number, entry in enumerate(thread.runtime_stack()):
+        frame = None if isinstance(entry, Gap) else entry.managed
+        if frame is None:
+            yield diagnostic(str(entry))
             return
-        yield numbered(number, _describe(entry))
-        if entry.site.uncertain:
-            yield diagnostic(entry.site.uncertain)
+        yield numbered(number, _describe(frame))
+        if frame.site.uncertain:
+            yield diagnostic(frame.site.uncertain)
         if options.slots:
-            yield from _slots(entry.slots, "", brief)
+            yield from _slots(frame.slots, "", brief)
         if options.roots:
-            yield from _slots(entry.roots, "root ", brief)
+            yield from _slots(frame.roots, "root ", brief)
         if number + 1 == options.count:
             return
     if number < 0:
-        yield f"No {runtime.name} frames."
+        yield f"No {runtime} frames."
 
 
 def _describe(frame: ManagedFrame) -> str:

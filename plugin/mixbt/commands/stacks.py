@@ -4,10 +4,10 @@ import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator
 
-from mixbt.commands.context import Context
+from mixbt.api.processes import Process
+from mixbt.commands.context import Context, process_of
 from mixbt.commands.render_text import folded_report, text_report
-from mixbt.commands.report import Snapshot, name_native_frames, take_snapshots
-from mixbt.walk.session import DEFAULT_DEBUG_DIRECTORIES, Session
+from mixbt.commands.report import Taken, name_native_frames, take_snapshots
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def add_file_arguments(parser: ArgumentParser) -> None:
-    """What a debugger would otherwise know."""
+    """Adds the options that say where files are, which a debugger would know."""
     parser.add_argument(
         "--sysroot", type=_directory, metavar="DIR", help="look for the target's files under DIR"
     )
@@ -29,7 +29,6 @@ def add_file_arguments(parser: ArgumentParser) -> None:
         dest="debug_directories",
         metavar="DIR",
         type=lambda text: [directory for directory in text.split(":") if directory],
-        default=DEFAULT_DEBUG_DIRECTORIES,
         help="where separate debug files are, separated by colons; empty turns them off",
     )
 
@@ -41,22 +40,23 @@ def _directory(path: str) -> str:
 
 
 def run(context: Context, options: Namespace) -> Iterable[str]:
-    return render(context, context.session, options, snapshots(context, context.session, options))
+    process = process_of(context)
+    return render(context, process, options, snapshots(context, process, options))
 
 
-def snapshots(context: Context, session: Session, options: Namespace) -> list[Snapshot]:
-    return take_snapshots(session, options.thread, context.limits if options.full else None)
+def snapshots(context: Context, process: Process, options: Namespace) -> Taken:
+    return take_snapshots(process, options.thread, context.limits if options.full else None)
 
 
-def render(context: Context, session: Session, options: Namespace, taken: list[Snapshot]) -> Iterator[str]:
-    stacks = name_native_frames(session, taken)
+def render(context: Context, process: Process, options: Namespace, taken: Taken) -> Iterator[str]:
+    stacks = name_native_frames(taken)
     if options.json:
         from mixbt.commands.render_json import json_report
 
-        yield json_report(session, stacks)
+        yield json_report(process, stacks)
     elif options.folded:
         yield from folded_report(stacks)
     else:
         yield from text_report(stacks, group=options.group)
-    for problem in session.problems():
+    for problem in process.problems():
         context.warn(problem)

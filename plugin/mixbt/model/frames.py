@@ -11,6 +11,10 @@ from mixbt.model.values import Slot, Variable
 MAX_FRAMES = 2_000_000
 """No walk goes deeper. An overflow of an 8 MiB stack has at most about 520,000 frames."""
 
+NATIVE = "native"
+"""The runtime of all frames that are not managed, and the kind of most of them."""
+SIGNAL = "signal"
+"""The kind of the native frame to which a signal handler returns."""
 STUB = "stub"
 """The kind of a runtime's own generated code, which belongs to no method."""
 
@@ -45,7 +49,7 @@ class SourceRecord(NamedTuple):
 
 
 class Site(NamedTuple):
-    """A place in a managed program. It says nothing of any one activation, so it can be cached."""
+    """A place in a program, managed or native. It says nothing of any one activation, so it can be cached."""
 
     runtime: str
     kind: str
@@ -66,6 +70,11 @@ class Site(NamedTuple):
     uncertain: str | None = None
     """Why the line or the inlined methods are left out. It shows as a note under the frame."""
     source_record: SourceRecord | None = None
+
+    @property
+    def module_name(self) -> str | None:
+        """The module, less its folder."""
+        return self.module and self.module.rpartition("/")[2]
 
 
 class ManagedFrame:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from mixbt.model.frames import STUB, Site
+from mixbt.model.frames import NATIVE, SIGNAL, STUB, Site
 from mixbt.render.text import printable
 
-NATIVE = "native"
-SIGNAL = "signal"
 SIGNAL_HANDLER = "<signal handler called>"
 
 
@@ -26,7 +24,7 @@ def place(site: Site) -> tuple[str | None, int | None]:
         return None, None
     if site.offset is None:
         return site.file and printable(site.file), None
-    holder = site.file or (site.module and site.module.rpartition("/")[2])
+    holder = site.file or site.module_name
     return (f"{printable(holder)}+{site.offset}" if holder else site.offset), None
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 from mixbt.model.values import (
     Array,
     Character,
@@ -48,10 +49,11 @@ class Limits(NamedTuple):
 
 
 def read_variables(read: Callable[[], Sequence[Variable]]) -> Sequence[Variable]:
-    """A frame whose variables cannot be read is still a frame."""
+    """The variables that `read` gives, or none if it fails: the frame is still worth showing."""
     try:
         return read()
-    except TargetError:
+    except TargetError as error:
+        dropped(error)
         return ()
 
 

@@ -12,6 +12,8 @@ from mixbt.lookup.module_index import GO
 from mixbt.model.arch import X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, STUB, MachineFrame, ManagedFrame, Site
+from mixbt.model.gaps import Gap, GapKind
+from mixbt.model.log import dropped
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import NO_PC, Step
 from mixbt.walk import addresses
@@ -25,6 +27,8 @@ _NATIVE_SOURCES = (*_READ_BY_DEBUGGERS, ".sframe", FROM_CODE)
 
 
 class Link(NamedTuple):
+    """What one machine frame shows as, and the machine frame that comes next."""
+
     frames: Sequence[ManagedFrame]
     native: MachineFrame | None
     """The machine frame, if it is native code. It shows after `frames`."""
@@ -32,23 +36,27 @@ class Link(NamedTuple):
     """None at the end of the stack, or if `deferred`."""
     rule: UnwindRule | None = None
     """What led to `caller`, unless the walk had to jump to an anchor."""
-    note: str | None = None
+    gap: Gap | None = None
     """What is missing or uncertain after these frames."""
     deferred: bool = False
     """The debugger's own unwinder is to find the caller."""
-    note_before: str | None = None
+    gap_before: Gap | None = None
     """What is missing before these frames."""
 
 
 def _deferred(hosted: Sequence[ManagedFrame], frame: MachineFrame, note: str | None) -> Link:
-    return Link(hosted, frame, None, None, note, deferred=True)
+    return Link(hosted, frame, caller=None, gap=_noted(note), deferred=True)
+
+
+def _noted(message: str | None) -> Gap | None:
+    return Gap.from_message(message) if message else None
 
 
 class Linker:
     """Links the frames of one walk up one thread. It must be given each of them, in order."""
 
     def __init__(self, session: Session, tid: int, *, stepping: bool = False) -> None:
-        """While `stepping`, a debugger wants a frame or two at each instruction, and is not checked on."""
+        """`stepping` says that a debugger wants a frame or two at each instruction, so checks are few."""
         self._stepping = stepping
         self._session = session
         self._tid = tid
@@ -62,7 +70,7 @@ class Linker:
         self._on_other_stack: bool | None = None
 
     def link(self, frame: MachineFrame, *, defer: bool = False) -> Link:
-        """With `defer`, plain native frames are left to a debugger wherever it can unwind them."""
+        """The link of the next machine frame. With `defer`, plain native ones are left to the debugger."""
         self._visited.add((frame.pc, frame.sp))
         hosted: Sequence[ManagedFrame] = ()
         note = None
@@ -84,9 +92,9 @@ class Linker:
         if frame.pc == NO_PC and hosted:
             return self._jump(hosted, None, frame, note)
         link = self._link_native(frame, hosted, note, defer)
-        if note and link.note and note not in link.note:
+        if note and link.gap and note not in str(link.gap):
             # The runtime's note still holds where the native frame cannot be unwound.
-            return link._replace(note=f"{note}; {link.note}")
+            return link._replace(gap=link.gap._replace(earlier=_noted(note)))
         return link
 
     def _link_generated(self, frame: MachineFrame, runtime: str, step: Step) -> Link:
@@ -125,8 +133,8 @@ class Linker:
         return self._skip_non_frame(frame)
 
     def _debugger_goes_on(self, frame: MachineFrame) -> bool:
-        """For a frame with a table. A debugger stops at the base of a fiber's stack, or at a switch to a
-        lower one, and would lose the managed frames beyond."""
+        """Whether a debugger gets past a frame that has a table. It stops at the base of a fiber's stack, or
+        at a switch to a lower one, and would lose the managed frames beyond."""
         lookup = self._session.lookup
         if self._arch is not X86_64 and lookup.may_need_new_features(frame.lookup_pc):
             return False
@@ -142,8 +150,11 @@ class Linker:
         return caller is not None and caller.pc != 0 and caller.sp >= frame.sp
 
     def _is_left_to_debugger(self, frame: MachineFrame) -> bool:
-        """For a frame with no table. A stack that is all native stays as the debugger alone shows it. In any
-        other, it would take every word of the stack for a frame, unless a JIT has told it of this code."""
+        """Whether the debugger is to unwind a frame that has no table.
+
+        A stack that is all native stays as the debugger alone shows it. In any other, it would take every
+        word of the stack for a frame, unless a JIT has told it of this code.
+        """
         target = self._session.target
         if self._anchor(frame.sp) is not None:
             return False
@@ -157,6 +168,7 @@ class Linker:
         rule: UnwindRule,
         note: str | None,
     ) -> Link:
+        """The link to the caller that the rule gives, if that passes the checks."""
         try:
             try:
                 caller = unwind(rule, frame, self._memory, self._arch)
@@ -176,7 +188,7 @@ class Linker:
             anchor = self._anchor(frame.sp)
             if anchor is not None:
                 note = note or "the place of the remaining frames among the native ones is unknown"
-            return Link(frames, native, anchor, None, note)
+            return Link(frames, native, anchor, gap=_noted(note))
         if rule.signed_return_address:
             caller.pc = self._session.target.without_signature(caller.pc)
         caller.pc &= self._code_mask
@@ -186,12 +198,11 @@ class Linker:
             return self._jump(frames, native, frame, "the next frame would repeat an earlier one")
         self._depth += len(frames) or 1
         if self._depth >= MAX_FRAMES:
-            return Link(frames, native, None, None, f"stopped at the limit of {MAX_FRAMES:,} frames")
-        # Every frame ends here, and the class's own constructor takes three times as long.
-        return tuple.__new__(Link, (frames, native, caller, rule, note, False, None))
+            return Link(frames, native, None, gap=_noted(f"stopped at the limit of {MAX_FRAMES:,} frames"))
+        return Link(frames, native, caller, rule, _noted(note) if note else None)
 
     def _may_switch_stacks(self, rule: UnwindRule, frame: MachineFrame, caller: MachineFrame) -> bool:
-        """Runtimes, signal handlers and fibers have stacks of their own. On one stack, calls go one way."""
+        """Whether the caller may lie lower, on a stack of a runtime, a signal handler or a fiber."""
         if rule.signal_frame or rule.source not in _NATIVE_SOURCES:
             return True
         target = self._session.target
@@ -210,24 +221,25 @@ class Linker:
         frame: MachineFrame,
         why: str | None,
     ) -> Link:
+        """The link of a frame that cannot be unwound: to the next anchor, if there is one."""
         anchor = self._anchor(frame.sp)
-        if why is not None:
-            why = f"{'backtrace stopped' if anchor is None else 'frames skipped'}: {why}"
-        return Link(frames, native, anchor, None, why)
+        kind = GapKind.STOPPED if anchor is None else GapKind.SKIPPED
+        return Link(frames, native, anchor, gap=None if why is None else Gap.from_message(why, kind))
 
     def _skip_non_frame(self, frame: MachineFrame) -> Link:
-        """A return address that is not code is no frame: the next anchor takes its place."""
+        """The link of the next anchor, which takes the place of a return address that is not code."""
         jump = self._jump((), None, frame, addresses.not_code(self._session.target, frame))
         if jump.caller is None or frame.pc == NO_PC:
             return jump
-        return self.link(jump.caller)._replace(note_before=jump.note)
+        return self.link(jump.caller)._replace(gap_before=jump.gap)
 
     def _anchor(self, sp: int) -> MachineFrame | None:
         anchors = []
         for _, cursor in self._cursors:
             try:
                 anchor = cursor.next_anchor(sp)
-            except TargetError:
+            except TargetError as error:
+                dropped(error)
                 continue
             if anchor is not None and (anchor.pc, anchor.sp) not in self._visited:
                 anchors.append(anchor)
@@ -236,5 +248,6 @@ class Linker:
     def _has_table(self, frame: MachineFrame) -> bool:
         try:
             return self._session.lookup.unwind_source(frame.lookup_pc) is not None
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from mixbt.lookup.evaluate import unwind
 from mixbt.lookup.prologues import FrameLayout, layout_at, layout_at_switch
@@ -11,6 +10,7 @@ from mixbt.lookup.run_ahead import Runner
 from mixbt.model.arch import WORD, X86_64, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
+from mixbt.model.log import dropping
 from mixbt.model.rules import ABSOLUTE, Location, UnwindRule, leaf_rule
 from mixbt.process.modules import Module
 from mixbt.walk.addresses import FROM_CODE, is_code, may_be_return_address
@@ -93,7 +93,7 @@ def _layouts(session: Session, frame: MachineFrame, whole: range) -> Iterator[Fr
 
 def _frame_record(session: Session, frame: MachineFrame) -> tuple[int, ...] | None:
     """The caller's frame pointer and the return address, if the frame pointer is one."""
-    with suppress(TargetError, KeyError):
+    with dropping(TargetError, KeyError):
         return session.target.memory.words(frame.registers[session.target.arch.fp], 2)
     return None
 
@@ -101,7 +101,7 @@ def _frame_record(session: Session, frame: MachineFrame) -> tuple[int, ...] | No
 def _caller(session: Session, rule: UnwindRule, frame: MachineFrame) -> MachineFrame | None:
     """None if the rule leads to code that has made no call."""
     target = session.target
-    with suppress(TargetError):
+    with dropping(TargetError):
         caller = unwind(rule, frame, target.memory, target.arch)
         if caller is not None:
             caller.pc = target.without_signature(caller.pc)
@@ -122,7 +122,7 @@ def _is_new_thread(session: Session, frame: MachineFrame) -> bool:
     if target.arch is not X86_64 or not frame.interrupted or frame.registers.get(X86_64.register("rax")) != 0:
         return False
     size = len(_CLONE_CALLS[0]) + _CLONE_TEST_SIZE - 1
-    with suppress(TargetError):
+    with dropping(TargetError):
         return any(call in target.memory.read(frame.pc - size, size) for call in _CLONE_CALLS)
     return False
 

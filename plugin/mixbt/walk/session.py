@@ -7,6 +7,7 @@ from importlib import import_module
 
 from mixbt.lookup.index import Lookup
 from mixbt.model.errors import TargetError
+from mixbt.model.frames import Site
 from mixbt.model.runtime import Runtime
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
@@ -16,13 +17,18 @@ DEFAULT_DEBUG_DIRECTORIES = ("/usr/lib/debug",)
 
 
 class Session:
-    """Lives as long as the process or core."""
+    """All that is known of one process or core. It lives as long as that does."""
 
     def __init__(self, target: Target, debug_directories: Sequence[str] = DEFAULT_DEBUG_DIRECTORIES) -> None:
         self.target = target
         self.lookup = Lookup(target, debug_directories)
         self.refusals: dict[str, str] = {}
         """Why a runtime that is there cannot be read, by its name."""
+        self.stop_number = 0
+        """Rises whenever the target may have changed."""
+        self.is_closed = False
+        """Whether its core has been closed, so that nothing more can be read."""
+        self.native_sites: dict[int, Sequence[Site]] = {}
         self._debug_directories = debug_directories
         self._runtimes: list[Runtime] = []
         self._candidates: list[RuntimeSigns] | None = None
@@ -37,7 +43,7 @@ class Session:
         return self._runtimes
 
     def runtime(self, name: str) -> Runtime:
-        """One that the user asks for by name is tried even if it shows no sign, as when it is linked in."""
+        """The runtime of this name, or TargetError. It is tried with no sign too, as when it is linked in."""
         found = next((runtime for runtime in self.runtimes if runtime.name == name), None)
         if found is None and name not in self.refusals:
             found = self._attach_one(name)
@@ -51,17 +57,19 @@ class Session:
         return [*self.refusals.values(), *self.target.problems()]
 
     def resumed(self) -> None:
-        """A runtime that was still starting may be ready at the next stop."""
+        """Forgets the last stop. A runtime that was still starting may be ready at the next."""
+        self.stop_number += 1
         self.target.resumed()
         self._attach_again = True
 
     def modules_changed(self) -> None:
         self.target.modules_changed()
         self.lookup.modules_changed()
+        self.native_sites.clear()
         self.look_for_runtimes()
 
     def start_over(self) -> None:
-        """Ctrl-C may have left any cache half filled."""
+        """Forgets all that was looked up, since Ctrl-C may have left any cache half filled."""
         self.lookup = Lookup(self.target, self._debug_directories)
         self._runtimes = []
         self.resumed()

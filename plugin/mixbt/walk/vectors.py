@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from mixbt.formats.dwarf.expression import VG, VectorLengthError
 from mixbt.lookup.evaluate import frame_address, locate, unwind
 from mixbt.model.arch import AARCH64, WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
+from mixbt.model.log import dropping
 from mixbt.model.rules import UnwindRule
 from mixbt.walk.addresses import may_be_return_address
 from mixbt.walk.session import Session
@@ -36,7 +35,7 @@ def _with_length(frame: MachineFrame, length: int) -> MachineFrame:
 
 
 def _caller(session: Session, rule: UnwindRule, frame: MachineFrame, length: int) -> MachineFrame | None:
-    with suppress(TargetError):
+    with dropping(TargetError):
         if caller := unwind(rule, _with_length(frame, length), session.target.memory, AARCH64):
             caller.pc = session.target.without_signature(caller.pc)
             return caller
@@ -45,7 +44,7 @@ def _caller(session: Session, rule: UnwindRule, frame: MachineFrame, length: int
 
 def _has_its_record(session: Session, frame: MachineFrame, length: int) -> bool:
     memory, frame = session.target.memory, _with_length(frame, length)
-    with suppress(TargetError):
+    with dropping(TargetError):
         rule = session.lookup.unwind_rule(frame.lookup_pc)
         place = rule and dict(rule.saved).get(AARCH64.fp)
         if rule and place and place.load:

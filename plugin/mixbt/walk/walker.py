@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Union
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.frames import NATIVE, SIGNAL, MachineFrame, ManagedFrame, Site
+from mixbt.model.gaps import Gap, GapKind
 from mixbt.model.runtime import Runtime
 from mixbt.model.threads import ManagedThread, Thread
 from mixbt.walk.addresses import is_data
 from mixbt.walk.links import Link, Linker
 from mixbt.walk.session import Session
-
-Entry = Union[ManagedFrame, MachineFrame, str]
-"""A managed frame, a native one, or a note on what is missing at this point."""
 
 
 class KnownThread(NamedTuple):
@@ -34,7 +32,7 @@ class KnownThread(NamedTuple):
 
 
 def known_threads(session: Session, only: int | None = None) -> list[KnownThread]:
-    """The crashed thread first; last, those for which the target has no registers."""
+    """Every thread, or the one with the id `only`. The crashed one is first; any with no registers, last."""
     target = session.target
     natives = (target.thread(tid) for tid in target.thread_ids() if only in (None, tid))
     by_tid = {thread.tid: KnownThread(thread, []) for thread in natives if thread is not None}
@@ -52,6 +50,7 @@ def known_threads(session: Session, only: int | None = None) -> list[KnownThread
 
 
 def links(session: Session, thread: Thread) -> Iterator[Link]:
+    """The link of each of a thread's machine frames, innermost first."""
     linker = Linker(session, thread.tid)
     frame: MachineFrame | None = thread.top
     while frame is not None:
@@ -60,41 +59,55 @@ def links(session: Session, thread: Thread) -> Iterator[Link]:
         frame = link.caller
 
 
-def walk(session: Session, thread: KnownThread) -> Iterator[Entry]:
+def walk(session: Session, thread: KnownThread) -> Iterator[ManagedFrame | MachineFrame | Gap]:
+    """A thread's mixed stack, innermost first. The API makes a Frame of each, and names the native ones."""
     if thread.native is None:
         return _managed_only(*thread.managed[0])
     return entries(_without_data(session, link) for link in links(session, thread.native))
 
 
 def _without_data(session: Session, link: Link) -> Link:
-    """A thread that has jumped into data has a note for it. Only a debugger needs a frame there as well."""
-    if link.note and link.native and link.native.interrupted and is_data(session.target, link.native.pc):
+    """The link, less its frame if the thread has jumped into data. Only a debugger needs a frame there."""
+    if link.gap and link.native and link.native.interrupted and is_data(session.target, link.native.pc):
         return link._replace(native=None)
     return link
 
 
-def entries(chain: Iterable[Link]) -> Iterator[Entry]:
+def entries(chain: Iterable[Link]) -> Iterator[ManagedFrame | MachineFrame | Gap]:
+    """What the links show, in order."""
     for link in chain:
-        if link.note_before:
-            yield link.note_before
+        if link.gap_before:
+            yield link.gap_before
         if link.frames:
             yield from link.frames
         if link.native:
             yield link.native
-        if link.note:
-            yield link.note
+        if link.gap:
+            yield link.gap
 
 
-def own_view(runtime: Runtime, thread: ManagedThread) -> Iterator[ManagedFrame | str]:
+def own_view(runtime: Runtime, thread: ManagedThread) -> Iterator[ManagedFrame | Gap]:
     """One runtime's frames, its internal ones too, and the reason if they end early."""
     try:
         yield from runtime.frames(thread)
     except TargetError as error:
-        yield f"backtrace stopped: {error}"
+        yield Gap.from_message(str(error), GapKind.STOPPED)
 
 
-def _managed_only(runtime: Runtime, thread: ManagedThread) -> Iterator[Entry]:
+def _managed_only(runtime: Runtime, thread: ManagedThread) -> Iterator[ManagedFrame | Gap]:
     for entry in own_view(runtime, thread):
-        if isinstance(entry, str) or not entry.site.internal:
+        if isinstance(entry, Gap) or not entry.site.internal:
             yield entry
-    yield "native frames are missing: the target has no registers for this thread"
+    yield Gap(GapKind.NOTE, "native frames are missing: the target has no registers for this thread")
+
+
+def native_sites(session: Session, lookup_pc: int) -> Sequence[Site]:
+    """The functions inlined at a native address, innermost first, and then the function itself."""
+    sites = session.native_sites.get(lookup_pc)
+    if sites is None:
+        kind = SIGNAL if session.lookup.is_signal_frame(lookup_pc) else NATIVE
+        sites = session.native_sites[lookup_pc] = [
+            Site(NATIVE, "inlined" if inlined else kind, function or "", file, line, module=module)
+            for function, file, line, module, inlined in session.lookup.native_sites(lookup_pc)
+        ]
+    return sites

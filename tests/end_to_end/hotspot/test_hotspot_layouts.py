@@ -4,6 +4,7 @@ import pytest
 
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, ManagedFrame
+from mixbt.model.gaps import Gap
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.sources.live.source import ProcessSource
 from mixbt.process.target import Target
@@ -26,7 +27,7 @@ def facts(source):
     found, complaints = set(), []
     for thread in known_threads(session):
         entries = list(walk(session, thread))
-        complaints += [each for each in entries if isinstance(each, str)]
+        complaints += [str(each) for each in entries if isinstance(each, Gap)]
         for frame in (each for each in entries if isinstance(each, ManagedFrame) and each.site.kind != STUB):
             key = (thread.tid, frame.sp, frame.site.function)
             found |= {key, (*key, frame.site.line)} - {(*key, None)}

@@ -7,6 +7,7 @@ import pytest
 from mixbt.formats.ark.stack_maps import Encoding
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
+from mixbt.model.gaps import Gap
 from tests.support import ark, ark_files, cores
 from tests.support.ark import Capture, frame, launch
 from tests.support.damage import AlteredCore
@@ -34,7 +35,7 @@ def test_a_damaged_chain_keeps_the_frames_so_far(case, standin, offset, word, fr
     fp = next(int(each["fp"], 16) for each in capture.case["ark_frames"] if each.get("name") == "middle")
     session = open_damaged(capture.core(standin=standin), {fp + offset: word(fp)})
     assert ark.js_frames(session) == capture.vm_trace()[:frames]
-    assert sum(reason in entry for entry in ark.entries(session) if isinstance(entry, str)) == 1
+    assert sum(reason in str(entry) for entry in ark.entries(session) if isinstance(entry, Gap)) == 1
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_a_bad_type_before_the_first_js_frame_is_reported(case, index, standin):
     fp = int(capture.case["ark_frames"][index]["fp"], 16)
     session = open_damaged(capture.core(standin=standin), {fp - 8: 0x4141})
     assert ark.js_frames(session) == []
-    notes = [entry for entry in ark.entries(session) if isinstance(entry, str)]
+    notes = [str(entry) for entry in ark.entries(session) if isinstance(entry, Gap)]
     assert sum("0x4141 is no frame type" in note for note in (*notes, *session.problems())) == 1
     with pytest.raises(TargetError, match="0x4141 is no frame type"):
         ark.own_frames(session)

@@ -2,8 +2,9 @@
 
 import pytest
 
-from mixbt.commands.report import take_snapshots
+from mixbt import Process
 from mixbt.model.frames import ManagedFrame
+from mixbt.model.gaps import Gap
 from mixbt.model.values import BEING_MOVED
 from mixbt.walk.walker import known_threads, walk
 from tests.support.damage import AlteredCore
@@ -54,14 +55,14 @@ def test_a_dump_by_the_vm_has_no_signal_if_nothing_crashed():
     capture = Capture("vm-system-dump")
     crash_info = field_address(capture, int(capture.expected["j9ras"], 16), "J9RAS", "crashInfo")
     session = AlteredCore(Core(capture.core), {crash_info: 0}).session()
-    assert {snapshot.stack.signal for snapshot in take_snapshots(session, None, None)} == {0}
+    assert {thread.signal for thread in Process(lambda: session).threads()} == {None}
 
 
 def test_a_forked_child_that_crashed_keeps_its_signal():
     capture = Capture("vm-dump-sigfpe")
     writer = field_address(capture, int(capture.expected["j9ras"], 16), "J9RAS", "tid")
     session = AlteredCore(Core(capture.core), {writer: 0}).session()
-    assert take_snapshots(session, None, None)[0].stack.signal == 11
+    assert Process(lambda: session).threads()[0].signal == 11
 
 
 def test_a_lambda_is_spelled_as_in_the_javacore_and_has_its_own_package():
@@ -127,4 +128,4 @@ def test_an_unreadable_java_stack_gives_a_note_and_no_frame():
     pc = field_address(capture, int(main_of(capture)["j9vmthread"], 16), "J9VMThread", "pc")
     found = entries(capture, {pc: 12})
     assert not any(isinstance(each, ManagedFrame) for each in found)
-    assert any("a frame of the unknown type 12" in each for each in found if isinstance(each, str))
+    assert any("a frame of the unknown type 12" in each.cause for each in found if isinstance(each, Gap))

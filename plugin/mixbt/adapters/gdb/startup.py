@@ -164,6 +164,11 @@ class _Command(gdb.Command):
 _watchers: list[_Watcher] = []
 
 
+def loaded_plugin() -> Plugin:
+    """The plugin, for `mixbt.current()`."""
+    return _watchers[0].plugin
+
+
 def load() -> None:
     if _watchers:
         return

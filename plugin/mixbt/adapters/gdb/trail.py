@@ -144,7 +144,9 @@ class Trail:
             # They can only be read while GDB is asking about this very frame.
             _ = frame.registers
         while True:
-            frames, native, caller, rule, note, deferred, note_before = link
+            frames, native, caller, rule, gap, deferred, gap_before = link
+            note = str(gap) if gap else None
+            note_before = str(gap_before) if gap_before else None
             if frames or note or note_before:
                 self.eventful = True
             if deferred and (self._stepping or not frames):

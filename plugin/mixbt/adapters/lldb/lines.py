@@ -7,9 +7,9 @@ import os
 import lldb
 
 from mixbt.adapters.lldb.stack import Row, Stack
-from mixbt.model.frames import Site
+from mixbt.model.frames import NATIVE, Site
 from mixbt.process.maps import file_name
-from mixbt.render.frames import NATIVE, location, title
+from mixbt.render.frames import location, title
 from mixbt.render.text import diagnostic, printable
 from mixbt.render.values import Limits, format_arguments, read_variables
 

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import lldb
 
 from mixbt.adapters.lldb.bridges import Bridges, Hop
-from mixbt.commands.report import native_sites
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.threads import Thread
 from mixbt.process.modules import Module
 from mixbt.walk.session import Session
-from mixbt.walk.walker import links
+from mixbt.walk.walker import links, native_sites
 
 _SPARE_FRAMES = 1000
 """How far LLDB's unwinder is followed beyond the number of frames that we have found."""
@@ -76,8 +75,8 @@ class Stack:
         rows = self.rows
         last_own = 0
         for hop, (frame, link) in enumerate(self.hops):
-            if link.note_before:
-                self._note(link.note_before)
+            if link.gap_before:
+                self._note(str(link.gap_before))
             group = groups.find(frame, hop) if link.native or bridges.starts_at(frame) else None
             bridge = None
             if group is not None and bridges.starts_at(frame):
@@ -87,11 +86,11 @@ class Stack:
                 rows.append(Row(managed.site, managed.pc or frame.pc or None, hop, managed, own, last_own))
                 if managed.site.uncertain:
                     self._note(managed.site.uncertain)
-            note = link.note
+            note = str(link.gap) if link.gap else None
             if link.native and (
                 group is None or bridge is not None or not self._has_right_file(group, frame)
             ):
-                *inlined, site = native_sites(self._session.lookup, frame.lookup_pc)
+                *inlined, site = native_sites(self._session, frame.lookup_pc)
                 rows += [Row(each, frame.pc, hop, None, None, last_own) for each in inlined]
                 rows.append(Row(site, frame.pc, hop, None, bridge, last_own))
             elif link.native and group is not None:

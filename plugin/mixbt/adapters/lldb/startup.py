@@ -290,6 +290,12 @@ def watcher_of(debugger: lldb.SBDebugger) -> Watcher:
     return _watchers[debugger.GetID()]
 
 
+def loaded_plugin() -> Plugin:
+    """The plugin of the debugger that runs a script, or else of the first one, for `mixbt.current()`."""
+    running = _watchers.get(lldb.debugger.GetID()) if lldb.debugger else None
+    return (running or next(iter(_watchers.values()))).plugin
+
+
 def load(debugger: lldb.SBDebugger, names: dict[str, object]) -> None:
     """LLDB finds classes by their full names, starting from `names`."""
     names["mixbt"] = sys.modules["mixbt"]

@@ -1,0 +1,69 @@
+"""The one kind of frame that scripts and commands see."""
+
+from __future__ import annotations
+
+from mixbt.api.stops import Stop
+from mixbt.model.frames import ManagedFrame, Site
+from mixbt.render.frames import describe
+
+
+class Frame:
+    """One activation of a function, native or managed, inlined or not.
+
+    Its place stays readable for good. Its variables can be read only during its stop.
+    """
+
+    __slots__ = ("_managed", "_stop", "pc", "site", "sp")
+
+    def __init__(
+        self, site: Site, pc: int | None, sp: int | None, stop: Stop, managed: ManagedFrame | None = None
+    ) -> None:
+        self.site = site
+        self.pc = pc
+        self.sp = sp
+        self._stop = stop
+        self._managed = managed
+
+    @property
+    def runtime(self) -> str:
+        """The tag that `bt` shows, such as "clr", or "native"."""
+        return self.site.runtime
+
+    @property
+    def kind(self) -> str:
+        """How the code runs: "native", "jit", "interpreted", "inlined", "stub" and so on."""
+        return self.site.kind
+
+    @property
+    def function(self) -> str | None:
+        return self.site.function or None
+
+    @property
+    def file(self) -> str | None:
+        return self.site.file
+
+    @property
+    def line(self) -> int | None:
+        return self.site.line
+
+    @property
+    def module(self) -> str | None:
+        """The name of the library or assembly, less its folder."""
+        return self.site.module_name
+
+    @property
+    def uncertain(self) -> str | None:
+        """Why the line or the inlined methods are left out, if they are."""
+        return self.site.uncertain
+
+    @property
+    def managed(self) -> ManagedFrame | None:
+        """The runtime's own record, which gives variables, slots and roots in the model's terms."""
+        self._stop.check("frame")
+        return self._managed
+
+    def __str__(self) -> str:
+        return describe(self.site, self.pc)
+
+    def __repr__(self) -> str:
+        return f"<Frame {self}>"

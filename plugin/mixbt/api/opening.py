@@ -1,0 +1,156 @@
+"""Opens a core or a live process, with no debugger."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from importlib import import_module
+from typing import IO, TYPE_CHECKING, Union
+
+from mixbt.api.processes import Process
+from mixbt.formats.elf.file import MAGIC, open_regular
+from mixbt.model.errors import TargetError
+from mixbt.process.target import Target
+from mixbt.walk.session import DEFAULT_DEBUG_DIRECTORIES, Session
+
+if TYPE_CHECKING:
+    from mixbt.process.sources.live.source import ProcessSource
+
+Path = Union[str, "os.PathLike[str]"]
+Progress = Callable[[IO[bytes]], AbstractContextManager[Callable[[int], object]]]
+"""Gives the context in which a stream is unpacked. Its value is called with each count of bytes read."""
+
+
+def open_core(
+    core: Path | IO[bytes],
+    *,
+    exe: Path | None = None,
+    sysroot: Path | None = None,
+    debug_directories: Sequence[Path] | None = None,
+    name: str | None = None,
+    progress: Progress | None = None,
+) -> CoreProcess:
+    """Opens a core, plain or compressed, from a path or a binary stream, which it takes over.
+
+    `exe`, `sysroot` and `debug_directories` are as the options of `mixbt core`. `name` is for messages.
+    """
+    from mixbt.process.sources.core.source import CoreSource
+
+    roots, directories = _roots(sysroot), _directories(debug_directories)
+    stream: IO[bytes]
+    if isinstance(core, (str, os.PathLike)):
+        name, stream = name or os.fspath(core), open_regular(os.fspath(core))
+    else:
+        name, stream = name or "the core", core
+    with ExitStack() as on_failure:
+        on_failure.callback(stream.close)
+        file = _plain_file(stream, name, progress)
+        source = CoreSource(name, None if exe is None else os.fspath(exe), roots, file=file)
+        if file is stream:
+            on_failure.pop_all()
+    return CoreProcess(Session(Target(source), directories), source.close)
+
+
+def attach(
+    pid: int, *, sysroot: Path | None = None, debug_directories: Sequence[Path] | None = None
+) -> LiveProcess:
+    """Opens a process on this machine. It is stopped only inside a `with` block."""
+    from mixbt.process.sources.live.source import ProcessSource
+
+    source = ProcessSource(pid, _roots(sysroot))
+    return LiveProcess(source, Session(Target(source), _directories(debug_directories)))
+
+
+class CoreProcess(Process):
+    """A core. Leaving its `with` block closes it."""
+
+    def __init__(self, session: Session, close_file: Callable[[], None]) -> None:
+        def while_open() -> Session:
+            if session.is_closed:
+                raise TargetError("the core has been closed")
+            return session
+
+        super().__init__(while_open)
+        self._own_session = session
+        self._close_file = close_file
+
+    def __exit__(self, *_error: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._own_session.is_closed = True
+        self._close_file()
+
+
+class LiveProcess(Process):
+    """A live process. Each `with` block is one stop, and what was learnt of its files serves the next."""
+
+    def __init__(self, source: ProcessSource, session: Session) -> None:
+        holds: list[ExitStack] = []
+
+        def while_stopped() -> Session:
+            if not holds:
+                raise TargetError(f"process {source.pid} is running; read it inside a `with` block")
+            return session
+
+        super().__init__(while_stopped)
+        self._holds = holds
+        self._source = source
+        self._own_session = session
+        self._has_stopped = False
+
+    @property
+    def stopped_seconds(self) -> float:
+        """How long the last finished stop lasted."""
+        return self._source.stopped_seconds
+
+    def __enter__(self) -> LiveProcess:
+        if self._holds:
+            raise TargetError(f"process {self._source.pid} is stopped already")
+        session = self._own_session
+        # Imports, and reading the runtimes' layouts, need no stopped process.
+        import_module("mixbt.formats.dwarf.call_frame_rows")
+        _ = session.runtimes
+        with ExitStack() as hold:
+            hold.enter_context(self._source.stopped())
+            session.resumed()
+            if self._has_stopped:
+                session.modules_changed()
+            self._has_stopped = True
+            self._holds.append(hold.pop_all())
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        self._holds.pop().close()
+
+    @property
+    def _session(self) -> Session:
+        return self._own_session
+
+
+def _roots(sysroot: Path | None) -> tuple[str, ...]:
+    if sysroot is None:
+        return ("",)
+    if not os.path.isdir(sysroot):
+        raise TargetError(f"the sysroot {os.fspath(sysroot)} is not a directory")
+    return os.fspath(sysroot), ""
+
+
+def _directories(paths: Sequence[Path] | None) -> Sequence[str]:
+    if isinstance(paths, str):
+        raise TypeError("debug_directories is a list of paths")
+    return DEFAULT_DEBUG_DIRECTORIES if paths is None else [os.fspath(path) for path in paths]
+
+
+def _plain_file(stream: IO[bytes], name: str, progress: Progress | None) -> IO[bytes]:
+    """The stream itself if it can be read in place, or else an unpacked copy."""
+    if stream.seekable() and stream.tell() == 0:
+        is_plain = stream.read(len(MAGIC)) == MAGIC
+        stream.seek(0)
+        if is_plain:
+            return stream
+    from mixbt.process.sources.core.unpack import private_copy
+
+    with progress(stream) if progress else nullcontext(lambda _: None) as advance:
+        return private_copy(stream, name, advance)

@@ -1,0 +1,114 @@
+"""A process or a core, from which all else is reached."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
+
+from mixbt.api.code import code_at
+from mixbt.api.stops import SessionGetter, Stop
+from mixbt.api.threads import Thread
+from mixbt.model.arch import Arch
+from mixbt.model.errors import TargetError
+from mixbt.model.runtime import Code
+from mixbt.model.stack_maps import StackMap
+from mixbt.runtimes import KNOWN
+from mixbt.walk.session import Session
+from mixbt.walk.walker import KnownThread, known_threads
+
+_Process = TypeVar("_Process", bound="Process")
+
+
+class RuntimeInfo(NamedTuple):
+    """A managed runtime that has been found in the target."""
+
+    name: str
+    """The tag of its frames, such as "clr"."""
+    title: str
+    version: str | None
+
+
+class Process:
+    """A process or a core. It outlasts its stops, while its threads, frames and values do not."""
+
+    def __init__(self, get_session: SessionGetter) -> None:
+        self._get_session = get_session
+
+    def __enter__(self: _Process) -> _Process:
+        return self
+
+    def __exit__(self, *_error: object) -> None:
+        """A debugger's process stays as it is."""
+
+    @property
+    def arch(self) -> Arch:
+        return self._session.target.arch
+
+    def threads(self) -> list[Thread]:
+        """Every thread: first the one that crashed, and last those that only a runtime knows."""
+        return self._threads(None)
+
+    def thread(self, tid: int) -> Thread:
+        """The thread with this kernel id. TargetError if there is none."""
+        return self._threads(tid)[0]
+
+    def runtime_threads(self, runtime: str) -> Iterator[Thread]:
+        """The threads that one runtime lists, for their `runtime_stack`."""
+        stop = Stop(self._get_session)
+        self.check_alive()
+        found = stop.session.runtime(runtime)
+
+        def listed() -> Iterator[Thread]:
+            stop.check("list of threads")
+            for thread in found.threads():
+                yield Thread(KnownThread(None, [(found, thread)]), stop)
+                stop.check("list of threads")
+
+        return listed()
+
+    def runtimes(self) -> list[RuntimeInfo]:
+        titles = {signs.name: signs.title for signs in KNOWN}
+        return [RuntimeInfo(each.name, titles[each.name], each.version) for each in self._session.runtimes]
+
+    def runtime_status(self, runtime: str) -> Iterator[str]:
+        """Lines on a runtime's variant, and on where its layouts came from."""
+        yield from self._get_session().runtime(runtime).status()
+
+    def refused_runtimes(self) -> list[str]:
+        """The names of the runtimes that are there but cannot be read. `problems` says why."""
+        session = self._session
+        _ = session.runtimes
+        return list(session.refusals)
+
+    def problems(self) -> list[str]:
+        """What has been found missing so far, such as files, with the remedy: one line each."""
+        return self._session.problems()
+
+    def read(self, address: int, size: int) -> bytes:
+        """The target's memory. TargetError if any of it cannot be read."""
+        return self._get_session().target.memory.read(address, size) if size else b""
+
+    def code_at(self, address: int) -> Code:
+        """The functions and the unwind rule at an address. TargetError if it is no known code."""
+        return code_at(self._get_session(), address)
+
+    def stack_map_at(self, address: int) -> StackMap | None:
+        return self._get_session().lookup.stack_map(address)
+
+    def check_alive(self) -> None:
+        """Raises TargetError if a live process has been killed, so that what was read may be cut short."""
+        if ending := self._session.target.ending():
+            raise TargetError(ending)
+
+    @property
+    def _session(self) -> Session:
+        """The session, for what needs no stopped target."""
+        return self._get_session()
+
+    def _threads(self, only: int | None) -> list[Thread]:
+        stop = Stop(self._get_session)
+        threads = [Thread(known, stop) for known in known_threads(stop.session, only)]
+        self.check_alive()
+        if not threads:
+            raise TargetError("the target has no threads" if only is None else f"there is no thread {only}")
+        return threads

@@ -1,0 +1,112 @@
+"""Threads and their stacks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from mixbt.api.frames import Frame
+from mixbt.api.stops import StaleError, Stop
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.gaps import Gap
+from mixbt.model.log import dropping
+from mixbt.model.values import Value
+from mixbt.walk.walker import KnownThread, native_sites, own_view, walk
+
+
+class Thread:
+    """A thread that the kernel knows, or a runtime, or both."""
+
+    def __init__(self, known: KnownThread, stop: Stop) -> None:
+        self.tid = known.tid
+        """The kernel's id. None for a thread that has none, such as an unmounted virtual thread."""
+        self.name = known.name
+        self._known = known
+        self._stop = stop
+
+    @property
+    def signal(self) -> int | None:
+        """The signal that this very thread took, if a core records one."""
+        self._stop.check("thread")
+        if self.tid is None:
+            return None
+        for runtime in self._stop.session.runtimes:
+            with dropping(TargetError):
+                if (signal := runtime.true_signal(self.tid)) is not None:
+                    return signal or None
+        native = self._known.native
+        return (native.signal or None) if native else None
+
+    @property
+    def raw_exception(self) -> Value:
+        """The exception that the thread is throwing or handling, in the model's terms, or None."""
+        self._stop.check("thread")
+        for runtime, thread in self._known.managed:
+            with dropping(TargetError):
+                if (exception := runtime.current_exception(thread)) is not None:
+                    return exception
+        return None
+
+    def frames(self) -> Iterator[Frame]:
+        """The frames, innermost first. The stack is walked only as far as they are taken."""
+        return (entry for entry in self.stack() if isinstance(entry, Frame))
+
+    def stack(self) -> Iterator[Frame | Gap]:
+        """The frames, with a Gap at each place where something is missing."""
+        self._stop.check("thread")
+        return self._lazily(walk(self._stop.session, self._known))
+
+    def runtime_stack(self) -> Iterator[Frame | Gap]:
+        """The stack as the thread's runtime sees it: with its internal frames, and with no native ones."""
+        self._stop.check("thread")
+        return self._lazily(own_view(*self._known.managed[0]) if self._known.managed else ())
+
+    def snapshot(self) -> Snapshot:
+        """The whole stack, walked now. This keeps a live process stopped for the shortest time."""
+        stop = self._stop
+        stop.check("thread")
+        entries = [
+            Frame(entry.site, entry.pc, entry.sp, stop, entry) if isinstance(entry, ManagedFrame) else entry
+            for entry in walk(stop.session, self._known)
+        ]
+        return Snapshot(entries, stop)
+
+    def __repr__(self) -> str:
+        return f"<Thread {self.tid} {self.name!r}>"
+
+    def _lazily(self, entries: Iterable[ManagedFrame | MachineFrame | Gap]) -> Iterator[Frame | Gap]:
+        stop = self._stop
+        stop.check("thread")
+        for entry in entries:
+            if isinstance(entry, ManagedFrame):
+                yield Frame(entry.site, entry.pc, entry.sp, stop, entry)
+            else:
+                yield from Snapshot([entry], stop).stack()
+            stop.check("thread")
+
+
+class Snapshot:
+    """A stack that has been walked. Native frames get their names from files, so that can wait until a
+    live process is running again."""
+
+    def __init__(self, entries: list[Frame | MachineFrame | Gap], stop: Stop) -> None:
+        self._entries = entries
+        self._stop = stop
+
+    def managed_frames(self) -> list[Frame]:
+        """The managed frames alone, which takes no look at any file."""
+        return [entry for entry in self._entries if isinstance(entry, Frame)]
+
+    def stack(self) -> list[Frame | Gap]:
+        """The frames and gaps, innermost first."""
+        stop, session = self._stop, self._stop.session
+        if session.is_closed:
+            raise StaleError("this snapshot's core has been closed; list its frames inside the `with` block")
+        named: list[Frame | Gap] = []
+        for entry in self._entries:
+            if isinstance(entry, MachineFrame):
+                for site in native_sites(session, entry.lookup_pc):
+                    named.append(Frame(site, entry.pc, entry.sp, stop))
+            else:
+                named.append(entry)
+        return named
