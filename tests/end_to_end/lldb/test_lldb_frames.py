@@ -143,6 +143,18 @@ def test_thread_backtrace_gives_the_notes_too():
     assert LLDB22.parse_stack(own).managed[0].brief == LLDB22.parse_stack(replaced).managed[0].brief
 
 
+def test_why_a_line_is_left_out_shows_in_every_backtrace(lldb):
+    options = [
+        f"-XX:CompileCommand={each}" for each in ("dontinline,Faults::record", "exclude,Faults::misuse*")
+    ]
+    core = cores.kernel_core(Launch(java.launch(25, "Faults", "inlined-unsafe", options=options).argv))
+    replaced, own = lldb.run_each(core, "bt", "thread backtrace")
+
+    ((number, note),) = re.findall(r"#(\d+): .* Faults.readBetweenCalls .*\nmixbt: (.*)", replaced)
+    assert note.startswith("the JIT has recorded no place here")
+    assert re.findall(r"mixbt: thread #\d+, after frame #(\d+).*?: (.*)", own) == [(number, note)]
+
+
 def test_dap_gives_frames_sources_and_variables():
     program, *arguments = map(str, album.launch().argv)
     settings = ["settings set symbols.enable-external-lookup false", LLDB22.load_plugin]

@@ -75,6 +75,15 @@ def test_loading_prints_nothing_imports_little_and_may_be_repeated(lldb):
     ]
 
 
+def test_an_old_lldb_gets_one_line():
+    lldb = frontends.LLDB18
+    pretend = "script lldb.SBDebugger.GetVersionString = staticmethod(lambda: 'lldb version 14.0.6')"
+    _, loading, status = lldb.run_each(None, pretend, lldb.load_plugin, "mixbt status", plugin=False)
+
+    assert re.fullmatch(r"mixbt: not loaded: .* this is LLDB 14 .*`mixbt core CORE`.*\n", loading)
+    assert "not a valid command" in status
+
+
 def test_commands_and_options_complete(lldb):
     def complete(line):
         call = f"lldb.debugger.GetCommandInterpreter().HandleCompletion({line!r}, {len(line)}, 0, -1, found)"

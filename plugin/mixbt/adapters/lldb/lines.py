@@ -68,7 +68,7 @@ def heading(thread: lldb.SBThread) -> str:
 def _label(site: Site) -> tuple[str, str]:
     if site.runtime != NATIVE:
         return title(site), location(site)
-    module = f"{printable(file_name(site.module))}`" if site.module and site.function else ""
+    module = f"{printable(file_name(site.module))}`" if site.module else ""
     place = location(site._replace(file=site.file and os.path.basename(site.file), module=None))
     return module + printable(site.function), place + (" [inlined]" if site.kind == "inlined" else "")
 
