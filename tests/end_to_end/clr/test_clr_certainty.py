@@ -53,7 +53,7 @@ def test_a_fault_has_its_own_line_or_none(version, method):
 def test_every_front_end_says_why_a_line_is_left_out(frontend):
     core = core_of(dotnet.NEWEST)
 
-    text = frontend.run(core, "mixbt stacks")
+    text = frontend.run(core, frontend.backtrace_all)
 
     first = faulting_line("Chained", "a")
     note = f"no line: the JIT's debug info does not tell lines {first} to {first + 3} apart here"

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from mixbt.adapters.common.sources import SourceSearch
+from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.target import Target
@@ -171,3 +172,16 @@ def test_a_source_that_is_embedded_in_the_pdb_is_shown(text):
     source.unlink()
 
     assert "as compiled" in listing(subject)
+
+
+def test_an_assembly_is_not_called_missing_when_a_dump_lacks_the_runtimes_records(monkeypatch):
+    """Which buckets of the runtime's tables a mini dump holds depends on addresses, so a gap is made."""
+    session = Session(Target(CoreSource(str(reloaded(dotnet.NEWEST, "keep").path))), ())
+    target, (runtime,) = session.target, session.runtimes
+    library = next(each for each in target.mappings if each.path.endswith("System.Private.CoreLib.dll"))
+    monkeypatch.setattr(runtime.places.code_map, "find", lambda _: target.memory.u64(8))
+
+    with pytest.raises(TargetError, match="the core lacks the runtime's record of this code"):
+        runtime.places.at(library.start + 1, False)
+
+    assert session.problems() == []
