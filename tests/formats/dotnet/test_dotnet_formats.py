@@ -227,7 +227,7 @@ def test_il_operands_have_the_sizes_that_the_class_librarys_code_needs():
     endings = {0x2A, 0x27, 0x2B, 0x38, 0x7A, 0xDC, 0xDD, 0xDE, 0xFE1A}
 
     bodies = filter(None, map(metadata.method_body, range(1, metadata.counts[METHOD_DEF], 5)))
-    last = {list(il.instructions(image.il_code(body)))[-1][0] for body in bodies}
+    last = {list(il.instructions(image.il_code(body)))[-1].opcode for body in bodies}
 
     assert {0x2A, 0x7A} <= last <= endings
 
@@ -267,3 +267,11 @@ def test_random_tables_give_no_error_but_our_own(table):
     }
 
     assert outcomes == {True, False}
+
+
+def test_il_flow_follows_branches_and_switches_up_to_a_barrier():
+    # 0: switch (to 11); 9: br.s (to 13); 11: nop; 12: ret; 13: nop; 14: br.s (to 11)
+    code = bytes.fromhex("45 01000000 02000000 2b02 00 2a 00 2bfb")
+
+    assert il.reachable(code, 0, {12, 14}) == {0, 9, 11, 13}
+    assert il.reachable(code, 13, ()) == {13, 14, 11, 12}

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from struct import iter_unpack
+from typing import NamedTuple
 
 from mixbt.formats.reader import ByteReader
 
 _TWO_BYTES = 0xFE
 _SWITCH, _LOAD_FIELD = 0x45, 0x7B
 _THROWS = (0x7A, 0xFE1A)
+_BRANCHES = (*range(0x2B, 0x45), 0xDD, 0xDE)
+_ENDS_OF_FLOW = (*_THROWS, 0x27, 0x2A, 0x2B, 0x38, 0xDC, 0xDD, 0xDE, 0xFE11)
+"""Also jmp, ret, br, endfinally, leave and endfilter."""
 _ARGUMENT_ADDRESS, _STORE_ARGUMENT = (0x0F, 0xFE0A), (0x10, 0xFE0B)
 _STORE_LOCAL_0_TO_3, _STORE_LOCAL_SHORT, _STORE_LOCAL = range(0x0A, 0x0E), b"\x13", b"\xfe\x0e"
 # fmt: off
@@ -25,24 +30,49 @@ _OPCODES_BY_OPERAND_SIZE = {
 _OPERAND_SIZES = {opcode: size for size, opcodes in _OPCODES_BY_OPERAND_SIZE.items() for opcode in opcodes}
 
 
-def instructions(code: bytes) -> Iterator[tuple[int, int]]:
-    """Each opcode, with its operand as an unsigned number."""
+class Instruction(NamedTuple):
+    offset: int
+    opcode: int
+    operand: int
+    """As an unsigned number."""
+    successors: tuple[int, ...]
+    """The offsets that can run next, exceptions aside."""
+
+
+def instructions(code: bytes) -> Iterator[Instruction]:
     reader = ByteReader(code)
     while not reader.at_end:
+        offset = reader.position
         opcode = reader.u8()
         if opcode == _TWO_BYTES:
             opcode = opcode << 8 | reader.u8()
-        operand = int.from_bytes(reader.take(_OPERAND_SIZES.get(opcode, 0)), "little")
+        operand = reader.take(_OPERAND_SIZES.get(opcode, 0))
+        number = int.from_bytes(operand, "little")
+        distances = [] if opcode in _ENDS_OF_FLOW else [0]
         if opcode == _SWITCH:
-            reader.take(4 * operand)
-        yield opcode, operand
+            distances += [distance for (distance,) in iter_unpack("<i", reader.take(4 * number))]
+        elif opcode in _BRANCHES:
+            distances.append(int.from_bytes(operand, "little", signed=True))
+        yield Instruction(offset, opcode, number, tuple(reader.position + each for each in distances))
+
+
+def reachable(code: bytes, start: int, barriers: Container[int]) -> set[int]:
+    """The offsets that can run from `start` on, before any of the barriers does."""
+    successors = {each.offset: each.successors for each in instructions(code)}
+    found, pending = {start}, [start]
+    while pending:
+        for offset in successors.get(pending.pop(), ()):
+            if offset not in found and offset not in barriers:
+                found.add(offset)
+                pending.append(offset)
+    return found
 
 
 def changeable_arguments(code: bytes) -> set[int]:
     """Those that are assigned to, or whose address is taken for more than reading a field."""
     found = set()
     addressed = None
-    for opcode, operand in instructions(code):
+    for _, opcode, operand, _ in instructions(code):
         if addressed is not None and opcode != _LOAD_FIELD:
             found.add(addressed)
         addressed = operand if opcode in _ARGUMENT_ADDRESS else None
@@ -52,7 +82,7 @@ def changeable_arguments(code: bytes) -> set[int]:
 
 
 def has_throw(code: bytes) -> bool:
-    return any(opcode in _THROWS for opcode, _ in instructions(code))
+    return any(each.opcode in _THROWS for each in instructions(code))
 
 
 def may_end_in_store_to_local(code: bytes) -> bool:

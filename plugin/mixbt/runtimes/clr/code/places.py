@@ -244,5 +244,5 @@ class Places:
         memory, arch = self.target.memory, self.target.arch
         if not found or statements.may_be_foreign(memory, arch, body.start, function, stretch, code.offset):
             return []
-        merged = statements.statements_merged_into(found, points, marks, method.il_code())
+        merged = statements.statements_merged_into(found, points, marks, method.il_code(), stretch.il_offset)
         return list(dict.fromkeys([*found, *merged]))

@@ -13,7 +13,7 @@ from mixbt.arch.aarch64 import instructions as aarch64
 from mixbt.arch.instructions import BRANCH, CALL, JUMP, NEXT, Instruction
 from mixbt.arch.x86_64 import instructions as x86_64
 from mixbt.formats.dotnet.debug_info import EPILOG, NO_MAPPING
-from mixbt.formats.dotnet.il import may_end_in_store_to_local
+from mixbt.formats.dotnet.il import may_end_in_store_to_local, reachable
 from mixbt.formats.dotnet.portable_pdb import SequencePoint
 from mixbt.model.arch import X86_64, Arch
 from mixbt.model.errors import TargetError
@@ -51,9 +51,12 @@ def statements_after(
 
 
 def statements_merged_into(
-    found: Sequence[SequencePoint], points: Sequence[SequencePoint], marks: set[int], il: bytes
+    found: Sequence[SequencePoint], points: Sequence[SequencePoint], marks: set[int], il: bytes, mark: int
 ) -> Iterator[SequencePoint]:
-    """The unmarked statements whose code an optimiser may have made part of `found`."""
+    """The unmarked statements whose code an optimiser may have made part of `found`, which begin at `mark`."""
+    # The code that a jump leads to may be laid out in its place.
+    following = reachable(il, max(0, mark), marks)
+    yield from (point for point in points if point.il_offset in following)
     ends = [*(point.il_offset for point in points[1:]), len(il)]
     code = {point: il[point.il_offset : end] for point, end in zip(points, ends)}
     # A value that is stored in a local and used once is computed where it is used.
