@@ -53,7 +53,7 @@ def statements_after(
 def statements_merged_into(
     found: Sequence[SequencePoint], points: Sequence[SequencePoint], marks: set[int], il: bytes, mark: int
 ) -> Iterator[SequencePoint]:
-    """The unmarked statements whose code an optimiser may have made part of `found`, which begin at `mark`."""
+    """The statements whose code an optimiser may have made part of those `found` at a mark."""
     # The code that a jump leads to may be laid out in its place.
     following = reachable(il, max(0, mark), marks)
     yield from (point for point in points if point.il_offset in following)
