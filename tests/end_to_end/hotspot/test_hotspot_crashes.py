@@ -56,7 +56,9 @@ def test_the_vms_own_signals_pass_and_the_crash_stops(gdb, vm):
     assert (stack.functions[0], functions(stack)) == ("store_through", CALLERS)
 
 
-@pytest.mark.parametrize("vm", [8, 11, 17, 21, 25, *NEWEST])
+@pytest.mark.parametrize(
+    "vm", [8, 25, *(pytest.param(vm, marks=pytest.mark.exhaustive) for vm in (11, 17, 21)), *NEWEST]
+)
 def test_a_truncated_file_passes_where_the_vm_makes_an_error_of_it(vm):
     # Before JDK 14, a bulk copy from such a file is a crash.
     words = ("truncated", "in bulk") if vm >= 17 else ("truncated",)

@@ -84,7 +84,9 @@ def test_values_of_every_kind_after_a_collection(vm, options):
 
 
 @pytest.mark.parametrize(("vm", "options"), java.ZGCS)
-@pytest.mark.parametrize("collections", ["no-collection", "collect"])
+@pytest.mark.parametrize(
+    "collections", [pytest.param("no-collection", marks=pytest.mark.exhaustive), "collect"]
+)
 def test_references_and_thread_names_under_zgc(vm, options, collections):
     with java.running(vm, "Values", collections, options=[*options.split(), "-Xmx256m"]) as process:
         found = variables(process.subject, "Values.hold")
