@@ -13,7 +13,7 @@ FRONTENDS_BY_ARGUMENT = {
     "frontend": frontends.FRONTENDS,
     "debugger": frontends.DEBUGGERS,
     "gdb": frontends.GDBS,
-    "lldb": frontends.LLDBS,
+    "lldb": (*frontends.LLDBS, pytest.param(frontends.LLDB18, marks=pytest.mark.exhaustive)),
     "aarch64_frontend": frontends.AARCH64_FRONTENDS,
     "aarch64_debugger": frontends.AARCH64_DEBUGGERS,
 }

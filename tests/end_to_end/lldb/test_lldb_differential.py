@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import differential_programs, frontends, lldb_differential
+from tests.support import differential_programs, lldb_differential
 
 
 @pytest.mark.parametrize("host", differential_programs.HOSTS)
@@ -12,7 +12,6 @@ def test_a_random_session_is_as_without_the_plugin(lldb, host):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("lldb", [*frontends.LLDBS, frontends.LLDB18])
 @pytest.mark.parametrize("host", differential_programs.HOSTS)
 def test_more_random_sessions(lldb, host, seed):
     assert lldb_differential.differences(lldb, host, f"{lldb} {host} {seed}") == []

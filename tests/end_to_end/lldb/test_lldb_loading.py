@@ -84,6 +84,7 @@ def test_an_old_lldb_gets_one_line():
     assert "not a valid command" in status
 
 
+@pytest.mark.parametrize("lldb", frontends.LLDBS)
 def test_commands_and_options_complete(lldb):
     def complete(line):
         call = f"lldb.debugger.GetCommandInterpreter().HandleCompletion({line!r}, {len(line)}, 0, -1, found)"
