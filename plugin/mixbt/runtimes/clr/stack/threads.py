@@ -119,7 +119,7 @@ class Threads:
 
     def _is_tracker(self, address: int, thread: int) -> bool:
         size = WORD * _TRACKER_WORDS
-        if not self._memory.readable(address, size):
+        if not address or address % WORD or not self._memory.readable(address, size):
             return False
         return thread - WORD in self._memory.words(address, _TRACKER_WORDS)
 
