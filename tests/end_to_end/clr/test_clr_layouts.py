@@ -7,9 +7,9 @@ from unittest import mock
 
 import pytest
 
+from mixbt.api.processes import Process
 from mixbt.commands.render_json import json_report
 from mixbt.commands.report import take_snapshots
-from mixbt.model.frames import MachineFrame
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.target import Target
 from mixbt.render.values import Limits
@@ -39,6 +39,8 @@ EXCUSED = {
     *("CGrowableSymbolStream.Size", "ModuleLookupMap.SupportedFlagsMask", "PEImage.LoadedImageLayout"),
     # These are only known to lie in the thread's stack, as some of their neighbours do.
     *(f"ExceptionInfo.{field}" for field in ("UnwoundFrom", "UnwoundTo", "ScannedTo", "LastUnwound")),
+    # These matter only to an exception that has been unwound with no handler, which these programs lack.
+    *("ExceptionInfo.EnclosingClause", "ExceptionInfo.InitialFrame"),
 }
 NOT_IN_RELEASE = {
     8: {"DynamicMetadata", "SoftwareExceptionFrame"},
@@ -69,14 +71,11 @@ def report(core):
     target.resumed()
     session = Session(target, ())
     session.lookup = opened(core).lookup
-    problems = []
+    process, problems = Process(lambda: session), []
     with mock.patch.object(target, "report", problems.append):
-        snapshots = take_snapshots(session, None, Limits())
-    stacks = [
-        stack._replace(entries=[entry for entry in entries if not isinstance(entry, MachineFrame)])
-        for stack, entries in snapshots
-    ]
-    return json.loads(json_report(session, stacks)) | {"problems": problems + session.problems()}
+        taken = take_snapshots(process, None, Limits())
+    stacks = [stack._replace(entries=list(snapshot.managed_frames())) for stack, snapshot in taken]
+    return json.loads(json_report(process, stacks)) | {"problems": problems + session.problems()}
 
 
 true_report = functools.cache(report)
