@@ -2,7 +2,7 @@
 # make demo      crash a mixed C# and C program, and show `bt` without and with the plugin
 # make test      run the tests; pass options to pytest with ARGS="-k clr"
 # make test-all  the same, with every release and the long campaigns
-# make lint      style, types and layering
+# make lint      style, types, layering and import cycles
 # make bench     run the benchmarks; choose some with ARGS="clr native"
 # make damage    read over 10,000 damaged cores, some of them under GDB and LLDB
 # make fuzz      fuzz each parser; ARGS="--seconds 600 clr-pdb"

@@ -14,6 +14,13 @@ if TYPE_CHECKING:
     from mixbt.api.stops import StaleError as StaleError
     from mixbt.api.threads import Snapshot as Snapshot
     from mixbt.api.threads import Thread as Thread
+    from mixbt.api.values import Array as Array
+    from mixbt.api.values import Enum as Enum
+    from mixbt.api.values import Literal as Literal
+    from mixbt.api.values import Object as Object
+    from mixbt.api.values import String as String
+    from mixbt.api.values import Type as Type
+    from mixbt.api.values import Unknown as Unknown
     from mixbt.model.errors import TargetError as TargetError
     from mixbt.model.gaps import Gap as Gap
     from mixbt.model.gaps import GapKind as GapKind
@@ -27,6 +34,13 @@ _HOMES = {
     "StaleError": "api.stops",
     "Snapshot": "api.threads",
     "Thread": "api.threads",
+    "Array": "api.values",
+    "Enum": "api.values",
+    "Literal": "api.values",
+    "Object": "api.values",
+    "String": "api.values",
+    "Type": "api.values",
+    "Unknown": "api.values",
     "TargetError": "model.errors",
     "Gap": "model.gaps",
     "GapKind": "model.gaps",

@@ -4,20 +4,38 @@ import struct
 import pytest
 
 from mixbt.model.errors import NotInCoreError, TargetError, UnreadableMemoryError
-from mixbt.model.values import BEING_MOVED, NULL, Array, Character, Literal, Object, String, Variable, float32
+from mixbt.model.values import (
+    BEING_MOVED,
+    JAVA,
+    NULL,
+    Array,
+    Character,
+    Literal,
+    ManagedType,
+    Member,
+    Object,
+    String,
+    float32,
+)
 from mixbt.render.values import MAX_ELEMENTS, Limits, UnknownText, format_value
+
+TEXT = ManagedType("java.lang.String", JAVA)
 
 
 def string(text):
-    return String(len(text), lambda count: text[:count])
+    return String(TEXT, 8, len(text), lambda count: text[:count])
 
 
 def unreadable(*_):
     raise UnreadableMemoryError(8)
 
 
-NUMBERS = Array("int[]", 12, lambda index: index)
-POINT = Object("Point", 0x10, lambda: [Variable("x", 1), Variable("next", POINT), Variable("all", NUMBERS)])
+NUMBERS = Array(ManagedType("int[]", JAVA), 8, 12, lambda index: index)
+POINT = Object(
+    ManagedType("Point", JAVA),
+    0x10,
+    lambda: [Member("x", lambda: 1), Member("next", lambda: POINT), Member("all", lambda: NUMBERS)],
+)
 
 
 @pytest.mark.parametrize(
@@ -31,10 +49,10 @@ POINT = Object("Point", 0x10, lambda: [Variable("x", 1), Variable("next", POINT)
         (Character(0x27), r"'\''"),
         (Character(0xD800), r"'\ud800'"),
         (string('größe "\\\n\x1b[2J\u202e'), r'"größe \"\\\n\x1b[2J\u202e"'),
-        (String(3, unreadable), "<unreadable memory>"),
-        (Array("Array", 1, unreadable), "Array(1) {<unreadable memory>}"),
+        (String(TEXT, 8, 3, unreadable), "<unreadable memory>"),
+        (Array(ManagedType("Array", JAVA), 8, 1, unreadable), "Array(1) {<unreadable memory>}"),
         (POINT, "Point {x = 1, next = Point@0x10, all = int[12]}"),
-        (Object("Opaque\x07", 0x20), r"Opaque\x07@0x20"),
+        (Object(ManagedType("Opaque\x07", JAVA), 0x20), r"Opaque\x07@0x20"),
     ],
 )
 def test_spelling(value, text):
@@ -59,7 +77,7 @@ def failing(error):
     def read(_):
         raise error
 
-    return String(3, read)
+    return String(TEXT, 8, 3, read)
 
 
 @pytest.mark.parametrize(
@@ -82,7 +100,7 @@ def test_a_known_value_in_angle_brackets_is_not_taken_for_an_unknown_one():
 
 
 def test_a_damaged_length_is_bounded_even_with_no_limit():
-    text = format_value(Array("byte[]", 1 << 60, lambda _: 7), Limits(elements=1 << 62))
+    text = format_value(Array(ManagedType("byte[]", JAVA), 8, 1 << 60, lambda _: 7), Limits(elements=1 << 62))
     assert text.count("7,") == MAX_ELEMENTS - 1
 
 

@@ -128,7 +128,7 @@ class _ValueJudge(NamedTuple):
             return
         if value is None or isinstance(value, Unavailable):
             self.verdicts.counts[format_value(value, Limits())] += 1
-        elif not tag and isinstance(value, Object) and value.type_name.startswith("Ledger."):
+        elif not tag and isinstance(value, Object) and value.type.name.startswith("Ledger."):
             changed = (1, -1) if self.may_be_unchanged else (-1,)
             for index, field in enumerate(value.fields()):
                 self.check(*field, is_local, changed if name == "changed" and index == 0 else (1,))

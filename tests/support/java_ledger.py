@@ -44,7 +44,7 @@ def plain(value):
     if isinstance(value, Array):
         return [value.element(index) for index in range(min(value.length, 4))]
     if isinstance(value, Object):
-        fields = value.fields and {name: plain(field) for name, field in value.fields()}
+        fields = value.members and {name: plain(field) for name, field in value.fields()}
         return fields if fields and None not in fields.values() else None
     return None if isinstance(value, Unavailable) else value
 

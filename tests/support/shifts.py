@@ -55,10 +55,10 @@ def _of_value(path, value, depth):
         is_unknown = text.startswith("<") and not isinstance(value, Literal)
         yield f"{path} {text}" if is_unknown else (*path, text)
         return
-    if value.type_name.startswith("<"):
-        yield f"{path} {value.type_name}"
+    if value.type.name.startswith("<"):
+        yield f"{path} {value.type.name}"
         return
-    yield (*path, value.type_name, value.length if isinstance(value, Array) else value.address)
+    yield (*path, value.type.name, value.length if isinstance(value, Array) else value.address)
     if not depth:
         return
     try:

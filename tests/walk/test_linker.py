@@ -10,7 +10,7 @@ from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.rules import ABSOLUTE, CFA, Location, UnwindRule, stored_at
-from mixbt.model.runtime import Step
+from mixbt.model.runtime import Replaces
 from mixbt.process.source import Mapping
 from mixbt.process.sources.core.notes import NT_ARM_PAC_MASK, NT_ARM_SVE, CoreNotes
 from mixbt.process.sources.registers import NT_PRSTATUS, REGISTER_SETS
@@ -74,7 +74,7 @@ class Managed:
         if not JIT <= frame.pc < DATA:
             return None
         self._anchor = None
-        return Step([ManagedFrame(Site(self.name, "jit", "method"), frame.pc, frame.sp)], OUTERMOST)
+        return Replaces([ManagedFrame(Site(self.name, "jit", "method"), frame.pc, frame.sp)], OUTERMOST)
 
     def next_anchor(self, _):
         return self._anchor

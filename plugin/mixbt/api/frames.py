@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from typing import Any
+
 from mixbt.api.stops import Stop
+from mixbt.api.values import wrap
 from mixbt.model.frames import ManagedFrame, Site
 from mixbt.render.frames import describe
 
@@ -61,6 +65,33 @@ class Frame:
         """The runtime's own record, which gives variables, slots and roots in the model's terms."""
         self._stop.check("frame")
         return self._managed
+
+    def arguments(self) -> dict[str, Any]:
+        """The arguments by name, `this` first. A native frame has none that mixbt reads."""
+        managed = self.managed
+        return {name: wrap(value, self._stop) for name, value in managed.arguments()} if managed else {}
+
+    def locals(self) -> dict[str, Any]:
+        """The local variables that are in scope, by name."""
+        managed = self.managed
+        return {name: wrap(value, self._stop) for name, value in managed.local_variables()} if managed else {}
+
+    def __getitem__(self, name: str) -> Any:
+        """A local variable, or else an argument. KeyError if there is neither."""
+        variables = self._variables()
+        if name not in variables:
+            raise KeyError(f"{self.function} has no variable {name}; it has {', '.join(variables) or 'none'}")
+        return variables[name]
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._variables()
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the variables."""
+        return iter(self._variables())
+
+    def _variables(self) -> dict[str, Any]:
+        return self.arguments() | self.locals()
 
     def __str__(self) -> str:
         return describe(self.site, self.pc)

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from mixbt.api.code import code_at
 from mixbt.api.stops import SessionGetter, Stop
 from mixbt.api.threads import Thread
+from mixbt.api.values import wrap
 from mixbt.model.arch import Arch
+from mixbt.model.capabilities import Heap, Statics
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.model.runtime import Code
 from mixbt.model.stack_maps import StackMap
+from mixbt.model.values import BEING_MOVED, Unavailable
 from mixbt.runtimes import KNOWN
 from mixbt.walk.session import Session
 from mixbt.walk.walker import KnownThread, known_threads
@@ -87,6 +91,30 @@ class Process:
     def read(self, address: int, size: int) -> bytes:
         """The target's memory. TargetError if any of it cannot be read."""
         return self._get_session().target.memory.read(address, size) if size else b""
+
+    def value_at(self, address: int) -> Any:
+        """The managed object at an address, as a report prints it. TargetError if none is there."""
+        stop = Stop(self._get_session)
+        for runtime in stop.session.runtimes:
+            with dropping(TargetError):
+                value = runtime.value_at(address) if isinstance(runtime, Heap) else None
+                if value == BEING_MOVED or not (value is None or isinstance(value, Unavailable)):
+                    return wrap(value, stop)
+        raise TargetError(f"no managed object can be read at {address:#x}")
+
+    def static(self, type_name: str, field: str) -> Any:
+        """A static field, by its class's full name. TargetError says why there is none."""
+        stop = Stop(self._get_session)
+        reasons = []
+        for runtime in stop.session.runtimes:
+            if not isinstance(runtime, Statics):
+                reasons.append(f"mixbt does not read the statics of {runtime.name}")
+                continue
+            try:
+                return wrap(runtime.static(type_name, field), stop)
+            except TargetError as error:
+                reasons.append(str(error))
+        raise TargetError(", and ".join(reasons) or "no managed runtime is loaded")
 
     def code_at(self, address: int) -> Code:
         """The functions and the unwind rule at an address. TargetError if it is no known code."""

@@ -36,6 +36,9 @@ class Stop:
             return True
         return session is not self.session or session.stop_number != self._number
 
+    def is_same(self, other: Stop) -> bool:
+        return self.session is other.session and self._number == other._number
+
     def check(self, what: str) -> None:
         """Raises StaleError if the stop is over. `what` names the thing that was used."""
         if self.is_over:

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from mixbt.api.frames import Frame
 from mixbt.api.stops import StaleError, Stop
+from mixbt.api.values import wrap
+from mixbt.model.capabilities import Exceptions, OwnDumps
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.gaps import Gap
@@ -32,16 +35,24 @@ class Thread:
             return None
         for runtime in self._stop.session.runtimes:
             with dropping(TargetError):
-                if (signal := runtime.true_signal(self.tid)) is not None:
+                if isinstance(runtime, OwnDumps) and (signal := runtime.true_signal(self.tid)) is not None:
                     return signal or None
         native = self._known.native
         return (native.signal or None) if native else None
 
     @property
+    def exception(self) -> Any:
+        """The exception that the thread is throwing or handling, or None."""
+        exception = self.raw_exception
+        return None if exception is None else wrap(exception, self._stop)
+
+    @property
     def raw_exception(self) -> Value:
-        """The exception that the thread is throwing or handling, in the model's terms, or None."""
+        """The same, in the model's terms."""
         self._stop.check("thread")
         for runtime, thread in self._known.managed:
+            if not isinstance(runtime, Exceptions):
+                continue
             with dropping(TargetError):
                 if (exception := runtime.current_exception(thread)) is not None:
                     return exception

@@ -6,6 +6,8 @@ class TargetError(Exception):
 
 
 class UnreadableMemoryError(TargetError):
+    """Nothing can be read at an address."""
+
     def __init__(self, address: int) -> None:
         super().__init__(f"cannot read memory at {address:#x}")
         self.address = address
@@ -24,3 +26,7 @@ class CutOffError(NotInCoreError):
 
 class UnavailableError(TargetError):
     """A value is withheld, since it may be wrong. The message is the reason, as `Unavailable` has it."""
+
+
+class NoFieldError(TargetError):
+    """An object has no field of the name that was asked for. The message lists those that it has."""

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Union
 
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.rules import UnwindRule
 from mixbt.model.threads import ManagedThread
-from mixbt.model.values import Value
 
 NO_PC = 0
 """The pc of an anchor that stands for managed frames alone, with no machine frame known to hold them."""
@@ -16,29 +15,45 @@ SIGILL, SIGBUS, SIGFPE, SIGSEGV = 4, 7, 8, 11
 """The target's numbers, from Linux's asm-generic/signal.h."""
 
 
-class Step(NamedTuple):
-    """What one machine frame stands for."""
+class Replaces(NamedTuple):
+    """The machine frame is the runtime's generated code, and `frames` show in its place."""
 
     frames: Sequence[ManagedFrame]
-    """Innermost first. May be empty."""
-    rule: UnwindRule | None = None
-    """With a rule, the machine frame is the runtime's generated code, and `frames` show in its place.
-    Without, it is a C function such as an interpreter loop: it shows after `frames`, and unwinds natively."""
+    """Innermost first. With none, it shows as a stub."""
+    rule: UnwindRule
     note: str | None = None
-    """One line on what is missing or uncertain after these frames, and the remedy."""
-    stuck: bool = False
-    """The code is the runtime's but its caller cannot be found; `note` says why."""
-    native: bool = False
-    """With a rule: the machine frame is assembly in a library, and still shows, after `frames`."""
+    """A message on what is missing or uncertain after these frames. The walk makes a Gap of it."""
+
+
+class Hosts(NamedTuple):
+    """The machine frame is native code that runs `frames`, such as an interpreter. It shows after them."""
+
+    frames: Sequence[ManagedFrame]
+    rule: UnwindRule | None = None
+    """Only for assembly that the native tables do not unwind."""
+    note: str | None = None
+
+
+class Stuck(NamedTuple):
+    """The machine frame is the runtime's generated code, but its caller cannot be found."""
+
+    frames: Sequence[ManagedFrame]
+    note: str
+    """Why not."""
+
+
+Step = Union[Replaces, Hosts, Stuck]
+"""What one machine frame stands for."""
 
 
 class Cursor(Protocol):
     """Follows one walk up one thread. Making one must cost nothing: debuggers do so at every single step."""
 
     def step(self, frame: MachineFrame) -> Step | None:
-        """Called for each machine frame in order, innermost first. None if it means nothing to this runtime.
+        """What a machine frame stands for; None if it means nothing to this runtime.
 
-        Not called for a frame that another runtime has claimed. TargetError counts as a stuck step.
+        It is called for each in order, innermost first, except those that another runtime has claimed.
+        TargetError counts as `Stuck`, or as a note where a native table covers the frame.
         """
 
     def next_anchor(self, sp: int) -> MachineFrame | None:
@@ -61,7 +76,7 @@ class Code(NamedTuple):
 
 
 class Runtime(Protocol):
-    """One runtime in one process. Runtimes subclass this, to inherit the defaults."""
+    """One runtime in one process, as the walk needs it. All else is in `capabilities`."""
 
     name: str
     version: str | None
@@ -83,14 +98,5 @@ class Runtime(Protocol):
     def code_at(self, address: int) -> Code | None:
         """None unless the address is the runtime's generated code or bytecode."""
 
-    def current_exception(self, thread: ManagedThread) -> Value:
-        """The exception that the thread is throwing or handling; None if there is none."""
-        return None
-
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
-        """Whether a signal taken in `frame` is part of normal work, such as a null check or a safepoint."""
         return False
-
-    def true_signal(self, tid: int) -> int | None:
-        """The signal that the thread took, or 0, in a dump that records a false one. None in any other."""
-        return None

@@ -3,14 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from struct import pack, unpack
 from typing import NamedTuple, Union
 
-from mixbt.model.errors import NotInCoreError, TargetError, UnavailableError, UnreadableMemoryError
+from mixbt.model.errors import (
+    NoFieldError,
+    NotInCoreError,
+    TargetError,
+    UnavailableError,
+    UnreadableMemoryError,
+)
 
 
 class Literal(NamedTuple):
-    """Shown as it is spelled here: null, undefined, the name of an enum member."""
+    """Shown as it is spelled here: null, undefined, a native pointer."""
 
     text: str
 
@@ -22,38 +29,137 @@ class Unavailable(NamedTuple):
 
 
 class Character(NamedTuple):
+    """One UTF-16 unit."""
+
     code: int
 
 
+class ManagedType(NamedTuple):
+    """The actual type of a value."""
+
+    name: str
+    """As the language spells it, such as `shop.Cart` or `int[]`."""
+    language: str
+    """JAVA, DOTNET or JS."""
+    read_base: Callable[[], ManagedType | None] | None = None
+    """None for a root class, and where the base is not known."""
+
+    @property
+    def base(self) -> ManagedType | None:
+        return self.read_base() if self.read_base else None
+
+    def is_a(self, name: str) -> bool:
+        """Whether this is the class of that name, or derives from it. Interfaces do not count.
+
+        A generic class of .NET may be named without its arguments: "System.Nullable`1".
+        """
+        is_open_generic = "`" in name and "[" not in name
+        current: ManagedType | None = self
+        for _ in range(_MAX_BASES):
+            if current is None:
+                return False
+            is_array = current.name.endswith(("[]", ",]"))
+            if current.name == name or (
+                is_open_generic and not is_array and current.name.startswith(name + "[")
+            ):
+                return True
+            current = current.base
+        raise TargetError(f"{self.name} derives from itself")
+
+
 class String(NamedTuple):
+    """A string, of which only as much is read as is wanted."""
+
+    type: ManagedType
+    address: int
     length: int
+    """In UTF-16 units."""
     prefix: Callable[[int], str]
     """Gives the first so many characters."""
 
 
 class Array(NamedTuple):
-    type_name: str
-    """As the language spells it, such as `int[]`."""
+    """An array, whose elements are read one by one."""
+
+    type: ManagedType
+    address: int
     length: int
     element: Callable[[int], Value]
+    """Takes an index that is known to be in range."""
+
+    def children(self, start: int, count: int) -> list[Variable]:
+        """A page of the elements, named `[0]` and so on. One that cannot be read is Unavailable."""
+        indexes = range(self.length)[start : start + count]
+        return [Variable(f"[{index}]", _attempt(partial(self.element, index))) for index in indexes]
+
+
+class Member(NamedTuple):
+    """One field of one object, not yet read."""
+
+    name: str
+    read: Callable[[], Value]
 
 
 class Object(NamedTuple):
-    type_name: str
+    """An object or a struct. Its methods may raise TargetError."""
+
+    type: ManagedType
     address: int | None
     """None for a value type."""
-    fields: Callable[[], Sequence[Variable]] | None = None
-    """None where the layout is not known."""
+    members: Callable[[], Sequence[Member]] | None = None
+    """Lists the fields, inherited ones first, and reads none. None where the layout is not known."""
+
+    def field_names(self) -> list[str]:
+        """Each name once, though a subclass may reuse one."""
+        return list(dict.fromkeys(member.name for member in self._members()))
+
+    def member(self, name: str, *, inherited: bool = False) -> Member:
+        """The field of this name, or NoFieldError.
+
+        A subclass's field hides its base's. Code that knows a library's class asks for the `inherited` one.
+        """
+        members = self._members()
+        for member in members if inherited else reversed(members):
+            if member.name == name:
+                return member
+        names = ", ".join(self.field_names()) or "none that can be read"
+        raise NoFieldError(f"{self.type.name} has no field {name}; it has {names}")
+
+    def field(self, name: str, *, inherited: bool = False) -> Value:
+        """The value of one field, as `member` finds it. No other is read."""
+        return self.member(name, inherited=inherited).read()
+
+    def fields(self) -> list[Variable]:
+        """Every field, read now."""
+        return [Variable(name, read()) for name, read in self._members()]
+
+    def children(self, start: int, count: int) -> list[Variable]:
+        """A page of the fields. One that cannot be read is Unavailable."""
+        return [Variable(name, _attempt(read)) for name, read in self._members()[start : start + count]]
+
+    def _members(self) -> Sequence[Member]:
+        return self.members() if self.members else ()
 
 
-Value = Union[bool, int, float, Literal, Character, String, Array, Object, Unavailable, None]
+class Enum(NamedTuple):
+    """A member of an enum. It shows as its name."""
+
+    name: str
+    instance: Object
+    """Has its type, address and fields. In .NET the one field is `value__`, the number."""
+
+
+Value = Union[bool, int, float, Literal, Character, String, Array, Object, Enum, Unavailable, None]
 """None is a value that the compiler has not kept at this place: it shows as `<optimized out>`."""
+
+JAVA, DOTNET, JS = "java", "dotnet", "js"
 
 BEING_MOVED = Unavailable("being moved by the collector")
 
 NULL = Literal("null")
 
 _FLOAT32_DIGITS = 9
+_MAX_BASES = 1000
 
 
 def unreadable(error: TargetError) -> Unavailable:
@@ -65,6 +171,13 @@ def unreadable(error: TargetError) -> Unavailable:
     if isinstance(error, UnreadableMemoryError):
         return Unavailable("unreadable memory")
     return Unavailable("cannot be decoded")
+
+
+def _attempt(read: Callable[[], Value]) -> Value:
+    try:
+        return read()
+    except TargetError as error:
+        return unreadable(error)
 
 
 def float32(bits: int) -> float:
@@ -87,6 +200,8 @@ def float64(bits: int) -> float:
 
 
 class Variable(NamedTuple):
+    """An argument, local, field or element, with its value."""
+
     name: str
     value: Value
 

@@ -10,6 +10,7 @@ from mixbt.model.log import dropped
 from mixbt.model.values import (
     Array,
     Character,
+    Enum,
     Literal,
     Object,
     String,
@@ -42,6 +43,8 @@ _NOT_A_CHARACTER = UnknownText("<not a character>")
 
 
 class Limits(NamedTuple):
+    """How much of a value is printed."""
+
     elements: int = 200
     characters: int = 200
     brief: bool = False
@@ -80,9 +83,8 @@ def format_variable(variable: Variable, limits: Limits) -> str:
 def children(value: Array | Object, limit: int) -> Sequence[Variable]:
     """The first elements, or the fields."""
     if isinstance(value, Object):
-        return read_variables(value.fields) if value.fields else ()
-    count = min(value.length, limit, MAX_ELEMENTS)
-    return [Variable(f"[{index}]", _element(value, index)) for index in range(count)]
+        return read_variables(value.fields)
+    return value.children(0, min(limit, MAX_ELEMENTS))
 
 
 def _format(value: Value, limits: Limits, nested: bool) -> str:
@@ -95,6 +97,8 @@ def _format(value: Value, limits: Limits, nested: bool) -> str:
         return _format_array(value, limits, nested)
     if isinstance(value, Unavailable):
         return UnknownText(f"<{printable(value.reason)}>")
+    if isinstance(value, Enum):
+        return printable(value.name)
     if isinstance(value, Literal):
         return printable(value.text)
     if isinstance(value, Character):
@@ -103,8 +107,8 @@ def _format(value: Value, limits: Limits, nested: bool) -> str:
 
 
 def _format_object(value: Object, limits: Limits, nested: bool) -> str:
-    name = printable(value.type_name)
-    if nested or limits.brief or value.fields is None:
+    name = printable(value.type.name)
+    if nested or limits.brief or value.members is None:
         return f"{name} {{...}}" if value.address is None else f"{name}@{value.address:#x}"
     fields = value.fields()
     parts = [
@@ -115,7 +119,7 @@ def _format_object(value: Object, limits: Limits, nested: bool) -> str:
 
 
 def _format_array(value: Array, limits: Limits, nested: bool) -> str:
-    element, brackets, rest = printable(value.type_name).rpartition("[]")
+    element, brackets, rest = printable(value.type.name).rpartition("[]")
     name = (
         f"{element}[{value.length}]"
         if brackets and not rest
@@ -130,10 +134,3 @@ def _format_array(value: Array, limits: Limits, nested: bool) -> str:
 
 def _braced(name: str, parts: list[str], total: int) -> str:
     return f"{name} {{{', '.join(parts)}{'...' if len(parts) < total else ''}}}"
-
-
-def _element(array: Array, index: int) -> Value:
-    try:
-        return array.element(index)
-    except TargetError as error:
-        return unreadable(error)

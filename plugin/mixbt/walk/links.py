@@ -15,7 +15,7 @@ from mixbt.model.frames import MAX_FRAMES, STUB, MachineFrame, ManagedFrame, Sit
 from mixbt.model.gaps import Gap, GapKind
 from mixbt.model.log import dropped
 from mixbt.model.rules import UnwindRule
-from mixbt.model.runtime import NO_PC, Step
+from mixbt.model.runtime import NO_PC, Hosts, Replaces, Stuck
 from mixbt.walk import addresses
 from mixbt.walk.addresses import FROM_CODE, is_code
 from mixbt.walk.session import Session
@@ -79,14 +79,15 @@ class Linker:
                 step = cursor.step(frame)
             except TargetError as error:
                 # Native code that a table covers still unwinds, whatever state the runtime is in.
-                step = Step((), None, f"{name}: {error}", not self._has_table(frame))
+                problem = f"{name}: {error}"
+                step = Hosts((), note=problem) if self._has_table(frame) else Stuck((), problem)
             if step is None:
                 continue
             self._on_other_stack = None
-            if step.rule is not None and step.native:
-                return self._follow([*hosted, *step.frames], frame, frame, step.rule, note or step.note)
-            if step.rule is not None or step.stuck:
+            if not isinstance(step, Hosts):
                 return self._link_generated(frame, name, step)
+            if step.rule is not None:
+                return self._follow([*hosted, *step.frames], frame, frame, step.rule, note or step.note)
             hosted = [*hosted, *step.frames]
             note = note or step.note
         if frame.pc == NO_PC and hosted:
@@ -97,10 +98,10 @@ class Linker:
             return link._replace(gap=link.gap._replace(earlier=_noted(note)))
         return link
 
-    def _link_generated(self, frame: MachineFrame, runtime: str, step: Step) -> Link:
+    def _link_generated(self, frame: MachineFrame, runtime: str, step: Replaces | Stuck) -> Link:
         frames = step.frames or [ManagedFrame(Site(runtime, STUB, "generated code"), frame.pc, frame.sp)]
-        if step.rule is None:
-            return self._jump(frames, None, frame, step.note or "the caller of this code cannot be found")
+        if isinstance(step, Stuck):
+            return self._jump(frames, None, frame, step.note)
         return self._follow(frames, None, frame, step.rule, step.note)
 
     def _link_native(

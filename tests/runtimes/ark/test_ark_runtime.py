@@ -148,7 +148,7 @@ def test_compiled_frames_read_their_deopt_bundles():
 def test_roots_hold_the_objects_that_the_program_holds(case):
     """`step` uses `keep` after its call."""
     frame = by_name(case)["step"]
-    objects = [slot.value for slot in frame.roots() if isinstance(slot.value, Object) and slot.value.fields]
+    objects = [slot.value for slot in frame.roots() if isinstance(slot.value, Object) and slot.value.members]
     assert ["i", "box"] in [[field.name for field in value.fields()] for value in objects]
     assert list(shown(frame.arguments()).values()) == ["Object {base = 2}", "2", "true"]
 

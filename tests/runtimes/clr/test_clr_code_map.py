@@ -11,7 +11,7 @@ from mixbt.formats.dotnet.ready_to_run import HOT_COLD_MAP, RUNTIME_FUNCTIONS
 from mixbt.model.arch import X86_64
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.code.code_map import CodeMap, ColdCodeError
-from mixbt.runtimes.clr.code.machine import machine_for
+from mixbt.runtimes.clr.code.machines import machine_for
 from mixbt.runtimes.clr.layout.offsets import Offsets
 from mixbt.runtimes.clr.layout.releases import RELEASES
 

@@ -10,7 +10,7 @@ from mixbt.model.arch import AARCH64, WORD_MASK, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.code.code_map import nearest_start
-from mixbt.runtimes.clr.code.machine import machine_for
+from mixbt.runtimes.clr.code.machines import machine_for
 from mixbt.runtimes.clr.layout.offsets import Offsets
 from mixbt.runtimes.clr.layout.releases import RELEASES
 from mixbt.runtimes.clr.stack.frame_chain import TRANSITION_FRAMES, FrameChain

@@ -87,7 +87,7 @@ def test_values_of_every_kind(name):
     ]
     half, caught = prims.local_variables()
     assert half == ("half", -1.125)
-    assert caught.value.type_name == "java.lang.IllegalStateException"
+    assert caught.value.type.name == "java.lang.IllegalStateException"
     assert shown(caught.value.fields())["detailMessage"] == '"caught"'
     assert shown([*locked.arguments(), *locked.local_variables()]) == {
         "this": "Nested {id = 42}",
@@ -126,7 +126,7 @@ def test_compiled_frames_show_only_the_arguments_that_their_maps_vouch_for():
         ("n", "tag"), "<optimized out>"
     )
     node = Capture("jit-null-check").frame("JitNull.hotOuter").arguments()[0].value
-    assert node.type_name == "JitNull$Node"
+    assert node.type.name == "JitNull$Node"
 
 
 def test_jit_maps_are_found_through_the_lookup_engine():

@@ -128,4 +128,4 @@ def test_an_unreadable_java_stack_gives_a_note_and_no_frame():
     pc = field_address(capture, int(main_of(capture)["j9vmthread"], 16), "J9VMThread", "pc")
     found = entries(capture, {pc: 12})
     assert not any(isinstance(each, ManagedFrame) for each in found)
-    assert any("a frame of the unknown type 12" in each.cause for each in found if isinstance(each, Gap))
+    assert any("a frame of the unknown type 12" in str(each) for each in found if isinstance(each, Gap))

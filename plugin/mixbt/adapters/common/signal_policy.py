@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from mixbt.model.capabilities import Signals
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.runtimes import KNOWN, RuntimeSigns
@@ -83,7 +84,8 @@ def is_runtimes_own(
         if signal.number in FAULTS.values():
             if not signal.is_fault or (dispositions is not None and not dispositions.caught & bit):
                 return False
-            return any(each.expects_signal(signal.number, frame, signal.address) for each in session.runtimes)
+            raisers = (each for each in session.runtimes if isinstance(each, Signals))
+            return any(each.expects_signal(signal.number, frame, signal.address) for each in raisers)
         if dispositions is not None:
             survives = (dispositions.caught | dispositions.ignored) & bit
             if not survives or signal.code > 0 or signal.sender != dispositions.own_pid:

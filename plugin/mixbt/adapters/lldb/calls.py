@@ -14,8 +14,8 @@ from contextlib import contextmanager
 import lldb
 
 from mixbt.adapters.lldb import host
-from mixbt.adapters.lldb.entry import lldb_release
 from mixbt.adapters.lldb.overrides import answer
+from mixbt.adapters.lldb.release import lldb_release
 from mixbt.model.arch import WORD
 
 _CALL = re.compile(r"[\w)\]>]\s*\(")

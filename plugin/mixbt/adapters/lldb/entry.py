@@ -1,21 +1,14 @@
 """The way into the plugin. Like the loaders that call it, it is written so that any Python can read it."""
 
-import re
 import sys
 
-import lldb
+from mixbt.adapters.lldb.release import lldb_release
 
 _OLDEST_LLDB, _OLDEST_PYTHON = 15, (3, 9)
 _TOO_OLD = (
     "mixbt: not loaded: it needs LLDB 15 and Python 3.9 or later, and this is LLDB {} with Python {}.{}. "
     "The command line needs no debugger: run `mixbt core CORE` or `mixbt pid PID`.\n"
 )
-
-
-def lldb_release():  # type: () -> int
-    """The major release. A build that does not name it is taken to be new."""
-    found = re.search(r"version (\d+)", lldb.SBDebugger.GetVersionString())
-    return int(found.group(1)) if found else 99
 
 
 def enter(debugger, names, checkout):  # type: (object, dict[str, object], str) -> None

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import lldb
 
 from mixbt.adapters.lldb import host
-from mixbt.adapters.lldb.entry import lldb_release
+from mixbt.adapters.lldb.release import lldb_release
 
 _FIRST_WITH_PYTHON_BINDING = 19
 _SET_OVERRIDE = "_ZN4lldb20SBCommandInterpreter26SetCommandOverrideCallbackEPKcPFbPvPS2_ES3_"

@@ -17,6 +17,7 @@ import lldb
 from mixbt.adapters.lldb import host
 from mixbt.adapters.lldb.overrides import override
 from mixbt.adapters.lldb.user_commands import add_commands
+from mixbt.adapters.lldb.watchers import WATCHERS, watcher_of
 from mixbt.runtimes import KNOWN
 
 # Importing `typing` would double the time that loading takes.
@@ -283,22 +284,15 @@ def _arguments(command: str, words: list[str]) -> list[str]:
     return (words[0].split() if len(words) == 1 else words)[len(command.split()) :]
 
 
-_watchers: dict[int, Watcher] = {}
-
-
-def watcher_of(debugger: lldb.SBDebugger) -> Watcher:
-    return _watchers[debugger.GetID()]
-
-
 def loaded_plugin() -> Plugin:
     """The plugin of the debugger that runs a script, or else of the first one, for `mixbt.current()`."""
-    running = _watchers.get(lldb.debugger.GetID()) if lldb.debugger else None
-    return (running or next(iter(_watchers.values()))).plugin
+    running = WATCHERS.get(lldb.debugger.GetID()) if lldb.debugger else None
+    return (running or next(iter(WATCHERS.values()))).plugin
 
 
 def load(debugger: lldb.SBDebugger, names: dict[str, object]) -> None:
     """LLDB finds classes by their full names, starting from `names`."""
     names["mixbt"] = sys.modules["mixbt"]
-    if debugger.GetID() not in _watchers:
-        _watchers[debugger.GetID()] = Watcher(debugger, names)
+    if debugger.GetID() not in WATCHERS:
+        WATCHERS[debugger.GetID()] = Watcher(debugger, names)
         watcher_of(debugger).start()

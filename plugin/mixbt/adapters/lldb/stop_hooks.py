@@ -17,8 +17,8 @@ from typing import Any
 import lldb
 
 from mixbt.adapters.lldb import host
-from mixbt.adapters.lldb.entry import lldb_release
 from mixbt.adapters.lldb.overrides import answer
+from mixbt.adapters.lldb.release import lldb_release
 
 OWN_CLASS = "mixbt.adapters.lldb.startup.StopHook"
 

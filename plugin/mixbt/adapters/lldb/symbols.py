@@ -69,7 +69,7 @@ def _constant(variable: Variable, limits: Limits) -> Constant:
     name, value = printable(variable.name), variable.value
     if type(value) is int and -_LONG_LIMIT <= value < _LONG_LIMIT:
         return Constant(name, "long", True, value.to_bytes(WORD, "little", signed=True))
-    kind = value.type_name if isinstance(value, (Object, Array)) else _TYPE_NAMES.get(type(value), "value")
+    kind = value.type.name if isinstance(value, (Object, Array)) else _TYPE_NAMES.get(type(value), "value")
     # A script that takes the number finds what is false, null or zero to be 0.
     is_false = value == NULL or value == Character(0) or (isinstance(value, (bool, float)) and not value)
     return Constant(name, printable(kind), False, bytes([not is_false]), format_value(value, limits))

@@ -5,6 +5,7 @@ import re
 import lldb
 
 from mixbt.adapters.lldb import host
+from mixbt.adapters.lldb.watchers import watcher_of
 from mixbt.commands.catalogue import COMMANDS, SUMMARY, Command
 
 PASS_SIGNALS = Command(
@@ -41,8 +42,6 @@ class Backtrace:
         context: lldb.SBExecutionContext,
         result: lldb.SBCommandReturnObject,
     ) -> None:
-        from mixbt.adapters.lldb.startup import watcher_of
-
         watcher, process = watcher_of(debugger), context.GetProcess()
         thread = context.GetThread() if context.GetThread().IsValid() else process.GetSelectedThread()
         if not watcher.guarded(lambda: watcher.wants(process) and watcher.plugin.bt(thread, line, result)):
@@ -68,8 +67,6 @@ class _Raw:
         _context: lldb.SBExecutionContext,
         result: lldb.SBCommandReturnObject,
     ) -> None:
-        from mixbt.adapters.lldb.startup import watcher_of
-
         watcher = watcher_of(debugger)
         watcher.guarded(lambda: watcher.plugin.run(self.command, line, result))
 

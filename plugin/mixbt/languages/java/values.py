@@ -7,13 +7,28 @@ from typing import NamedTuple, Optional
 
 from mixbt.formats.java.names import parameter_descriptors, type_name
 from mixbt.model.errors import TargetError
-from mixbt.model.values import NULL, Array, Character, String, Value, Variable, float32, float64, unreadable
+from mixbt.model.values import (
+    JAVA,
+    NULL,
+    Array,
+    Character,
+    ManagedType,
+    Member,
+    String,
+    Value,
+    Variable,
+    float32,
+    float64,
+    unreadable,
+)
 from mixbt.process.memory import Memory
 
 OBJECT = "Ljava/lang/Object;"
 PRIMITIVE_SIZES = {"Z": 1, "B": 1, "C": 2, "S": 2, "I": 4, "F": 4, "J": 8, "D": 8}
 MAX_FRAME_WORDS = 1 << 18
 
+_OBJECT_TYPE = ManagedType("java.lang.Object", JAVA)
+_STRING_TYPE = ManagedType("java.lang.String", JAVA, lambda: _OBJECT_TYPE)
 _KIND_DESCRIPTORS = {"L": OBJECT, "I": "I", "J": "J", "F": "F", "D": "D"}
 
 
@@ -125,8 +140,20 @@ def stored_value(memory: Memory, address: int, descriptor: str, load_reference: 
     return typed_value(descriptor, int.from_bytes(memory.read(address, size), "little"), load_reference)
 
 
+def array_type(descriptor: str) -> ManagedType:
+    return ManagedType(type_name(descriptor), JAVA, lambda: _OBJECT_TYPE)
+
+
+def stored_member(
+    memory: Memory, name: str, address: int, descriptor: str, load_reference: ReferenceReader
+) -> Member:
+    """A field that is read, as `stored_value` does, only when it is asked for."""
+    return Member(name, lambda: stored_value(memory, address, descriptor, load_reference))
+
+
 def array_value(
     memory: Memory,
+    address: int,
     descriptor: str,
     data: int,
     length: int,
@@ -137,15 +164,19 @@ def array_value(
     element = descriptor[1:]
     size = PRIMITIVE_SIZES.get(element, reference_size)
     return Array(
-        type_name(descriptor),
+        array_type(descriptor),
+        address,
         length,
         lambda index: stored_value(memory, data + index * size, element, load_reference),
     )
 
 
-def string_value(memory: Memory, data: int, length: int, latin1: bool) -> String:
+def string_value(memory: Memory, address: int, data: int, length: int, latin1: bool) -> String:
     """A string of `length` characters, which take one byte each or two."""
     width, encoding = (1, "latin-1") if latin1 else (2, "utf-16-le")
     return String(
-        length, lambda count: memory.read(data, min(count, length) * width).decode(encoding, "replace")
+        _STRING_TYPE,
+        address,
+        length,
+        lambda count: memory.read(data, min(count, length) * width).decode(encoding, "replace"),
     )

@@ -16,13 +16,15 @@ from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
 from mixbt.model.runtime import Code, Cursor, Runtime
 from mixbt.model.stack_maps import StackMap
 from mixbt.model.threads import ManagedThread
+from mixbt.model.values import Value
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.code.compiled import Compiled, is_code_file
 from mixbt.runtimes.ark.code.scripts import RUNTIME
+from mixbt.runtimes.ark.heap.objects import is_pointer
 from mixbt.runtimes.ark.layout.releases import THREAD_LAYOUTS
 from mixbt.runtimes.ark.signs import has_only_foreign_files
 from mixbt.runtimes.ark.stack.cursor import ArkCursor
-from mixbt.runtimes.ark.stack.hosts import Hosts
+from mixbt.runtimes.ark.stack.hosts import HostFinder
 from mixbt.runtimes.ark.stack.naming import INLINED, INTERPRETED, Start, named_frames, stub_site, symbol_site
 from mixbt.runtimes.ark.stack.threads import Threads
 from mixbt.runtimes.ark.vm import Vm
@@ -46,7 +48,7 @@ class ArkRuntime(Runtime):
     def __init__(self, vm: Vm) -> None:
         self._vm = vm
         self._threads = Threads(vm)
-        self._hosts = Hosts(vm)
+        self._hosts = HostFinder(vm)
 
     @property
     def version(self) -> str | None:  # type: ignore[override]
@@ -119,6 +121,11 @@ class ArkRuntime(Runtime):
         return Code(
             kind, [method.site(INTERPRETED, address - first.start) for method in methods], first.start
         )
+
+    def value_at(self, address: int) -> Value:
+        if self._vm.heap.release is None:
+            self._survey()
+        return self._vm.heap.value(address) if is_pointer(address) else None
 
     def stack_map_at(self, address: int) -> StackMap | None:
         return self._vm.code.stack_map_at(address)

@@ -14,10 +14,10 @@ from mixbt.lookup.index import Lookup
 from mixbt.model.arch import PAGE, WORD_MASK, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
-from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime, Step
+from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime, Step, Stuck
 from mixbt.model.stack_maps import StackMap
 from mixbt.model.threads import ManagedThread
-from mixbt.model.values import BEING_MOVED, NULL, Object, String, Value, Variable
+from mixbt.model.values import BEING_MOVED, NULL, Member, Object, String, Value
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.code.code_map import JIT, Body
@@ -114,6 +114,9 @@ class ClrRuntime(Runtime):
         address = self.thread_list.exception(thread.address)
         return self._exception(address) if address else None
 
+    def value_at(self, address: int) -> Value:
+        return self.contents.values.object_at(address)
+
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         if number == _ACTIVATION_SIGNAL:
             return True
@@ -159,7 +162,7 @@ class ClrRuntime(Runtime):
             return None
         self.report_other_copies()
         frames = (ManagedFrame(Site(NAME, "unknown", UNKNOWN_METHOD), frame.pc, frame.sp),)
-        return Step(frames, None, "this code belongs to a second .NET runtime, which is not read", True)
+        return Stuck(frames, "this code belongs to a second .NET runtime, which is not read")
 
     def starts_method(self, address: int) -> bool:
         with suppress(TargetError):
@@ -200,7 +203,7 @@ class ClrRuntime(Runtime):
         mapping = self.target.mapping_at(frame.pc)
         module = mapping.path if mapping and not mapping.path.startswith(DOUBLE_MAPPED) else None
         site = Site(NAME, "unknown", UNKNOWN_METHOD, module=module or None)
-        return Step((ManagedFrame(site, frame.pc, frame.sp),), None, str(error), True)
+        return Stuck((ManagedFrame(site, frame.pc, frame.sp),), str(error))
 
     def _unproven_assemblies(self) -> list[str]:
         """Assemblies are read when a frame needs them, so the stacks are walked first."""
@@ -260,12 +263,12 @@ class ClrRuntime(Runtime):
         if not isinstance(exception, Object):
             return exception if exception == BEING_MOVED else None
 
-        def fields() -> list[Variable]:
-            inner = values.field(address, "_innerException")
-            causes = [] if inner == NULL else [Variable("InnerException", inner)]
-            return [Variable("Message", values.field(address, "_message")), *causes]
+        def members() -> list[Member]:
+            inner = exception.member("_innerException", inherited=True)._replace(name="InnerException")
+            message = exception.member("_message", inherited=True)._replace(name="Message")
+            return [message] if inner.read() == NULL else [message, inner]
 
-        return exception._replace(fields=fields)
+        return exception._replace(members=members)
 
 
 def _may_be_managed(path: str) -> bool:

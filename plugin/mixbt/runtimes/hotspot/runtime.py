@@ -86,6 +86,14 @@ class _HotSpot(Runtime):
         pending = self._vm.structs.read(thread.address, "ThreadShadow", "_pending_exception")
         return self._vm.heap.root_value(pending) if pending else None
 
+    def value_at(self, address: int) -> Value:
+        return self._vm.heap.value_at(address)
+
+    def static(self, type_name: str, field: str) -> Value:
+        from mixbt.runtimes.hotspot.heap.statics import static_value
+
+        return static_value(self._vm, type_name, field)
+
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         from mixbt.runtimes.hotspot.signals import is_expected
 

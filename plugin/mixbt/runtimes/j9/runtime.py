@@ -90,6 +90,9 @@ class J9Runtime(Runtime):
         address = self._vm.field(thread.address, "J9VMThread", "currentException")
         return self._services.heap.value(address) if address else None
 
+    def value_at(self, address: int) -> Value:
+        return self._services.heap.value(address)
+
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         """Compiled null checks trap, and on x86-64 divisions (compiler/runtime/SignalHandler.c)."""
         is_division = number == SIGFPE and self._vm.target.arch is X86_64

@@ -11,14 +11,16 @@ from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.values import (
     BEING_MOVED,
+    JS,
     NULL,
     Array,
     Literal,
+    ManagedType,
+    Member,
     Object,
     String,
     Unavailable,
     Value,
-    Variable,
     float64,
     unreadable,
 )
@@ -36,6 +38,7 @@ _SPECIAL: dict[int, Value] = {
     7: True,
     10: Literal("<exception>"),
 }
+_STRING_TYPE = ManagedType("string", JS)
 _ACCESSOR = Literal("<accessor>")
 _OTHER_LAYOUT = Unavailable("in a layout that is not known")
 _NAMELESS_FUNCTION = Unavailable("a function whose name cannot be read")
@@ -183,14 +186,19 @@ class Heap:
             return BEING_MOVED if self._memory.u64(address) % WORD == _FORWARDED else None
         if self._is_string(kind, release):
             length = self._memory.u32(address + LENGTH) >> 2
-            return String(length, partial(self._characters, address, release))
+            return String(_STRING_TYPE, address, length, partial(self._characters, address, release))
         if kind in types.functions:
             return self._function(address, release)
         if kind == types.array:
             if self._property(address, "length", release) == HOLE:
                 return _OTHER_LAYOUT
             length = self._memory.u32(address + _ARRAY_LENGTH)
-            return Array("Array", length, partial(self._element, address, release))
+            return Array(
+                self._type_of("Array", address, release),
+                address,
+                length,
+                partial(self._element, address, release),
+            )
         if kind == types.bigint:
             return self._bigint(address)
         if kind == types.symbol:
@@ -200,15 +208,17 @@ class Heap:
                 return _OTHER_LAYOUT
             return Literal(f"Symbol({description or ''})")
         if kind == types.proxy:
-            return Object("Proxy", address)
+            return Object(ManagedType("Proxy", JS), address)
         if kind > types.proxy:
-            return Object("<internal>", address)
+            return Object(ManagedType("<internal>", JS), address)
         self._outside_properties(address, release)
         name = self._class_name(address, release)
         if name == "Array" and self._property(address, "length", release) != HOLE:
             # An array, whose type has another number than in the table.
             return _OTHER_LAYOUT
-        return Object(name, address, partial(self._fields, address, release))
+        return Object(
+            self._type_of(name, address, release), address, partial(self._members, address, release)
+        )
 
     def _function(self, address: int, release: Release) -> Value:
         if name := self.function_name(address):
@@ -220,7 +230,7 @@ class Heap:
     def _bigint(self, address: int) -> Value:
         count = self._memory.u32(address + LENGTH)
         if count > _MAX_BIGINT_DIGITS:
-            return Object("BigInt", address)
+            return Object(ManagedType("BigInt", JS), address)
         sign = "-" if self._memory.u8(address + _BIGINT_SIGN) & 1 else ""
         return Literal(f"{sign}{int.from_bytes(self._memory.read(address + DATA, 4 * count), 'little')}n")
 
@@ -305,7 +315,7 @@ class Heap:
     def _class_name(self, address: int, release: Release) -> str:
         hidden_class = self._class_of(address)
         if hidden_class not in self._class_names:
-            prototype = self._memory.u64(hidden_class + release.class_prototype)
+            prototype = self._prototype(address, release)
             kind = self._type(prototype, release)
             if prototype != _NULL and (kind is None or kind > release.types.proxy):
                 raise TargetError(f"the object at {address:#x} has no prototype where its release keeps one")
@@ -314,16 +324,30 @@ class Heap:
             self._class_names[hidden_class] = self.function_name(constructor) or unnamed
         return self._class_names[hidden_class]
 
-    def _fields(self, address: int, release: Release) -> Sequence[Variable]:
+    def _type_of(self, name: str, address: int, release: Release) -> ManagedType:
+        def base() -> ManagedType | None:
+            # A class's prototype is itself laid out as an instance of the base class.
+            prototype = self._prototype(address, release)
+            if not is_pointer(prototype) or not is_pointer(self._prototype(prototype, release)):
+                return None
+            return self._type_of(self._class_name(prototype, release), prototype, release)
+
+        return ManagedType(name, JS, base)
+
+    def _prototype(self, address: int, release: Release) -> int:
+        return self._memory.u64(self._class_of(address) + release.class_prototype)
+
+    def _members(self, address: int, release: Release) -> Sequence[Member]:
         fields = [
-            Variable(str(n), self._element(address, release, n)) for n in self._indexes(address, release)
+            Member(str(n), partial(self._element, address, release, n))
+            for n in self._indexes(address, release)
         ]
         for key, word, attributes in self._properties(address, release):
             name, symbol = self._text(key, release), self.value(key)
             if name is None and isinstance(symbol, Literal):
                 name = f"[{symbol.text}]"
             if name is not None and word != HOLE:
-                fields.append(Variable(name, self._field_value(word, attributes, release)))
+                fields.append(Member(name, partial(self._field_value, word, attributes, release)))
         return fields
 
     def _field_value(self, word: int, attributes: int, release: Release) -> Value:

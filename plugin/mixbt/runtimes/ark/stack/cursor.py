@@ -8,13 +8,13 @@ from mixbt.model.arch import AARCH64_RET, WORD, X86_64, X86_64_RET
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.rules import known_caller, leaf_rule
-from mixbt.model.runtime import NO_PC, Step
+from mixbt.model.runtime import NO_PC, Hosts, Replaces, Step, Stuck
 from mixbt.runtimes.ark.code.compiled import is_code_file
 from mixbt.runtimes.ark.code.scripts import RUNTIME
 from mixbt.runtimes.ark.layout.frame_types import PREVIOUS, TYPE, Role
 from mixbt.runtimes.ark.stack.chain import native_caller
 from mixbt.runtimes.ark.stack.frames import ArkFrame
-from mixbt.runtimes.ark.stack.hosts import Host, Hosts
+from mixbt.runtimes.ark.stack.hosts import Host, HostFinder
 from mixbt.runtimes.ark.stack.naming import INLINED, Start, named_frames, stub_site, symbol_site
 from mixbt.runtimes.ark.stack.side_stack import SideStack
 from mixbt.runtimes.ark.stack.threads import Threads, is_generated, start_in
@@ -30,7 +30,7 @@ _ONE_BLOCK = (
 
 
 class ArkCursor:
-    def __init__(self, vm: Vm, threads: Threads, hosts: Hosts, tid: int) -> None:
+    def __init__(self, vm: Vm, threads: Threads, hosts: HostFinder, tid: int) -> None:
         self._vm = vm
         self._threads = threads
         self._hosts = hosts
@@ -94,7 +94,7 @@ class ArkCursor:
 
     def _one_block(self) -> Step:
         frames, note = self._side().take()
-        return Step(frames, None, note or _ONE_BLOCK)
+        return Hosts(frames, note=note or _ONE_BLOCK)
 
     def _anchored(self, frame: MachineFrame) -> Step | None:
         start = self._next_stretch()
@@ -110,8 +110,8 @@ class ArkCursor:
         try:
             shown.extend(found for found in named_frames(self._vm, start) if not found.site.internal)
         except TargetError as error:
-            return Step(shown, None, str(error))
-        return Step(shown)
+            return Hosts(shown, note=str(error))
+        return Hosts(shown)
 
     def _generated(self, frame: MachineFrame) -> Step | None:
         vm = self._vm
@@ -126,11 +126,8 @@ class ArkCursor:
         if code and code.kind == STUB and code.symbol:
             shown.append(ManagedFrame(stub_site(code.symbol), frame.pc, frame.sp))
         if start is None:
-            return Step(
-                shown,
-                None,
-                "Ark's generated code has no frame here: it is making one, or the stack is damaged",
-                True,
+            return Stuck(
+                shown, "Ark's generated code has no frame here: it is making one, or the stack is damaged"
             )
         frames = named_frames(vm, start)
         return self._stretch(frame, frames, shown)
@@ -160,10 +157,12 @@ class ArkCursor:
                 shown.append(found)
                 if len(shown) >= _FRAMES_IN_A_STEP and found.site.kind != INLINED:
                     self._paused = activation.fp, frames
-                    return Step(shown, known_caller(frame.pc or activation.fp, activation.fp, {}, RUNTIME))
+                    return Replaces(
+                        shown, known_caller(frame.pc or activation.fp, activation.fp, {}, RUNTIME)
+                    )
         except TargetError as error:
-            return Step(shown, None, str(error), True)
-        return Step(shown, None, "the Ark frames end with no entry frame", True)
+            return Stuck(shown, str(error))
+        return Stuck(shown, "the Ark frames end with no entry frame")
 
     def _leave(self, frame: MachineFrame, entry: ArkFrame, shown: list[ManagedFrame]) -> Step:
         activation = entry.activation
@@ -172,20 +171,20 @@ class ArkCursor:
             self._older = Start(activation.numbering, previous)
         caller = native_caller(self._vm.target, activation.type, activation.fp)
         shown = shown or [ManagedFrame(Site(RUNTIME, STUB, "entry"), frame.pc or None, frame.sp)]
-        return Step(shown, known_caller(caller.pc, caller.sp, caller.registers, RUNTIME))
+        return Replaces(shown, known_caller(caller.pc, caller.sp, caller.registers, RUNTIME))
 
     def _hosted(self, frame: MachineFrame, host: Host) -> Step | None:
         side = self._side()
         if host is Host.NATIVE_CALL:
             piece = side.peek()
-            return None if piece is None or piece.has_bytecode else Step(side.take(1).frames)
+            return None if piece is None or piece.has_bytecode else Hosts(side.take(1).frames)
         index = side.next_with_bytecode()
         if index is None:
             if self._has_loop or self._threads.js_thread(self._tid):
                 return None
             self._has_loop = True
-            return Step(
-                (), None, "JS frames are missing here: no JSThread of a known layout belongs to this thread"
+            return Hosts(
+                (), note="JS frames are missing here: no JSThread of a known layout belongs to this thread"
             )
         if not self._has_loop:
             self._has_loop = True
@@ -197,7 +196,7 @@ class ArkCursor:
                 if loops == pieces - 1:
                     index = side.next_with_bytecode(index + 1) or index
         frames, note = side.take(index + 1)
-        return Step(frames, None, note)
+        return Hosts(frames, note=note)
 
 
 def _outside_own_frame(vm: Vm, frame: MachineFrame) -> Step | None:
@@ -216,4 +215,4 @@ def _outside_own_frame(vm: Vm, frame: MachineFrame) -> Step | None:
     else:
         return None
     site = symbol_site(code.symbol)._replace(uncertain="no line: the function is being entered or left")
-    return Step([ManagedFrame(site, frame.pc, frame.sp)], rule)
+    return Replaces([ManagedFrame(site, frame.pc, frame.sp)], rule)

@@ -30,7 +30,7 @@ class Host(Enum):
     """Some function of a stripped VM."""
 
 
-class Hosts:
+class HostFinder:
     def __init__(self, vm: Vm) -> None:
         self._vm = vm
         self._loops: dict[tuple[Module, range], bool] = {}

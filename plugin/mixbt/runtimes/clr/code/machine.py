@@ -46,14 +46,6 @@ class Machine(Protocol):
         """A CONTEXT (pal/inc/pal.h), which holds an interrupted frame."""
 
 
-def machine_for(arch: Arch, memory: Memory) -> Machine:
-    if arch is X86_64:
-        return _X64(memory)
-    from mixbt.runtimes.clr.code.machine_arm64 import Arm64
-
-    return Arm64(memory)
-
-
 _CONTEXT_FLAGS, _CONTEXT_RAX = 0x30, 0x78
 _LONGEST_CALL = 7
 _CALL = rb"(?s)(\xe8.{4}|\xff([\x10-\x17\xd0-\xd7]|[\x14\x50-\x57].|\x54..|[\x15\x90-\x97].{4}|\x94.{5}))\Z"
@@ -75,7 +67,7 @@ _LONGEST_STUB = 144
 _HIJACK_PROLOGUE = bytes.fromhex("50 55 53 4157 4156 4155 4154")
 
 
-class _X64(Machine):
+class X64(Machine):
     arch = X86_64
     context_control = 0x100001
     registers = unwind_x64.REGISTERS

@@ -16,7 +16,8 @@ from mixbt.model.rules import UnwindRule
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.code.assemblies import base_name
 from mixbt.runtimes.clr.code.code_map import FIRST_PACKED_BOUNDS, Body, CodeMap, ColdCodeError, Stub
-from mixbt.runtimes.clr.code.machine import Machine, machine_for
+from mixbt.runtimes.clr.code.machine import Machine
+from mixbt.runtimes.clr.code.machines import machine_for
 from mixbt.runtimes.clr.heap.type_system import CANON, Method, TypeSystem
 from mixbt.runtimes.clr.layout.discovery import Layout
 from mixbt.runtimes.clr.layout.offsets import MismatchError

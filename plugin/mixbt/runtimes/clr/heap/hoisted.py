@@ -26,9 +26,9 @@ def source_variables(
     opened: set[str] = set()
 
     def open_up(holder: Object) -> Iterator[Variable]:
-        if holder.fields is None or holder.type_name in opened:
+        if holder.members is None or holder.type.name in opened:
             return
-        opened.add(holder.type_name)
+        opened.add(holder.type.name)
         try:
             fields = holder.fields()
         except TargetError:
@@ -42,14 +42,14 @@ def source_variables(
                 yield Variable(hoisted["name"], value)
             elif "<" not in name:
                 yield Variable(name, value)
-            elif is_link and isinstance(value, Object) and _CLOSURE.match(value.type_name):
+            elif is_link and isinstance(value, Object) and _CLOSURE.match(value.type.name):
                 yield from open_up(value)
 
     found: list[Variable] = []
     for name, value in arguments:
         if not isinstance(value, Object) or not _IMPLICIT_ARGUMENT.fullmatch(name):
             continue
-        if _CLOSURE.match(value.type_name) or (name == "this" and _STATE_MACHINE.match(value.type_name)):
+        if _CLOSURE.match(value.type.name) or (name == "this" and _STATE_MACHINE.match(value.type.name)):
             found += open_up(value)
     for name, value in variables:
         if not name.startswith(_CLOSURE_VARIABLE) or value is None or isinstance(value, Unavailable):

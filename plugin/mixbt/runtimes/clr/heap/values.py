@@ -12,10 +12,14 @@ from mixbt.formats.dotnet.signatures import TypeSignature
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.values import (
+    DOTNET,
     NULL,
     Array,
     Character,
+    Enum,
     Literal,
+    ManagedType,
+    Member,
     Object,
     String,
     Unavailable,
@@ -127,7 +131,7 @@ class Values:
             loaded = self._loaded.named(signature, scope)
             if loaded:
                 return self.shape_of(loaded)
-            opaque = Object(scope.spell(signature), None)
+            opaque = Object(ManagedType(scope.spell(signature), DOTNET), None)
         except TargetError:
             return UNKNOWN
         return Shape(lambda load, address: opaque, None)
@@ -167,18 +171,23 @@ class Values:
         if of.is_array:
             return self._array(address, of)
         if of.component_size:
-            return self._string(address)
+            return self._string(address, of)
         if of.is_value_type and of.element_type in _SCALARS:
             return self.shape_of(of).read(self.load, address + WORD)
-        return Object(of.name, address, partial(self._variables, of, self.load, address + WORD))
+        return Object(_type_of(of), address, partial(self._members, of, self.load, address + WORD))
 
-    def _string(self, address: int) -> Value:
+    def _string(self, address: int, of: Type) -> Value:
         memory = self._memory
         length = memory.u32(address + self._offsets["String.m_StringLength"])
         first = address + self._offsets["String.m_FirstChar"]
         if length > MAX_STRING_LENGTH:
             return _NOT_AN_OBJECT
-        return String(length, lambda count: memory.read(first, 2 * count).decode("utf-16-le", "replace"))
+        return String(
+            _type_of(of),
+            address,
+            length,
+            lambda count: memory.read(first, 2 * count).decode("utf-16-le", "replace"),
+        )
 
     def _array(self, address: int, of: Type) -> Value:
         length = self._memory.u32(address + self._offsets["Array.m_NumComponents"])
@@ -186,7 +195,8 @@ class Values:
         first = bounds + WORD * of.rank
         held = of.held
         return Array(
-            of.name,
+            _type_of(of),
+            address,
             length,
             lambda index: self.shape_of(held).read(self.load, first + index * of.component_size),
         )
@@ -197,12 +207,11 @@ class Values:
             return self._enum(of, scalar)
         if scalar or not of.is_value_type:
             return scalar or self.reference
-        name = of.name
+        kind = _type_of(of)
 
         def read(load: Load, address: int) -> Value:
-            if name.startswith(_NULLABLE):
-                return _nullable(self._variables(of, load, address))
-            return Object(name, None, partial(self._variables, of, load, address))
+            struct = Object(kind, None, partial(self._members, of, load, address))
+            return _nullable(struct.fields()) if kind.name.startswith(_NULLABLE) else struct
 
         return Shape(read, of.base_size - _OBJECT_OVERHEAD, is_struct=True)
 
@@ -210,19 +219,21 @@ class Values:
         name = scope.spell(signature)
         instance = cache(partial(self._loaded.struct_instance, signature, scope))
 
-        def fields(load: Load, address: int) -> list[Variable]:
+        def base() -> ManagedType | None:
             found = instance()
-            return (
-                [Variable("<fields>", _TYPE_NOT_FOUND)]
-                if found is None
-                else self._variables(found, load, address)
-            )
+            return None if found is None else _type_of(found).base
+
+        def members(load: Load, address: int) -> list[Member]:
+            found = instance()
+            if found is None:
+                return [Member("<fields>", lambda: _TYPE_NOT_FOUND)]
+            return self._members(found, load, address)
 
         def read(load: Load, address: int) -> Value:
             if name.startswith(_NULLABLE) and signature.arguments[0].element in _SCALARS:
                 held = _SCALARS[signature.arguments[0].element]
                 return held.read(load, address + (held.size or 0)) if load(address, 1) else NULL
-            return Object(name, None, partial(fields, load, address))
+            return Object(ManagedType(name, DOTNET, base), None, partial(members, load, address))
 
         return Shape(read, None, is_struct=True)
 
@@ -232,13 +243,16 @@ class Values:
 
         def read(load: Load, address: int) -> Value:
             name = names().get(load(address, size))
-            return Literal(name) if name else underlying.read(load, address)
+            number = underlying.read(load, address)
+            if not name:
+                return number
+            return Enum(name, Object(_type_of(of), None, lambda: [Member("value__", lambda: number)]))
 
         return Shape(read, size)
 
-    def _variables(self, of: Type, load: Load, address: int) -> list[Variable]:
+    def _members(self, of: Type, load: Load, address: int) -> list[Member]:
         return [
-            Variable(name, read_value(shape, load, address + offset))
+            Member(name, partial(read_value, shape, load, address + offset))
             for name, offset, shape in self._fields_of(of)
         ]
 
@@ -270,6 +284,10 @@ def read_value(shape: Shape, load: Load, address: int) -> Value:
         return shape.read(load, address)
     except TargetError as error:
         return unreadable(error)
+
+
+def _type_of(of: Type) -> ManagedType:
+    return ManagedType(of.name, DOTNET, lambda: _type_of(of.parent) if of.parent else None)
 
 
 def _nullable(fields: list[Variable]) -> Value:

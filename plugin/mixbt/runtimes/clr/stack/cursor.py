@@ -12,7 +12,7 @@ from mixbt.model.arch import AARCH64, WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.rules import ABSOLUTE, Location, UnwindRule, known_caller
-from mixbt.model.runtime import Step
+from mixbt.model.runtime import Replaces, Step, Stuck
 from mixbt.runtimes.clr.code.places import NAME, Place
 from mixbt.runtimes.clr.layout.offsets import MismatchError
 from mixbt.runtimes.clr.stack.frame_chain import FAULTING, TRANSITION_FRAMES, ExplicitFrame
@@ -85,7 +85,7 @@ class ClrCursor:
                 return self._unconfirmed(frame, place)
         self._reached = frame.sp
         rule = self._unhijacked(place.rule, frame) if self._hijacked else place.rule
-        return Step((ClrFrame(self._runtime, place, frame),), rule, place.note)
+        return Replaces((ClrFrame(self._runtime, place, frame),), rule, place.note)
 
     def next_anchor(self, sp: int) -> MachineFrame | None:
         """`sp` only finds the thread: it may be on a handler's stack, or come from a damaged frame."""
@@ -115,7 +115,7 @@ class ClrCursor:
         if not in_helper or caller is None or caller.sp != frame.sp:
             return None
         rule = known_caller(caller.pc, caller.sp, caller.registers, NAME)
-        return Step((ManagedFrame(HELPER_SITE, frame.pc, frame.sp),), rule)
+        return Replaces((ManagedFrame(HELPER_SITE, frame.pc, frame.sp),), rule)
 
     def _unconfirmed(self, frame: MachineFrame, place: Place) -> Step:
         """With no Frames to ask, a call into the runtime cannot be told from a fault or a stack overflow."""
@@ -126,8 +126,8 @@ class ClrCursor:
         with suppress(TargetError):
             caller = unwind(place.rule, frame, runtime.target.memory, runtime.target.arch)
             if caller and runtime.places.is_return_address(caller.pc):
-                return Step((shown,), place.rule)
-        return Step((shown,), None, "the caller cannot be confirmed without the runtime's Frames", True)
+                return Replaces((shown,), place.rule)
+        return Stuck((shown,), "the caller cannot be confirmed without the runtime's Frames")
 
     def _recorded(self, frame: MachineFrame) -> MachineFrame | None:
         """For a frame that native unwinding arrived at, the runtime's record of it, if that is better."""
@@ -166,7 +166,7 @@ class ClrCursor:
         self._reached = frame.sp
         caller = unwind(place.rule, frame, runtime.target.memory, runtime.target.arch)
         rule = known_caller(caller.pc, caller.sp, caller.registers, NAME) if caller else place.rule
-        return Step((ClrFrame(runtime, place, frame),), rule, place.note)
+        return Replaces((ClrFrame(runtime, place, frame),), rule, place.note)
 
     def _unhijacked(self, rule: UnwindRule, frame: MachineFrame) -> UnwindRule:
         runtime = self._runtime

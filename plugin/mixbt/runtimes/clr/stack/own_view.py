@@ -10,6 +10,7 @@ from mixbt.lookup.evaluate import unwind
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, MachineFrame, ManagedFrame, Site
 from mixbt.model.rules import UnwindRule
+from mixbt.model.runtime import Stuck
 from mixbt.model.threads import ManagedThread
 from mixbt.runtimes.clr.code.places import NAME
 from mixbt.runtimes.clr.stack.cursor import ClrCursor
@@ -58,8 +59,10 @@ def _managed_frames(runtime: ClrRuntime, thread: ManagedThread) -> Iterator[Mana
                 caller = _caller(runtime, runtime.lookup.unwind_rule(frame.lookup_pc), frame)
         else:
             yield from step.frames
-            problem = problem or (step.note if step.stuck else None)
-            caller = _caller(runtime, step.rule, frame)
+            if isinstance(step, Stuck):
+                problem, caller = problem or step.note, None
+            else:
+                caller = _caller(runtime, step.rule, frame)
         frame = caller or cursor.next_anchor(frame.sp)
     if problem:
         raise TargetError(problem)

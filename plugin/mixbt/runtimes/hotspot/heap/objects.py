@@ -9,10 +9,21 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mixbt.formats.hotspot.streams import FIELD_CONSTANTS, FieldInfo, field_infos
 from mixbt.formats.java.names import type_name
-from mixbt.languages.java.values import array_value, stored_value, string_value
+from mixbt.languages.java.values import array_value, stored_member, stored_value, string_value
 from mixbt.model.arch import WORD
-from mixbt.model.errors import TargetError
-from mixbt.model.values import NULL, Literal, Object, String, Unavailable, Value, Variable, unreadable
+from mixbt.model.errors import NoFieldError, TargetError
+from mixbt.model.values import (
+    JAVA,
+    NULL,
+    Enum,
+    ManagedType,
+    Member,
+    Object,
+    String,
+    Unavailable,
+    Value,
+    unreadable,
+)
 from mixbt.process.target import Target
 from mixbt.runtimes.hotspot.code.metadata import ACC_STATIC, Metadata
 from mixbt.runtimes.hotspot.heap.moved import MovedError
@@ -207,14 +218,39 @@ class Heap:
         name = self._metadata.internal_name(klass)
         if name.startswith("["):
             data, length = self._array_bounds(address, klass)
-            return array_value(self._memory, name, data, length, self.reference_size, self._loaded_value)
+            return array_value(
+                self._memory, address, name, data, length, self.reference_size, self._loaded_value
+            )
         if name == _STRING:
             return self._string(address, klass)
+        instance = Object(self.type_of(klass), address, lambda: self._members(address, klass))
         if self.is_instance(address, _ENUM):
             constant = self.child(address, "name")
             if constant and self._metadata.internal_name(self.klass(constant)) == _STRING:
-                return Literal(self.text(constant) or "")
-        return Object(self.class_title(klass), address, lambda: self._variables(address, klass))
+                return Enum(self.text(constant) or "", instance)
+        return instance
+
+    def value_at(self, address: int) -> Value:
+        """The object at an address that comes from the user, and so may be stale."""
+        try:
+            return self.value(self._current(address))
+        except TargetError as error:
+            return unknown_value(error)
+
+    def static_value(self, klass: int, name: str) -> Value:
+        statics = {each.name: each for each in self._declared_fields(klass).values() if each.static}
+        if name not in statics:
+            names = ", ".join(statics) or "none"
+            raise NoFieldError(f"{self.class_title(klass)} has no static field {name}; it has {names}")
+        cell = self.static_cell(klass, name)
+        return stored_value(self._memory, cell, statics[name].descriptor, self._loaded_value)
+
+    def type_of(self, klass: int) -> ManagedType:
+        def base() -> ManagedType | None:
+            lineage = self._lineage(klass)
+            return self.type_of(lineage[1]) if len(lineage) > 1 else None
+
+        return ManagedType(self.class_title(klass), JAVA, base)
 
     def _loaded_value(self, cell: int) -> Value:
         try:
@@ -222,11 +258,10 @@ class Heap:
         except TargetError as error:
             return unknown_value(error)
 
-    def _variables(self, address: int, klass: int) -> list[Variable]:
+    def _members(self, address: int, klass: int) -> list[Member]:
         return [
-            Variable(
-                field.name,
-                stored_value(self._memory, address + field.offset, field.descriptor, self._loaded_value),
+            stored_member(
+                self._memory, field.name, address + field.offset, field.descriptor, self._loaded_value
             )
             for holder in reversed(self._lineage(klass))
             for field in self._declared_fields(holder).values()
@@ -239,9 +274,9 @@ class Heap:
             return Unavailable("under construction")
         data, length = self._array_bounds(array, self.klass(array))
         if "coder" not in self._declared_fields(klass):
-            return string_value(self._memory, data, length, latin1=False)
+            return string_value(self._memory, address, data, length, latin1=False)
         wide = self._memory.u8(self.cell(address, "coder")) & 1
-        return string_value(self._memory, data, length >> wide, latin1=not wide)
+        return string_value(self._memory, address, data, length >> wide, latin1=not wide)
 
     def _array_bounds(self, address: int, klass: int) -> tuple[int, int]:
         helper = self._structs.read(klass, "Klass", "_layout_helper")

@@ -148,7 +148,7 @@ class _Activation(NamedTuple):
             return reference_value(vm, self._constant(described), None)
         if isinstance(described, Eliminated):
             klass = vm.heap.mirrored_class(vm.heap.root(self._constant(described.mirror)))
-            return Object(vm.heap.class_title(klass), None)
+            return Object(vm.heap.type_of(klass), None)
         return None
 
     def reference(self, word: int | None, narrow: bool) -> Value:

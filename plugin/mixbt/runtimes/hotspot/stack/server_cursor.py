@@ -9,7 +9,7 @@ from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, MachineFrame, ManagedFrame, Site
 from mixbt.model.rules import UnwindRule
-from mixbt.model.runtime import Step
+from mixbt.model.runtime import Replaces, Step, Stuck
 from mixbt.model.threads import ManagedThread
 from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod
 from mixbt.runtimes.hotspot.code.interpreter import Codelet, Interpreter
@@ -71,7 +71,7 @@ class ServerCursor:
             )
         if server.is_entry(pc):
             self._anchor = self._wrapper_anchor(frame)
-            return Step([ManagedFrame(_CALL_STUB, pc, frame.sp, self._fp(frame))], server.entry_rule)
+            return Replaces([ManagedFrame(_CALL_STUB, pc, frame.sp, self._fp(frame))], server.entry_rule)
         blob = self._vm.code.blob_at(pc)
         if blob is None:
             raise TargetError(f"the code at {pc:#x} has been freed, or the stack is damaged")
@@ -117,7 +117,7 @@ class ServerCursor:
                 has_entered = self._anchor not in (None, _THREAD_ANCHOR)
                 for each in step.frames:
                     yield ManagedFrame(_ENTRY, each.pc, each.sp, each.fp) if each.site is _CALL_STUB else each
-                if step.rule is None or step.note:
+                if not isinstance(step, Replaces) or step.note:
                     raise TargetError(step.note or "the caller of this code cannot be found")
                 frame = unwind(step.rule, frame, vm.memory, vm.arch)
             if frame and ((frame.pc, frame.sp) in visited or len(visited) > MAX_FRAMES):
@@ -153,9 +153,9 @@ class ServerCursor:
         self._anchor = None
         vm = self._vm
         if not self._low <= vm.memory.u64(return_slot) & vm.arch.code_address_mask < self._high:
-            return Step(frames, None, f"the stack is damaged: {return_slot:#x} holds no return address", True)
+            return Stuck(frames, f"the stack is damaged: {return_slot:#x} holds no return address")
         self._after_java, self._frame_end = True, return_slot + WORD
-        return Step(frames, rule)
+        return Replaces(frames, rule)
 
     def _at_call_site(self, site: CallSite, frame: MachineFrame, stub: StubActivation | None) -> Step:
         frames = site.place.frames(
@@ -231,11 +231,9 @@ class ServerCursor:
         if blob.name in _DEOPTIMISERS and server.interpreter_at(
             vm.memory.u64(frame.sp + blob.frame_size - WORD)
         ):
-            return Step(
-                frames, None, "the VM is rebuilding this thread's frames; stop it again a moment later", True
-            )
+            return Stuck(frames, "the VM is rebuilding this thread's frames; stop it again a moment later")
         step = self._derived_step(frames, self._calling_stub_rules(blob, frame), frame, is_java=False)
-        self._stub = StubActivation(blob, frame.pc, frame.sp) if step.rule else None
+        self._stub = StubActivation(blob, frame.pc, frame.sp) if isinstance(step, Replaces) else None
         if blob.name == _UPCALL:
             described = vm.structs.has("UpcallStub", "_frame_data_offset")
             self._anchor = frame.sp + blob.field("UpcallStub", "_frame_data_offset") if described else None
@@ -260,9 +258,9 @@ class ServerCursor:
         for rule in rules:
             if self._server.leads_to_caller(rule, frame, may_be_native=not is_java):
                 self._after_java, self._frame_end = is_java, frame.sp if is_java else None
-                return Step(frames, rule)
+                return Replaces(frames, rule)
         why = f"the frame of the code at {frame.pc:#x} is changing; stop the thread again"
-        return Step(frames, None, why, True)
+        return Stuck(frames, why)
 
     def _return_barrier(self, blob: Blob, frame: MachineFrame, is_return_address: bool) -> Step:
         """After a yield, a virtual thread's older frames stay in the heap until it returns to them."""
@@ -274,12 +272,12 @@ class ServerCursor:
         )
         if entry is None:
             stub = ManagedFrame(stub_site(blob.name), frame.pc, frame.sp)
-            return Step([stub], None, continuations.IN_TRANSIT, True)
+            return Stuck([stub], continuations.IN_TRANSIT)
         in_transit = not is_return_address or continuations.may_be_freezing(vm, self._top, frame.sp)
         frames, problem = continuations.mounted_frames(self._server, entry, frame.pc, in_transit)
         top = entry + continuations.ENTRY_SIZE + LINKAGE
         step = self._java_step(frames, sized_rule(vm.arch, top - frame.sp), top - WORD)
-        return step._replace(note=step.note or problem)
+        return step._replace(note=problem) if problem and not step.note else step
 
     def _wrapper_anchor(self, frame: MachineFrame) -> int:
         vm = self._vm

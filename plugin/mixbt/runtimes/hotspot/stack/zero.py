@@ -10,7 +10,7 @@ from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, MachineFrame, ManagedFrame
 from mixbt.model.rules import UnwindRule
-from mixbt.model.runtime import NO_PC, Step
+from mixbt.model.runtime import NO_PC, Hosts, Step
 from mixbt.runtimes.hotspot.stack.threads import ANCHOR, JavaThread
 from mixbt.runtimes.hotspot.stack.zero_frames import (
     CALL_WRAPPER,
@@ -206,7 +206,7 @@ class ZeroCursor:
         if own.method.is_native != runs_native:
             return None
         self._record = end + 1
-        return Step([*above, own])
+        return Hosts([*above, own])
 
     def _finish_run(self) -> Step:
         run = self._chain.runs[self._run]
@@ -219,7 +219,7 @@ class ZeroCursor:
                 problem = f"Java frames are missing: {error}"
                 break
         self._run, self._record = self._run + 1, 0
-        return Step(frames, None, problem)
+        return Hosts(frames, note=problem)
 
     def _shown(self, record: Record) -> list[ManagedFrame]:
         return [

@@ -66,7 +66,7 @@ class RamClass:
     @cached_property
     def fields(self) -> Sequence[Field] | None:
         """Inherited ones first. None unless the offsets agree with the class's own map of its references."""
-        classes = [*self._superclasses(), self]
+        classes = [*self.superclasses(), self]
         fields = [field for outer, inner in zip(classes, classes[1:]) for field in inner._own_fields(outer)]
         size = self._reference_size
         end = size + self._word("totalInstanceSize")
@@ -84,7 +84,7 @@ class RamClass:
     def _other(self, address: int) -> RamClass:
         return RamClass(self._vm, address, self._reference_size)
 
-    def _superclasses(self) -> list[RamClass]:
+    def superclasses(self) -> list[RamClass]:
         """java.lang.Object first."""
         depth = self._depth_and_flags & constants.DEPTH_MASK
         if depth > _MAX_CHAIN:

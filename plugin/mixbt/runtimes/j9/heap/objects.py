@@ -1,12 +1,25 @@
 """Java objects as values."""
 
+from __future__ import annotations
+
 from functools import partial
 
 from mixbt.formats.java.names import type_name
-from mixbt.languages.java.values import PRIMITIVE_SIZES, stored_value, string_value
+from mixbt.languages.java.values import PRIMITIVE_SIZES, array_type, stored_member, stored_value, string_value
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.values import BEING_MOVED, NULL, Array, Object, Unavailable, Value, Variable, unreadable
+from mixbt.model.values import (
+    BEING_MOVED,
+    JAVA,
+    NULL,
+    Array,
+    ManagedType,
+    Member,
+    Object,
+    Unavailable,
+    Value,
+    unreadable,
+)
 from mixbt.runtimes.j9.heap.classes import RamClass
 from mixbt.runtimes.j9.heap.collector import Collector
 from mixbt.runtimes.j9.layout import constants
@@ -17,6 +30,14 @@ _OTHER_LAYOUT = Unavailable("in a layout that is not known")
 _STRING = "java/lang/String"
 _MAX_LENGTH = (1 << 31) - 1
 _COMPRESSED = 4
+
+
+def _type_of(kind: RamClass) -> ManagedType:
+    def base() -> ManagedType | None:
+        superclasses = kind.superclasses()
+        return _type_of(superclasses[-1]) if superclasses else None
+
+    return ManagedType(type_name(kind.descriptor), JAVA, base)
 
 
 class Heap:
@@ -41,7 +62,7 @@ class Heap:
                 return self._array(address, kind.descriptor)
             if kind.name == _STRING:
                 return self._string(address, kind)
-            return Object(type_name(kind.descriptor), address, partial(self._fields, address, kind))
+            return Object(_type_of(kind), address, partial(self._members, address, kind))
         except TargetError as error:
             return unreadable(error)
 
@@ -70,11 +91,11 @@ class Heap:
     def _load(self, cell: int) -> Value:
         return self.value(self._pointer(cell))
 
-    def _fields(self, address: int, kind: RamClass) -> list[Variable]:
+    def _members(self, address: int, kind: RamClass) -> list[Member]:
         if kind.fields is None:
             raise TargetError(f"the layout of {type_name(kind.descriptor)} is not known")
         return [
-            Variable(name, stored_value(self._memory, address + offset, descriptor, self._load))
+            stored_member(self._memory, name, address + offset, descriptor, self._load)
             for name, descriptor, offset in kind.fields
         ]
 
@@ -82,7 +103,8 @@ class Heap:
         element = descriptor[1:]
         size = PRIMITIVE_SIZES.get(element, self._size)
         return Array(
-            type_name(descriptor),
+            array_type(descriptor),
+            address,
             self._length(address),
             lambda index: stored_value(self._memory, self._byte(address, index * size), element, self._load),
         )
@@ -109,7 +131,7 @@ class Heap:
     def _string(self, address: int, kind: RamClass) -> Value:
         offsets = {field.name: address + field.offset for field in kind.fields or ()}
         if "value" not in offsets:
-            return Object(type_name(kind.descriptor), address)
+            return Object(_type_of(kind), address)
         array = self._pointer(offsets["value"])
         if self._is_forwarded(array):
             return BEING_MOVED
@@ -123,4 +145,4 @@ class Heap:
             latin1, length = length < count <= _MAX_LENGTH, min(count & _MAX_LENGTH, 2 * length)
         else:
             return _OTHER_LAYOUT
-        return string_value(self._memory, self._byte(array, 0) if length else 0, length, latin1)
+        return string_value(self._memory, address, self._byte(array, 0) if length else 0, length, latin1)

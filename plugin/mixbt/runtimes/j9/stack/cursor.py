@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from mixbt.lookup.evaluate import unwind
 from mixbt.model.frames import MachineFrame, ManagedFrame
-from mixbt.model.runtime import NO_PC, Step
+from mixbt.model.runtime import NO_PC, Hosts, Replaces
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.hosts import Place, place_of, signal_switch_rule
 from mixbt.runtimes.j9.stack.java_stack import JavaStack
@@ -19,7 +19,7 @@ class J9Cursor:
         self._found: JavaStack | None = None
         self._next = 0
 
-    def step(self, frame: MachineFrame) -> Step | None:
+    def step(self, frame: MachineFrame) -> Replaces | Hosts | None:
         stack = self._stack()
         if stack is None or self._next == len(stack.entries):
             return None
@@ -37,16 +37,20 @@ class J9Cursor:
         if place is Place.ASSEMBLY and (
             rule := signal_switch_rule(self._services, frame, entry, stack.bounds)
         ):
-            return Step((), rule, native=True)
+            return Hosts((), rule)
         frames: Sequence[ManagedFrame]
         frames, note = stack.group(self._next)
         self._next += 1
         if place is not Place.OUTSIDE and entry.rule is not None:
-            return Step(frames, entry.rule, note, native=place is Place.ASSEMBLY)
+            if place is Place.ASSEMBLY:
+                return Hosts(frames, entry.rule, note)
+            return Replaces(frames, entry.rule, note)
         # This entry has no frame of its own yet, so the machine frame may host the next one too.
-        outer = self.step(frame) or Step(())
+        outer = self.step(frame) or Hosts(())
         both: list[ManagedFrame] = [*frames, *outer.frames]
-        return outer._replace(frames=both, note=note or outer.note) if both or note or outer.rule else None
+        if not (both or note or outer.rule):
+            return None
+        return outer._replace(frames=both, note=note or outer.note)
 
     def next_anchor(self, sp: int) -> MachineFrame | None:
         stack = self._stack()

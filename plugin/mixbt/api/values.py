@@ -1,0 +1,214 @@
+"""Managed values as Python objects, which read the target only when they are asked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Generic, NoReturn, TypeVar, overload
+
+from mixbt.api.stops import Stop
+from mixbt.model import values as model
+from mixbt.model.errors import NoFieldError, TargetError
+from mixbt.render.values import Limits, format_value
+
+_Raw = TypeVar("_Raw", model.Object, model.Array, model.String)
+_LAST_CODE_POINT = 0x10FFFF
+
+
+def wrap(value: model.Value, stop: Stop) -> Any:
+    """The Python form of a value of the model."""
+    if value is None:
+        return Unknown("optimized out")
+    if isinstance(value, model.Unavailable):
+        return Unknown(value.reason)
+    if isinstance(value, model.Literal):
+        return None if value == model.NULL else Literal(value.text)
+    if isinstance(value, model.Character):
+        return chr(value.code) if 0 <= value.code <= _LAST_CODE_POINT else Unknown("not a character")
+    if isinstance(value, model.String):
+        return String(value, stop)
+    if isinstance(value, model.Array):
+        return Array(value, stop)
+    if isinstance(value, model.Enum):
+        return Enum(value, stop)
+    if isinstance(value, model.Object):
+        return Object(value, stop)
+    return value
+
+
+class Unknown:
+    """Stands for a value that cannot be known. Looking into it, or testing it, raises TargetError."""
+
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
+
+    def _refuse(self, *_key: object) -> NoReturn:
+        raise TargetError(f"the value is not known: {self.reason}")
+
+    __getitem__ = __len__ = __iter__ = __bool__ = _refuse
+
+    def __repr__(self) -> str:
+        return f"<{self.reason}>"
+
+
+class Literal:
+    """A value that has only its spelling, such as `undefined`, a JS function or a native pointer."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Literal) and other.text == self.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+class Type:
+    """The actual type of an object, array or string."""
+
+    def __init__(self, raw: model.ManagedType, stop: Stop) -> None:
+        self.name = raw.name
+        self.language = raw.language
+        self._raw = raw
+        self._stop = stop
+
+    @property
+    def base(self) -> Type | None:
+        self._stop.check("type")
+        base = self._raw.base
+        return None if base is None else Type(base, self._stop)
+
+    def is_a(self, name: str) -> bool:
+        """Whether this is the class of that name, or derives from it. Interfaces do not count."""
+        self._stop.check("type")
+        return self._raw.is_a(name)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class _Reference(Generic[_Raw]):
+    """What objects, arrays and strings share. Two are equal if they have one address in one stop."""
+
+    def __init__(self, raw: _Raw, stop: Stop) -> None:
+        self.type = Type(raw.type, stop)
+        self.address: int | None = raw.address
+        """None for a struct, and for an object that the compiler has done away with."""
+        self._raw: _Raw = raw
+        self._stop = stop
+
+    @property
+    def raw(self) -> _Raw:
+        """The value in the model's terms."""
+        self._stop.check("value")
+        return self._raw
+
+    def _read(self, read: Callable[[], model.Value]) -> Any:
+        try:
+            return wrap(read(), self._stop)
+        except TargetError as error:
+            return wrap(model.unreadable(error), self._stop)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, _Reference) or self.address is None:
+            return self is other
+        return self.address == other.address and self._stop.is_same(other._stop)
+
+    def __hash__(self) -> int:
+        return hash(self.address)
+
+    def __repr__(self) -> str:
+        return f"<stale {self.type.name}>" if self._stop.is_over else format_value(self._raw, Limits())
+
+
+class Object(_Reference[model.Object], Mapping[str, Any]):
+    """An object or struct, as a mapping from the names of its fields to their values."""
+
+    def __getitem__(self, name: str) -> Any:
+        try:
+            member = self.raw.member(name)
+        except NoFieldError as error:
+            raise KeyError(str(error)) from None
+        return self._read(member.read)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.raw.field_names())
+
+    def __len__(self) -> int:
+        return len(self.raw.field_names())
+
+    def __bool__(self) -> bool:
+        """True even with no fields, so that `if value:` tests for null."""
+        return True
+
+
+class Enum(Object):
+    """A member of an enum. `str()` gives its name."""
+
+    def __init__(self, raw: model.Enum, stop: Stop) -> None:
+        super().__init__(raw.instance, stop)
+        self.name = raw.name
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Enum) and (self.type.name, self.name) == (other.type.name, other.name)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Array(_Reference[model.Array], Sequence[Any]):
+    """An array, as a sequence. An element costs the same whatever the length."""
+
+    @overload
+    def __getitem__(self, index: int) -> Any: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Any]: ...
+    def __getitem__(self, index: int | slice) -> Any:
+        raw = self.raw
+        if isinstance(index, slice):
+            return [self[each] for each in range(raw.length)[index]]
+        if not -raw.length <= index < raw.length:
+            raise IndexError(f"index {index} is outside the {raw.length} elements of this {raw.type.name}")
+        return self._read(lambda: raw.element(index % raw.length))
+
+    def __len__(self) -> int:
+        return self.raw.length
+
+
+class String(_Reference[model.String]):
+    """A string. `str()` gives its text, and it equals a Python string with that text."""
+
+    def prefix(self, count: int) -> str:
+        """The first so many UTF-16 units, without reading the rest."""
+        return self.raw.prefix(max(0, min(count, len(self))))
+
+    def __len__(self) -> int:
+        """In UTF-16 units, as the program counts."""
+        return self.raw.length
+
+    def __str__(self) -> str:
+        return self.prefix(len(self))
+
+    def __getitem__(self, index: int | slice) -> str:
+        return str(self)[index]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(str(self))
+
+    def __contains__(self, part: str) -> bool:
+        return part in str(self)
+
+    def __format__(self, specification: str) -> str:
+        return format(str(self), specification)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, (str, String)) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))

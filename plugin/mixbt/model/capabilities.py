@@ -1,0 +1,53 @@
+"""What some runtimes can do beyond showing stacks.
+
+A runtime has a capability if it has the methods; callers ask with `isinstance`. A new feature adds a
+protocol here, and leaves `Runtime` as it is. Every method may raise TargetError.
+"""
+
+from __future__ import annotations
+
+from typing import Protocol, runtime_checkable
+
+from mixbt.model.frames import MachineFrame
+from mixbt.model.threads import ManagedThread
+from mixbt.model.values import Value
+
+
+@runtime_checkable
+class Heap(Protocol):
+    """Reads objects that no frame leads to."""
+
+    def value_at(self, address: int) -> Value:
+        """The object at an address, as values print it. None or Unavailable if there is none to show."""
+
+
+@runtime_checkable
+class Statics(Protocol):
+    """Reads static fields."""
+
+    def static(self, type_name: str, field: str) -> Value:
+        """The field's value. TargetError if the class is not loaded, not initialised, or loaded twice."""
+
+
+@runtime_checkable
+class Exceptions(Protocol):
+    """Knows what its threads are throwing."""
+
+    def current_exception(self, thread: ManagedThread) -> Value:
+        """The exception that the thread is throwing or handling; None if there is none."""
+
+
+@runtime_checkable
+class Signals(Protocol):
+    """Raises signals in its normal work."""
+
+    def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
+        """Whether a signal taken in `frame` is part of normal work, such as a null check or a safepoint."""
+
+
+@runtime_checkable
+class OwnDumps(Protocol):
+    """Writes cores of itself, which record a false signal."""
+
+    def true_signal(self, tid: int) -> int | None:
+        """The signal that the thread took, or 0, in such a dump. None in any other."""
