@@ -29,6 +29,7 @@ class Target:
         self.arch = source.arch
         self.live = source.live
         self._stop_caches: list[dict[Any, Any]] = []
+        self._on_resume: list[Callable[[], None]] = []
         self.memory = Memory(self._reader(), source.block_size, tagged=self.arch is not X86_64)
         # Modules are told from what the target itself holds, never from their files.
         held = Memory(source.read, source.block_size)
@@ -156,8 +157,14 @@ class Target:
         self._stop_caches.append({})
         return self._stop_caches[-1]
 
+    def on_resume(self, forget: Callable[[], None]) -> None:
+        """Has `forget` called whenever the target resumes."""
+        self._on_resume.append(forget)
+
     def resumed(self) -> None:
         self._mappings = self._deleted = None
+        for forget in self._on_resume:
+            forget()
         for cache in self._stop_caches:
             if cache:
                 cache.clear()

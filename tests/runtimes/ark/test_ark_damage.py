@@ -8,6 +8,7 @@ from mixbt.formats.ark.stack_maps import Encoding
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.gaps import Gap
+from mixbt.runtimes.ark.layout import frame_types
 from tests.support import ark, ark_files, cores
 from tests.support.ark import Capture, frame, launch
 from tests.support.damage import AlteredCore
@@ -60,6 +61,20 @@ def test_a_bad_type_before_the_first_js_frame_is_reported(case, index, standin):
     assert sum("0x4141 is no frame type" in note for note in (*notes, *session.problems())) == 1
     with pytest.raises(TargetError, match="0x4141 is no frame type"):
         ark.own_frames(session)
+
+
+@pytest.mark.parametrize(("index", "name"), [(0, "Error"), (3, "replace")])
+@pytest.mark.parametrize("other_type", [frame_types.ASM_BRIDGE, frame_types.BASELINE_BUILTIN])
+def test_a_builtin_with_another_type_is_left_out_with_a_warning(index, name, other_type):
+    capture = Capture("7.0-asm-callbacks")
+    sound = capture.session()
+    names = [each.site.function for each in ark.managed_frames(sound)]
+    names.remove(name)
+    fp = int(capture.case["ark_frames"][index]["fp"], 16)
+    session = open_damaged(capture.core(), {fp - 8: frame_types.NUMBERING_5.types.index(other_type)})
+    assert [each.site.function for each in ark.managed_frames(session)] == names
+    (warning,) = set(session.problems()) - set(sound.problems())
+    assert warning.startswith("a builtin may be left out")
 
 
 def test_a_dangling_function_falls_back_on_the_bytecode():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 
 from mixbt.formats.ark.stack_maps import BYTECODE_OFFSET
@@ -12,6 +11,7 @@ from mixbt.lookup.index import Lookup
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, ManagedFrame, Site
+from mixbt.model.log import dropping
 from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
 from mixbt.model.runtime import Code, Cursor, Runtime
 from mixbt.model.stack_maps import StackMap
@@ -135,7 +135,7 @@ class ArkRuntime(Runtime):
 
     def _survey(self) -> None:
         for tid in self._vm.target.thread_ids():
-            with suppress(TargetError):
+            with dropping(TargetError):
                 if self._newest(tid) and self._vm.surveyor.proven:
                     self._threads.js_thread(tid)
                     return
@@ -143,7 +143,7 @@ class ArkRuntime(Runtime):
     def _name_frames(self) -> None:
         """Source maps are chosen as the frames that need them are named."""
         for tid in self._vm.target.thread_ids():
-            with suppress(TargetError):
+            with dropping(TargetError):
                 start = self._newest(tid)
                 deque(islice(named_frames(self._vm, start), _FRAMES_SEARCHED) if start else (), maxlen=0)
 
@@ -151,7 +151,7 @@ class ArkRuntime(Runtime):
         """Only a frame leads to JIT code, and to the functions that were inlined at a call."""
         for tid in self._vm.target.thread_ids():
             sites = []
-            with suppress(TargetError):
+            with dropping(TargetError):
                 start = self._newest(tid)
                 for frame in islice(named_frames(self._vm, start), _FRAMES_SEARCHED) if start else ():
                     if frame.pc == address and frame.site.file:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from mixbt.formats.ark.abc import MAGIC
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 from mixbt.process.maps import DELETED
 from mixbt.process.source import Mapping
 from mixbt.runtimes.ark.code.compiled import is_code_file
@@ -35,7 +36,8 @@ def _may_be_arks(vm: Vm, mapping: Mapping) -> bool:
     """A file that is neither in the core nor on the disk cannot be ruled out."""
     try:
         page = vm.memory.read(mapping.start, PAGE)
-    except TargetError:
+    except TargetError as error:
+        dropped(error)
         return True
     if is_code_file(mapping.path):
         return mapping.offset == 0 and page.startswith(_ELF_MAGIC)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import mmap
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from mixbt.formats.ark.an import ENTRY, SUFFIX, AnFile, Function, saved_registers
@@ -12,6 +11,7 @@ from mixbt.formats.ark.bytecode import instructions
 from mixbt.formats.ark.stack_maps import CallSite, CallSites
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.log import dropping
 from mixbt.model.stack_maps import StackMap
 from mixbt.process.files import sysroot_remedy
 from mixbt.process.maps import DELETED
@@ -81,7 +81,7 @@ class CodeIndex:
     ) -> Compiled | None:
         found = self.at(pc, interrupted=interrupted)
         if found is None and pc:
-            with suppress(TargetError):
+            with dropping(TargetError):
                 found = self._jit(function, pc)
                 if found is None and method:
                     found = self._copied(function, method, pc, interrupted)
@@ -97,7 +97,7 @@ class CodeIndex:
 
     def baseline_offset(self, function: int, method: JsMethod, pc: int) -> int | None:
         """RuntimeStubs::RuntimeGetBytecodePcOfstForBaseline."""
-        with suppress(TargetError):
+        with dropping(TargetError):
             for code in self._machine_code(function, WORD, pc):
                 end = self._memory.u64(code.address + code.layout.entry_point)
                 for (offset, _), size in zip(instructions(method.bytecode), code.table):

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from typing import NamedTuple
 
 from mixbt.lookup.index import Lookup
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.log import dropped, dropping
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.code.scripts import JsMethod, Script, Scripts
 from mixbt.runtimes.ark.heap.objects import DATA, LENGTH, Heap, is_pointer
@@ -18,6 +18,7 @@ from mixbt.runtimes.ark.layout.releases import (
     METHOD_LAYOUTS,
     MethodLayout,
 )
+from mixbt.runtimes.common.caches import per_stop
 
 # method.h: the call field and the literal info.
 _HAS_THIS, _HAS_NEW_TARGET, _HAS_EXTRA, _HAS_FUNCTION = 1, 2, 4, 8
@@ -47,16 +48,13 @@ class Functions:
         self._memory = target.memory
         self._heap = heap
         self._scripts = scripts
-        self._functions: dict[int, Function | None] = target.stop_cache()
-        self._builtins: dict[int, str] = target.stop_cache()
         heap.name_in_bytecode = self._name
         heap.is_native = lambda function: self.layout is not None and self.is_native(function)
 
+    @per_stop
     def resolve(self, function: int) -> Function | None:
-        """None unless the Method's bytecode pointer and counts of registers are those in the image."""
-        if function not in self._functions:
-            self._functions[function] = self._resolve(function) if is_pointer(function) else None
-        return self._functions[function]
+        """A JS function's method, if its bytecode pointer and counts of registers are those in the image."""
+        return self._resolve(function) if is_pointer(function) else None
 
     def is_native(self, function: int) -> bool:
         layout = self._layout_of(function)
@@ -66,10 +64,9 @@ class Functions:
             self._memory.u64(self._memory.u64(function + FUNCTION_METHOD) + layout.call_field) & _IS_NATIVE
         )
 
+    @per_stop
     def builtin_name(self, function: int) -> str:
-        if function not in self._builtins:
-            self._builtins[function] = self._heap.function_name(function) or self._native_name(function)
-        return self._builtins[function]
+        return self._heap.function_name(function) or self._native_name(function)
 
     def _name(self, function: int) -> str | None:
         found = self.resolve(function)
@@ -81,7 +78,7 @@ class Functions:
         return self.layout if self._heap.release is None and is_pointer(function) else None
 
     def _native_name(self, function: int) -> str:
-        with suppress(TargetError):
+        with dropping(TargetError):
             if layout := self._layout_of(function):
                 method = self._memory.u64(function + FUNCTION_METHOD)
                 for place in (method + layout.code, function + FUNCTION_CODE_ENTRY):
@@ -97,7 +94,7 @@ class Functions:
     def _resolve(self, function: int) -> Function | None:
         self._heap.recognise(function)
         for layout in (self.layout,) if self.layout else METHOD_LAYOUTS:
-            with suppress(TargetError):
+            with dropping(TargetError):
                 if found := self._checked(self._memory.u64(function + FUNCTION_METHOD), layout):
                     self.layout = layout
                     return found
@@ -128,7 +125,8 @@ class Functions:
         """The VM keeps the image's checksum, which tells whether a local file is the right one."""
         try:
             self._target.source.read(script.base, _CHECKSUM.stop)
-        except UnreadableMemoryError:
+        except UnreadableMemoryError as error:
+            dropped(error)
             checksum = self._memory.read(script.base, _CHECKSUM.stop)[_CHECKSUM]
             if self._heap.release and checksum not in self._memory.read(js_panda_file, _PANDA_FILE_SIZE):
                 self.mismatched.add(script)

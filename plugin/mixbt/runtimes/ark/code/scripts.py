@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 
 from mixbt.formats.ark.abc import HEADER, MAGIC, MAX_FILE_SIZE, AbcFile, Method, display_name
@@ -11,6 +10,7 @@ from mixbt.formats.ark.bytecode import argument_copies, call_offsets, environmen
 from mixbt.formats.ark.line_program import DebugInfo
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
+from mixbt.model.log import dropped, dropping
 from mixbt.process.files import sysroot_remedy
 from mixbt.process.maps import DELETED, file_name, is_file
 from mixbt.process.target import Target
@@ -70,7 +70,7 @@ class Script:
     def _calls(self, file: str, method: Method) -> Iterator[tuple[int, int]]:
         """The line and column of each call in the file that has both."""
         for other in self.abc.methods_beside(method):
-            with suppress(TargetError):
+            with dropping(TargetError):
                 info = self.abc.debug_info(other)
                 if self.abc.source_file(other, info) != file:
                     continue
@@ -153,7 +153,8 @@ class JsMethod:
         try:
             for offset, register in stores(self.bytecode):
                 offsets.setdefault(register, []).append(offset)
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return None
         return offsets
 
@@ -167,7 +168,7 @@ class JsMethod:
         script, info = self.script, self.debug_info
         file = line = column = None
         module = script.path and file_name(script.path)
-        with suppress(TargetError):
+        with dropping(TargetError):
             file = script.abc.source_file(self.item, info)
             if not file:
                 module = script.abc.record(self.item)
@@ -253,7 +254,7 @@ class Scripts:
                 start, size = start + size, _SEARCH_STEP
                 continue
             start, size = start + index + len(MAGIC), _FIRST_SEARCH
-            with suppress(TargetError):
+            with dropping(TargetError):
                 found.append(self.at(start - len(MAGIC)))
                 start = found[-1].base + found[-1].abc.size
         return found
@@ -261,7 +262,7 @@ class Scripts:
     def _readable_part(self, address: int, size: int) -> bytes:
         """A mapping may run past the end of its file."""
         while size >= HEADER.size:
-            with suppress(TargetError):
+            with dropping(TargetError):
                 return self._target.memory.read(address, size)
             size //= 2
         return b""

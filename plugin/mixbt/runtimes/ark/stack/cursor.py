@@ -127,7 +127,7 @@ class ArkCursor:
             shown.append(ManagedFrame(stub_site(code.symbol), frame.pc, frame.sp))
         if start is None:
             return Stuck(
-                shown, "Ark's generated code has no frame here: it is making one, or the stack is damaged"
+                shown, "no Ark frame was found for this generated code, which may still be making one"
             )
         frames = named_frames(vm, start)
         return self._stretch(frame, frames, shown)

@@ -10,11 +10,12 @@ from mixbt.formats.ark.stack_maps import THIS
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
+from mixbt.model.log import dropped, dropping
 from mixbt.model.values import Slot, Unavailable, Variable
 from mixbt.runtimes.ark.code.functions import Function
 from mixbt.runtimes.ark.heap.objects import HOLE, UNDEFINED, tagged_int
 from mixbt.runtimes.ark.layout.frame_types import IMPLICIT_ARGUMENTS, Role
-from mixbt.runtimes.ark.stack.words import Activation, labelled_words, root_words
+from mixbt.runtimes.ark.stack.words import Activation, frame_words, root_words
 from mixbt.runtimes.ark.vm import Vm
 
 _MAX_SHOWN_ARGUMENTS = 255
@@ -50,7 +51,7 @@ class ArkFrame(ManagedFrame):
         return _with_this(vm, this, [Variable(f"arg{n}", vm.heap.value(word)) for n, word in enumerate(rest)])
 
     def slots(self) -> Sequence[Slot]:
-        return labelled_words(self.activation, self._register_labels())
+        return frame_words(self.activation, self._register_labels())
 
     def roots(self) -> Sequence[Slot]:
         return root_words(self.activation, self._register_labels())
@@ -144,7 +145,8 @@ class InterpretedFrame(JsFrame):
         activation = self.activation
         try:
             words = activation.vm.heap.own_environment(activation.word("function"), activation.word("env"))
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return ()
         # The bytecode says how many there are, which proves where they start.
         return words if len(words) == environment_size(self.function.method.bytecode) else ()
@@ -200,10 +202,9 @@ class CompiledFrame(JsFrame):
         return () if self.depth else super().roots()
 
     def _register(self, number: int) -> int | None:
-        try:
+        with dropping(TargetError):
             return self.activation.deopt_value(self.depth, number)
-        except TargetError:
-            return None
+        return None
 
 
 def _with_this(vm: Vm, this: int | None, arguments: list[Variable]) -> list[Variable]:

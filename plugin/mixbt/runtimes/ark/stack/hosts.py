@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from enum import Enum
 
 from mixbt.formats.elf.file import PF_W
-from mixbt.lookup.evaluate import unwind
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
+from mixbt.model.log import dropping
 from mixbt.process.modules import MappedModule, Module
 from mixbt.runtimes.ark.vm import Vm
+from mixbt.runtimes.common.native import native_frames
 
 _LIBRARY = "ark_jsruntime"
 _MIN_LOOP_SIZE = 16 << 10
 _MIN_HANDLERS = 128
-_MAX_NATIVE_FRAMES = 10_000
 _MAX_DATA_SIZE = 4 << 20
 
 
@@ -56,19 +55,16 @@ class HostFinder:
         return Host.NONE
 
     def count_loops(self, frame: MachineFrame) -> int | None:
-        """In this frame and its callers. None unless they unwind to the end of the stack."""
-        target, lookup = self._vm.target, self._vm.lookup
+        """How many of this frame and its callers are interpreter loops. None unless all can be unwound."""
+        target = self._vm.target
         loops = 0
-        with suppress(TargetError):
-            for _ in range(_MAX_NATIVE_FRAMES):
-                module, rule = target.module_at(frame.lookup_pc), lookup.unwind_rule(frame.lookup_pc)
-                if module is None or rule is None:
-                    break
-                loops += self.at(frame.lookup_pc, module) is Host.LOOP
-                caller = unwind(rule, frame, target.memory, target.arch)
-                if caller is None or caller.pc == 0:
-                    return loops
-                frame = caller
+        with dropping(TargetError):
+            for each in native_frames(target, self._vm.lookup, frame):
+                module = target.module_at(each.lookup_pc)
+                if module is None:
+                    return None
+                loops += self.at(each.lookup_pc, module) is Host.LOOP
+            return loops
         return None
 
     def _is_loop(self, pc: int, module: Module) -> bool:
@@ -85,7 +81,7 @@ class HostFinder:
         for segment in module.elf.loads if module.elf else ():
             if segment.flags & PF_W and segment.memory_size <= _MAX_DATA_SIZE:
                 start = module.bias + segment.address
-                with suppress(TargetError):
+                with dropping(TargetError):
                     words = self._vm.memory.words(start + -start % WORD, segment.memory_size // WORD - 1)
                     labels.update(word for word in words if bounds.start < word < bounds.stop)
         return len(labels)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from mixbt.formats.ark.abc import display_name
@@ -12,15 +11,17 @@ from mixbt.formats.ark.stack_maps import BYTECODE_OFFSET, FUNCTION, INLINED_METH
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, Site
+from mixbt.model.log import dropped, dropping
 from mixbt.runtimes.ark.code.functions import Function
 from mixbt.runtimes.ark.code.scripts import RUNTIME, JsMethod
 from mixbt.runtimes.ark.heap.objects import is_pointer
 from mixbt.runtimes.ark.layout import frame_types as types
 from mixbt.runtimes.ark.layout.frame_types import IMPLICIT_ARGUMENTS, Numbering, Role
-from mixbt.runtimes.ark.stack.chain import Record, records
+from mixbt.runtimes.ark.stack.chain import Record, arguments_below, records
 from mixbt.runtimes.ark.stack.frames import ArkFrame, CompiledFrame, InterpretedFrame
 from mixbt.runtimes.ark.stack.words import Activation
 from mixbt.runtimes.ark.vm import Vm
+from mixbt.runtimes.common.slots import MAX_FRAME_WORDS, word_at
 
 INLINED = "inlined"
 INTERPRETED = "interpreted"
@@ -38,6 +39,9 @@ _OLD_INLINING = (
 _NO_BASELINE_PLACE = "no line: the baseline code's position is not on record"
 _NOT_IN_METHOD = "no line: the frame's stored position is not in its function"
 _NO_BYTECODE = "no line or arguments: the compiled frame's function does not lead to its bytecode"
+_UNTYPED_BUILTIN = (
+    "a builtin may be left out: an Ark frame holds a native function, but has no builtin's type"
+)
 _MAX_SHARERS_NAMED = 8
 
 
@@ -102,9 +106,11 @@ def _other(activation: Activation, record: Record) -> ArkFrame:
     if record.type.role is Role.STUB and symbol:
         return ArkFrame(stub_site(symbol), pc, activation)
     if record.type.role is not Role.BUILTIN:
+        if _has_builtin_shape(activation):
+            activation.vm.target.report(_UNTYPED_BUILTIN)
         return _internal(activation, pc, symbol)
     function = 0
-    with suppress(TargetError):
+    with dropping(TargetError):
         in_vector = record.type.function is None
         function = (
             activation.vm.memory.u64(activation.argument_vector()[0])
@@ -112,6 +118,23 @@ def _other(activation: Activation, record: Record) -> ArkFrame:
             else activation.word(FUNCTION)
         )
     return _builtin(activation, pc, function)
+
+
+def _has_builtin_shape(activation: Activation) -> bool:
+    """Whether a frame of the VM's own holds a native function and its arguments just as a builtin's does."""
+    vm, fp, kind = activation.vm, activation.fp, activation.type
+    if kind.on_side_stack or kind.role is Role.ENTRY or kind is types.STACK_OVERFLOW:
+        return False
+    vectors = [arguments_below(vm.target, fp)] if vm.memory.readable(fp + types.ARGV_COUNT) else []
+    offsets = types.BUILTIN.offsets
+    if is_pointer(word_at(vm.memory, fp + offsets["thread"]) or 0):
+        vectors.append((fp + offsets[FUNCTION], word_at(vm.memory, fp + offsets["argc"]) or 0))
+    for start, count in vectors:
+        function = word_at(vm.memory, start) if len(IMPLICIT_ARGUMENTS) <= count <= MAX_FRAME_WORDS else None
+        with dropping(TargetError):
+            if function and vm.heap.recognise(function) and vm.functions.is_native(function):
+                return True
+    return False
 
 
 def _interpreted(
@@ -158,7 +181,7 @@ def _live_pc(vm: Vm, method: JsMethod, machine: MachineFrame) -> int | None:
     """The frame's own pc is stored only at calls. Handlers keep it in a register, which they also borrow."""
     arch = vm.target.arch
     pc = machine.registers.get(arch.register(types.BYTECODE_PC_REGISTERS[arch]), 0)
-    with suppress(TargetError):
+    with dropping(TargetError):
         if 0 <= pc - method.start < method.size:
             return next(
                 (pc for offset, _ in instructions(method.bytecode) if offset == pc - method.start), None
@@ -178,7 +201,8 @@ def _by_bytecode(activation: Activation, word: int, pc: int) -> Function | None:
             return None
         # Older compilers leave out the implicit arguments that a function does not use.
         has_all = vm.memory.u64(activation.fp + method.item.register_count * WORD) == word
-    except TargetError:
+    except TargetError as error:
+        dropped(error)
         return None
     if vm.functions.layout is None:
         vm.target.report("Ark's functions fit no known layout, so some names and arguments are left out")
@@ -205,7 +229,7 @@ def _unresolved(activation: Activation, kind: str, word: int, pc: int) -> ArkFra
 
 def _sharers(vm: Vm, pc: int) -> str | None:
     """A note that names the methods of which any may be running this bytecode."""
-    with suppress(TargetError):
+    with dropping(TargetError):
         methods = vm.scripts.methods_containing(pc)
         if len(methods) > 1:
             names = ", ".join(method.name for method in methods[:_MAX_SHARERS_NAMED])
@@ -238,7 +262,7 @@ def _compiled(activation: Activation, pc: int, interrupted: bool) -> Iterator[Ar
 
 
 def _inlinee(activation: Activation, pc: int, depth: int, outer: Function | None) -> ArkFrame:
-    with suppress(TargetError):
+    with dropping(TargetError):
         function = activation.vm.functions.resolve(activation.deopt_value(depth, FUNCTION) or 0)
         if function is None and outer and (method_id := activation.deopt_value(depth, INLINED_METHOD)):
             function = Function(outer.method.script.method(method_id), None)

@@ -31,6 +31,7 @@ from mixbt.runtimes.ark.layout.frame_types import (
 )
 from mixbt.runtimes.ark.layout.releases import RELEASES
 from mixbt.runtimes.ark.stack.chain import Record, arguments_below, native_caller, records
+from mixbt.runtimes.common.caches import per_stop
 
 _FRAMES_SURVEYED = 48
 _FRAMES_BEFORE_ENTRY = 2
@@ -47,7 +48,7 @@ class _Score(NamedTuple):
     common_types: int
 
 
-_REFUTED = _Score(0, 0, False, -1)
+_REFUTED = _Score(methods=0, evidence=0, intact=False, common_types=-1)
 
 
 def _is_long_enough(record: Record, depth: int) -> bool:
@@ -64,13 +65,11 @@ class Surveyor:
         self._heap = heap
         self._functions = functions
         self._scripts = scripts
-        self._verdicts: dict[int, Numbering | None] = target.stop_cache()
 
+    @per_stop
     def numbering_at(self, fp: int) -> Numbering | None:
-        """None if no numbering makes a chain of frames from `fp` that anything bears out."""
-        if fp not in self._verdicts:
-            self._verdicts[fp] = None if fp % WORD or fp <= 0 else self._survey(fp)
-        return self._verdicts[fp]
+        """The numbering of frame types in which a chain of frames starts at `fp`, if the frames prove one."""
+        return None if fp % WORD or fp <= 0 else self._survey(fp)
 
     def numbering_if_damaged(self, fp: int) -> Numbering | None:
         """For an address that the VM says is a frame, where the chain breaks before any evidence.
@@ -162,11 +161,11 @@ class Surveyor:
         if kind.function is None:
             return 0
         function = word(fp + kind.function)
-        if kind.role is Role.BUILTIN:
+        resolved = None if kind.role is Role.BUILTIN else self._functions.resolve(function)
+        if kind.role is Role.COMPILED and resolved:
+            return _STRONG
+        if kind.role in (Role.BUILTIN, Role.COMPILED):
             return _WEAK if self._heap.recognise(function) else 0
-        resolved = self._functions.resolve(function)
-        if kind.role is Role.COMPILED:
-            return _STRONG if resolved else _WEAK if self._heap.recognise(function) else 0
         pc = word(fp + BYTECODE_PC)
         if resolved and (0 <= pc - resolved.method.start <= resolved.method.size or pc == IN_BASELINE_CODE):
             return _STRONG

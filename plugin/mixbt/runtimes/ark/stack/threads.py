@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain, islice
 from struct import pack
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from typing import NamedTuple
 from mixbt.model.arch import PAGE, WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
+from mixbt.model.log import dropping
 from mixbt.model.threads import Thread
 from mixbt.runtimes.ark.code.compiled import is_code_file
 from mixbt.runtimes.ark.heap.objects import is_pointer
@@ -19,6 +19,8 @@ from mixbt.runtimes.ark.layout.releases import THREAD_LAYOUTS, ThreadLayout
 from mixbt.runtimes.ark.stack.chain import records
 from mixbt.runtimes.ark.stack.naming import Start
 from mixbt.runtimes.ark.vm import Vm
+from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.native import MAX_NATIVE_FRAMES
 
 _STACK_SEARCHED = 256 << 10
 _MAX_CANDIDATES = 4096
@@ -26,7 +28,6 @@ _THREAD_SIZE = 32 << 10
 _GLUE_SIZE = 12 << 10
 _VM_SIZE = 4096
 _HIGHEST_COMMON_WORD = 2
-_MAX_NATIVE_FRAMES = 10_000
 
 
 class JsThread(NamedTuple):
@@ -52,7 +53,7 @@ def start_in(vm: Vm, frame: MachineFrame) -> Start | None:
     ):
         return Start(numbering, fp, frame)
     # In a prologue or an epilogue, the frame record is there without a type.
-    with suppress(TargetError):
+    with dropping(TargetError):
         caller = _caller_by_frame_record(vm, fp) if frame.interrupted else None
         if caller and is_generated(vm, caller.pc):
             return start_in(vm, caller)
@@ -72,22 +73,20 @@ def _caller_by_frame_record(vm: Vm, fp: int) -> MachineFrame | None:
 class Threads:
     def __init__(self, vm: Vm) -> None:
         self.layout: ThreadLayout | None = None
-        self._vm = vm
+        self._vm, self._target = vm, vm.target
         self._memory = vm.memory
         self._known: dict[int, JsThread] = {}
-        self._this_stop: dict[int, JsThread | None] = vm.target.stop_cache()
-        self._newest: dict[int, Start | None] = vm.target.stop_cache()
 
+    @per_stop
     def js_thread(self, tid: int) -> JsThread | None:
-        if tid not in self._this_stop:
-            found = self._known.get(tid)
-            if found is None or not self._belongs(found.address, found.layout.thread_id, tid):
-                thread = self._vm.target.thread(tid)
-                found = thread and self._search(thread)
-            if found is not None:
-                self._known[tid], self.layout = found, found.layout
-            self._this_stop[tid] = found
-        return self._this_stop[tid]
+        """The VM's record of a thread, if it has one."""
+        found = self._known.get(tid)
+        if found is None or not self._belongs(found.address, found.layout.thread_id, tid):
+            thread = self._target.thread(tid)
+            found = thread and self._search(thread)
+        if found is not None:
+            self._known[tid], self.layout = found, found.layout
+        return found
 
     def side_stack(self, tid: int) -> Start | None:
         """The newest frame of the C++ interpreter."""
@@ -97,12 +96,11 @@ class Threads:
         fp = self._memory.u64(js_thread.address + js_thread.layout.current_frame)
         return self._start(fp) or self._damaged_start(fp)
 
+    @per_stop
     def machine_stack(self, tid: int) -> Start | None:
         """The newest Ark frame on the machine stack."""
-        if tid not in self._newest:
-            thread = self._vm.target.thread(tid)
-            self._newest[tid] = thread and self._find_newest(thread)
-        return self._newest[tid]
+        thread = self._target.thread(tid)
+        return thread and self._find_newest(thread)
 
     def _start(self, fp: int) -> Start | None:
         numbering = self._vm.surveyor.numbering_at(fp)
@@ -133,17 +131,17 @@ class Threads:
         )
 
     def _ends_before(self, start: Start, limit: int) -> bool:
-        with suppress(TargetError):
+        with dropping(TargetError):
             for record in records(self._vm.target, start.numbering, start.fp):
                 if record.fp >= limit or record.type.role is Role.ENTRY:
                     return record.fp < limit
         return False
 
     def _follow_frame_pointers(self, top: MachineFrame, leave: int | None) -> Start | None:
-        vm, arch = self._vm, self._vm.target.arch
+        vm, arch = self._vm, self._target.arch
         fp = top.registers.get(arch.fp, 0)
-        with suppress(TargetError):
-            for _ in range(_MAX_NATIVE_FRAMES if fp >= top.sp else 0):
+        with dropping(TargetError):
+            for _ in range(MAX_NATIVE_FRAMES if fp >= top.sp else 0):
                 # C code that keeps no frame pointer leaves the Ark frame's in the register.
                 if start := self._unvouched_start(fp):
                     return start
@@ -170,7 +168,7 @@ class Threads:
         """The last resort. Dead frames look like live ones, so it says that it was used."""
         for address, word in self._words(top.sp, _STACK_SEARCHED):
             if word < len(NUMBERING_5.types) and (start := self._unvouched_start(address - TYPE)):
-                self._vm.target.report(
+                self._target.report(
                     "no JSThread was found, so the newest Ark frame comes from a scan and may be stale"
                 )
                 return start
@@ -179,9 +177,9 @@ class Threads:
     def _words(self, start: int, size: int) -> Iterator[tuple[int, int]]:
         """With their addresses, up to the end of the mapping."""
         start &= self._memory.address_mask & -WORD
-        mapping = self._vm.target.mapping_at(start)
+        mapping = self._target.mapping_at(start)
         end = min(start + size, mapping.end) if mapping else start + size
-        with suppress(TargetError):
+        with dropping(TargetError):
             while start < end:
                 stop = min(end, start - start % PAGE + PAGE)
                 yield from zip(range(start, stop, WORD), self._memory.words(start, (stop - start) // WORD))
@@ -191,9 +189,9 @@ class Threads:
         """From 5.0 the JSThread is in thread-local storage. Nearly every function is passed it."""
         sp, seen = thread.top.sp, set()
         tls = thread.thread_pointer or 0
-        nearby = (
-            self._words(tls - PAGE // 8 if self._vm.target.arch is X86_64 else tls, PAGE // 8) if tls else ()
-        )
+        # Thread-local storage lies below the thread pointer on x86-64, and above it elsewhere.
+        low = tls - PAGE // 8 if self._target.arch is X86_64 else tls
+        nearby = self._words(low, PAGE // 8) if tls else ()
         stored = (word for _, word in chain(nearby, self._words(sp, _STACK_SEARCHED)))
         for tagged in chain(thread.top.registers.values(), stored):
             word = tagged & self._memory.address_mask
@@ -250,7 +248,7 @@ class Threads:
                 target.own_id, target.thread_ids()
             ):
                 return False
-            frames = islice(records(target, start.numbering, fp), _MAX_NATIVE_FRAMES)
+            frames = islice(records(target, start.numbering, fp), MAX_NATIVE_FRAMES)
             return any(record.fp in known for record in frames)
         except TargetError:
             return False
@@ -262,14 +260,14 @@ class Threads:
     def _belongs(self, address: int, id_offset: int, tid: int) -> bool:
         """A JSThread holds its thread's id and then its EcmaVM, which points back."""
         try:
-            has_id = self._memory.u32(address + id_offset) == self._vm.target.own_id(tid)
+            has_id = self._memory.u32(address + id_offset) == self._target.own_id(tid)
             return has_id and self._has_vm(address, id_offset)
         except TargetError:
             return False
 
     def _measure(self, address: int, tid: int) -> ThreadLayout | None:
         """The layout of a build that fits no table."""
-        mapping = self._vm.target.mapping_at(address)
+        mapping = self._target.mapping_at(address)
         if mapping is None or not mapping.may_be("w"):
             return None
         try:
@@ -277,7 +275,7 @@ class Threads:
         except TargetError:
             return None
         id_offset = -1
-        while (id_offset := data.find(pack("<I", self._vm.target.own_id(tid)), id_offset + 1)) >= 0:
+        while (id_offset := data.find(pack("<I", self._target.own_id(tid)), id_offset + 1)) >= 0:
             if id_offset % WORD == 0 and self._belongs(address, id_offset, tid):
                 for place, word in self._words(address, min(_GLUE_SIZE, id_offset)):
                     if is_pointer(word) and self._is_side_stack(word):
@@ -289,7 +287,7 @@ class Threads:
         vm = self._vm
         start = self._start(fp)
         for numbering in (start.numbering,) if start else (vm.surveyor.proven,):
-            with suppress(TargetError):
+            with dropping(TargetError):
                 if numbering and all(
                     record.type.on_side_stack for record in records(vm.target, numbering, fp)
                 ):

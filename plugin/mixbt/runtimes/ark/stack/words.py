@@ -8,15 +8,15 @@ from mixbt.formats.ark.stack_maps import value_label
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.rules import Location
-from mixbt.model.values import Literal, Slot, Value
+from mixbt.model.values import Literal, Slot
 from mixbt.runtimes.ark.code.compiled import Compiled
 from mixbt.runtimes.ark.heap.objects import HOLE
 from mixbt.runtimes.ark.layout import frame_types as types
 from mixbt.runtimes.ark.layout.frame_types import FUNCTION, IMPLICIT_ARGUMENTS, Numbering, Role
 from mixbt.runtimes.ark.stack.chain import Record, arguments_below, records
 from mixbt.runtimes.ark.vm import Vm
+from mixbt.runtimes.common.slots import MAX_FRAME_WORDS, labelled_words
 
-MAX_FRAME_WORDS = 1 << 17
 _ROOTS_ONCE_STARTED = ("acc", "env", "constant pool", "profile")
 _FRAME_RECORD = 2 * WORD
 
@@ -119,24 +119,18 @@ def root_words(frame: Activation, register_labels: dict[int, str]) -> list[Slot]
     return slots
 
 
-def labelled_words(frame: Activation, register_labels: dict[int, str]) -> list[Slot]:
-    known = {slot.place: slot for slot in root_words(frame, register_labels) if isinstance(slot.place, int)}
-    labels = dict(_bookkeeping(frame))
-    ends = [
-        *labels,
-        *(place for place in known if isinstance(place, int) and frame.type is not types.LEAVE_WITH_ARGV),
-    ]
-    low, high = min(ends), max(ends)
-    if frame.sp and not frame.type.on_side_stack and 0 < low - frame.sp <= MAX_FRAME_WORDS * WORD:
+def frame_words(frame: Activation, register_labels: dict[int, str]) -> list[Slot]:
+    """Every word of the frame, labelled."""
+    roots = root_words(frame, register_labels)
+    known = [Slot(address, None, label) for address, label in _bookkeeping(frame)]
+    # The arguments of this type of frame lie elsewhere.
+    inside = known if frame.type is types.LEAVE_WITH_ARGV else known + roots
+    places = [slot.place for slot in inside if isinstance(slot.place, int)]
+    low = min(places)
+    if frame.sp and not frame.type.on_side_stack and 0 < low - frame.sp <= MAX_FRAME_WORDS * WORD // 2:
         low = frame.sp
-    if high - low > 2 * MAX_FRAME_WORDS * WORD:
-        raise TargetError(f"the Ark frame at {frame.fp:#x} is implausibly large")
-    slots = []
-    for index, word in enumerate(frame.vm.memory.words(low, (high - low) // WORD + 1)):
-        address = low + index * WORD
-        meaning: Value = Literal(frame.type.name) if address == frame.fp + types.TYPE else None
-        slots.append(known.get(address) or Slot(address, word, labels.get(address, "temporary"), meaning))
-    return slots
+    kind = Slot(frame.fp + types.TYPE, None, frame.type.labels[types.TYPE], Literal(frame.type.name))
+    return labelled_words(frame.vm.memory, low, max(places) + WORD, [*known, kind, *roots], "temporary")
 
 
 def _bookkeeping(frame: Activation) -> Iterator[tuple[int, str]]:
