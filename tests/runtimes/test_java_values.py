@@ -47,6 +47,6 @@ def test_a_slot_that_cannot_be_read_is_unknown():
     def unreadable(_):
         raise TargetError("gone")
 
-    assert java_values.variables([Declared("x", "I", 0)], unreadable, pytest.fail) == [
+    assert java_values.variables([Declared("x", "I", 0)], unreadable) == [
         Variable("x", Unavailable("cannot be decoded"))
     ]

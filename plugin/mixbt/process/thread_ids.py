@@ -5,10 +5,35 @@ They differ when the process is in another PID namespace than the one that it is
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Mapping
+from typing import Generic, TypeVar
 
 from mixbt.model.threads import Thread
 from mixbt.process.target import Target
+
+_Record = TypeVar("_Record")
+_MAX_PTHREAD_SIZE = 4096
+
+
+class ThreadTable(Generic[_Record]):
+    """Finds a runtime's record of a thread by an address that is that thread's alone, as its stack is."""
+
+    def __init__(self, spans: Mapping[_Record, range]) -> None:
+        self._rows = sorted(spans.items(), key=lambda row: row[1].start)
+        self._starts = [span.start for _, span in self._rows]
+
+    def owning(self, address: int) -> _Record | None:
+        index = bisect_right(self._starts, address)
+        if not index:
+            return None
+        record, span = self._rows[index - 1]
+        return record if address < span.stop else None
+
+
+def pthread_span(handle: int) -> range:
+    """Where the thread pointer of a `pthread_t` lies: at it on x86-64, just past its structure on AArch64."""
+    return range(handle, handle + _MAX_PTHREAD_SIZE)
 
 
 def listed_ids(

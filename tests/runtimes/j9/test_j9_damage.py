@@ -70,7 +70,7 @@ def test_a_frame_that_points_at_itself_ends_the_walk_with_the_frames_so_far():
     source.words = {frame.fp - 16: frame.method.address, frame.fp - 8: frame.pc, frame.fp: frame.a0}
     functions, error = main_frames(source)
     assert functions == ["Probe.hold", "Nested.prims", "Nested.locked"]
-    assert "the Java stack is damaged" in error
+    assert "where none can be" in error
 
 
 def test_a_stack_that_ends_at_an_inner_call_in_says_so():

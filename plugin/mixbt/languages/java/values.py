@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, Optional
+from typing import NamedTuple
 
 from mixbt.formats.java.names import parameter_descriptors, type_name
 from mixbt.model.errors import TargetError
@@ -25,7 +25,6 @@ from mixbt.process.memory import Memory
 
 OBJECT = "Ljava/lang/Object;"
 PRIMITIVE_SIZES = {"Z": 1, "B": 1, "C": 2, "S": 2, "I": 4, "F": 4, "J": 8, "D": 8}
-MAX_FRAME_WORDS = 1 << 18
 
 _OBJECT_TYPE = ManagedType("java.lang.Object", JAVA)
 _STRING_TYPE = ManagedType("java.lang.String", JAVA, lambda: _OBJECT_TYPE)
@@ -50,8 +49,6 @@ class Declared(NamedTuple):
     slot: int
 
 
-SlotReader = Callable[[Declared], Optional[int]]
-"""A variable's bits, or for a reference the object's address. None if the slot is dead or lost."""
 ReferenceReader = Callable[[int], Value]
 """The value of the object at an address other than zero. None unless it proves to be an object."""
 
@@ -101,13 +98,12 @@ def unnamed_locals(kinds: str, first: int) -> list[Declared]:
     ]
 
 
-def variables(
-    declared: Iterable[Declared], read_slot: SlotReader, read_reference: ReferenceReader
-) -> list[Variable]:
+def variables(declared: Iterable[Declared], value_of: Callable[[Declared], Value]) -> list[Variable]:
+    """Each variable with its value, or with the reason why that cannot be read."""
     found = []
     for variable in declared:
         try:
-            value = typed_value(variable.descriptor, read_slot(variable), read_reference)
+            value = value_of(variable)
         except TargetError as error:
             value = unreadable(error)
         found.append(Variable(variable.name, value))

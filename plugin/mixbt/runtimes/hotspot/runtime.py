@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from mixbt.lookup.index import Lookup
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.log import dropped, dropping
 from mixbt.model.runtime import Code, Cursor, Runtime
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Value
@@ -97,17 +98,15 @@ class _HotSpot(Runtime):
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         from mixbt.runtimes.hotspot.signals import is_expected
 
-        try:
+        with dropping(TargetError):
             return is_expected(self._vm, self._server, number, frame, fault_address)
-        except TargetError:
-            return False
+        return False
 
     def _identity(self, field: str) -> str | None:
         structs = self._vm.structs
-        try:
+        with dropping(TargetError):
             return structs.text(structs.static("Abstract_VM_Version", field))
-        except TargetError:
-            return None
+        return None
 
     def _thread_name(self, thread: int) -> str | None:
         structs, heap = self._vm.structs, self._vm.heap
@@ -118,8 +117,8 @@ class _HotSpot(Runtime):
             return heap.text(heap.child(heap.handle(cell), "name"))
         except MovedError as error:
             self._vm.target.report(f"threads may lack their Java names: {error}")
-        except TargetError:
-            pass
+        except TargetError as error:
+            dropped(error)
         return None
 
 

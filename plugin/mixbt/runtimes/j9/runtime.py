@@ -9,6 +9,7 @@ from mixbt.lookup.index import Lookup
 from mixbt.model.arch import X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.log import dropping
 from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Value
@@ -47,10 +48,9 @@ class J9Runtime(Runtime):
 
     @cached_property
     def version(self) -> str | None:  # type: ignore[override]
-        try:
+        with dropping(TargetError):
             return (self._vm.system_property("java.vm.version") or "").rpartition("openj9-")[2] or None
-        except TargetError:
-            return None
+        return None
 
     def status(self) -> Iterable[str]:
         vm = self._vm

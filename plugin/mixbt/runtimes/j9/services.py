@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mixbt.lookup.index import Lookup
+from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.j9.code.jit import Jit
 from mixbt.runtimes.j9.code.methods import Method, Methods
 from mixbt.runtimes.j9.layout.linkage import LINKAGES
@@ -19,14 +20,13 @@ class Services:
     """Lives as long as the process. What only values need is imported on first use."""
 
     def __init__(self, vm: Vm, lookup: Lookup) -> None:
-        self.vm = vm
+        self.vm, self._target = vm, vm.target
         self.memory = vm.memory
         self.lookup = lookup
         self.linkage = LINKAGES[vm.target.arch]
         self.threads = Threads(vm)
         self.methods = Methods(vm)
         self.jit = Jit(self.methods)
-        self._code: dict[Method, MethodCode] = vm.target.stop_cache()
 
     @cached_property
     def heap(self) -> "Heap":
@@ -35,9 +35,8 @@ class Services:
 
         return Heap(self.vm, Collector(self.vm, self.threads.addresses))
 
+    @per_stop
     def code_of(self, method: Method) -> "MethodCode":
-        if method not in self._code:
-            from mixbt.runtimes.j9.code.method_code import MethodCode
+        from mixbt.runtimes.j9.code.method_code import MethodCode
 
-            self._code[method] = MethodCode(method)
-        return self._code[method]
+        return MethodCode(method)

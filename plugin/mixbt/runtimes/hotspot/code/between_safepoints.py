@@ -7,12 +7,12 @@ Only what holds on every way through the bytecode from the ones to the others is
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from mixbt.arch.instructions import BRANCH, CALL, HALT, INDIRECT, JUMP, NEXT, Instruction
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, Site
+from mixbt.model.log import dropping
 from mixbt.runtimes.hotspot.code.bytecodes import flow_of
 from mixbt.runtimes.hotspot.code.code_cache import CompiledMethod, Safepoint
 from mixbt.runtimes.hotspot.code.metadata import Method
@@ -34,7 +34,7 @@ def certain_place(
     vm: Vm, code: CompiledMethod, frame: MachineFrame, decode: Callable[[int], Instruction]
 ) -> CertainPlace:
     """At the least, this is the compiled method itself with no line."""
-    with suppress(TargetError):
+    with dropping(TargetError):
         body = _Body(vm, code, decode)
         at = frame.pc if frame.interrupted else body.ending_at.get(frame.pc)
         if at in body.instructions:

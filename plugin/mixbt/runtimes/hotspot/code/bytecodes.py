@@ -8,6 +8,7 @@ from mixbt.languages.java.values import OBJECT, Declared, argument_slots, unname
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.process.target import Target
+from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.hotspot.code.metadata import Metadata, Method
 
 # interpreter/bytecodes.hpp: what each of the VM's own opcodes stands for. Those that fuse two instructions
@@ -44,23 +45,18 @@ class SlotTypes:
         if any(opcode_names.get(_FIRST_PRIVATE + index, name) != name for index, name in _LANDMARKS.items()):
             raise TargetError("this HotSpot build numbers its own bytecodes in an unknown way")
         self._memory, self._metadata, self._structs = target.memory, metadata, metadata.structs
-        self._kinds: dict[tuple[int, int], SlotKinds] = target.stop_cache()
-        self._live: dict[tuple[int, int], dict[int, str]] = target.stop_cache()
+        self._target = target
 
+    @per_stop
     def live_locals(self, method: Method, bci: int) -> dict[int, str]:
-        key = (method.address, bci)
-        if key not in self._live:
-            self._live[key] = flow_of(method).live_locals(bci)
-        return self._live[key]
+        return flow_of(method).live_locals(bci)
 
+    @per_stop
     def at(self, method: Method, bci: int) -> SlotKinds:
-        key = (method.address, bci)
-        if key not in self._kinds:
-            arguments = kinds_of(argument.descriptor for argument in method.arguments)
-            self._kinds[key] = flow_of(method).kinds(
-                bci, arguments, method.max_locals, lambda opcode, at: self._descriptor(method, opcode, at)
-            )
-        return self._kinds[key]
+        arguments = kinds_of(argument.descriptor for argument in method.arguments)
+        return flow_of(method).kinds(
+            bci, arguments, method.max_locals, lambda opcode, at: self._descriptor(method, opcode, at)
+        )
 
     def unnamed_locals(self, method: Method, bci: int) -> list[Declared]:
         return unnamed_locals(self.at(method, bci).local, argument_slots(method.arguments))

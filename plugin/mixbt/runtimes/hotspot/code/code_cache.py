@@ -13,6 +13,7 @@ from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.process.target import Target
+from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.hotspot.code.metadata import Metadata, Method
 from mixbt.runtimes.hotspot.layout.structs import VmStructs
 
@@ -47,7 +48,7 @@ class CodeCache:
 
     def __init__(self, target: Target, metadata: Metadata) -> None:
         self._memory, self._metadata, self._structs = target.memory, metadata, metadata.structs
-        self._blobs: dict[int, Blob] = target.stop_cache()
+        self._target = target
         self._heap_list: list[_Heap] = []
         fields = ("_pc_offset", "_scope_decode_offset", "_obj_decode_offset")
         self._structs.require(
@@ -70,16 +71,15 @@ class CodeCache:
             segment -= hop
         return None
 
+    @per_stop
     def _blob(self, block: int) -> Blob | None:
-        if block not in self._blobs:
-            structs = self._structs
-            if not structs.read(block, "HeapBlock::Header", "_used"):
-                return None
-            address = block + structs.size("HeapBlock")
-            name = structs.text(structs.read(address, "CodeBlob", "_name"))
-            kind = CompiledMethod if name in (_JAVA_METHOD, _NATIVE_METHOD) else Blob
-            self._blobs[block] = kind(self._metadata, address, name)
-        return self._blobs[block]
+        structs = self._structs
+        if not structs.read(block, "HeapBlock::Header", "_used"):
+            return None
+        address = block + structs.size("HeapBlock")
+        name = structs.text(structs.read(address, "CodeBlob", "_name"))
+        kind = CompiledMethod if name in (_JAVA_METHOD, _NATIVE_METHOD) else Blob
+        return kind(self._metadata, address, name)
 
     def _heap_at(self, address: int) -> _Heap | None:
         # Heaps only ever grow, so the list is read again only for an address that it lacks.

@@ -7,13 +7,13 @@ from functools import cached_property
 from struct import Struct
 from typing import NamedTuple
 
-from mixbt.languages.java.values import MAX_FRAME_WORDS
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.search import bisect_right
 from mixbt.model.values import Literal, Slot
+from mixbt.runtimes.common.slots import MAX_FRAME_WORDS, labelled_words
 from mixbt.runtimes.hotspot.layout.platforms import LAST_SP, LINKAGE, METHOD, SENDER_SP
-from mixbt.runtimes.hotspot.stack.java_frames import MONITOR, InterpretedFrame, labelled_words
+from mixbt.runtimes.hotspot.stack.java_frames import MONITOR, InterpretedFrame
 from mixbt.runtimes.hotspot.vm import Vm
 
 _MAX_CODELETS = 2000
@@ -46,7 +46,9 @@ class TemplateFrame(InterpretedFrame):
             labels |= {at: Slot(at, None, "native result") for at in (fp + 2 * WORD, fp + 3 * WORD)}
         labels |= {root.place: root for root in self.roots() if isinstance(root.place, int)}
         labels |= self.local_labels()
-        return labelled_words(vm, self.sp, max(self.locals_base + WORD, fp + LINKAGE), labels, "callee's")
+        return labelled_words(
+            vm.memory, self.sp, max(self.locals_base + WORD, fp + LINKAGE), labels.values(), "callee's"
+        )
 
     def monitors(self) -> tuple[int, int]:
         end = self.fp + self.vm.platform.offset("monitor_top")
@@ -96,19 +98,19 @@ class Interpreter:
             saved, locals_base, address = vm.memory.unpack(self._words, fp + self._lowest)
             method = vm.metadata.method(address)
         except TargetError as error:
-            raise TargetError(f"the interpreted frame at {fp:#x} is damaged: {error}") from None
+            raise TargetError(f"the interpreted frame at {fp:#x} leads to no method: {error}") from None
         bci = None
         if not method.is_native:
             bci = method.saved_bci(saved)
             if bci is None:
-                raise TargetError(f"the interpreted frame at {fp:#x} is damaged or is not filled in yet")
+                raise TargetError(f"the interpreted frame at {fp:#x} holds no place in its method's bytecode")
             if live_bytecode_pointer and (live := method.bci_of(live_bytecode_pointer)) is not None:
                 bci = live
         # From JDK 21 on it is a number of words from fp, which is never as large as an address on a stack.
         if locals_base < MAX_FRAME_WORDS:
             locals_base = fp + WORD * locals_base
         if not 0 < locals_base - fp < WORD * MAX_FRAME_WORDS:
-            raise TargetError(f"the interpreted frame at {fp:#x} is damaged or is not filled in yet")
+            raise TargetError(f"the interpreted frame at {fp:#x} does not point to its local variables")
         return TemplateFrame(vm, method, bci, locals_base, pc, sp, fp)
 
     def codelet_at(self, pc: int) -> Codelet:

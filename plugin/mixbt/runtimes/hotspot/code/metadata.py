@@ -16,6 +16,7 @@ from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.process.target import Target
+from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.hotspot.layout.platforms import NAME
 from mixbt.runtimes.hotspot.layout.structs import VmStructs
 
@@ -90,9 +91,7 @@ class Metadata:
         # With the wrong choice, line tables and scopes fail their checks.
         self._excluded = int(release >= _FIRST_RELEASE_WITHOUT_ZERO_BYTES)
         structs.require(_assumed(release))
-        self._methods: dict[int, Method] = target.stop_cache()
-        self._symbols: dict[int, str] = target.stop_cache()
-        self._holders: dict[int, Holder] = target.stop_cache()
+        self._target = target
         self._symbol_length = structs.reader("Symbol", "_length")
         self._symbol_body = structs.offset("Symbol", "_body")
         self._pool_size = structs.size("ConstantPool")
@@ -102,17 +101,13 @@ class Metadata:
     def stream(self, data: bytes, position: int = 0) -> Stream:
         return Stream(data, position, self._excluded)
 
+    @per_stop
     def method(self, address: int) -> Method:
-        method = self._methods.get(address)
-        if method is None:
-            method = self._methods[address] = Method(self, address)
-        return method
+        return Method(self, address)
 
+    @per_stop
     def symbol(self, address: int) -> str:
-        text = self._symbols.get(address)
-        if text is None:
-            text = self._symbols[address] = modified_utf8(self.symbol_bytes(address))
-        return text
+        return modified_utf8(self.symbol_bytes(address))
 
     def symbol_bytes(self, address: int) -> bytes:
         return self.memory.read(address + self._symbol_body, self._symbol_length(address))
@@ -140,22 +135,20 @@ class Metadata:
                 return f"{name}/{code}"
         return name
 
+    @per_stop
     def holder(self, pool: int) -> Holder:
-        holder = self._holders.get(pool)
-        if holder is None:
-            structs = self.structs
-            klass = structs.read(pool, "ConstantPool", "_pool_holder")
-            # The methods that link method handles have a small pool of their own.
-            class_pool = structs.read(klass, "InstanceKlass", "_constants")
-            if structs.has("ConstantPool", "_source_file_name_index"):
-                index = structs.read(class_pool, "ConstantPool", "_source_file_name_index")
-            else:
-                index = structs.read(klass, "InstanceKlass", "_source_file_name_index")
-            file = self.pool_symbol(class_pool, index) if index else None
-            path = file and source_path(self.internal_name(klass), file)
-            source_map = self._source_map_of(klass) if file and file.endswith(_MAPPED_FILES) else None
-            holder = self._holders[pool] = Holder(self.external_name(klass), file, path, source_map)
-        return holder
+        structs = self.structs
+        klass = structs.read(pool, "ConstantPool", "_pool_holder")
+        # The methods that link method handles have a small pool of their own.
+        class_pool = structs.read(klass, "InstanceKlass", "_constants")
+        if structs.has("ConstantPool", "_source_file_name_index"):
+            index = structs.read(class_pool, "ConstantPool", "_source_file_name_index")
+        else:
+            index = structs.read(klass, "InstanceKlass", "_source_file_name_index")
+        file = self.pool_symbol(class_pool, index) if index else None
+        path = file and source_path(self.internal_name(klass), file)
+        source_map = self._source_map_of(klass) if file and file.endswith(_MAPPED_FILES) else None
+        return Holder(self.external_name(klass), file, path, source_map)
 
 
 class Method:

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from mixbt.formats.java.class_file import SMAP_ATTRIBUTE, UTF8, LineTable, read_class_file
@@ -15,6 +14,7 @@ from mixbt.formats.java.smap import MAX_SMAP_SIZE, Smap
 from mixbt.languages.java.values import LocalVariable
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
+from mixbt.model.log import dropping
 
 if TYPE_CHECKING:
     from mixbt.runtimes.hotspot.vm import Vm
@@ -53,7 +53,7 @@ def source_map_of(vm: Vm, klass: int) -> SourceMap | None:
     for text in texts.values():
         if text.startswith(b"SMAP\n") and text.endswith(b"*E\n") and _is_annotated(texts):
             return SourceMap(_smap(text))
-    with suppress(TargetError):
+    with dropping(TargetError):
         found = read_class_file(_class_file(vm, klass))
         if found.smap and found.texts.items() <= texts.items():
             return SourceMap(_smap(found.smap), found.line_tables)

@@ -7,11 +7,11 @@ call stub, whose place the tables do give.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 
 from mixbt.model.arch import PAGE, WORD
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.runtimes.hotspot.vm import Vm
 
 _CALL_STUB_RETURN = ("StubRoutines", "_call_stub_return_address")
@@ -26,7 +26,7 @@ class StubNames:
         self._vm = vm
 
     def at(self, pc: int) -> str | None:
-        with suppress(TargetError):
+        with dropping(TargetError):
             return self._name(self._vm.memory.u64(self._head), pc) if self._head else None
         return None
 
@@ -35,7 +35,7 @@ class StubNames:
         vm = self._vm
         call_stub = vm.structs.static(*_CALL_STUB_RETURN)
         for cell, word in self._variables():
-            with suppress(TargetError):
+            with dropping(TargetError):
                 is_outside = not vm.code_low <= word < vm.code_high and not word % WORD and word >= PAGE
                 # From JDK 26 on, there is more to the name.
                 if is_outside and "call_stub" in (self._name(word, call_stub) or ""):

@@ -20,11 +20,12 @@ from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
 from mixbt.model.values import Object, Slot, Unavailable, Value, Variable, float64
+from mixbt.runtimes.common.slots import labelled_words
 from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod, Safepoint
 from mixbt.runtimes.hotspot.code.metadata import Method
 from mixbt.runtimes.hotspot.heap.objects import unknown_value
 from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, STACK_SLOT
-from mixbt.runtimes.hotspot.stack.java_frames import labelled_words, locals_of, reference_value
+from mixbt.runtimes.hotspot.stack.java_frames import locals_of, reference_value
 from mixbt.runtimes.hotspot.vm import Vm
 
 if TYPE_CHECKING:
@@ -76,7 +77,7 @@ class CompiledPlace:
         is_narrow: bool = False,
         extended_sp: int = 0,
     ) -> list[CompiledFrame]:
-        activation = tuple.__new__(_Activation, (self, sp, fp, callee, is_narrow, extended_sp or sp))
+        activation = _Activation(self, sp, fp, callee, is_narrow, extended_sp or sp)
         if len(self.sites) == 1:
             return [CompiledFrame(self.sites[0], activation, 0)]
         return [CompiledFrame(site, activation, depth) for depth, site in enumerate(self.sites)]
@@ -169,7 +170,11 @@ class _Activation(NamedTuple):
         if is_reference(descriptor):
             if kind == _OOP:
                 return self.reference(word, self.is_narrow)
-            return self.reference(word, True) if kind == vm.structs.constant("Location::narrowoop") else None
+            return (
+                self.reference(word, narrow=True)
+                if kind == vm.structs.constant("Location::narrowoop")
+                else None
+            )
         if kind == _FLOAT_IN_DOUBLE and word is not None:
             return float64(word)
         return None if kind == _OOP else typed_value(descriptor, word, vm.heap.root_value)
@@ -212,7 +217,12 @@ class CompiledFrame(ManagedFrame):
                 )
             elif kind == NARROW_OOP:
                 roots.append(
-                    Slot(where, word and word & 0xFFFFFFFF, "narrow oop", activation.reference(word, True))
+                    Slot(
+                        where,
+                        word and word & 0xFFFFFFFF,
+                        "narrow oop",
+                        activation.reference(word, narrow=True),
+                    )
                 )
             else:
                 roots.append(Slot(where, word, "oop", activation.reference(word, activation.is_narrow)))
@@ -237,7 +247,7 @@ class CompiledFrame(ManagedFrame):
                 known = labels.setdefault(word, slot._replace(place=word))
                 if known.label != slot.label:
                     labels[word] = known._replace(label=f"{known.label}, {slot.label}")
-        return labelled_words(place.vm, sp, top, labels, "spill")
+        return labelled_words(place.vm.memory, sp, top, labels.values(), "spill")
 
     @property
     def _method(self) -> Method:

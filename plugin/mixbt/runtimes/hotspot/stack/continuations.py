@@ -142,7 +142,7 @@ def _chunk_frames(server: Server, chunk: int) -> Iterator[ManagedFrame]:
             blob = vm.code.blob_at(pc) if vm.code_low <= pc < vm.code_high else None
             site = server.call_site(blob, pc, unextended_sp) if isinstance(blob, CompiledMethod) else None
             if blob is None or (site is None and isinstance(blob, CompiledMethod) and not blob.is_wrapper):
-                raise TargetError(f"the chunk at {chunk:#x} is damaged")
+                raise TargetError(f"the chunk at {chunk:#x} holds {pc:#x}, to which no call returns")
             if site is not None:
                 yield from site.place.frames(unextended_sp, memory.u64(sp - LINKAGE), stub, is_narrow)
             else:
@@ -153,4 +153,4 @@ def _chunk_frames(server: Server, chunk: int) -> Iterator[ManagedFrame]:
         if caller_sp <= sp:
             break
         sp = caller_sp
-    raise TargetError(f"the chunk at {chunk:#x} is damaged")
+    raise TargetError(f"the frames in the chunk at {chunk:#x} do not lead to its end")

@@ -6,31 +6,24 @@ from collections.abc import Iterator, Sequence
 
 from mixbt.formats.java.names import type_name
 from mixbt.languages.java.values import (
-    MAX_FRAME_WORDS,
     Declared,
     declared_locals,
     is_reference,
     slot_count,
     slot_name,
+    typed_value,
     variables,
 )
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
 from mixbt.model.values import Literal, Slot, Value, Variable
+from mixbt.runtimes.common.slots import MAX_FRAME_WORDS
 from mixbt.runtimes.hotspot.code.metadata import Method
 from mixbt.runtimes.hotspot.vm import Vm
 
 MONITOR = 2 * WORD
 """A BasicObjectLock: the lock, then its object."""
-
-
-def labelled_words(vm: Vm, low: int, high: int, labels: dict[int, Slot], default: str) -> list[Slot]:
-    """Every word from `low` up to `high`, with what `labels` says of it."""
-    if not 0 <= high - low <= MAX_FRAME_WORDS * WORD:
-        raise TargetError("the frame's bounds are damaged")
-    words = zip(range(low, high, WORD), vm.memory.words(low, (high - low) // WORD))
-    return [labels[at]._replace(word=word) if at in labels else Slot(at, word, default) for at, word in words]
 
 
 def locals_of(vm: Vm, method: Method, bci: int | None) -> Sequence[Declared]:
@@ -76,10 +69,10 @@ class InterpretedFrame(ManagedFrame):
         self.site = self.method.site(self.site.kind, None)._replace(uncertain=why)
 
     def arguments(self) -> Sequence[Variable]:
-        return variables(self.method.arguments, self._read_slot, self._reference_value)
+        return variables(self.method.arguments, self._value)
 
     def local_variables(self) -> Sequence[Variable]:
-        return variables(locals_of(self.vm, self.method, self.bci), self._read_slot, self._reference_value)
+        return variables(locals_of(self.vm, self.method, self.bci), self._value)
 
     def roots(self) -> Sequence[Slot]:
         """Those that the VM's own oops_interpreted_do visits."""
@@ -102,7 +95,7 @@ class InterpretedFrame(ManagedFrame):
 
     def checked_monitors(self, low: int, high: int) -> tuple[int, int]:
         if not 0 <= high - low <= MAX_FRAME_WORDS * WORD:
-            raise TargetError("the frame's monitors are damaged")
+            raise TargetError(f"the frame's monitors cannot lie between {low:#x} and {high:#x}")
         return low, high
 
     def method_value(self) -> Literal:
@@ -120,7 +113,7 @@ class InterpretedFrame(ManagedFrame):
         )
         labels = {self._local(slot): Slot(self._local(slot), None, f"local {slot}") for slot in range(count)}
         declared = [*method.arguments, *locals_of(self.vm, method, self.bci)]
-        for each, variable in zip(declared, variables(declared, self._read_slot, self._reference_value)):
+        for each, variable in zip(declared, variables(declared, self._value)):
             place = self._local(each.slot + slot_count(each.descriptor) - 1)
             labels[place] = Slot(place, None, f"local {each.slot} ({each.name})", variable.value)
         return labels
@@ -130,6 +123,9 @@ class InterpretedFrame(ManagedFrame):
 
     def _local(self, slot: int) -> int:
         return self.locals_base - WORD * slot
+
+    def _value(self, variable: Declared) -> Value:
+        return typed_value(variable.descriptor, self._read_slot(variable), self._reference_value)
 
     def _read_slot(self, variable: Declared) -> int | None:
         place = self.locals_base - WORD * variable.slot

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from mixbt.lookup.evaluate import unwind
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, Site
+from mixbt.model.log import dropping
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import Code
 from mixbt.model.stack_maps import StackMap
@@ -121,7 +122,7 @@ class Server:
     def leads_to_caller(self, rule: UnwindRule, frame: MachineFrame, *, may_be_native: bool) -> bool:
         """Whether a rule that was worked out, not recorded, gives a frame that is making a call."""
         vm = self.vm
-        try:
+        with dropping(TargetError):
             caller = unwind(rule, frame, vm.memory, vm.arch)
             if caller is None:
                 return False
@@ -136,8 +137,7 @@ class Server:
             return blob is not None and (
                 is_continuation_stubs(blob) or self.mid_code.runner.follows_call(caller.pc)
             )
-        except TargetError:
-            return False
+        return False
 
     def code_at(self, address: int) -> Code | None:
         vm = self.vm

@@ -7,10 +7,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from mixbt.lookup.evaluate import unwind
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import MAX_FRAMES, MachineFrame, ManagedFrame, Site
+from mixbt.model.frames import MachineFrame, ManagedFrame, Site
+from mixbt.model.log import dropping
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import Replaces, Step, Stuck
 from mixbt.model.threads import ManagedThread
+from mixbt.runtimes.common.lists import cycle_guard
+from mixbt.runtimes.common.native import UnwindError, native_frames
 from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod
 from mixbt.runtimes.hotspot.code.interpreter import Codelet, Interpreter
 from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, NAME, sized_rule
@@ -29,7 +32,6 @@ _SIZED_ONLY = (*_DEOPTIMISERS, "SafepointBlob")
 _ENTERED_FROM_BYTECODES = ("safepoint entry points", "throw exception entrypoints")
 _UNWINDER = "exception handling"
 _THREAD_ANCHOR = -1
-_MAX_NATIVE_FRAMES = 10_000
 
 
 class ServerCursor:
@@ -74,7 +76,7 @@ class ServerCursor:
             return Replaces([ManagedFrame(_CALL_STUB, pc, frame.sp, self._fp(frame))], server.entry_rule)
         blob = self._vm.code.blob_at(pc)
         if blob is None:
-            raise TargetError(f"the code at {pc:#x} has been freed, or the stack is damaged")
+            raise TargetError(f"{pc:#x} is in the code cache, but in no code that is in use")
         if isinstance(blob, CompiledMethod):
             return self._compiled(blob, frame, stub, after_java)
         if is_continuation_stubs(blob):
@@ -105,10 +107,10 @@ class ServerCursor:
             if native is None:
                 raise TargetError("the thread is running Java code, and the target has no registers for it")
             frame = self._first_generated(native.top)
-        visited = set()
+        visit = cycle_guard("the chain of frames")
         has_entered = False
         while frame is not None:
-            visited.add((frame.pc, frame.sp))
+            visit((frame.pc, frame.sp))
             step = self.step(frame)
             if step is None:
                 # Only an entry frame says for sure whether more Java frames follow.
@@ -120,20 +122,12 @@ class ServerCursor:
                 if not isinstance(step, Replaces) or step.note:
                     raise TargetError(step.note or "the caller of this code cannot be found")
                 frame = unwind(step.rule, frame, vm.memory, vm.arch)
-            if frame and ((frame.pc, frame.sp) in visited or len(visited) > MAX_FRAMES):
-                raise TargetError("the stack is damaged: its frames form a cycle")
 
     def _first_generated(self, top: MachineFrame) -> MachineFrame | None:
-        """A thread in a leaf routine or a signal handler has no anchor."""
-        vm = self._vm
-        frame: MachineFrame | None = top
-        for _ in range(_MAX_NATIVE_FRAMES):
-            if frame is None or self._low <= frame.pc < self._high:
-                return frame
-            rule = vm.lookup.unwind_rule(frame.lookup_pc)
-            if rule is None:
-                break
-            frame = unwind(rule, frame, vm.memory, vm.arch)
+        """The innermost frame of generated code. A thread in a leaf routine or a handler has no anchor."""
+        with dropping(UnwindError):
+            frames = native_frames(self._vm.target, self._vm.lookup, top)
+            return next((frame for frame in frames if self._low <= frame.pc < self._high), None)
         raise TargetError("the thread is in native code that has left no anchor, and that cannot be unwound")
 
     def _find_thread(self, sp: int) -> int | None:
@@ -153,7 +147,7 @@ class ServerCursor:
         self._anchor = None
         vm = self._vm
         if not self._low <= vm.memory.u64(return_slot) & vm.arch.code_address_mask < self._high:
-            return Stuck(frames, f"the stack is damaged: {return_slot:#x} holds no return address")
+            return Stuck(frames, f"{return_slot:#x} holds no return address into Java code")
         self._after_java, self._frame_end = True, return_slot + WORD
         return Replaces(frames, rule)
 
@@ -168,7 +162,7 @@ class ServerCursor:
     ) -> Step:
         fp = self._fp(frame)
         if fp < frame.sp:
-            raise TargetError("the stack is damaged: a frame lies below its callee")
+            raise TargetError(f"the interpreted frame at {fp:#x} would lie below its callee")
         found = interpreter.frame(frame.pc, frame.sp, fp, live)
         found.calls_java, found.extended_sp = calls_java, self._callee_end
         return self._java_step((found,), self._server.interpreted_rule, fp + WORD)
@@ -211,9 +205,7 @@ class ServerCursor:
             if site := server.call_site(code, frame.pc, frame.sp, frame.registers.get(self._vm.arch.fp)):
                 return self._at_call_site(site, frame, stub)
             if after_java and not code.is_wrapper:
-                raise TargetError(
-                    f"the stack is damaged: no call in {code.method.name} returns to {frame.pc:#x}"
-                )
+                raise TargetError(f"no call in {code.method.name} returns to {frame.pc:#x}")
         rule = server.mid_code.in_method(code, frame)
         rules = [rule] if rule else []
         if name := code.passage_at(frame.pc):

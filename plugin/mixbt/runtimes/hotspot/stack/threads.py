@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.search import bisect_right
 from mixbt.model.threads import Thread
 from mixbt.process.target import Target
-from mixbt.process.thread_ids import listed_ids
+from mixbt.process.thread_ids import ThreadTable, listed_ids
+from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.hotspot.layout.structs import VmStructs
 
 ANCHOR = Struct("<3Q")
@@ -29,11 +30,10 @@ class JavaThread(NamedTuple):
 
 
 class Threads:
-    """Cached for one stop."""
+    """The Java threads of this stop."""
 
     def __init__(self, target: Target, structs: VmStructs) -> None:
         self._target, self._memory, self._structs = target, target.memory, structs
-        self._by_stack: dict[None, list[JavaThread]] = target.stop_cache()
         anchor = {
             f"JavaFrameAnchor::_last_Java_{name}": WORD * index
             for index, name in enumerate(("sp", "pc", "fp"))
@@ -53,12 +53,12 @@ class Threads:
         return JavaThread(base - self._structs.read(address, "JavaThread", "_stack_size"), base, address)
 
     def owning(self, sp: int) -> JavaThread | None:
-        """Stacks identify threads where ids cannot: on Zero, and across PID namespaces."""
-        if not self._by_stack:
-            self._by_stack[None] = sorted(self)
-        threads = self._by_stack[None]
-        index = bisect_right(threads, sp, key=lambda thread: thread.stack_low) - 1
-        return threads[index] if index >= 0 and sp < threads[index].stack_high else None
+        """The thread whose stack holds `sp`. Ids cannot tell that on Zero, or across PID namespaces."""
+        return self._by_stack().owning(sp)
+
+    @per_stop
+    def _by_stack(self) -> ThreadTable[JavaThread]:
+        return ThreadTable({thread: range(thread.stack_low, thread.stack_high) for thread in self})
 
     def with_id(self, tid: int) -> JavaThread | None:
         own_id = self._target.own_id(tid)
@@ -90,21 +90,24 @@ class Threads:
     def is_blocked(self, thread: int) -> bool:
         return self._structs.read(thread, "JavaThread", "_thread_state") == _BLOCKED
 
+    def _next(self, thread: int) -> int:
+        return self._structs.read(thread, "JavaThread", "_next") if self._memory.readable(thread) else 0
+
     def _addresses(self) -> list[int]:
         structs = self._structs
         if structs.has("Threads", "_thread_list"):
-            found: dict[int, None] = {}
-            address = structs.static("Threads", "_thread_list")
-            while address and address not in found and len(found) < _MAX_THREADS:
-                found[address] = None
-                address = (
-                    structs.read(address, "JavaThread", "_next") if self._memory.readable(address) else 0
+            found: list[int] = []
+            try:
+                found.extend(
+                    follow(structs.static("Threads", "_thread_list"), self._next, "the list of threads")
                 )
-            return list(reversed(found))
+            except TargetError as error:
+                self._target.report(f"some Java threads may be missing: {error}")
+            return found[::-1]
         listing = structs.static("ThreadsSMRSupport", "_java_thread_list")
         length = structs.read(listing, "ThreadsList", "_length") if listing else 0
         if length > _MAX_THREADS:
-            raise TargetError("the list of Java threads is damaged")
+            raise TargetError(f"the list of Java threads claims to hold {length:,}")
         return (
             list(self._memory.words(structs.read(listing, "ThreadsList", "_threads"), length))
             if length

@@ -4,6 +4,7 @@
 from collections.abc import Iterator
 
 from mixbt.model.errors import TargetError
+from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.hotspot.heap.statics import is_initialised
 from mixbt.runtimes.hotspot.vm import Vm
 
@@ -18,7 +19,6 @@ _THREAD_SETS = {
     "jdk/internal/vm/SharedThreadContainer": "virtualThreads",
 }
 _MAP = "java/util/concurrent/ConcurrentHashMap"
-_MAX_CLASSES = 1_000_000
 
 
 def unmounted_threads(vm: Vm) -> Iterator[int]:
@@ -53,11 +53,7 @@ def _are_in_use(vm: Vm) -> bool:
 
 
 def _linked(vm: Vm, first: int, type_name: str, link: str) -> Iterator[int]:
-    seen: set[int] = set()
-    while first and first not in seen and len(seen) < _MAX_CLASSES:
-        seen.add(first)
-        yield first
-        first = vm.structs.read(first, type_name, link)
+    return follow(first, vm.structs.reader(type_name, link), "a list of classes")
 
 
 def _subclasses(vm: Vm, klass: int) -> Iterator[int]:

@@ -9,6 +9,7 @@ from mixbt.lookup.evaluate import frame_address
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, MachineFrame, ManagedFrame
+from mixbt.model.log import dropped
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import NO_PC, Hosts, Step
 from mixbt.runtimes.hotspot.stack.threads import ANCHOR, JavaThread
@@ -80,7 +81,11 @@ class Zero:
         if not is_settled:
             sp, fp = self._top(thread)
         if is_running and not fp:
-            return Chain([Run([], thread.stack_high, "the top of Zero's stack cannot be found")], True, False)
+            return Chain(
+                [Run([], thread.stack_high, "the top of Zero's stack cannot be found")],
+                is_running=True,
+                is_settled=False,
+            )
         return Chain(list(self._runs(thread, min(sp, fp), fp)), is_running, is_settled)
 
     def frames(self, address: int) -> Iterator[ManagedFrame]:
@@ -101,12 +106,14 @@ class Zero:
                 kind = self._kinds.get(memory.u64(fp + FRAME_TYPE)) if sp <= fp < thread.stack_high else None
                 if kind is None:
                     break
-                records.append(tuple.__new__(Record, (kind, sp, fp, depth == 0)))
+                records.append(Record(kind, sp, fp, is_top=depth == 0))
                 if kind == ENTRY:
                     yield Run(records, memory.u64(fp + CALL_WRAPPER))
                     records = []
                 sp, fp = fp + WORD, memory.u64(fp)
-            problem = f"the chain of Zero frames breaks off at {fp:#x}: it is damaged, or is being changed"
+            problem = (
+                f"the chain of Zero frames breaks off at {fp:#x}, where there is no frame of a known type"
+            )
         except TargetError as error:
             problem = str(error)
         yield Run(records, thread.stack_high, problem)
@@ -145,7 +152,7 @@ class ZeroCursor:
         self._zero, self._vm = zero, zero.vm
         self._tid = tid
         self._thread: JavaThread | None = None
-        self._chain = Chain([], False, False)
+        self._chain = Chain([], is_running=False, is_settled=False)
         self._run = self._record = 0
 
     def step(self, frame: MachineFrame) -> Step | None:
@@ -200,7 +207,8 @@ class ZeroCursor:
         try:
             own = ZeroInterpretedFrame(self._vm, records[end], self._chain.is_running)
             above = [frame for record in records[self._record : end] for frame in self._shown(record)]
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             # The end of the run reports it.
             return None
         if own.method.is_native != runs_native:

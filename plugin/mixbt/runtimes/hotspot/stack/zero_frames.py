@@ -11,12 +11,12 @@ from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
 from mixbt.model.values import Literal, Slot, Value
+from mixbt.runtimes.common.slots import labelled_words, word_addresses
 from mixbt.runtimes.hotspot.code.code_cache import CompiledMethod
 from mixbt.runtimes.hotspot.layout.platforms import NAME
 from mixbt.runtimes.hotspot.stack.java_frames import (
     MONITOR,
     InterpretedFrame,
-    labelled_words,
     reference_value,
 )
 from mixbt.runtimes.hotspot.vm import Vm
@@ -79,17 +79,17 @@ def _all_words(vm: Vm, record: Record, labels: dict[int, str], values: dict[int,
     fp = record.fp
     labels = {**labels, fp: "next_frame", fp + FRAME_TYPE: "frame_type"}
     values = {**values, fp + FRAME_TYPE: Literal(record.kind)}
-    slots = labelled_words(vm, record.sp, fp + WORD, {}, "")
-    return [
-        Slot(at, slot.word, labels.get(at) or f"word[{(fp - at) // WORD}]", values.get(at))
-        for at, slot in zip(range(record.sp, fp + WORD, WORD), slots)
-    ]
+    known = (
+        Slot(at, None, labels.get(at) or f"word[{(fp - at) // WORD}]", values.get(at))
+        for at in word_addresses(record.sp, fp + WORD)
+    )
+    return labelled_words(vm.memory, record.sp, fp + WORD, known, "")
 
 
 def _variable_part(record: Record, monitor_base: int, stack_base: int) -> dict[int, str]:
     """Under a caller's operands lie the locals of its callee, hence the name."""
     if not record.sp <= monitor_base <= record.fp or not record.sp <= stack_base <= monitor_base:
-        raise TargetError("the frame's bounds are damaged")
+        raise TargetError(f"the frame at {record.fp:#x} places its monitors or operands outside itself")
     name = "stack_word" if record.is_top else "local"
     labels = {
         at: f"{name}[{index}]" for index, at in enumerate(range(stack_base - WORD, record.sp - 1, -WORD))
@@ -124,7 +124,7 @@ class ZeroInterpretedFrame(InterpretedFrame):
         self._record = record
         self._state = state = memory.u64(fp + _SELF_LINK)
         if fp + FRAME_TYPE - state not in _STATE_SIZES:
-            raise TargetError(f"the Zero frame at {fp:#x} is damaged")
+            raise TargetError(f"the Zero frame at {fp:#x} does not point to its interpreter state")
         _, bcp, locals_base, _, address = memory.unpack(_STATE_START, state)
         method = vm.metadata.method(address)
         bci = None if (is_running and record.is_top) or method.is_native else method.saved_bci(bcp)

@@ -21,6 +21,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.rules import Location, stored_at
 from mixbt.model.search import bisect_right
 from mixbt.model.stack_maps import Reference, StackMap
+from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.j9.code.methods import RUNTIME, Method, Methods, read_up_to
 from mixbt.runtimes.j9.layout import constants
 from mixbt.runtimes.j9.layout.linkage import LINKAGES
@@ -234,15 +235,16 @@ class Jit:
 
     def __init__(self, methods: Methods) -> None:
         self.methods = methods
-        self.vm = methods.vm
-        self._by_pc: dict[int, Body | None] = self.vm.target.stop_cache()
-        self._by_address: dict[int, Body] = self.vm.target.stop_cache()
+        self.vm, self._target = methods.vm, methods.vm.target
         self._returns: frozenset[int] = frozenset()
 
+    @per_stop
     def body_at(self, pc: int) -> Body | None:
-        if pc not in self._by_pc:
-            self._by_pc[pc] = next((body for body in self._bucket(pc) if body.holds(pc)), None)
-        return self._by_pc[pc]
+        return next((body for body in self._bucket(pc) if body.holds(pc)), None)
+
+    @per_stop
+    def _body(self, address: int) -> Body:
+        return Body(self, address)
 
     def stack_map_at(self, address: int) -> StackMap | None:
         body = self.body_at(address - 1)
@@ -287,10 +289,7 @@ class Jit:
         at = at if entry & 1 else entry
         for index in range(_MAX_BUCKET_LENGTH):
             entry = memory.u64(at + index * WORD)
-            address = entry & ~1
-            if address not in self._by_address:
-                self._by_address[address] = Body(self, address)
-            yield self._by_address[address]
+            yield self._body(entry & ~1)
             if entry & 1:
                 return
 

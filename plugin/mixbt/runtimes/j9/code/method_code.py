@@ -12,6 +12,7 @@ from mixbt.formats.java.bytecode import Flow, Handler, SlotKinds
 from mixbt.formats.java.names import class_name
 from mixbt.languages.java.values import OBJECT
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 from mixbt.runtimes.j9.code.methods import Method
 from mixbt.runtimes.j9.layout.constants import CONSTANT_DESCRIPTORS, CONSTANT_DYNAMIC, STATIC, Part
 
@@ -35,7 +36,8 @@ class MethodCode:
         if bci not in self._live:
             try:
                 self._live[bci] = self._flow.live_locals(bci)
-            except TargetError:
+            except TargetError as error:
+                dropped(error)
                 self._live[bci] = None
         return self._live[bci]
 

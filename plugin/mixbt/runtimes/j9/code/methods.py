@@ -15,6 +15,7 @@ from mixbt.model.errors import CutOffError, NotInCoreError, TargetError
 from mixbt.model.frames import Site
 from mixbt.model.search import bisect_right
 from mixbt.process.memory import Memory
+from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.j9.layout import constants
 from mixbt.runtimes.j9.layout.constants import Part
 from mixbt.runtimes.j9.layout.vm import Vm
@@ -235,9 +236,7 @@ class Method:
 
 class Methods:
     def __init__(self, vm: Vm) -> None:
-        self.vm = vm
-        self._known: dict[int, Method] = vm.target.stop_cache()
-        self._source_maps: dict[int, Smap] = vm.target.stop_cache()
+        self.vm, self._target = vm, vm.target
         self.rom_method_size = vm.blob.size("J9ROMMethod")
         self.read_method = vm.record("J9Method", bytecodes="Q", constantPool="Q")
         self.read_class = vm.record("J9Class", eyecatcher="Q", romClass="Q")
@@ -251,24 +250,21 @@ class Methods:
             tempCount="H",
         )
 
+    @per_stop
     def at(self, address: int) -> Method:
-        """TargetError unless there is a J9Method there."""
-        method = self._known.get(address)
-        if method is None:
-            method = self._known[address] = Method(self, address)
-        return method
+        """The J9Method at an address. TargetError if there is none."""
+        return Method(self, address)
 
+    @per_stop
     def source_map(self, rom_class: int) -> Smap | None:
         """The class's SourceDebugExtension attribute, which the VM keeps as a size and the bytes."""
         address = _optional_part(self.vm, rom_class, constants.HAS_SOURCE_MAP)
         if not address:
             return None
-        if address not in self._source_maps:
-            from mixbt.formats.java.smap import MAX_SMAP_SIZE, Smap
+        from mixbt.formats.java.smap import MAX_SMAP_SIZE, Smap
 
-            size = self.vm.u32(address, "J9SourceDebugExtension", "size")
-            if size > MAX_SMAP_SIZE:
-                raise TargetError(f"it is larger than {MAX_SMAP_SIZE >> 20} MiB")
-            text = self.vm.memory.read(address + self.vm.blob.size("J9SourceDebugExtension"), size)
-            self._source_maps[address] = Smap(text.decode("utf-8", "replace"))
-        return self._source_maps[address]
+        size = self.vm.u32(address, "J9SourceDebugExtension", "size")
+        if size > MAX_SMAP_SIZE:
+            raise TargetError(f"it is larger than {MAX_SMAP_SIZE >> 20} MiB")
+        text = self.vm.memory.read(address + self.vm.blob.size("J9SourceDebugExtension"), size)
+        return Smap(text.decode("utf-8", "replace"))

@@ -10,6 +10,7 @@ import re
 
 from mixbt.model.arch import X86_64, Arch
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.process.memory import Memory
 
 # compiler/x/codegen/X86PrivateLinkage.cpp. The check is a `jbe` to: mov edi, SIZE; call; jmp back.
@@ -25,12 +26,11 @@ _AARCH64_AFTER_CALL = bytes.fromhex("9e0240f9940209cb")
 
 
 def returns_from_stack_check(memory: Memory, arch: Arch, return_address: int) -> bool:
-    try:
+    with dropping(TargetError):
         if arch is X86_64:
             return _x86_64_returns_from_check(memory, return_address)
         return memory.read(return_address, len(_AARCH64_AFTER_CALL)) == _AARCH64_AFTER_CALL
-    except TargetError:
-        return False
+    return False
 
 
 def _x86_64_returns_from_check(memory: Memory, return_address: int) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from mixbt.formats.j9.ddr import HEADER, Blob, blob_size
 from mixbt.model.arch import PAGE, WORD
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 from mixbt.process.maps import DELETED
 from mixbt.process.memory import Memory
 from mixbt.process.source import Mapping
@@ -53,7 +54,8 @@ def find_vm(target: Target) -> Found | None:
             vm = memory.u64(ras + _RAS_VM)
             if not memory.u64(vm + memory.u64(ras + constants.RAS_MAIN_THREAD_OFFSET)):
                 continue
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             continue
         for load in (_blob_in_target, _blob_in_file):
             try:

@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import cached_property
-from operator import itemgetter
-from struct import Struct, calcsize
 
 from mixbt.formats.java.names import modified_utf8
-from mixbt.model.errors import TargetError
 from mixbt.process.target import Target
+from mixbt.runtimes.common.fields import Fields
 from mixbt.runtimes.j9.layout.constants import Part, prove
 from mixbt.runtimes.j9.layout.discovery import Found
-
-RecordReader = Callable[[int], tuple[int, ...]]
 
 _MAX_PROPERTIES = 4096
 
 
-class Vm:
-    """Lives as long as the process."""
+class Vm(Fields):
+    """The structures of one VM. It lives as long as the process."""
 
     def __init__(self, target: Target, found: Found) -> None:
         self.target = target
-        self.memory = target.memory
         self.ras, self.address, self.blob, self.blob_origin = found
         self.proof = prove(self.blob)
-        self._records: dict[tuple[str, ...], RecordReader] = {}
+        super().__init__(target.memory, self.blob.offset)
 
     def can_read(self, part: Part) -> bool:
         """False, with a warning, if this build differs in a number that the part rests on."""
@@ -35,37 +29,12 @@ class Vm:
             self.target.report(f"{part.value} are left out: {contradiction}")
         return not contradiction
 
-    def field(self, address: int, structure: str, name: str) -> int:
-        """A pointer or another word."""
-        return self.memory.u64(address + self.blob.offset(structure, name))
-
-    def u32(self, address: int, structure: str, name: str) -> int:
-        return self.memory.u32(address + self.blob.offset(structure, name))
-
     def optional(self, address: int, structure: str, name: str) -> int:
         """Zero where this build has no such field."""
         return self.field(address, structure, name) if name in self.blob.fields(structure) else 0
 
     def own(self, name: str) -> int:
         return self.field(self.address, "J9JavaVM", name)
-
-    def record(self, structure: str, **codes: str) -> RecordReader:
-        """Reads two or more fields at once, given their `struct` codes, in the order given."""
-        key = (structure, *codes)
-        if key not in self._records:
-            self._records[key] = self._new_record(structure, codes)
-        return self._records[key]
-
-    def _new_record(self, structure: str, codes: dict[str, str]) -> RecordReader:
-        placed = sorted((self.blob.offset(structure, name), name) for name in codes)
-        text = "<"
-        for offset, name in placed:
-            if offset < calcsize(text):
-                raise TargetError(f"the DDR blob makes the fields of {structure} overlap")
-            text += f"{offset - calcsize(text)}x{codes[name]}"
-        by_offset = [name for _, name in placed]
-        layout, unpack, reorder = Struct(text), self.memory.unpack, itemgetter(*map(by_offset.index, codes))
-        return lambda address: reorder(unpack(layout, address))
 
     def follow(self, address: int) -> int:
         """A self-relative pointer (J9SRP). Zero stays zero."""

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mixbt.model.arch import AARCH64, WORD, X86_64
-from mixbt.model.errors import TargetError
 from mixbt.model.rules import ABSOLUTE, CFA, Location, UnwindRule, stored_at
+from mixbt.runtimes.common.lists import cycle_guard
 from mixbt.runtimes.j9.code.methods import RUNTIME
 from mixbt.runtimes.j9.layout.vm import Vm
 
@@ -43,11 +43,9 @@ def entries_of(vm: Vm, thread: int) -> Iterator[Entry]:
     continuation = vm.optional(thread, "J9VMThread", "currentContinuation")
     read = vm.record("J9VMEntryLocalStorage", oldEntryLocalStorage="Q", jitGlobalStorageBase="Q")
     find_host = _x86_64_host if vm.target.arch is X86_64 else _aarch64_host
-    seen = set()
+    visit = cycle_guard("the thread's list of entries into Java")
     while storage:
-        if storage in seen:
-            raise TargetError("the thread's entries into Java form a cycle")
-        seen.add(storage)
+        visit(storage)
         outer, registers = read(storage)
         carrier = 0
         if continuation and not outer:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from mixbt.languages.java.values import (
-    MAX_FRAME_WORDS,
     Declared,
     declared_locals,
     is_reference,
@@ -14,13 +13,16 @@ from mixbt.languages.java.values import (
     slot_name,
     typed_value,
     unnamed_locals,
+    variables,
 )
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
+from mixbt.model.log import dropped, dropping
 from mixbt.model.rules import Location
 from mixbt.model.stack_maps import Reference
-from mixbt.model.values import Slot, Value, Variable, unreadable
+from mixbt.model.values import Slot, Value, Variable
+from mixbt.runtimes.common.slots import labelled_words, word_addresses
 from mixbt.runtimes.j9.code.jit import Body
 from mixbt.runtimes.j9.code.methods import Method
 from mixbt.runtimes.j9.layout.constants import (
@@ -73,21 +75,17 @@ class JavaFrame(ManagedFrame):
         self.flags = 0
 
     def arguments(self) -> Sequence[Variable]:
-        return self._variables(self.method.arguments) if self.method else ()
+        return variables(self.method.arguments, self._value) if self.method else ()
 
     def local_variables(self) -> Sequence[Variable]:
-        return self._variables(self._locals())
+        return variables(self._locals(), self._value)
 
     def slots(self) -> Sequence[Slot]:
         labels = self._labels()
         if not labels:
             return ()
-        roots = {root.place: root for root in self._known_roots()}
-        return [
-            roots.get(address)
-            or Slot(address, self.services.memory.u64(address), labels.get(address, "unused"))
-            for address in _words(min(labels), max(labels) + WORD)
-        ]
+        known = [*(Slot(address, None, label) for address, label in labels.items()), *self._known_roots()]
+        return labelled_words(self.services.memory, min(labels), max(labels) + WORD, known, "unused")
 
     def caller_registers(self) -> dict[int, int]:
         """Where this frame keeps the registers of a compiled caller, by their places in the maps."""
@@ -103,16 +101,6 @@ class JavaFrame(ManagedFrame):
             return ()
         return declared_locals(self.method.variables, self.bci, self.method.arguments)
 
-    def _variables(self, declared: Sequence[Declared]) -> list[Variable]:
-        found = []
-        for variable in declared:
-            try:
-                value = self._value(variable)
-            except TargetError as error:
-                value = unreadable(error)
-            found.append(Variable(variable.name, value))
-        return found
-
     def _value(self, variable: Declared) -> Value:
         raise NotImplementedError
 
@@ -120,10 +108,9 @@ class JavaFrame(ManagedFrame):
         raise NotImplementedError
 
     def _known_roots(self) -> Sequence[Slot]:
-        try:
+        with dropping(TargetError):
             return self.roots()
-        except TargetError:
-            return ()
+        return ()
 
     def _root(self, address: int, label: str) -> Slot:
         word = self.services.memory.u64(address)
@@ -180,7 +167,8 @@ class InterpretedFrame(JavaFrame):
             return super()._locals()
         try:
             kinds = self.services.code_of(method).kinds(self.bci).local
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return ()
         return unnamed_locals(kinds, method.argument_slots)
 
@@ -201,7 +189,7 @@ class InterpretedFrame(JavaFrame):
     def _operands(self) -> range:
         """Bottom first. The arguments of a call belong to the callee."""
         record = self.bp + WORD - self.services.vm.blob.size(self._structure())
-        return _words(record if self.sp is None else self.sp, record)[::-1]
+        return word_addresses(record if self.sp is None else self.sp, record)[::-1]
 
     def _labels(self) -> Labels:
         method = self.method
@@ -233,7 +221,7 @@ class SpecialFrame(JavaFrame):
             *(address for address in labels if labels[address] in _REFERENCE_FIELDS),
         ]
         if self.method is None and self._structure == METHOD_FRAME:
-            addresses += _words(self.bp + WORD, self.a0 + WORD)
+            addresses += word_addresses(self.bp + WORD, self.a0 + WORD)
         roots = [self._root(self._followed(address), labels[address]) for address in addresses]
         for variable in self._stacked_arguments():
             if is_reference(variable.descriptor):
@@ -271,14 +259,16 @@ class SpecialFrame(JavaFrame):
 
     def _pushes(self) -> range:
         record = self.bp + WORD - self.services.vm.blob.size(self._structure)
-        return _words(record - self._pushed, record)
+        return word_addresses(record - self._pushed, record)
 
     def _labels(self) -> Labels:
         labels = dict.fromkeys(self._pushes(), "pushed reference") | self._record_labels(self._structure)
         if self.method is None and self._structure == METHOD_FRAME:
-            labels |= dict.fromkeys(_words(self.bp + WORD, self.a0 + WORD), "JNI reference")
+            labels |= dict.fromkeys(word_addresses(self.bp + WORD, self.a0 + WORD), "JNI reference")
         pushes = self.services.linkage.resolve_pushes.get(resolve_type(self.flags) or 0, 0)
-        labels |= dict.fromkeys(_words(self.bp + WORD, self.bp + WORD + pushes * WORD), "saved by the stub")
+        labels |= dict.fromkeys(
+            word_addresses(self.bp + WORD, self.bp + WORD + pushes * WORD), "saved by the stub"
+        )
         return labels | self._variable_labels(self.a0, self._stacked_arguments())
 
 
@@ -376,7 +366,7 @@ class CompiledFrame(JavaFrame):
     def _labels(self) -> Labels:
         if self._body is None or self.method is None:
             return {}
-        labels = dict.fromkeys(_words(self.sp or self.bp, self.bp), "temporary")
+        labels = dict.fromkeys(word_addresses(self.sp or self.bp, self.bp), "temporary")
         names = self.services.vm.target.arch.register_names
         for index, offset in self._body.saved_registers.items() if self._built else ():
             labels[self.bp + offset] = f"saved {names[self.services.linkage.registers[index]]}"
@@ -388,9 +378,3 @@ class CompiledFrame(JavaFrame):
 def _address(a0: int, variable: Declared) -> int:
     """A long or a double is in the second of its two slots."""
     return a0 - (variable.slot + slot_count(variable.descriptor) - 1) * WORD
-
-
-def _words(start: int, end: int) -> range:
-    if end - start > MAX_FRAME_WORDS * WORD:
-        raise TargetError(f"the frame that ends at {end:#x} is implausibly large")
-    return range(start, end, WORD)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 
 from mixbt.formats.java.names import modified_utf8
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.model.threads import ManagedThread
-from mixbt.process.thread_ids import listed_ids
+from mixbt.process.thread_ids import ThreadTable, listed_ids, pthread_span
+from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.j9.layout.vm import Vm
 
 _MAX_THREADS = 200_000
-# A thread pointer is the pthread_t on x86-64, and lies just past that structure on AArch64.
-_MAX_PTHREAD_SIZE = 4096
 
 
 class Threads:
@@ -23,7 +22,6 @@ class Threads:
         self._target = vm.target
         self._by_recorded_id: dict[int | None, int] = {}
         self._newest: tuple[int, int | None] | None = None
-        self._by_handle: dict[None, list[tuple[int, int]]] = vm.target.stop_cache()
 
     def __iter__(self) -> Iterator[ManagedThread]:
         recorded = {thread: self._recorded_id(thread) for thread in self.addresses()}
@@ -39,7 +37,7 @@ class Threads:
             return self._with_recorded_id(own_id)
         native = self._target.thread(tid)
         if native and native.thread_pointer:
-            return self._with_thread_pointer(native.thread_pointer)
+            return self._by_thread_pointer().owning(native.thread_pointer)
         # The only thread of a dump that the VM wrote is a copy of the one that J9RAS names.
         alone = len(self._target.thread_ids()) == 1
         return self._with_recorded_id(self._vm.field(self._vm.ras, "J9RAS", "tid") if alone else tid)
@@ -67,13 +65,10 @@ class Threads:
                 self._by_recorded_id[self._recorded_id(thread)] = thread
         return self._by_recorded_id.get(tid)
 
-    def _with_thread_pointer(self, pointer: int) -> int | None:
-        if not self._by_handle:
-            offset = self._vm.blob.offset("J9Thread", "handle")
-            self._by_handle[None] = sorted((self._os_word(each, offset), each) for each in self.addresses())
-        threads = self._by_handle[None]
-        index = bisect_right(threads, (pointer + 1, 0)) - 1
-        return threads[index][1] if index >= 0 and pointer - threads[index][0] < _MAX_PTHREAD_SIZE else None
+    @per_stop
+    def _by_thread_pointer(self) -> ThreadTable[int]:
+        offset = self._vm.blob.offset("J9Thread", "handle")
+        return ThreadTable({each: pthread_span(self._os_word(each, offset)) for each in self.addresses()})
 
     def _is_thread(self, thread: int) -> bool:
         vm = self._vm
@@ -91,7 +86,7 @@ class Threads:
                 thread = self._vm.field(thread, "J9VMThread", link)
             if thread == first and seen:
                 return
-            self._target.report(f"OpenJ9's ring of threads is damaged at {thread:#x}; some may be missing")
+            self._target.report(f"OpenJ9's ring of threads breaks off at {thread:#x}; some may be missing")
 
     def _recorded_id(self, thread: int) -> int | None:
         return self._os_word(thread, self._id_offset) or None
@@ -102,15 +97,13 @@ class Threads:
 
     def _os_word(self, thread: int, offset: int) -> int:
         """Zero for a thread that has ended, which is kept for reuse with no OS thread."""
-        try:
+        with dropping(TargetError):
             return self._vm.memory.u64(self._vm.field(thread, "J9VMThread", "osThread") + offset)
-        except TargetError:
-            return 0
+        return 0
 
     def _name(self, thread: int) -> str | None:
         vm = self._vm
-        try:
+        with dropping(TargetError):
             name = vm.field(vm.field(thread, "J9VMThread", "omrVMThread"), "OMR_VMThread", "threadName")
             return modified_utf8(vm.memory.terminated(name))
-        except TargetError:
-            return None
+        return None

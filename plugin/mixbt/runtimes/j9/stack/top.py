@@ -8,11 +8,13 @@ the state may be is tried in turn, and counts only if the frames that follow fro
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
-from mixbt.lookup.evaluate import unwind
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
+from mixbt.model.log import dropping
+from mixbt.runtimes.common.native import UnwindError, native_frames
 from mixbt.runtimes.j9.layout.constants import JIT_JNI_TYPE, JIT_RESOLVE_TYPE, MAX_FRAME_TYPE, VM_ACCESS
 from mixbt.runtimes.j9.stack.hosts import Place, is_interpreter_host, place_of, signal_switch_rule
 from mixbt.runtimes.j9.stack.top_compiled import starts_in_compiled_code
@@ -32,7 +34,9 @@ def find_top(trial: Trial, tid: int | None) -> tuple[Start, str | None]:
     for start, doubt in _candidates(trial, tid):
         if trial.frames(start):
             return start, doubt
-    raise TargetError(f"the thread is between two methods, or its Java stack is damaged; {RETRY}")
+    raise TargetError(
+        f"no Java frames follow from the state of the thread, which may be between two methods; {RETRY}"
+    )
 
 
 def _may_be_running(trial: Trial) -> bool:
@@ -66,25 +70,20 @@ def _outside(trial: Trial) -> Start:
 
 
 def _native_frames(
-    trial: Trial, frame: MachineFrame
+    trial: Trial, top: MachineFrame
 ) -> tuple[Sequence[MachineFrame], MachineFrame | None, Place]:
     """Those that Java code has called, and the frame that hosts that code if it can be reached."""
     services = trial.services
+    switch_at = partial(signal_switch_rule, services, entry=trial.entries[0], java_stack=trial.stack)
     called: list[MachineFrame] = []
-    for _ in range(_MAX_NATIVE_FRAMES):
-        place = place_of(services, frame, trial.entries[0], trial.stack)
-        switch = signal_switch_rule(services, frame, trial.entries[0], trial.stack)
-        if place is not Place.INSIDE and switch is None:
-            return called, frame, place
-        called.append(frame)
-        try:
-            rule = switch or services.lookup.unwind_rule(frame.lookup_pc)
-            caller = rule and unwind(rule, frame, services.memory, trial.vm.target.arch)
-        except TargetError:
-            break
-        if caller is None:
-            break
-        frame = caller
+    with dropping(UnwindError):
+        for frame in native_frames(
+            trial.vm.target, services.lookup, top, own_rule=switch_at, limit=_MAX_NATIVE_FRAMES
+        ):
+            place = place_of(services, frame, trial.entries[0], trial.stack)
+            if place is not Place.INSIDE and switch_at(frame) is None:
+                return called, frame, place
+            called.append(frame)
     return called, called[-1] if called[-1].sp in trial.stack else None, Place.INSIDE
 
 

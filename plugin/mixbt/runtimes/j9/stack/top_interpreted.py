@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
+from mixbt.model.log import dropped, dropping
 from mixbt.runtimes.j9.code.methods import Method
 from mixbt.runtimes.j9.layout.constants import (
     CALLED_BY_COMPILED_CODE,
@@ -143,7 +144,8 @@ class Loop:
     def _method(self, address: int) -> Method | None:
         try:
             method = self._trial.services.methods.at(address)
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return None
         return None if method.is_native else method
 
@@ -166,10 +168,9 @@ class Loop:
         caller = frames[1]
         if not isinstance(caller, InterpretedFrame) or caller.bci is None:
             return True
-        try:
+        with dropping(TargetError):
             return self._trial.services.code_of(caller.method).may_call(caller.bci, frames[0].method)
-        except TargetError:
-            return False
+        return False
 
     def _records(self, addresses: range) -> Iterator[Interpreted]:
         """What could be the record of a frame, in which it keeps the registers of its caller."""

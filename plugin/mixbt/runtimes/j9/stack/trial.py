@@ -6,6 +6,7 @@ from typing import Optional, Union
 
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.runtimes.j9.layout.constants import INVISIBLE, JIT_JNI_TYPE, JIT_RESOLVE, JIT_RESOLVE_TYPE
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.entries import Entry
@@ -50,10 +51,9 @@ class Trial:
 
     def frames(self, start: Start) -> Sequence[JavaFrame]:
         """The first few; none at all, unless they hold together."""
-        try:
+        with dropping(TargetError):
             return list(islice(Walk(self.services, self.thread, self.entries).frames(start), _FRAMES_CHECKED))
-        except TargetError:
-            return ()
+        return ()
 
     def helper_has_frame(self) -> bool:
         """Whether compiled code has called a JNI function, or a helper that may collect or throw.

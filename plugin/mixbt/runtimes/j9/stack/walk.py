@@ -143,7 +143,7 @@ class Walk:
                     state = self._go_to_carrier()
                     continue
                 if 0 < self._entry < len(self._entries):
-                    raise TargetError("the Java stack is damaged: it ends before its outermost call from C")
+                    raise TargetError("the Java stack ends before its outermost call from C")
                 return
             if pc is not None and pc <= MAX_FRAME_TYPE:
                 frame = self._special(state, pc)
@@ -162,11 +162,11 @@ class Walk:
                 literals, pc, a0 = read_caller(frame.bp - record)
                 state = Interpreted(state.a0 + WORD, a0 & ~A0_TAGS, literals, pc)
                 if pc == END_OF_STACK and frame.method is not None:
-                    raise TargetError(f"the Java stack is damaged: it ends in {frame.site.function}")
+                    raise TargetError(f"the Java stack ends in {frame.site.function}")
 
     def _advance_to(self, bp: int) -> None:
         if not self._floor <= bp < self._stack.stop or bp % WORD:
-            raise TargetError(f"the Java stack is damaged: a frame at {bp:#x} is out of place")
+            raise TargetError(f"the next Java frame would be at {bp:#x}, where none can be")
         self._floor = bp + WORD
 
     def _interpreted(self, state: Interpreted) -> InterpretedFrame:
@@ -180,7 +180,7 @@ class Walk:
             # The old method handles put a frame there for a method that never runs.
             bci = None
         else:
-            raise TargetError(f"the Java stack is damaged: {pc:#x} is not a bytecode of {method.function}")
+            raise TargetError(f"a frame of {method.function} is at {pc:#x}, which is not in its bytecode")
         site = method.site("interpreted", bci)
         if bci is None:
             site = site._replace(uncertain=_NO_POSITION)
@@ -205,7 +205,7 @@ class Walk:
         frame = SpecialFrame(self._services, site, None, state.sp, bp, method)
         frame.describe(structure, state, self._flags(bp, structure), self._registers())
         if bool(frame.flags & JIT_RESOLVE) != (frame_type == JIT_RESOLVE_TYPE):
-            raise TargetError(f"the Java stack is damaged: the frame at {bp:#x} has the wrong flags")
+            raise TargetError(f"the flags of the Java frame at {bp:#x} do not fit its type")
         return frame
 
     def _record_at_a0(self, state: Interpreted, kind: str, structure: str) -> SpecialFrame:
@@ -325,7 +325,7 @@ class Walk:
     def _body(self, pc: int) -> Body:
         body = self._services.jit.body_at(pc)
         if body is None:
-            raise TargetError(f"the Java stack is damaged: no compiled method holds the address {pc:#x}")
+            raise TargetError(f"a Java frame is at {pc:#x}, which no compiled method holds")
         return body
 
     def _return_address(self, address: int) -> int:
