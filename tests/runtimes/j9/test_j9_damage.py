@@ -81,7 +81,7 @@ def test_a_stack_that_ends_at_an_inner_call_in_says_so():
     source.words = {int(call_in["bp"], 16) - 8: 0}
     functions, error = main_frames(source)
     assert (len(functions), functions[-1]) == (3, "call-in")
-    assert "it ends before its outermost call from C" in error
+    assert "the Java stack ends before its outermost call from C" in error
 
 
 def test_the_search_for_the_vm_does_not_grow_with_the_heap():
