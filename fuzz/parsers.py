@@ -37,13 +37,15 @@ from mixbt.formats.sframe import SFrame
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
+from mixbt.process.sources.core.minidump import MinidumpContents
 from tests.formats import test_java_bytecode, test_java_smap, test_sframe
 from tests.formats.ark import test_ark_formats as ark_tests
 from tests.formats.dotnet import test_dotnet_formats as dotnet_tests
 from tests.formats.j9 import test_j9_formats as j9_tests
 from tests.process.test_damage import use_file
-from tests.support import ark, ark_files, dotnet, native, programs
+from tests.support import ark, ark_files, dotnet, minidumps, native, programs
 from tests.support import java as java_programs
+from tests.support.subjects import Launch
 
 Read = Callable[[bytes], object]
 MOST_ITEMS = 50
@@ -213,6 +215,10 @@ PARSERS = {
     "llvm-stack-maps": Parser(
         lambda data: list(LlvmStackMaps(data, "<", {})),
         lambda: [section(native.stack_map_object().read_bytes(), ".llvm_stackmaps")],
+    ),
+    "minidump": Parser(
+        lambda data: MinidumpContents(lambda offset, size: data[offset : offset + size], "dump"),
+        lambda: [minidumps.saved(Launch([native.sframe_only_program()]), "stack").path.read_bytes()],
     ),
     "instructions": Parser(each(x86_64_instructions.decode, aarch64_instructions.decode)),
     "ark-abc": Parser(ark_tests.read_abc, lambda: [ark.APP.data]),

@@ -74,6 +74,7 @@ TOOLS = {
     "gold": Tool(apt=("binutils-gold", "binutils"), program="ld.gold"),
     "musl": Tool(apt=("musl-tools",)),
     "aarch64": Tool(apt=("gdb-multiarch qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross",)),
+    "arm": Tool(apt=("gdb-multiarch qemu-user gcc-arm-linux-gnueabihf libc6-dev-armhf-cross",)),
     "jdk-arm64": Tool(
         arm64=tuple(
             f"openjdk-{n}-jre-headless openjdk-{n}-jre-zero libc6 libstdc++6 libgcc-s1 zlib1g libffi8"

@@ -251,7 +251,8 @@ def test_other_architectures(tmp_path, identity, order, machine, kind):
     path.write_bytes(struct.pack(f"{order}4s12sHH44x", b"\x7fELF", identity, 4, machine))
 
     assert (
-        refusal(path) == f"the core {path} is a {kind} process; only 64-bit x86-64 and AArch64 are supported"
+        refusal(path)
+        == f"the core {path} is a {kind} process; only x86-64, AArch64 and 32-bit ARM are supported"
     )
 
 

@@ -1,4 +1,4 @@
-"""Runs AArch64 programs under qemu-user: behind its GDB stub, or until it writes their core."""
+"""Runs AArch64 and ARM programs under qemu-user: behind its GDB stub, or until it writes their core."""
 
 import contextlib
 import time
@@ -9,6 +9,9 @@ from tests.support.subjects import Core, Remote
 
 CROSS = "aarch64-linux-gnu-"
 CROSS_ROOT = Path("/usr/aarch64-linux-gnu")
+ARM_CROSS = "arm-linux-gnueabihf-"
+ARM_ROOT = Path("/usr/arm-linux-gnueabihf")
+ARM_CPU = "cortex-a15"
 # SVE's signal frames send GDB 13 into an endless loop.
 WITHOUT_SVE = "max,sve=off"
 # Neither qemu's cores nor qemu 7's stub tell GDB how return addresses are signed.
@@ -20,7 +23,7 @@ ALLOW_CORES = 'ulimit -c unlimited && echo 0 > /proc/self/coredump_filter && exe
 
 
 def _emulator(cpu, root):
-    return [tools.program("qemu-aarch64"), "-cpu", cpu, "-L", root]
+    return [tools.program("qemu-arm" if cpu == ARM_CPU else "qemu-aarch64"), "-cpu", cpu, "-L", root]
 
 
 def crash_in(folder, argv, env=None, *, cpu=WITHOUT_SVE, root=CROSS_ROOT):

@@ -22,7 +22,9 @@ _PROGRESS_DELAY = 0.3
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "core", metavar="CORE", help="the core file, plain or as zstd, lz4, xz or gzip; - is standard input"
+        "core",
+        metavar="CORE",
+        help="a core or minidump, plain or as zstd, lz4, xz or gzip; - is standard input",
     )
     parser.add_argument("--exe", metavar="FILE", help="the program, if it is not where the core says")
     stacks.add_file_arguments(parser)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from mixbt.formats.dwarf.call_frames import DEBUG_FRAME, EH_FRAME, CallFrames
-from mixbt.formats.elf.file import PT_GNU_EH_FRAME, PT_GNU_SFRAME, Elf
+from mixbt.formats.elf.file import PT_ARM_EXIDX, PT_GNU_EH_FRAME, PT_GNU_SFRAME, Elf
 from mixbt.formats.elf.symbols import relocated_addresses
 from mixbt.formats.reader import Bytes
 from mixbt.model.errors import TargetError
 
 if TYPE_CHECKING:
+    from mixbt.formats.elf.exidx import ExceptionIndex
     from mixbt.formats.llvm_stack_maps import LlvmStackMaps
     from mixbt.formats.sframe import SFrame
 
@@ -18,16 +19,25 @@ if TYPE_CHECKING:
 def open_eh_frame(elf: Elf) -> CallFrames | None:
     header = _segment(elf, PT_GNU_EH_FRAME)
     if header is not None:
-        frames = CallFrames.from_header(*header, lambda address: _loaded_from(elf, address))
+        frames = CallFrames.from_header(*header, lambda address: _loaded_from(elf, address), elf.bits)
         if frames is not None:
             return frames
     section = _section(elf, EH_FRAME)
-    return section and CallFrames(EH_FRAME, *section)
+    return section and CallFrames(EH_FRAME, *section, elf.bits)
 
 
 def open_debug_frame(elf: Elf) -> CallFrames | None:
     data = elf.section_data(DEBUG_FRAME)
-    return CallFrames(DEBUG_FRAME, data) if data else None
+    return CallFrames(DEBUG_FRAME, data, 0, elf.bits) if data else None
+
+
+def open_exidx(elf: Elf) -> ExceptionIndex | None:
+    found = _segment(elf, PT_ARM_EXIDX) if elf.machine == "EM_ARM" else None
+    if found is None:
+        return None
+    from mixbt.formats.elf.exidx import ExceptionIndex
+
+    return ExceptionIndex(*found, elf.read)
 
 
 def open_sframe(elf: Elf) -> SFrame | None:

@@ -28,8 +28,10 @@ def locate(location: Location, registers: Registers, cfa: int | None, memory: Me
     if expression is None:
         value = (value + offset) & WORD_MASK
     else:
-        value = evaluate_expression(expression, [value] if base == CFA else [], registers, pc, memory.read)
-    return memory.u64(value) if load else value
+        value = evaluate_expression(
+            expression, [value] if base == CFA else [], registers, pc, memory.read, memory.pointer_size
+        )
+    return memory.pointer(value) if load else value
 
 
 def frame_address(rule: UnwindRule, frame: MachineFrame, memory: Memory) -> int:
@@ -51,7 +53,7 @@ def unwind(rule: UnwindRule, frame: MachineFrame, memory: Memory, arch: Arch) ->
 
     base, offset, load, expression = return_address
     if base == CFA and load and expression is None:
-        pc = memory.u64(cfa + offset)
+        pc = memory.pointer(cfa + offset)
     else:
         pc = locate(return_address, registers, cfa, memory, frame.pc)
 
@@ -64,7 +66,7 @@ def unwind(rule: UnwindRule, frame: MachineFrame, memory: Memory, arch: Arch) ->
         base, offset, load, expression = location
         try:
             if base == CFA and load and expression is None:
-                caller[number] = memory.u64(cfa + offset)
+                caller[number] = memory.pointer(cfa + offset)
             elif base == UNDEFINED and number != sp:
                 caller.pop(number, None)
             else:

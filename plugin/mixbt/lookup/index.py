@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from mixbt.arch.trampolines import trampoline_rule
 from mixbt.formats.dwarf.call_frames import Fde
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.elf.symbols import Symbol
 from mixbt.lookup.debug_files import DebugFiles
 from mixbt.lookup.demangle import bare_name, demangle, why_mangled
 from mixbt.lookup.module_index import GO, ModuleIndex
-from mixbt.lookup.trampolines import trampoline_rule
-from mixbt.model.arch import X86_64
+from mixbt.model.arch import ARM
 from mixbt.model.frames import NativeSite
 from mixbt.model.rules import UnwindRule
 from mixbt.model.stack_maps import StackMap, StackMapSource
@@ -42,7 +42,7 @@ class Lookup:
             cache.clear()
 
     def unwind_rule(self, lookup_pc: int) -> UnwindRule | None:
-        """From .eh_frame, else .debug_frame, else .sframe. TargetError if the function's entry is damaged."""
+        """From the first table that covers the address. TargetError if the function's entry is damaged."""
         rule = self._rules.get(lookup_pc)
         if rule is not None:
             return rule
@@ -57,6 +57,10 @@ class Lookup:
                 rule = go_rule(self._target, rule, symbol.name if symbol else "", code, lookup_pc)
         else:
             rule = entry
+        if rule is not None and self._target.arch is ARM:
+            from mixbt.arch.arm.modes import keeping_mode
+
+            rule = keeping_mode(rule)
         if rule is not None:
             self._rules[lookup_pc] = rule
         return rule
@@ -134,9 +138,10 @@ class Lookup:
         index, bias = self._index_at(lookup_pc)
         entry = index.unwind_entry(lookup_pc - bias) if index else None
         # Where AArch64's trampoline has CFI at all, it restores only x29 and x30.
-        partial = isinstance(entry, Fde) and entry.cie.signal_frame and target.arch is not X86_64
-        if entry is None or partial:
-            entry = trampoline_rule(target.memory, target.arch, lookup_pc) or entry
+        # ARM's tables do not mark a signal frame as one.
+        partial = isinstance(entry, Fde) and entry.cie.signal_frame and target.arch.has_link_register
+        if entry is None or partial or target.arch is ARM:
+            entry = trampoline_rule(target.memory.read, target.arch, lookup_pc) or entry
         if index is not None:
             self._entries[lookup_pc] = entry
         return entry

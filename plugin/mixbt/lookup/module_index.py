@@ -19,6 +19,7 @@ from mixbt.process.target import Target
 
 if TYPE_CHECKING:
     from mixbt.formats.dwarf.functions import DebugInfo, Scope
+    from mixbt.formats.elf.exidx import ExceptionIndex
     from mixbt.formats.llvm_stack_maps import LlvmStackMaps
     from mixbt.formats.sframe import SFrame
 
@@ -40,11 +41,13 @@ class ModuleIndex:
         self._rows: dict[int, list[tuple[int, UnwindRule]]] = {}
 
     def unwind_entry(self, address: int) -> Fde | UnwindRule | None:
-        """A DWARF entry, whose program has yet to be run, or else SFrame's rule."""
+        """A DWARF entry, whose program has yet to be run, or else the rule of ARM's table or SFrame."""
         for frames in self._call_frames():
             fde = self._checked(frames.source, frames.find, address)
             if fde is not None:
                 return fde._replace(source=GO) if self._is_go(fde) else fde
+        if self._exidx:
+            return self._checked(".ARM.exidx", self._exidx.rule_at, address)
         rule = self._checked(".sframe", self._sframe.rule_at, address) if self._sframe else None
         if rule is None:
             return None
@@ -57,6 +60,8 @@ class ModuleIndex:
         entry = self.unwind_entry(address)
         if isinstance(entry, Fde):
             return range(entry.start, entry.end)
+        if self._exidx:
+            return self._exidx.bounds(address) if entry else None
         function = self._sframe.function_at(address) if self._sframe else None
         return function and range(function.start, function.start + function.size)
 
@@ -126,6 +131,10 @@ class ModuleIndex:
     def _debug_frame(self) -> CallFrames | None:
         elf = self._elf if self._elf.section(DEBUG_FRAME) else self._debug_file
         return self._checked(DEBUG_FRAME, tables.open_debug_frame, elf) if elf else None
+
+    @cached_property
+    def _exidx(self) -> ExceptionIndex | None:
+        return tables.open_exidx(self._elf)
 
     @cached_property
     def _sframe(self) -> SFrame | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mixbt.arch.instructions import BRANCH, CALL, FORGET, INDIRECT, JUMP, NEXT, Effect, Instruction
 from mixbt.lookup.run_ahead import Known, Machine, Runner
-from mixbt.model.arch import WORD, X86_64, Arch
+from mixbt.model.arch import WORD, Arch
 from mixbt.model.frames import MachineFrame
 from mixbt.model.rules import CFA, UNDEFINED, Location, UnwindRule, stored_at
 from mixbt.process.target import Target
@@ -33,8 +33,7 @@ class FrameLayout(NamedTuple):
             cfa = Location(arch.sp, -self.sp)
         else:
             return None
-        may_be_signed = arch is not X86_64
-        return UnwindRule(cfa, self.return_address, self.saved, source, False, may_be_signed)
+        return UnwindRule(cfa, self.return_address, self.saved, source, False, arch.marks_pointers)
 
     def fits(self, frame: MachineFrame, arch: Arch) -> bool:
         """Whether the frame's two pointers are as far apart as the code has put them."""
@@ -43,10 +42,12 @@ class FrameLayout(NamedTuple):
         return frame.registers.get(arch.fp) == frame.sp + self.fp - self.sp
 
 
-def layout_at(target: Target, start: int, address: int, code: range) -> FrameLayout | None:
+def layout_at(
+    target: Target, start: int, address: int, code: range, *, thumb: bool = False
+) -> FrameLayout | None:
     """At the instruction that holds `address`. None if no path from `start` through `code` leads there."""
-    arch, runner = target.arch, Runner(target)
-    sp = _FICTITIOUS_CFA - WORD if arch is X86_64 else _FICTITIOUS_CFA
+    arch, runner = target.arch, Runner(target, thumb=thumb)
+    sp = _FICTITIOUS_CFA if arch.has_link_register else _FICTITIOUS_CFA - WORD
     entry = MachineFrame(start, sp, {**dict.fromkeys(_preserved(arch), 0), arch.sp: sp})
     if address == start:
         return _layout(Machine(target, entry, ()), arch)
@@ -82,7 +83,7 @@ def layout_at_switch(target: Target, code: range) -> FrameLayout | None:
 
 
 def _preserved(arch: Arch) -> tuple[int, ...]:
-    return arch.callee_saved if arch is X86_64 else (*arch.callee_saved, arch.return_column)
+    return (*arch.callee_saved, arch.return_column) if arch.has_link_register else arch.callee_saved
 
 
 def _successors(pc: int, instruction: Instruction) -> list[int]:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from typing import NamedTuple
 
-from mixbt.arch.aarch64 import instructions as aarch64_instructions
+from mixbt.arch.decoders import decoder_for
 from mixbt.arch.instructions import (
     ALIGN,
     BRANCH,
@@ -24,8 +24,6 @@ from mixbt.arch.instructions import (
     Effect,
     Instruction,
 )
-from mixbt.arch.x86_64 import instructions as x86_64_instructions
-from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.rules import ABSOLUTE, UNDEFINED, Location, UnwindRule
@@ -34,7 +32,6 @@ from mixbt.process.target import Target
 MAX_INSTRUCTIONS = 5000
 
 _FICTITIOUS_STACK_SPACING = 1 << 32
-_X86_64_CALL_SIZES = (5, 2, 3, 4, 6, 7, 8)
 
 
 class Known(NamedTuple):
@@ -79,10 +76,13 @@ class Machine:
         address = self.register(base, offset) if base in self._bases else None
         if address is None or address.number in self._stores:
             return address and self._stores[address.number]
-        if address.origin is None or not self._memory.readable(address.number, WORD):
+        if address.origin is None or not self._memory.readable(address.number, self._arch.pointer_size):
             return None
         place = Location(ABSOLUTE, address.number) if address.origin.load else address.origin
-        return Known(self._memory.u64(address.number), place._replace(load=True))
+        return Known(self._memory.pointer(address.number), place._replace(load=True))
+
+    def assign(self, number: int, value: Known | None) -> None:
+        self._registers[number] = value
 
     def slot_of(self, number: int) -> int | None:
         """Where the value that the register had at the start was first stored, if it is still there."""
@@ -140,11 +140,11 @@ class Executed(NamedTuple):
 
 
 class Runner:
-    def __init__(self, target: Target, *pointers: int) -> None:
+    def __init__(self, target: Target, *pointers: int, thumb: bool = False) -> None:
         """`pointers` are the registers, besides sp and fp, that the code never changes."""
         self._target = target
         self._bases = (target.arch.sp, target.arch.fp, *pointers)
-        self._format = x86_64_instructions if target.arch is X86_64 else aarch64_instructions
+        self._format = decoder_for(target.arch, thumb=thumb)
 
     def decode(self, pc: int) -> Instruction:
         instruction: Instruction = self._format.decode(self._target.memory.read(pc, self._format.MAX_SIZE))
@@ -154,7 +154,7 @@ class Runner:
         return self.call_before(pc) is not None
 
     def call_before(self, pc: int) -> Instruction | None:
-        for size in _X86_64_CALL_SIZES if self._target.arch is X86_64 else (aarch64_instructions.MAX_SIZE,):
+        for size in self._format.CALL_SIZES:
             try:
                 instruction = self.decode(pc - size)
             except TargetError:
@@ -206,4 +206,4 @@ class Runner:
                 fp, pc = machine.register(arch.fp), machine.register(instruction.target)
                 rule = machine.rule(source, pc, machine.register(arch.sp), fp)
                 if rule and fp and pc and (fp.number, pc.number) == tuple(record):
-                    yield rule._replace(signed_return_address=arch is not X86_64)
+                    yield rule._replace(signed_return_address=arch.marks_pointers)

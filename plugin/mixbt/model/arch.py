@@ -3,9 +3,10 @@
 from typing import NamedTuple
 
 WORD = 8
+"""The size of a pointer, in code that reads only 64-bit targets."""
 WORD_MASK = (1 << 64) - 1
 PAGE = 4096
-"""The smallest that either architecture has."""
+"""The smallest that any of the architectures has."""
 X86_64_RET, AARCH64_RET = 0xC3, 0xD65F03C0
 AARCH64_INSTRUCTION_SIZE = 4
 
@@ -22,7 +23,13 @@ class Arch(NamedTuple):
     """Where unwind tables keep the return address: the link register, or x86-64's pseudo-register."""
     callee_saved: tuple[int, ...]
     code_address_mask: int
-    """Clears a pointer-authentication signature."""
+    """Clears a pointer-authentication signature, or the bit that marks Thumb code."""
+    elf_machine: int
+    pointer_size: int = WORD
+    has_link_register: bool = True
+    """Otherwise a call pushes its return address."""
+    marks_pointers: bool = False
+    """Whether the top bits of an address may hold a tag or a signature."""
 
     def register(self, name: str) -> int:
         return self.register_names.index(name)
@@ -36,6 +43,8 @@ X86_64 = Arch(
     return_column=16,
     callee_saved=(3, 6, 12, 13, 14, 15),
     code_address_mask=WORD_MASK,
+    elf_machine=62,
+    has_link_register=False,
 )
 
 AARCH64 = Arch(
@@ -46,4 +55,22 @@ AARCH64 = Arch(
     return_column=30,
     callee_saved=tuple(range(19, 30)),
     code_address_mask=(1 << 48) - 1,
+    elf_machine=183,
+    marks_pointers=True,
 )
+
+ARM = Arch(
+    name="arm",
+    register_names=(*(f"r{n}" for n in range(13)), "sp", "lr"),
+    sp=13,
+    fp=11,
+    return_column=14,
+    callee_saved=tuple(range(4, 12)),
+    code_address_mask=0xFFFFFFFE,
+    elf_machine=40,
+    pointer_size=4,
+)
+ARM_PC, ARM_CPSR = 15, 25
+"""A frame's registers may hold either of these too, which tells whether it runs Thumb code."""
+
+SUPPORTED = "only x86-64, AArch64 and 32-bit ARM are supported"

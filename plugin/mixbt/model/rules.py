@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mixbt.model.arch import WORD, X86_64, Arch
+from mixbt.model.arch import WORD, Arch
 
 CFA = -1
 """As a base: the frame's canonical frame address."""
@@ -45,7 +45,7 @@ def stored_at(base: int, offset: int) -> Location:
 
 def leaf_rule(arch: Arch, source: str, pushed: int = 0) -> UnwindRule:
     """For code that has no frame: since the call it has only pushed so many bytes."""
-    if arch is X86_64:
+    if not arch.has_link_register:
         return UnwindRule(Location(arch.sp, pushed + WORD), stored_at(CFA, -WORD), source=source)
     return UnwindRule(Location(arch.sp, pushed), Location(arch.return_column), source=source)
 

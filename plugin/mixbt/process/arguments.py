@@ -16,7 +16,7 @@ def start_strings(target: Target) -> list[str]:
     if variable is None:
         return []
     try:
-        (start,) = target.memory.words(variable, 1)
+        start = target.memory.pointer(variable)
         stack = target.mapping_at(start)
         data = target.memory.read(start, min(stack.end - start, _MAX_SIZE)) if stack else b""
     except TargetError:

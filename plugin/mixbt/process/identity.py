@@ -24,7 +24,7 @@ def lacks_code(file: Elf) -> bool:
 
 def unusable(file: Elf, arch: Arch) -> str | None:
     registers = REGISTER_SETS.get(file.machine)
-    if registers is None or registers.arch != arch or file.bits != 64:
+    if registers is None or registers.arch != arch or file.bits != 8 * arch.pointer_size:
         return "it is for another architecture"
     if not file.loads or lacks_code(file):
         return "it holds no code"
@@ -33,10 +33,14 @@ def unusable(file: Elf, arch: Arch) -> str | None:
     return None
 
 
+def differs_in_build_id(file: Elf, build_id: bytes | None) -> str | None:
+    found = f"its build ID is {file.build_id.hex()}" if file.build_id else "it has no build ID"
+    return None if file.build_id == build_id else found
+
+
 def differs_from_image(file: Elf, image: Image, read: Read) -> str | None:
     if image.build_id:
-        found = f"its build ID is {file.build_id.hex()}" if file.build_id else "it has no build ID"
-        return None if file.build_id == image.build_id else found
+        return differs_in_build_id(file, image.build_id)
     if _placement(file.loads) != _placement(image.loads):
         return "its segments differ"
     return _differs_in_memory(file, image.bias, read)
@@ -45,7 +49,7 @@ def differs_from_image(file: Elf, image: Image, read: Read) -> str | None:
 def differs_from_mappings(file: Elf, first: Mapping, mappings: Sequence[Mapping], read: Read) -> str | None:
     """All that can be checked when the target's copy of the file's header is lost."""
     bias = first.start - link_base(file.loads)
-    for load in file.loads:
+    for load in () if first.is_outline else file.loads:
         for inside in (0, load.file_size - 1) if load.file_size else ():
             if not _maps(find_mapping(mappings, bias + load.address + inside), first.path, load, bias):
                 return "its segments differ from the target's mappings"
@@ -83,7 +87,7 @@ def _differs_in_memory(file: Elf, bias: int, read: Read) -> str | None:
     if segment is None or not segment.flags & PF_W:
         return None
     try:
-        loaded = DynamicSymbols(read, segment.address + bias, segment.file_size, 64, "<").tags
+        loaded = DynamicSymbols(read, segment.address + bias, segment.file_size, file.bits, "<").tags
         stored = file.dynamic.tags if file.dynamic else {}
     except TargetError:
         return None

@@ -19,7 +19,8 @@ _MAX_SEGMENTS = 256
 _MAX_NOTES_SIZE = 4096
 _EH_FRAME_HDR_START = b"\x01\x1b"
 """Version 1, then a signed 4-byte pc-relative pointer to .eh_frame, as every linker writes it."""
-_SECTIONS_OFFSET_FIELD, _SECTION_COUNT_FIELDS = slice(40, 48), slice(60, 64)  # in Elf64_Ehdr
+_SECTION_FIELDS = {32: (slice(32, 36), slice(48, 52)), 64: (slice(40, 48), slice(60, 64))}
+"""In the file header: the offset of the section table, and the two numbers that end the header."""
 
 
 def link_base(loads: Sequence[Segment]) -> int:
@@ -42,7 +43,7 @@ class Image:
         size = min(header.segment_count, _MAX_SEGMENTS) * header.segment_size
         self.segments = elf.parse_segments(header, read(start + header.segments_offset, min(size, 4 * PAGE)))
         self.loads = [segment for segment in self.segments if segment.type == elf.PT_LOAD]
-        if not self.loads or header.type not in (elf.ET_EXEC, elf.ET_DYN) or header.bits != 64:
+        if not self.loads or header.type not in (elf.ET_EXEC, elf.ET_DYN):
             raise TargetError(f"{name} is not a program or a library")
         self.bias = start - link_base(self.loads)
 
@@ -63,7 +64,7 @@ class Image:
                     self._read_linked,
                     segment.address,
                     segment.file_size,
-                    64,
+                    self.header.bits,
                     self.header.byte_order,
                     self.bias,
                 )
@@ -77,7 +78,7 @@ class Image:
         """A file with those unwind tables and exported symbols that memory holds in full; None if none."""
         data = bytearray()
         sections = [Section("", 0, 0, 0, 0)]
-        for group in (self._eh_frame, self._sframe, self._symbol_tables):
+        for group in (self._eh_frame, self._sframe, self._exidx, self._symbol_tables):
             with suppress(TargetError):
                 for section, content in [self._fetch(section) for section in group(len(sections))]:
                     _place(data, section.offset, content)
@@ -87,7 +88,8 @@ class Image:
         with suppress(TargetError):
             headers_size = self.header.segments_offset + len(self.segments) * self.header.segment_size
             _place(data, 0, self._read(self.start, min(max(headers_size, elf.HEADER_SIZE), PAGE)))
-            data[_SECTIONS_OFFSET_FIELD], data[_SECTION_COUNT_FIELDS] = bytes(8), bytes(4)
+            for field in _SECTION_FIELDS[self.header.bits]:
+                data[field] = bytes(field.stop - field.start)
             rebuilt = Elf(bytes(data), self._name, sections)
             rebuilt.build_id = self.build_id
             rebuilt.dynamic = self.symbols
@@ -127,6 +129,13 @@ class Image:
     def _sframe(self, _: int) -> Iterator[Section]:
         for segment in self._segments_of(elf.PT_GNU_SFRAME):
             yield Section(".sframe", elf.SHT_PROGBITS, segment.address, 0, segment.file_size)
+            return
+
+    def _exidx(self, _: int) -> Iterator[Section]:
+        for segment in self._segments_of(elf.PT_ARM_EXIDX) if self.header.machine == "EM_ARM" else ():
+            # Nothing records where .ARM.extab is, but linkers put it in the same segment.
+            load = self._load_at(segment.address)
+            yield Section(".ARM.extab", elf.SHT_PROGBITS, load.address, 0, load.file_size)
             return
 
     def _symbol_tables(self, index: int) -> Iterator[Section]:

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
-from struct import Struct
 from typing import TYPE_CHECKING
 
 from mixbt.formats.elf.dynamic import DT_DEBUG, DynamicSymbols
@@ -20,12 +19,10 @@ if TYPE_CHECKING:
     from mixbt.process.sources.core.source import CoreSource
 
 MAX_LIBRARIES = 10_000
-_R_MAP_OFFSET = 8  # in struct r_debug, glibc's elf/link.h
-_LINK_MAP = Struct("<QQQQ")  # l_addr, l_name, l_ld, l_next
 
 
 def files_from_link_map(core: "CoreSource", report: Callable[[str], None]) -> list[Mapping]:
-    memory = Memory(core.read, PAGE)
+    memory = Memory(core.read, PAGE, pointer_size=core.arch.pointer_size)
     auxv = core.notes.auxv
     name = _string(memory, auxv.get(AT_EXECFN, 0)) or core.notes.command.partition(" ")[0]
     given = (object_file.path for object_file in core.object_files()[:1])
@@ -81,12 +78,13 @@ def _libraries(
     segment, interpreter = program.segment(PT_DYNAMIC), program.segment(PT_INTERP)
     if segment is None:
         return
-    tags = DynamicSymbols(memory.read, bias + segment.address, segment.file_size, 64, "<").tags
-    entry = memory.u64(tags.get(DT_DEBUG, 0) + _R_MAP_OFFSET)
+    tags = DynamicSymbols(memory.read, bias + segment.address, segment.file_size, program.bits, "<").tags
+    # The second field of struct r_debug, and the first four of struct link_map, in glibc's elf/link.h.
+    entry = memory.pointer(tags.get(DT_DEBUG, 0) + memory.pointer_size)
     seen: set[int] = set()
     while entry and entry not in seen and len(seen) < MAX_LIBRARIES:
         seen.add(entry)
-        library_bias, name, dynamic, entry = memory.unpack(_LINK_MAP, entry)
+        library_bias, name, dynamic, entry = memory.pointers(entry, 4)
         path = _string(memory, name)
         if not path and interpreter and library_bias == auxv.get(AT_BASE):
             # The linker's own name lies in the program's text, which the core leaves out.

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 from mixbt.process.source import Mapping
 
@@ -39,6 +40,14 @@ def parse_maps(text: bytes | str) -> list[Mapping]:
             mappings.append(mapping)
             previous_end = mapping.end
     return mappings
+
+
+def without_overlaps(mappings: Iterable[Mapping]) -> list[Mapping]:
+    kept: list[Mapping] = []
+    for mapping in sorted(mappings, key=attrgetter("start")):
+        if (kept[-1].end if kept else 0) <= mapping.start < mapping.end:
+            kept.append(mapping)
+    return kept
 
 
 def find_mapping(mappings: Sequence[Mapping], address: int) -> Mapping | None:

@@ -1,4 +1,4 @@
-"""Cached, checked reads of the target's memory. Both walkable architectures are little-endian."""
+"""Cached, checked reads of the target's memory. All walkable architectures are little-endian."""
 
 from collections.abc import Callable
 from struct import Struct, unpack_from
@@ -29,11 +29,21 @@ def _integer_reader(code: str) -> Callable[["Memory", int], int]:
 class Memory:
     """Every method raises UnreadableMemoryError for an address that cannot be read. Cached for one stop."""
 
-    __slots__ = ("_fetch", "address_mask", "blocks", "mask", "shift")
+    __slots__ = ("_fetch", "address_mask", "blocks", "mask", "pointer", "pointer_size", "shift")
 
-    def __init__(self, fetch: Callable[[int, int], bytes], block_size: int, *, tagged: bool = False) -> None:
+    def __init__(
+        self,
+        fetch: Callable[[int, int], bytes],
+        block_size: int,
+        *,
+        tagged: bool = False,
+        pointer_size: int = WORD,
+    ) -> None:
         """If `tagged`, the top byte of an address is ignored, as AArch64 does. HWASan and MTE use it."""
         self.address_mask = _WITHOUT_TAG if tagged else WORD_MASK
+        self.pointer_size = pointer_size
+        self.pointer: Callable[[int], int] = self.u64 if pointer_size == WORD else self.u32
+        """Reads one of the target's pointers."""
         self._fetch = fetch
         self.blocks: dict[int, bytes] = {}
         self.shift = block_size.bit_length() - 1
@@ -77,6 +87,10 @@ class Memory:
     def words(self, address: int, count: int) -> tuple[int, ...]:
         data = self.read(address, count * WORD)
         return unpack_from(f"<{count}Q", data)
+
+    def pointers(self, address: int, count: int) -> tuple[int, ...]:
+        data = self.read(address, count * self.pointer_size)
+        return unpack_from(f"<{count}{'Q' if self.pointer_size == WORD else 'I'}", data)
 
     def terminated(self, address: int, limit: int = 4096, width: int = 1) -> bytes:
         """A string up to its zero, of characters `width` bytes wide. Over `limit` bytes is an error."""

@@ -85,7 +85,7 @@ class MappedModule(Module):
         super().__init__(first.path, first.start, end, image.bias if image else first.start)
         self.first = first
         self.image = image
-        self.loaded_build_id = image.build_id if image else None
+        self.loaded_build_id = image.build_id if image else first.build_id
         self._finder = finder
         self._offers: list[Elf] = []
         self._refusal: str | None = None
@@ -110,7 +110,7 @@ class MappedModule(Module):
             return self.image.rebuilt_file() if self.image else None
         if self._offers and self.file not in self._offers:
             self._finder.report(f"{self._refusal}; {self.file.path} is used instead")
-        if self.image is None and not self._finder.source.live:
+        if self.image is None and not self._finder.source.live and not self._is_listed(self.file):
             self._finder.report(_UNCHECKED)
         elif not self.loaded_build_id and is_newer_than_core(self._finder.source, self.file.path):
             self._finder.report(
@@ -165,7 +165,13 @@ class MappedModule(Module):
             return reason
         if self.image:
             return identity.differs_from_image(file, self.image, finder.read)
+        if self._is_listed(file):
+            return identity.differs_in_build_id(file, self.first.build_id)
         return identity.differs_from_mappings(file, self.first, finder.mappings, finder.read)
+
+    def _is_listed(self, file: Elf) -> bool:
+        """Whether a dump's list can judge the file. For one with no build ID, dumpers make one up."""
+        return bool(self.first.build_id and file.build_id)
 
 
 class SecondMapping(Module):
@@ -293,7 +299,7 @@ class ModuleFinder:
     def _seems_to_be_elf(self, run: Sequence[Mapping]) -> bool:
         """For a file whose header the target lacks."""
         path = run[0].path
-        if is_library_name(file_name(path)):
+        if run[0].build_id or is_library_name(file_name(path)):
             return True
         for local in local_copies(self.source.roots, run[0]):
             with suppress(OSError, TargetError), open_regular(local) as file:

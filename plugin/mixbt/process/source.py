@@ -21,6 +21,10 @@ class Mapping(NamedTuple):
     path: str = ""
     """As the target spelled it: a file, a name such as `[stack]`, or empty."""
     offset: int = 0
+    build_id: bytes | None = None
+    """Of the module that starts here, where a dump lists it."""
+    is_outline: bool = False
+    """It stands for a whole module, whose segments were not recorded. So the offset says nothing."""
 
     def may_be(self, permission: str) -> bool:
         """Also true where the permissions were not recorded."""
@@ -67,10 +71,14 @@ class Source(Protocol):
 class AbsentMemoryError(UnreadableMemoryError):
     """A source may raise this to say exactly what it lacks, so that a mapped file can fill just that gap."""
 
-    def __init__(self, address: int, end: int, cut_off: bool = False, *, blank: bool = False) -> None:
+    def __init__(
+        self, address: int, end: int, cut_off: bool = False, *, blank: bool = False, left_out: bool = False
+    ) -> None:
         super().__init__(address)
         self.end = end
         self.cut_off = cut_off
         """The bytes were dumped and then lost, so they may well differ from the file's."""
+        self.left_out = left_out
+        """The dumper took only some memory, so these bytes may have been written too."""
         self.blank = blank
         """Private memory that was listed but not dumped: never written, or marked MADV_DONTDUMP."""

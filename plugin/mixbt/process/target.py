@@ -9,8 +9,8 @@ from itertools import accumulate
 from mmap import mmap
 from typing import Any
 
-from mixbt.formats.elf.file import PT_GNU_RELRO, map_regular
-from mixbt.model.arch import PAGE, X86_64
+from mixbt.formats.elf.file import PF_W, PT_GNU_RELRO, map_regular
+from mixbt.model.arch import PAGE
 from mixbt.model.errors import CutOffError, NotInCoreError, TargetError, UnreadableMemoryError
 from mixbt.model.threads import Thread
 from mixbt.process.files import ended_process, local_copies, own_thread_id, under_roots
@@ -30,7 +30,12 @@ class Target:
         self.live = source.live
         self._stop_caches: list[dict[Any, Any]] = []
         self._on_resume: list[Callable[[], None]] = []
-        self.memory = Memory(self._reader(), source.block_size, tagged=self.arch is not X86_64)
+        self.memory = Memory(
+            self._reader(),
+            source.block_size,
+            tagged=self.arch.marks_pointers,
+            pointer_size=self.arch.pointer_size,
+        )
         # Modules are told from what the target itself holds, never from their files.
         held = Memory(source.read, source.block_size)
         self._stop_caches += [self.memory.blocks, held.blocks]
@@ -63,7 +68,7 @@ class Target:
     @cached_property
     def code_address_mask(self) -> int:
         """Clears a pointer-authentication signature, where a core or else the architecture puts it."""
-        ids = () if self.live or self.arch is X86_64 else self.thread_ids()
+        ids = self.thread_ids() if self.arch.marks_pointers and not self.live else ()
         thread = self.thread(ids[0]) if ids else None
         if thread is None or not thread.signature_bits:
             return self.arch.code_address_mask
@@ -71,7 +76,7 @@ class Target:
 
     def without_signature(self, address: int) -> int:
         """For an address that may be signed. A signature takes all bits above the address space."""
-        if self.arch is not X86_64 and self.mappings:
+        if self.arch.marks_pointers and self.mappings:
             address &= (1 << (self.mappings[-1].end - 1).bit_length()) - 1
         return address & self.code_address_mask
 
@@ -227,17 +232,20 @@ class Target:
                 # A module's variables start as zeros. Elsewhere the memory may have held anything.
                 parts.append(bytes(min(gap.end, end, gap.address - gap.address % PAGE + PAGE) - gap.address))
             else:
-                parts.append(self._read_file(gap.address, min(gap.end, end), gap.cut_off))
+                parts.append(self._read_file(gap, min(gap.end, end)))
             address = gap.address + len(parts[-1])
 
-    def _read_file(self, address: int, end: int, cut_off: bool) -> bytes:
+    def _read_file(self, gap: AbsentMemoryError, end: int) -> bytes:
         """At least one byte, and no more than one mapping holds."""
+        address, cut_off = gap.address, gap.cut_off
         mapping = self.mapping_at(address)
-        if mapping is None or not is_file(mapping):
-            raise self._absent(address, cut_off)
         module = next((found for found in self._modules_at(address) if isinstance(found, MappedModule)), None)
+        if module is not None and module.first.is_outline:
+            mapping = _constant_segment(module, address)
+        if mapping is None or mapping.is_outline or not is_file(mapping):
+            raise self._absent(address, cut_off)
         data = self._backing(mapping, module)
-        if data is None or (cut_off and _may_be_modified(address, mapping, module)):
+        if data is None or ((cut_off or gap.left_out) and _may_be_modified(address, mapping, module)):
             raise self._absent(address, cut_off)
         start = mapping.offset + address - mapping.start
         # The rest of a file's last page reads as zeros.
@@ -258,6 +266,15 @@ class Target:
                 next(local_copies(self.source.roots, mapping), None)
             )
         return self._mapped_files[mapping.path]
+
+
+def _constant_segment(module: Module, address: int) -> Mapping | None:
+    """The mapping that the module's file implies at an address, if it is not writable."""
+    for load in module.file.loads if module.file else ():
+        start = module.bias + load.address
+        if not load.flags & PF_W and start <= address < start + load.file_size:
+            return Mapping(start, start + load.file_size, None, module.path, load.offset)
+    return None
 
 
 def _may_be_modified(address: int, mapping: Mapping, module: Module | None) -> bool:

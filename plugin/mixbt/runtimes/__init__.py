@@ -61,6 +61,7 @@ class RuntimeSigns:
         return any(line.endswith(self.file_names) and _may_be_genuine(line) for line in lines)
 
 
+READ_IN_32_BITS = ("ark",)
 KNOWN = (
     RuntimeSigns(
         "ark",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mixbt.formats.elf.file import PF_X, Elf
+from mixbt.model.arch import ARM
 from mixbt.model.frames import MachineFrame
 from mixbt.process.maps import DELETED, VDSO
 from mixbt.process.target import Target
@@ -37,26 +38,20 @@ def is_data(target: Target, address: int) -> bool:
 
 def may_be_return_address(session: Session, pc: int) -> bool:
     """False only for code that can be read, and that nothing would return to."""
-    from mixbt.lookup.run_ahead import Runner
-
     target = session.target
     if not is_code(target, pc - 1) or not target.memory.readable(pc - 1):
         return True
     return (
-        Runner(target).follows_call(pc)
-        or session.lookup.is_signal_frame(pc - 1)
-        or _starts_function(session, pc)
+        _follows_call(target, pc) or session.lookup.is_signal_frame(pc - 1) or _starts_function(session, pc)
     )
 
 
 def is_stack_base(session: Session, frame: MachineFrame) -> bool:
     """Whether the return address was put there by hand, as `makecontext` does at the base of a new stack."""
-    from mixbt.lookup.run_ahead import Runner
-
     if frame.interrupted or not _starts_function(session, frame.pc):
         return False
     memory = session.target.memory
-    return memory.readable(frame.lookup_pc) and not Runner(session.target).follows_call(frame.pc)
+    return memory.readable(frame.lookup_pc) and not _follows_call(session.target, frame.pc)
 
 
 def not_code(target: Target, frame: MachineFrame) -> str:
@@ -85,6 +80,15 @@ def why_no_rule(session: Session, frame: MachineFrame) -> str:
             return f"{path} was deleted or replaced after it was loaded; supply it under the sysroot"
         return f"{module.path} is missing or is another build; supply it under the sysroot"
     return f"{module.name} has no unwind data for {frame.pc:#x}, and the code there does not prove its caller"
+
+
+def _follows_call(target: Target, pc: int) -> bool:
+    """In any of the processor's instruction sets."""
+    from mixbt.lookup.run_ahead import Runner
+
+    return Runner(target).follows_call(pc) or (
+        target.arch is ARM and Runner(target, thumb=True).follows_call(pc)
+    )
 
 
 def _starts_function(session: Session, pc: int) -> bool:

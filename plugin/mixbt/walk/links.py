@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mixbt.formats.dwarf.expression import VectorLengthError
 from mixbt.lookup.evaluate import unwind
 from mixbt.lookup.module_index import GO
-from mixbt.model.arch import X86_64
+from mixbt.model.arch import AARCH64, ARM
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.gaps import Gap, GapKind
@@ -20,7 +20,7 @@ from mixbt.walk import addresses
 from mixbt.walk.addresses import FROM_CODE, is_code
 from mixbt.walk.session import Session
 
-_READ_BY_DEBUGGERS = (".eh_frame", ".debug_frame", "signal trampoline")
+_READ_BY_DEBUGGERS = (".eh_frame", ".debug_frame", ".ARM.exidx", "signal trampoline")
 _NEARBY = 64 << 10
 """Frames that are closer than this are taken to be on one stack. Taking them for two only costs time."""
 _NATIVE_SOURCES = (*_READ_BY_DEBUGGERS, ".sframe", FROM_CODE)
@@ -119,6 +119,10 @@ class Linker:
                 return _deferred(hosted, frame, note)
             return self._jump(hosted, frame, frame, str(error))
         if rule is not None:
+            if frame.interrupted and self._arch is ARM and not rule.signal_frame:
+                from mixbt.walk.arm_frames import interrupted_rule
+
+                rule = interrupted_rule(session, frame, rule)
             return self._follow(hosted, frame, frame, rule, note)
         if defer and self._is_left_to_debugger(frame):
             return _deferred(hosted, frame, note)
@@ -137,7 +141,7 @@ class Linker:
         """Whether a debugger gets past a frame that has a table. It stops at the base of a fiber's stack, or
         at a switch to a lower one, and would lose the managed frames beyond."""
         lookup = self._session.lookup
-        if self._arch is not X86_64 and lookup.may_need_new_features(frame.lookup_pc):
+        if self._arch is AARCH64 and lookup.may_need_new_features(frame.lookup_pc):
             return False
         if self._stepping or len(self._visited) == 1:
             return True

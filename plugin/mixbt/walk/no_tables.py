@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 
+from mixbt.arch.arm.modes import keeping_mode
+from mixbt.arch.stubs import is_thread_start, pushed_in_plt
 from mixbt.lookup.evaluate import unwind
 from mixbt.lookup.prologues import FrameLayout, layout_at, layout_at_switch
 from mixbt.lookup.run_ahead import Runner
-from mixbt.model.arch import WORD, X86_64, Arch
+from mixbt.model.arch import ARM, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.log import dropping
@@ -19,12 +22,6 @@ from mixbt.walk.session import Session
 _ENTRY_POINT_SIZE = 56
 """How far into a stripped `_start` its one call may lie."""
 _PLT_SECTIONS = (".plt", ".plt.sec", ".plt.got", ".iplt")
-_PLT_ENTRY_SIZE, _A64_PLT_HEADER_SIZE = 16, 32
-_PUSH_FROM_GOT, _PUSH, _PUSH_SIZE = b"\xff\x35", b"\x68", 5
-_AFTER_PUSH = (9, 11)  # With and without endbr64 in place of the first jump.
-_A64_PUSH_X16_LR = bytes.fromhex("f07bbfa9")
-_CLONE_CALLS = (bytes.fromhex("b8380000000f05"), bytes.fromhex("b8b30100000f05"))  # mov $NUMBER,%eax; syscall
-_CLONE_TEST_SIZE = 7  # test %rax,%rax; jl; jz
 
 
 def rule_from_code(session: Session, frame: MachineFrame) -> UnwindRule | None:
@@ -32,7 +29,7 @@ def rule_from_code(session: Session, frame: MachineFrame) -> UnwindRule | None:
     arch = target.arch
     if not is_code(target, frame.lookup_pc):
         # After a call through a bad pointer nothing has run. A bad jump or return leaves no such trace.
-        leaf = leaf_rule(arch, FROM_CODE)
+        leaf = _leaf_rule(arch)
         caller = _caller(session, leaf, frame) if frame.interrupted else None
         return leaf if caller and is_code(target, caller.lookup_pc) else None
     module = target.module_at(frame.lookup_pc)
@@ -40,12 +37,15 @@ def rule_from_code(session: Session, frame: MachineFrame) -> UnwindRule | None:
         return None
     if _is_entry_point(session, module, frame) or _is_new_thread(session, frame):
         return UnwindRule(Location(arch.sp), None, source=FROM_CODE)
-    if frame.interrupted:
-        pushed = _pushed_in_plt(module, arch, frame.pc)
-        if pushed is not None:
-            return leaf_rule(arch, FROM_CODE, pushed)
-        if rule := Runner(target).rule_from_return(frame, range(module.start, module.end), FROM_CODE):
-            return rule
+    if frame.interrupted and (pushed := _pushed_in_plt(module, arch, frame.pc)) is not None:
+        return _leaf_rule(arch, pushed)
+    if arch is ARM:
+        from mixbt.walk.arm_frames import rule_without_table
+
+        return rule_without_table(session, frame)
+    whole = range(module.start, module.end)
+    if frame.interrupted and (rule := Runner(target).rule_from_return(frame, whole, FROM_CODE)):
+        return rule
     key = (frame.lookup_pc, frame.registers.get(arch.fp, 0) - frame.sp)
     known = session.lookup.proven_rules.get(key)
     if known is not None:
@@ -59,13 +59,18 @@ def rule_from_code(session: Session, frame: MachineFrame) -> UnwindRule | None:
     return None
 
 
+def _leaf_rule(arch: Arch, pushed: int = 0) -> UnwindRule:
+    rule = leaf_rule(arch, FROM_CODE, pushed)
+    return keeping_mode(rule) if arch is ARM else rule
+
+
 def _candidates(session: Session, module: Module, frame: MachineFrame) -> Iterator[UnwindRule]:
     """A frame pointer counts only if this very function has set it. Else it would skip the caller."""
     target = session.target
     arch, whole = target.arch, range(module.start, module.end)
     for layout in _layouts(session, frame, whole):
         # A function that has made a call with no frame pointer has left no second witness of its size.
-        is_enough = layout and (layout.fp is not None or frame.interrupted or arch is not X86_64)
+        is_enough = layout and (layout.fp is not None or frame.interrupted or arch.has_link_register)
         if layout and is_enough and layout.fits(frame, arch) and (rule := layout.rule(arch, FROM_CODE)):
             yield rule
     if record := _frame_record(session, frame):
@@ -113,17 +118,13 @@ def _is_entry_point(session: Session, module: Module, frame: MachineFrame) -> bo
     if module is not session.target.program or module.elf is None:
         return False
     entry, symbol = module.bias + module.elf.header.entry, session.lookup.symbol(frame.lookup_pc)
+    entry &= session.target.arch.code_address_mask
     return symbol.start == entry if symbol else 0 <= frame.lookup_pc - entry < _ENTRY_POINT_SIZE
 
 
 def _is_new_thread(session: Session, frame: MachineFrame) -> bool:
-    """glibc's tables for x86-64 leave out the code after `clone` and `clone3`, which both threads run."""
-    target = session.target
-    if target.arch is not X86_64 or not frame.interrupted or frame.registers.get(X86_64.register("rax")) != 0:
-        return False
-    size = len(_CLONE_CALLS[0]) + _CLONE_TEST_SIZE - 1
-    with dropping(TargetError):
-        return any(call in target.memory.read(frame.pc - size, size) for call in _CLONE_CALLS)
+    with suppress(TargetError):
+        return is_thread_start(session.target.arch, frame, session.target.memory.read)
     return False
 
 
@@ -134,10 +135,4 @@ def _pushed_in_plt(module: Module, arch: Arch, pc: int) -> int | None:
     plt = next((each for each in sections if each and 0 <= address - each.address < each.size), None)
     if elf is None or plt is None:
         return None
-    code, offset = elf.data[plt.offset : plt.offset + plt.size], address - plt.address
-    if arch is not X86_64:
-        return 2 * WORD if offset < _A64_PLT_HEADER_SIZE and _A64_PUSH_X16_LR in code[:offset] else 0
-    if offset < _PLT_ENTRY_SIZE and code.startswith(_PUSH_FROM_GOT):
-        return 2 * WORD if offset else WORD
-    after_push = offset % _PLT_ENTRY_SIZE in _AFTER_PUSH and code[offset - _PUSH_SIZE :].startswith(_PUSH)
-    return WORD if after_push else 0
+    return pushed_in_plt(arch, elf.data[plt.offset : plt.offset + plt.size], address - plt.address)

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from mixbt.lookup.index import Lookup
+from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.model.runtime import Runtime
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
-from mixbt.runtimes import KNOWN, NATIVE_AOT_SECTION, NATIVE_AOT_SYMBOL, RuntimeSigns
+from mixbt.runtimes import KNOWN, NATIVE_AOT_SECTION, NATIVE_AOT_SYMBOL, READ_IN_32_BITS, RuntimeSigns
 
 DEFAULT_DEBUG_DIRECTORIES = ("/usr/lib/debug",)
 
@@ -113,6 +114,8 @@ class Session:
             self._candidates.remove(signs)
 
     def _attach_one(self, name: str) -> Runtime | None:
+        if self.target.arch.pointer_size != WORD and name not in READ_IN_32_BITS:
+            raise TargetError("the target is a 32-bit process")
         runtime: Runtime | None = import_module(f"mixbt.runtimes.{name}.runtime").attach(
             self.target, self.lookup
         )

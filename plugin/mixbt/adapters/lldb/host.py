@@ -43,7 +43,7 @@ def is_stopped(process: lldb.SBProcess) -> bool:
 
 
 def core_path(process: lldb.SBProcess) -> str | None:
-    if process.GetPluginName() != "elf-core":
+    if process.GetPluginName() not in ("elf-core", "minidump"):
         return None
     return process.GetCoreFile().fullpath if hasattr(process, "GetCoreFile") else _mapped_core(process)
 

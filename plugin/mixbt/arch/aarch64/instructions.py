@@ -22,6 +22,7 @@ from mixbt.formats.reader import ByteReader, signed
 from mixbt.model.arch import AARCH64, WORD
 
 MAX_SIZE = 4
+CALL_SIZES = (4,)
 
 # Register 31 is the stack pointer as a base and in address arithmetic, and zero elsewhere.
 _SP = _ZERO = AARCH64.sp

@@ -26,6 +26,7 @@ from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 
 MAX_SIZE = 15
+CALL_SIZES = (5, 2, 3, 4, 6, 7, 8)
 DWARF_NUMBERS = (0, 2, 1, 3, 7, 6, 4, 5, *range(8, 16))
 """By a register's number in instructions."""
 

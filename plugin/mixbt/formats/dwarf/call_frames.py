@@ -23,7 +23,7 @@ _CIE_VERSIONS = (1, 3, 4)
 _MAX_PROGRAM = 256 << 10
 
 # DW_EH_PE_*
-_ABSOLUTE_POINTER, _PC_RELATIVE, _OMIT = 0x00, 0x10, 0xFF
+_ABSOLUTE_POINTER, _FOUR_BYTES, _PC_RELATIVE, _OMIT = 0x00, 0x03, 0x10, 0xFF
 _FORMAT_MASK, _APPLICATION_MASK = 0x0F, 0x70
 _DATA_RELATIVE_INT32 = 0x3B
 _FORMATS: dict[int, Callable[[ByteReader], int]] = {
@@ -62,8 +62,9 @@ class Fde(NamedTuple):
 class CallFrames:
     """One section, little-endian. Addresses are link addresses; `address` is that of the first byte."""
 
-    def __init__(self, source: str, data: Bytes, address: int = 0) -> None:
+    def __init__(self, source: str, data: Bytes, address: int = 0, bits: int = 64) -> None:
         self.source = source
+        self._bits = bits
         self._data = data
         self._address = address
         self._cies: dict[int, Cie] = {}
@@ -72,17 +73,19 @@ class CallFrames:
         self._origin = 0
 
     @classmethod
-    def from_header(cls, header: Bytes, address: int, data_from: Callable[[int], Bytes]) -> CallFrames | None:
+    def from_header(
+        cls, header: Bytes, address: int, data_from: Callable[[int], Bytes], bits: int = 64
+    ) -> CallFrames | None:
         """Through `.eh_frame_hdr`. None if it has no search table of the kind that linkers write."""
         reader = ByteReader(header)
         version, frames_encoding, count_encoding, table_encoding = reader.take(4)
         if version != _INDEX_VERSION or count_encoding == _OMIT or table_encoding != _DATA_RELATIVE_INT32:
             return None
-        frames_address = _pointer(reader, frames_encoding, address)
-        size = _pointer(reader, count_encoding, address) * _INDEX_ROW.size
+        frames_address = _pointer(reader, _sized(frames_encoding, bits), address)
+        size = _pointer(reader, _sized(count_encoding, bits), address) * _INDEX_ROW.size
         reader.skip(size)
         table = memoryview(header)[reader.position - size : reader.position].cast("i")
-        frames = cls(EH_FRAME, data_from(frames_address), frames_address)
+        frames = cls(EH_FRAME, data_from(frames_address), frames_address, bits)
         frames._index, frames._origin = (table[::2], table[1::2]), address
         return frames
 
@@ -158,20 +161,26 @@ class CallFrames:
         return_column = reader.u8() if version == 1 else reader.uleb()
         encoding = _ABSOLUTE_POINTER
         if augmented:
-            encoding = _pointer_encoding(augmentation, ByteReader(reader.take(reader.uleb())))
+            encoding = _pointer_encoding(augmentation, ByteReader(reader.take(reader.uleb())), self._bits)
+        encoding = _sized(encoding, self._bits)
         program = reader.take(end - reader.position)
         signal_frame = b"S" in augmentation
         return Cie(code_alignment, data_alignment, return_column, encoding, augmented, signal_frame, program)
 
 
-def _pointer_encoding(augmentation: bytes, reader: ByteReader) -> int:
+def _sized(encoding: int, bits: int) -> int:
+    """The encoding, with a plain pointer of a 32-bit file spelled as four bytes."""
+    return encoding | _FOUR_BYTES if bits == 32 and not encoding & _FORMAT_MASK else encoding
+
+
+def _pointer_encoding(augmentation: bytes, reader: ByteReader, bits: int) -> int:
     for letter in augmentation.decode("latin-1"):
         if letter == "R":
             return reader.u8()
         if letter == "L":
             reader.skip(1)
         elif letter == "P":
-            _pointer(reader, reader.u8() & _FORMAT_MASK, 0)
+            _pointer(reader, _sized(reader.u8(), bits) & _FORMAT_MASK, 0)
     return _ABSOLUTE_POINTER
 
 

@@ -88,14 +88,19 @@ def expression_location(expression: bytes, base: int, load: bool) -> Location:
 
 
 def evaluate_expression(
-    expression: bytes, stack: list[int], registers: Registers, pc: int, read: Callable[[int, int], bytes]
+    expression: bytes,
+    stack: list[int],
+    registers: Registers,
+    pc: int,
+    read: Callable[[int, int], bytes],
+    pointer_size: int = WORD,
 ) -> int:
     reader = ByteReader(expression)
     try:
         for _ in range(MAX_STEPS):
             if reader.at_end:
                 return stack[-1]
-            result = _step(reader, stack, registers, pc, read)
+            result = _step(reader, stack, registers, pc, read, pointer_size)
             if result is not None:
                 stack.append(result & WORD_MASK)
     except (IndexError, ZeroDivisionError):
@@ -104,7 +109,12 @@ def evaluate_expression(
 
 
 def _step(
-    reader: ByteReader, stack: list[int], registers: Registers, pc: int, read: Callable[[int, int], bytes]
+    reader: ByteReader,
+    stack: list[int],
+    registers: Registers,
+    pc: int,
+    read: Callable[[int, int], bytes],
+    pointer_size: int,
 ) -> int | None:
     """Runs one operation, and gives what it pushes."""
     opcode = reader.u8()
@@ -123,7 +133,7 @@ def _step(
     if opcode == _PLUS_UCONST:
         return stack.pop() + reader.uleb()
     if opcode in (_DEREF, _DEREF_SIZE):
-        return int.from_bytes(read(stack.pop(), WORD if opcode == _DEREF else reader.u8()), "little")
+        return int.from_bytes(read(stack.pop(), pointer_size if opcode == _DEREF else reader.u8()), "little")
     if opcode in (_DUP, _OVER, _PICK):
         return stack[-1 - (reader.u8() if opcode == _PICK else opcode == _OVER)]
     if opcode == _SWAP:

@@ -1,9 +1,7 @@
-"""How DWARF encodes the values of attributes (DWARF 5, section 7.5.6), for 64-bit little-endian code."""
+"""How DWARF encodes the values of attributes (DWARF 5, section 7.5.6), for little-endian code."""
 
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
-
-ADDRESS_SIZE = 8
 
 
 def _forms(names: str) -> tuple[str, ...]:
@@ -31,7 +29,7 @@ _FORMS_BY_SIZE = {
     2: _forms("data2 ref2 strx2 addrx2"),
     3: _forms("strx3 addrx3"),
     4: _forms("data4 ref4 ref_sup4 strx4 addrx4"),
-    8: _forms("addr data8 ref8 ref_sig8 ref_sup8"),
+    8: _forms("data8 ref8 ref_sig8 ref_sup8"),
     16: _forms("data16"),
     NUMBER: _forms("sdata udata ref_udata strx addrx loclistx rnglistx GNU_addr_index GNU_str_index"),
     TEXT: _forms("string"),
@@ -44,11 +42,12 @@ _OFFSET_FORMS = (*_forms("strp ref_addr sec_offset line_strp GNU_ref_alt"), *SUP
 
 
 class FormSizes(dict[str, int]):
-    def __init__(self, version: int, offset_size: int) -> None:
+    def __init__(self, version: int, offset_size: int, address_size: int) -> None:
         super().__init__((form, size) for size, forms in _FORMS_BY_SIZE.items() for form in forms)
         self.update(dict.fromkeys(_OFFSET_FORMS, offset_size))
+        self["DW_FORM_addr"] = address_size
         if version == 2:
-            self["DW_FORM_ref_addr"] = ADDRESS_SIZE
+            self["DW_FORM_ref_addr"] = address_size
 
     def __missing__(self, form: str) -> int:
         raise TargetError(f"the DWARF form {form} is not supported")

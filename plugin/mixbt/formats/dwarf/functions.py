@@ -18,7 +18,7 @@ _CLASSES = ("DW_TAG_class_type", "DW_TAG_structure_type", "DW_TAG_union_type")
 MAX_NESTING = 256
 _MAX_ORIGINS = 8
 _MAX_OVERLAP = 16
-_RANGE = Struct("<QQ")
+_RANGES = {32: Struct("<II"), 64: Struct("<QQ")}
 _LARGEST_SEARCHED_WHOLE = 32 << 20
 
 _Span = tuple[int, int, int]
@@ -78,14 +78,15 @@ class DebugInfo:
         reader = ByteReader(section.read(0, section.size) if section.size else b"")
         spans: list[_Span] = []
         offsets = set()
+        pair = _RANGES[self._file.elf.bits]
         while not reader.at_end:
             start = reader.position
             length, offset_size = unit_length(reader)
             end = reader.position + length
             reader.skip(2)  # The version.
             offset = read_value(reader, offset_size)
-            reader.skip(2 + (start - reader.position - 2) % _RANGE.size)
-            ranges = _RANGE.iter_unpack(reader.take((end - reader.position) // _RANGE.size * _RANGE.size))
+            reader.skip(2 + (start - reader.position - 2) % pair.size)
+            ranges = pair.iter_unpack(reader.take((end - reader.position) // pair.size * pair.size))
             spans += [(low, -offset, low + size) for low, size in ranges if low > 1 and size]
             offsets.add(offset)
             reader.position = end

@@ -50,7 +50,7 @@ class LineTable:
             raise TargetError("a line table has a line range of 0")
         self._operand_counts = b"\0" + reader.take(self._opcode_base - 1)
         if version == 5:
-            sizes = FormSizes(version, offset_size)
+            sizes = FormSizes(version, offset_size, unit.address_size)
             self._directories, self._files = _described_list(reader, sizes), _described_list(reader, sizes)
         else:
             self._directories, self._files = _plain_list(reader, 0), _plain_list(reader, 3)

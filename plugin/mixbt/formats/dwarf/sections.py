@@ -8,7 +8,7 @@ from mixbt.formats.elf.file import ELFCOMPRESS_ZLIB, MAX_SECTION_SIZE, SHF_COMPR
 from mixbt.formats.reader import ByteReader, Bytes
 from mixbt.model.errors import TargetError
 
-_COMPRESSION_HEADER = Struct("<I4xQ8x")
+_COMPRESSION_HEADERS = {32: Struct("<II4x"), 64: Struct("<I4xQ8x")}
 _GNU_HEADER = Struct(">4xQ")
 """Of a `.zdebug_` section."""
 _ZLIB_HEADER_SIZE = 2
@@ -27,9 +27,10 @@ class DebugSection:
         section = elf.section(name)
         if section and section.flags & SHF_COMPRESSED and section.type != SHT_NOBITS:
             stored = memoryview(elf.data)[section.offset : section.offset + section.size]
-            method, self.size = ByteReader(stored).unpack(_COMPRESSION_HEADER)
+            header = _COMPRESSION_HEADERS[elf.bits]
+            method, self.size = ByteReader(stored).unpack(header)
             if method == ELFCOMPRESS_ZLIB and self.size <= MAX_SECTION_SIZE:
-                self._stream = _Stream(stored[_COMPRESSION_HEADER.size + _ZLIB_HEADER_SIZE :], self.size)
+                self._stream = _Stream(stored[header.size + _ZLIB_HEADER_SIZE :], self.size)
                 return
         if section is None and (old_style := elf.section_data(".z" + name[1:])):
             (self.size,) = ByteReader(old_style).unpack(_GNU_HEADER)

@@ -14,12 +14,12 @@ from io import BytesIO
 from typing import Any, NamedTuple
 
 from mixbt.formats.dwarf import forms
-from mixbt.formats.dwarf.forms import ADDRESS_SIZE, FormSizes, read_value
+from mixbt.formats.dwarf.forms import FormSizes, read_value
 from mixbt.formats.dwarf.sections import DebugSection, unit_length
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.lean_import import lean_import
 from mixbt.formats.reader import ByteReader
-from mixbt.model.arch import WORD_MASK
+from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 
 with lean_import():
@@ -49,7 +49,7 @@ class Abbreviation(NamedTuple):
 
 def _parse_abbreviation(section: DebugSection, offset: int) -> tuple[int, Any, int]:
     """Its code, its declaration and its size."""
-    structs = DWARFStructs(little_endian=True, dwarf_format=32, address_size=ADDRESS_SIZE)
+    structs = DWARFStructs(little_endian=True, dwarf_format=32, address_size=WORD)
     stream = BytesIO(section.read(offset, _LONGEST_ABBREVIATION))
     with suppress(ELFParseError):
         code: int = struct_parse(structs.the_Dwarf_uleb128, stream)
@@ -128,15 +128,15 @@ class Unit:
         self.offset_size = unit_length(reader)[1]
         self.version = reader.u16()
         if self.version == 5:
-            kind, address_size = reader.take(2)
+            kind, self.address_size = reader.take(2)
             self._next_abbreviation = read_value(reader, self.offset_size)
             self.identifier = int.from_bytes(reader.take(_EXTRA_HEADER.get(kind, 0)), "little")
         else:
-            self._next_abbreviation, address_size = read_value(reader, self.offset_size), reader.u8()
-        if not 2 <= self.version <= 5 or address_size != ADDRESS_SIZE:
-            raise TargetError(f"the unit at offset {offset:#x} is not 64-bit DWARF 2 to 5")
+            self._next_abbreviation, self.address_size = read_value(reader, self.offset_size), reader.u8()
+        if not 2 <= self.version <= 5 or self.address_size not in (4, 8):
+            raise TargetError(f"the unit at offset {offset:#x} is not DWARF 2 to 5")
         self._next_abbreviation += abbreviations_start
-        self.sizes = FormSizes(self.version, self.offset_size)
+        self.sizes = FormSizes(self.version, self.offset_size, self.address_size)
         self._abbreviations: dict[int, Abbreviation] = {}
         self._children: dict[int, tuple[list[int], list[Abbreviation]]] = {}
         self.root = Entry(self, reader.position)
@@ -211,7 +211,7 @@ class Unit:
 
     def indexed_address(self, index: int) -> int:
         base = self.base("DW_AT_addr_base") or self.base("DW_AT_GNU_addr_base")
-        return self.file.section("addr").integer(base + index * ADDRESS_SIZE, ADDRESS_SIZE)
+        return self.file.section("addr").integer(base + index * self.address_size, self.address_size)
 
     def range_list(self, form: str, offset: int) -> list[tuple[int, int]]:
         section = self.file.section("rnglists" if self.version == 5 else "ranges")
@@ -235,20 +235,26 @@ class Unit:
                 continue
             if kind > _START_LENGTH:
                 raise TargetError(f"range list entries of kind {kind} are not supported")
-            start = reader.u64() if kind >= _BASE else self.indexed_address(reader.uleb())
+            start = self._address(reader) if kind >= _BASE else self.indexed_address(reader.uleb())
             if kind in (_BASE, _BASE_X):
                 base = start
             elif kind in (_START_LENGTH, _STARTX_LENGTH):
                 yield start, start + reader.uleb()
             else:
-                yield start, reader.u64() if kind == _START_END else self.indexed_address(reader.uleb())
+                yield (
+                    start,
+                    self._address(reader) if kind == _START_END else self.indexed_address(reader.uleb()),
+                )
 
     def _old_ranges(self, reader: ByteReader, base: int) -> Iterator[tuple[int, int]]:
-        while (pair := (reader.u64(), reader.u64())) != (0, 0):
-            if pair[0] == WORD_MASK:
+        while (pair := (self._address(reader), self._address(reader))) != (0, 0):
+            if pair[0] == (1 << 8 * self.address_size) - 1:
                 base = pair[1]
             else:
                 yield base + pair[0], base + pair[1]
+
+    def _address(self, reader: ByteReader) -> int:
+        return read_value(reader, self.address_size)
 
     def base_address(self) -> int:
         return self.root.address("DW_AT_low_pc")

@@ -1,4 +1,4 @@
-"""ELF symbol tables, searched by address, and the relocations that refer to them (ELF64 only)."""
+"""ELF symbol tables, searched by address, and the ELF64 relocations that refer to them."""
 
 from __future__ import annotations
 
@@ -13,6 +13,8 @@ from mixbt.model.search import bisect_right
 
 _SYMBOL = "IBxHQQ"
 _SYMBOL_SIZE = 24
+_SYMBOL_32 = "IIIBxH"
+_STT_FUNC, _STT_GNU_IFUNC = 2, 10
 _RELOCATION = "QQq"
 _STB_LOCAL = 0
 _NAMING_TYPES = (0, 1, 2, 10)  # STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_GNU_IFUNC
@@ -37,6 +39,7 @@ class SymbolTable:
     """Only the addresses are sorted up front; a symbol is decoded when a search meets it."""
 
     def __init__(self, symbols: Bytes, names: Bytes, byte_order: str) -> None:
+        """The symbols are in the form of ELF64."""
         self._symbols = symbols
         self._names = names
         self._layout = Struct(byte_order + _SYMBOL)
@@ -52,7 +55,7 @@ class SymbolTable:
         for symbols_name, names_name in _NAME_TABLES.items():
             symbols, names = elf.section_data(symbols_name), elf.section_data(names_name)
             if symbols and names:
-                yield cls(symbols, names, elf.byte_order)
+                yield cls(symbols if elf.bits == 64 else _widened(symbols, elf), names, elf.byte_order)
 
     def before(self, address: int) -> Iterator[_Candidate]:
         """From the address downwards, as far as the first symbol with a size and all its aliases."""
@@ -67,10 +70,21 @@ class SymbolTable:
             if info & 0xF not in _NAMING_TYPES or section in (_SHN_UNDEF, _SHN_ABS):
                 continue
             name = ByteReader(self._names, name_offset).terminated().decode(errors="replace")
-            # AArch64 marks code and data with $x and $d.
+            # ARM marks code and data with $x, $a, $t and $d.
             if name and not name.startswith(("$", ".L")):
                 yield _Candidate(Symbol(name, start, size), info >> 4 == _STB_LOCAL)
                 floor = start if size else floor
+
+
+def _widened(symbols: Bytes, elf: Elf) -> bytes:
+    """An ELF32 table in the form of ELF64, without the bit that marks a function as Thumb code."""
+    narrow, wide = Struct(elf.byte_order + _SYMBOL_32), Struct(elf.byte_order + _SYMBOL)
+    marked = (_STT_FUNC, _STT_GNU_IFUNC) if elf.machine == "EM_ARM" else ()
+    rows = narrow.iter_unpack(symbols[: len(symbols) - len(symbols) % narrow.size])
+    return b"".join(
+        wide.pack(name, info, section, start & -2 if info & 0xF in marked else start, size)
+        for name, start, size, info, section in rows
+    )
 
 
 def symbol_at(tables: list[SymbolTable], address: int) -> Symbol | None:
@@ -91,7 +105,7 @@ def relocated_addresses(elf: Elf, section_name: str) -> dict[int, int]:
     """Symbol plus addend for each relocation that applies to a section, by offset in that section."""
     section = elf.section(section_name)
     relocations = elf.section_data(".rela" + section_name if elf.relocatable else ".rela.dyn")
-    if section is None or not relocations:
+    if section is None or not relocations or elf.bits != 64:
         return {}
     symbols = elf.section_data(".symtab" if elf.relocatable else ".dynsym") or b""
     relocation, symbol = Struct(elf.byte_order + _RELOCATION), Struct(elf.byte_order + _SYMBOL)

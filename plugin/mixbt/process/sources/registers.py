@@ -6,7 +6,7 @@ from struct import Struct
 from typing import NamedTuple
 
 from mixbt.formats.elf.file import Header
-from mixbt.model.arch import AARCH64, X86_64, Arch
+from mixbt.model.arch import AARCH64, ARM, ARM_CPSR, SUPPORTED, X86_64, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 
@@ -18,8 +18,8 @@ NT_ARM_TLS = 0x401
 class RegisterSet(NamedTuple):
     arch: Arch
     layout: Struct
-    positions: tuple[int, ...]
-    """Of each DWARF register."""
+    positions: dict[int, int]
+    """By DWARF number."""
     pc: int
     thread_pointer: int | None
     """None where it is in a set of its own."""
@@ -27,20 +27,26 @@ class RegisterSet(NamedTuple):
     def decode(self, data: bytes, offset: int = 0) -> tuple[MachineFrame, int | None]:
         """The innermost frame and the thread pointer."""
         values = self.layout.unpack_from(data, offset)
-        registers = {number: values[position] for number, position in enumerate(self.positions)}
+        registers = {number: values[position] for number, position in self.positions.items()}
         top = MachineFrame(values[self.pc], registers[self.arch.sp], registers, interrupted=True)
         return top, None if self.thread_pointer is None else values[self.thread_pointer] or None
 
 
+def pointers(arch: Arch, count: int) -> Struct:
+    return Struct(f"<{count}{'Q' if arch.pointer_size == 8 else 'I'}")
+
+
 def _register_set(arch: Arch, fields: str) -> RegisterSet:
     names = fields.split()
-    positions = tuple(map(names.index, arch.register_names))
+    positions = dict(enumerate(map(names.index, arch.register_names)))
+    if "cpsr" in names:
+        positions[ARM_CPSR] = names.index("cpsr")
     thread_pointer = names.index("fs_base") if "fs_base" in names else None
-    return RegisterSet(arch, Struct(f"<{len(names)}Q"), positions, names.index("pc"), thread_pointer)
+    return RegisterSet(arch, pointers(arch, len(names)), positions, names.index("pc"), thread_pointer)
 
 
-# user_regs_struct in Linux's arch/x86/include/asm/user_64.h, and user_pt_regs in
-# arch/arm64/include/uapi/asm/ptrace.h
+# user_regs_struct in Linux's arch/x86/include/asm/user_64.h, and the structures in
+# include/uapi/asm/ptrace.h of arch/arm64 and arch/arm
 REGISTER_SETS = {
     "EM_X86_64": _register_set(
         X86_64,
@@ -48,13 +54,15 @@ REGISTER_SETS = {
         "fs_base gs_base ds es fs gs",
     ),
     "EM_AARCH64": _register_set(AARCH64, " ".join((*AARCH64.register_names, "pc", "pstate"))),
+    "EM_ARM": _register_set(ARM, " ".join((*ARM.register_names, "pc", "cpsr", "orig_r0"))),
 }
 
 
 def register_set(header: Header, subject: str) -> RegisterSet:
     """Raises the one line that a target of any other architecture gets."""
-    if header.machine in REGISTER_SETS and header.bits == 64 and header.byte_order == "<":
-        return REGISTER_SETS[header.machine]
+    found = REGISTER_SETS.get(header.machine)
+    if found and header.bits == 8 * found.arch.pointer_size and header.byte_order == "<":
+        return found
     order = "big-endian " if header.byte_order == ">" else ""
     kind = f"{header.bits}-bit {order}{header.machine.removeprefix('EM_')}"
-    raise TargetError(f"{subject} is a {kind} process; only 64-bit x86-64 and AArch64 are supported")
+    raise TargetError(f"{subject} is a {kind} process; {SUPPORTED}")

@@ -1,4 +1,4 @@
-"""The notes of a 64-bit Linux core: threads, mapped files and the auxiliary vector."""
+"""The notes of a Linux core: threads, mapped files and the auxiliary vector."""
 
 from __future__ import annotations
 
@@ -6,10 +6,11 @@ from collections.abc import Iterable
 from struct import Struct
 
 from mixbt.formats.elf.file import Note
+from mixbt.model.arch import Arch
 from mixbt.model.threads import Thread
 from mixbt.process.maps import decode_path
 from mixbt.process.source import Mapping
-from mixbt.process.sources.registers import NT_ARM_TLS, NT_PRSTATUS, RegisterSet
+from mixbt.process.sources.registers import NT_ARM_TLS, NT_PRSTATUS, RegisterSet, pointers
 
 # Linux's include/uapi/linux/elf.h and auxvec.h
 NT_PRPSINFO, NT_AUXV, NT_FILE = 3, 6, 0x46494C45
@@ -17,11 +18,9 @@ NT_ARM_SVE, NT_ARM_PAC_MASK = 0x405, 0x406
 AT_BASE, AT_ENTRY, AT_EXECFN, AT_SYSINFO_EHDR = 7, 9, 31, 33
 SIGSTOP = 19
 
-# struct elf_prstatus up to pr_reg, and elf_prpsinfo, in Linux's include/linux/elfcore.h
-_STATUS = Struct("<12xH18xi76x")
-_PROCESS = Struct("<24xi12x16s80s")
-_PAIR = Struct("<QQ")
-_FILE_RANGE = Struct("<QQQ")
+# struct elf_prstatus up to pr_reg, and elf_prpsinfo, in Linux's include/linux/elfcore.h, by pointer size
+_STATUS = {8: Struct("<12xH18xi76x"), 4: Struct("<12xH10xi44x")}
+_PROCESS = {8: Struct("<24xi12x16s80s"), 4: Struct("<12xi12x16s80s")}
 # The one field that is used of each, as in Linux's arch/arm64/include/uapi/asm/ptrace.h
 _THREAD_FIELDS = {
     NT_ARM_TLS: Struct("<Q"),
@@ -42,6 +41,8 @@ class CoreNotes:
         self.signal = 0
         self.signalled: int | None = None
         self._registers = registers
+        self._status = _STATUS[registers.arch.pointer_size]
+        self._process = _PROCESS[registers.arch.pointer_size]
         self._statuses: dict[int, bytes] = {}
         self._thread_fields: dict[tuple[int, int], int] = {}
         self._last_tid = 0
@@ -59,7 +60,7 @@ class CoreNotes:
     def thread(self, tid: int) -> Thread | None:
         if tid not in self._statuses:
             return None
-        top, thread_pointer = self._registers.decode(self._statuses[tid], _STATUS.size)
+        top, thread_pointer = self._registers.decode(self._statuses[tid], self._status.size)
         # A core records the name of the main thread alone.
         name = self.name if tid == self.pid else None
         signal = self.signal if tid == self.signalled else 0
@@ -75,30 +76,38 @@ class CoreNotes:
         )
 
     def _add(self, kind: int, data: bytes) -> None:
-        if kind == NT_PRSTATUS and len(data) >= _STATUS.size + self._registers.layout.size:
-            signal, self._last_tid = _STATUS.unpack_from(data)
+        if kind == NT_PRSTATUS and len(data) >= self._status.size + self._registers.layout.size:
+            signal, self._last_tid = self._status.unpack_from(data)
             self._statuses.setdefault(self._last_tid, data)
             # The kernel and gcore put the signalled thread first and copy its signal to all the others.
             # createdump marks that thread alone, wherever it is. SIGSTOP is the dumper's own doing.
             if self.signalled is None and signal not in (0, SIGSTOP):
                 self.signal, self.signalled = signal, self._last_tid
-        elif kind == NT_PRPSINFO and len(data) >= _PROCESS.size:
-            self.pid, name, command = _PROCESS.unpack_from(data)
+        elif kind == NT_PRPSINFO and len(data) >= self._process.size:
+            self.pid, name, command = self._process.unpack_from(data)
             self.name = name.partition(b"\0")[0].decode(errors="replace") or None
             self.command = decode_path(command.partition(b"\0")[0])
         elif kind == NT_AUXV:
-            self.auxv = dict(_PAIR.iter_unpack(data[: len(data) - len(data) % _PAIR.size]))
-        elif kind == NT_FILE and len(data) >= _PAIR.size:
-            self.files = _parse_files(data)
+            self.auxv = parse_auxv(data, self._registers.arch)
+        elif kind == NT_FILE:
+            self.files = _parse_files(data, self._registers.arch)
 
 
-def _parse_files(data: bytes) -> list[Mapping]:
+def parse_auxv(data: bytes, arch: Arch) -> dict[int, int]:
+    pair = pointers(arch, 2)
+    return dict(pair.iter_unpack(data[: len(data) - len(data) % pair.size]))
+
+
+def _parse_files(data: bytes, arch: Arch) -> list[Mapping]:
     """See fill_files_note in Linux's fs/binfmt_elf.c."""
-    count, page_size = _PAIR.unpack_from(data)
-    names = _PAIR.size + count * _FILE_RANGE.size
+    head, file_range = pointers(arch, 2), pointers(arch, 3)
+    if len(data) < head.size:
+        return []
+    count, page_size = head.unpack_from(data)
+    names = head.size + count * file_range.size
     if names > len(data):
         return []
-    ranges = _FILE_RANGE.iter_unpack(data[_PAIR.size : names])
+    ranges = file_range.iter_unpack(data[head.size : names])
     paths = data[names:].split(b"\0", count)
     decoded = {path: decode_path(path) for path in set(paths)}
     return [

@@ -9,7 +9,6 @@ START_SIZE = 512
 
 _KINDS = (
     (0, b"ProblemType:", "an Apport report; `apport-unpack` extracts its core as CoreDump"),
-    (0, b"MDMP", "a minidump; only ELF cores can be read"),
     (0, b"PK\3\4", "a zip archive; take the core out of it"),
     (257, b"ustar", "a tar archive; take the core out of it"),
     (0, b"BZh", "compressed with bzip2; pipe it through `bzcat` to `mixbt core -`"),

@@ -1,4 +1,4 @@
-"""A core file as a source. Only its headers and notes are read up front, so its size does not matter."""
+"""A core file or a minidump as a source. Only its headers are read up front, so its size does not matter."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from operator import attrgetter
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from mixbt.formats.elf import file as elf
 from mixbt.formats.elf.file import Elf, Note, Segment
@@ -15,22 +15,29 @@ from mixbt.model.errors import TargetError
 from mixbt.model.threads import Thread
 from mixbt.process.identity import lacks_code
 from mixbt.process.image import link_base
-from mixbt.process.maps import VDSO, find_mapping
+from mixbt.process.maps import VDSO, find_mapping, is_file, without_overlaps
 from mixbt.process.source import AbsentMemoryError, Mapping, ObjectFile
 from mixbt.process.sources.core.notes import AT_ENTRY, AT_SYSINFO_EHDR, CoreNotes
 from mixbt.process.sources.registers import register_set
 
+if TYPE_CHECKING:
+    from mixbt.process.sources.core.minidump import MinidumpContents
+
+MINIDUMP_MAGIC = b"MDMP"
+MAGICS = (elf.MAGIC, MINIDUMP_MAGIC)
+"""How the files that can be read begin."""
 MAX_SEGMENTS = 1 << 21
 MAX_NOTES_SIZE = 512 << 20
 
 _PERMISSIONS = ("", "x", "w", "wx", "r", "rx", "rw", "rwx")
 _ADDRESS_SPACE = 1 << 64
-_SH_INFO_OFFSET = 44  # in Elf64_Shdr
+_SH_INFO_OFFSET = {32: 28, 64: 44}  # in a section header
 
 
 class CoreSource:
     block_size = PAGE
     live = False
+    notes: CoreNotes | MinidumpContents
 
     def __init__(
         self,
@@ -99,6 +106,30 @@ class CoreSource:
         # A walk reads scattered pages: reading ahead would fetch much of a large core for nothing.
         if hasattr(os, "posix_fadvise"):
             os.posix_fadvise(self._file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+        self._is_minidump = self._pread(0, len(MINIDUMP_MAGIC)) == MINIDUMP_MAGIC
+        if self._is_minidump:
+            self._load_minidump()
+        else:
+            self._load_core()
+
+    def _load_minidump(self) -> None:
+        from mixbt.process.sources.core.minidump import MinidumpContents
+
+        self.notes = dump = MinidumpContents(self._pread, self.path)
+        self.arch, self._loads, self._mappings = dump.arch, dump.loads, dump.mappings
+        self._starts = [load.address for load in self._loads]
+        self._files = list(filter(is_file, dump.mappings))
+        self._check_whole(dump.size)
+
+    def _check_whole(self, full_size: int) -> None:
+        if full_size > self._size:
+            self._problems.append(f"{self.path} is truncated: it has {self._size:,} of {full_size:,} bytes")
+        if not self.thread_ids():
+            raise TargetError(
+                self._problems[0] if self._problems else f"{self.path} is damaged: it has no threads"
+            )
+
+    def _load_core(self) -> None:
         header = self._read_header()
         registers = register_set(header, f"the core {self.path}")
         self.arch = registers.arch
@@ -106,15 +137,11 @@ class CoreSource:
         loads = (segment for segment in segments if segment.type == elf.PT_LOAD and segment.memory_size)
         self._loads = sorted(loads, key=attrgetter("address"))
         self._starts = [load.address for load in self._loads]
-        self.notes = CoreNotes(self._read_notes(segments), registers)
-        self._files = _without_overlaps(self.notes.files)
-        full_size = max((part.offset + part.file_size for part in segments if part.file_size), default=0)
-        if full_size > self._size:
-            self._problems.append(f"{self.path} is truncated: it has {self._size:,} of {full_size:,} bytes")
-        if not self.thread_ids():
-            raise TargetError(
-                self._problems[0] if self._problems else f"{self.path} is damaged: it has no threads"
-            )
+        self.notes = notes = CoreNotes(self._read_notes(segments), registers)
+        self._files = without_overlaps(notes.files)
+        self._check_whole(
+            max((part.offset + part.file_size for part in segments if part.file_size), default=0)
+        )
         self._has_private_memory = any(
             load.file_size and self._is_private(load, load.address) for load in self._loads
         )
@@ -124,7 +151,7 @@ class CoreSource:
         if not self._files:
             from mixbt.process.link_map import files_from_link_map
 
-            self._files = _without_overlaps(files_from_link_map(self, self._problems.append))
+            self._files = without_overlaps(files_from_link_map(self, self._problems.append))
 
     def _pread(self, offset: int, size: int) -> bytes:
         """Shorter than `size` at the end of the file."""
@@ -170,7 +197,7 @@ class CoreSource:
 
     def _large_segment_count(self, header: elf.Header, first: Segment) -> int:
         """It is in section header 0, which the kernel writes last. The notes follow the program headers."""
-        field = self._pread(header.sections_offset + _SH_INFO_OFFSET, 4)
+        field = self._pread(header.sections_offset + _SH_INFO_OFFSET[header.bits], 4)
         if len(field) == 4:
             return int.from_bytes(field, "little")
         return max(0, first.offset - header.segments_offset) // header.segment_size
@@ -191,9 +218,8 @@ class CoreSource:
         index = bisect_right(self._starts, address)
         load = self._loads[index - 1] if index else None
         if load is None or address >= load.address + load.memory_size:
-            raise AbsentMemoryError(
-                address, self._starts[index] if index < len(self._starts) else _ADDRESS_SPACE
-            )
+            following = self._starts[index] if index < len(self._starts) else _ADDRESS_SPACE
+            raise AbsentMemoryError(address, following, left_out=self._is_minidump)
         inside = address - load.address
         size = min(end - address, load.memory_size - inside)
         if inside < load.file_size:
@@ -238,11 +264,3 @@ class CoreSource:
             return None
         starts = [each.start for each in self._files if each.path == entry.path and each.start <= entry.start]
         return starts[0] - link_base(file.loads)
-
-
-def _without_overlaps(mappings: Sequence[Mapping]) -> list[Mapping]:
-    kept: list[Mapping] = []
-    for mapping in sorted(mappings, key=attrgetter("start")):
-        if (kept[-1].end if kept else 0) <= mapping.start < mapping.end:
-            kept.append(mapping)
-    return kept

@@ -12,10 +12,10 @@ from itertools import chain
 from typing import IO, Any
 
 from mixbt.formats.compression import compression_of, unpacked_chunks
-from mixbt.formats.elf.file import MAGIC
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
 from mixbt.process.sources.core.other_files import START_SIZE, describe_other_file
+from mixbt.process.sources.core.source import MAGICS
 
 RESERVE = 64 << 20
 """So many bytes of the disk are left free, for whatever else runs on the machine."""
@@ -33,7 +33,7 @@ def private_copy(stream: IO[bytes], name: str, advance: Callable[[int], object])
     start = b""
     while len(start) < START_SIZE and (chunk := next(chunks, b"")):
         start += chunk
-    if not start.startswith(MAGIC):
+    if not start.startswith(MAGICS):
         raise TargetError(describe_other_file(name, start))
     # /tmp is often held in memory.
     folder = os.environ.get("TMPDIR") or (_LARGE_FILES if os.access(_LARGE_FILES, os.W_OK) else None)

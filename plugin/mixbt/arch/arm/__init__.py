@@ -1,0 +1,1 @@
+"""32-bit ARM, with its two instruction sets."""
