@@ -145,6 +145,8 @@ def _directories(paths: Sequence[Path] | None) -> Sequence[str]:
 
 def _plain_file(stream: IO[bytes], name: str, progress: Progress | None) -> IO[bytes]:
     """The stream itself if it can be read in place, or else an unpacked copy."""
+    from mixbt.process.sources.core.source import MAGICS
+
     if stream.seekable() and stream.tell() == 0:
         is_plain = stream.read(len(MAGIC)) in MAGICS
         stream.seek(0)

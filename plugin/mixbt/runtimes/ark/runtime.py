@@ -21,7 +21,6 @@ from mixbt.process.target import Target
 from mixbt.runtimes.ark.code.compiled import Compiled, is_code_file
 from mixbt.runtimes.ark.code.scripts import RUNTIME
 from mixbt.runtimes.ark.heap.objects import is_pointer
-from mixbt.runtimes.ark.layout.releases import THREAD_LAYOUTS
 from mixbt.runtimes.ark.signs import has_only_foreign_files
 from mixbt.runtimes.ark.stack.cursor import ArkCursor
 from mixbt.runtimes.ark.stack.hosts import HostFinder
@@ -78,7 +77,7 @@ class ArkRuntime(Runtime):
             else "objects: no layout fits"
         )
         if layout is not None:
-            yield "JSThread: " + ("from a table" if layout in THREAD_LAYOUTS else "measured in memory")
+            yield "JSThread: " + ("from a table" if layout in self._threads.tables else "measured in memory")
 
     def cursor(self, tid: int) -> Cursor:
         return ArkCursor(self._vm, self._threads, self._hosts, tid)

@@ -1,6 +1,7 @@
 """The parts of one process's Ark support that outlive a walk."""
 
 from mixbt.lookup.index import Lookup
+from mixbt.model.arch import WORD
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.code.compiled import CodeIndex
 from mixbt.runtimes.ark.code.functions import Functions
@@ -14,6 +15,8 @@ class Vm:
         self.target = target
         self.lookup = lookup
         self.memory = target.memory
+        self.generates_code = target.arch.pointer_size == WORD
+        """A 32-bit process has only the C++ interpreter."""
         self.heap = Heap(target)
         self.scripts = Scripts(target)
         self.functions = Functions(target, lookup, self.heap, self.scripts)

@@ -82,7 +82,7 @@ class Functions:
             if layout := self._layout_of(function):
                 method = self._memory.u64(function + FUNCTION_METHOD)
                 for place in (method + layout.code, function + FUNCTION_CODE_ENTRY):
-                    address = self._memory.u64(place)
+                    address = self._memory.pointer(place) & self._target.arch.code_address_mask
                     symbol = self._lookup.symbol(address)
                     name = (
                         symbol and symbol.start == address and self._lookup.native_sites(address)[-1].function
@@ -101,16 +101,17 @@ class Functions:
         return None
 
     def _checked(self, method: int, layout: MethodLayout) -> Function | None:
-        word = self._memory.u64
+        word, pointer = self._memory.u64, self._memory.pointer
         call_field, pool = word(method + layout.call_field), word(method + METHOD_CONSTANT_POOL)
         if call_field & _IS_NATIVE or not is_pointer(pool):
             return None
-        js_panda_file = word(pool + DATA + (self._memory.u32(pool + LENGTH) - 1) * WORD)
-        script = self._scripts.at(word(word(js_panda_file + layout.panda_file)))
+        js_panda_file = pointer(pool + DATA + (self._memory.u32(pool + LENGTH) - 1) * WORD)
+        script = self._scripts.at(pointer(pointer(js_panda_file + layout.panda_file)))
         if not self._is_what_was_loaded(script, js_panda_file):
             return None
-        found = script.method(word(method + layout.literal_info) >> _METHOD_ID_SHIFT & _METHOD_ID_MASK)
-        if found.start != word(method + layout.code):
+        literal_info = word(method + layout.code + 2 * self._memory.pointer_size)
+        found = script.method(literal_info >> _METHOD_ID_SHIFT & _METHOD_ID_MASK)
+        if found.start != pointer(method + layout.code):
             return None
         flags = (("function", _HAS_FUNCTION), ("new.target", _HAS_NEW_TARGET), ("this", _HAS_THIS))
         implicit = tuple(name for name, flag in flags if call_field & flag)

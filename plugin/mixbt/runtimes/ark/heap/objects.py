@@ -271,7 +271,7 @@ class Heap:
                 pending.append((memory.u64(piece + DATA), start + shift, end + shift))
             else:
                 is_flat = kind == types.flat_string
-                data = piece + DATA if is_flat else memory.u64(piece + release.outside_characters)
+                data = piece + DATA if is_flat else memory.pointer(piece + release.outside_characters)
                 if length & 1:
                     units += memory.read(data + 2 * start, 2 * (end - start))
                 else:

@@ -8,7 +8,7 @@ from __future__ import annotations
 from enum import Enum
 from typing import NamedTuple
 
-from mixbt.model.arch import AARCH64, WORD_MASK, X86_64
+from mixbt.model.arch import AARCH64, WORD, WORD_MASK, X86_64
 
 TYPE = -8
 LAZY_DEOPT_FLAG = 1 << 30
@@ -48,6 +48,7 @@ class FrameType:
         "previous",
         "returns",
         "role",
+        "wide",
     )
 
     def __init__(self, name: str, role: Role, labels: dict[int, str], *, on_side_stack: bool = False) -> None:
@@ -62,6 +63,16 @@ class FrameType:
         self.argc = offsets.get("argc")
         """A count of the tagged words that follow it."""
         self.lowest = min(self.labels)
+        self.wide = self
+        """The same type in a 64-bit process."""
+
+    def narrowed(self) -> FrameType:
+        """As a 32-bit process has it. The link and the type share a word, and all else keeps its size."""
+        labels = {offset + WORD if offset < 0 else offset: label for label, offset in self.offsets.items()}
+        narrow = FrameType(self.name, self.role, labels, on_side_stack=self.on_side_stack)
+        narrow.labels[TYPE] = "previous frame and frame type"
+        narrow.wide = self
+        return narrow
 
 
 _RECORD = {0: PREVIOUS, 8: RETURN_ADDRESS}
@@ -149,6 +160,17 @@ NUMBERING_5 = Numbering(
     16,
 )
 NUMBERINGS = (NUMBERING_5, NUMBERING_4, NUMBERING_3_2_1, NUMBERING_3_2_0)
+
+
+def numberings_for(pointer_size: int) -> tuple[Numbering, ...]:
+    if pointer_size == WORD:
+        return NUMBERINGS
+    return tuple(
+        numbering._replace(
+            types=tuple(kind.narrowed() if kind.on_side_stack else kind for kind in numbering.types)
+        )
+        for numbering in NUMBERINGS
+    )
 
 
 class EntryLayout(NamedTuple):

@@ -27,17 +27,16 @@ METHOD_CONSTANT_POOL = 8
 class MethodLayout(NamedTuple):
     call_field: int
     code: int
-    """The bytecode, or the native function."""
-    literal_info: int
+    """The bytecode, or the native function. One more pointer follows, and then the literal info."""
     panda_file: int
     """From a JSPandaFile to its panda_file::File, which starts with the address of the .abc image."""
 
 
-METHOD_3_2 = MethodLayout(24, 32, 48, 136)
+METHOD_3_2 = MethodLayout(24, 32, 136)
 METHOD_3_2_CODE_ENTRY = 40
-_METHOD_4_0 = MethodLayout(24, 32, 48, 0)
-_METHOD_4_1 = MethodLayout(40, 48, 64, 0)
-_METHOD_5 = MethodLayout(16, 24, 40, 0)
+_METHOD_4_0 = MethodLayout(24, 32, 0)
+_METHOD_4_1 = MethodLayout(40, 48, 0)
+_METHOD_5 = MethodLayout(16, 24, 0)
 METHOD_LAYOUTS = (_METHOD_5, _METHOD_4_1, _METHOD_4_0, METHOD_3_2)
 
 
@@ -156,7 +155,7 @@ class ThreadLayout(NamedTuple):
     current_frame: int
     """The leave frame follows."""
     thread_id: int
-    """The EcmaVM follows, 8 bytes on."""
+    """The EcmaVM follows, in the next pointer."""
 
 
 THREAD_LAYOUTS = (
@@ -170,3 +169,4 @@ THREAD_LAYOUTS = (
     ThreadLayout(3600, 8408),  # 4.0
     ThreadLayout(2736, 10408),  # 3.2
 )
+THREAD_LAYOUTS_32 = (ThreadLayout(1992, 9216),)  # 5.0.3

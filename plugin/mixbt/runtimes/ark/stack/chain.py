@@ -12,7 +12,6 @@ from mixbt.runtimes.ark.layout.frame_types import (
     ENTRY_LAYOUTS,
     IMPLICIT_ARGUMENTS,
     LAZY_DEOPT_FLAG,
-    TYPE,
     EntryLayout,
     FrameType,
     Numbering,
@@ -29,11 +28,13 @@ class Record(NamedTuple):
 
 def records(target: Target, numbering: Numbering, fp: int, pc: int = 0) -> Iterator[Record]:
     """From `fp` to the thread's oldest frame. If the chain is damaged, TargetError follows its good part."""
-    word, types, code_mask = target.memory.u64, numbering.types, target.code_address_mask
+    word, types, code_mask = target.memory.pointer, numbering.types, target.code_address_mask
+    type_size = target.arch.pointer_size
     try:
         for _ in range(MAX_FRAMES):
-            number = word(fp + TYPE) & ~LAZY_DEOPT_FLAG
-            if number >= len(types):
+            number = word(fp - type_size) & ~LAZY_DEOPT_FLAG
+            # A 32-bit process has only the C++ interpreter.
+            if number >= len(types) or (type_size != WORD and not types[number].on_side_stack):
                 raise TargetError(f"the Ark frame at {fp:#x} is damaged: {number:#x} is no frame type")
             kind = types[number]
             yield Record(kind, fp, pc)

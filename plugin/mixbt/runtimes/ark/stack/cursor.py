@@ -115,6 +115,8 @@ class ArkCursor:
 
     def _generated(self, frame: MachineFrame) -> Step | None:
         vm = self._vm
+        if not vm.generates_code:
+            return None
         if frame.interrupted and (step := _outside_own_frame(vm, frame)):
             return step
         start = start_in(vm, frame) or self._recorded_start(frame)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from enum import Enum
 
 from mixbt.formats.elf.file import PF_W
-from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.log import dropping
@@ -78,10 +77,11 @@ class HostFinder:
 
     def _labels_in(self, module: Module, bounds: range) -> int:
         labels: set[int] = set()
+        memory, size = self._vm.memory, self._vm.memory.pointer_size
         for segment in module.elf.loads if module.elf else ():
             if segment.flags & PF_W and segment.memory_size <= _MAX_DATA_SIZE:
                 start = module.bias + segment.address
                 with dropping(TargetError):
-                    words = self._vm.memory.words(start + -start % WORD, segment.memory_size // WORD - 1)
+                    words = memory.pointers(start + -start % size, segment.memory_size // size - 1)
                     labels.update(word for word in words if bounds.start < word < bounds.stop)
         return len(labels)

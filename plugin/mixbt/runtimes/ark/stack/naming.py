@@ -146,7 +146,7 @@ def _interpreted(
     is_running: bool,
 ) -> ArkFrame:
     vm = activation.vm
-    word, pc = activation.word(FUNCTION), activation.word("bytecode pc")
+    word, pc = activation.word(FUNCTION), activation.pointer("bytecode pc")
     function = vm.functions.resolve(word)
     if function is None:
         if pc == 0 and not is_pointer(word):

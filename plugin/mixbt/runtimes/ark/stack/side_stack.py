@@ -31,7 +31,7 @@ def _pieces(vm: Vm, start: Start) -> Iterator[Piece]:
             if not frame.site.internal:
                 frames.append(frame)
             # A resumed generator has a frame with no function under it, and no entry frame.
-            elif frames and (kind is INTERPRETER_ENTRY or kind.role is Role.INTERPRETED):
+            elif frames and (kind.wide is INTERPRETER_ENTRY or kind.role is Role.INTERPRETED):
                 yield Piece(frames)
                 frames = []
     except TargetError as error:

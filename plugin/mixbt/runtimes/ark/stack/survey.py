@@ -15,7 +15,6 @@ from mixbt.runtimes.ark.layout.frame_types import (
     ASM_INTERPRETER,
     ASM_INTERPRETER_ENTRY,
     BUILTIN_WITH_ARGV,
-    BYTECODE_PC,
     FUNCTION,
     IN_BASELINE_CODE,
     INTERPRETER,
@@ -23,11 +22,11 @@ from mixbt.runtimes.ark.layout.frame_types import (
     INTERPRETER_FAST_NEW,
     LEAVE,
     LEAVE_WITH_ARGV,
-    NUMBERINGS,
     OPTIMIZED_ENTRY,
     FrameType,
     Numbering,
     Role,
+    numberings_for,
 )
 from mixbt.runtimes.ark.layout.releases import RELEASES
 from mixbt.runtimes.ark.stack.chain import Record, arguments_below, native_caller, records
@@ -62,6 +61,7 @@ class Surveyor:
     def __init__(self, target: Target, heap: Heap, functions: Functions, scripts: Scripts) -> None:
         self.proven: Numbering | None = None
         self._target = target
+        self._numberings = numberings_for(target.arch.pointer_size)
         self._heap = heap
         self._functions = functions
         self._scripts = scripts
@@ -76,13 +76,13 @@ class Surveyor:
 
         The numbering is the one that gets furthest: it serves to say where the damage is.
         """
-        scores = {index: self._score(fp, numbering) for index, numbering in enumerate(NUMBERINGS)}
+        scores = {index: self._score(fp, numbering) for index, numbering in enumerate(self._numberings)}
         if any(score.intact for score in scores.values()):
             return None
         if all(score is _REFUTED for score in scores.values()):
             self._target.report("JS frames are left out: their types are numbered as in no known Ark release")
             return None
-        return NUMBERINGS[max(scores, key=lambda index: scores[index].common_types)]
+        return self._numberings[max(scores, key=lambda index: scores[index].common_types)]
 
     def is_intact(self, fp: int, numbering: Numbering) -> bool:
         return self._score(fp, numbering).intact
@@ -90,12 +90,12 @@ class Surveyor:
     def _survey(self, fp: int) -> Numbering | None:
         if self.proven:
             return self.proven if self._score(fp, self.proven, enough=_WEAK).evidence else None
-        scores = [self._score(fp, numbering) for numbering in NUMBERINGS]
+        scores = [self._score(fp, numbering) for numbering in self._numberings]
         # Scoring has resolved functions, whose layout rules some numberings out.
         fitting = self._fitting_the_heap()
         ranks = {
             (numbering in fitting, score, -index): numbering
-            for index, (numbering, score) in enumerate(zip(NUMBERINGS, scores))
+            for index, (numbering, score) in enumerate(zip(self._numberings, scores))
             if (score.evidence if numbering in fitting else score.methods and score.intact)
         }
         if not ranks:
@@ -108,7 +108,8 @@ class Surveyor:
     def _fitting_the_heap(self) -> list[Numbering]:
         known, layout = self._heap.release, self._functions.layout
         releases = [known] if known else [release for release in RELEASES if layout in (None, release.method)]
-        return [numbering for release in releases for numbering in release.numberings]
+        names = {numbering.name for release in releases for numbering in release.numberings}
+        return [numbering for numbering in self._numberings if numbering.name in names]
 
     def _score(self, fp: int, numbering: Numbering, enough: int | None = None) -> _Score:
         methods = evidence = common = 0
@@ -123,7 +124,7 @@ class Surveyor:
                 weight = self._evidence(record)
                 evidence += weight + _is_long_enough(record, depth)
                 methods += weight if record.type.role in (Role.INTERPRETED, Role.COMPILED) else 0
-                common += record.type not in _RARE_TYPES
+                common += record.type.wide not in _RARE_TYPES
                 if enough and evidence >= enough:
                     break
         except TargetError:
@@ -141,7 +142,7 @@ class Surveyor:
             return is_pointer(word(fp + kind.offsets["runtime call id"]))
         if kind.role is not Role.INTERPRETED:
             return False
-        pc = word(fp + BYTECODE_PC)
+        pc = self._target.memory.pointer(fp + kind.offsets["bytecode pc"])
 
         def runs(interpreter: FrameType) -> bool:
             function = self._functions.resolve(word(fp + interpreter.offsets[FUNCTION]))
@@ -166,7 +167,7 @@ class Surveyor:
             return _STRONG
         if kind.role in (Role.BUILTIN, Role.COMPILED):
             return _WEAK if self._heap.recognise(function) else 0
-        pc = word(fp + BYTECODE_PC)
+        pc = self._target.memory.pointer(fp + kind.offsets["bytecode pc"])
         if resolved and (0 <= pc - resolved.method.start <= resolved.method.size or pc == IN_BASELINE_CODE):
             return _STRONG
         return _WEAK if self._scripts.in_bytecode_file(pc) else 0

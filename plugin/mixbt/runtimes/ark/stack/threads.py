@@ -15,7 +15,7 @@ from mixbt.model.threads import Thread
 from mixbt.runtimes.ark.code.compiled import is_code_file
 from mixbt.runtimes.ark.heap.objects import is_pointer
 from mixbt.runtimes.ark.layout.frame_types import NUMBERING_5, TYPE, Role
-from mixbt.runtimes.ark.layout.releases import THREAD_LAYOUTS, ThreadLayout
+from mixbt.runtimes.ark.layout.releases import THREAD_LAYOUTS, THREAD_LAYOUTS_32, ThreadLayout
 from mixbt.runtimes.ark.stack.chain import records
 from mixbt.runtimes.ark.stack.naming import Start
 from mixbt.runtimes.ark.vm import Vm
@@ -73,6 +73,7 @@ def _caller_by_frame_record(vm: Vm, fp: int) -> MachineFrame | None:
 class Threads:
     def __init__(self, vm: Vm) -> None:
         self.layout: ThreadLayout | None = None
+        self.tables = THREAD_LAYOUTS if vm.memory.pointer_size == WORD else THREAD_LAYOUTS_32
         self._vm, self._target = vm, vm.target
         self._memory = vm.memory
         self._known: dict[int, JsThread] = {}
@@ -93,7 +94,7 @@ class Threads:
         js_thread = self.js_thread(tid)
         if js_thread is None:
             return None
-        fp = self._memory.u64(js_thread.address + js_thread.layout.current_frame)
+        fp = self._memory.pointer(js_thread.address + js_thread.layout.current_frame)
         return self._start(fp) or self._damaged_start(fp)
 
     @per_stop
@@ -112,12 +113,14 @@ class Threads:
 
     def _find_newest(self, thread: Thread) -> Start | None:
         vm, top = self._vm, thread.top
+        if not vm.generates_code:
+            return None
         if is_generated(vm, top.pc) and (start := start_in(vm, top)):
             return start
         js_thread = self.js_thread(thread.tid)
         if js_thread is None:
             return self._follow_frame_pointers(top, None) or self._scan(top)
-        leave = self._memory.u64(js_thread.address + js_thread.layout.current_frame + WORD)
+        leave = self._memory.pointer(js_thread.address + js_thread.layout.current_frame + WORD)
         by_frame_pointers = self._follow_frame_pointers(top, leave)
         if leave < top.sp:
             return by_frame_pointers
@@ -159,7 +162,7 @@ class Threads:
 
     def _unvouched_start(self, fp: int) -> Start | None:
         """For an address that nothing says is a frame. The lowest type numbers are in every C frame too."""
-        if not _HIGHEST_COMMON_WORD < self._memory.u64(fp + TYPE) < len(NUMBERING_5.types):
+        if not _HIGHEST_COMMON_WORD < self._memory.pointer(fp + TYPE) < len(NUMBERING_5.types):
             return None
         start = self._start(fp)
         return start if start and self._vm.surveyor.is_intact(fp, start.numbering) else None
@@ -175,14 +178,15 @@ class Threads:
         return None
 
     def _words(self, start: int, size: int) -> Iterator[tuple[int, int]]:
-        """With their addresses, up to the end of the mapping."""
-        start &= self._memory.address_mask & -WORD
+        """Of the size of a pointer, with their addresses, up to the end of the mapping."""
+        step = self._memory.pointer_size
+        start &= self._memory.address_mask & -step
         mapping = self._target.mapping_at(start)
         end = min(start + size, mapping.end) if mapping else start + size
         with dropping(TargetError):
             while start < end:
                 stop = min(end, start - start % PAGE + PAGE)
-                yield from zip(range(start, stop, WORD), self._memory.words(start, (stop - start) // WORD))
+                yield from zip(range(start, stop, step), self._memory.pointers(start, (stop - start) // step))
                 start = stop
 
     def _candidates(self, thread: Thread) -> Iterator[int]:
@@ -204,7 +208,7 @@ class Threads:
         for address in islice(self._candidates(thread), _MAX_CANDIDATES):
             if not self._memory.readable(address):
                 continue
-            for layout in (self.layout,) if self.layout else THREAD_LAYOUTS:
+            for layout in (self.layout,) if self.layout else self.tables:
                 if self._belongs(address, layout.thread_id, thread.tid):
                     return JsThread(address, self._proven(layout, address, thread.tid))
             candidates.append(address)
@@ -219,10 +223,10 @@ class Threads:
 
     def _proven(self, layout: ThreadLayout, address: int, tid: int) -> ThreadLayout:
         """The id proves only its own offset. If the table leads to no frames, they may lie elsewhere."""
-        if self.layout is not None or self._start(self._memory.u64(address + layout.current_frame)):
+        if self.layout is not None or self._start(self._memory.pointer(address + layout.current_frame)):
             return layout
         measured = self._measure(address, tid)
-        if measured and self._start(self._memory.u64(address + measured.current_frame)):
+        if measured and self._start(self._memory.pointer(address + measured.current_frame)):
             return measured
         return layout
 
@@ -232,7 +236,7 @@ class Threads:
         found = [
             JsThread(address, layout)
             for address in candidates
-            for layout in ((self.layout,) if self.layout else THREAD_LAYOUTS)
+            for layout in ((self.layout,) if self.layout else self.tables)
             if self._is_task(address, layout, known)
         ]
         return found[0] if len(found) == 1 else None
@@ -240,8 +244,8 @@ class Threads:
     def _is_task(self, address: int, layout: ThreadLayout, known: set[int]) -> bool:
         memory, target = self._memory, self._vm.target
         try:
-            fp = memory.u64(address + layout.current_frame)
-            if not is_pointer(fp) or memory.u64(fp + TYPE) >= len(NUMBERING_5.types):
+            fp = memory.pointer(address + layout.current_frame)
+            if not is_pointer(fp) or memory.pointer(fp - memory.pointer_size) >= len(NUMBERING_5.types):
                 return False
             start = self._start(fp) if self._has_vm(address, layout.thread_id) else None
             if start is None or memory.u32(address + layout.thread_id) in map(
@@ -254,7 +258,7 @@ class Threads:
             return False
 
     def _has_vm(self, address: int, id_offset: int) -> bool:
-        words = self._words(self._memory.u64(address + id_offset + WORD), _VM_SIZE)
+        words = self._words(self._memory.pointer(address + id_offset + self._memory.pointer_size), _VM_SIZE)
         return any(word & self._memory.address_mask == address for _, word in words)
 
     def _belongs(self, address: int, id_offset: int, tid: int) -> bool:
@@ -276,7 +280,7 @@ class Threads:
             return None
         id_offset = -1
         while (id_offset := data.find(pack("<I", self._target.own_id(tid)), id_offset + 1)) >= 0:
-            if id_offset % WORD == 0 and self._belongs(address, id_offset, tid):
+            if id_offset % self._memory.pointer_size == 0 and self._belongs(address, id_offset, tid):
                 for place, word in self._words(address, min(_GLUE_SIZE, id_offset)):
                     if is_pointer(word) and self._is_side_stack(word):
                         return ThreadLayout(place - address, id_offset)

@@ -40,6 +40,10 @@ class Activation:
     def word(self, label: str) -> int:
         return self.vm.memory.u64(self.fp + self.type.offsets[label])
 
+    def pointer(self, label: str) -> int:
+        """A C pointer. In a 32-bit process the rest of its word may hold anything."""
+        return self.vm.memory.pointer(self.fp + self.type.offsets[label])
+
     def caller_sp(self) -> int | None:
         """FrameIterator::GetPrevFrameCallSiteSp."""
         kind = self.type
@@ -75,7 +79,7 @@ class Activation:
         """The words from the frame pointer that belong to an interpreter's frame."""
         if not self.type.on_side_stack:
             return self._checked((self.word("end of arguments") - self.fp) // WORD)
-        previous = self.word(types.PREVIOUS)
+        previous = self.pointer(types.PREVIOUS)
         if not previous:
             return 0
         older = next(records(self.vm.target, self.numbering, previous))
@@ -162,8 +166,8 @@ def _own_roots(frame: Activation, register_labels: dict[int, str]) -> Iterator[t
                 fp + number * WORD,
                 register_labels.get(number, "extra argument" if register_labels else f"v{number}"),
             )
-        named = [FUNCTION, "this", *(_ROOTS_ONCE_STARTED if frame.word("bytecode pc") else ())]
-    elif kind is types.INTERPRETER_BUILTIN:
+        named = [FUNCTION, "this", *(_ROOTS_ONCE_STARTED if frame.pointer("bytecode pc") else ())]
+    elif kind.wide is types.INTERPRETER_BUILTIN:
         named = ["copy of the function"]
     elif kind is types.STEED:
         named.append("env")
