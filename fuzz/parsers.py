@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from mixbt.arch.aarch64 import instructions as aarch64_instructions
+from mixbt.arch.arm import a32, thumb
 from mixbt.arch.x86_64 import instructions as x86_64_instructions
 from mixbt.formats import tables
 from mixbt.formats.ark.an import AnFile
@@ -22,6 +23,7 @@ from mixbt.formats.dwarf.expression import evaluate_expression, expression_locat
 from mixbt.formats.dwarf.functions import DebugInfo
 from mixbt.formats.dwarf.split import split_file_name, split_unit
 from mixbt.formats.dwarf.units import DebugFile
+from mixbt.formats.elf.exidx import ExceptionIndex
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.elf.symbols import SymbolTable, symbol_at
 from mixbt.formats.hotspot import streams as hotspot_streams
@@ -102,6 +104,13 @@ def call_frames(name: str, *flags: str) -> Parser:
         return [rows(fde, (X86_64, AARCH64)[len(data) % 2]) for _, fde in entries]
 
     return Parser(read, lambda: [section(library(*flags), name)])
+
+
+def read_exidx(data: bytes) -> None:
+    index = ExceptionIndex(data, 0, lambda address, size: ByteReader(data, address).take(size))
+    for address in range(0, len(data), 8)[:MOST_ITEMS]:
+        index.bounds(address)
+        index.rule_at(address)
 
 
 def read_expression(data: bytes) -> object:
@@ -220,7 +229,10 @@ PARSERS = {
         lambda data: MinidumpContents(lambda offset, size: data[offset : offset + size], "dump"),
         lambda: [minidumps.saved(Launch([native.sframe_only_program()]), "stack").path.read_bytes()],
     ),
-    "instructions": Parser(each(x86_64_instructions.decode, aarch64_instructions.decode)),
+    "instructions": Parser(
+        each(x86_64_instructions.decode, aarch64_instructions.decode, a32.decode, thumb.decode)
+    ),
+    "arm-exidx": Parser(read_exidx),
     "ark-abc": Parser(ark_tests.read_abc, lambda: [ark.APP.data]),
     "ark-an": Parser(read_an, an_files),
     "ark-call-sites": Parser(read_call_sites, call_sites),

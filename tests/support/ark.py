@@ -13,6 +13,7 @@ from tests.support import ark_files, data, programs, scratch
 from tests.support.subjects import Core, Launch
 
 CAPTURES = "captures/ark"
+ARM_CAPTURES = "captures/ark-arm32/cases"
 TRACE_LINE = re.compile(
     r"(?P<function>.*?) ?\((?:(?P<file>[^()]*):(?P<line>\d+):(?P<column>\d+)\)|maybe inlined.*)"
 )
@@ -40,7 +41,7 @@ class JsFrame(NamedTuple):
 
 class Capture:
     def __init__(self, name):
-        self.relative = f"{CAPTURES}/{name.rpartition('/')[2]}"
+        self.relative = f"{ARM_CAPTURES if name.endswith('-arm') else CAPTURES}/{name.rpartition('/')[2]}"
         self.folder = data.path(self.relative)
         self.name = self.folder.name
         self.case = json.loads((self.folder / "case.json").read_text(encoding="utf-8"))

@@ -15,7 +15,7 @@ SETTINGS = (
     "settings set target.load-script-from-symbol-file false",
     f'command script import "{tools.CHECKOUT / "tests/support/lldb_commands.py"}"',
 )
-EM_AARCH64 = b"\xb7\0"
+TRIPLES = {b"\xb7\0": "aarch64-unknown-linux-gnu", b"\x28\0": "armv7-unknown-linux-gnueabihf"}
 THREAD_HEADER = re.compile(r"^[* ] thread #(?P<index>\d+)(?:.*?name = '(?P<name>[^']*)')?.*$", re.MULTILINE)
 FRAME_LINE = re.compile(
     r" *\*? *frame #(?P<number>\d+): (?P<pc>0x[0-9a-f]+)?(?: ?(?P<module>[^` ]*)`)? ?(?P<name>.*?)"
@@ -39,10 +39,10 @@ def _create_target(exe, sysroot, *options):
 
 
 def _architecture_option(core):
-    """With no program to go by, LLDB 19 does not see that an AArch64 core is Linux's."""
+    """With no program to go by, LLDB 19 does not see that an ARM core is Linux's."""
     with open(core.path, "rb") as file:
-        is_aarch64 = file.read(20)[18:] == EM_AARCH64
-    return ("--arch", "aarch64-unknown-linux-gnu") if is_aarch64 and not core.exe else ()
+        triple = TRIPLES.get(file.read(20)[18:])
+    return ("--arch", triple) if triple and not core.exe else ()
 
 
 class Lldb(Debugger):

@@ -28,7 +28,7 @@ def add_file_arguments(parser: ArgumentParser) -> None:
         "--debug-file-directory",
         dest="debug_directories",
         metavar="DIR",
-        type=lambda text: [directory for directory in text.split(":") if directory],
+        type=lambda text: [directory for directory in text.split(os.pathsep) if directory],
         help="where separate debug files are, separated by colons; empty turns them off",
     )
 

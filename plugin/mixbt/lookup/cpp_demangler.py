@@ -8,13 +8,14 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 
 MAX_NAME_SIZE = 1 << 16
 _MAX_SYMBOL_SIZE = 4096
-_LIBRARY = "libstdc++.so.6"
+_LIBRARY = "libc++abi.dylib" if sys.platform == "darwin" else "libstdc++.so.6"
 _SAFE_STEPS = 1 << 22
 _SECONDS = 0.1
 """Of processor time, for one name."""
@@ -47,7 +48,7 @@ def _most_steps(name: str) -> int:
 def _in_child(call: Callable[[str], bytes], name: str) -> bytes:
     import signal
 
-    if len(_overruns) >= _MAX_OVERRUNS:
+    if len(_overruns) >= _MAX_OVERRUNS or not hasattr(os, "fork"):
         return b""
     reading, writing = os.pipe()
     with open(reading, "rb") as answer:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
+from mixbt.process.maps import path_text
 from mixbt.process.target import Target
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class DebugFiles:
         if found is not None or not link:
             return found
         reader = ByteReader(link, 0, elf.byte_order)
-        name = os.path.basename(os.fsdecode(reader.terminated()))
+        name = os.path.basename(path_text(reader.terminated()))
         reader.skip(-reader.position % 4)
         checksum = reader.u32()
         folders = dict.fromkeys((os.path.dirname(os.path.abspath(elf.path)), os.path.dirname(module_path)))
@@ -112,10 +113,10 @@ def _supplement_link(elf: Elf) -> tuple[str, bytes]:
     """A path and an identity, from GNU's section or from DWARF 5's (section 7.3.6)."""
     if link := elf.section_data(".gnu_debugaltlink"):
         path, _, build_id = bytes(link).partition(b"\0")
-        return os.fsdecode(path), build_id
+        return path_text(path), build_id
     if link := elf.section_data(".debug_sup"):
         reader = ByteReader(link, _SUPPLEMENT_HEADER_SIZE)
-        return os.fsdecode(reader.terminated()), bytes(reader.take(reader.uleb()))
+        return path_text(reader.terminated()), bytes(reader.take(reader.uleb()))
     return "", b""
 
 

@@ -26,6 +26,7 @@ class Arch(NamedTuple):
     """Clears a pointer-authentication signature, or the bit that marks Thumb code."""
     elf_machine: int
     pointer_size: int = WORD
+    instruction_alignment: int = 1
     has_link_register: bool = True
     """Otherwise a call pushes its return address."""
     marks_pointers: bool = False
@@ -56,6 +57,7 @@ AARCH64 = Arch(
     callee_saved=tuple(range(19, 30)),
     code_address_mask=(1 << 48) - 1,
     elf_machine=183,
+    instruction_alignment=AARCH64_INSTRUCTION_SIZE,
     marks_pointers=True,
 )
 
@@ -69,8 +71,9 @@ ARM = Arch(
     code_address_mask=0xFFFFFFFE,
     elf_machine=40,
     pointer_size=4,
+    instruction_alignment=2,
 )
 ARM_PC, ARM_CPSR = 15, 25
 """A frame's registers may hold either of these too, which tells whether it runs Thumb code."""
 
-SUPPORTED = "only x86-64, AArch64 and 32-bit ARM are supported"
+SUPPORTED = "only x86-64, AArch64 and 32-bit ARM are"

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import os
-
 from mixbt.model.errors import TargetError
+from mixbt.process.maps import path_text
 from mixbt.process.target import Target
 
 _MAX_SIZE = 2 << 20
@@ -21,4 +20,4 @@ def start_strings(target: Target) -> list[str]:
         data = target.memory.read(start, min(stack.end - start, _MAX_SIZE)) if stack else b""
     except TargetError:
         return []
-    return [os.fsdecode(string) for string in data.split(b"\0") if string]
+    return [path_text(string) for string in data.split(b"\0") if string]

@@ -10,6 +10,10 @@ from contextlib import suppress
 from mixbt.process.maps import DELETED
 from mixbt.process.source import Mapping
 
+SANDBOX = "/data/storage/el1/bundle/"
+"""Where an OpenHarmony application sees its own files."""
+_INSTALLED = "/data/app/el1/bundle/public"
+"""Where the device's shell sees them, in a folder for each application."""
 _MAX_SYMLINKS = 40  # MAXSYMLINKS in Linux's include/linux/namei.h
 _MAX_PATH = 4096  # PATH_MAX in Linux's include/uapi/linux/limits.h
 
@@ -42,6 +46,11 @@ def under_roots(roots: Sequence[str], path: str) -> Iterator[str]:
     """Every regular file that `path` names under one of the roots."""
     if "\0" in path or len(path) > _MAX_PATH:
         return
+    if os.sep != "/":
+        # Windows would take the start of such a path for a drive, or for another machine.
+        path = path.replace(os.sep, "/")
+        if ":" in path or path.startswith("//"):
+            return
     for root in roots:
         try:
             local = resolve_under(root, path) if root.strip("/") else path
@@ -49,6 +58,19 @@ def under_roots(roots: Sequence[str], path: str) -> Iterator[str]:
             return
         if local is not None and os.path.isfile(local):
             yield local
+        elif path.startswith(SANDBOX) and root.strip("/"):
+            yield from _outside_sandbox(root, path.removeprefix(SANDBOX))
+
+
+def _outside_sandbox(root: str, tail: str) -> list[str]:
+    """The file in a copy of the device's own folders, if only one application there has it."""
+    try:
+        applications = os.listdir(resolve_under(root, _INSTALLED) or "")
+    except OSError:
+        return []
+    paths = (resolve_under(root, f"{_INSTALLED}/{application}/{tail}") for application in applications)
+    found = [path for path in paths if path is not None and os.path.isfile(path)]
+    return found if len(found) == 1 else []
 
 
 def process_roots(pid: int) -> tuple[str, ...]:

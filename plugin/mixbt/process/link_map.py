@@ -11,6 +11,7 @@ from mixbt.formats.elf.file import ET_EXEC, PT_DYNAMIC, PT_INTERP, Elf, Segment
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
 from mixbt.process.files import under_roots
+from mixbt.process.maps import path_text
 from mixbt.process.memory import Memory
 from mixbt.process.source import Mapping
 from mixbt.process.sources.core.notes import AT_BASE, AT_ENTRY, AT_EXECFN, AT_SYSINFO_EHDR
@@ -60,7 +61,7 @@ def _open_all(paths: Iterator[str]) -> Iterator[Elf]:
 
 def _string(memory: Memory, address: int) -> str:
     try:
-        return os.fsdecode(memory.terminated(address))
+        return path_text(memory.terminated(address))
     except TargetError:
         return ""
 
@@ -88,7 +89,7 @@ def _libraries(
         path = _string(memory, name)
         if not path and interpreter and library_bias == auxv.get(AT_BASE):
             # The linker's own name lies in the program's text, which the core leaves out.
-            path = os.fsdecode(program.read(interpreter.address, interpreter.file_size).rstrip(b"\0"))
+            path = path_text(program.read(interpreter.address, interpreter.file_size).rstrip(b"\0"))
         # qemu relocates its vDSO itself, and so leaves it no bias.
         is_vdso = auxv.get(AT_SYSINFO_EHDR) in (library_bias, dynamic - dynamic % PAGE)
         if path and library_bias != bias and not is_vdso:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
@@ -14,16 +15,22 @@ DELETED = " (deleted)"
 VDSO = "[vdso]"
 
 
+def path_text(path: bytes) -> str:
+    """As `os.fsdecode`, which on Windows fails on bytes that are not UTF-8."""
+    return path.decode(sys.getfilesystemencoding(), "surrogateescape")
+
+
 def decode_path(path: bytes) -> str:
     """The kernel's maps, and the dumpers that copy them, spell a newline in octal."""
-    return os.fsdecode(path.replace(b"\\012", b"\n"))
+    return path_text(path.replace(b"\\012", b"\n"))
 
 
 def parse_maps(text: bytes | str) -> list[Mapping]:
     """Skips lines that are not mappings, and those that a change between two reads made overlap."""
     mappings: list[Mapping] = []
     previous_end = 0
-    for line in os.fsencode(text).split(b"\n"):
+    data = text if isinstance(text, bytes) else os.fsencode(text)
+    for line in data.split(b"\n"):
         try:
             span, permissions, offset, _, _, *path = line.split(None, 5)
             start, end = span.split(b"-")

@@ -17,6 +17,7 @@ from mixbt.process.age import is_newer_than_core
 from mixbt.process.files import local_copies, sysroot_remedy
 from mixbt.process.image import Image, Read, link_base, link_end
 from mixbt.process.maps import DELETED, VDSO, file_name, is_file
+from mixbt.process.packages import INSIDE, packed_copies
 from mixbt.process.source import Mapping, ObjectFile, Source
 
 _MIN_PROGRAM_MAPPINGS = 3
@@ -141,6 +142,8 @@ class MappedModule(Module):
         state = "is missing" if self.path == path else "was deleted or replaced after it was loaded"
         cause = self._refusal or f"{path} {state}"
         wanted = f"the file with build ID {self.build_id.hex()}" if self.build_id else "the target's copy"
+        if INSIDE in path:
+            path, wanted = path.partition(INSIDE)[0], f"the package that holds {wanted}"
         self._finder.report(f"{cause}; {sysroot_remedy(path, wanted)}")
 
     def _exported(self, name: str) -> int | None:
@@ -158,6 +161,7 @@ class MappedModule(Module):
                 yield self._finder.open(path)
             except TargetError as error:
                 self._refuse(str(error))
+        yield from packed_copies(self._finder.source.roots, self.path, self._finder.mappings)
 
     def _mismatch(self, file: Elf) -> str | None:
         finder = self._finder

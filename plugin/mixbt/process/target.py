@@ -17,6 +17,7 @@ from mixbt.process.files import ended_process, local_copies, own_thread_id, unde
 from mixbt.process.maps import DELETED, find_mapping, is_file
 from mixbt.process.memory import Memory
 from mixbt.process.modules import MappedModule, Module, ModuleFinder
+from mixbt.process.packages import Packages
 from mixbt.process.source import AbsentMemoryError, Mapping, Source
 
 MAX_PROBLEMS = 100
@@ -41,6 +42,7 @@ class Target:
         self._stop_caches += [self.memory.blocks, held.blocks]
         self._memory_caches = tuple(self._stop_caches)
         self._finder = ModuleFinder(source, held.read if source.live else source.read, self.report)
+        self._packages = Packages(source.roots, self._finder.read)
         self._download = download
         self._problems: dict[str, None] = {}
         self._has_met_cut = False
@@ -59,7 +61,7 @@ class Target:
     @property
     def mappings(self) -> Sequence[Mapping]:
         if self._mappings is None:
-            self._mappings = self.source.mappings()
+            self._mappings = self._packages.with_libraries(self.source.mappings())
         return self._mappings
 
     def mapping_at(self, address: int) -> Mapping | None:

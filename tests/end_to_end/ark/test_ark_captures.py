@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support import ark, cli_frontend, frontends, processes
+from tests.support import ark, cli_frontend, data, frontends, processes
 from tests.support.ark import Capture, JsFrame
 
 # One of each mode and release.
@@ -67,6 +67,25 @@ def test_gdb_interleaves(case):
 @pytest.mark.parametrize("debugger", OTHER_DEBUGGERS)
 def test_other_debuggers_interleave(debugger, case):
     check_interleaving(debugger, Capture(case))
+
+
+@pytest.mark.parametrize("case", data.cases(f"{ark.ARM_CAPTURES}/*-arm"))
+def test_32_bit_arm(aarch64_frontend, case):
+    check_interleaving(aarch64_frontend, Capture(case))
+
+
+def test_32_bit_arm_with_every_binary_absent(aarch64_frontend):
+    check_without_binaries(aarch64_frontend, Capture("5.0.3-cpp-callbacks-arm"))
+
+
+def test_32_bit_arm_has_the_values_and_frame_types_of_the_vm(aarch64_debugger):
+    capture = Capture("5.0.3-cpp-nested-arm")
+    select = "frame select" if aarch64_debugger in frontends.LLDBS else "frame"
+    listing, _, value = aarch64_debugger.run_each(capture.core(), "ark-frames", f"{select} 5", "bt")
+    listed = re.findall(r"^#\d+ +(\w+) fp=(0x\w+)", listing, re.MULTILINE)
+    assert listed == [(ark.type_name(frame), frame["fp"]) for frame in capture.case["ark_frames"]]
+    leaf = next(frame for frame in aarch64_debugger.parse_stack(value).frames if frame.function == "leaf")
+    assert re.findall(r'=(42|"hello")', leaf.arguments) == ["42", '"hello"']
 
 
 def test_aarch64(aarch64_frontend):

@@ -14,7 +14,6 @@ from mixbt.adapters.lldb.settings import Settings
 from mixbt.adapters.lldb.symbols import function_for, make_module
 from mixbt.formats.writers.call_frames import KnownCallers, debug_frame
 from mixbt.formats.writers.symbol_file import Function
-from mixbt.model.arch import AARCH64_INSTRUCTION_SIZE, X86_64
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.runtime import NO_PC
 from mixbt.render.frames import location, title
@@ -41,7 +40,7 @@ class Bridges:
         self._target = target
         self._lookup = session.lookup
         self._arch = session.target.arch
-        self._size = 1 if self._arch is X86_64 else AARCH64_INSTRUCTION_SIZE
+        self._size = self._arch.instruction_alignment
         self._callers: dict[int, dict[int, MachineFrame]] = {}
         self._native_names: dict[int, str] = {}
         self._starts: set[MachineFrame] = set()

@@ -18,7 +18,8 @@ from mixbt.model.arch import Arch
 from mixbt.model.frames import ManagedFrame
 from mixbt.render.text import printable
 
-_NOWHERE = 1 << 62
+_NOWHERE = {8: 1 << 62, 4: 0xFFFF2000}
+"""By pointer size: an address that no program has."""
 _EDITOR_FUNCTIONS = 500
 """An editor sees a frame's variables only if its function is known from the start. So many get one."""
 
@@ -112,7 +113,7 @@ class ProvidedFrames:
 
     def drop_lldbs_frames(self) -> None:
         """Loading a module is the one way to do so that tells no other thread."""
-        self._target.SetModuleLoadAddress(self._pattern, _NOWHERE)
+        self._target.SetModuleLoadAddress(self._pattern, _NOWHERE[self._arch.pointer_size])
         self._target.ClearModuleLoadAddress(self._pattern)
 
     def _frame(self, stack: Stack, row: Row) -> Frame:

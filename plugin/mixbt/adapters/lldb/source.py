@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 
 import lldb
 
 from mixbt.adapters.lldb import host, settings
-from mixbt.model.arch import AARCH64, PAGE, X86_64, Arch
+from mixbt.model.arch import AARCH64, ARM, ARM_CPSR, PAGE, SUPPORTED, X86_64, Arch
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.threads import Thread
@@ -16,7 +17,7 @@ from mixbt.process.source import REMOTE_BLOCK, Mapping, ObjectFile
 from mixbt.process.sources.core.source import CoreSource
 
 _ARCHITECTURES = {"x86_64": X86_64, "aarch64": AARCH64, "arm64": AARCH64}
-_THREAD_POINTERS = {X86_64.name: "fs_base", AARCH64.name: "tpidr"}
+_THREAD_POINTERS = {X86_64.name: "fs_base", AARCH64.name: "tpidr", ARM.name: "tpidruro"}
 _OTHER_NAMES = {"x29": "fp", "x30": "lr"}
 
 
@@ -55,11 +56,14 @@ class Process:
     live = True
 
     def __init__(self, process: lldb.SBProcess) -> None:
-        from mixbt.process.sources.live.source import ProcessSource
-
         self._process = process
         self._debugger = process.GetTarget().GetDebugger()
-        self._local = ProcessSource(process.GetProcessID()) if host.is_local(process) else None
+        self._local = None
+        if host.is_local(process):
+            # Only Linux can import it.
+            from mixbt.process.sources.live.source import ProcessSource
+
+            self._local = ProcessSource(process.GetProcessID())
         self._threads: dict[int, Thread] = {}
         self.arch = _architecture(process.GetTarget())
         self.block_size = PAGE if self._local else REMOTE_BLOCK
@@ -109,6 +113,8 @@ def read_thread(thread: lldb.SBThread, arch: Arch) -> Thread:
         return value if error.Success() else None
 
     values = {number: register(name) for number, name in enumerate(arch.register_names)}
+    if arch is ARM:
+        values[ARM_CPSR] = register("cpsr")
     registers = {number: value for number, value in values.items() if value is not None}
     # Not the frame's own pc: that of an inlined call can differ.
     pc = register("pc")
@@ -135,8 +141,10 @@ def memory_regions(process: lldb.SBProcess) -> list[Mapping]:
 
 def _architecture(target: lldb.SBTarget) -> Arch:
     name = (target.GetTriple() or "unknown").partition("-")[0]
+    if re.fullmatch(r"(arm|thumb)(v\d\w*)?(?<!eb)", name):
+        return ARM
     if name not in _ARCHITECTURES:
-        raise TargetError(f"{name} targets are not supported: only x86-64 and AArch64 are")
+        raise TargetError(f"{name} targets are not supported: {SUPPORTED}")
     return _ARCHITECTURES[name]
 
 

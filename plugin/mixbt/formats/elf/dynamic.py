@@ -8,7 +8,7 @@ from struct import Struct
 from mixbt.model.errors import TargetError
 
 # glibc's elf.h
-DT_NULL, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_DEBUG = 0, 4, 5, 6, 10, 21
+DT_NULL, DT_HASH, DT_STRTAB, DT_SYMTAB, DT_STRSZ, DT_SONAME, DT_DEBUG = 0, 4, 5, 6, 10, 14, 21
 DT_GNU_HASH, DT_VERSYM = 0x6FFFFEF5, 0x6FFFFFF0
 SHN_UNDEF = 0
 VERSYM_HIDDEN = 0x8000

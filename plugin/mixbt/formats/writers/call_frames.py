@@ -32,7 +32,10 @@ def debug_frame(arch: Arch, ranges: Iterable[KnownCallers]) -> bytes:
     """A frame whose stack pointer is not listed is the outermost."""
     common = pack("<IB", _CIE_ID, _CIE_VERSION) + b"\0" + uleb(1) + sleb(-WORD) + bytes([arch.return_column])
     return _entry(common) + b"".join(
-        _entry(pack("<IQQ", 0, address, size) + _instructions(arch, callers))
+        _entry(
+            pack("<IQQ" if arch.pointer_size == WORD else "<III", 0, address, size)
+            + _instructions(arch, callers)
+        )
         for address, size, callers in ranges
     )
 

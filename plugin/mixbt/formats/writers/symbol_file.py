@@ -11,7 +11,7 @@ from struct import Struct, pack
 from typing import NamedTuple
 
 from mixbt.formats.elf.file import ET_EXEC, SHT_NOBITS, SHT_PROGBITS, SHT_STRTAB, SHT_SYMTAB
-from mixbt.model.arch import X86_64, Arch
+from mixbt.model.arch import WORD, Arch
 
 
 class Constant(NamedTuple):
@@ -53,12 +53,22 @@ class _Section(NamedTuple):
 MAX_RANGES = 30_000
 """Each takes a section, and a symbol's section index has 16 bits."""
 
-_ELF_HEADER = Struct("<16sHHIQQQIHHHHHH")
-_SECTION_HEADER = Struct("<IIQQQQIIQQ")
-_SYMBOL = Struct("<IBBHQQ")
-_ELF64_LITTLE_ENDIAN = b"\x7fELF\2\1\1"
+
+class _ElfClass(NamedTuple):
+    identity: bytes
+    header: Struct
+    section: Struct
+    symbol: Struct
+    flags: int = 0
+
+
+# The DWARF in either has addresses of 8 bytes, since each unit states its own size.
+_ELF64 = _ElfClass(b"\x7fELF\2\1\1", Struct("<16sHHIQQQIHHHHHH"), Struct("<IIQQQQIIQQ"), Struct("<IBBHQQ"))
+_EF_ARM_EABI_VER5 = 0x05000000
+_ELF32 = _ElfClass(
+    b"\x7fELF\1\1\1", Struct("<16sHHIIIIIHHHHHH"), Struct("<10I"), Struct("<IIIBBH"), _EF_ARM_EABI_VER5
+)
 _ET_NONE = 0
-_EM_X86_64, _EM_AARCH64 = 62, 183
 _SHF_WRITE, _SHF_ALLOC_EXECINSTR = 0x1, 0x6
 _GLOBAL_OBJECT, _GLOBAL_FUNCTION = 0x11, 0x12
 
@@ -117,7 +127,7 @@ def symbol_file(
     user's `$` variables on unloading a library, and read other code from the file, not from memory.
     """
     texts: list[_Section] = []
-    names, symbols = bytearray(b"\0"), bytearray(_SYMBOL.size)
+    names, symbols = bytearray(b"\0"), bytearray(_class_of(arch).symbol.size)
     info, lines = bytearray(), bytearray()
     for function in sorted(functions, key=lambda function: function.address):
         if texts and texts[-1].address + texts[-1].size == function.address:
@@ -127,7 +137,7 @@ def symbol_file(
         else:
             break
         kind = _GLOBAL_FUNCTION if function.is_code else _GLOBAL_OBJECT
-        symbols += _SYMBOL.pack(len(names), kind, 0, len(texts), function.address, function.size)
+        symbols += _symbol(arch, len(names), kind, len(texts), function)
         names += _string(function.name)
         if function.file or function.parameters or function.variables:
             info += _compilation_unit(function, len(lines))
@@ -144,7 +154,17 @@ def symbol_file(
         _Section(".symtab", SHT_SYMTAB, bytes(symbols), link=len(texts) + 1),
         *(_Section(name, SHT_PROGBITS, bytes(data)) for name, data in debug.items() if data),
     ]
-    return _elf(_EM_X86_64 if arch is X86_64 else _EM_AARCH64, sections, overlay)
+    return _elf(arch, sections, overlay)
+
+
+def _class_of(arch: Arch) -> _ElfClass:
+    return _ELF64 if arch.pointer_size == WORD else _ELF32
+
+
+def _symbol(arch: Arch, name: int, kind: int, section: int, function: Function) -> bytes:
+    if _class_of(arch) is _ELF64:
+        return _ELF64.symbol.pack(name, kind, 0, section, function.address, function.size)
+    return _ELF32.symbol.pack(name, function.address, function.size, kind, 0, section)
 
 
 def _string(text: str) -> bytes:
@@ -200,27 +220,37 @@ def _line_program(function: Function) -> bytes:
     return _with_length(pack("<H", _DWARF_VERSION) + _with_length(header) + program)
 
 
-def _elf(machine: int, sections: list[_Section], overlay: bool) -> bytes:
+def _elf(arch: Arch, sections: list[_Section], overlay: bool) -> bytes:
+    form = _class_of(arch)
     file_type, code_flags = (_ET_NONE, _SHF_WRITE) if overlay else (ET_EXEC, 0)
     names = dict.fromkeys(["", *(section.name for section in sections), ".shstrtab"])
     name_table = b"".join(map(_string, names))
     sections = [*sections, _Section(".shstrtab", SHT_STRTAB, name_table)]
-    body, headers = bytearray(), bytearray(_SECTION_HEADER.size)
+    body, headers = bytearray(), bytearray(form.section.size)
     for name, kind, data, address, size, link in sections:
         is_symbols = kind == SHT_SYMTAB
-        headers += _SECTION_HEADER.pack(
+        headers += form.section.pack(
             name_table.index(_string(name)),
             kind,
             _SHF_ALLOC_EXECINSTR | code_flags if kind == SHT_NOBITS else 0,
             address,
-            _ELF_HEADER.size + len(body),
+            form.header.size + len(body),
             size or len(data),
             link,
             is_symbols,  # The first global symbol.
             1,
-            _SYMBOL.size if is_symbols else 0,
+            form.symbol.size if is_symbols else 0,
         )
         body += data + bytes(-len(data) % 8)
     count = len(sections) + 1
-    layout = (_ELF_HEADER.size + len(body), 0, _ELF_HEADER.size, 0, 0, _SECTION_HEADER.size, count, count - 1)
-    return _ELF_HEADER.pack(_ELF64_LITTLE_ENDIAN, file_type, machine, 1, 0, 0, *layout) + body + headers
+    layout = (
+        form.header.size + len(body),
+        form.flags,
+        form.header.size,
+        0,
+        0,
+        form.section.size,
+        count,
+        count - 1,
+    )
+    return form.header.pack(form.identity, file_type, arch.elf_machine, 1, 0, 0, *layout) + body + headers

@@ -65,4 +65,4 @@ def register_set(header: Header, subject: str) -> RegisterSet:
         return found
     order = "big-endian " if header.byte_order == ">" else ""
     kind = f"{header.bits}-bit {order}{header.machine.removeprefix('EM_')}"
-    raise TargetError(f"{subject} is a {kind} process; {SUPPORTED}")
+    raise TargetError(f"{subject} is a {kind} process; {SUPPORTED} supported")
