@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from importlib import import_module
@@ -56,6 +57,8 @@ def attach(
     pid: int, *, sysroot: Path | None = None, debug_directories: Sequence[Path] | None = None
 ) -> LiveProcess:
     """Opens a process on this machine. It is stopped only inside a `with` block."""
+    if sys.platform != "linux":
+        raise TargetError("a running process can be read only on Linux; cores and minidumps can be read here")
     from mixbt.process.sources.live.source import ProcessSource
 
     source = ProcessSource(pid, _roots(sysroot))

@@ -9,6 +9,7 @@ from mixbt.api.frames import Frame
 from mixbt.commands.report import Printed, Stack
 from mixbt.model.frames import SIGNAL, Site
 from mixbt.model.gaps import Gap
+from mixbt.model.signals import signal_name
 from mixbt.render.folding import repeats
 from mixbt.render.frames import SIGNAL_HANDLER, describe, numbered, title
 from mixbt.render.text import diagnostic, printable, quoted
@@ -67,15 +68,9 @@ def _heading(members: list[Stack]) -> Iterator[str]:
     else:
         names = ", ".join(thread_heading(stack.tid, stack.name).removeprefix("Thread ") for stack in members)
         heading = f"{len(members)} threads ({names})"
-    yield f"{heading}, {_signal_name(first.signal)}:" if first.signal else f"{heading}:"
+    yield f"{heading}, {signal_name(first.signal)}:" if first.signal else f"{heading}:"
     if first.exception:
         yield f"Current exception: {first.exception}"
-
-
-def _signal_name(number: int) -> str:
-    import signal
-
-    return next((known.name for known in signal.Signals if known == number), f"signal {number}")
 
 
 def _body(stack: Stack, descriptions: dict[tuple[Site, int | None], str]) -> Iterator[str]:

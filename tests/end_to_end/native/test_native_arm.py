@@ -54,7 +54,7 @@ def walked(core):
 def test_frames_in_a_core_equal_gdbs(flags):
     core = scenes_core("-static", *flags)
 
-    ours, gdbs = walked(core), native.ask_gdb(core, "print_frames()", GDB)
+    ours, gdbs = walked(core), native.ask_gdb(core, "print_frames()", GDB, ["set osabi GNU/Linux"])
 
     assert len(ours) == 10
     for tid, frames in ours.items():
