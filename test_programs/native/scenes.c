@@ -10,6 +10,10 @@
 #include <unistd.h>
 
 #define NOINLINE __attribute__((noinline))
+/* On 32-bit ARM, SA_SIGINFO gives a signal frame another layout. */
+#ifndef MORE_FLAGS
+#define MORE_FLAGS 0
+#endif
 
 static int parked;
 static volatile int sink;
@@ -115,10 +119,10 @@ int main(int argc, char **argv) {
   void *(*scenes[])(void *) = {in_handler, in_nested_handlers, on_alternate_stack, in_leaf,    through_null,
                                in_vdso,    past_the_end,       in_realigned,       in_callback};
   int count = sizeof scenes / sizeof *scenes;
-  struct sigaction action = {.sa_handler = parking_handler, .sa_flags = SA_ONSTACK};
+  struct sigaction action = {.sa_handler = parking_handler, .sa_flags = SA_ONSTACK | MORE_FLAGS};
   sigaction(SIGUSR1, &action, NULL);
   sigaction(SIGSEGV, &action, NULL);
-  signal(SIGUSR2, nesting_handler);
+  sigaction(SIGUSR2, &(struct sigaction){.sa_handler = nesting_handler, .sa_flags = MORE_FLAGS}, NULL);
   for (int i = 0; i < count; i++) {
     pthread_t thread;
     pthread_create(&thread, NULL, scenes[i], NULL);

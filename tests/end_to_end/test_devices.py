@@ -45,11 +45,12 @@ def test_processdumps_form_of_core(case, tmp_path):
 def test_stacks_alone_and_the_package_give_interpreted_frames(case, package, tmp_path):
     capture = Capture(case)
     with_package(capture, tmp_path / package.lstrip("/"))
-    dump = minidumps.with_maps(minidumps.of_stacks(capture.core()), devices.maps_text(capture.core()))
+    dump = minidumps.with_maps(minidumps.saved(capture.core(), "stack"), devices.maps_text(capture.core()))
 
     stack = CLI.stacks(dump._replace(sysroot=tmp_path)).stopped
 
-    assert dump.path.stat().st_size < 1 << 18
+    # Only the heap has the names of builtins.
+    assert {frame.function for frame in stack.managed if not frame.file} == {"native function"}
     assert js_frames(stack) == [frame[:3] for frame in capture.js_frames()]
 
 
@@ -77,8 +78,19 @@ def test_a_library_that_is_mapped_from_its_package(library, tmp_path):
 
     assert (innermost(stack), stack.functions[2], stack.notes) == (IN_LIBRARY, "main", [])
     (tmp_path / "entry.hap").unlink()
-    remedy = f"put the package that holds the file with build ID [0-9a-f]+ at DIR{tmp_path}/entry.hap "
-    assert re.search(remedy, CLI.run(core, "mixbt stacks"))
+    assert f"is in {tmp_path}/entry.hap, which is missing; supply it" in CLI.run(core, "mixbt stacks")
+
+
+def test_such_a_library_is_read_from_memory_without_the_package(library, tmp_path):
+    dump = minidumps.saved(from_package(library, tmp_path / "entry.hap"), "full")
+    (tmp_path / "entry.hap").unlink()
+
+    stacks = CLI.stacks(dump)
+
+    assert stacks.stopped.functions[1:3] == ["enter", "main"]
+    assert re.search(
+        f"entry.hap!/libentry.so is missing; put the package that holds .* at DIR{tmp_path}/", stacks.text
+    )
 
 
 def test_debuggers_walk_such_a_library(debugger, library, tmp_path):

@@ -23,17 +23,17 @@ def write_package(path, name, content, compression=zipfile.ZIP_STORED):
 def on_device(mapping):
     """Bytecode lies in the package."""
     if mapping.path.endswith(".abc"):
-        return mapping._replace(path=PACKAGE, offset=FIRST_MEMBER)
+        return mapping._replace(permissions="r", path=PACKAGE, offset=FIRST_MEMBER)
     return (
         mapping._replace(path=f"/system/lib64/{mapping.path.rpartition('/')[2]}") if mapping.path else mapping
     )
 
 
 def maps_text(core):
-    lines = (
-        f"{each.start:x}-{each.end:x} {(each.permissions or 'r').ljust(3, '-')}p {each.offset:08x} 00:00 0 {each.path}\n"
-        for each in map(on_device, CoreSource(str(core.path)).mappings())
-    )
+    lines = []
+    for each in map(on_device, CoreSource(str(core.path)).mappings()):
+        permissions = "".join(letter if letter in (each.permissions or "rx") else "-" for letter in "rwx")
+        lines.append(f"{each.start:x}-{each.end:x} {permissions}p {each.offset:08x} 00:00 0 {each.path}\n")
     return "".join(lines).encode()
 
 

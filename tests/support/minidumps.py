@@ -2,7 +2,6 @@
 
 import struct
 
-from mixbt.process.sources.core.source import CoreSource
 from tests.support import frontends, scratch
 from tests.support.subjects import Core, Launch
 
@@ -38,12 +37,3 @@ def with_maps(dump, text):
     header = data[:8] + struct.pack("<II", len(streams), len(data) + len(text))
     path.write_bytes(header + data[16:] + text + directory)
     return dump._replace(path=path)
-
-
-def of_stacks(core):
-    """With the threads' stacks, and sure to hold no other memory."""
-    dump = saved(core, "stack")
-    source = CoreSource(str(dump.path))
-    stacks = [source.thread(tid).top.sp for tid in source.thread_ids()]
-    assert all(any(0 <= sp - load.address < load.file_size for sp in stacks) for load in source.notes.loads)
-    return dump

@@ -17,7 +17,7 @@ NOT_ON_MACOS = {
     time: ["CLOCK_BOOTTIME"],
 }
 NOT_ON_WINDOWS = {
-    os: ["pread", "fork", "O_NONBLOCK", "O_CLOEXEC", "sysconf", "getuid", "geteuid", "uname", "WNOHANG"],
+    os: ["pread", "fork", "O_NONBLOCK", "O_CLOEXEC", "sysconf", "getuid", "geteuid", "uname"],
     mmap: ["PROT_READ", "MAP_PRIVATE", "MAP_SHARED"],
     signal: ["SIGPROF", "SIGPIPE", "SIGSTOP", "SIGKILL", "SIGBUS", "setitimer", "pthread_sigmask", "Signals"],
     time: ["clock_gettime"],

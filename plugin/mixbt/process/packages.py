@@ -21,7 +21,7 @@ from mixbt.process.maps import file_name, path_text
 from mixbt.process.source import Mapping
 
 INSIDE = "!/"
-_ENDINGS = (".hap", ".hsp", ".apk")
+ENDINGS = (".hap", ".hsp", ".apk")
 _NAME_SIZES_OFFSET, _LOCAL_HEADER_SIZE = 26, 30  # in a local file header, PKWARE's APPNOTE 4.3.7
 _MAX_NAME = 256
 
@@ -42,12 +42,12 @@ class Packages:
 
     def with_libraries(self, mappings: Sequence[Mapping]) -> Sequence[Mapping]:
         """The same mappings, with those of such libraries renamed."""
-        if not any(mapping.path.endswith(_ENDINGS) and mapping.may_be("x") for mapping in mappings):
+        if not any(mapping.path.endswith(ENDINGS) and mapping.may_be("x") for mapping in mappings):
             return mappings
         renamed = list(mappings)
         library: tuple[str, _Member] | None = None
         for index, mapping in enumerate(mappings):
-            if not mapping.path.endswith(_ENDINGS):
+            if not mapping.path.endswith(ENDINGS):
                 continue
             if member := self._starting_at(mapping):
                 library = mapping.path, member
@@ -85,7 +85,8 @@ def packed_copies(roots: Sequence[str], path: str, mappings: Sequence[Mapping]) 
     if inside:
         packages = [package]
     elif path.startswith(f"{SANDBOX}libs/"):
-        packages = list(dict.fromkeys(each.path for each in mappings if each.path.endswith(_ENDINGS)))
+        paths = (mapping.path.partition(INSIDE)[0] for mapping in mappings)
+        packages = list(dict.fromkeys(each for each in paths if each.endswith(ENDINGS)))
     else:
         return
     for package in packages:

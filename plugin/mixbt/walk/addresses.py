@@ -5,6 +5,7 @@ from __future__ import annotations
 from mixbt.formats.elf.file import PF_X, Elf
 from mixbt.model.arch import ARM
 from mixbt.model.frames import MachineFrame
+from mixbt.process import packages
 from mixbt.process.maps import DELETED, VDSO
 from mixbt.process.target import Target
 from mixbt.walk.session import Session
@@ -69,6 +70,12 @@ def why_no_rule(session: Session, frame: MachineFrame) -> str:
         mapping = target.mapping_at(frame.pc)
         if mapping is not None and mapping.path == VDSO:
             return f"{frame.pc:#x} is in the vDSO, which the core leaves out; debug the live process"
+        if (
+            mapping is not None
+            and mapping.path.endswith(packages.ENDINGS)
+            and not target.find_file(mapping.path)
+        ):
+            return f"{frame.pc:#x} is in {mapping.path}, which is missing; supply it under the sysroot"
         return f"no known runtime or module owns the code at {frame.pc:#x}"
     if is_stack_base(session, frame):
         return (

@@ -52,9 +52,10 @@ def walked(core):
     "flags", [("-O0",), ("-O2", "-marm"), ("-O2", "-gdwarf-4", "-gz"), ("-O2", *ONLY_EXIDX)]
 )
 def test_frames_in_a_core_equal_gdbs(flags):
-    core = scenes_core("-static", *flags)
+    # GDB misreads the other kind of signal frame, as qemu writes it.
+    core = scenes_core("-static", "-DMORE_FLAGS=SA_SIGINFO", *flags)
 
-    ours, gdbs = walked(core), native.ask_gdb(core, "print_frames()", GDB, ["set osabi GNU/Linux"])
+    ours, gdbs = walked(core), native.ask_gdb(core, "print_frames()", GDB)
 
     assert len(ours) == 10
     for tid, frames in ours.items():
