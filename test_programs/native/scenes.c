@@ -10,10 +10,6 @@
 #include <unistd.h>
 
 #define NOINLINE __attribute__((noinline))
-/* On 32-bit ARM, SA_SIGINFO gives a signal frame another layout. */
-#ifndef MORE_FLAGS
-#define MORE_FLAGS 0
-#endif
 
 static int parked;
 static volatile int sink;
@@ -114,6 +110,11 @@ static void *in_callback(void *unused) {
   qsort(numbers, 8, sizeof *numbers, compare);
   return unused;
 }
+
+/* On 32-bit ARM, SA_SIGINFO gives a signal frame another layout. */
+#ifndef MORE_FLAGS
+#define MORE_FLAGS 0
+#endif
 
 int main(int argc, char **argv) {
   void *(*scenes[])(void *) = {in_handler, in_nested_handlers, on_alternate_stack, in_leaf,    through_null,

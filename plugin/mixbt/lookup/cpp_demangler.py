@@ -34,6 +34,10 @@ def demangle_cpp(name: str) -> str | None:
     return text.decode(errors="replace") if 0 < len(text) <= MAX_NAME_SIZE else None
 
 
+def has_library() -> bool:
+    return _library_call() is not None
+
+
 def _most_steps(name: str) -> int:
     """An upper estimate of the work. What merely looks like a reference counts too."""
     substitutions = len(re.findall(r"S(?=[0-9A-Z]*_)", name))

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from functools import cache
 
-from mixbt.lookup.cpp_demangler import MAX_NAME_SIZE, demangle_cpp
+from mixbt.lookup.cpp_demangler import MAX_NAME_SIZE, demangle_cpp, has_library
 
 _QUALIFIERS = (" const", " volatile", " restrict", " &&", " &")
 _RUST = r"_R[A-Z]|_ZN.*17h[0-9a-f]{16}E(?:[.@]|$)"
@@ -27,6 +27,8 @@ def why_mangled(name: str) -> str | None:
     """For a name as `demangle` left it: one line, if a library that would read it cannot be loaded."""
     if re.match(_RUST, name) and _rust_demangler() is None:
         return "Rust names stay mangled: this Python cannot load the pyderust library"
+    if name.startswith("_Z") and not has_library():
+        return "C++ names stay mangled: this machine has no C++ library to read them with"
     return None
 
 

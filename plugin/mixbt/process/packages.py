@@ -45,17 +45,18 @@ class Packages:
         if not any(mapping.path.endswith(ENDINGS) and mapping.may_be("x") for mapping in mappings):
             return mappings
         renamed = list(mappings)
-        library: tuple[str, _Member] | None = None
+        latest: dict[str, _Member] = {}
         for index, mapping in enumerate(mappings):
             if not mapping.path.endswith(ENDINGS):
                 continue
-            if member := self._starting_at(mapping):
-                library = mapping.path, member
-            if library is not None and library[0] == mapping.path:
-                name, offset, size = library[1]
-                if 0 <= mapping.offset - offset < size:
-                    path = mapping.path + INSIDE + name
-                    renamed[index] = mapping._replace(path=path, offset=mapping.offset - offset)
+            member = latest.get(mapping.path)
+            # Small segments may all come from the library's first page, and only the first is its start.
+            if member is None or not 0 <= mapping.offset - member.offset < member.size:
+                member = self._starting_at(mapping)
+            if member is not None:
+                latest[mapping.path] = member
+                path = mapping.path + INSIDE + member.name
+                renamed[index] = mapping._replace(path=path, offset=mapping.offset - member.offset)
         return renamed
 
     def _starting_at(self, mapping: Mapping) -> _Member | None:

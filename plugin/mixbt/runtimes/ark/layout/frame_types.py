@@ -141,6 +141,14 @@ class Numbering(NamedTuple):
     """From the caller's stack pointer to a compiled function's argc."""
     argv_offset: int
 
+    def sized(self, pointer_size: int) -> Numbering:
+        """As a process with such pointers has it."""
+        if pointer_size == WORD:
+            return self
+        return self._replace(
+            types=tuple(kind.narrowed() if kind.on_side_stack else kind for kind in self.types)
+        )
+
 
 _FIRST = (OPTIMIZED, OPTIMIZED_ENTRY, OPTIMIZED_JS)
 _COMMON = (
@@ -160,17 +168,6 @@ NUMBERING_5 = Numbering(
     16,
 )
 NUMBERINGS = (NUMBERING_5, NUMBERING_4, NUMBERING_3_2_1, NUMBERING_3_2_0)
-
-
-def numberings_for(pointer_size: int) -> tuple[Numbering, ...]:
-    if pointer_size == WORD:
-        return NUMBERINGS
-    return tuple(
-        numbering._replace(
-            types=tuple(kind.narrowed() if kind.on_side_stack else kind for kind in numbering.types)
-        )
-        for numbering in NUMBERINGS
-    )
 
 
 class EntryLayout(NamedTuple):

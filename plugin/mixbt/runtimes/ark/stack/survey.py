@@ -22,11 +22,11 @@ from mixbt.runtimes.ark.layout.frame_types import (
     INTERPRETER_FAST_NEW,
     LEAVE,
     LEAVE_WITH_ARGV,
+    NUMBERINGS,
     OPTIMIZED_ENTRY,
     FrameType,
     Numbering,
     Role,
-    numberings_for,
 )
 from mixbt.runtimes.ark.layout.releases import RELEASES
 from mixbt.runtimes.ark.stack.chain import Record, arguments_below, native_caller, records
@@ -61,7 +61,7 @@ class Surveyor:
     def __init__(self, target: Target, heap: Heap, functions: Functions, scripts: Scripts) -> None:
         self.proven: Numbering | None = None
         self._target = target
-        self._numberings = numberings_for(target.arch.pointer_size)
+        self._numberings = [numbering.sized(target.arch.pointer_size) for numbering in NUMBERINGS]
         self._heap = heap
         self._functions = functions
         self._scripts = scripts
