@@ -80,8 +80,7 @@ def test_32_bit_arm_with_every_binary_absent(aarch64_frontend):
 
 def test_32_bit_arm_has_the_values_and_frame_types_of_the_vm(aarch64_debugger):
     capture = Capture("5.0.3-cpp-nested-arm")
-    select = "frame select" if aarch64_debugger in frontends.LLDBS else "frame"
-    listing, _, value = aarch64_debugger.run_each(capture.core(), "ark-frames", f"{select} 5", "bt")
+    listing, value = aarch64_debugger.run_each(capture.core(), "ark-frames", "bt")
     listed = re.findall(r"^#\d+ +(\w+) fp=(0x\w+)", listing, re.MULTILINE)
     assert listed == [(ark.type_name(frame), frame["fp"]) for frame in capture.case["ark_frames"]]
     leaf = next(frame for frame in aarch64_debugger.parse_stack(value).frames if frame.function == "leaf")

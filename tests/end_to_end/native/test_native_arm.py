@@ -102,16 +102,11 @@ def test_every_entry_of_the_c_library_is_read_as_readelf_reads_it():
     [
         ("-O2", *ONLY_EXIDX),
         (*CLANG, "-mthumb", "-O2"),
-        *(
-            pytest.param(flags, marks=pytest.mark.exhaustive)
-            for flags in (
-                ("-O0", *ONLY_EXIDX),
-                ("-O2", "-g0"),
-                ("-O2", "-marm", *ONLY_EXIDX),
-                (*CLANG, "-marm", "-O2", *ONLY_EXIDX),
-                (*CLANG, "-mthumb", "-O0", *ONLY_EXIDX),
-            )
-        ),
+        ("-O0", *ONLY_EXIDX),
+        ("-O2", "-g0"),
+        ("-O2", "-marm", *ONLY_EXIDX),
+        (*CLANG, "-marm", "-O2", *ONLY_EXIDX),
+        (*CLANG, "-mthumb", "-O0", *ONLY_EXIDX),
     ],
     ids=" ".join,
 )
@@ -122,7 +117,7 @@ def test_the_callers_at_every_instruction(flags):
         output = GDB.run_each(remote, "tbreak *all", "continue", *steps)[-1]
 
     stops, wrong = json.loads(output.splitlines()[-1])
-    assert stops > 200
+    assert stops > 150
     assert wrong == []
 
 

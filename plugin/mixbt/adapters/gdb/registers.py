@@ -7,14 +7,18 @@ from typing import Union
 
 import gdb
 
-from mixbt.model.arch import AARCH64, WORD_MASK, X86_64, Arch, Registers
+from mixbt.model.arch import AARCH64, ARM, ARM_CPSR, SUPPORTED, WORD_MASK, X86_64, Arch, Registers
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.threads import Thread
 
 Frame = Union[gdb.Frame, gdb.PendingFrame]
 
-_ARCHITECTURES = {"i386:x86-64": (X86_64, "rip", "fs_base"), "aarch64": (AARCH64, "pc", "tpidr")}
+_ARCHITECTURES = {
+    "i386:x86-64": (X86_64, "rip", "fs_base"),
+    "aarch64": (AARCH64, "pc", "tpidr"),
+    "arm": (ARM, "pc", "tpidruro"),
+}
 
 
 class RegisterFile:
@@ -22,8 +26,10 @@ class RegisterFile:
 
     def __init__(self, architecture: gdb.Architecture) -> None:
         name = architecture.name().removesuffix(":intel")
+        # GDB names 32-bit ARM after its version.
+        name = "arm" if name.startswith(("armv", "arm_any")) else name
         if name not in _ARCHITECTURES:
-            raise TargetError(f"{name} targets are not supported: only x86-64 and AArch64 are")
+            raise TargetError(f"{name} targets are not supported: {SUPPORTED}")
         self.arch: Arch
         self.arch, pc, thread_pointer = _ARCHITECTURES[name]
         # Descriptors, since GDB looks a name up anew at every use.
@@ -33,11 +39,16 @@ class RegisterFile:
         self.by_number = [described[name] for name in self.arch.register_names]
         self.pc = described[pc]
         self.sp = self.by_number[self.arch.sp]
+        self.status = described["cpsr"] if self.arch is ARM else None
+        """The register that tells Thumb code, which GDB wants of every frame."""
+        self.mask = (1 << 8 * self.arch.pointer_size) - 1
         self._thread_pointer = described.get(thread_pointer)
 
     def read(self, frame: Frame, numbers: Iterable[int]) -> Registers:
-        values = ((number, read_register(frame, self.by_number[number])) for number in numbers)
-        return {number: value for number, value in values if value is not None}
+        values = [(number, read_register(frame, self.by_number[number])) for number in numbers]
+        if self.status is not None:
+            values.append((ARM_CPSR, read_register(frame, self.status)))
+        return {number: value & self.mask for number, value in values if value is not None}
 
     def thread(self, thread: gdb.InferiorThread, innermost: Frame, *, named: bool = True) -> Thread:
         """GDB reads a file of /proc for the name, which a single step should not wait for."""
@@ -65,7 +76,7 @@ class PendingMachineFrame(MachineFrame):
 
     def __init__(self, pending: gdb.PendingFrame, file: RegisterFile, interrupted: bool) -> None:
         self.pc = int(pending.read_register(file.pc)) & file.arch.code_address_mask
-        self.sp = int(pending.read_register(file.sp)) & WORD_MASK
+        self.sp = int(pending.read_register(file.sp)) & file.mask
         self.interrupted = interrupted
         self._pending = pending
         self._file = file

@@ -21,8 +21,8 @@ from mixbt.model.threads import Thread
 from mixbt.walk.links import Link, Linker
 from mixbt.walk.session import Session
 
-NOWHERE = 1
-"""The pc of a frame that has none. It is in no symbol, and GDB would end the stack at zero."""
+NOWHERE = 2
+"""The pc of a frame that has none. It is in no symbol. GDB would end the stack at zero, and on ARM at 1."""
 
 FrameId = tuple[int, int, int]
 """GDB's sp, pc and special. It ends the stack if sp falls, and finds a C frame's variables from it."""

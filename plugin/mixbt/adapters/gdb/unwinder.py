@@ -7,9 +7,12 @@ from functools import lru_cache
 import gdb
 
 from mixbt.adapters.gdb.inferiors import Inferiors
-from mixbt.model.arch import WORD_MASK
+from mixbt.adapters.gdb.registers import RegisterFile
+from mixbt.arch.arm.modes import THUMB_STATE, is_thumb
+from mixbt.model.arch import WORD_MASK, Registers
 from mixbt.model.errors import TargetError
 
+_USER_MODE = 0x10
 _value = lru_cache(maxsize=256)(gdb.Value)
 """A frame's id repeats its caller's sp, and pcs recur: most values have been made a moment ago."""
 
@@ -49,12 +52,27 @@ class Unwinder:
         if frame_id is None or registers is None:
             return None
         info = pending_frame.create_unwind_info(_FrameId(*frame_id))
-        info.add_saved_register(debuggee.registers.pc, _value(pc))
         by_number = debuggee.registers.by_number
         if self._inferiors.in_call:
             # GDB then reads the frame pointer of every frame, in search of the one that it made.
             registers = {debuggee.registers.arch.fp: 0, **registers}
+        if debuggee.registers.status is not None:
+            _add_arm_registers(info, debuggee.registers, pc, registers)
+            return info
+        info.add_saved_register(debuggee.registers.pc, _value(pc))
         for number, value in registers.items():
             if number < len(by_number):
                 info.add_saved_register(by_number[number], _value(value & WORD_MASK))
         return info
+
+
+def _add_arm_registers(info: gdb.UnwindInfo, file: RegisterFile, pc: int, registers: Registers) -> None:
+    """GDB takes only values of a register's own size."""
+    assert file.status is not None
+    status = _USER_MODE | (THUMB_STATE if is_thumb(registers) else 0)
+    values = [
+        (file.by_number[number], value) for number, value in registers.items() if number < len(file.by_number)
+    ]
+    unsigned = gdb.lookup_type("unsigned int")
+    for register, value in ((file.pc, pc), (file.status, status), *values):
+        info.add_saved_register(register, gdb.Value((value & file.mask).to_bytes(4, "little"), unsigned))

@@ -11,7 +11,7 @@ from struct import Struct, pack
 from typing import NamedTuple
 
 from mixbt.formats.elf.file import ET_EXEC, SHT_NOBITS, SHT_PROGBITS, SHT_STRTAB, SHT_SYMTAB
-from mixbt.model.arch import WORD, Arch
+from mixbt.model.arch import ARM, WORD, Arch
 
 
 class Constant(NamedTuple):
@@ -69,6 +69,7 @@ _ELF32 = _ElfClass(
     b"\x7fELF\1\1\1", Struct("<16sHHIIIIIHHHHHH"), Struct("<10I"), Struct("<IIIBBH"), _EF_ARM_EABI_VER5
 )
 _ET_NONE = 0
+_EM_X86_64, _EM_AARCH64 = 62, 183
 _SHF_WRITE, _SHF_ALLOC_EXECINSTR = 0x1, 0x6
 _GLOBAL_OBJECT, _GLOBAL_FUNCTION = 0x11, 0x12
 
@@ -154,7 +155,7 @@ def symbol_file(
         _Section(".symtab", SHT_SYMTAB, bytes(symbols), link=len(texts) + 1),
         *(_Section(name, SHT_PROGBITS, bytes(data)) for name, data in debug.items() if data),
     ]
-    return _elf(arch, sections, overlay)
+    return _elf(arch.elf_machine, sections, overlay)
 
 
 def _class_of(arch: Arch) -> _ElfClass:
@@ -220,8 +221,8 @@ def _line_program(function: Function) -> bytes:
     return _with_length(pack("<H", _DWARF_VERSION) + _with_length(header) + program)
 
 
-def _elf(arch: Arch, sections: list[_Section], overlay: bool) -> bytes:
-    form = _class_of(arch)
+def _elf(machine: int, sections: list[_Section], overlay: bool) -> bytes:
+    form = _ELF32 if machine == ARM.elf_machine else _ELF64
     file_type, code_flags = (_ET_NONE, _SHF_WRITE) if overlay else (ET_EXEC, 0)
     names = dict.fromkeys(["", *(section.name for section in sections), ".shstrtab"])
     name_table = b"".join(map(_string, names))
@@ -253,4 +254,4 @@ def _elf(arch: Arch, sections: list[_Section], overlay: bool) -> bytes:
         count,
         count - 1,
     )
-    return form.header.pack(form.identity, file_type, arch.elf_machine, 1, 0, 0, *layout) + body + headers
+    return form.header.pack(form.identity, file_type, machine, 1, 0, 0, *layout) + body + headers
