@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 
 from mixbt.formats.elf import file as elf
@@ -11,6 +10,7 @@ from mixbt.formats.elf.dynamic import DT_STRSZ, DT_STRTAB, DT_SYMTAB, DynamicSym
 from mixbt.formats.elf.file import Elf, Section, Segment
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 
 Read = Callable[[int, int], bytes]
 
@@ -50,7 +50,7 @@ class Image:
     @cached_property
     def build_id(self) -> bytes | None:
         for segment in self._segments_of(elf.PT_NOTE):
-            with suppress(TargetError):
+            with dropping(TargetError):
                 notes = self._read_linked(segment.address, min(segment.file_size, _MAX_NOTES_SIZE))
                 if found := elf.find_build_id(notes, self.header.byte_order, segment.alignment):
                     return found
@@ -59,7 +59,7 @@ class Image:
     @cached_property
     def symbols(self) -> DynamicSymbols | None:
         for segment in self._segments_of(elf.PT_DYNAMIC):
-            with suppress(TargetError):
+            with dropping(TargetError):
                 return DynamicSymbols(
                     self._read_linked,
                     segment.address,
@@ -79,13 +79,13 @@ class Image:
         data = bytearray()
         sections = [Section("", 0, 0, 0, 0)]
         for group in (self._eh_frame, self._sframe, self._exidx, self._symbol_tables):
-            with suppress(TargetError):
+            with dropping(TargetError):
                 for section, content in [self._fetch(section) for section in group(len(sections))]:
                     _place(data, section.offset, content)
                     sections.append(section)
         if len(sections) == 1:
             return None
-        with suppress(TargetError):
+        with dropping(TargetError):
             headers_size = self.header.segments_offset + len(self.segments) * self.header.segment_size
             _place(data, 0, self._read(self.start, min(max(headers_size, elf.HEADER_SIZE), PAGE)))
             for field in _SECTION_FIELDS[self.header.bits]:

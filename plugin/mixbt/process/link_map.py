@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -10,6 +9,7 @@ from mixbt.formats.elf.dynamic import DT_DEBUG, DynamicSymbols
 from mixbt.formats.elf.file import ET_EXEC, PT_DYNAMIC, PT_INTERP, Elf, Segment
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.process.files import under_roots
 from mixbt.process.maps import path_text
 from mixbt.process.memory import Memory
@@ -35,7 +35,7 @@ def files_from_link_map(core: "CoreSource", report: Callable[[str], None]) -> li
         report(f"the core lists no files, so its program ({name}) is needed{wrong}; name it with --exe")
         return []
     mappings = list(_mappings(name or program.path, program.loads, bias))
-    with suppress(TargetError):
+    with dropping(TargetError):
         for path, library_bias, dynamic in _libraries(memory, program, bias, auxv):
             for file in _open_all(_copies(core, path)):
                 if (segment := file.segment(PT_DYNAMIC)) and segment.address + library_bias == dynamic:
@@ -55,7 +55,7 @@ def _copies(core: "CoreSource", path: str) -> Iterator[str]:
 
 def _open_all(paths: Iterator[str]) -> Iterator[Elf]:
     for path in paths:
-        with suppress(TargetError):
+        with dropping(TargetError):
             yield Elf.open(path)
 
 

@@ -6,12 +6,12 @@ import os
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import cached_property
 
 from mixbt.formats.elf.file import ET_DYN, ET_EXEC, MAGIC, PF_X, Elf, Segment, open_regular
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.log import dropping
 from mixbt.process import identity
 from mixbt.process.age import is_newer_than_core
 from mixbt.process.files import local_copies, sysroot_remedy
@@ -72,7 +72,7 @@ class Module:
 
     def exported(self, name: str) -> int | None:
         """The run-time address."""
-        with suppress(TargetError):
+        with dropping(TargetError):
             address = self._exported(name)
             return None if address is None else address + self.bias
         return None
@@ -94,7 +94,7 @@ class MappedModule(Module):
     @cached_property
     def file(self) -> Elf | None:
         if self.path == VDSO:
-            with suppress(TargetError):
+            with dropping(TargetError):
                 return self.image.whole_file(self.first.end - self.start) if self.image else None
             return None
         for candidate in self._candidates():
@@ -263,7 +263,7 @@ class ModuleFinder:
                 by_path.setdefault(mapping.path, []).append(mapping)
         for group in by_path.values():
             # One look at a file that is not ELF is enough, however often it is mapped.
-            with suppress(TargetError):
+            with dropping(TargetError):
                 yield from self._find_in(group)
 
     def _find_in(self, group: Sequence[Mapping]) -> Iterator[MappedModule]:
@@ -293,7 +293,7 @@ class ModuleFinder:
         index = bisect_left(self.mappings, (rest.start,))
         for before in self.mappings[max(0, index - _MAX_MOVED_MAPPINGS) : index]:
             if before.may_be("x") and (not before.path or before.path.endswith(DELETED)):
-                with suppress(TargetError):
+                with dropping(TargetError):
                     image = Image(self.read, before.start, rest.path)
                     if identity.is_part_of(rest, image):
                         first = before._replace(path=rest.path, offset=0)
@@ -306,7 +306,7 @@ class ModuleFinder:
         if run[0].build_id or is_library_name(file_name(path)):
             return True
         for local in local_copies(self.source.roots, run[0]):
-            with suppress(OSError, TargetError), open_regular(local) as file:
+            with dropping(OSError, TargetError), open_regular(local) as file:
                 return os.path.getsize(local) > 0 and file.read(len(MAGIC)) == MAGIC
         return len(run) >= _MIN_PROGRAM_MAPPINGS and not path.startswith("/memfd:")
 

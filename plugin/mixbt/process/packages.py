@@ -7,7 +7,6 @@ and offsets within the library, so that they are modules like any other.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from mixbt.formats.elf.dynamic import DT_SONAME, DT_STRTAB
@@ -15,6 +14,7 @@ from mixbt.formats.elf.file import MAGIC, Elf, map_regular, open_regular
 from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.process.files import SANDBOX, local_copies, under_roots
 from mixbt.process.image import MAX_IMAGE_SIZE, Image, Read
 from mixbt.process.maps import file_name, path_text
@@ -73,7 +73,7 @@ class Packages:
         except TargetError:
             return None
         name = f"{mapping.offset:#x}.so"
-        with suppress(TargetError, KeyError):
+        with dropping(TargetError, KeyError):
             tags = image.symbols.tags if image.symbols else {}
             text = self._read(image.bias + tags[DT_STRTAB] + tags[DT_SONAME], _MAX_NAME)
             name = path_text(text.partition(b"\0")[0])
@@ -101,7 +101,7 @@ def _libraries_named(package: str, name: str) -> Iterator[Elf]:
     from zipfile import BadZipFile, ZipFile
 
     damage = (BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, TargetError)
-    with suppress(*damage), open_regular(package) as file, ZipFile(file) as archive:
+    with dropping(*damage), open_regular(package) as file, ZipFile(file) as archive:
         for entry in archive.infolist():
             if file_name(entry.filename) == name and entry.file_size <= MAX_IMAGE_SIZE:
                 with archive.open(entry) as member:
@@ -113,7 +113,7 @@ def _stored_libraries(package: str) -> list[_Member]:
     from zipfile import ZIP_STORED, BadZipFile, ZipFile
 
     members = []
-    with suppress(BadZipFile, OSError, ValueError, NotImplementedError, TargetError):
+    with dropping(BadZipFile, OSError, ValueError, NotImplementedError, TargetError):
         with open_regular(package) as file:
             entries = ZipFile(file).infolist()
         data = map_regular(package)

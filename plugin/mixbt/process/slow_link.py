@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 
 from mixbt.formats.elf.file import PF_W
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.process.modules import Module
 from mixbt.process.source import Source
 
@@ -32,7 +32,7 @@ class SlowLink:
             return self._source.read(address, size)
         if address not in self._blocks:
             # Reading ahead may run into unmapped memory.
-            with suppress(TargetError):
+            with dropping(TargetError):
                 start, end = self._worth_reading(address)
                 data = self._source.read(start, end - start)
                 self._blocks.update((start + at, data[at : at + step]) for at in range(0, len(data), step))

@@ -7,7 +7,6 @@ followed to a return or a call. C code often has no table at all, and no fixed f
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from mixbt.arch.arm.modes import is_thumb, keeping_mode
 from mixbt.arch.instructions import CALL, RETURN
@@ -17,6 +16,7 @@ from mixbt.lookup.run_ahead import Known, Machine, Runner
 from mixbt.model.arch import ARM
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
+from mixbt.model.log import dropping
 from mixbt.model.rules import CFA, Location, UnwindRule
 from mixbt.walk.addresses import FROM_CODE, is_code
 from mixbt.walk.session import Session
@@ -58,7 +58,7 @@ def _rules_ahead(session: Session, frame: MachineFrame, *, past_calls: bool) -> 
         if instruction.flow == RETURN and instruction.target is not None:
             yield machine.rule(FROM_CODE, *map(machine.register, (instruction.target, ARM.sp, ARM.fp)))
         elif instruction.flow == CALL and not past_calls:
-            with suppress(TargetError):
+            with dropping(TargetError):
                 rule = session.lookup.unwind_rule(pc + instruction.size - 1)
                 yield rule and _applied(machine, rule)
 
@@ -88,7 +88,7 @@ def _first_proven(
     """The first that leads to just after a call, or to a signal trampoline."""
     target = session.target
     for rule in map(keeping_mode, filter(None, rules)):
-        with suppress(TargetError):
+        with dropping(TargetError):
             caller = unwind(rule, frame, target.memory, ARM)
             if caller is None or caller.sp < frame.sp or not is_code(target, caller.pc):
                 continue

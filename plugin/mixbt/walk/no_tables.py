@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 from mixbt.arch.arm.modes import keeping_mode
 from mixbt.arch.stubs import is_thread_start, pushed_in_plt
@@ -123,7 +122,7 @@ def _is_entry_point(session: Session, module: Module, frame: MachineFrame) -> bo
 
 
 def _is_new_thread(session: Session, frame: MachineFrame) -> bool:
-    with suppress(TargetError):
+    with dropping(TargetError):
         return is_thread_start(session.target.arch, frame, session.target.memory.read)
     return False
 
