@@ -33,7 +33,7 @@ def known_of_leaf(stripped, original, directories):
     lookup, target = native.open_file(stripped, directories)
     address = native.symbol_address(original, "leaf")
     (site,), rule = lookup.native_sites(address), lookup.unwind_rule(address)
-    return site.function, site.line, rule and rule.source, target.problems()
+    return site.function or None, site.line, rule and rule.source, target.problems()
 
 
 EVERYTHING, NOTHING = ("leaf", 55, ".debug_frame", []), (None, None, None, [])

@@ -145,7 +145,8 @@ def _stop(session, thread):
         elif isinstance(entry, ManagedFrame):
             frames.append(Shown(entry.site.function, entry.site.file, entry.site.line))
         else:
-            frames += [Shown(*site[:3]) for site in session.lookup.native_sites(entry.lookup_pc)]
+            sites = session.lookup.native_sites(entry.lookup_pc)
+            frames += [Shown(site.function or None, site.file, site.line) for site in sites]
     return Stop(thread.top.pc, frames, notes)
 
 

@@ -6,7 +6,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.runtime import Code
 from mixbt.walk.session import Session
-from mixbt.walk.walker import native_sites, own_view
+from mixbt.walk.walker import own_view
 
 
 def code_at(session: Session, address: int) -> Code:
@@ -21,7 +21,7 @@ def code_at(session: Session, address: int) -> Code:
     symbol = session.lookup.symbol(address)
     return Code(
         f"native code of {module.path}",
-        native_sites(session, address),
+        session.lookup.native_sites(address),
         symbol.start if symbol else None,
         session.lookup.unwind_rule(address),
     )

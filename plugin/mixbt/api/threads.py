@@ -14,7 +14,7 @@ from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.gaps import Gap
 from mixbt.model.log import dropping
 from mixbt.model.values import Value
-from mixbt.walk.walker import KnownThread, native_sites, own_view, walk
+from mixbt.walk.walker import KnownThread, own_view, walk
 
 
 class Thread:
@@ -116,7 +116,7 @@ class Snapshot:
         named: list[Frame | Gap] = []
         for entry in self._entries:
             if isinstance(entry, MachineFrame):
-                for site in native_sites(session, entry.lookup_pc):
+                for site in session.lookup.native_sites(entry.lookup_pc):
                     named.append(Frame(site, entry.pc, entry.sp, stop))
             else:
                 named.append(entry)

@@ -7,6 +7,8 @@ from mixbt.runtimes import KNOWN
 
 
 class Command:
+    """A command's name and help, its module, and the front ends that have it."""
+
     def __init__(
         self,
         name: str,

@@ -18,7 +18,7 @@ class UsageError(Exception):
 
 
 class _Parser(argparse.ArgumentParser):
-    """Never prints or exits: inside a debugger, exiting would end the user's session."""
+    """A parser that never prints or exits: inside a debugger, exiting would end the user's session."""
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}\n{self.format_usage().rstrip()}")
@@ -38,12 +38,13 @@ def parser_for(command: Command) -> argparse.ArgumentParser:
 
 
 def option_names(command: Command) -> list[str]:
-    """For completion."""
+    """A command's long options, for completion."""
     words = parser_for(command).format_usage().replace("[", " ").replace("]", " ").split()
     return [*(word for word in words if word.startswith("--")), "--help"]
 
 
 def run(command: Command, words: list[str], context: "Context") -> Iterable[str]:
+    """Runs a command on its words, and returns its lines of output."""
     parser = parser_for(command)
     if "--help" in words or "-h" in words:
         return parser.format_help().splitlines()

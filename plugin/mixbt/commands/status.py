@@ -10,7 +10,7 @@ from mixbt.render.text import printable
 
 
 def add_arguments(_parser: ArgumentParser) -> None:
-    """It takes none."""
+    """The command takes no arguments."""
 
 
 def run(context: Context, _options: Namespace) -> Iterator[str]:

@@ -12,7 +12,7 @@ from mixbt.lookup.debug_files import DebugFiles
 from mixbt.lookup.demangle import bare_name, demangle, why_mangled
 from mixbt.lookup.module_index import GO, ModuleIndex
 from mixbt.model.arch import ARM
-from mixbt.model.frames import NativeSite
+from mixbt.model.frames import NATIVE, SIGNAL, Site
 from mixbt.model.rules import UnwindRule
 from mixbt.model.stack_maps import StackMap, StackMapSource
 from mixbt.process.target import Target
@@ -35,7 +35,7 @@ class Lookup:
         self.proven_rules: dict[tuple[int, int], UnwindRule] = {}
         """For code with no tables: by address, and by the distance from the frame's sp to its fp."""
         self._symbols: dict[int, Symbol | None] = {}
-        self._sites: dict[int, Sequence[NativeSite]] = {}
+        self._sites: dict[int, Sequence[Site]] = {}
 
     def modules_changed(self) -> None:
         for cache in (self._entries, self._rules, self.proven_rules, self._symbols, self._sites):
@@ -94,7 +94,7 @@ class Lookup:
             self._symbols[address] = symbol and symbol._replace(start=symbol.start + bias)
         return self._symbols[address]
 
-    def native_sites(self, lookup_pc: int) -> Sequence[NativeSite]:
+    def native_sites(self, lookup_pc: int) -> Sequence[Site]:
         """The functions inlined at the address, innermost first, and then the function itself."""
         sites = self._sites.get(lookup_pc)
         if sites is None:
@@ -113,23 +113,24 @@ class Lookup:
         found = index.stack_map(address - bias) if index else None
         return found and found._replace(address=address)
 
-    def _find_sites(self, lookup_pc: int) -> Sequence[NativeSite]:
+    def _find_sites(self, lookup_pc: int) -> Sequence[Site]:
         # A handler returns to the very start of its trampoline, so the byte before has another name.
-        lookup_pc += self.is_signal_frame(lookup_pc)
+        is_signal_frame = self.is_signal_frame(lookup_pc)
+        lookup_pc += is_signal_frame
         module = self._target.module_at(lookup_pc)
         path = module.path if module else None
         index, bias = self._index_at(lookup_pc)
         sites = [
-            NativeSite(name and bare_name(name), file, line, path, inlined=True)
+            Site(NATIVE, "inlined", bare_name(name) if name else "", file, line, module=path)
             for name, file, line in (index.scopes(lookup_pc - bias) if index else ())
         ]
-        outermost = sites.pop() if sites else NativeSite(None, module=path)
+        outermost = sites.pop() if sites else Site(NATIVE, NATIVE, "", module=path)
         name = outermost.function
-        if name is None and (symbol := self.symbol(lookup_pc)):
+        if not name and (symbol := self.symbol(lookup_pc)):
             name = demangle(symbol.name)
         if name and name[0] == "_" and (problem := why_mangled(name)):
             self._target.report(problem)
-        return [*sites, outermost._replace(function=name, inlined=False)]
+        return [*sites, outermost._replace(function=name, kind=SIGNAL if is_signal_frame else NATIVE)]
 
     def _entry(self, lookup_pc: int) -> Fde | UnwindRule | None:
         if lookup_pc in self._entries:

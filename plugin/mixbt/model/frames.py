@@ -92,10 +92,11 @@ class ManagedFrame:
         self.fp = fp
 
     def arguments(self) -> Sequence[Variable]:
-        """`this` first. Every `bt` calls this for every frame."""
+        """The arguments, `this` first. Every `bt` calls this for every frame, so it must be quick."""
         return ()
 
     def local_variables(self) -> Sequence[Variable]:
+        """The local variables that are in scope."""
         return ()
 
     def slots(self) -> Sequence[Slot]:
@@ -105,13 +106,3 @@ class ManagedFrame:
     def roots(self) -> Sequence[Slot]:
         """The GC references that the frame holds."""
         return ()
-
-
-class NativeSite(NamedTuple):
-    """A place in native code."""
-
-    function: str | None
-    file: str | None = None
-    line: int | None = None
-    module: str | None = None
-    inlined: bool = False

@@ -44,7 +44,7 @@ def stored_at(base: int, offset: int) -> Location:
 
 
 def leaf_rule(arch: Arch, source: str, pushed: int = 0) -> UnwindRule:
-    """For code that has no frame: since the call it has only pushed so many bytes."""
+    """The rule for code that has no frame, and has only pushed so many bytes since the call."""
     if not arch.has_link_register:
         return UnwindRule(Location(arch.sp, pushed + WORD), stored_at(CFA, -WORD), source=source)
     return UnwindRule(Location(arch.sp, pushed), Location(arch.return_column), source=source)

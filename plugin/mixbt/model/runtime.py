@@ -84,10 +84,11 @@ class Runtime(Protocol):
     def status(self) -> Iterable[str]:
         """Lines for `mixbt status`: the variant, and where the layouts came from."""
 
-    def cursor(self, tid: int) -> Cursor: ...
+    def cursor(self, tid: int) -> Cursor:
+        """A new cursor, for one walk up the thread with this kernel id."""
 
     def threads(self) -> Iterable[ManagedThread]:
-        """Includes threads for which the target has no registers."""
+        """The runtime's threads, with those for which the target has no registers."""
 
     def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
         """The runtime's own view, with its internal frames, needing no native unwinding and no binary.
@@ -96,7 +97,7 @@ class Runtime(Protocol):
         """
 
     def code_at(self, address: int) -> Code | None:
-        """None unless the address is the runtime's generated code or bytecode."""
+        """What is at an address. None unless it is the runtime's generated code or bytecode."""
 
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         return False

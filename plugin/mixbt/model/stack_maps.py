@@ -17,6 +17,8 @@ class Reference(NamedTuple):
 
 
 class StackMap(NamedTuple):
+    """What is live at one code address, and where it is kept."""
+
     address: int
     source: str
     references: tuple[Reference, ...] = ()

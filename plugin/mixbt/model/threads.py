@@ -8,6 +8,8 @@ from mixbt.model.frames import MachineFrame
 
 
 class Thread(NamedTuple):
+    """A thread as the kernel knows it, with its innermost frame."""
+
     tid: int
     top: MachineFrame
     name: str | None = None
@@ -22,6 +24,8 @@ class Thread(NamedTuple):
 
 
 class ManagedThread(NamedTuple):
+    """A thread as one runtime knows it."""
+
     tid: int | None
     """The id under which the target lists the thread; else the one that the runtime recorded, if any."""
     name: str | None

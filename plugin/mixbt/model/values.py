@@ -17,7 +17,7 @@ from mixbt.model.errors import (
 
 
 class Literal(NamedTuple):
-    """Shown as it is spelled here: null, undefined, a native pointer."""
+    """A value that shows as it is spelled here: null, undefined, a native pointer."""
 
     text: str
 
@@ -110,7 +110,7 @@ class Object(NamedTuple):
     """Lists the fields, inherited ones first, and reads none. None where the layout is not known."""
 
     def field_names(self) -> list[str]:
-        """Each name once, though a subclass may reuse one."""
+        """The names of the fields, each once, though a subclass may reuse one."""
         return list(dict.fromkeys(member.name for member in self._members()))
 
     def member(self, name: str, *, inherited: bool = False) -> Member:

@@ -10,13 +10,15 @@ LONGEST_PERIOD = 256
 
 
 class Repeat(NamedTuple):
+    """A run of `period` items from `start` that occurs so many times in a row."""
+
     start: int
     period: int
     times: int
 
 
 def repeats(keys: Sequence[Hashable]) -> Iterator[Repeat]:
-    """Those that cover more than LONGEST_UNFOLDED items, in order and without overlaps."""
+    """The repeats that cover more than LONGEST_UNFOLDED items, in order and without overlaps."""
     next_equal = _next_occurrences(keys)
     start = 0
     while start < len(keys) - LONGEST_UNFOLDED:

@@ -37,6 +37,7 @@ def describe(site: Site, pc: int | None, arguments: str = "") -> str:
 
 
 def location(site: Site) -> str:
+    """The end of a frame's line: its file and line, or else its library."""
     file, line = place(site)
     if file:
         return f" at {file}" if line is None else f" at {file}:{line}"

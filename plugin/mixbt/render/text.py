@@ -13,9 +13,10 @@ def quoted(text: str, quote: str = '"') -> str:
 
 
 def diagnostic(message: str) -> str:
+    """The line for an error, or for a problem at one place in a stack."""
     return f"mixbt: {printable(message)}"
 
 
 def warning(problem: str) -> str:
-    """For what concerns the whole target, where a diagnostic concerns one place in a stack."""
+    """The line for a problem of the whole target."""
     return diagnostic(f"warning: {problem}")

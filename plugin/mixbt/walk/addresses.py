@@ -16,7 +16,7 @@ _SHF_ALLOC, _SHF_EXECINSTR, _SHF_TLS = 2, 4, 0x400
 
 
 def is_code(target: Target, address: int) -> bool:
-    """False only where the address is known not to be code."""
+    """Whether the address may be code. It is false only where that is certain."""
     module = target.module_at(address)
     file = module.file if module else None
     if module is not None and file is not None:
@@ -38,7 +38,7 @@ def is_data(target: Target, address: int) -> bool:
 
 
 def may_be_return_address(session: Session, pc: int) -> bool:
-    """False only for code that can be read, and that nothing would return to."""
+    """Whether a call may return to `pc`. It is false only for readable code that none would return to."""
     target = session.target
     if not is_code(target, pc - 1) or not target.memory.readable(pc - 1):
         return True
@@ -56,12 +56,14 @@ def is_stack_base(session: Session, frame: MachineFrame) -> bool:
 
 
 def not_code(target: Target, frame: MachineFrame) -> str:
+    """The message for a frame whose pc is not code."""
     what = f"the {'program counter' if frame.interrupted else 'return address'} {frame.pc:#x}"
     module = target.module_at(frame.pc)
     return f"{what} is in the data of {module.name}" if module else f"{what} is not in any code"
 
 
 def why_no_rule(session: Session, frame: MachineFrame) -> str:
+    """The message for a frame that nothing unwinds: the cause, and any remedy."""
     target = session.target
     module = target.module_at(frame.lookup_pc)
     if not is_code(target, frame.lookup_pc):
@@ -104,6 +106,6 @@ def _starts_function(session: Session, pc: int) -> bool:
 
 
 def _in_data_section(file: Elf, address: int) -> bool:
-    """Some linkers put constants in the same segment as the code."""
+    """Whether the address is that of a constant: some linkers put those in the code's segment."""
     flags = (each.flags for each in file.sections if 0 <= address - each.address < each.size)
     return any(each & (_SHF_ALLOC | _SHF_EXECINSTR | _SHF_TLS) == _SHF_ALLOC for each in flags)

@@ -64,7 +64,10 @@ def _leaf_rule(arch: Arch, pushed: int = 0) -> UnwindRule:
 
 
 def _candidates(session: Session, module: Module, frame: MachineFrame) -> Iterator[UnwindRule]:
-    """A frame pointer counts only if this very function has set it. Else it would skip the caller."""
+    """The rules that the code itself suggests for a frame, the surest first.
+
+    A frame pointer counts only if this very function has set it. Else it would skip the caller.
+    """
     target = session.target
     arch, whole = target.arch, range(module.start, module.end)
     for layout in _layouts(session, frame, whole):
@@ -103,7 +106,7 @@ def _frame_record(session: Session, frame: MachineFrame) -> tuple[int, ...] | No
 
 
 def _caller(session: Session, rule: UnwindRule, frame: MachineFrame) -> MachineFrame | None:
-    """None if the rule leads to code that has made no call."""
+    """The caller that a rule gives. None if it leads to code that has made no call."""
     target = session.target
     with dropping(TargetError):
         caller = unwind(rule, frame, target.memory, target.arch)

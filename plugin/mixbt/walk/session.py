@@ -8,7 +8,6 @@ from importlib import import_module
 from mixbt.lookup.index import Lookup
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import Site
 from mixbt.model.runtime import Runtime
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
@@ -29,7 +28,6 @@ class Session:
         """Rises whenever the target may have changed."""
         self.is_closed = False
         """Whether its core has been closed, so that nothing more can be read."""
-        self.native_sites: dict[int, Sequence[Site]] = {}
         self._debug_directories = debug_directories
         self._runtimes: list[Runtime] = []
         self._candidates: list[RuntimeSigns] | None = None
@@ -66,7 +64,6 @@ class Session:
     def modules_changed(self) -> None:
         self.target.modules_changed()
         self.lookup.modules_changed()
-        self.native_sites.clear()
         self.look_for_runtimes()
 
     def start_over(self) -> None:

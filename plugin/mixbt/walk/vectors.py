@@ -16,8 +16,11 @@ _LENGTHS = range(2, 33, 2)  # From 128 to 2,048 bits.
 
 
 def caller_past_vectors(session: Session, tid: int, rule: UnwindRule, frame: MachineFrame) -> MachineFrame:
-    """Where the target does not record the length, it is the only one that puts the caller's frame record
-    where the caller's frame pointer says it is."""
+    """The caller of a frame that holds SVE vectors.
+
+    Unless the target records their length, it is the only one that puts the caller's frame record where
+    the caller's frame pointer says it is.
+    """
     thread = session.target.thread(tid)
     if thread is not None and thread.vector_size:
         caller = _caller(session, rule, frame, thread.vector_size // WORD)

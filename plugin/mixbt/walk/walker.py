@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import NATIVE, SIGNAL, MachineFrame, ManagedFrame, Site
+from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.gaps import Gap, GapKind
 from mixbt.model.runtime import Runtime
 from mixbt.model.threads import ManagedThread, Thread
@@ -99,15 +99,3 @@ def _managed_only(runtime: Runtime, thread: ManagedThread) -> Iterator[ManagedFr
         if isinstance(entry, Gap) or not entry.site.internal:
             yield entry
     yield Gap(GapKind.NOTE, "native frames are missing: the target has no registers for this thread")
-
-
-def native_sites(session: Session, lookup_pc: int) -> Sequence[Site]:
-    """The functions inlined at a native address, innermost first, and then the function itself."""
-    sites = session.native_sites.get(lookup_pc)
-    if sites is None:
-        kind = SIGNAL if session.lookup.is_signal_frame(lookup_pc) else NATIVE
-        sites = session.native_sites[lookup_pc] = [
-            Site(NATIVE, "inlined" if inlined else kind, function or "", file, line, module=module)
-            for function, file, line, module, inlined in session.lookup.native_sites(lookup_pc)
-        ]
-    return sites

@@ -17,7 +17,7 @@ from mixbt.adapters.gdb.output import for_gdb, value_for_gdb, write_line
 from mixbt.adapters.gdb.sources import find_source
 from mixbt.adapters.gdb.trail import NOWHERE
 from mixbt.adapters.gdb.values import SymbolValue, ValuePrinter
-from mixbt.model.frames import ManagedFrame, NativeSite, Site
+from mixbt.model.frames import NATIVE, ManagedFrame, Site
 from mixbt.model.values import Variable
 from mixbt.render.frames import place, title
 from mixbt.render.text import printable
@@ -134,13 +134,14 @@ class NativeDecorator(FrameDecorator):
     def without_variables(self) -> UnknownFileDecorator:
         frame, place = self._frame, self._frame.find_sal()
         file, line = (place.symtab.filename, place.line) if place.symtab else (None, None)
-        return UnknownFileDecorator(self, frame, NativeSite(frame.name(), file, line), None)
+        site = Site(NATIVE, NATIVE, frame.name() or "", file, line)
+        return UnknownFileDecorator(self, frame, site, None)
 
 
 class UnknownFileDecorator(NativeDecorator):
     """A native frame in a module for which GDB has no file, or one of another build; or one it misreads."""
 
-    def __init__(self, base: FrameDecorator, frame: gdb.Frame, site: NativeSite, pc: int | None) -> None:
+    def __init__(self, base: FrameDecorator, frame: gdb.Frame, site: Site, pc: int | None) -> None:
         super().__init__(base, frame)
         self._site = site
         self._pc = pc

@@ -16,7 +16,7 @@ from mixbt.adapters.common.faults import explain
 from mixbt.adapters.gdb.known_files import KnownFiles
 from mixbt.adapters.gdb.registers import PendingMachineFrame, RegisterFile
 from mixbt.model.arch import Registers
-from mixbt.model.frames import MachineFrame, ManagedFrame, NativeSite
+from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.threads import Thread
 from mixbt.walk.links import Link, Linker
 from mixbt.walk.session import Session
@@ -44,7 +44,7 @@ class Claim(NamedTuple):
     """Where a native frame that we have unwound is looked up."""
     misread_pc: int | None = None
     """The true pc of a native frame that GDB would describe wrongly, though it has the file."""
-    inlined: NativeSite | None = None
+    inlined: Site | None = None
     """A function that is inlined in such a frame."""
     is_only_a_note: bool = False
     """GDB has made a frame of a return address that is not in any code."""
@@ -85,7 +85,7 @@ class Trail:
         self.claims[level] = claim
         return claim
 
-    def own_site(self, claim: Claim) -> NativeSite | None:
+    def own_site(self, claim: Claim) -> Site | None:
         """What a native frame is, if GDB cannot tell."""
         if claim.native_pc is None or (claim.misread_pc is None and self._files.cover(claim.native_pc)):
             return None
@@ -138,7 +138,7 @@ class Trail:
         last_id = (0, 0, 0)
         machine: MachineFrame | None = frame
         misread_pc = None
-        inlined: Sequence[NativeSite] = ()
+        inlined: Sequence[Site] = ()
         link = self._link(frame, floor)
         if link.frames:
             # They can only be read while GDB is asking about this very frame.

@@ -12,7 +12,7 @@ from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.threads import Thread
 from mixbt.process.modules import Module
 from mixbt.walk.session import Session
-from mixbt.walk.walker import links, native_sites
+from mixbt.walk.walker import links
 
 _SPARE_FRAMES = 1000
 """How far LLDB's unwinder is followed beyond the number of frames that we have found."""
@@ -90,7 +90,7 @@ class Stack:
             if link.native and (
                 group is None or bridge is not None or not self._has_right_file(group, frame)
             ):
-                *inlined, site = native_sites(self._session, frame.lookup_pc)
+                *inlined, site = self._session.lookup.native_sites(frame.lookup_pc)
                 rows += [Row(each, frame.pc, hop, None, None, last_own) for each in inlined]
                 rows.append(Row(site, frame.pc, hop, None, bridge, last_own))
             elif link.native and group is not None:
