@@ -26,6 +26,7 @@ from mixbt.arch.instructions import (
 )
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
+from mixbt.model.log import dropped
 from mixbt.model.rules import ABSOLUTE, UNDEFINED, Location, UnwindRule
 from mixbt.process.target import Target
 
@@ -157,7 +158,8 @@ class Runner:
         for size in self._format.CALL_SIZES:
             try:
                 instruction = self.decode(pc - size)
-            except TargetError:
+            except TargetError as error:
+                dropped(error)
                 continue
             if instruction.flow == CALL and instruction.size == size:
                 return instruction
@@ -173,7 +175,8 @@ class Runner:
                 visited.add(pc)
                 try:
                     instruction = self.decode(pc)
-                except TargetError:
+                except TargetError as error:
+                    dropped(error)
                     break
                 machine.execute(instruction)
                 flow, target = instruction.flow, pc + (instruction.target or 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 from mixbt.process.maps import path_text
 from mixbt.process.target import Target
 
@@ -18,6 +19,7 @@ def start_strings(target: Target) -> list[str]:
         start = target.memory.pointer(variable)
         stack = target.mapping_at(start)
         data = target.memory.read(start, min(stack.end - start, _MAX_SIZE)) if stack else b""
-    except TargetError:
+    except TargetError as error:
+        dropped(error)
         return []
     return [path_text(string) for string in data.split(b"\0") if string]

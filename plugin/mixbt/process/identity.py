@@ -8,6 +8,7 @@ from mixbt.formats.elf.dynamic import DT_DEBUG, DynamicSymbols
 from mixbt.formats.elf.file import PF_W, PF_X, PT_DYNAMIC, SHT_NOBITS, Elf, Segment
 from mixbt.model.arch import Arch
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 from mixbt.process.image import Image, Read, link_base, link_end
 from mixbt.process.maps import find_mapping
 from mixbt.process.source import Mapping
@@ -89,7 +90,8 @@ def _differs_in_memory(file: Elf, bias: int, read: Read) -> str | None:
     try:
         loaded = DynamicSymbols(read, segment.address + bias, segment.file_size, file.bits, "<").tags
         stored = file.dynamic.tags if file.dynamic else {}
-    except TargetError:
+    except TargetError as error:
+        dropped(error)
         return None
     same = all(tag == DT_DEBUG or loaded.get(tag) in (value, value + bias) for tag, value in stored.items())
     return None if same else "its dynamic section differs"

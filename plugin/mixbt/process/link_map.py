@@ -9,7 +9,7 @@ from mixbt.formats.elf.dynamic import DT_DEBUG, DynamicSymbols
 from mixbt.formats.elf.file import ET_EXEC, PT_DYNAMIC, PT_INTERP, Elf, Segment
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
-from mixbt.model.log import dropping
+from mixbt.model.log import dropped, dropping
 from mixbt.process.files import under_roots
 from mixbt.process.maps import path_text
 from mixbt.process.memory import Memory
@@ -62,7 +62,8 @@ def _open_all(paths: Iterator[str]) -> Iterator[Elf]:
 def _string(memory: Memory, address: int) -> str:
     try:
         return path_text(memory.terminated(address))
-    except TargetError:
+    except TargetError as error:
+        dropped(error)
         return ""
 
 

@@ -11,7 +11,7 @@ from functools import cached_property
 from mixbt.formats.elf.file import ET_DYN, ET_EXEC, MAGIC, PF_X, Elf, Segment, open_regular
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError, UnreadableMemoryError
-from mixbt.model.log import dropping
+from mixbt.model.log import dropped, dropping
 from mixbt.process import identity
 from mixbt.process.age import is_newer_than_core
 from mixbt.process.files import local_copies, sysroot_remedy
@@ -314,7 +314,8 @@ class ModuleFinder:
         """Offers the file to the mapped module that it claims to be; else makes it a module of its own."""
         try:
             file = self.open(object_file.path)
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return None
         if not file.loads or file.header.type not in (ET_EXEC, ET_DYN):
             return None
@@ -339,7 +340,8 @@ class ModuleFinder:
             return own
         try:
             image = Image(self.read, own.bias + link_base(file.loads), own.path)
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return own
         if image.build_id in (None, file.build_id):
             return own

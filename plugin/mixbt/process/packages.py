@@ -14,7 +14,7 @@ from mixbt.formats.elf.file import MAGIC, Elf, map_regular, open_regular
 from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
-from mixbt.model.log import dropping
+from mixbt.model.log import dropped, dropping
 from mixbt.process.files import SANDBOX, local_copies, under_roots
 from mixbt.process.image import MAX_IMAGE_SIZE, Image, Read
 from mixbt.process.maps import file_name, path_text
@@ -70,7 +70,8 @@ class Packages:
         """Without the package, the target's memory still tells a library and its name."""
         try:
             image = Image(self._read, mapping.start, mapping.path)
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return None
         name = f"{mapping.offset:#x}.so"
         with dropping(TargetError, KeyError):

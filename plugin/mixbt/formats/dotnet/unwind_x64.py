@@ -8,6 +8,7 @@ from mixbt.formats.dotnet.access import Read
 from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
 
 SOURCE = "clr"
@@ -119,7 +120,8 @@ def epilogue_rule(code: bytes, offset: int, function_size: int, cold: range = ra
                     leaves = _leaves(reader, prefix, opcode, offset, (range(1, function_size), cold))
                     return state.rule() if leaves else None
                 state.pop(opcode & 7 | (8 if prefix == _REX_B else 0))
-    except TargetError:
+    except TargetError as error:
+        dropped(error)
         return None
 
 

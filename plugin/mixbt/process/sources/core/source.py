@@ -12,6 +12,7 @@ from mixbt.formats.elf import file as elf
 from mixbt.formats.elf.file import Elf, Note, Segment
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 from mixbt.model.threads import Thread
 from mixbt.process.identity import lacks_code
 from mixbt.process.image import link_base
@@ -255,7 +256,8 @@ class CoreSource:
         """Where the target has its program, if the file claims to be it."""
         try:
             file = Elf.open(path)
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return None
         entry = find_mapping(self._files, self.notes.auxv.get(AT_ENTRY, 0))
         may_be_library = self._executable is None and file.segment(elf.PT_INTERP) is None
