@@ -30,7 +30,10 @@ def _may_be_genuine(line: str) -> bool:
 
 
 class RuntimeSigns:
-    """Loading the plugin imports this module, so it imports nothing that Python has not loaded."""
+    """What tells that a runtime may be in a process.
+
+    Loading the plugin imports this module, so it imports nothing that Python has not loaded.
+    """
 
     def __init__(
         self,

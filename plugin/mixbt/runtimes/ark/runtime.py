@@ -32,7 +32,10 @@ _FRAMES_SEARCHED = 10_000
 
 
 def attach(target: Target, lookup: Lookup) -> Runtime | None:
-    """The VM says nothing of itself, so all is learnt from the first frames that are met."""
+    """Ark as a runtime, unless the files that suggested it are not Ark's.
+
+    The VM says nothing of itself, so all is learnt from the first frames that are met.
+    """
     vm = Vm(target, lookup)
     if has_only_foreign_files(vm):
         return None
@@ -140,14 +143,17 @@ class ArkRuntime(Runtime):
                     return
 
     def _name_frames(self) -> None:
-        """Source maps are chosen as the frames that need them are named."""
+        """Names each thread's frames, which chooses the source maps that they need."""
         for tid in self._vm.target.thread_ids():
             with dropping(TargetError):
                 start = self._newest(tid)
                 deque(islice(named_frames(self._vm, start), _FRAMES_SEARCHED) if start else (), maxlen=0)
 
     def _sites_in_frames(self, address: int) -> list[Site]:
-        """Only a frame leads to JIT code, and to the functions that were inlined at a call."""
+        """The sites of the frames that are at an address.
+
+        Only a frame leads to JIT code, and to the functions that were inlined at a call.
+        """
         for tid in self._vm.target.thread_ids():
             sites = []
             with dropping(TargetError):

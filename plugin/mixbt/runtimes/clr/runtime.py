@@ -42,7 +42,7 @@ _FRAMES_FOR_STATUS = 1000
 
 
 def attach(target: Target, lookup: Lookup) -> Runtime | None:
-    """Of several runtimes, it reads the one that the stopped thread was in last."""
+    """.NET as a runtime. Of several copies, it reads the one that the stopped thread was in last."""
     runtimes = [ClrRuntime(target, lookup, layout) for layout in find_layouts(target)]
     if len(runtimes) > 1:
         runtimes.sort(key=ClrRuntime.innermost_sp)
@@ -138,7 +138,7 @@ class ClrRuntime(Runtime):
         return self._chain.of(thread, self.thread_list.stack(thread), self._frame_kinds.by_first_word)
 
     def innermost_sp(self) -> int:
-        """That of this runtime's innermost frame in the stopped thread, or else the highest address."""
+        """The sp of this runtime's innermost frame in the stopped thread, or else the highest address."""
         with suppress(TargetError):
             for tid in self.target.thread_ids()[:1]:
                 if thread := self.target.thread(tid):
@@ -156,7 +156,7 @@ class ClrRuntime(Runtime):
             )
 
     def foreign_step(self, frame: MachineFrame) -> Step | None:
-        """For code that is not this runtime's, but may be that of another copy."""
+        """The step for code that is not this runtime's, but may be that of another copy."""
         mapping = self.target.mapping_at(frame.pc)
         if not (mapping and _may_be_managed(mapping.path) and self._other_copies()):
             return None
@@ -197,7 +197,7 @@ class ClrRuntime(Runtime):
             return False
 
     def stuck(self, frame: MachineFrame, error: TargetError) -> Step:
-        """For code that the runtime's records could not explain."""
+        """The step for code that the runtime's records could not explain."""
         if not self.owns(frame) and not isinstance(error, MismatchError):
             raise error
         mapping = self.target.mapping_at(frame.pc)
@@ -206,7 +206,10 @@ class ClrRuntime(Runtime):
         return Stuck((ManagedFrame(site, frame.pc, frame.sp),), str(error))
 
     def _unproven_assemblies(self) -> list[str]:
-        """Assemblies are read when a frame needs them, so the stacks are walked first."""
+        """The files that nothing proves to be the loaded builds.
+
+        Assemblies are read when a frame needs them, so the stacks are walked first.
+        """
         with suppress(TargetError):
             for thread in self.threads():
                 with suppress(TargetError):
@@ -214,7 +217,10 @@ class ClrRuntime(Runtime):
         return self.places.types.assemblies.unproven()
 
     def _is_in_first_page(self, address: int) -> bool:
-        """A fault there is a NullReferenceException; any other is fatal (NULL_AREA_SIZE, in vm/excep.h)."""
+        """Whether the address is null, or nearly.
+
+        A fault there is a NullReferenceException; any other is fatal (NULL_AREA_SIZE, in vm/excep.h).
+        """
         if address < PAGE or self.target.arch is X86_64:
             return address < PAGE
         bounds = reduce(or_, (mapping.start | mapping.end for mapping in self.target.mappings), _LARGEST_PAGE)
@@ -249,7 +255,7 @@ class ClrRuntime(Runtime):
         return False
 
     def _thread_name(self, thread: int) -> str | None:
-        """The kernel keeps only 15 bytes of it, and a core none."""
+        """A thread's managed name. The kernel keeps only 15 bytes of it, and a core none."""
         try:
             address = self.thread_list.managed_object(thread)
             name = self.contents.values.field(address, "_name") if address else None

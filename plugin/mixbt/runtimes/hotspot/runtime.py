@@ -52,7 +52,7 @@ def attach(target: Target, lookup: Lookup) -> Runtime | None:
 
 
 def _find_module(target: Target) -> Module | None:
-    """OpenJ9 has libraries of the same name, without the tables."""
+    """The module that holds HotSpot. OpenJ9 has libraries of the same name, without the tables."""
     candidates = [module for module in target.modules if module.name == _LIBRARY]
     for module in (*candidates, target.program):
         if module is not None and target.exported(STRUCTS_SYMBOL, module) is not None:
@@ -135,7 +135,10 @@ class _ServerRuntime(_HotSpot):
         vm.lookup.add_stack_maps(self._server)
 
     def threads(self) -> Iterator[ManagedThread]:
-        """An unmounted virtual thread has no id, and its record is its Java object."""
+        """The platform threads, and then the virtual ones that no carrier is running.
+
+        An unmounted virtual thread has no id, and its record is its Java object.
+        """
         yield from super().threads()
         if not self._vm.structs.has("JavaThread", "_vthread"):
             return

@@ -90,8 +90,11 @@ def _is_deoptimisation_trap(vm: Vm, pc: int) -> bool:
 
 
 def _is_in_unsafe_method(vm: Vm, frame: MachineFrame) -> bool:
-    """JavaThread::_doing_unsafe_access, which is not described. It is the boolean after the int that
-    follows the thread's exit state, or before JDK 17 after two such words."""
+    """Whether the thread has set JavaThread::_doing_unsafe_access.
+
+    The tables leave it out. It is the boolean after the int that follows the thread's exit state, or before
+    JDK 17 after two such words.
+    """
     thread = vm.threads.owning(frame.sp)
     if thread is None:
         return False
@@ -115,7 +118,10 @@ def _is_probe_in_vm(vm: Vm, frame: MachineFrame, fault: int) -> bool:
 
 
 def _is_null(vm: Vm, fault: int) -> bool:
-    """A compressed null is widened to the heap's base, where a page is kept unmapped."""
+    """Whether the fault came from a null reference.
+
+    A compressed null is widened to the heap's base, where a page is kept unmapped.
+    """
     return fault < _LARGEST_PAGE or 0 <= fault - vm.heap.narrow_base < _LARGEST_PAGE
 
 
@@ -132,6 +138,9 @@ def _is_poll(vm: Vm, pc: int) -> bool:
 
 
 def _is_serializing(vm: Vm, fault: int) -> bool:
-    """JDK 8 orders memory by briefly protecting a page to which threads write nothing but ones."""
+    """Whether the fault is on the page with which the VM orders memory.
+
+    JDK 8 orders memory by briefly protecting a page to which threads write nothing but ones.
+    """
     page = fault - fault % PAGE
     return vm.release == 8 and vm.memory.readable(page) and set(vm.memory.read(page, PAGE)) <= {0, 1}

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 class Vm:
-    """Lives as long as the process."""
+    """The readers of one VM. It lives as long as the process."""
 
     def __init__(self, target: Target, lookup: Lookup, module: Module, structs: VmStructs) -> None:
         self.target = target

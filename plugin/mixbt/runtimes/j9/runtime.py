@@ -94,7 +94,10 @@ class J9Runtime(Runtime):
         return self._services.heap.value(address)
 
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
-        """Compiled null checks trap, and on x86-64 divisions (compiler/runtime/SignalHandler.c)."""
+        """Whether the signal is part of normal work.
+
+        Compiled null checks trap, and on x86-64 divisions (compiler/runtime/SignalHandler.c).
+        """
         is_division = number == SIGFPE and self._vm.target.arch is X86_64
         is_null_check = number == SIGSEGV and (fault_address or 0) < _NULL_PAGE
         return (is_division or is_null_check) and self._services.jit.body_at(frame.pc) is not None

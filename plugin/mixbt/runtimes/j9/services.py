@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Services:
-    """Lives as long as the process. What only values need is imported on first use."""
+    """The readers of one VM, for the life of the process. What only values need is imported late."""
 
     def __init__(self, vm: Vm, lookup: Lookup) -> None:
         self.vm, self._target = vm, vm.target

@@ -96,7 +96,10 @@ class CodeIndex:
         return found.call_site.as_stack_map(address, f"Ark {found.kind} code", found.function.saved)
 
     def baseline_offset(self, function: int, method: JsMethod, pc: int) -> int | None:
-        """RuntimeStubs::RuntimeGetBytecodePcOfstForBaseline."""
+        """The bytecode offset that an address in baseline code stands for.
+
+        It follows RuntimeStubs::RuntimeGetBytecodePcOfstForBaseline.
+        """
         with dropping(TargetError):
             for code in self._machine_code(function, WORD, pc):
                 end = self._memory.u64(code.address + code.layout.entry_point)
@@ -151,7 +154,10 @@ class CodeIndex:
         return image
 
     def _copied(self, function: int, method: JsMethod, pc: int, interrupted: bool) -> Compiled | None:
-        """3.2 copies the code and keeps no mapping, so the file is sought beside the .abc."""
+        """What is known of AOT code that Ark 3.2 has copied into memory.
+
+        That release keeps no mapping of the file, so it is sought beside the .abc.
+        """
         release = self._heap.release
         if release is None or release.method is not METHOD_3_2 or method.script.path is None:
             return None

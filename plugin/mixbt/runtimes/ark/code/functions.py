@@ -123,7 +123,7 @@ class Functions:
         return Function(found, implicit, bool(call_field & _HAS_EXTRA))
 
     def _is_what_was_loaded(self, script: Script, js_panda_file: int) -> bool:
-        """The VM keeps the image's checksum, which tells whether a local file is the right one."""
+        """Whether a local file is the one that the VM loaded, by the checksum that the VM keeps."""
         try:
             self._target.source.read(script.base, _CHECKSUM.stop)
         except UnreadableMemoryError as error:

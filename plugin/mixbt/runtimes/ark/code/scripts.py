@@ -58,7 +58,7 @@ class Script:
         return [self.method(method.offset) for method in self.abc.methods_containing(address - self.base)]
 
     def origin(self, file: str, method: Method) -> Origin | None:
-        """Of an intermediate file, given any of its methods."""
+        """The true source of an intermediate file, given any of that file's methods."""
         if file not in self._origins:
             self._origins[file] = self._sources.origin(self.path, file, lambda: self._calls(file, method))
         return self._origins[file]
@@ -221,7 +221,7 @@ class Scripts:
         return mapping is not None and mapping.path.removesuffix(DELETED).endswith(BYTECODE_SUFFIXES)
 
     def methods_containing(self, address: int) -> list[JsMethod]:
-        """With no help from the heap, as upstream's own unwinder does it."""
+        """The methods whose bytecode holds an address, found with no help from the heap."""
         mapping = self._target.mapping_at(address)
         if mapping is None:
             return []
@@ -260,7 +260,7 @@ class Scripts:
         return found
 
     def _readable_part(self, address: int, size: int) -> bytes:
-        """A mapping may run past the end of its file."""
+        """The bytes of a range that can be read. A mapping may run past the end of its file."""
         while size >= HEADER.size:
             with dropping(TargetError):
                 return self._target.memory.read(address, size)

@@ -43,7 +43,7 @@ class Origin(NamedTuple):
 
 
 class Sources:
-    """Keeps each file of maps for the process.
+    """The source maps of a process, each file of which is read once.
 
     `extra_places` are local folders and zip archives, which are searched after the package's own folder.
     """
@@ -59,7 +59,10 @@ class Sources:
         return self._in_use
 
     def origin(self, image_path: str | None, file: str, calls: Calls) -> Origin | None:
-        """From the first map of the file that fits its calls. One in the package was built with them."""
+        """A file's true source, from the first source map that fits its calls.
+
+        A map in the package was built with them.
+        """
         was_refused = False
         for place in self._places(image_path, file):
             try:
@@ -98,7 +101,10 @@ class Sources:
         return list(dict.fromkeys(path for path in mapped if path.endswith(PACKAGE_SUFFIXES)))
 
     def _places(self, image_path: str | None, file: str) -> Iterator[_Place]:
-        """Release builds leave the maps out of the package, and hvigor names them after their module."""
+        """The places that may hold a file's source map.
+
+        Release builds leave the maps out of the package, and hvigor names them after their module.
+        """
         holders = self._holders(image_path)
         packages = [holder for holder in holders if holder.endswith(PACKAGE_SUFFIXES)]
         for package in packages:
@@ -122,7 +128,7 @@ class Sources:
         return [place for place in self._extra_places if posixpath.isfile(place)]
 
     def _local_files(self, holders: Sequence[str], names: Sequence[str]) -> Iterator[str]:
-        """Those of these names that lie beside a holder, or in an extra folder."""
+        """The files of these names that lie beside a holder, or in an extra folder."""
         for folder in dict.fromkeys(map(posixpath.dirname, holders)):
             yield from filter(None, (self._target.find_file(posixpath.join(folder, name)) for name in names))
         for folder in self._extra_places:
@@ -153,5 +159,8 @@ class Sources:
 
 
 def _module_of(file: str) -> str:
-    """A file is named `MODULE|PACKAGE|VERSION|PATH`, or in old bytecode `MODULE/PATH`."""
+    """The module that a file belongs to.
+
+    A file is named `MODULE|PACKAGE|VERSION|PATH`, or in old bytecode `MODULE/PATH`.
+    """
     return file.partition("|")[0].partition("/")[0]

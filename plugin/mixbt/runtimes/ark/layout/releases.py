@@ -60,7 +60,7 @@ _CODE_6 = MachineCodeLayout(28, 32, 40, 56, 344, fp_delta=64)
 
 
 class Types(NamedTuple):
-    """JSType."""
+    """The numbers that one release gives to the types of objects (JSType)."""
 
     functions: range
     array: int
@@ -150,7 +150,10 @@ RELEASES = (
 
 
 class ThreadLayout(NamedTuple):
-    """JSThread. These offsets move with every new stub or build option, so they are only tried first."""
+    """Where a JSThread keeps its fields.
+
+    They move with every new stub or build option, so these offsets are only tried first.
+    """
 
     current_frame: int
     """The leave frame follows."""

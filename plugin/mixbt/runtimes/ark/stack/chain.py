@@ -27,7 +27,10 @@ class Record(NamedTuple):
 
 
 def records(target: Target, numbering: Numbering, fp: int, pc: int = 0) -> Iterator[Record]:
-    """From `fp` to the thread's oldest frame. If the chain is damaged, TargetError follows its good part."""
+    """Each frame from `fp` to the thread's oldest.
+
+    If the chain breaks off, TargetError follows its good part.
+    """
     word, types, code_mask = target.memory.pointer, numbering.types, target.code_address_mask
     type_size = target.arch.pointer_size
     try:

@@ -142,7 +142,7 @@ class ArkCursor:
         return start._replace(machine=frame)
 
     def _stretch(self, frame: MachineFrame, frames: Iterator[ArkFrame], shown: list[ManagedFrame]) -> Step:
-        """From generated code down to the entry frame, whose caller is native."""
+        """The step for the frames from generated code to the next entry frame, whose caller is native."""
         self._has_begun, self._older, self._paused = True, None, None
         try:
             for found in frames:
@@ -202,7 +202,7 @@ class ArkCursor:
 
 
 def _outside_own_frame(vm: Vm, frame: MachineFrame) -> Step | None:
-    """At its very start and end, an AOT function runs on its caller's frame pointer."""
+    """The step for an AOT function at its very start or end, where it has its caller's frame pointer."""
     code, arch = vm.code.at(frame.pc, interrupted=True), vm.target.arch
     if code is None or code.kind != "aot" or code.symbol is None:
         return None

@@ -28,7 +28,10 @@ Register = Callable[[int], Optional[int]]
 
 
 class ArkFrame(ManagedFrame):
-    """Also serves for builtins, whose arguments are a plain vector, and for the VM's own frames."""
+    """Any Ark frame.
+
+    Builtins, whose arguments are a plain vector, and the VM's own frames need no subclass.
+    """
 
     __slots__ = ("activation",)
 
@@ -90,7 +93,10 @@ class JsFrame(ArkFrame):
         return variables
 
     def _local(self, name: str, register: int, scope: range) -> Variable:
-        """Debug info gives a register to a script's top-level variable too, though it is never used."""
+        """A local variable.
+
+        Debug info gives a register to a script's top-level variable too, though it is never used.
+        """
         method = self.function.method
         if method.name == _TOP_LEVEL and not method.assigns(register, scope):
             return Variable(name, _NOT_IN_FRAME)
@@ -152,7 +158,10 @@ class InterpretedFrame(JsFrame):
         return words if len(words) == environment_size(self.function.method.bytecode) else ()
 
     def _surplus(self, first: int, declared: int) -> list[Variable]:
-        """They follow the declared arguments, and are followed by the count of all."""
+        """The arguments beyond those declared.
+
+        They follow the declared ones, and are followed by the count of all.
+        """
         count = self.activation.register_count() - first - 1
         if count <= declared or tagged_int(self._register(first + count)) != count:
             return []
@@ -175,7 +184,10 @@ class InterpretedFrame(JsFrame):
 
 
 class CompiledFrame(JsFrame):
-    """Its registers are those that its deopt bundle keeps. Inlinees have a depth above 0."""
+    """A frame of AOT or JIT code.
+
+    Its registers are those that the code keeps for deoptimisation. Inlined ones have a depth above 0.
+    """
 
     __slots__ = ("depth",)
     depth: int
@@ -208,7 +220,7 @@ class CompiledFrame(JsFrame):
 
 
 def _with_this(vm: Vm, this: int | None, arguments: list[Variable]) -> list[Variable]:
-    """A plain call has no `this` to speak of."""
+    """The arguments with `this` before them, unless it is undefined, as in a plain call."""
     return (
         arguments
         if this is None or this == UNDEFINED

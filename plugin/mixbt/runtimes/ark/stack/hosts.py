@@ -67,7 +67,10 @@ class HostFinder:
         return None
 
     def _is_loop(self, pc: int, module: Module) -> bool:
-        """In a stripped library: the one function that a table in the data points into, at every handler."""
+        """Whether the address is in the interpreter loop of a stripped library.
+
+        That is the one function into which a table in the data points, at every handler.
+        """
         bounds = self._vm.lookup.function_bounds(pc)
         if bounds is None or len(bounds) < _MIN_LOOP_SIZE:
             return False

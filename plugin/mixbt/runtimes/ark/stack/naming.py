@@ -55,20 +55,29 @@ class Start(NamedTuple):
 
 
 def stub_site(name: str) -> Site:
-    """Some builtins are compiled into stubs, and leave no frame that holds their function."""
+    """The site of a stub.
+
+    Some builtins are compiled into stubs, and leave no frame that holds their function.
+    """
     if name.startswith(_BUILTIN_STUB):
         return Site(RUNTIME, "builtin", name.removeprefix(_BUILTIN_STUB))
     return Site(RUNTIME, STUB, name)
 
 
 def symbol_site(symbol: str) -> Site:
-    """An AOT function's symbol is `<name>@<file>@<method id>@<abc>`. The name may hold an `@` too."""
+    """The site that an AOT function's symbol names.
+
+    It has the form `<name>@<file>@<method id>@<abc>`, and the name may hold an `@` too.
+    """
     name, *place = symbol.rsplit("@", 3)
     return Site(RUNTIME, "aot", display_name(name), place[0] if place else None)
 
 
 def named_frames(vm: Vm, start: Start) -> Iterator[ArkFrame]:
-    """Innermost first, with the internal ones. A record gives its inlinees, then its own frame."""
+    """The frames of a chain, innermost first, with the internal ones.
+
+    A record gives its inlined frames, then its own.
+    """
     numbering, fp, machine = start
     sp = machine.sp if machine else None
     baseline_pc = 0
@@ -178,7 +187,10 @@ def _site(method: JsMethod, kind: str, offset: int | None, uncertain: str | None
 
 
 def _live_pc(vm: Vm, method: JsMethod, machine: MachineFrame) -> int | None:
-    """The frame's own pc is stored only at calls. Handlers keep it in a register, which they also borrow."""
+    """The bytecode address in the interpreter's register, if it is an instruction of the method.
+
+    The frame's own copy is stored only at calls, and handlers also borrow the register for other uses.
+    """
     arch = vm.target.arch
     pc = machine.registers.get(arch.register(types.BYTECODE_PC_REGISTERS[arch]), 0)
     with dropping(TargetError):

@@ -19,7 +19,7 @@ class Piece(NamedTuple):
 
     @property
     def has_bytecode(self) -> bool:
-        """Else it is a native function that C++ called, with no interpreter loop around it."""
+        """Whether an interpreter loop runs it. If not, it is a native function that C++ called."""
         return self.note is not None or any(frame.site.kind != "builtin" for frame in self.frames)
 
 
@@ -42,7 +42,7 @@ def _pieces(vm: Vm, start: Start) -> Iterator[Piece]:
 
 
 class SideStack:
-    """Hands out each piece once, innermost first."""
+    """The pieces of the side stack that a walk has not yet taken, innermost first."""
 
     def __init__(self, vm: Vm, start: Start | None) -> None:
         self._unread = _pieces(vm, start) if start else iter(())
@@ -64,7 +64,7 @@ class SideStack:
         return None
 
     def count_with_bytecode(self) -> int | None:
-        """None if the stack is damaged."""
+        """How many pieces an interpreter loop runs. None if the chain breaks off."""
         self._ahead += self._unread
         if self._ahead and self._ahead[-1].note:
             return None

@@ -72,9 +72,9 @@ class Surveyor:
         return None if fp % WORD or fp <= 0 else self._survey(fp)
 
     def numbering_if_damaged(self, fp: int) -> Numbering | None:
-        """For an address that the VM says is a frame, where the chain breaks before any evidence.
+        """The numbering that gets furthest along a chain that breaks off before it proves any.
 
-        The numbering is the one that gets furthest: it serves to say where the damage is.
+        It is for an address that the VM says is a frame, and serves to say where the chain breaks.
         """
         scores = {index: self._score(fp, numbering) for index, numbering in enumerate(self._numberings)}
         if any(score.intact for score in scores.values()):

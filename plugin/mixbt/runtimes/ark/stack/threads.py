@@ -161,7 +161,10 @@ class Threads:
         return None
 
     def _unvouched_start(self, fp: int) -> Start | None:
-        """For an address that nothing says is a frame. The lowest type numbers are in every C frame too."""
+        """The start of an intact chain at an address that nothing says is a frame.
+
+        The lowest type numbers do not count, since they are in every C frame too.
+        """
         if not _HIGHEST_COMMON_WORD < self._memory.pointer(fp + TYPE) < len(NUMBERING_5.types):
             return None
         start = self._start(fp)
@@ -178,7 +181,7 @@ class Threads:
         return None
 
     def _words(self, start: int, size: int) -> Iterator[tuple[int, int]]:
-        """Of the size of a pointer, with their addresses, up to the end of the mapping."""
+        """The address and value of each pointer-sized word in a range, up to the end of its mapping."""
         step = self._memory.pointer_size
         start &= self._memory.address_mask & -step
         mapping = self._target.mapping_at(start)
@@ -190,7 +193,10 @@ class Threads:
                 start = stop
 
     def _candidates(self, thread: Thread) -> Iterator[int]:
-        """From 5.0 the JSThread is in thread-local storage. Nearly every function is passed it."""
+        """The pointers that may be a thread's JSThread.
+
+        From 5.0 the JSThread is in thread-local storage. Nearly every function is passed it.
+        """
         sp, seen = thread.top.sp, set()
         tls = thread.thread_pointer or 0
         # Thread-local storage lies below the thread pointer on x86-64, and above it elsewhere.
@@ -231,7 +237,10 @@ class Threads:
         return layout
 
     def _in_task(self, candidates: list[int]) -> JsThread | None:
-        """In an ffrt task, a JSThread holds the task's id. The thread that runs it points at its frames."""
+        """The JSThread among the candidates that belongs to a task of OpenHarmony's scheduler, ffrt.
+
+        In an ffrt task, a JSThread holds the task's id. The thread that runs it points at its frames.
+        """
         known = set(candidates)
         found = [
             JsThread(address, layout)
@@ -262,7 +271,7 @@ class Threads:
         return any(word & self._memory.address_mask == address for _, word in words)
 
     def _belongs(self, address: int, id_offset: int, tid: int) -> bool:
-        """A JSThread holds its thread's id and then its EcmaVM, which points back."""
+        """Whether this is the thread's JSThread, which holds its id and then an EcmaVM that points back."""
         try:
             has_id = self._memory.u32(address + id_offset) == self._target.own_id(tid)
             return has_id and self._has_vm(address, id_offset)
@@ -287,7 +296,10 @@ class Threads:
         return None
 
     def _is_side_stack(self, fp: int) -> bool:
-        """Even an idle thread has one frame there, which nothing but its type and its null link bears out."""
+        """Whether the address is a frame on the C++ interpreter's stack.
+
+        Even an idle thread has one frame there, which nothing but its type and its null link bears out.
+        """
         vm = self._vm
         start = self._start(fp)
         for numbering in (start.numbering,) if start else (vm.surveyor.proven,):

@@ -45,7 +45,7 @@ class Activation:
         return self.vm.memory.pointer(self.fp + self.type.offsets[label])
 
     def caller_sp(self) -> int | None:
-        """FrameIterator::GetPrevFrameCallSiteSp."""
+        """The caller's stack pointer at the call, as FrameIterator::GetPrevFrameCallSiteSp finds it."""
         kind = self.type
         if kind.returns is None:
             return None
@@ -104,7 +104,7 @@ class Activation:
 
 
 def root_words(frame: Activation, register_labels: dict[int, str]) -> list[Slot]:
-    """By address; after them, the constants of the deopt bundle."""
+    """The frame's GC roots by address, and then the constants that are kept for deoptimisation."""
     labels: dict[int, list[str]] = {}
     for address, label in (*_own_roots(frame, register_labels), *_mapped_roots(frame)):
         labels.setdefault(address, []).append(label)

@@ -25,12 +25,12 @@ _HEADER_SIZE = 256
 
 
 def base_name(path: str) -> str:
-    """The compiler may have run on Windows."""
+    """The last part of a path. The compiler may have run on Windows."""
     return path.replace("\\", "/").rpartition("/")[2]
 
 
 class Assembly:
-    """Lives as long as its image is loaded."""
+    """One assembly's metadata and symbols. It lives as long as its image is loaded."""
 
     def __init__(self, target: Target, offsets: dict[str, int], module: int, layout: int) -> None:
         """`layout` is the PEImageLayout, or 0 for an assembly that has no image."""
@@ -46,7 +46,10 @@ class Assembly:
 
     @cached_property
     def path(self) -> str:
-        """Empty for an assembly that came from a single-file app, from bytes or from Reflection.Emit."""
+        """The path of its file.
+
+        Empty for an assembly that came from a single-file app, from bytes or from Reflection.Emit.
+        """
         memory, offsets = self._target.memory, self._offsets
         try:
             image = memory.u64(self._pe_assembly + offsets["PEAssembly.PEImage"])
@@ -88,7 +91,7 @@ class Assembly:
             return False
 
     def has_row(self, table: int, row: int) -> bool:
-        """False without metadata, and for what hot reload has added."""
+        """Whether the metadata is there and has the row. It lacks those that hot reload has added."""
         return not self.problem and (row <= self.metadata.counts[table] or not self.is_edited)
 
     @cached_property
@@ -142,7 +145,10 @@ class Assembly:
         return "the runtime keeps no readable metadata for an assembly that Reflection.Emit made"
 
     def _is_the_loaded_build(self, metadata: Metadata) -> bool:
-        """False if a witness contradicts the file. Without a witness, it is noted as unproven."""
+        """Whether nothing in the process contradicts the file.
+
+        If nothing confirms it either, it is noted as unproven.
+        """
         target = self._target
         if self._needs_no_file():
             return True
@@ -179,7 +185,10 @@ class Assembly:
         return self._target.memory.u32(self._layout + self._offsets["PEImageLayout.Size"])
 
     def _runtime_agrees_with(self, metadata: Metadata) -> bool:
-        """The runtime keeps no ID of an assembly, but it has noted the sizes of the file and its tables."""
+        """Whether the file fits what the runtime has noted.
+
+        The runtime keeps no ID of an assembly, but it has noted the sizes of the file and its tables.
+        """
         target, offsets = self._target, self._offsets
         try:
             file = target.map_file(self.path) if self.path and not (self._mapped or target.live) else None
@@ -209,7 +218,7 @@ class Assembly:
             )
 
     def _symbols_in_memory(self) -> bytes | None:
-        """Those that the program passed along with an assembly's bytes."""
+        """The symbols that the program passed along with an assembly's bytes."""
         memory, offsets = self._target.memory, self._offsets
         if self.path:
             return None

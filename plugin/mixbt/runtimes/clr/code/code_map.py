@@ -55,7 +55,7 @@ _MAX_PROBES = 4096
 
 
 class ColdCodeError(TargetError):
-    """The image is sound, but this part of it is not read."""
+    """The address is in a method's cold part, which is not read, though the image is sound."""
 
 
 class Stub(NamedTuple):
@@ -178,7 +178,10 @@ class CodeMap:
         return position
 
     def _jit_debug_info(self, header: int, code_size: int) -> int | None:
-        """Asked only of methods with metadata, which all have it. The first must decode, and fit the code."""
+        """The address of a JIT-compiled method's debug info.
+
+        Asked only of methods with metadata, which all have it. The first must decode, and fit the code.
+        """
         read, offsets = self._memory.read, self._offsets
         position = self._memory.u64(header + offsets["RealCodeHeader.DebugInfo"])
         skip = partial(
@@ -271,7 +274,7 @@ class CodeMap:
         return (low - 1, function) if address < function.end else None
 
     def _hashed(self, hash_map: int, key: int) -> int:
-        """PtrHashMap::LookupValue, in vm/hash.cpp. The first bucket holds only their number."""
+        """The value of a key in a PtrHashMap (vm/hash.cpp), whose first bucket holds only their number."""
         memory = self._memory
         buckets = memory.u64(hash_map + self._offsets["HashMap.Buckets"])
         self._offsets.require("precompiled .NET methods", lambda: 2 <= memory.u64(buckets) <= _MAX_BUCKETS)

@@ -29,7 +29,7 @@ class Machine(Protocol):
     def rule(
         self, function: tuple[int, int, int], pc: int, interrupted: bool, cold_code: range
     ) -> tuple[UnwindRule, bool]:
-        """Also whether the frame is whole: neither being built nor being taken down."""
+        """The rule at `pc`, and whether the frame is whole: neither being built nor being taken down."""
 
     def stub_rule(self, pc: int) -> UnwindRule:
         return self.leaf_rule

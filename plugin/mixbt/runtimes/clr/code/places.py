@@ -43,7 +43,10 @@ class Code(NamedTuple):
     il_offset: int | None
 
     def variables_fixed_in_frame(self, machine: Machine) -> int:
-        """Not 0 only if the variables are kept as unoptimised code keeps them."""
+        """How many variables have a fixed place in the frame.
+
+        It is 0 unless they are kept as unoptimised code keeps them.
+        """
         frame_register = machine.registers.index(machine.arch.fp)
         return self.debug_info.variables_fixed_in_frame(frame_register) if self.debug_info else 0
 
@@ -225,7 +228,7 @@ class Places:
         return site._replace(offset=None, uncertain=f"no line: {reason}")
 
     def _possible_statements(self, code: Code, method: Method, pdb: PortablePdb) -> list[SequencePoint]:
-        """Those that an interrupted instruction can belong to. Empty if it can be any."""
+        """The statements that an interrupted instruction can belong to. Empty if it can be any."""
         from mixbt.runtimes.clr.code import statements
 
         points = list(pdb.points(method.row))

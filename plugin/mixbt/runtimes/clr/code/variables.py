@@ -141,7 +141,10 @@ class Planner:
         return local if is_live or local.shape.is_struct else Local(name, shape)
 
     def _may_be_split(self, home: Home) -> bool:
-        """Optimised code may keep a struct's fields elsewhere, and leave old values in the struct's home."""
+        """Whether the struct may not be whole at its place in the frame.
+
+        Optimised code may keep a struct's fields elsewhere, and leave old values in the struct's home.
+        """
         if self._code.offset == 0 or self._is_unoptimised:
             return False
         is_argument = home.variable < self._signature.has_this + len(self._signature.parameters)
@@ -153,7 +156,10 @@ class Planner:
 
     @cached_property
     def _is_unoptimised(self) -> bool:
-        """A lone variable may last to the end of optimised code too, but such code lists its calls."""
+        """Whether the method was compiled without optimisation.
+
+        A lone variable may last to the end of optimised code too, but such code lists its calls.
+        """
         count = self._code.variables_fixed_in_frame(self._machine)
         return count > 1 or (count == 1 and not self._collector.lists_calls())
 
@@ -208,7 +214,7 @@ def read_locals(plan: list[Local], registers: Registers, load: Load, standing: S
 
 
 def _guarded(load: Load, local: Local, start: int, standing: Standing) -> Load:
-    """Refuses the references of a variable that the collector does not keep up to date."""
+    """A loader that refuses the references of a variable that the collector does not keep up to date."""
     roots = local.roots
     if standing is Standing.RUNNING and (roots is None or not local.shape.is_struct):
         return load

@@ -15,7 +15,7 @@ IMPORTER_SIZE = 2048  # MDInternalRO is smaller.
 
 
 def importer_agrees(noted: bytes, metadata: Metadata, is_mapped: bool) -> bool:
-    """The runtime's reader has noted the row counts, and where the heaps are."""
+    """Whether the metadata has the row counts and the places of heaps that the runtime's reader has noted."""
     counts = metadata.counts[: STAND_ALONE_SIG + 1]
     if pack(f"<{len(counts)}I", *counts) not in noted:
         return False
@@ -32,7 +32,7 @@ def is_dumped(target: Target, part: range) -> bool:
 
 
 def dumped_bytes_agree(target: Target, part: range) -> bool | None:
-    """Compares what the core holds of read-only memory with the mapped file. None if it cannot."""
+    """Whether what the core holds of read-only memory equals the mapped file. None if that cannot be told."""
     agrees = None
     for start, end in _pages(part):
         dumped = _dumped(target, start, end)

@@ -52,14 +52,17 @@ class Layout(NamedTuple):
 
 
 def loaded_runtimes(target: Target) -> list[Module]:
-    """A host can load several copies of CoreCLR, and a single-file app has one linked in."""
+    """The modules that hold a runtime.
+
+    A host can load several copies of CoreCLR, and a single-file app has one linked in.
+    """
     libraries = [module for module in target.modules if module.name == LIBRARY]
     program = target.program
     return [program, *libraries] if program and program.exported(_DAC_TABLE) else libraries
 
 
 def find_layouts(target: Target) -> list[Layout]:
-    """Those of the runtimes that have started. Raises TargetError only if none of them can be read."""
+    """The layouts of the runtimes that have started. TargetError only if none of them can be read."""
     layouts, refusals = [], []
     for module in loaded_runtimes(target):
         try:
@@ -123,7 +126,10 @@ def _layout_of(target: Target, module: Module) -> Layout | None:
 
 
 def _search_dac_table(target: Target, module: Module, release: Release) -> int:
-    """Without the library, a core has no symbols. The table is a long run of pointers into it."""
+    """The address of the runtime's table for debuggers, found by its shape.
+
+    Without the library, a core has no symbols. The table is a long run of pointers into it.
+    """
     memory = target.memory
     for start, data in _data_segments(target, module):
         run = 0
@@ -154,7 +160,7 @@ def _version(target: Target, module: Module) -> tuple[int, str]:
 
 
 def _data_segments(target: Target, module: Module) -> Iterator[tuple[int, bytes]]:
-    """Last first: the version is in .data."""
+    """The address and bytes of each data segment, last first, since the version is in .data."""
     if module.file:
         for load in reversed(module.file.loads):
             if load.flags & PF_W:
@@ -217,7 +223,7 @@ def _descriptor(target: Target, module: Module) -> tuple[Any, tuple[int, ...]]:
 
 
 def _first(entry: Any) -> Any:
-    """An entry is a value, or a value and its type."""
+    """The value of a descriptor's entry, which is a value alone, or a value and its type."""
     return entry[0] if isinstance(entry, list) else entry
 
 

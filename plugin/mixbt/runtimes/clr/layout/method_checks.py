@@ -37,7 +37,10 @@ def checked_method(offsets: Offsets, memory: Memory, address: int, read: Callabl
 
 
 def check_instance(offsets: Offsets, of: Type, dictionaries: int, arguments: int) -> None:
-    """A type has a dictionary for itself and for each generic ancestor."""
+    """Checks what was read of a generic instance.
+
+    A type has a dictionary for itself and for each generic ancestor.
+    """
 
     def holds() -> bool:
         if dictionaries != sum(ancestor.is_generic for ancestor in of.ancestry()):
@@ -51,7 +54,7 @@ def check_instance(offsets: Offsets, of: Type, dictionaries: int, arguments: int
 
 
 def check_element(offsets: Offsets, element: Callable[[], Type]) -> None:
-    """For what an array holds."""
+    """Checks the type of an array's elements."""
     _check(offsets, lambda: _are_types((element(),), 1))
 
 
@@ -76,7 +79,10 @@ def _fits_metadata(method: Method) -> bool:
 
 
 def _is_dynamic(offsets: Offsets, memory: Memory, address: int, method: Method) -> bool:
-    """It is an IL stub or a DynamicMethod, never both, and the names of stubs say so."""
+    """Whether the method fits an IL stub or a DynamicMethod.
+
+    It is never both, and the names of stubs say so.
+    """
     kinds = memory.u32(address + offsets["StoredSigMethodDesc.ExtendedFlags"]) & _DYNAMIC_KINDS
     if kinds in (0, _DYNAMIC_KINDS):
         return False

@@ -32,9 +32,10 @@ class NoWitnessError(TargetError):
 
 
 class Offsets(dict[str, int]):
-    """By "Type.Field". Asking for an entry whose proof fails raises TargetError, and leaves a note.
+    """The offsets of fields, by "Type.Field".
 
-    An entry with no Proof has no witness until it is used, and its reader checks what it finds there.
+    Asking for an entry whose proof fails raises TargetError, and leaves a note. An entry with no Proof has no
+    witness until it is used, and its reader checks what it finds there.
     """
 
     def __init__(
@@ -93,7 +94,10 @@ class Offsets(dict[str, int]):
         return self[entry]
 
     def _may_be_left_out(self, address: int) -> bool:
-        """A small dump does not list what it omits, but a wrong offset seldom gives so good a pointer."""
+        """Whether a dump may simply lack the address.
+
+        A small dump does not list what it omits, but a wrong offset seldom gives so good a pointer.
+        """
         mappings = () if self._target.live else self._target.mappings
         return any(max(_NEAR, mapping.start - _NEAR) < address < mapping.end + _NEAR for mapping in mappings)
 

@@ -99,7 +99,7 @@ def listed_threads(memory: Memory, offsets: dict[str, int], store_pointer: int) 
 
 
 def stack_of(memory: Memory, offsets: dict[str, int], thread: int) -> range:
-    """No descriptor has its bounds. The limit follows the base."""
+    """The bounds of a thread's stack. No descriptor has them, but the limit follows the base."""
     base, limit = memory.words(thread + offsets["Thread.CachedStackBase"], 2)
     return range(limit, base)
 
@@ -144,7 +144,7 @@ def thread_proofs(memory: Memory, offsets: Offsets, store_pointer: int) -> Itera
         return any(ends(head) for head in islice(heads, _SAMPLED_FRAMES) if head != FRAME_END)
 
     def has_handles() -> bool:
-        """The weak handle of a thread's object is followed by a strong one."""
+        """Whether the weak handle of a thread's object is followed by a strong one."""
         return any(
             all(map(memory.readable, memory.words(thread + offsets["Thread.GCHandle"], 2)))
             for thread in sample()

@@ -100,7 +100,10 @@ class TypeProofs:
         return self._memory.read(base, 2) == b"MZ"
 
     def _paths(self) -> bool:
-        """In a single-file app, the path is a static empty string."""
+        """Whether an image's path is where the table says.
+
+        In a single-file app, the path is a static empty string.
+        """
         text = self._word(self._image, "PEImage.Path")
         path = self._memory.terminated(text, width=2).decode("utf-16-le", "replace")
         return path.endswith(_CORE_LIBRARY) if path else self._target.module_at(text) is not None
@@ -113,13 +116,19 @@ class TypeProofs:
         return is_flag and follows_image and self._target.module_at(vtable) is not None
 
     def _symbols(self) -> bool:
-        """The class library has none. The map of its types comes next."""
+        """Whether a module's symbols are where the table says.
+
+        The class library has none, and the map of its types comes next.
+        """
         field = self._module + self._offsets["Module.GrowableSymbolStream"]
         stream, next_block, table, count = self._memory.words(field, 4)
         return stream == next_block == 0 and table > _MAX_ROWS > count & 0xFFFFFFFF > 0
 
     def _module_flags(self) -> bool:
-        """They fill the start of a word, and say that the class library stays loaded."""
+        """Whether a module's flags are where the table says.
+
+        They fill the start of a word, and say that the class library stays loaded.
+        """
         is_aligned = self._offsets["Module.Flags"] % WORD == 0
         return is_aligned and self._u32(self._module, "Module.Flags") & _LOW_MODULE_FLAGS == _IS_TENURED
 

@@ -30,7 +30,7 @@ _INTERIOR, _UNTRACKED = "interior", "untracked"
 
 
 class _Details:
-    """Lives as long as its place. Each part is worked out when it is first asked for."""
+    """The variables and roots at one place in a method. Each part is worked out on first use."""
 
     def __init__(self, contents: Contents, code: Code) -> None:
         self._contents = contents
@@ -140,7 +140,7 @@ class Contents:
         return source_variables(self.arguments(place, registers), variables, details.hoisted_in_scope)
 
     def exact_site(self, place: Place, registers: Registers) -> Site:
-        """With the true generic arguments in place of System.__Canon, where the frame tells them."""
+        """The site, with the true generic arguments in place of System.__Canon where the frame tells them."""
         try:
             kind, context = self._generic_context(place, registers)
             if context and (place, context) not in self._exact_sites:

@@ -88,7 +88,10 @@ class ClrCursor:
         return Replaces((ClrFrame(self._runtime, place, frame),), rule, place.note)
 
     def next_anchor(self, sp: int) -> MachineFrame | None:
-        """`sp` only finds the thread: it may be on a handler's stack, or come from a damaged frame."""
+        """The next managed frame that the runtime has recorded.
+
+        `sp` only finds the thread: it may be on a handler's stack, or come from a damaged frame.
+        """
         while explicit := self._pending(sp):
             managed = explicit.managed
             if managed and self._is_older(managed.sp, self._reached) and self._runtime.owns(managed):
@@ -118,7 +121,10 @@ class ClrCursor:
         return Replaces((ManagedFrame(HELPER_SITE, frame.pc, frame.sp),), rule)
 
     def _unconfirmed(self, frame: MachineFrame, place: Place) -> Step:
-        """With no Frames to ask, a call into the runtime cannot be told from a fault or a stack overflow."""
+        """The step for a frame that the runtime's records cannot confirm.
+
+        With no Frames to ask, a call into the runtime cannot be told from a fault or a stack overflow.
+        """
         runtime = self._runtime
         self._reached = frame.sp
         site = place.site._replace(file=None, line=None, column=None, offset=None, source_path=None)
@@ -130,7 +136,7 @@ class ClrCursor:
         return Stuck((shown,), "the caller cannot be confirmed without the runtime's Frames")
 
     def _recorded(self, frame: MachineFrame) -> MachineFrame | None:
-        """For a frame that native unwinding arrived at, the runtime's record of it, if that is better."""
+        """The runtime's record of a frame that native unwinding arrived at, if that is better."""
         while explicit := self._pending(frame.sp):
             address, kind, managed, _ = explicit
             if managed:

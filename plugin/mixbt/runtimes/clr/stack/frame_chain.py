@@ -79,7 +79,7 @@ class FrameChain:
         }
 
     def addresses(self, thread: int) -> Iterator[int]:
-        """Innermost first."""
+        """The address of each of a thread's Frames, innermost first."""
         seen: set[int] = set()
         address = self._pointer(thread, "Thread.Frame")
         while address != FRAME_END:
@@ -90,7 +90,7 @@ class FrameChain:
             address = self._pointer(address, "Frame.Next")
 
     def of(self, thread: int, stack: range, kinds: Callable[[], dict[int, str]]) -> Iterator[ExplicitFrame]:
-        """`kinds` gives the kind of Frame for each first word."""
+        """A thread's Frames, innermost first. `kinds` gives the kind of Frame for each first word."""
         for address in self.addresses(thread):
             kind = kinds().get(self._memory.u64(address), "unknown Frame")
             try:
@@ -121,7 +121,10 @@ class FrameChain:
         return frame
 
     def _inlined_call(self, frame: int) -> MachineFrame | None:
-        """It stays linked between a method's calls, with no return address. It lies in the method's frame."""
+        """The caller of a P/Invoke.
+
+        The Frame lies in the method's own, and stays linked between its calls, with no return address.
+        """
         pc = self._pointer(frame, "InlinedCallFrame.CallerReturnAddress")
         if not pc:
             return None
@@ -137,7 +140,10 @@ class FrameChain:
         return self._caller(context.pc, context.sp, registers)
 
     def _faulting(self, frame: int) -> MachineFrame:
-        """After a fault in one of its helpers, the runtime has unwound the context to the caller."""
+        """The frame that has faulted.
+
+        After a fault in one of its helpers, the runtime has unwound the context to the caller.
+        """
         address = frame + self._offsets["FaultingExceptionFrame.TargetContext"]
         context = self._context(address)
         context.interrupted = bool(self._machine.context_flags(address) & _EXCEPTION_ACTIVE)
@@ -182,7 +188,10 @@ class FrameChain:
         return self._caller(pc, sp, self._described_registers(saved, "CalleeSavedRegisters"))
 
     def _helper(self, frame: int) -> MachineFrame | None:
-        """.NET 8 and 9 record the registers of the helper itself, which keeps a frame pointer."""
+        """The managed caller of one of the runtime's helpers.
+
+        .NET 8 and 9 record the registers of the helper itself, which keeps a frame pointer.
+        """
         fp = self._pointer(frame, "HelperMethodFrame.CapturedFP")
         _expect(0 < fp - frame < _MAX_HELPER_SIZE and self._is_code(self._memory.u64(fp + WORD)))
         for _ in range(_MAX_HELPER_DEPTH):
@@ -195,7 +204,10 @@ class FrameChain:
         return None
 
     def _pushed(self, pc: int, sp: int, saved: int) -> MachineFrame:
-        """On x86-64, the runtime's stubs push the callee-saved registers right below the return address."""
+        """The caller of a stub.
+
+        On x86-64, the runtime's stubs push the callee-saved registers right below the return address.
+        """
         *values, return_address = self._memory.words(saved, len(_PUSHED_REGISTERS) + 1)
         _expect(return_address == pc and saved + WORD * (len(values) + 1) == sp)
         numbers = map(self._arch.register_names.index, _PUSHED_REGISTERS)

@@ -20,7 +20,10 @@ _SAMPLED_THREADS, _SAMPLED_FRAMES = 16, 16
 
 
 class FrameKinds:
-    """The order of the kinds is known, but not where they start. The threads' own Frames tell."""
+    """Which kind of Frame each first word stands for.
+
+    The order of the kinds is known, but not where they start. The threads' own Frames tell.
+    """
 
     def __init__(self, target: Target, layout: Layout, threads: Threads, chain: FrameChain) -> None:
         self._memory = target.memory

@@ -34,7 +34,10 @@ def own_view(runtime: ClrRuntime, thread: ManagedThread) -> Iterator[ManagedFram
 
 
 def _listed(runtime: ClrRuntime, explicit: ExplicitFrame) -> ManagedFrame:
-    """Its sp is its own address, and its pc is where managed code goes on."""
+    """An explicit Frame as a frame to show.
+
+    Its sp is its own address, and its pc is where managed code goes on.
+    """
     site = Site(NAME, explicit.kind, explicit.kind, internal=True)
     managed = explicit.managed
     fp = managed.registers.get(runtime.frame_pointer) if managed else None
@@ -42,7 +45,10 @@ def _listed(runtime: ClrRuntime, explicit: ExplicitFrame) -> ManagedFrame:
 
 
 def _managed_frames(runtime: ClrRuntime, thread: ManagedThread) -> Iterator[ManagedFrame]:
-    """Native unwind data is used where it is there, as only that recovers every callee-saved register."""
+    """A thread's managed frames.
+
+    Native unwind data is used where it is there, as only that recovers every callee-saved register.
+    """
     cursor = ClrCursor(runtime, thread.tid or 0, thread.address)
     native = runtime.target.thread(thread.tid) if thread.tid else None
     frame = native.top if native else cursor.next_anchor(0)

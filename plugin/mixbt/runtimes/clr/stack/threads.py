@@ -51,7 +51,10 @@ class Threads:
         return stack_of(self._memory, self._offsets, thread)
 
     def with_target_ids(self) -> Iterator[tuple[int, int | None]]:
-        """In another PID namespace the recorded ids are not the target's, and then the stacks tell."""
+        """Each Thread with the id under which the target lists it.
+
+        In another PID namespace the recorded ids are not the target's, and then the stacks tell.
+        """
         recorded = {thread: tid for tid, thread in self._by_recorded_id().items()}
         ids = listed_ids(self._target, recorded, lambda thread: self.find(thread.tid, thread.top.sp))
         return ((thread, ids.get(thread)) for thread, _ in self.all())
@@ -75,7 +78,7 @@ class Threads:
         )
 
     def hijacked_returns(self, thread: int) -> dict[int, int]:
-        """To stop a thread, the collector may replace a return address. This gives the true one by its slot.
+        """The true return address, by its slot, of any that the collector has replaced to stop the thread.
 
         No release publishes the place of m_pvHJRetAddr, but m_ppvHJRetAddrPtr follows it in all.
         """
@@ -107,7 +110,10 @@ class Threads:
         return self._memory.u64(field)
 
     def _is_tracker_field(self, thread: int, field: int) -> bool:
-        """A tracker points back at its thread, and holds the handle of an object if it holds any."""
+        """Whether the field is the one for the thread's exception tracker.
+
+        A tracker points back at its thread, and holds the handle of an object if it holds any.
+        """
         before, tracker, after = self._memory.words(field - WORD, 3)
         if not tracker:
             return not any(self._is_tracker(word, thread) for word in (before, after))

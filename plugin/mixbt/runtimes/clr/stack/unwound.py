@@ -68,7 +68,10 @@ class UnwoundFrames:
                 found.append(Unwound(sp, self._field(thread, "Thread.CachedStackBase")))
 
     def _of(self, thread: int) -> Iterator[Unwound]:
-        """Bounds that do not lie in the thread's stack are not believed, and all of it is given up."""
+        """The stretches of a thread's stack that exceptions have unwound.
+
+        Bounds that do not lie in the thread's stack are not believed, and all of it is given up.
+        """
         tracker = self._threads.tracker(thread)
         if not tracker:
             return
@@ -90,16 +93,17 @@ class UnwoundFrames:
         yield Unwound(limit, base)
 
     def _has_run_no_handler(self, tracker: int, limit: int, base: int) -> bool:
-        """.NET 10 unwinds even for an unhandled exception, but skips no frame until a handler block runs.
+        """Whether the exception has yet to run any handler.
 
-        The exception's first explicit Frame, which lies in the stack, shows that the offsets are right.
+        .NET 10 unwinds even for an unhandled exception, but skips no frame until a handler block runs. The
+        exception's first explicit Frame, which lies in the stack, shows that the offsets are right.
         """
         if _ENCLOSING_CLAUSE not in self._offsets or self._field(tracker, _ENCLOSING_CLAUSE):
             return False
         return limit <= self._field(tracker, "ExceptionInfo.InitialFrame") < base
 
     def _reached(self, tracker: int) -> int:
-        """0 while a handler is still being searched for."""
+        """How far up the stack an exception has unwound; 0 while a handler is still being sought."""
         reached = self._field(tracker, "ExceptionInfo.UnwoundTo")
         if not reached or _LAST_UNWOUND not in self._offsets:
             return reached

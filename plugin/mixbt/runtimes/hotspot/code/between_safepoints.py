@@ -24,7 +24,7 @@ _MAX_CODE_SIZE = 128 << 10
 
 
 class CertainPlace(NamedTuple):
-    """Both lists are innermost first."""
+    """The methods and sites that are certain at an instruction between safepoints, innermost first."""
 
     methods: list[Method]
     sites: list[Site]
@@ -33,7 +33,7 @@ class CertainPlace(NamedTuple):
 def certain_place(
     vm: Vm, code: CompiledMethod, frame: MachineFrame, decode: Callable[[int], Instruction]
 ) -> CertainPlace:
-    """At the least, this is the compiled method itself with no line."""
+    """What is certain of a frame between safepoints: at the least, the compiled method with no line."""
     with dropping(TargetError):
         body = _Body(vm, code, decode)
         at = frame.pc if frame.interrupted else body.ending_at.get(frame.pc)
@@ -65,7 +65,7 @@ class _Body:
             raise TargetError("the compiled method has data among its instructions")
 
     def own_record(self, at: int) -> Safepoint | None:
-        """That of this instruction, or of the call that has just returned to it."""
+        """The safepoint of this instruction, or of the call that has just returned to it."""
         code, instruction = self._code, self.instructions[at]
         if own := self._safepoint_of(at):
             return own
@@ -122,7 +122,10 @@ class _Body:
             yield at + (distance or 0)
 
     def _safepoint_of(self, at: int) -> Safepoint | None:
-        """A call's is recorded at its return address; a poll's or a null check's at the instruction."""
+        """An instruction's safepoint.
+
+        A call's is recorded at its return address; a poll's or a null check's at the instruction.
+        """
         instruction, before = self.instructions[at], self.ending_at.get(at)
         if instruction.flow == CALL:
             at += instruction.size
@@ -137,7 +140,10 @@ class _Body:
 def _shared_place(
     method: Method, before: Sequence[Safepoint | None], after: Sequence[Safepoint | None]
 ) -> CertainPlace:
-    """Goes inwards for as long as the thread cannot have left the one inlined call that all are in."""
+    """What the safepoints before and after have in common.
+
+    It goes inwards for as long as the thread cannot have left the one inlined call that all are in.
+    """
     place = CertainPlace([], [])
     depth = 1
     while True:

@@ -39,7 +39,7 @@ _DYNAMIC_CONSTANT = 17
 
 
 class SlotTypes:
-    """Cached for one stop."""
+    """What a method's locals and operands hold at each instruction, worked out from its bytecode."""
 
     def __init__(self, target: Target, metadata: Metadata, opcode_names: dict[int, str]) -> None:
         if any(opcode_names.get(_FIRST_PRIVATE + index, name) != name for index, name in _LANDMARKS.items()):

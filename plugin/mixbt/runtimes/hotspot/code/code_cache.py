@@ -44,7 +44,10 @@ def code_bounds(structs: VmStructs) -> tuple[int, int]:
 
 
 class CodeCache:
-    """Blobs are freed and their space is reused, so they are cached for one stop."""
+    """The VM's generated code, in pieces that it calls blobs.
+
+    They are freed and their space is reused, so they are cached for one stop.
+    """
 
     def __init__(self, target: Target, metadata: Metadata) -> None:
         self._memory, self._metadata, self._structs = target.memory, metadata, metadata.structs
@@ -124,7 +127,7 @@ class Blob:
         return self.metadata.structs.read(self.address, type_name, *names)
 
     def _place(self, type_name: str, pointer: str, *offsets: str) -> int:
-        """Releases keep the same places now as pointers, now as offsets from the blob."""
+        """The address of a part of the blob. Some releases keep a pointer to it, and some an offset."""
         if self.metadata.structs.has(type_name, pointer):
             return self.field(type_name, pointer)
         return self.address + self.field(type_name, *offsets)
@@ -162,7 +165,10 @@ class CompiledMethod(Blob):
 
     @property
     def exception_handler(self) -> int | None:
-        """From JDK 26 on, C2's methods share one that is elsewhere."""
+        """The address of the method's exception handler.
+
+        From JDK 26 on, C2's methods share one that is elsewhere.
+        """
         offset = self._own("_exception_offset")
         return self.address + offset if offset > 0 else None
 
@@ -235,7 +241,9 @@ class CompiledMethod(Blob):
 
     @cached_property
     def _null_checks(self) -> tuple[int, ...]:
-        """Pairs of offsets in the code: an instruction that may fault, and where the thread then goes."""
+        """The implicit null checks, as pairs of offsets: an instruction that may fault, and where the thread
+        then goes.
+        """
         start = self._data + self._own("_nul_chk_table_offset")
         end = self._data + self._own("_handler_table_offset" if self._has_own_data else "_nmethod_end_offset")
         table = self._integers(start, end)

@@ -71,7 +71,7 @@ class Codelet(NamedTuple):
 
 
 class Interpreter:
-    """Generated once, so cached for the process."""
+    """The interpreter that the VM generates as it starts. It lives as long as the process."""
 
     def __init__(self, vm: Vm, queue: int) -> None:
         self._vm = vm
@@ -92,7 +92,10 @@ class Interpreter:
         self._words = Struct(f"<2Q{METHOD - self._lowest - 2 * WORD}xQ")
 
     def frame(self, pc: int, sp: int, fp: int, live_bytecode_pointer: int | None = None) -> TemplateFrame:
-        """The running method keeps its bytecode pointer in a register, and saves it only for calls."""
+        """The interpreted frame at `fp`.
+
+        The running method keeps its bytecode pointer in a register, and saves it only for calls.
+        """
         vm = self._vm
         try:
             saved, locals_base, address = vm.memory.unpack(self._words, fp + self._lowest)

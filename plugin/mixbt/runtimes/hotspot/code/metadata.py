@@ -76,7 +76,7 @@ class Holder(NamedTuple):
 
 
 class Metadata:
-    """Classes can be unloaded, so what is read is cached for one stop."""
+    """The VM's classes, methods and symbols. They can be unloaded, so they are cached for one stop."""
 
     def __init__(
         self,
@@ -122,7 +122,10 @@ class Metadata:
         return self.symbol(self.structs.read(klass, "Klass", "_name"))
 
     def external_name(self, klass: int) -> str:
-        """As Klass::external_name, which marks a lambda's class with its address, or in JDK 8 its hash."""
+        """A class's name as Klass::external_name gives it.
+
+        That marks a lambda's class with its address, or in JDK 8 its hash.
+        """
         name = _HIDDEN_SUFFIX.sub(r"/\1", class_name(self.internal_name(klass)))
         if self._has_anonymous_classes and not name.startswith("["):
             loader = self.structs.read(klass, "Klass", "_class_loader_data")
@@ -181,7 +184,7 @@ class Method:
 
     @property
     def bytecode(self) -> bytes:
-        """As the VM has rewritten it."""
+        """The method's bytecode, as the VM has rewritten it."""
         return self._body[: self.code_size]
 
     def bci_of(self, bytecode_pointer: int) -> int | None:
@@ -189,7 +192,10 @@ class Method:
         return bci if 0 <= bci < self.code_size else None
 
     def saved_bci(self, word: int) -> int | None:
-        """For a full collection, JDK 8 puts the index in place of a frame's pointer (frame::gc_prologue)."""
+        """The bytecode index that a frame's saved pointer stands for.
+
+        For a full collection, JDK 8 puts the index in place of a frame's pointer (frame::gc_prologue).
+        """
         return word if word < self.code_size and self.metadata.is_jdk8 else self.bci_of(word)
 
     def site(self, kind: str, bci: int | None) -> Site:
@@ -211,7 +217,10 @@ class Method:
 
     @cached_property
     def arguments(self) -> list[Declared]:
-        """Without a variable table they take the names that `javac -parameters` recorded, if it did."""
+        """The method's arguments.
+
+        Without a variable table they take the names that `javac -parameters` recorded, if it did.
+        """
         symbol = self.metadata.pool_symbol
         descriptor = symbol(self.pool, self._field("_signature_index"))
         arguments = declared_arguments(descriptor, self.is_static, self.variable_table)
@@ -237,7 +246,7 @@ class Method:
         ]
 
     def handlers(self) -> Iterator[tuple[int, ...]]:
-        """Each has the start and end of its range, its own bytecode index, and its class."""
+        """The exception handlers. Each has the start and end of its range, its own index, and its class."""
         return self._table(_HAS_HANDLERS)
 
     def _field(self, name: str) -> int:
@@ -252,7 +261,7 @@ class Method:
 
     @cached_property
     def _lines(self) -> list[tuple[int, int]] | None:
-        """None if the table does not fit the method."""
+        """The line table, or None if it does not fit the method."""
         if not self._flags & _HAS_LINES:
             return []
         rows = line_table(self.metadata.stream(self._body, self.code_size))

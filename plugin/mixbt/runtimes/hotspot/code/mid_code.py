@@ -82,7 +82,10 @@ class MidCode:
                 yield rule
 
     def frames_open(self, interpreter: Interpreter, codelet: Codelet, pc: int) -> int:
-        """1 if fp is that of the current method's frame; 0 before it is set up and after it is left."""
+        """How many frames the interpreter has open for the current method.
+
+        It is 1 if fp is that of the method's frame, and 0 before that is set up and after it is left.
+        """
         if pc not in self._frame_counts:
             # A method's entry has no frame until it has set fp and then saved its caller's sp.
             is_linked = _METHOD_ENTRY not in interpreter.description(codelet)
@@ -145,7 +148,7 @@ class MidCode:
         return any(effect[:2] == (LOAD, self._arch.fp) for effect in instruction.effects)
 
     def _links_by_hand(self, machine: Machine) -> bool:
-        """On AArch64, C1 calls some stubs by setting the link register and then jumping."""
+        """Whether the code has set the link register itself, as C1 does on AArch64 to call some stubs."""
         if self._arch is X86_64:
             return False
         link = machine.register(self._arch.return_column)
@@ -165,7 +168,7 @@ class MidCode:
         )
 
     def _exit(self, executed: Executed) -> UnwindRule | None:
-        """At a return, or at a jump to code that will return to the same caller."""
+        """The rule that follows from a return, or from a jump to code that will return to the same caller."""
         machine, _, instruction, _ = executed
         if instruction.flow == RETURN and instruction.target is not None:
             return self._returning(machine, machine.register(instruction.target))
@@ -177,7 +180,10 @@ class MidCode:
         return self._returning(machine, machine.register(self._vm.platform.exception_pc))
 
     def _past_adapter(self, executed: Executed, rule: UnwindRule) -> UnwindRule | None:
-        """On the way into the interpreter the stack has been extended, and a register has the old sp."""
+        """The rule for a frame that is passing from compiled code to the interpreter.
+
+        On the way into the interpreter the stack has been extended, and a register has the old sp.
+        """
         machine, vm = executed.machine, self._vm
         x86_64 = self._arch is X86_64
         pc = machine.load(self._arch.sp, 0) if x86_64 else machine.register(self._arch.return_column)

@@ -45,7 +45,7 @@ class OopMaps:
         )
 
     def dwarf_number(self, vm_register: int) -> int | None:
-        """None unless it is a general register. Each of those has two VMRegs."""
+        """The DWARF number of a VMReg, if it is a general register. Each of those has two VMRegs."""
         numbers = DWARF_NUMBERS if self._arch is X86_64 else range(self._arch.sp)
         return numbers[vm_register // 2] if vm_register // 2 < len(numbers) else None
 

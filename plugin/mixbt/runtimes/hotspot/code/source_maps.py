@@ -61,7 +61,7 @@ def source_map_of(vm: Vm, klass: int) -> SourceMap | None:
 
 
 def _smap(text: bytes) -> Smap:
-    """The attribute may hold any bytes, and the VM does not check them."""
+    """A parsed source map. The attribute may hold any bytes, and the VM does not check them."""
     return Smap(text.decode("utf-8", "replace"))
 
 
@@ -78,7 +78,7 @@ def _pool_texts(vm: Vm, pool: int) -> dict[int, bytes]:
 
 
 def _class_file(vm: Vm, klass: int) -> bytes:
-    """From the folder or jar that the class's loader has named as its origin."""
+    """A class's file, from the folder or jar that its loader has named as its origin."""
     import zlib
     from zipfile import BadZipFile, ZipFile
 

@@ -20,7 +20,7 @@ _MAX_PAGES_AWAY = 256
 
 
 class StubNames:
-    """Lives as long as the process, in which the list only grows."""
+    """The names of the VM's stubs. It lives as long as the process, in which their list only grows."""
 
     def __init__(self, vm: Vm) -> None:
         self._vm = vm

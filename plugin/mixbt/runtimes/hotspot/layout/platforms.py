@@ -68,6 +68,9 @@ def interpreted_rule(arch: Arch) -> UnwindRule:
 
 
 def entry_rule(arch: Arch, saves: dict[int, int]) -> UnwindRule:
-    """`saves` has the offset from fp at which the frame keeps each register of its native caller."""
+    """The rule for the frame in which C++ calls Java.
+
+    `saves` has the offset from fp at which the frame keeps each register of its native caller.
+    """
     saved = ((register, stored_at(CFA, offset - LINKAGE)) for register, offset in saves.items())
     return _frame_rule(arch, Location(arch.fp, LINKAGE), *saved)

@@ -30,9 +30,10 @@ class _Field(NamedTuple):
 
 
 class VmStructs:
-    """Names are decoded on demand: of the thousands, a walk needs about a hundred. Cached for the process.
+    """The VM's own description of its types, fields and constants, cached for the process.
 
-    Where a method takes several names, they are those that one field has had in different releases.
+    Names are decoded on demand: of the thousands, a walk needs about a hundred. Where a method takes several
+    names, they are those that one field has had in different releases.
     """
 
     def __init__(self, target: Target, module: Module) -> None:
@@ -65,7 +66,7 @@ class VmStructs:
         return self.text(pointer).replace("const ", "").replace("volatile ", "") if pointer else ""
 
     def address(self, type_name: str, *names: str) -> int:
-        """Of a static field."""
+        """The address of a static field."""
         return self._field(type_name, names).address
 
     def static(self, type_name: str, *names: str) -> int:
@@ -152,7 +153,10 @@ class VmStructs:
         return field
 
     def _integer_reader(self, name: str) -> Reader:
-        """Widths change between releases. A type that the tables leave out is a pointer."""
+        """The reader for an integer type.
+
+        Widths change between releases. A type that the tables leave out is a pointer.
+        """
         _, unsigned, size = self._types.get(name, (0, 1, WORD))
         memory = self._memory
         readers = {1: (memory.i8, memory.u8), 2: (memory.i16, memory.u16), 4: (memory.i32, memory.u32)}
@@ -174,7 +178,7 @@ class VmStructs:
     def _rows_at(
         self, address: int, stride: int, columns: Sequence[tuple[int, str]]
     ) -> Iterator[tuple[int, ...]]:
-        """Up to the row whose first column is zero. The columns are given in the order wanted."""
+        """A table's rows, up to the one whose first column is zero. The columns come in the order given."""
         if not 0 < stride <= _MAX_STRIDE or any(
             offset + Struct(code).size > stride for offset, code in columns
         ):

@@ -88,7 +88,10 @@ class CompiledPlace:
         return self._arguments[depth]
 
     def described(self, depth: int, variables: Iterable[Declared]) -> list[tuple[Declared, ScopeValue]]:
-        """Of the two slots of a long or a double, the second describes it."""
+        """Each variable with where the compiler keeps it.
+
+        Of the two slots of a long or a double, the second describes it.
+        """
         values = self._locals_at(depth)
         slots = ((each, each.slot + slot_count(each.descriptor) - 1) for each in variables)
         return [(each, values[slot] if slot < len(values) else None) for each, slot in slots]
@@ -181,7 +184,10 @@ class _Activation(NamedTuple):
 
 
 class CompiledFrame(ManagedFrame):
-    """The words and roots of a machine frame are listed with its outermost method."""
+    """A frame of a compiled or inlined method.
+
+    The words and roots of a machine frame are listed with its outermost method.
+    """
 
     __slots__ = ("_activation", "_depth")
 

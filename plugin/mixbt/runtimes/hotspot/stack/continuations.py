@@ -63,7 +63,10 @@ def entry_above(server: Server, frame: MachineFrame, is_barrier: bool) -> int | 
 
 
 def may_be_freezing(vm: Vm, top: ManagedFrame | None, sp: int) -> bool:
-    """While the VM copies frames to the heap they are in both places, and the chunk is half written."""
+    """Whether the VM may be copying frames to the heap.
+
+    They are then in both places, and the heap's copy is half written.
+    """
     if top is None:
         return False
     name = top.site.function
@@ -79,7 +82,9 @@ def may_be_freezing(vm: Vm, top: ManagedFrame | None, sp: int) -> bool:
 def mounted_frames(
     server: Server, entry: int, pc: int, in_transit: bool
 ) -> tuple[list[ManagedFrame], str | None]:
-    """Those of the continuation entered by the frame that holds `entry`, then that frame; and any problem."""
+    """The frames of the continuation that was entered by the frame that holds `entry`, then that frame; and
+    any problem.
+    """
     frames: list[ManagedFrame] = []
     why = IN_TRANSIT if in_transit else None
     try:

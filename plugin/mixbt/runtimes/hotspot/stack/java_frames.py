@@ -35,12 +35,15 @@ def locals_of(vm: Vm, method: Method, bci: int | None) -> Sequence[Declared]:
 
 
 def reference_value(vm: Vm, word: int | None, frame: int | None) -> Value:
-    """`frame` is the extended stack pointer of the frame that holds the reference."""
+    """The object that a word refers to. `frame` is the extended stack pointer of the frame that holds it."""
     return None if word is None else vm.heap.root_value(word, frame)
 
 
 class InterpretedFrame(ManagedFrame):
-    """Locals lie at falling addresses from `locals_base`; the operand stack grows down from the monitors."""
+    """A frame of either interpreter.
+
+    Locals lie at falling addresses from `locals_base`; the operand stack grows down from the monitors.
+    """
 
     __slots__ = ("bci", "calls_java", "extended_sp", "is_narrow", "locals_base", "method", "vm")
 
@@ -75,7 +78,7 @@ class InterpretedFrame(ManagedFrame):
         return variables(locals_of(self.vm, self.method, self.bci), self._value)
 
     def roots(self) -> Sequence[Slot]:
-        """Those that the VM's own oops_interpreted_do visits."""
+        """The references that the VM's own oops_interpreted_do visits."""
         cells = [*self._reference_locals(), *self._reference_operands(), *self.fixed_roots()]
         monitors, end = self.monitors()
         for index, monitor in enumerate(range(end - MONITOR, monitors - 1, -MONITOR)):

@@ -41,7 +41,7 @@ def is_continuation_stubs(blob: Blob) -> bool:
 
 
 class Server:
-    """Lives as long as the process."""
+    """The generated code of the server VM, and its rules. It lives as long as the process."""
 
     def __init__(self, vm: Vm) -> None:
         self.vm = vm
@@ -59,7 +59,7 @@ class Server:
 
     @cached_property
     def entry_rule(self) -> UnwindRule:
-        """It is known once `is_entry` has been true."""
+        """The rule for the frame in which C++ calls Java. It is known once `is_entry` has been true."""
         return entry_rule(self.vm.arch, self.mid_code.restored_registers(self._call_stub_return))
 
     @cached_property
@@ -102,7 +102,10 @@ class Server:
         return pc == self._call_stub_return
 
     def call_site(self, code: CompiledMethod, pc: int, sp: int, fp: int | None = None) -> CallSite | None:
-        """For a frame that has been deoptimised, the place where it was when that happened."""
+        """The place and rule of the call that returns to `pc`.
+
+        For a frame that has been deoptimised, it is the call that it was in when that happened.
+        """
         saved_at = code.original_pc_offset(pc)
         if saved_at is not None:
             pc = self.vm.memory.u64(sp + saved_at)

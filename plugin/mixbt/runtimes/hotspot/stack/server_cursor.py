@@ -183,7 +183,10 @@ class ServerCursor:
         return self._derived_step(frames, rules, frame, is_java=True)
 
     def _whole_interpreted(self, interpreter: Interpreter, codelet: Codelet, frame: MachineFrame) -> Step:
-        """The running method has its bytecode pointer in a register, and saves it only for calls."""
+        """The step for a running method whose frame is complete.
+
+        The running method has its bytecode pointer in a register, and saves it only for calls.
+        """
         live = frame.registers.get(self._vm.platform.bytecode_pointer)
         description = interpreter.description(codelet)
         if interpreter.is_bytecode(codelet) or description.startswith(_ENTERED_FROM_BYTECODES):
@@ -255,7 +258,10 @@ class ServerCursor:
         return Stuck(frames, why)
 
     def _return_barrier(self, blob: Blob, frame: MachineFrame, is_return_address: bool) -> Step:
-        """After a yield, a virtual thread's older frames stay in the heap until it returns to them."""
+        """The step for the stub through which a virtual thread returns to frames that are in the heap.
+
+        After a yield, a virtual thread's older frames stay in the heap until it returns to them.
+        """
         from mixbt.runtimes.hotspot.stack import continuations
 
         vm = self._vm

@@ -41,7 +41,7 @@ class Threads:
         structs.require({"_thread_in_Java": _IN_JAVA, "_thread_blocked": _BLOCKED, **anchor})
 
     def __iter__(self) -> Iterator[JavaThread]:
-        """Oldest first."""
+        """Each thread that can be read, oldest first."""
         for address in self._addresses():
             try:
                 yield self.at(address)

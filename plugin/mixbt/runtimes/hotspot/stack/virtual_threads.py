@@ -42,7 +42,10 @@ def continuation_of(vm: Vm, thread: int) -> int:
 
 
 def _are_in_use(vm: Vm) -> bool:
-    """Cheaper than a search of all classes: VirtualThread is a subclass of a subclass of Thread."""
+    """Whether the class VirtualThread has been initialised.
+
+    It is sought as a subclass of a subclass of Thread, which is cheaper than a search of all classes.
+    """
     thread = vm.heap.well_known("Thread")
     if not thread:
         return False
@@ -76,7 +79,7 @@ def _thread_sets(vm: Vm) -> Iterator[int]:
 
 
 def _members(vm: Vm, key_set: int) -> Iterator[int]:
-    """Of a ConcurrentHashMap's key set. While it grows, its entries are in two tables."""
+    """The keys in a ConcurrentHashMap's key set. While it grows, its entries are in two tables."""
     heap = vm.heap
     if not key_set:
         return

@@ -58,7 +58,7 @@ class Role(NamedTuple):
 
 
 class Zero:
-    """Lives as long as the process."""
+    """The reader of Zero's side stacks. It lives as long as the process."""
 
     def __init__(self, vm: Vm) -> None:
         self.vm = vm
@@ -145,8 +145,11 @@ class Zero:
 
 
 class ZeroCursor:
-    """With symbols, each Java frame goes before the C++ frame that runs it. Without, all those of one call
-    into Java go before the C++ frame that made it, which is told by its addresses alone."""
+    """One walk up one thread of Zero.
+
+    With symbols, each Java frame goes before the C++ frame that runs it. Without, all those of one call into
+    Java go before the C++ frame that made it, which is told by its addresses alone.
+    """
 
     def __init__(self, zero: Zero, tid: int) -> None:
         self._zero, self._vm = zero, zero.vm

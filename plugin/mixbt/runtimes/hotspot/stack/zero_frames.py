@@ -69,7 +69,10 @@ def frame_kinds(release: int) -> dict[int, str]:
 
 
 def read_frames(vm: Vm, record: Record, is_running: bool) -> Sequence[ManagedFrame]:
-    """`is_running`: the thread is interpreting, so its top frame's bytecode pointer is in a register."""
+    """The frames that a record stands for.
+
+    With `is_running` the thread is interpreting, so its top frame's bytecode pointer is in a register.
+    """
     if record.kind == INTERPRETER:
         return [ZeroInterpretedFrame(vm, record, is_running)]
     return _shark_frames(vm, record) if record.kind == SHARK else [_BookkeepingFrame(vm, record)]
@@ -87,7 +90,10 @@ def _all_words(vm: Vm, record: Record, labels: dict[int, str], values: dict[int,
 
 
 def _variable_part(record: Record, monitor_base: int, stack_base: int) -> dict[int, str]:
-    """Under a caller's operands lie the locals of its callee, hence the name."""
+    """The labels of a frame's monitors and operands.
+
+    A caller's last operands are its callee's locals, and the VM labels them so.
+    """
     if not record.sp <= monitor_base <= record.fp or not record.sp <= stack_base <= monitor_base:
         raise TargetError(f"the frame at {record.fp:#x} places its monitors or operands outside itself")
     name = "stack_word" if record.is_top else "local"
@@ -193,7 +199,10 @@ class ZeroInterpretedFrame(InterpretedFrame):
 
 
 class SharkFrame(ManagedFrame):
-    """Shark cached the values of its locals in registers and in slots of its own choosing."""
+    """A frame of Shark, Zero's JIT in JDK 8 and 9.
+
+    Shark cached the values of its locals in registers and in slots of its own choosing.
+    """
 
     __slots__ = ("_record", "_vm")
 
@@ -220,7 +229,10 @@ class SharkFrame(ManagedFrame):
 
 
 def _shark_frames(vm: Vm, record: Record) -> list[ManagedFrame]:
-    """Its pc is no code address, only the key of a scope in the method's nmethod."""
+    """A Shark frame and those inlined into it.
+
+    Its pc is no code address, only the key of a scope in the method's nmethod.
+    """
     method = vm.metadata.method(vm.memory.u64(record.fp + _SHARK_METHOD))
     pc = vm.memory.u64(record.fp + _SHARK_PC)
     code = vm.code.blob_at(pc) if vm.code_low <= pc < vm.code_high else None

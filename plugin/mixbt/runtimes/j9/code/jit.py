@@ -76,7 +76,7 @@ class Body:
         return self.start <= pc < self._warm_end or 0 < self._cold_start <= pc < self._end
 
     def entry(self, pc: int) -> MapEntry | None:
-        """For the instruction that holds `pc`. Only calls and checks have entries of their own."""
+        """The map entry for the instruction that holds `pc`. Only calls and checks have their own."""
         index = bisect_right(self._entries, pc - self.start, key=attrgetter("code_offset"))
         return self._entries[index - 1] if index else None
 
@@ -87,14 +87,14 @@ class Body:
         return self._places[pc]
 
     def has_own_entry(self, pc: int, *, interrupted: bool) -> bool:
-        """For the instruction at `pc`, or for the call that returns there."""
+        """Whether the instruction at `pc`, or the call that returns there, has a map entry of its own."""
         entry = self.entry(pc if interrupted else pc - 1)
         return entry is not None and pc - self.start - entry.code_offset <= (
             0 if interrupted else _LONGEST_CALL
         )
 
     def places_between_entries(self, pc: int) -> Places:
-        """For an instruction with no entry of its own: as much as the entries on both sides agree on."""
+        """The places of an instruction with no map entry: as much as those on both sides agree on."""
         following = bisect_right(self._entries, pc - self.start, key=attrgetter("code_offset"))
         if not 0 < following < len(self._entries):
             return [(self.method, None)]
@@ -122,7 +122,7 @@ class Body:
 
     @cached_property
     def saved_registers(self) -> dict[int, int]:
-        """Offsets, by the registers' places in the maps (jitAddSpilledRegisters)."""
+        """The offset of each saved register, by its place in the maps (jitAddSpilledRegisters)."""
         description, pushes, scalars, objects = self._vm.record(
             "J9JITExceptionTable",
             registerSaveDescription="Q",
@@ -172,7 +172,7 @@ class Body:
     def _internal_pointers(
         self, address: int, in_registers: bytes, registers: Sequence[int]
     ) -> Iterator[Reference]:
-        """walkJITFrameSlotsForInternalPointers"""
+        """The pointers into arrays, as walkJITFrameSlotsForInternalPointers finds them."""
         reader = read_up_to(self._vm.memory, address, _MAX_PINNING_MAP_SIZE)
         reader.skip(3)
         first = reader.i16()
@@ -251,7 +251,7 @@ class Jit:
         return body.stack_map(address) if body else None
 
     def in_code_cache(self, pc: int) -> bool:
-        """Besides bodies, a code cache holds trampolines and thunks."""
+        """Whether the address is in any of the JIT's code: a method, a trampoline or a thunk."""
         return self._table(pc) is not None
 
     def returns_to_interpreter(self, pc: int) -> bool:

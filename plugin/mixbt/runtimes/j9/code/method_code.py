@@ -49,7 +49,7 @@ class MethodCode:
         return self._kinds[bci]
 
     def may_call(self, bci: int, callee: Method) -> bool:
-        """False if the instruction plainly calls some other method, or none."""
+        """Whether the instruction may call `callee`. False if it plainly calls another method, or none."""
         opcode = self._code[bci]
         if not standard.INVOKEVIRTUAL <= bytecodes.standard_opcode(opcode) <= standard.INVOKEDYNAMIC:
             return not any(self._code)
@@ -128,7 +128,7 @@ class MethodCode:
         return rom_class + vm.blob.size("J9ROMClass") + index * vm.blob.size("J9ROMConstantPoolItem")
 
     def _member(self, index: int) -> tuple[str, str]:
-        """References to fields have the layout of those to methods."""
+        """The name and signature of a method or field, by its index in the constant pool."""
         vm = self._vm
         return vm.name_and_signature(
             vm.pointee(self._pool_entry(index), "J9ROMMethodRef", "nameAndSignature")

@@ -36,7 +36,7 @@ def padded(size: int) -> int:
 
 
 def read_up_to(memory: Memory, address: int, size: int) -> ByteReader:
-    """For a table of unknown length, which may end close to unreadable memory."""
+    """A reader for a table of unknown length, which may end close to unreadable memory."""
     data = bytearray()
     while len(data) < size:
         at = address + len(data)
@@ -87,7 +87,7 @@ class Sections:
 
 
 class Method:
-    """Valid for one stop: classes can be unloaded and redefined."""
+    """One J9Method. It is valid for one stop, since classes can be unloaded and redefined."""
 
     def __init__(self, methods: Methods, address: int) -> None:
         self.vm = vm = methods.vm
@@ -138,7 +138,10 @@ class Method:
         return site
 
     def _in_true_source(self, site: Site) -> Site:
-        """Kotlin and JSP compilers number lines in a file that nobody wrote, and add a map from it."""
+        """The site in the file that the programmer wrote.
+
+        Kotlin and JSP compilers number lines in a file that nobody wrote, and add a map from it.
+        """
         try:
             smap = self._methods.source_map(self.rom_class)
         except TargetError as error:
@@ -172,7 +175,7 @@ class Method:
 
     @cached_property
     def variables(self) -> Sequence[LocalVariable]:
-        """Empty unless the class was compiled with `-g`."""
+        """The table of local variables. It is empty unless the class was compiled with `-g`."""
         vm = self.vm
         if not vm.can_read(Part.LINES):
             return ()

@@ -41,7 +41,7 @@ class Found(NamedTuple):
 
 
 def find_vm(target: Target) -> Found | None:
-    """None while a live VM is starting, and after it has ended."""
+    """The VM and its layouts. None while a live VM is starting, and after it has ended."""
     memory = target.memory
     mappings = target.mappings or _likely_mappings(target)
     library = [each for each in mappings if each.path.removesuffix(DELETED).endswith(LIBRARY)]
@@ -73,7 +73,9 @@ def find_vm(target: Target) -> Found | None:
 
 
 def _likely_mappings(target: Target) -> list[Mapping]:
-    """For a debug server that lists none: the lowest address that Linux maps, and the end of the library."""
+    """Where to look if a debug server lists no mappings: the lowest address that Linux maps, and the end of
+    the library.
+    """
     module = target.module_named(LIBRARY[1:])
     if module is None:
         return []
@@ -98,7 +100,10 @@ def _blob_in_file(target: Target, _ras: int, library: str) -> tuple[Blob, str]:
 
 
 def _candidates(target: Target, mappings: Sequence[Mapping], library: list[Mapping]) -> Iterator[int]:
-    """The VM puts J9RAS as low as it can (vm/rasdump.c), or else leaves it in its library's data."""
+    """The addresses that may be the J9RAS, the VM's record for debuggers.
+
+    The VM puts J9RAS as low as it can (vm/rasdump.c), or else leaves it in its library's data.
+    """
     memory = target.memory
     writable = [each for each in mappings if each.may_be("w")]
     low = [each for each in writable if each.start < _LOW_MEMORY]

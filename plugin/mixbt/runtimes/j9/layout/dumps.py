@@ -20,7 +20,10 @@ class OwnDump(NamedTuple):
 
 
 def own_dump(vm: Vm) -> OwnDump | None:
-    """None for any other target. J9RAS names a thread only while that writes a dump (rasdump/dmpagent.c)."""
+    """What the VM recorded, if it wrote this dump itself.
+
+    J9RAS names a thread only while that writes a dump (rasdump/dmpagent.c).
+    """
     tids = vm.target.thread_ids()
     writer = vm.field(vm.ras, "J9RAS", "tid")
     if vm.target.live or len(tids) != 1 or not writer or vm.field(vm.ras, "J9RAS", "pid") in tids:

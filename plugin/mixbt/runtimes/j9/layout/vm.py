@@ -23,14 +23,14 @@ class Vm(Fields):
         super().__init__(target.memory, self.blob.offset)
 
     def can_read(self, part: Part) -> bool:
-        """False, with a warning, if this build differs in a number that the part rests on."""
+        """Whether this build has the numbers that the part rests on. If not, a warning says so."""
         contradiction = self.proof.contradictions.get(part)
         if contradiction:
             self.target.report(f"{part.value} are left out: {contradiction}")
         return not contradiction
 
     def optional(self, address: int, structure: str, name: str) -> int:
-        """Zero where this build has no such field."""
+        """A word-sized field, or zero where this build has no such field."""
         return self.field(address, structure, name) if name in self.blob.fields(structure) else 0
 
     def own(self, name: str) -> int:
@@ -56,7 +56,7 @@ class Vm(Fields):
 
     @cached_property
     def compressed_references(self) -> bool:
-        """Builds that have both kinds choose as they start."""
+        """Whether references take 32 bits. Builds that have both kinds choose as they start."""
         if "compressObjectReferences" in self.blob.fields("J9VMThread"):
             return bool(self.field(self.own("mainThread"), "J9VMThread", "compressObjectReferences"))
         flags = self.blob.constants("J9BuildFlags")

@@ -38,7 +38,7 @@ class Entry(NamedTuple):
 
 
 def entries_of(vm: Vm, thread: int) -> Iterator[Entry]:
-    """Innermost first."""
+    """A thread's entries into Java, innermost first."""
     storage = vm.field(thread, "J9VMThread", "entryLocalStorage")
     continuation = vm.optional(thread, "J9VMThread", "currentContinuation")
     read = vm.record("J9VMEntryLocalStorage", oldEntryLocalStorage="Q", jitGlobalStorageBase="Q")
@@ -68,7 +68,7 @@ def _x86_64_host(vm: Vm, storage: int, registers: int) -> tuple[int, UnwindRule]
 
 
 def x86_64_assembly_rule(vm: Vm, sp: int, limit: int) -> UnwindRule | None:
-    """For the frame that the VM's assembly functions build, if there is one from `sp` to at most `limit`."""
+    """The rule for the frame that the VM's assembly builds, if there is one from `sp` to at most `limit`."""
     cfa = vm.memory.u64(sp + _X86_64_MACHINE_BP) + 2 * WORD
     if not sp + _X86_64_JIT_REGISTERS < cfa <= limit:
         return None

@@ -142,7 +142,7 @@ class InterpretedFrame(JavaFrame):
     method: Method
 
     def roots(self) -> Sequence[Slot]:
-        """As the collector finds them (walkBytecodeFrameSlots)."""
+        """The references that the collector finds in the frame (walkBytecodeFrameSlots)."""
         live = self._live()
         if live is None or self.bci is None:
             raise TargetError(
@@ -187,7 +187,7 @@ class InterpretedFrame(JavaFrame):
         return J2I_FRAME if self.flags else PLAIN_FRAME
 
     def _operands(self) -> range:
-        """Bottom first. The arguments of a call belong to the callee."""
+        """The addresses of the operands, bottom first. The arguments of a call belong to the callee."""
         record = self.bp + WORD - self.services.vm.blob.size(self._structure())
         return word_addresses(record if self.sp is None else self.sp, record)[::-1]
 
@@ -241,11 +241,14 @@ class SpecialFrame(JavaFrame):
         return super().caller_registers()
 
     def _stacked_arguments(self) -> Sequence[Declared]:
-        """Compiled code passes them to a JNI function directly."""
+        """The arguments on the Java stack. Compiled code passes those of a JNI function directly."""
         return self.method.arguments if self.method and not self.flags & JIT_JNI_CALL_OUT else ()
 
     def _followed(self, address: int) -> int:
-        """When a stack grows, the references that C code points at stay on the old one (vm/growstack.cpp)."""
+        """The address at which a slot's reference really is.
+
+        When a stack grows, the references that C code points at stay on the old one (vm/growstack.cpp).
+        """
         word = self.services.memory.u64(address)
         return word - 1 if word & 1 and self._structure == METHOD_FRAME else address
 
@@ -352,7 +355,10 @@ class CompiledFrame(JavaFrame):
         return self.bp + (self._body.argument_slots if self._body else 0) * WORD
 
     def _value(self, variable: Declared) -> Value:
-        """Arguments travel in registers. Only a slot that the GC map marks is known to be kept up to date."""
+        """A variable's value, if it is certain.
+
+        Arguments travel in registers. Only a slot that the GC map marks is known to be kept up to date.
+        """
         if not is_reference(variable.descriptor) or variable not in (
             self.method.arguments if self.method else ()
         ):
@@ -376,5 +382,5 @@ class CompiledFrame(JavaFrame):
 
 
 def _address(a0: int, variable: Declared) -> int:
-    """A long or a double is in the second of its two slots."""
+    """The address of a variable. A long or a double is in the second of its two slots."""
     return a0 - (variable.slot + slot_count(variable.descriptor) - 1) * WORD

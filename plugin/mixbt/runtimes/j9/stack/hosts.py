@@ -46,7 +46,7 @@ def place_of(services: Services, frame: MachineFrame, entry: Entry, java_stack: 
 
 
 def is_interpreter_host(services: Services, pc: int) -> bool:
-    """The VM keeps the address of a label in the middle of `c_cInterpreter`."""
+    """Whether the address is in `c_cInterpreter`, by a label in its middle that the VM keeps."""
     return abs(pc - services.vm.own("cInterpreter")) < _HALF_OF_HOST
 
 

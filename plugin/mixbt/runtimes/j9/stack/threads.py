@@ -44,11 +44,17 @@ class Threads:
 
     @cached_property
     def _ids_differ(self) -> bool:
-        """They do in another PID namespace, and in the VM's own dumps, which are of a forked child."""
+        """Whether the recorded thread ids are not the target's.
+
+        That is so in another PID namespace, and in the VM's own dumps, which are of a forked child.
+        """
         return self._vm.field(self._vm.ras, "J9RAS", "pid") not in self._target.thread_ids()
 
     def _with_recorded_id(self, tid: int) -> int | None:
-        """Between single steps this reads a few words, not the whole ring."""
+        """The J9VMThread that has recorded this id.
+
+        Between single steps this reads a few words, not the whole ring.
+        """
         known = self._by_recorded_id.get(tid)
         if known is not None and self._is_thread(known) and self._recorded_id(known) == tid:
             return known
@@ -75,7 +81,7 @@ class Threads:
         return vm.memory.readable(thread) and vm.field(thread, "J9VMThread", "javaVM") == vm.address
 
     def addresses(self) -> Iterator[int]:
-        """Of every J9VMThread. If the ring is broken, the rest are found the other way round."""
+        """The address of every J9VMThread. If the ring is broken, the rest are found the other way round."""
         first = self._vm.own("mainThread")
         seen: set[int] = set()
         for link in ("linkNext", "linkPrevious") if first else ():
@@ -96,7 +102,7 @@ class Threads:
         return self._vm.field(self._vm.ras, "J9RAS", "idOffset")
 
     def _os_word(self, thread: int, offset: int) -> int:
-        """Zero for a thread that has ended, which is kept for reuse with no OS thread."""
+        """A word of the thread's OS record. Zero if it has ended, and is kept for reuse with none."""
         with dropping(TargetError):
             return self._vm.memory.u64(self._vm.field(thread, "J9VMThread", "osThread") + offset)
         return 0

@@ -64,7 +64,10 @@ def _candidates(trial: Trial, tid: int | None) -> Candidates:
 
 
 def _outside(trial: Trial) -> Start:
-    """C code is about to enter Java, or has just left it. It pops the call-in frame before the entry."""
+    """The start for C code that is about to enter Java, or has just left it.
+
+    It pops the call-in frame before the entry.
+    """
     saved = trial.saved
     return saved._replace(entry=1) if saved.pc is not None and saved.pc <= MAX_FRAME_TYPE else saved
 
@@ -72,7 +75,7 @@ def _outside(trial: Trial) -> Start:
 def _native_frames(
     trial: Trial, top: MachineFrame
 ) -> tuple[Sequence[MachineFrame], MachineFrame | None, Place]:
-    """Those that Java code has called, and the frame that hosts that code if it can be reached."""
+    """The native frames that Java code has called, and the one that hosts that code if it is reached."""
     services = trial.services
     switch_at = partial(signal_switch_rule, services, entry=trial.entries[0], java_stack=trial.stack)
     called: list[MachineFrame] = []

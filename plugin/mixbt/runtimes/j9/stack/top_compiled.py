@@ -98,7 +98,7 @@ def _x86_64_lacks_frame(memory: Memory, body: Body, pc: int) -> bool:
 
 
 def _aarch64_return_address(memory: Memory, body: Body, frame: MachineFrame, java_sp: int) -> int | None:
-    """None if the frame is built."""
+    """The return address of a method whose frame is not built; None if it is."""
     link = frame.registers.get(AARCH64.return_column, 0)
     if memory.u32(frame.pc) == AARCH64_RET:
         return link

@@ -77,17 +77,23 @@ class Loop:
         return frame.method is method and (near or not pcs)
 
     def _possible_pcs(self, method: Method) -> set[int]:
-        """Which register holds the pc is the C compiler's choice."""
+        """The values that may be the bytecode pointer.
+
+        Which register holds the pc is the C compiler's choice.
+        """
         return set(filter(method.holds, self._frame.registers.values())) if self._frame else set()
 
     def _is_near_host(self, frame: MachineFrame) -> bool:
-        """Without unwind tables, a frame of the VM's library just under the host is taken to be the loop."""
+        """Whether a frame of the VM's library is just under the host.
+
+        Without unwind tables, it is then taken to be the loop.
+        """
         module_at = self._vm.target.module_at
         near = 0 < self._trial.entries[0].sp - frame.sp < _LOOP_WORDS * WORD
         return near and module_at(frame.pc) is module_at(self._vm.own("bytecodeLoop"))
 
     def _find_registers(self) -> _Registers | None:
-        """The object is a local of `bytecodeLoop`, which no blob describes."""
+        """The interpreter's own state. It is a local of `bytecodeLoop`, which no blob describes."""
         trial = self._trial
         words = self._vm.memory.words(trial.entries[0].sp - _LOOP_WORDS * WORD, _LOOP_WORDS)
         for index in reversed(range(_LOOP_WORDS - 6)):
@@ -99,7 +105,7 @@ class Loop:
         return None
 
     def _just_entered(self, state: _Registers) -> Iterator[Start]:
-        """Compiled code has handed over, and the loop has not yet acted on it."""
+        """The starts for when compiled code has handed over, and the loop has not yet acted on it."""
         trial, action = self._trial, self._trial.field("returnValue")
         if action in CALLED_BY_COMPILED_CODE and not self._has_j2i_frame():
             yield trial.caller_at(trial.saved.sp or 0, trial.spilled_link())
@@ -161,7 +167,10 @@ class Loop:
             yield start, None
 
     def _was_called(self, start: Interpreted) -> bool:
-        """Half-way through a call or a return, the address and the method may be those of two frames."""
+        """Whether the caller of the frame at `start` does call its method.
+
+        Half-way through a call or a return, the address and the method may be those of two frames.
+        """
         frames = self._trial.frames(start)
         if len(frames) < 2 or frames[0].method is None:
             return False
@@ -187,7 +196,10 @@ class Loop:
         return (state.literals for state in self._records(below) if state.a0 == a0)
 
     def _callers_above(self, a0: int) -> Iterator[Start]:
-        """An unwritten slot may hold an old record, so the frame that one names is not trusted."""
+        """The starts that the frame records above `a0` lead to.
+
+        An unwritten slot may hold an old record, so the frame that one names is not trusted.
+        """
         for state in self._records(range(a0, a0 + _RECORD_SEARCH_WORDS * WORD, WORD)):
             frames = self._trial.frames(state)
             if len(frames) > 1 and isinstance(frames[1], InterpretedFrame) and self._was_called(state):

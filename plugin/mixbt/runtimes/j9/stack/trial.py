@@ -88,5 +88,5 @@ class Trial:
         return Compiled(self.vm.memory.u64(java_sp) if java_sp in self.stack else 0, java_sp + WORD)
 
     def spilled_link(self) -> int:
-        """On AArch64, where compiled code that calls the interpreter leaves its link register."""
+        """The link register that compiled code on AArch64 has stored to call the interpreter."""
         return self.vm.memory.u64(self.entries[0].jit_registers + self.vm.target.arch.return_column * WORD)

@@ -242,7 +242,7 @@ class Walk:
         return saved_state(self._services, carrier, "J9VMContinuation")
 
     def _from_transition(self, frame: InterpretedFrame | SpecialFrame) -> _Frames:
-        """walkTransitionFrame: from a frame that compiled code called to that code's own."""
+        """The frames from one that compiled code has called to that code's own (walkTransitionFrame)."""
         vm, bp = self._vm, frame.bp
         sp = vm.memory.u64(bp) & ~A0_TAGS
         subtype = resolve_type(frame.flags)
@@ -277,7 +277,10 @@ class Walk:
         return (yield from self._compiled(Compiled(pc, sp), guessed=False))
 
     def _check_frame_end(self, bp: int) -> None:
-        """The blob does not say how much a stub pushes, so the frame beneath must prove the count."""
+        """Checks where a stub's frame ends.
+
+        The blob does not say how much a stub pushes, so the frame beneath must prove the count.
+        """
         jit, pc = self._services.jit, self._vm.memory.u64(bp)
         if not (self._decompilation or jit.returns_to_interpreter(pc) or jit.body_at(pc - 1)):
             raise TargetError("the compiled frame under a stub of the JIT is not where it is expected")
