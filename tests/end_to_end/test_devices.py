@@ -45,7 +45,9 @@ def test_processdumps_form_of_core(case, tmp_path):
 def test_stacks_alone_and_the_package_give_interpreted_frames(case, package, tmp_path):
     capture = Capture(case)
     with_package(capture, tmp_path / package.lstrip("/"))
-    dump = minidumps.with_maps(minidumps.saved(capture.core(), "stack"), devices.maps_text(capture.core()))
+    dump = minidumps.with_maps(
+        minidumps.saved(capture.core(), "stack"), minidumps.maps_text(capture.core(), devices.on_device)
+    )
 
     stack = CLI.stacks(dump._replace(sysroot=tmp_path)).stopped
 

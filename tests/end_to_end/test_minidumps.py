@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import re
 import shutil
 import struct
 
@@ -77,6 +78,13 @@ def test_a_full_dump_has_the_managed_frames(frontend):
     assert "warning" not in stacks.text
     stack = stacks.containing("Album.main")
     assert [frame.brief for frame in stack.managed if frame.file] == album.AT_THE_CRASH
+
+
+def test_stacks_alone_say_why_a_runtime_cannot_be_read():
+    stacks = CLI.stacks(minidumps.saved(album.launch("-Xint"), "stack"))
+
+    assert re.search(r"HotSpot frames cannot be shown: .*: the minidump leaves it out", stacks.text)
+    assert stacks.stopped.functions[0] == "Java_Album_crash"
 
 
 def test_lldb_goes_through_code_that_only_the_plugin_can_unwind(lldb):

@@ -29,14 +29,6 @@ def on_device(mapping):
     )
 
 
-def maps_text(core):
-    lines = []
-    for each in map(on_device, CoreSource(str(core.path)).mappings()):
-        permissions = "".join(letter if letter in (each.permissions or "rx") else "-" for letter in "rwx")
-        lines.append(f"{each.start:x}-{each.end:x} {permissions}p {each.offset:08x} 00:00 0 {each.path}\n")
-    return "".join(lines).encode()
-
-
 def _note(owner, kind, data):
     return struct.pack("<III8s", len(owner) + 1, len(data), kind, owner) + data + bytes(-len(data) % 4)
 

@@ -2,18 +2,19 @@
 
 import struct
 
+from mixbt.process.sources.core.source import CoreSource
 from tests.support import frontends, scratch
 from tests.support.subjects import Core, Launch
 
 MAPS_STREAM = 0x47670009
 
 
-def saved(subject, style, lldb=frontends.LLDB22):
+def saved(subject, style, lldb=frontends.LLDB22, after=()):
     """Made once a run. The plugin lets a program run up to its real crash."""
 
     def save(folder):
         command = f"process save-core --plugin-name=minidump --style={style} {folder}/dump"
-        transcript = lldb.transcript(subject, command, plugin=isinstance(subject, Launch))
+        transcript = lldb.transcript(subject, *after, command, plugin=isinstance(subject, Launch))
         assert (folder / "dump").exists(), transcript
         (folder / "output").write_text(transcript.program_output, encoding="utf-8")
 
@@ -37,3 +38,12 @@ def with_maps(dump, text):
     header = data[:8] + struct.pack("<II", len(streams), len(data) + len(text))
     path.write_bytes(header + data[16:] + text + directory)
     return dump._replace(path=path)
+
+
+def maps_text(core, rename=lambda mapping: mapping):
+    """What /proc/PID/maps said when the core was made. LLDB cannot copy that from a core."""
+    lines = []
+    for each in map(rename, CoreSource(str(core.path)).mappings()):
+        permissions = "".join(letter if letter in (each.permissions or "rx") else "-" for letter in "rwx")
+        lines.append(f"{each.start:x}-{each.end:x} {permissions}p {each.offset:08x} 00:00 0 {each.path}\n")
+    return "".join(lines).encode()

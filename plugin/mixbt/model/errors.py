@@ -24,6 +24,13 @@ class CutOffError(NotInCoreError):
         return f"{super().__str__()}: the core is truncated"
 
 
+class LeftOutError(NotInCoreError):
+    """The memory is none of the ranges that a minidump holds."""
+
+    def __str__(self) -> str:
+        return f"{super().__str__()}: the minidump leaves it out"
+
+
 class UnavailableError(TargetError):
     """A value is withheld, since it may be wrong. The message is the reason, as `Unavailable` has it."""
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from mixbt.formats.elf.file import PF_W, PT_GNU_RELRO, map_regular
 from mixbt.model.arch import PAGE
-from mixbt.model.errors import CutOffError, NotInCoreError, TargetError, UnreadableMemoryError
+from mixbt.model.errors import CutOffError, LeftOutError, NotInCoreError, TargetError, UnreadableMemoryError
 from mixbt.model.threads import Thread
 from mixbt.process.files import ended_process, local_copies, own_thread_id, under_roots
 from mixbt.process.maps import DELETED, find_mapping, is_file
@@ -45,7 +45,7 @@ class Target:
         self._packages = Packages(source.roots, self._finder.read)
         self._download = download
         self._problems: dict[str, None] = {}
-        self._has_met_cut = False
+        self._known_cause = ""
         # For one stop:
         self._own_ids: dict[int, int] = self.stop_cache()
         self._mappings: Sequence[Mapping] | None = None
@@ -156,8 +156,8 @@ class Target:
         return None if pid is None else f"process {pid} ended while it was being read"
 
     def why_absent(self, advice: str) -> str:
-        """The end of a message on memory that a core lacks: the advice, unless a read has met a cut."""
-        return "it is truncated" if self._has_met_cut else advice
+        """The end of a message on memory that a core lacks: the advice, unless a read has met the cause."""
+        return self._known_cause or advice
 
     def stop_cache(self) -> dict[Any, Any]:
         """A new dict that is emptied whenever the target resumes."""
@@ -239,16 +239,16 @@ class Target:
 
     def _read_file(self, gap: AbsentMemoryError, end: int) -> bytes:
         """At least one byte, and no more than one mapping holds."""
-        address, cut_off = gap.address, gap.cut_off
+        address = gap.address
         mapping = self.mapping_at(address)
         module = next((found for found in self._modules_at(address) if isinstance(found, MappedModule)), None)
         if module is not None and module.first.is_outline:
             mapping = _constant_segment(module, address)
         if mapping is None or mapping.is_outline or not is_file(mapping):
-            raise self._absent(address, cut_off)
+            raise self._absent(gap)
         data = self._backing(mapping, module)
-        if data is None or ((cut_off or gap.left_out) and _may_be_modified(address, mapping, module)):
-            raise self._absent(address, cut_off)
+        if data is None or ((gap.cut_off or gap.left_out) and _may_be_modified(address, mapping, module)):
+            raise self._absent(gap)
         start = mapping.offset + address - mapping.start
         # The rest of a file's last page reads as zeros.
         size = min(min(end, mapping.end) - address, len(data) + -len(data) % PAGE - start)
@@ -256,9 +256,14 @@ class Target:
             raise NotInCoreError(address)
         return data[start : start + size].ljust(size, b"\0")
 
-    def _absent(self, address: int, cut_off: bool) -> NotInCoreError:
-        self._has_met_cut |= cut_off
-        return CutOffError(address) if cut_off else NotInCoreError(address)
+    def _absent(self, gap: AbsentMemoryError) -> NotInCoreError:
+        if gap.cut_off:
+            self._known_cause = "it is truncated"
+            return CutOffError(gap.address)
+        if gap.left_out:
+            self._known_cause = self._known_cause or "it is a minidump of only some memory"
+            return LeftOutError(gap.address)
+        return NotInCoreError(gap.address)
 
     def _backing(self, mapping: Mapping, module: Module | None) -> bytes | mmap | None:
         if module is not None and module.path == mapping.path:

@@ -25,10 +25,13 @@ def describe_rule(rule: UnwindRule, register_names: Sequence[str]) -> str:
     origin = f", from {rule.source}" if rule.source else ""
     if rule.return_address is None:
         return "outermost frame" + origin
+    # On 32-bit ARM, a register past the named ones repeats the return address.
+    repeat = len(register_names), rule.return_address
+    saved = [entry for entry in rule.saved if entry[1].base != UNDEFINED and entry != repeat]
     parts = [
         f"cfa={describe_location(rule.cfa, register_names)}",
         f"ra={describe_location(rule.return_address, register_names)}",
-        *_saved([entry for entry in rule.saved if entry[1].base != UNDEFINED], register_names),
+        *_saved(saved, register_names),
     ]
     if rule.signed_return_address:
         parts.append("(ra is signed)")

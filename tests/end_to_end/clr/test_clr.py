@@ -8,7 +8,7 @@ import re
 
 import pytest
 
-from tests.support import containers, cores, dotnet, frontends, stacks, tools
+from tests.support import containers, cores, dotnet, frontends, minidumps, stacks, tools
 from tests.support.dotnet_checks import (
     assert_all_scenes,
     assert_scene,
@@ -58,6 +58,17 @@ def test_kernel_core_of_a_crash_in_c(frontend, version):
         ("Oracle.Finish", "Support.cs", line_of("Native.crash(", "Support.cs")),
         ("Scenes.Program.Main", "Scenes.cs", line_of("Oracle.Finish(")),
     ]
+
+
+def test_lldbs_minidump_of_a_crash_in_c():
+    dump = minidumps.saved(scenes("crash"), "full", after=["continue"])
+    try:
+        found = frontends.CLI.stacks(dump)
+    finally:
+        dump.path.unlink()
+
+    assert_all_scenes(found, dotnet.NEWEST)
+    assert found.stopped.functions[:2] == ["crash", "Oracle.Finish"]
 
 
 def test_run_under_the_debugger(debugger):

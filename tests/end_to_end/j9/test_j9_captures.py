@@ -6,7 +6,7 @@ from signal import Signals
 
 import pytest
 
-from tests.support import j9_captures, stacks
+from tests.support import j9_captures, minidumps, stacks
 from tests.support.frontends import CLI, GDB
 from tests.support.j9_captures import Capture, as_in_javacore, interleaved, java_frames, tid
 from tests.support.subjects import Core
@@ -73,6 +73,13 @@ def test_with_no_binary_every_java_thread_is_listed_by_name(name):
 def test_with_no_binary_bt_still_has_the_java_frames(debugger, name):
     capture = Capture(name)
     check_java_frames(debugger.stacks(Core(capture.core)), capture.java_threads)
+
+
+def test_a_minidump_has_the_java_frames():
+    capture = Capture("jit-mixed")
+    dump = minidumps.saved(Core(capture.core), "full")
+    found = CLI.stacks(minidumps.with_maps(dump, minidumps.maps_text(Core(capture.core))))
+    check_java_frames(found, capture.java_threads)
 
 
 def test_j9_frames_lists_the_threads_that_a_dump_by_the_vm_has_no_registers_for(debugger):

@@ -7,6 +7,8 @@ import pytest
 
 from mixbt.formats import tables
 from mixbt.formats.elf.file import Elf
+from mixbt.formats.elf.symbols import SymbolTable, symbol_at
+from mixbt.process.image import Image
 from tests.support import frontends, native, processes, programs, qemu, tools
 
 GDB, CLI = frontends.GDB_MULTIARCH, frontends.CLI
@@ -95,6 +97,20 @@ def test_every_entry_of_the_c_library_is_read_as_readelf_reads_it():
             if "vsp = r" not in text and "{D" not in text:
                 moves = sum(int(sign + size) for sign, size in re.findall(r"vsp = vsp ([+-]) (\d+)", text))
                 assert rule.cfa.offset == moves + 4 * len(popped)
+
+
+@pytest.mark.parametrize("flags", [(), (*CLANG, "-mthumb")])
+def test_tables_and_exported_names_are_read_from_memory_as_from_the_file(flags):
+    file = Elf.open(str(build("arm_steps.c", "-O2", "-shared", "-fPIC", *ONLY_EXIDX, *flags)))
+
+    rebuilt = Image(file.read, 0, "library").rebuilt_file()
+
+    for name in ("returns_early", "keeps_floats", "large", "dynamic"):
+        address = file.exported(name) + 8
+        assert symbol_at(list(SymbolTable.all_of(rebuilt)), address).name == name
+        from_memory, from_file = (tables.open_exidx(each).rule_at(address) for each in (rebuilt, file))
+        assert from_memory == from_file
+        assert from_file.return_address.load
 
 
 @pytest.mark.parametrize(

@@ -60,7 +60,11 @@ def bt(view: View, current: lldb.SBThread, line: str, result: lldb.SBCommandRetu
     view.prepare(request.threads, request.depth, ())
     if not any(view.stack(thread) for thread in request.threads):
         return False
-    debugger, lines, numbers = view.target.GetDebugger(), Lines(view.settings().limits), request.numbers
+    debugger, lines, numbers = (
+        view.target.GetDebugger(),
+        Lines(view.settings().limits, view.target),
+        request.numbers,
+    )
     for thread in request.threads:
         check_interrupt(debugger)
         stack, is_selected = view.stack(thread), thread == selected

@@ -18,7 +18,8 @@ _CAN_HIDE = hasattr(lldb.SBFrame, "IsHidden")
 
 
 class Lines:
-    def __init__(self, limits: Limits) -> None:
+    def __init__(self, limits: Limits, target: lldb.SBTarget) -> None:
+        self._pc_width = len("0x") + 2 * target.GetAddressByteSize()
         self._limits = limits._replace(brief=True)
         self._labels: dict[Site, tuple[str, str]] = {}
 
@@ -43,7 +44,9 @@ class Lines:
             return text.rstrip("\n").replace(f"#{row.own_index}", f"#{number}", 1)
         call, place = self.call(row)
         return (
-            f"frame #{number}: {row.pc:#018x} {call}{place}" if row.pc else f"frame #{number}: {call}{place}"
+            f"frame #{number}: {row.pc:#0{self._pc_width}x} {call}{place}"
+            if row.pc
+            else f"frame #{number}: {call}{place}"
         )
 
     def backtrace(self, stack: Stack, numbers: range, selected: int | None) -> list[str]:

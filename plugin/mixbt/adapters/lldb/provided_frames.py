@@ -94,7 +94,7 @@ class ProvidedFrames:
         self._arch = arch
         self._bridges = bridges
         self._settings = settings
-        self._lines = Lines(settings.limits)
+        self._lines = Lines(settings.limits, target)
         self._modules: list[lldb.SBModule] = []
         # LLDB prints a line only if it came from a module. One line serves as the pattern for all.
         self._pattern = self._add_module([Function("pattern", UNLOADED, 1, "pattern", 1)])

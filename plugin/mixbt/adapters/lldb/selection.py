@@ -111,12 +111,15 @@ def _select(view: View, thread: lldb.SBThread, stack: Stack, words: list[str]) -
         shown = host.run(debugger, f"frame select {row.own_index}") or ""
         answer(debugger, shown.replace(f"#{row.own_index}", f"#{number}", 1))
     else:
-        answer(debugger, f"{Lines(view.settings().limits).frame(number, row)}\n{_source(view, row.site)}")
+        answer(
+            debugger,
+            f"{Lines(view.settings().limits, view.target).frame(number, row)}\n{_source(view, row.site)}",
+        )
     return True
 
 
 def _describe(view: View, stack: Stack, number: int) -> bool:
-    line = Lines(view.settings().limits).frame(number, stack.rows[number])
+    line = Lines(view.settings().limits, view.target).frame(number, stack.rows[number])
     answer(view.target.GetDebugger(), line + "\n")
     return True
 
