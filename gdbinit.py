@@ -1,19 +1,16 @@
 """Loads mixbt from this checkout. In GDB: source gdbinit.py"""
 
 
-def _load_mixbt(script: str) -> None:
+def _load_mixbt(script):  # type: (str) -> None
     import os
     import sys
 
     checkout = os.path.dirname(os.path.realpath(script))
     if os.path.join(checkout, "plugin") not in sys.path:
         sys.path.insert(0, os.path.join(checkout, "plugin"))
-    from mixbt.adapters.dependencies import find_dependencies
+    from mixbt.adapters.gdb.entry import enter
 
-    if find_dependencies(checkout):
-        from mixbt.adapters.gdb.startup import load
-
-        load()
+    enter(checkout)
 
 
 _load_mixbt(__file__)

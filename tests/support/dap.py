@@ -49,7 +49,14 @@ class Client:
 
 @contextlib.contextmanager
 def serving(argv):
-    """A Client of a server on its standard streams, which is killed at the end or at the time limit."""
+    """A Client of a server on its standard streams."""
+    with server_process(argv) as server:
+        yield Client(server)
+
+
+@contextlib.contextmanager
+def server_process(argv):
+    """A process with pipes to it, which is killed at the end or at the time limit."""
     with subprocess.Popen(
         [str(word) for word in argv],
         env=processes.environment(DEBUG_ENVIRONMENT),
@@ -61,7 +68,7 @@ def serving(argv):
         limit = threading.Timer(processes.TIME_LIMIT, os.killpg, (server.pid, signal.SIGKILL))
         limit.start()
         try:
-            yield Client(server)
+            yield server
         finally:
             limit.cancel()
             with contextlib.suppress(ProcessLookupError):

@@ -7,6 +7,8 @@ from tests.support.lldb_frontend import Lldb
 
 GDB = Gdb("gdb", tools.gdb)
 GDB18 = Gdb("gdb18", lambda: tools.gdb(18))
+GDB12 = Gdb("gdb12", lambda: tools.gdb(12))
+GDB14 = Gdb("gdb14", lambda: tools.gdb(14))
 GDB_MULTIARCH = Gdb("multiarch", lambda: tools.program("gdb-multiarch"))
 LLDB22 = Lldb("lldb22", lambda: tools.lldb(22))
 LLDB19 = Lldb("lldb19", lambda: tools.lldb(19))

@@ -69,7 +69,7 @@ def test_native_frames_keep_their_spelling_and_their_variables(gdb):
     assert doubled == "$1 = 4\n"
     native = [line for line in mixed.splitlines() if "hotspot" not in line]
     assert len(native) > 8
-    assert native == [line for line in unfiltered.splitlines() if "hotspot" not in line]
+    assert native == [line for line in unfiltered.splitlines() if not line.endswith(" in ?? ()")]
     assert "hotspot" not in off
     assert re.match(r"#0 .* Java_Album_crash .*\n#1 .* in \?\? \(\)\n", off)
 

@@ -9,6 +9,9 @@ from mixbt.adapters.gdb.registers import RegisterFile
 from mixbt.adapters.gdb.source import ThreadStates, debug_directories, download, source_for
 from mixbt.adapters.gdb.sources import search_sources_of
 from mixbt.adapters.gdb.trail import Claim, Trail
+from mixbt.lookup.evaluate import unwind
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import MachineFrame
 from mixbt.process.target import Target
 from mixbt.walk.session import Session
 
@@ -24,8 +27,8 @@ class Debuggee:
         )
         self._known_files = KnownFiles(self.session.target)
         search_sources_of(inferior, self.session.target)
-        self.step_ends_at: int | None = None
-        """The sp of the managed frame into which a `step` in progress may return."""
+        self._earlier_top: MachineFrame | None = None
+        """Where GDB last saw a thread, which may be one step ago."""
         # GDB too keeps the frames of one thread only.
         self._trail: Trail | None = None
         self._trail_thread: gdb.InferiorThread | None = None
@@ -68,12 +71,29 @@ class Debuggee:
         state = self.registers.thread(thread, innermost, named=not running)
         if known is not None and (known.top.pc, known.top.sp) == (state.top.pc, state.top.sp):
             return known
-        if not running:
-            self.step_ends_at = None
         self._threads[state.tid] = state
         self._trail = Trail(self.session, self.registers, self._known_files, state, stepping=running)
         self._trail_thread = thread
-        if state.top.sp == self.step_ends_at:
+        earlier, self._earlier_top = self._earlier_top, state.top
+        may_be_a_return = running and earlier is not None and innermost.level() == 0
+        if (
+            may_be_a_return
+            and self._trail.claim(innermost, 0).managed
+            and self._has_returned(earlier, state.top)
+        ):
             # In code with no lines `step` runs on to the caller, and so to the end, unless there is none.
             self._trail.end_at_top()
         return self._trail
+
+    def _has_returned(self, earlier: MachineFrame | None, top: MachineFrame) -> bool:
+        """Whether the C function in which a thread was last seen has just returned to `top`."""
+        # A software watchpoint single-steps too, and looks for its own frame further out at every step.
+        if earlier is None or any(point.type == gdb.BP_WATCHPOINT for point in gdb.breakpoints()):
+            return False
+        target = self.session.target
+        try:
+            rule = self.session.lookup.unwind_rule(earlier.pc) if target.module_at(earlier.pc) else None
+            caller = rule and unwind(rule, earlier, target.memory, target.arch)
+        except TargetError:
+            return False
+        return caller is not None and (caller.pc, caller.sp) == (top.pc, top.sp)

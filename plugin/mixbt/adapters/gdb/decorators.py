@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
@@ -12,9 +11,10 @@ import gdb
 from gdb.FrameDecorator import FrameDecorator
 
 from mixbt.adapters.common.faults import explain
-from mixbt.adapters.gdb.frame_symbols import untagged
+from mixbt.adapters.gdb.host import is_dap
 from mixbt.adapters.gdb.output import for_gdb, value_for_gdb, write_line
 from mixbt.adapters.gdb.sources import find_source
+from mixbt.adapters.gdb.tags import untagged
 from mixbt.adapters.gdb.trail import NOWHERE
 from mixbt.adapters.gdb.values import SymbolValue, ValuePrinter
 from mixbt.model.frames import NATIVE, ManagedFrame, Site
@@ -31,7 +31,7 @@ class Style:
         self.printer = printer
         printer.last_limits = None
         self.full_paths = gdb.parameter("filename-display") == "absolute"
-        self.plain = not _in_dap_server() and gdb.parameter("output-radix") == 10
+        self.plain = not is_dap() and gdb.parameter("output-radix") == 10
         """Whether GDB would print arguments just as we spell them, with no colours."""
         self.plain &= not (gdb.parameter("style enabled") and os.isatty(1))
         self.line_limits: Limits | None = None
@@ -61,7 +61,7 @@ class ManagedDecorator:
             return self._frame.pc
         pc = untagged(self._base.pc())
         # GDB's DAP server fails the whole request on None.
-        return None if pc == NOWHERE and not _in_dap_server() else pc
+        return None if pc == NOWHERE and not is_dap() else pc
 
     def function(self) -> str:
         self._named = True
@@ -165,10 +165,6 @@ class UnknownFileDecorator(NativeDecorator):
 
     def line(self) -> int | None:
         return self._site.line
-
-
-def _in_dap_server() -> bool:
-    return "gdb.dap" in sys.modules
 
 
 @lru_cache(maxsize=4096)

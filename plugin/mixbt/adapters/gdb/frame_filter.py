@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import gdb
@@ -14,8 +16,6 @@ from mixbt.adapters.gdb.output import write_line
 from mixbt.adapters.gdb.trail import Trail
 from mixbt.render.text import diagnostic
 
-_LOOK_AHEAD = 100
-"""How many frames are searched for a managed one before a thread is assumed to have some."""
 _DIES_OF_LOST_FILES = not gdb.VERSION.startswith(("12.", "13."))
 """GDB 18 crashes on a variable whose location list it can no longer read. GDB 13 does not."""
 
@@ -26,7 +26,7 @@ class FrameFilter:
     priority = 1000
 
     def __init__(self, inferiors: Inferiors) -> None:
-        self.runtime_expected = False
+        self._levels: range | None = None
         self._inferiors = inferiors
         self._allowed = True
 
@@ -36,7 +36,7 @@ class FrameFilter:
         if not self._allowed or not self._inferiors.active or gdb.selected_thread() is None:
             return False
         try:
-            return self._thread_is_eventful()
+            return self._inferiors.is_mixed()
         except gdb.error:
             return False
 
@@ -45,19 +45,19 @@ class FrameFilter:
         self._allowed = allowed
 
     def filter(self, iterator: Iterator[Any]) -> Iterator[Any]:
-        trail = self._inferiors.trail()
+        trail, levels = self._inferiors.trail(), self._levels
+        if levels is not None:
+            iterator = islice(iterator, levels.start, levels.stop)
         return iterator if trail is None else self._decorate(iterator, trail)
 
-    def _thread_is_eventful(self) -> bool:
-        frame: gdb.Frame | None = gdb.newest_frame()
-        trail = self._inferiors.trail()
-        if trail is None:
-            return False
-        for _ in range(_LOOK_AHEAD):
-            if frame is None or trail.eventful:
-                return trail.eventful
-            frame = frame.older()
-        return self.runtime_expected
+    @contextmanager
+    def only(self, levels: range) -> Iterator[None]:
+        """For the time, a backtrace has just these frames."""
+        self._levels = levels
+        try:
+            yield
+        finally:
+            self._levels = None
 
     def _decorate(
         self, decorators: Iterator[FrameDecorator], trail: Trail

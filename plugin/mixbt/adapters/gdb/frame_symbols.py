@@ -1,178 +1,263 @@
-"""Makes GDB's own `frame`, `up`, `list`, `info locals` and `print` work in managed frames.
+"""Gives the selected managed frame a symbol, since GDB's commands other than `bt` know only symbols.
 
-These ignore frame filters and know only symbols. So before one of them runs, the thread's managed frames get
-a symbol file in which each is a function, with its line, and its variables as constants. A symbol belongs to
-an address; where frames share one, as in an interpreter, each gets a pc of its own by a tag in the top bits.
+The frame becomes a function in a generated file, with its line, and its variables as constants. No breakpoint
+can find that function. It lies at the frame's true address. A symbol belongs to an address, so other frames
+that share it are given another pc for the time, with a tag in its top bits. The selected frame is tagged only
+where its true address cannot have a symbol of ours, and so are all frames while `frame apply` runs.
 """
 
-import os
-from collections import Counter
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
 from itertools import count
-from tempfile import TemporaryDirectory
 
 import gdb
 
+from mixbt.adapters.gdb.host import IS_MI, when_idle
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import capture, for_gdb, write_line
-from mixbt.adapters.gdb.trail import Trail
-from mixbt.formats.writers.symbol_file import Function, symbol_file
+from mixbt.adapters.gdb.quiet_commands import ask, select_frame
+from mixbt.adapters.gdb.sources import source_for_symbol
+from mixbt.adapters.gdb.symbol_files import SymbolFiles
+from mixbt.adapters.gdb.tags import tagged
+from mixbt.adapters.gdb.trail import NOWHERE, Trail
+from mixbt.formats.writers.frame_scopes import Constant, Scope, frame_scopes
 from mixbt.model.frames import ManagedFrame
-from mixbt.render.frames import describe, numbered, title
-from mixbt.render.text import printable
+from mixbt.model.values import Variable
+from mixbt.render.frames import title
+from mixbt.render.text import diagnostic
 from mixbt.render.values import read_variables
 
 _REACH = 200
-"""How many frames on each side of the selected one get symbols at a time."""
-_ADDRESS_BITS = 48
-_TAGS = range(0x8000, 0xFF00)
+"""How many frames on each side of the selected one are kept from sharing its symbol."""
+_WATCHPOINTS = (
+    gdb.BP_WATCHPOINT,
+    gdb.BP_HARDWARE_WATCHPOINT,
+    gdb.BP_READ_WATCHPOINT,
+    gdb.BP_ACCESS_WATCHPOINT,
+)
 
 
 class FrameSymbols:
     def __init__(self, inferiors: Inferiors) -> None:
+        self.obstacle = ""
+        """Why the selected frame has no symbol, after `provide` has failed."""
         self._inferiors = inferiors
-        self._folder: TemporaryDirectory[str] | None = None
+        self._files = SymbolFiles(inferiors)
         self._serial = count()
-        self._files: list[str] = []
         self._trail: Trail | None = None
-        self._reach = range(0)
-        self._named: set[int] = set()
-        self._hit: list[gdb.Breakpoint] = []
+        self._named: dict[int, Scope] = {}
+        """The frames of that trail that have a symbol, by level."""
+        self._labels: dict[int, int] = {}
+        """The tagged pcs, by level."""
+        self._labelled = False
+        self._at_true_address = False
+        self._around = range(0)
+        """The levels that have symbols while `frame apply` runs."""
+        self._applying = False
+        self._list_is_placed = False
+        self._false_watchpoints: list[gdb.Breakpoint] = []
+        gdb.events.cont.connect(lambda _: inferiors.guarded(self._on_resume))
+        gdb.events.breakpoint_created.connect(self._on_breakpoint)
 
-    def provide(self) -> None:
-        """For the frames around the selected one."""
+    def provide(self, *, true_address: bool = not IS_MI) -> bool:
+        """Gives the selected frame a symbol if it is a managed one, and tells whether it has one now.
+
+        Under MI the selection changes unseen, so only a frame that cannot be tagged is at its true address.
+        """
+        self._delete_false_watchpoints()
+        level = gdb.selected_frame().level()
+        managed, trail = self._inferiors.selected_managed(), self._inferiors.trail()
+        if self._applying and trail is not None:
+            if managed is not None and (trail is not self._trail or level not in self._around):
+                self.provide_around(max(level, _REACH))
+            self._label()
+            return level in self._named
+        if managed is None or trail is None:
+            self.withdraw()
+            return False
+        if self._is_current(trail, level, managed, true_address):
+            self._label()
+            return True
+        self.withdraw()
+        self._load(trail, {level}, level if true_address or not level else None)
+        self._list_is_placed = False
+        return level in self._named
+
+    def provide_for_list(self) -> None:
+        """Also tells `list` where to start, which only showing a frame does."""
+        if self.provide() and not self._list_is_placed:
+            self._list_is_placed = True
+            ask(f"frame level {gdb.selected_frame().level()}")
+
+    def provide_around(self, reach: int) -> None:
+        """Gives a symbol to every managed frame up to `reach` frames beyond the selected one."""
+        self.withdraw()
         level = gdb.selected_frame().level()
         trail = self._inferiors.trail()
-        if trail is None or (trail is self._trail and level in self._reach):
-            return
-        claim = trail.claims.get(level)
-        if not (claim and claim.managed) and self._would_disturb_breakpoints():
-            return
-        had_files = self._remove_files()
-        self._trail, self._reach = trail, range(max(level - _REACH, 0), level + _REACH)
-        trail.restore_labels()
-        gdb.invalidate_cached_frames()
-        functions = self._functions(trail)
-        if functions:
-            self._add_file(symbol_file(self._inferiors.selected().registers.arch, functions))
-        _select(level)
-        if had_files or level in self._named:
-            # Showing a frame is what tells `list` where to start.
-            capture("frame")
+        if trail is not None:
+            self._around = range(level + reach)
+            self._load(trail, self._around, 0)
 
-    def show_if_unnamed(self) -> None:
-        """After a command that has shown the selected frame, in case that one had no symbol."""
-        frame = gdb.selected_frame()
-        level, claim = frame.level(), self._inferiors.claim_of(frame)
-        if (
-            claim is None
-            or claim.managed is None
-            or (self._inferiors.trail() is self._trail and level in self._named)
-        ):
-            return
-        self.provide()
-        if level in self._named:
-            gdb.execute("frame")
-        else:
-            write_line(numbered(level, describe(claim.managed.site, claim.managed.pc)))
+    def keep_around(self) -> None:
+        """Keeps those symbols whichever frame is selected, until `end_around`."""
+        self._applying = True
 
-    def on_stop(self, event: gdb.StopEvent) -> None:
+    def end_around(self) -> None:
+        self._applying = False
         self.withdraw()
-        self._hit = list(event.breakpoints) if isinstance(event, gdb.BreakpointEvent) else []
+
+    def is_tagged(self) -> bool:
+        """Whether the selected frame's pc is not its true one."""
+        return self._labelled and gdb.selected_frame().level() in self._labels
+
+    def untag(self) -> None:
+        """Gives all frames their true pcs back."""
+        if not self._labelled or self._trail is None:
+            return
+        self._labelled = self._inferiors.printer.has_tags = False
+        self._trail.restore_labels()
+        self._unwind_again()
 
     def withdraw(self) -> None:
-        """GDB is about to act on frames' pcs, or the symbols are out of date."""
         if self._trail is None:
             return
-        level = gdb.selected_frame().level() if self._inferiors.trail() else 0
-        self._trail.restore_labels()
-        self._trail = None
-        self._remove_files()
+        self._delete_false_watchpoints()
+        self.untag()
+        level = self._selected_level()
+        self._trail, self._named, self._labels, self._around = None, {}, {}, range(0)
+        must_go, self._at_true_address = self._at_true_address, False
+        removed = self._files.remove(even_so=must_go)
+        self._unwind_again(level)
+        thread = gdb.selected_thread()
+        if removed and thread is not None and thread.is_stopped():
+            # A removal makes GDB forget the place that `list` and a bare `break` start from.
+            ask(f"frame level {level}")
+
+    def _is_current(self, trail: Trail, level: int, managed: ManagedFrame, true_address: bool) -> bool:
+        if trail is not self._trail or level not in self._named or (self._around and not IS_MI):
+            return False
+        if self._at_true_address and (self._files.obstacle_to_removal() or (level and not true_address)):
+            return False
+        return self._named[level].source == source_for_symbol(managed.site)
+
+    def _load(self, trail: Trail, wanted: range | set[int], true_level: int | None) -> None:
+        selected = gdb.selected_frame().level()
+        self.obstacle = self._files.obstacle() or ""
+        if self.obstacle:
+            return
+        frames = _managed_frames(trail, max(wanted) + _REACH)
+        covered = self._true_range(frames, true_level)
+        named, labels = {}, {}
+        for level, (managed, pc, lookup_pc) in frames.items():
+            if level == true_level and covered:
+                named[level] = self._scope(managed, covered, _stack_pointer(level))
+            elif level in wanted or (lookup_pc in covered and level >= selected - _REACH):
+                label = tagged(managed.pc or pc, next(self._serial))
+                if trail.can_relabel(level):
+                    labels[level] = label
+                    if level in wanted:
+                        named[level] = self._scope(managed, range(label - 1, label), None)
+        if not named:
+            return
+        self._files.add(frame_scopes(self._inferiors.selected().registers.arch, list(named.values())))
+        self._trail, self._named, self._labels, self._at_true_address = trail, named, labels, bool(covered)
+        self._labelled = False
+        self._unwind_again(selected)
+        self._label()
+
+    def _true_range(self, frames: dict[int, tuple[ManagedFrame, int, int]], level: int | None) -> range:
+        """The addresses that a symbol must cover to name this frame; none if there may be no such symbol."""
+        if level is None or level not in frames:
+            return range(0)
+        _, pc, lookup_pc = frames[level]
+        if pc == NOWHERE or self._inferiors.selected().session.target.module_at(lookup_pc):
+            self.obstacle = "GDB knows this frame by the C function that runs it"
+        else:
+            self.obstacle = self._files.obstacle_to_removal() or ""
+        # GDB prints the address of an interrupted frame only if its line starts earlier.
+        return range(0) if self.obstacle else range(pc - 1, lookup_pc + 1)
+
+    def _scope(self, frame: ManagedFrame, addresses: range, sp: int | None) -> Scope:
+        positions = count()
+
+        def constants(read: Callable[[], Sequence[Variable]]) -> list[Constant]:
+            return [self._inferiors.printer.constant(each, next(positions)) for each in read_variables(read)]
+
+        return Scope(
+            for_gdb(title(frame.site)),
+            addresses,
+            source_for_symbol(frame.site),
+            frame.site.line,
+            sp,
+            constants(frame.arguments),
+            constants(frame.local_variables),
+        )
+
+    def _label(self) -> None:
+        if self._labelled or not self._labels or self._trail is None:
+            return
+        for level, pc in self._labels.items():
+            self._trail.relabel(level, pc)
+        self._labelled = self._inferiors.printer.has_tags = True
+        self._unwind_again()
+
+    def _selected_level(self) -> int:
+        thread = gdb.selected_thread()
+        return gdb.selected_frame().level() if thread is not None and thread.is_stopped() else 0
+
+    def _unwind_again(self, level: int | None = None) -> None:
+        level = self._selected_level() if level is None else level
         gdb.invalidate_cached_frames()
         if level:
-            _select(level)
+            select_frame(level)
 
-    def _would_disturb_breakpoints(self) -> bool:
-        """A new symbol file sets them anew: `*$pc` moves, and one with several places draws warnings."""
-        return any("$" in (point.location or "") for point in gdb.breakpoints()) or any(
-            point.is_valid() and len(point.locations) > 1 for point in self._hit
-        )
+    def _on_resume(self) -> None:
+        """A `finish` that an editor has begun holds on to the function, so that must stay until the stop."""
+        self._applying = False
+        if self._trail is not None and not re.search(
+            r"^\S+ +finish ", capture("maint info breakpoints"), re.M
+        ):
+            self.withdraw()
 
-    def _functions(self, trail: Trail) -> list[Function]:
-        addresses: dict[int, int] = {}
-        frame: gdb.Frame | None = gdb.newest_frame()
-        while frame is not None and frame.level() < self._reach.stop + _REACH:
-            claim = trail.claims.get(frame.level())
-            if claim is not None and claim.managed is not None:
-                # GDB looks a return address up one byte earlier.
-                addresses[frame.level()] = frame.pc() - (not (claim.machine and claim.machine.interrupted))
-            frame = frame.older()
-        uses = Counter(addresses.values())
-        # A symbol at a true address has to be removed again; and a breakpoint must never land on one.
-        true_addresses = _can_remove_files() and not gdb.parameter("breakpoint always-inserted")
-        target = self._inferiors.selected().session.target
-        self._named = set()
-        functions = []
-        for level, true_address in addresses.items():
-            managed, address = trail.claims[level].managed, true_address
-            if managed is None or level not in self._reach:
-                continue
-            if not true_addresses or uses[address] > 1 or target.module_at(address):
-                tag = _TAGS[next(self._serial) % len(_TAGS)]
-                address = (tag << _ADDRESS_BITS | (managed.pc or address + 1) % (1 << _ADDRESS_BITS)) - 1
-                if not trail.relabel(level, address + 1):
-                    continue
-            self._named.add(level)
-            functions.append(self._function(managed, address))
-        return functions
+    def _on_breakpoint(self, point: gdb.Breakpoint) -> None:
+        if self._trail is None:
+            return
+        scope = self._named.get(self._selected_level())
+        if scope is not None and point.type in _WATCHPOINTS:
+            names = {constant.name for constant in (*scope.parameters, *scope.variables)}
+            if names.intersection(re.findall(r"(?<![\w$.>])\w+", point.expression or "")):
+                self._false_watchpoints.append(point)
+                write_line(diagnostic(f"watchpoint {point.number} cannot be set on a managed variable"))
+        # An editor's commands run no hook, so this is the only chance to look at the new breakpoint.
+        when_idle(lambda: self._inferiors.guarded(self._review))
 
-    def _function(self, frame: ManagedFrame, address: int) -> Function:
-        site, constant = frame.site, self._inferiors.printer.constant
-        folder, file = os.path.split(printable((site.source_path or site.file or "").replace("\\", "/")))
-        return Function(
-            for_gdb(title(site)),
-            address,
-            1,
-            file if site.line else None,
-            site.line,
-            folder,
-            [constant(variable) for variable in read_variables(frame.arguments)],
-            [constant(variable) for variable in read_variables(frame.local_variables)],
-        )
+    def _review(self) -> None:
+        self._delete_false_watchpoints()
+        if self._at_true_address and self._files.obstacle_to_removal():
+            self.withdraw()
 
-    def _add_file(self, contents: bytes) -> None:
-        self._folder = self._folder or TemporaryDirectory(prefix="mixbt-")
-        path = os.path.join(self._folder.name, f"frames-{next(self._serial)}")
-        with open(path, "wb") as file:
-            file.write(contents)
-        with self._inferiors.changing_own_files():
-            capture(f'with confirm off -- add-symbol-file -readnow "{path}"')
-        self._files.append(path)
-
-    def _remove_files(self) -> bool:
-        if not self._files or not _can_remove_files():
-            return False
-        loaded = {objfile.username for objfile in gdb.objfiles()}
-        with self._inferiors.changing_own_files():
-            for path in self._files:
-                if path in loaded:
-                    capture(f'with confirm off -- remove-symbol-file "{path}"')
-                os.unlink(path)
-        self._files.clear()
-        return True
+    def _delete_false_watchpoints(self) -> None:
+        while self._false_watchpoints:
+            point = self._false_watchpoints.pop()
+            if point.is_valid():
+                point.delete()
 
 
-def untagged(pc: int) -> int:
-    return pc % (1 << _ADDRESS_BITS) if pc >> _ADDRESS_BITS in _TAGS else pc
+def _managed_frames(trail: Trail, limit: int) -> dict[int, tuple[ManagedFrame, int, int]]:
+    """Those below level `limit`, each with its pc and the address at which GDB looks it up."""
+    found = {}
+    frame: gdb.Frame | None = gdb.newest_frame()
+    while frame is not None and frame.level() <= limit:
+        claim = trail.claims.get(frame.level())
+        if claim is not None and claim.managed is not None:
+            is_interrupted = claim.machine is not None and claim.machine.interrupted
+            found[frame.level()] = claim.managed, frame.pc(), frame.pc() - (not is_interrupted)
+        frame = frame.older()
+    return found
 
 
-def _select(level: int) -> None:
-    """Not with `select-frame`, whose hook would provide the symbols again."""
-    frame = gdb.newest_frame()
-    for _ in range(level):
-        frame = frame.older() or frame
-    frame.select()
-
-
-def _can_remove_files() -> bool:
-    """Removing a symbol file deletes all of the user's `display` expressions."""
-    return "Num Enb" not in capture("info display")
+def _stack_pointer(level: int) -> int:
+    frame = gdb.selected_frame() if level else gdb.newest_frame()
+    return int(frame.read_register("sp"))

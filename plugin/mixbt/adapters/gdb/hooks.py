@@ -1,118 +1,98 @@
-"""Runs our code before and after those of GDB's commands that need help with managed frames."""
+"""Runs our code before and after GDB's own commands, beside the hooks that the user has on them."""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import NamedTuple, Optional
 
 import gdb
 
-from mixbt.adapters.gdb.frame_symbols import FrameSymbols
+from mixbt.adapters.gdb.host import when_idle
 from mixbt.adapters.gdb.inferiors import Inferiors
-from mixbt.adapters.gdb.output import capture
-from mixbt.adapters.gdb.sealed_code import SealedCode
-from mixbt.render.text import warning
+from mixbt.adapters.gdb.quiet_commands import ask, is_ours
 
-_SHOW_A_FRAME = ("frame", "up", "down", "frame level", "frame function")
-_USE_SYMBOLS = (
-    *("list", "info args", "info locals", "info frame", "info source", "select-frame", "up-silently"),
-    *("down-silently", "frame apply", "frame apply all", "frame apply level"),
-)
-_RUN_TO_THE_CALLER = ("finish", "until", "advance")
-_USE_TRUE_FRAMES = (
-    *("continue", "next", "stepi", "nexti", "jump", "signal", "run"),
-    *("break", "tbreak", "watch", "display"),
-)
 _COMMAND = "maintenance mixbt-hook"
-_USER_COMMAND = re.compile(r'^User command "(.*)":\n((?: .*\n)*)', re.MULTILINE)
+_USER_COMMAND = re.compile(r'^User command "(.*)":$', re.MULTILINE)
+_OUR_LINE = re.compile(rf"^ *{_COMMAND} .*\n?", re.MULTILINE)
+
+Cleanup = Callable[[bool], None]
+"""Ends what an action began. It is told whether the command succeeded."""
+Action = Callable[[], Optional[Cleanup]]
+
+
+class _Hook(NamedTuple):
+    action: Action | None
+    """None for the hook that follows the command."""
+    needs_a_stop: bool = True
+    runs_commands: bool = False
 
 
 class Hooks(gdb.Command):
     """Used by the hooks that mixbt puts on GDB's commands."""
 
-    def __init__(self, inferiors: Inferiors, watch_signals: Callable[[], None]) -> None:
+    def __init__(self, inferiors: Inferiors) -> None:
         super().__init__(_COMMAND, gdb.COMMAND_MAINTENANCE)
         self._inferiors = inferiors
-        self.symbols = symbols = FrameSymbols(inferiors)
-        self._sealed_code = SealedCode()
-        self._actions: dict[str, Callable[[], None]] = {}
-        self._user_commands = dict(_USER_COMMAND.findall(capture("show user")))
-        for command in (*_SHOW_A_FRAME, *_USE_SYMBOLS):
-            self._hook("hook", command, symbols.provide)
-        for command in _SHOW_A_FRAME:
-            self._hook("hookpost", command, symbols.show_if_unnamed)
-        for command in _USE_TRUE_FRAMES:
-            self._hook("hook", command, symbols.withdraw)
-        for command in _RUN_TO_THE_CALLER:
-            self._hook("hook", command, self._check_caller)
-        self._hook("hook", "backtrace", self._notice_failed_resume)
-        self._hook("hookpost", "backtrace", self._report_problems)
-        self._hook("hook", "return", self._check_return)
-        self._hook("hook", "step", self._note_step)
-        # A plain `delete` is meant for the user's breakpoints, but takes our catchpoints too.
-        self._hook("hookpost", "delete", watch_signals)
-        gdb.events.stop.connect(symbols.on_stop)
+        self._hooks: dict[str, _Hook] = {}
+        self._cleanups: dict[str, Cleanup] = {}
+        """By the name of the hook that began them."""
+        gdb.events.cont.connect(lambda _: self._abandon(nested_too=False))
+
+    def before(self, command: str, action: Action, *, needs_a_stop: bool = True) -> None:
+        """The action refuses the command by raising GdbError."""
+        self._hooks[_hook_name("hook", command)] = _Hook(action, needs_a_stop)
+
+    def around(self, command: str, action: Action, *, needs_a_stop: bool = True, runs_commands: bool = False) -> None:
+        """The cleanup that the action returns runs after the command, or soon after it has failed."""
+        self._hooks[_hook_name("hook", command)] = _Hook(action, needs_a_stop, runs_commands)
+        self._hooks[_hook_name("hookpost", command)] = _Hook(None)
+
+    def install(self) -> None:
+        """Puts our line into each hook that lacks it. GDB calls this again after every `define`."""
+        self._hooks.setdefault("hookpost-define", _Hook(self.install, needs_a_stop=False))
+        _, *listed = _USER_COMMAND.split(ask("show user"))
+        bodies = dict(zip(listed[::2], listed[1::2]))
+        for name in self._hooks:
+            ours, body = f"{_COMMAND} {name}\n", bodies.get(name, "")
+            if ours not in body:
+                theirs = _OUR_LINE.sub("", body).strip()
+                # Ours is next to the command. At a stop it is first, so that theirs sees the new frames.
+                ours_first = "hookpost-" in name or name == "hook-stop"
+                lines = [ours.strip(), theirs] if ours_first else [theirs, ours.strip()]
+                ask("\n".join(filter(None, [f"define {name}", *lines, "end"])))
 
     def invoke(self, argument: str, _from_tty: bool) -> None:
-        thread = gdb.selected_thread()
-        if not self._inferiors.active or thread is None or not thread.is_stopped():
+        hook = self._hooks.get(argument)
+        if hook is None or is_ours():
             return
-        try:
-            self._notice_failed_resume()
-            self._actions[argument]()
-        except gdb.GdbError:
-            raise
-        except gdb.error:
-            # Such as "No stack": the command itself is about to say so.
+        if hook.action is None:
+            self._clean_up(argument.replace("hookpost-", "hook-"), succeeded=True)
             return
-        except Exception as error:
-            self._inferiors.complain(error)
+        self._abandon(nested_too=False)
+        if hook.needs_a_stop:
+            thread = gdb.selected_thread()
+            if not self._inferiors.active or thread is None or not thread.is_stopped():
+                return
+            self._inferiors.guarded(self._inferiors.catch_up)
+        cleanup = self._inferiors.guarded(hook.action)
+        if cleanup is not None:
+            self._cleanups[argument] = cleanup
+            # GDB runs no hook after a command that fails.
+            when_idle(self._abandon)
 
-    def _hook(self, kind: str, command: str, action: Callable[[], None]) -> None:
-        prefix, space, name = command.rpartition(" ")
-        hook = f"{prefix}{space}{kind}-{name}"
-        users_own = self._user_commands.get(hook, "")
-        self._actions[action.__name__] = action
-        with gdb.with_parameter("confirm", False):
-            gdb.execute(f"define {hook}\n{_COMMAND} {action.__name__}\n{users_own.strip()}\nend")
+    def _abandon(self, *, nested_too: bool = True) -> None:
+        """Cleans up after commands that have failed. One that runs other commands may still be at work."""
+        for name in list(self._cleanups):
+            if nested_too or not self._hooks[name].runs_commands:
+                self._clean_up(name, succeeded=False)
 
-    def _notice_failed_resume(self) -> None:
-        """GDB announces no stop if it could not resume, as when a breakpoint cannot be inserted."""
-        if self._inferiors.running:
-            self._inferiors.forget_frames()
+    def _clean_up(self, name: str, *, succeeded: bool) -> None:
+        cleanup = self._cleanups.pop(name, None)
+        if cleanup is not None:
+            self._inferiors.guarded(lambda: cleanup(succeeded))
 
-    def _report_problems(self) -> None:
-        """A backtrace is where a user looks for the reason why frames or names are missing."""
-        for problem in self._inferiors.selected().session.problems():
-            self._inferiors.say_once(warning(problem))
 
-    def _note_step(self) -> None:
-        self.symbols.withdraw()
-        caller = gdb.newest_frame().older()
-        claim = self._inferiors.claim_of(caller) if caller else None
-        if claim and claim.managed and claim.machine:
-            self._inferiors.selected().step_ends_at = claim.machine.sp
-
-    def _check_return(self) -> None:
-        self._check_caller()
-        frame: gdb.Frame | None = gdb.selected_frame()
-        while frame is not None:
-            claim = self._inferiors.claim_of(frame)
-            if claim and claim.managed:
-                raise gdb.GdbError(
-                    "mixbt: a managed frame cannot be popped: its runtime would not know of it."
-                )
-            frame = frame.newer()
-
-    def _check_caller(self) -> None:
-        """These commands wait at the caller's pc. Were the program never to get there, it would run away."""
-        self.symbols.withdraw()
-        caller = gdb.selected_frame().older()
-        claim = caller and self._inferiors.claim_of(caller)
-        if caller is None or claim is None:
-            return
-        if claim.machine is not None:
-            self._sealed_code.allow_breakpoint(self._inferiors.selected().session.target, caller.pc())
-            return
-        raise gdb.GdbError(
-            f"mixbt: frame #{caller.level()} has no return address of its own (it is inlined, interpreted or "
-            "past a gap), so the program would run away. Go up to a frame whose caller is a plain C frame."
-        )
+def _hook_name(kind: str, command: str) -> str:
+    prefix, space, name = command.rpartition(" ")
+    return f"{prefix}{space}{kind}-{name}"

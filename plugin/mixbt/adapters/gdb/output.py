@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import os
+import re
 
 import gdb
 
 _C_LOCALE_CHARSET = "ANSI_X3.4-1968"
+_MI_RECORD = re.compile(r'^~"(.*)"\n', re.MULTILINE)
 
 
 def allow_utf8() -> None:
     """Under LANG=C, GDB prints UTF-8 names and paths as they are, but keeps them from Python."""
     if f"auto; currently {_C_LOCALE_CHARSET}" in capture("show host-charset"):
-        gdb.execute("set host-charset UTF-8")
+        capture("set host-charset UTF-8")
 
 
 def path_of(file: gdb.Objfile | gdb.Progspace) -> str:
-    """Also one that is no text in GDB's character set."""
+    """The file's path, also where it is no text in GDB's character set."""
     try:
         return file.filename or ""
     except UnicodeDecodeError as error:
@@ -24,7 +26,7 @@ def path_of(file: gdb.Objfile | gdb.Progspace) -> str:
 
 
 def for_gdb(text: str, charset: str | None = None) -> str:
-    """GDB refuses what its character set cannot hold."""
+    """The text, with escapes for what GDB's character set cannot hold."""
     if text.isascii():
         return text
     charset = charset or gdb.host_charset()
@@ -32,7 +34,7 @@ def for_gdb(text: str, charset: str | None = None) -> str:
 
 
 def value_for_gdb(text: str) -> str:
-    """GDB takes a pretty-printer's text as a string of the target's."""
+    """The same for a pretty-printer's text, which GDB takes as a string of the target's."""
     return text if text.isascii() else for_gdb(for_gdb(text, gdb.target_charset()))
 
 
@@ -41,12 +43,21 @@ def write_line(line: str, stream: int = gdb.STDOUT) -> None:
 
 
 def capture(command: str) -> str:
-    """While the program runs, use only commands that cannot fail: on an error GDB stops waiting for it."""
-    return gdb.execute(command, to_string=True) or ""
+    """What a command prints.
+
+    While the program runs, use only commands that cannot fail: on an error GDB stops waiting for it.
+    """
+    text = gdb.execute(command, to_string=True) or ""
+    # Under MI, GDB 18 returns most of the text as MI records.
+    return _MI_RECORD.sub(_unquote, text) if '~"' in text else text
+
+
+def _unquote(record: re.Match[str]) -> str:
+    return os.fsdecode(os.fsencode(record[1]).decode("unicode_escape").encode("latin-1"))
 
 
 def capture_paths(command: str) -> str:
-    """For output with paths in it, which may be no text in GDB's character set."""
+    """The same for output with paths in it, which may be no text in GDB's character set."""
     try:
         return capture(command)
     except UnicodeDecodeError as error:

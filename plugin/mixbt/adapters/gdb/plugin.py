@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 import gdb
 import gdb.unwinder
 
 from mixbt.adapters.common.faults import explain
-from mixbt.adapters.common.signal_policy import numbers_of, signal_name
 from mixbt.adapters.gdb.frame_filter import FrameFilter
-from mixbt.adapters.gdb.hooks import Hooks
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import allow_utf8, for_gdb, write_line
 from mixbt.adapters.gdb.registers import kernel_id
-from mixbt.adapters.gdb.signals import Signals
+from mixbt.adapters.gdb.tags import untagged
 from mixbt.adapters.gdb.unwinder import Unwinder
 from mixbt.adapters.gdb.values import print_limits
 from mixbt.commands.catalogue import Command
@@ -22,6 +22,9 @@ from mixbt.render.text import warning
 from mixbt.render.values import Limits
 from mixbt.runtimes import RuntimeSigns
 from mixbt.walk.session import Session
+
+if TYPE_CHECKING:
+    from mixbt.adapters.gdb.control import Control
 
 
 class Plugin:
@@ -35,20 +38,20 @@ class Plugin:
         self._has_sframe = False
         self._inferiors = Inferiors()
         self._filter = FrameFilter(self._inferiors)
-        self._signals = Signals(self._inferiors)
-        self._hooks: Hooks | None = None
+        self._control: Control | None = None
         self._unwinder = Unwinder(self._inferiors)
         gdb.frame_filters[self._filter.name] = self._filter
 
     def expect(self, signs: RuntimeSigns) -> None:
         """A file of this runtime has been seen."""
         self._inferiors.look_for_runtimes()
-        if self._hooks is None:
-            self._hooks = Hooks(self._inferiors, self._watch_signals)
-            self._filter.runtime_expected = True
-            gdb.pretty_printers.append(self._inferiors.printer)
+        if self._control is None:
+            from mixbt.adapters.gdb.control import Control
+
+            self._control = Control(self._inferiors, self._filter, self._expected)
         if signs not in self._expected:
             self._expected.append(signs)
+            self._control.breakpoint_notes.review()
             self.apply_settings()
         self._watch_signals()
 
@@ -58,8 +61,8 @@ class Plugin:
             self.apply_settings()
 
     def apply_settings(self) -> None:
-        if self._hooks is not None:
-            self._hooks.symbols.withdraw()
+        if self._control is not None:
+            self._control.symbols.withdraw()
         self._inferiors.active = self._enabled and (bool(self._expected) or self._has_sframe)
         if self._inferiors.active and self._unwinder not in gdb.frame_unwinders:
             gdb.unwinder.register_unwinder(None, self._unwinder)
@@ -105,15 +108,13 @@ class Plugin:
         return kernel_id(gdb.selected_thread())
 
     def selected_frame(self) -> ManagedFrame | None:
-        claim = self._inferiors.claim_of(gdb.selected_frame())
-        return claim and claim.managed
+        return self._inferiors.selected_managed()
 
     def address(self, expression: str) -> int:
-        if self._hooks is not None:
-            # So that $pc is the true one.
-            self._hooks.symbols.withdraw()
         value = gdb.parse_and_eval(expression)
-        return int(value.address or 0 if value.type.code == gdb.TYPE_CODE_FUNC else value) & WORD_MASK
+        return untagged(
+            int(value.address or 0 if value.type.code == gdb.TYPE_CODE_FUNC else value) & WORD_MASK
+        )
 
     def warn(self, message: str) -> None:
         write_line(warning(message), gdb.STDERR)
@@ -126,7 +127,5 @@ class Plugin:
             and connection is not None
             and connection.type != "core"
         )
-        names = dict.fromkeys(
-            name for signs in self._expected for name in map(signal_name, numbers_of(signs, musl=False))
-        )
-        self._signals.watch(list(names) if wanted else [])
+        if self._control is not None:
+            self._control.signals.watch(self._expected if wanted else ())

@@ -1,18 +1,47 @@
 """Passes the signals that a runtime raises in normal work, and still stops at real faults.
 
 `handle` cannot tell the two apart. A catchpoint can: with its condition false, GDB passes the signal on.
+But a catchpoint's stop is no signal to an editor or a script. So at a real fault the catchpoint is lifted
+and the signal is dropped: the instruction faults again, and GDB reports that as it would with no plugin.
 """
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable
+from pathlib import Path
 
 import gdb
 
+from mixbt.adapters.common.signal_policy import (
+    FAULTS,
+    Dispositions,
+    Signal,
+    is_musl,
+    is_runtimes_own,
+    numbers_of,
+    read_dispositions,
+    signal_name,
+)
+from mixbt.adapters.gdb.catchpoints import Catchpoints
+from mixbt.adapters.gdb.host import IS_MI, is_dap, when_idle
 from mixbt.adapters.gdb.inferiors import Inferiors
-from mixbt.adapters.gdb.output import capture, write_line
+from mixbt.adapters.gdb.output import capture, capture_paths, path_of, write_line
+from mixbt.adapters.gdb.quiet_commands import ask
+from mixbt.adapters.gdb.registers import kernel_id
 from mixbt.model.arch import WORD_MASK
 from mixbt.model.errors import TargetError
+from mixbt.process.sources.live.ptrace import thread_state
 from mixbt.render.text import diagnostic
+from mixbt.runtimes import RuntimeSigns
 
 _DEFAULT_HANDLING = ["Yes", "Yes", "Yes"]  # Stop, print, pass.
 _FUNCTION = "_mixbt_real_fault"
+_QUIET_SECONDS = 2.0
+"""Another thread that has taken a fault of the runtime's within this time may be about to take the next."""
+_MAX_REPEATS = 50
+"""How often a real fault is repeated in wait for a moment at which no other thread has a signal."""
+_TRACING_STOP = "t"
 
 
 class Signals(gdb.Function):
@@ -20,68 +49,158 @@ class Signals(gdb.Function):
 
     def __init__(self, inferiors: Inferiors) -> None:
         super().__init__(_FUNCTION)
+        self.catchpoints = Catchpoints(f"${_FUNCTION}()")
         self._inferiors = inferiors
-        self._catchpoints: dict[str, gdb.Breakpoint] = {}
+        self._numbers: list[int] = []
         self._announced = False
+        self._dropped: str | None = None
+        """The signal that GDB has been told not to pass."""
+        self._repeats = 0
+        self._faulting_thread: gdb.InferiorThread | None = None
+        self._last_passed: dict[int, float] = {}
+        """When each thread last took a fault of the runtime's."""
+        gdb.events.cont.connect(lambda _: self.catchpoints.restore())
+        gdb.events.inferior_call.connect(lambda _: self.catchpoints.restore())
+        gdb.events.exited.connect(lambda _: self.on_stop())
 
-    def watch(self, names: list[str]) -> None:
-        """Exactly these from now on, less those that the user has configured."""
-        self._catchpoints = {name: point for name, point in self._catchpoints.items() if point.is_valid()}
-        for name in self._catchpoints.keys() - names:
-            self._catchpoints.pop(name).delete()
-        added = [
-            name
-            for name in names
-            if name not in self._catchpoints and _handling(name)[:3] == _DEFAULT_HANDLING
-        ]
-        if not added:
+    def watch(self, runtimes: Iterable[RuntimeSigns]) -> None:
+        """From now on passes the signals of exactly these runtimes."""
+        musl = any(is_musl(path_of(objfile)) for objfile in gdb.objfiles())
+        self._numbers = sorted({number for signs in runtimes for number in numbers_of(signs, musl=musl)})
+        self._update()
+
+    def on_stop(self) -> None:
+        """Ends the repetition of a fault."""
+        faulting, self._faulting_thread, self._repeats = self._faulting_thread, None, 0
+        if faulting is None:
             return
-        # Making a catchpoint sets this, and a script may be about to use it.
-        last_breakpoint = gdb.convenience_variable("bpnum")
-        for name in added:
-            capture(f"catch signal {name}")
-            catchpoint = self._catchpoints[name] = max(gdb.breakpoints(), key=lambda point: point.number)
-            gdb.execute(f'with language c -- condition {catchpoint.number} ${_FUNCTION}("{name}")')
-        gdb.set_convenience_variable("bpnum", last_breakpoint)
+        self._pass_again()
+        self.catchpoints.lift(None)
+        if faulting.is_valid() and faulting != gdb.selected_thread():
+            write_line(diagnostic(f"thread {faulting.num} has a real fault, and will stop with it next"))
 
-    def invoke(self, *arguments: gdb.Value) -> bool:
-        name = arguments[0].string()
+    def invoke(self, *_arguments: gdb.Value) -> bool:
+        self._pass_again()
+        try:
+            signal = _current_signal()
+        except gdb.error:
+            return not _is_ending()
+        name = signal_name(signal.number)
         stop, show, passed, description = _handling(name)
         if [stop, show, passed] != _DEFAULT_HANDLING:
-            return stop == "Yes"
-        try:
-            if self._expected():
-                self._announce()
+            when_idle(self._update)
+            if stop == "No":
                 return False
-        except (TargetError, gdb.error):
-            pass
-        except Exception as error:
-            self._inferiors.complain(error)
+        elif self._is_own(signal):
+            if signal.is_fault:
+                self._last_passed[kernel_id(gdb.selected_thread())] = time.monotonic()
+            self._announce(name)
+            return False
+        if _is_ending() or (signal.is_fault and passed == "Yes" and self._repeat(name)):
+            return False
         # What GDB would have said; it goes on to name the catchpoint, the thread and the frame.
         write_line(f"\nProgram received signal {name}, {description}.")
         return True
 
-    def _announce(self) -> None:
+    def _update(self) -> None:
+        """Signals that the user has configured are left alone."""
+        names = [signal_name(number) for number in self._numbers]
+        names = [name for name in names if name == self._dropped or _handling(name)[:3] == _DEFAULT_HANDLING]
+        self.catchpoints.want([[n for n in names if n in FAULTS], [n for n in names if n not in FAULTS]])
+
+    def _is_own(self, signal: Signal) -> bool:
+        try:
+            debuggee = self._inferiors.selected()
+            debuggee.resumed()
+            gdb.invalidate_cached_frames()
+            frame = debuggee.registers.thread(gdb.selected_thread(), gdb.newest_frame(), named=False).top
+            return is_runtimes_own(debuggee.session, signal, frame, _dispositions())
+        except (TargetError, gdb.error):
+            return False
+        except Exception as error:
+            self._inferiors.complain(error)
+            return False
+
+    def _repeat(self, name: str) -> bool:
+        """Arranges for the fault to happen again, unless another thread's might be reported in its place."""
+        thread, now = gdb.selected_thread(), time.monotonic()
+        tid = kernel_id(thread)
+        others_busy = any(
+            now - at < _QUIET_SECONDS for other, at in self._last_passed.items() if other != tid
+        )
+        if self._repeats >= _MAX_REPEATS or (others_busy and not (IS_MI or is_dap())):
+            return False
+        self._repeats += 1
+        self._faulting_thread, self._dropped = thread, name
+        capture(f"handle {name} nopass")
+        self.catchpoints.lift(name)
+        if _another_thread_waits(thread):
+            # GDB deals with that one first, and asks again when this fault comes back.
+            self.catchpoints.lift(None)
+        return True
+
+    def _pass_again(self) -> None:
+        if self._dropped is not None:
+            name, self._dropped = self._dropped, None
+            ask(f"handle {name} pass")
+
+    def _announce(self, name: str) -> None:
         if not self._announced:
             self._announced = True
             write_line(
                 diagnostic(
-                    f"passing the runtime's own {', '.join(self._catchpoints)} silently; real faults still "
-                    "stop. `set mixbt-pass-signals off` ends this."
+                    f"passing the runtime's own {name} and the like silently; real faults still stop. "
+                    "`set mixbt-pass-signals off` ends this."
                 )
             )
 
-    def _expected(self) -> bool:
-        debuggee = self._inferiors.selected()
-        debuggee.resumed()
-        gdb.invalidate_cached_frames()
-        frame = debuggee.registers.thread(gdb.selected_thread(), gdb.newest_frame()).top
-        info = gdb.parse_and_eval("$_siginfo")
-        # Only a signal from the kernel has an address.
-        address = int(info["_sifields"]["_sigfault"]["si_addr"]) & WORD_MASK if info["si_code"] > 0 else None
-        number = int(info["si_signo"])
-        return any(runtime.expects_signal(number, frame, address) for runtime in debuggee.session.runtimes)
+
+def _current_signal() -> Signal:
+    info = gdb.parse_and_eval("$_siginfo")
+    fields = info["_sifields"]
+    address = int(fields["_sigfault"]["si_addr"]) & WORD_MASK
+    return Signal(int(info["si_signo"]), int(info["si_code"]), address, int(fields["_kill"]["si_pid"]))
 
 
 def _handling(name: str) -> list[str]:
     return capture(f"info signals {name}").splitlines()[1].split(maxsplit=4)[1:]
+
+
+def _is_local() -> bool:
+    connection = gdb.selected_inferior().connection
+    return connection is not None and connection.type == "native"
+
+
+def _dispositions() -> Dispositions | None:
+    """None where the target does not tell, as under qemu."""
+    if not _is_local():
+        # A server that cannot read the file draws a warning, not an error.
+        return read_dispositions(capture_paths("info proc status")) if _has_real_pid() else None
+    try:
+        return read_dispositions(
+            Path(f"/proc/{kernel_id(gdb.selected_thread())}/status").read_text("latin-1")
+        )
+    except OSError:
+        return None
+
+
+def _has_real_pid() -> bool:
+    """GDB makes up the pid 42000 for a server that names none, and refuses `info proc` then."""
+    return gdb.selected_inferior().pid != 42000
+
+
+def _is_ending() -> bool:
+    """Whether the thread has been killed since it took the signal, as another one ends the process."""
+    pid, tid = gdb.selected_inferior().pid, kernel_id(gdb.selected_thread())
+    return _is_local() and thread_state(pid, tid) != _TRACING_STOP
+
+
+def _another_thread_waits(faulting: gdb.InferiorThread) -> bool:
+    """Whether the kernel holds an event of another thread that GDB has yet to see."""
+    if not _is_local() or gdb.parameter("scheduler-locking") == "on":
+        return False
+    inferior = gdb.selected_inferior()
+    others = (thread for thread in inferior.threads() if thread != faulting)
+    if gdb.parameter("non-stop"):
+        others = (thread for thread in others if thread.is_running())
+    return any(thread_state(inferior.pid, kernel_id(thread)) == _TRACING_STOP for thread in others)

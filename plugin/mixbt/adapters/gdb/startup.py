@@ -5,6 +5,9 @@ Until a runtime or an SFrame table appears, nothing else is imported and GDB's b
 
 from __future__ import annotations
 
+import os
+import re
+
 import gdb
 
 from mixbt.adapters.gdb.output import capture_paths, path_of
@@ -21,6 +24,7 @@ class _Watcher:
     def __init__(self) -> None:
         self._plugin: Plugin | None = None
         self._stopped_before = False
+        self._sizes: dict[str, str] = {}
         self.pass_signals = _PassSignals(self)
         gdb.events.new_objfile.connect(lambda event: self._check_files([event.new_objfile]))
         gdb.events.new_thread.connect(self._on_new_thread)
@@ -75,11 +79,14 @@ class _Watcher:
 
     def _check_mappings(self) -> None:
         """Finds runtimes whose files GDB has not loaded: absent ones, and those that are no library."""
-        if gdb.selected_inferior().pid:
+        if not gdb.selected_inferior().pid:
+            return
+        if (listing := _local_process_file("maps")) is None:
             try:
-                self._check_listing(capture_paths("info proc mappings"))
+                listing = capture_paths("info proc mappings")
             except gdb.error:
                 return
+        self._check_listing(listing)
 
     def _check_core_file(self) -> None:
         """With no program, GDB 16 takes a core for an i386 one at first, and garbles its mappings."""
@@ -104,10 +111,29 @@ class _Watcher:
                     self._check_core_file()
 
     def _on_stop(self, event: gdb.StopEvent) -> None:
-        # Not at the end of every step, which has to stay quick.
-        if not self._stopped_before or isinstance(event, (gdb.SignalEvent, gdb.BreakpointEvent)):
-            self._stopped_before = True
+        """Lists the mappings again only where they may have gained a runtime, since that can be slow."""
+        is_signal = isinstance(event, gdb.SignalEvent)
+        if self._stopped_before and not is_signal and not isinstance(event, gdb.BreakpointEvent):
+            return
+        sizes = dict(re.findall(r"(?m)^(VmLib|VmSize):(.*)", _local_process_file("status") or ""))
+        # A runtime comes with code. Only Ark may show by a mapped file alone: a crash is worth that look.
+        watched = "VmSize" if is_signal else "VmLib"
+        unchanged = sizes.get(watched) == self._sizes.get(watched) and (bool(sizes) or not is_signal)
+        if not self._stopped_before or not unchanged:
+            self._stopped_before, self._sizes = True, sizes
             self._check_mappings()
+
+
+def _local_process_file(name: str) -> str | None:
+    """A file of /proc/PID, if the selected inferior is a process on this machine."""
+    inferior = gdb.selected_inferior()
+    if inferior.connection is None or inferior.connection.type != "native":
+        return None
+    try:
+        with open(f"/proc/{inferior.pid}/{name}", "rb") as file:
+            return os.fsdecode(file.read())
+    except OSError:
+        return None
 
 
 class _PassSignals(gdb.Parameter):

@@ -95,22 +95,40 @@ class Trail:
         """Whether the file of a native frame was deleted or replaced after GDB had loaded it."""
         return claim.native_pc is not None and not self._files.can_unwind(claim.native_pc)
 
-    def end_at_top(self) -> None:
-        self._coming = repeat(Claim((self.top.sp, NOWHERE, 0), NOWHERE, {}))
+    def is_plain_native(self, claim: Claim) -> bool:
+        """Whether GDB by itself says all that there is to say of a frame, but for a note after it."""
+        if claim.frame_id is None:
+            return not claim.note_before
+        return not (
+            claim.managed
+            or claim.note_before
+            or claim.is_only_a_note
+            or self.own_site(claim)
+            or self.has_lost_file(claim)
+        )
 
-    def relabel(self, level: int, pc: int) -> bool:
-        """Gives a managed frame another pc. That is its callee's answer, so not every frame can have one."""
+    def end_at_top(self) -> None:
+        """Gives the innermost frame, which must have been claimed, no caller. It keeps its identity."""
+        self.claims[0] = self.claims[0]._replace(
+            caller_pc=NOWHERE, caller_registers={self._registers.arch.sp: self.top.sp}
+        )
+        self._coming = repeat(Claim(self.claims[0].frame_id, NOWHERE, {}))
+
+    def can_relabel(self, level: int) -> bool:
+        """A frame's pc is its callee's answer, so not every frame can be given another."""
         callee, machine = self.claims.get(level - 1), self.claims[level].machine
         if callee is None or (machine is not None and machine.interrupted):
             return False
-        if callee.frame_id is None:
-            if machine is None:
-                return False
+        return callee.frame_id is not None or machine is not None
+
+    def relabel(self, level: int, pc: int) -> None:
+        """Gives a managed frame another pc."""
+        callee, machine = self.claims[level - 1], self.claims[level].machine
+        if callee.frame_id is None and machine is not None:
             registers = {self._registers.arch.sp: machine.sp}
             callee = callee._replace(frame_id=(machine.sp, NOWHERE, 0), caller_registers=registers)
         self._before_relabelling.setdefault(level - 1, self.claims[level - 1])
         self.claims[level - 1] = callee._replace(caller_pc=pc)
-        return True
 
     def restore_labels(self) -> None:
         self.claims.update(self._before_relabelling)

@@ -53,7 +53,7 @@ class Unwinder:
             return None
         info = pending_frame.create_unwind_info(_FrameId(*frame_id))
         by_number = debuggee.registers.by_number
-        if self._inferiors.in_call:
+        if self._inferiors.has_called:
             # GDB then reads the frame pointer of every frame, in search of the one that it made.
             registers = {debuggee.registers.arch.fp: 0, **registers}
         if debuggee.registers.status is not None:

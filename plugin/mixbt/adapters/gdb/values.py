@@ -2,37 +2,44 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from struct import pack
+from typing import Any
 
 import gdb
 
 from mixbt.adapters.common.faults import explain
+from mixbt.adapters.gdb.entry import GDB_RELEASE
 from mixbt.adapters.gdb.output import for_gdb, value_for_gdb
-from mixbt.formats.writers.symbol_file import Constant
+from mixbt.adapters.gdb.tags import untagged
+from mixbt.formats.writers.frame_scopes import HANDLE_BYTES, HANDLE_FIELD, Constant, Kind
 from mixbt.model.arch import WORD
-from mixbt.model.values import Value, Variable
+from mixbt.model.values import NULL, Array, Character, Literal, Object, String, Unavailable, Value, Variable
 from mixbt.render.text import printable
 from mixbt.render.values import MAX_ELEMENTS, Limits, format_value
 
-if TYPE_CHECKING:
-    from typing import TypeGuard
-
-_HANDLE_BYTES = 3
+_BARE_HANDLE_BYTES = 3
 """No C program has integers of this width, so the type alone tells a handle."""
-_OPAQUE_TYPE = "managed value"
 _LONG_LIMIT = 1 << 63
-_HAS_CHARACTER_LIMIT = hasattr(gdb.Value, "assign")
-"""Both came with GDB 14."""
+_UNDEFINED = Literal("undefined")
+_PREFIX = "managed "
+_HANDLE, _NUMBER, _CHARACTER = (_PREFIX + name for name in ("value", "number", "character"))
+_ZEROS = {_PREFIX + literal.text: literal for literal in (NULL, _UNDEFINED)}
+_OUTDATED = Unavailable("from an earlier stop")
 
 
 def print_limits() -> Limits:
     """Those in force: while GDB prints a value, a command's own options count too."""
-    options = gdb.print_options()  # type: ignore[attr-defined]
-    elements = options["max_elements"]
-    characters = gdb.parameter("print characters") if _HAS_CHARACTER_LIMIT else "elements"
+    if GDB_RELEASE < 13:
+        options = {"max_elements": gdb.parameter("print elements") or MAX_ELEMENTS, "summary": False}
+    else:
+        options = gdb.print_options()  # type: ignore[attr-defined]
+    elements = int(options["max_elements"])
+    characters = gdb.parameter("print characters") if GDB_RELEASE >= 14 else "elements"
     if characters == "elements":
         characters = elements
-    return Limits(elements, characters if isinstance(characters, int) else MAX_ELEMENTS, options["summary"])
+    return Limits(
+        elements, characters if isinstance(characters, int) else MAX_ELEMENTS, bool(options["summary"])
+    )
 
 
 class _Name(str):
@@ -75,6 +82,16 @@ class _Text:
         return value_for_gdb(text)
 
 
+class _TruePc:
+    """Shows a frame's tagged pc as its true one."""
+
+    def __init__(self, pc: gdb.Value) -> None:
+        self._pc = pc
+
+    def to_string(self) -> Any:
+        return gdb.Value(untagged(int(self._pc))).cast(self._pc.type)
+
+
 class ValuePrinter:
     """Its handles last one stop."""
 
@@ -84,49 +101,74 @@ class ValuePrinter:
         self.enabled = True
         self.last_limits: Limits | None = None
         """Those with which GDB last printed one of our values."""
+        self.has_tags = False
+        """Whether some frame has a tagged pc."""
         self._handle_type: gdb.Type | None = None
         self._values: dict[int, Value] = {}
         self._issued = 0
 
-    def __call__(self, value: gdb.Value) -> _Text | None:
+    def __call__(self, value: gdb.Value) -> _Text | _TruePc | None:
         kind = value.type
-        if kind.sizeof != _HANDLE_BYTES:
-            return None
-        if kind.name == _OPAQUE_TYPE:
-            value = value.cast(self._integer_type())
-        elif kind.code != gdb.TYPE_CODE_INT:
-            return None
-        # The value history keeps handles beyond their stop, when their values are no longer known.
-        return _Text(self._values.get(int(value)), self)
+        name = kind.name
+        if name is not None and name.startswith(_PREFIX):
+            return self._managed(name, value)
+        if kind.code == gdb.TYPE_CODE_INT and kind.sizeof == _BARE_HANDLE_BYTES:
+            return _Text(self._values.get(int(value), _OUTDATED), self)
+        is_code_pointer = (
+            self.has_tags and kind.code == gdb.TYPE_CODE_PTR and kind.target().code == gdb.TYPE_CODE_FUNC
+        )
+        if is_code_pointer and not value.is_optimized_out and untagged(int(value)) != int(value):
+            return _TruePc(value)
+        return None
 
     def forget(self) -> None:
         self._values.clear()
 
     def wrap(self, variable: Variable) -> SymbolValue:
-        """For a frame decorator."""
+        """For a frame decorator. Integers stay GDB's own, which obey `set radix`."""
         name, value = for_gdb(printable(variable.name)), variable.value
-        if _is_long(value):
+        if type(value) is int and -_LONG_LIMIT <= value < _LONG_LIMIT:
             return SymbolValue(name, gdb.Value(value))
-        return SymbolValue(name, gdb.Value(self._handle(value), self._integer_type()))
-
-    def constant(self, variable: Variable) -> Constant:
-        """For a symbol file."""
-        name, value = for_gdb(printable(variable.name)), variable.value
-        if _is_long(value):
-            return Constant(name, "long", True, value.to_bytes(WORD, "little", signed=True))
-        return Constant(name, _OPAQUE_TYPE, False, self._handle(value), opaque=True)
-
-    def _integer_type(self) -> gdb.Type:
         if self._handle_type is None:
-            self._handle_type = gdb.selected_inferior().architecture().integer_type(8 * _HANDLE_BYTES, False)
-        return self._handle_type
+            self._handle_type = (
+                gdb.selected_inferior().architecture().integer_type(8 * _BARE_HANDLE_BYTES, False)
+            )
+        return SymbolValue(name, gdb.Value(self._handle(value, _BARE_HANDLE_BYTES), self._handle_type))
 
-    def _handle(self, value: Value) -> bytes:
-        self._issued = (self._issued + 1) % (1 << 8 * _HANDLE_BYTES)
+    def constant(self, variable: Variable, position: int) -> Constant:
+        """For a symbol file. What GDB computes from it is right, or refused."""
+        name, value = for_gdb(printable(variable.name)), variable.value
+        if value is None:
+            return Constant(name, "long", Kind.MISSING, bytes(WORD))
+        if isinstance(value, bool):
+            return Constant(name, "bool", Kind.BOOLEAN, bytes([value]))
+        if isinstance(value, int) and -_LONG_LIMIT <= value < _LONG_LIMIT:
+            return Constant(name, "long", Kind.SIGNED, pack("<q", value))
+        if isinstance(value, int) and 0 <= value < 2 * _LONG_LIMIT:
+            return Constant(name, "unsigned long", Kind.UNSIGNED, pack("<Q", value))
+        if isinstance(value, float):
+            return Constant(name, _NUMBER, Kind.FLOAT, pack("<d", value))
+        if isinstance(value, Character) and 0 <= value.code < 1 << 16:
+            return Constant(name, _CHARACTER, Kind.UNSIGNED, pack("<H", value.code))
+        if isinstance(value, Literal) and value in _ZEROS.values():
+            return Constant(name, _PREFIX + value.text, Kind.UNSIGNED, bytes(1))
+        is_reference = isinstance(value, (String, Array)) or (
+            isinstance(value, Object) and value.address is not None
+        )
+        # GDB would compare two structures of one size by their handles. With another size it refuses.
+        handle = self._handle(value, HANDLE_BYTES + 2 * position)
+        return Constant(name, _HANDLE, Kind.REFERENCE if is_reference else Kind.OPAQUE, handle)
+
+    def _managed(self, type_name: str, value: gdb.Value) -> _Text | None:
+        if type_name == _HANDLE:
+            return _Text(self._values.get(int(value[HANDLE_FIELD]), _OUTDATED), self)
+        if type_name == _NUMBER:
+            return _Text(float(value), self)
+        if type_name == _CHARACTER:
+            return _Text(Character(int(value)), self)
+        return _Text(_ZEROS[type_name], self) if type_name in _ZEROS and not value else None
+
+    def _handle(self, value: Value, size: int) -> bytes:
+        self._issued = (self._issued + 1) % (1 << 8 * _BARE_HANDLE_BYTES)
         self._values[self._issued] = value
-        return self._issued.to_bytes(_HANDLE_BYTES, "little")
-
-
-def _is_long(value: Value) -> TypeGuard[int]:
-    """These stay GDB's own integers, which work in expressions and obey `set radix`."""
-    return type(value) is int and -_LONG_LIMIT <= value < _LONG_LIMIT
+        return self._issued.to_bytes(size, "little")

@@ -1,7 +1,7 @@
 """Loads an installed mixbt into GDB."""
 
 
-def _load_mixbt(script: str) -> None:
+def _load_mixbt(script):  # type: (str) -> None
     import os
     import sys
 
@@ -9,12 +9,9 @@ def _load_mixbt(script: str) -> None:
     packages = os.path.normpath(os.path.join(os.path.realpath(script), "../../../.."))
     if packages not in sys.path:
         sys.path.append(packages)
-    from mixbt.adapters.dependencies import find_dependencies
+    from mixbt.adapters.gdb.entry import enter
 
-    if find_dependencies(os.path.dirname(packages)):
-        from mixbt.adapters.gdb.startup import load
-
-        load()
+    enter(os.path.dirname(packages))
 
 
 _load_mixbt(__file__)

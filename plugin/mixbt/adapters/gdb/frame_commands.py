@@ -1,0 +1,172 @@
+"""What GDB's commands for selecting and inspecting frames need in a managed one."""
+
+from __future__ import annotations
+
+import re
+
+import gdb
+
+from mixbt.adapters.gdb.frame_symbols import FrameSymbols
+from mixbt.adapters.gdb.hooks import Cleanup, Hooks
+from mixbt.adapters.gdb.host import IS_MI
+from mixbt.adapters.gdb.inferiors import Inferiors
+from mixbt.adapters.gdb.output import write_line
+from mixbt.adapters.gdb.quiet_commands import ask, run
+from mixbt.adapters.gdb.tags import untagged
+from mixbt.adapters.gdb.trail import NOWHERE
+from mixbt.adapters.gdb.values import print_limits
+from mixbt.model.frames import ManagedFrame
+from mixbt.render.frames import describe, numbered
+from mixbt.render.text import diagnostic
+from mixbt.render.values import format_arguments, format_variable, read_variables
+
+_SELECT_AND_SHOW = ("frame", "up", "down", "frame level", "frame function", "frame address")
+_SELECT = ("select-frame", "select-frame level", "up-silently", "down-silently")
+_EVALUATE = ("print", "output", "printf", "call")
+_NEED_THE_TRUE_PC = ("x", "break", "tbreak", "hbreak", "thbreak", "dprintf")
+_SHOW_OTHER_FRAMES_OR_CODE = ("disassemble", "info frame", "info threads", "thread", "inferior", "rbreak")
+_SUPPRESS = "suppress-cli-notifications"
+_FRAMES_FOR_ALL, _FRAMES_FOR_SOME = 20_000, 200
+
+
+class FrameCommands:
+    def __init__(self, inferiors: Inferiors, symbols: FrameSymbols, hooks: Hooks) -> None:
+        self._inferiors = inferiors
+        self._symbols = symbols
+        for command in _SELECT_AND_SHOW:
+            hooks.around(command, self._around_selecting)
+        for command in _SELECT:
+            hooks.around(command, lambda: self._provide_afterwards)
+        for command in _EVALUATE:
+            hooks.before(command, self._before_evaluating)
+        for command in ("list", "info source"):
+            hooks.before(command, symbols.provide_for_list)
+        hooks.before("info args", lambda: self._before_listing(arguments=True))
+        hooks.before("info locals", lambda: self._before_listing(arguments=False))
+        for command in _NEED_THE_TRUE_PC:
+            hooks.around(command, self._with_true_pc)
+        for command in _SHOW_OTHER_FRAMES_OR_CODE:
+            hooks.around(command, self._without_symbols)
+        for command in ("thread apply", "thread apply all"):
+            hooks.around(command, self._without_symbols, runs_commands=True)
+        hooks.around("display", self._around_display)
+        hooks.around("frame apply all", lambda: self._around_apply(_FRAMES_FOR_ALL), runs_commands=True)
+        for command in ("frame apply", "frame apply level"):
+            hooks.around(command, lambda: self._around_apply(_FRAMES_FOR_SOME), runs_commands=True)
+
+    def name_the_stop(self) -> None:
+        """Just before GDB prints where the program has stopped."""
+        managed = self._inferiors.selected_managed()
+        if not self._symbols.provide() and managed is not None:
+            write_line(self._line(managed))
+
+    def _provide_afterwards(self, _succeeded: bool) -> None:
+        thread = gdb.selected_thread()
+        if thread is not None and thread.is_stopped():
+            self._symbols.provide()
+
+    def _around_selecting(self) -> Cleanup | None:
+        """Which frame will be selected is not known yet, so GDB is kept from showing it until it is."""
+        if not self._inferiors.is_mixed():
+            return None
+        level, suppressed = gdb.selected_frame().level(), gdb.parameter(_SUPPRESS)
+        if IS_MI or suppressed:
+            # An editor is told of the new frame at once.
+            self._symbols.provide_around(_FRAMES_FOR_SOME)
+            return self._provide_afterwards
+        # If the selection stays, GDB shows the frame whatever the setting.
+        was_named = self._symbols.provide()
+        hide_address = self._symbols.is_tagged() and gdb.parameter("print address")
+        ask(f"set {_SUPPRESS} on" + ("\nset print address off" if hide_address else ""))
+
+        def show(succeeded: bool) -> None:
+            ask(f"set {_SUPPRESS} off" + ("\nset print address on" if hide_address else ""))
+            if not succeeded:
+                self._provide_afterwards(succeeded)
+            elif gdb.selected_frame().level() != level or (
+                not was_named and self._inferiors.selected_managed()
+            ):
+                self._show_selected()
+            else:
+                self._say_uncertain()
+
+        return show
+
+    def _show_selected(self) -> None:
+        named, managed = self._symbols.provide(), self._inferiors.selected_managed()
+        frame = gdb.selected_frame()
+        command = f"frame level {frame.level()}"
+        if managed is None or (named and not self._symbols.is_tagged()):
+            run(command)
+        elif named:
+            true_pc = untagged(frame.pc())
+            address = "" if true_pc == NOWHERE else f"{true_pc:#018x} in "
+            gdb.write(re.sub(r"0x[0-9a-f]{16} in ", address, ask(command), count=1))
+        else:
+            write_line(numbered(frame.level(), self._line(managed)))
+        self._say_uncertain()
+
+    def _say_uncertain(self) -> None:
+        managed = self._inferiors.selected_managed()
+        if managed is not None and managed.site.uncertain:
+            write_line(diagnostic(managed.site.uncertain))
+
+    def _line(self, managed: ManagedFrame) -> str:
+        limits = print_limits()._replace(brief=True)
+        return describe(managed.site, managed.pc, format_arguments(read_variables(managed.arguments), limits))
+
+    def _before_evaluating(self) -> None:
+        managed = self._inferiors.selected_managed()
+        if self._symbols.provide() or managed is None:
+            return
+        variables = (*read_variables(managed.arguments), *read_variables(managed.local_variables))
+        for name in filter(_means_something, (variable.name for variable in variables)):
+            raise gdb.GdbError(
+                diagnostic(
+                    f"`{name}` would be taken for a C symbol here: {self._symbols.obstacle}. "
+                    "`info args` and `info locals` show this frame's variables."
+                )
+            )
+
+    def _before_listing(self, *, arguments: bool) -> None:
+        managed = self._inferiors.selected_managed()
+        if not self._symbols.provide() and managed is not None:
+            for variable in read_variables(managed.arguments if arguments else managed.local_variables):
+                write_line(format_variable(variable, print_limits()))
+
+    def _with_true_pc(self) -> Cleanup:
+        if self._symbols.is_tagged():
+            self._symbols.untag()
+        return self._provide_afterwards
+
+    def _without_symbols(self) -> Cleanup:
+        self._symbols.withdraw()
+        return self._provide_afterwards
+
+    def _around_display(self) -> Cleanup:
+        """Once there is a display, no symbol file can be removed. So only tagged symbols may stay."""
+        if gdb.selected_frame().level():
+            self._symbols.provide(true_address=False)
+        else:
+            self._symbols.withdraw()
+        return self._provide_afterwards
+
+    def _around_apply(self, count: int) -> Cleanup | None:
+        if not self._inferiors.is_mixed():
+            return None
+        self._symbols.provide_around(count)
+
+        def end(succeeded: bool) -> None:
+            self._symbols.end_around()
+            self._provide_afterwards(succeeded)
+
+        self._symbols.keep_around()
+        return end
+
+
+def _means_something(name: str) -> bool:
+    """Whether GDB would find a symbol of this name."""
+    try:
+        return name.isidentifier() and gdb.parse_and_eval(f"sizeof &{name}") is not None
+    except gdb.error as error:
+        return not str(error).startswith("No symbol")

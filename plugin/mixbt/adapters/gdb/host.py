@@ -1,0 +1,39 @@
+"""The GDB that the plugin runs in."""
+
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import gdb
+
+_COMMAND_LINE = Path("/proc/self/cmdline")
+_OWN_ARGUMENTS = _COMMAND_LINE.read_bytes().partition(b"-args\0")[0] if _COMMAND_LINE.exists() else b""
+
+IS_MI = re.search(rb"\0--?(i|ui|interp\w*)[=\0]mi", _OWN_ARGUMENTS) is not None
+"""Whether an editor drives GDB through MI, whose commands run no hooks."""
+
+
+def is_dap() -> bool:
+    return "gdb.dap" in sys.modules
+
+
+_waiting: dict[Callable[[], object], None] = {}
+
+
+def when_idle(action: Callable[[], object]) -> None:
+    """Runs `action` once GDB has finished the command at hand and waits for the user. A script never does."""
+    if not _waiting and (IS_MI or is_dap()):
+        # The command line has a prompt for this. GDB crashes at its exit if an event is still posted.
+        gdb.post_event(_run_waiting)
+    _waiting[action] = None
+
+
+def _run_waiting() -> None:
+    actions = list(_waiting)
+    _waiting.clear()
+    for action in actions:
+        action()
+
+
+gdb.events.before_prompt.connect(_run_waiting)

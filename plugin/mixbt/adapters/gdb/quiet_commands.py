@@ -1,0 +1,91 @@
+"""Runs GDB's commands at a stop without setting off our own hooks, or the commands of a breakpoint.
+
+After each command from Python, GDB runs those of the breakpoint that the selected thread has hit. From a stop
+hook that is too early: the stop is not yet printed, and they may resume the program. So another thread is
+selected just before our command ends.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import gdb
+
+from mixbt.adapters.gdb.output import capture
+
+_STEP_ASIDE = f"\npython __import__('sys').modules[{__name__!r}].step_aside()"
+
+
+class _State:
+    depth = 0
+    """How many commands of ours are running."""
+    holds_breakpoint_commands = False
+    selection: tuple[gdb.InferiorThread, int] | None = None
+    """The thread and frame to come back to."""
+
+
+def is_ours() -> bool:
+    """Whether the command that GDB is running is one that we gave."""
+    return _State.depth > 0
+
+
+def hold_breakpoint_commands() -> None:
+    """Call this at a stop. It lasts until `release_breakpoint_commands`."""
+    _State.holds_breakpoint_commands = any(point.commands for point in gdb.breakpoints())
+
+
+def release_breakpoint_commands() -> None:
+    _State.holds_breakpoint_commands = False
+
+
+def run(command: str, from_tty: bool = False) -> None:
+    with _quietly() as ending:
+        gdb.execute(command + ending, from_tty)
+
+
+def ask(command: str) -> str:
+    """What a command prints."""
+    with _quietly() as ending:
+        return capture(command + ending)
+
+
+@contextmanager
+def setting(name: str, value: str) -> Iterator[None]:
+    """Changes an on-or-off setting for a while."""
+    before = "on" if gdb.parameter(name) else "off"
+    ask(f"set {name} {value}")
+    try:
+        yield
+    finally:
+        ask(f"set {name} {before}")
+
+
+def select_frame(level: int) -> None:
+    """Unlike `select-frame`, this runs no hook and tells no editor."""
+    frame = gdb.newest_frame()
+    for _ in range(level):
+        frame = frame.older() or frame
+    frame.select()
+
+
+def step_aside() -> None:
+    selected = gdb.selected_thread()
+    other = next((thread for thread in gdb.selected_inferior().threads() if thread != selected), None)
+    if other is not None and selected is not None and selected.is_stopped():
+        _State.selection = selected, gdb.selected_frame().level()
+        other.switch()
+
+
+@contextmanager
+def _quietly() -> Iterator[str]:
+    """Yields what must follow the command."""
+    _State.depth += 1
+    try:
+        yield _STEP_ASIDE if _State.holds_breakpoint_commands else ""
+    finally:
+        _State.depth -= 1
+        if _State.selection is not None:
+            (thread, level), _State.selection = _State.selection, None
+            thread.switch()
+            select_frame(level)

@@ -1,0 +1,17 @@
+"""With the plugin, native debugging is what it is without."""
+
+import pytest
+
+from tests.support import gdb_differential
+from tests.support.differential_programs import HOSTS
+
+QUICK_SEEDS, MORE_SEEDS = range(1), range(1, 21)
+
+
+@pytest.mark.parametrize(
+    "seed", [*QUICK_SEEDS, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in MORE_SEEDS)]
+)
+@pytest.mark.parametrize("interface", ["cli", "mi"])
+@pytest.mark.parametrize("host", HOSTS)
+def test_random_commands_give_what_gdb_alone_gives(gdb, host, interface, seed):
+    gdb_differential.check(gdb, host, f"{gdb} {host} {interface} {seed}", through_mi=interface == "mi")
