@@ -90,7 +90,11 @@ class Backtrace(gdb.Command):
 
     def _print(self, argument: str, from_tty: bool) -> None:
         request, thread = _parse(argument), gdb.selected_thread()
-        if not self._inferiors.active or thread is None or not thread.is_stopped():
+        if thread is None or not thread.is_stopped():
+            # GDB says why there is no stack.
+            ask(f"{_OWN} {argument}")
+            return
+        if not self._inferiors.active:
             run(f"{_OWN} {argument}", from_tty)
             return
         self._inferiors.catch_up()

@@ -97,7 +97,7 @@ class FrameCommands:
         frame = gdb.selected_frame()
         command = f"frame level {frame.level()}"
         if managed is None or (named and not self._symbols.is_tagged()):
-            run(command)
+            run(f"frame apply level {frame.level()} -q -- {command}")
         elif named:
             true_pc = untagged(frame.pc())
             address = "" if true_pc == NOWHERE else f"{true_pc:#018x} in "

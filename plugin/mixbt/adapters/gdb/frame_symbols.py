@@ -3,7 +3,7 @@
 The frame becomes a function in a generated file, with its line, and its variables as constants. No breakpoint
 can find that function. It lies at the frame's true address. A symbol belongs to an address, so other frames
 that share it are given another pc for the time, with a tag in its top bits. The selected frame is tagged only
-where its true address cannot have a symbol of ours, and so are all frames while `frame apply` runs.
+where its true address cannot have a symbol of ours, as when `frame apply` has given it to another frame.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from itertools import count
+from typing import NamedTuple
 
 import gdb
 
@@ -37,6 +38,14 @@ _WATCHPOINTS = (
     gdb.BP_READ_WATCHPOINT,
     gdb.BP_ACCESS_WATCHPOINT,
 )
+
+
+class _Frame(NamedTuple):
+    managed: ManagedFrame
+    pc: int
+    sp: int
+    addresses: range
+    """Those that a symbol at its true address covers. GDB looks the frame up at the last."""
 
 
 class FrameSymbols:
@@ -81,7 +90,7 @@ class FrameSymbols:
             self._label()
             return True
         self.withdraw()
-        self._load(trail, {level}, level if true_address or not level else None)
+        self._load(range(level, level + 1), true_address=true_address)
         self._list_is_placed = False
         return level in self._named
 
@@ -94,11 +103,8 @@ class FrameSymbols:
     def provide_around(self, reach: int) -> None:
         """Gives a symbol to every managed frame up to `reach` frames beyond the selected one."""
         self.withdraw()
-        level = gdb.selected_frame().level()
-        trail = self._inferiors.trail()
-        if trail is not None:
-            self._around = range(level + reach)
-            self._load(trail, self._around, 0)
+        self._around = range(gdb.selected_frame().level() + reach)
+        self._load(self._around, true_address=not IS_MI)
 
     def keep_around(self) -> None:
         """Keeps those symbols whichever frame is selected, until `end_around`."""
@@ -121,12 +127,13 @@ class FrameSymbols:
         self._unwind_again()
 
     def withdraw(self) -> None:
+        self._around = range(0)
         if self._trail is None:
             return
         self._delete_false_watchpoints()
         self.untag()
         level = self._selected_level()
-        self._trail, self._named, self._labels, self._around = None, {}, {}, range(0)
+        self._trail, self._named, self._labels = None, {}, {}
         must_go, self._at_true_address = self._at_true_address, False
         removed = self._files.remove(even_so=must_go)
         self._unwind_again(level)
@@ -142,42 +149,48 @@ class FrameSymbols:
             return False
         return self._named[level].source == source_for_symbol(managed.site)
 
-    def _load(self, trail: Trail, wanted: range | set[int], true_level: int | None) -> None:
-        selected = gdb.selected_frame().level()
+    def _load(self, wanted: range, *, true_address: bool) -> None:
+        """Gives symbols to the managed frames at these levels."""
+        selected, trail = gdb.selected_frame().level(), self._inferiors.trail()
         self.obstacle = self._files.obstacle() or ""
-        if self.obstacle:
+        if self.obstacle or trail is None:
             return
-        frames = _managed_frames(trail, max(wanted) + _REACH)
-        covered = self._true_range(frames, true_level)
+        frames = _managed_frames(trail, range(wanted.start - _REACH, wanted.stop + _REACH))
+        true_levels = self._true_levels(frames, wanted, trail, true_address)
+        covered = {address for level in true_levels for address in frames[level].addresses}
         named, labels = {}, {}
-        for level, (managed, pc, lookup_pc) in frames.items():
-            if level == true_level and covered:
-                named[level] = self._scope(managed, covered, _stack_pointer(level))
-            elif level in wanted or (lookup_pc in covered and level >= selected - _REACH):
-                label = tagged(managed.pc or pc, next(self._serial))
-                if trail.can_relabel(level):
-                    labels[level] = label
-                    if level in wanted:
-                        named[level] = self._scope(managed, range(label - 1, label), None)
+        for level, frame in frames.items():
+            if level in true_levels:
+                named[level] = self._scope(frame.managed, frame.addresses, frame.sp)
+            elif (level in wanted or frame.addresses[-1] in covered) and trail.can_relabel(level):
+                labels[level] = label = tagged(frame.managed.pc or frame.pc, next(self._serial))
+                if level in wanted:
+                    named[level] = self._scope(frame.managed, range(label - 1, label), None)
         if not named:
             return
         self._files.add(frame_scopes(self._inferiors.selected().registers.arch, list(named.values())))
         self._trail, self._named, self._labels, self._at_true_address = trail, named, labels, bool(covered)
-        self._labelled = False
         self._unwind_again(selected)
         self._label()
 
-    def _true_range(self, frames: dict[int, tuple[ManagedFrame, int, int]], level: int | None) -> range:
-        """The addresses that a symbol must cover to name this frame; none if there may be no such symbol."""
-        if level is None or level not in frames:
-            return range(0)
-        _, pc, lookup_pc = frames[level]
-        if pc == NOWHERE or self._inferiors.selected().session.target.module_at(lookup_pc):
-            self.obstacle = "GDB knows this frame by the C function that runs it"
-        else:
-            self.obstacle = self._files.obstacle_to_removal() or ""
-        # GDB prints the address of an interrupted frame only if its line starts earlier.
-        return range(0) if self.obstacle else range(pc - 1, lookup_pc + 1)
+    def _true_levels(
+        self, frames: dict[int, _Frame], wanted: range, trail: Trail, preferred: bool
+    ) -> set[int]:
+        """The wanted frames that get symbols at their true addresses. The innermost has first pick."""
+        self.obstacle = self._files.obstacle_to_removal() or ""
+        if self.obstacle:
+            return set()
+        self.obstacle = "GDB knows this frame by the C function that runs it"
+        target = self._inferiors.selected().session.target
+        levels: set[int] = set()
+        taken: set[int] = set()
+        for level, frame in frames.items():
+            if level not in wanted or (not preferred and trail.can_relabel(level)):
+                continue
+            if frame.pc != NOWHERE and not target.module_at(frame.pc) and taken.isdisjoint(frame.addresses):
+                levels.add(level)
+                taken.update(frame.addresses)
+        return levels
 
     def _scope(self, frame: ManagedFrame, addresses: range, sp: int | None) -> Scope:
         positions = count()
@@ -245,19 +258,17 @@ class FrameSymbols:
                 point.delete()
 
 
-def _managed_frames(trail: Trail, limit: int) -> dict[int, tuple[ManagedFrame, int, int]]:
-    """Those below level `limit`, each with its pc and the address at which GDB looks it up."""
+def _managed_frames(trail: Trail, levels: range) -> dict[int, _Frame]:
     found = {}
     frame: gdb.Frame | None = gdb.newest_frame()
-    while frame is not None and frame.level() <= limit:
-        claim = trail.claims.get(frame.level())
-        if claim is not None and claim.managed is not None:
-            is_interrupted = claim.machine is not None and claim.machine.interrupted
-            found[frame.level()] = claim.managed, frame.pc(), frame.pc() - (not is_interrupted)
+    while frame is not None and (level := frame.level()) < levels.stop:
+        claim = trail.claims.get(level)
+        if claim is not None and claim.managed is not None and level in levels:
+            # GDB looks a return address up one byte earlier. It prints the address of an interrupted frame
+            # only if its line starts before that address.
+            pc, is_interrupted = frame.pc(), claim.machine is not None and claim.machine.interrupted
+            found[level] = _Frame(
+                claim.managed, pc, int(frame.read_register("sp")), range(pc - 1, pc + is_interrupted)
+            )
         frame = frame.older()
     return found
-
-
-def _stack_pointer(level: int) -> int:
-    frame = gdb.selected_frame() if level else gdb.newest_frame()
-    return int(frame.read_register("sp"))

@@ -43,7 +43,9 @@ class Hooks(gdb.Command):
         """The action refuses the command by raising GdbError."""
         self._hooks[_hook_name("hook", command)] = _Hook(action, needs_a_stop)
 
-    def around(self, command: str, action: Action, *, needs_a_stop: bool = True, runs_commands: bool = False) -> None:
+    def around(
+        self, command: str, action: Action, *, needs_a_stop: bool = True, runs_commands: bool = False
+    ) -> None:
         """The cleanup that the action returns runs after the command, or soon after it has failed."""
         self._hooks[_hook_name("hook", command)] = _Hook(action, needs_a_stop, runs_commands)
         self._hooks[_hook_name("hookpost", command)] = _Hook(None)

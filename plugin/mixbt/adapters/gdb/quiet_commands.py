@@ -40,8 +40,13 @@ def release_breakpoint_commands() -> None:
 
 
 def run(command: str, from_tty: bool = False) -> None:
+    """Runs a command that prints, in a stopped thread.
+
+    What a command from Python prints would pass by `pipe`, `thread apply` and the log file. `frame apply`
+    collects it, with its colours, and prints it in the proper way.
+    """
     with _quietly() as ending:
-        gdb.execute(command + ending, from_tty)
+        gdb.execute(f"frame apply 1 -q -- {command}{ending}", from_tty)
 
 
 def ask(command: str) -> str:

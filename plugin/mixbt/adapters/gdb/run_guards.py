@@ -65,6 +65,7 @@ class RunGuards:
         raise gdb.GdbError(
             diagnostic(
                 f"frame #{caller.level()} has no return address of its own (it is inlined, interpreted or "
-                "past a gap), so the program would run away. Go up to a frame whose caller is a plain C frame."
+                "past a gap), so the program would run away. "
+                "Go up to a frame whose caller is a plain C frame."
             )
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from struct import pack
-from typing import Any
 
 import gdb
 
@@ -88,8 +87,8 @@ class _TruePc:
     def __init__(self, pc: gdb.Value) -> None:
         self._pc = pc
 
-    def to_string(self) -> Any:
-        return gdb.Value(untagged(int(self._pc))).cast(self._pc.type)
+    def to_string(self) -> str:
+        return gdb.Value(untagged(int(self._pc))).cast(self._pc.type).format_string()
 
 
 class ValuePrinter:
