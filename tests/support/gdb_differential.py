@@ -189,7 +189,7 @@ def _as_command(step):
 
 _MI_COMMANDS = {"continue": "-exec-continue", "delete": "delete", "watch counter": "-break-watch counter"}
 _NOISE = re.compile(
-    r"^(mixbt: passing .*|\[(New|Switching to|Thread|Detaching) .*|Using host .*|Type commands.*|End with a line.*)\n",
+    r"^(mixbt: passing .*|\[(New|Switching to|Thread|Detaching) .*|(Using host|Type commands|End with) .*)\n",
     re.MULTILINE,
 )
 _VARYING = [

@@ -22,6 +22,7 @@ from mixbt.adapters.gdb.quiet_commands import ask, run, setting
 from mixbt.adapters.gdb.tags import untagged
 from mixbt.adapters.gdb.trail import NOWHERE, Claim, Trail
 from mixbt.adapters.gdb.values import print_limits
+from mixbt.model.arch import WORD
 from mixbt.model.frames import ManagedFrame
 from mixbt.render.frames import describe, numbered
 from mixbt.render.text import diagnostic, warning
@@ -124,7 +125,7 @@ class Backtrace(gdb.Command):
         options = " ".join(request.options)
         trail = self._inferiors.trail()
         assert trail is not None
-        plain = _is_plain(request)
+        plain = _is_plain(request) and self._inferiors.selected().registers.arch.pointer_size == WORD
         budget, last = _WALK_BUDGET, None
         for each in _runs(_frames(count), trail):
             first, last = each.frames[0][0], each.frames[-1][0]

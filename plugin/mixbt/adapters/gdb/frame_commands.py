@@ -100,8 +100,11 @@ class FrameCommands:
             run(f"frame apply level {frame.level()} -q -- {command}")
         elif named:
             true_pc = untagged(frame.pc())
-            address = "" if true_pc == NOWHERE else f"{true_pc:#018x} in "
-            gdb.write(re.sub(r"0x[0-9a-f]{16} in ", address, ask(command), count=1))
+
+            def true_address(shown: re.Match[str]) -> str:
+                return "" if true_pc == NOWHERE else f"{true_pc:#0{len(shown[1])}x} in "
+
+            gdb.write(re.sub(r"(0x[0-9a-f]+) in ", true_address, ask(command), count=1))
         else:
             write_line(numbered(frame.level(), self._line(managed)))
         self._say_uncertain()

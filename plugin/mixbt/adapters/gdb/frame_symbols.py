@@ -21,7 +21,7 @@ from mixbt.adapters.gdb.output import capture, for_gdb, write_line
 from mixbt.adapters.gdb.quiet_commands import ask, select_frame
 from mixbt.adapters.gdb.sources import source_for_symbol
 from mixbt.adapters.gdb.symbol_files import SymbolFiles
-from mixbt.adapters.gdb.tags import tagged
+from mixbt.adapters.gdb.tags import no_code, tagged
 from mixbt.adapters.gdb.trail import NOWHERE, Trail
 from mixbt.formats.writers.frame_scopes import Constant, Scope, frame_scopes
 from mixbt.model.frames import ManagedFrame
@@ -158,17 +158,18 @@ class FrameSymbols:
         frames = _managed_frames(trail, range(wanted.start - _REACH, wanted.stop + _REACH))
         true_levels = self._true_levels(frames, wanted, trail, true_address)
         covered = {address for level in true_levels for address in frames[level].addresses}
+        arch = self._inferiors.selected().registers.arch
         named, labels = {}, {}
         for level, frame in frames.items():
             if level in true_levels:
                 named[level] = self._scope(frame.managed, frame.addresses, frame.sp)
             elif (level in wanted or frame.addresses[-1] in covered) and trail.can_relabel(level):
-                labels[level] = label = tagged(frame.managed.pc or frame.pc, next(self._serial))
+                labels[level] = label = tagged(arch, frame.managed.pc or frame.pc, next(self._serial))
                 if level in wanted:
                     named[level] = self._scope(frame.managed, range(label - 1, label), None)
         if not named:
             return
-        self._files.add(frame_scopes(self._inferiors.selected().registers.arch, list(named.values())))
+        self._files.add(frame_scopes(arch, list(named.values()), no_code(arch)))
         self._trail, self._named, self._labels, self._at_true_address = trail, named, labels, bool(covered)
         self._unwind_again(selected)
         self._label()

@@ -36,4 +36,4 @@ def _run_waiting() -> None:
         action()
 
 
-gdb.events.before_prompt.connect(_run_waiting)
+gdb.events.before_prompt.connect(lambda *_: _run_waiting())

@@ -10,7 +10,6 @@ import gdb
 
 from mixbt.adapters.common.faults import explain, forget_interrupted_imports
 from mixbt.adapters.gdb.debuggee import Debuggee
-from mixbt.adapters.gdb.entry import GDB_RELEASE
 from mixbt.adapters.gdb.host import when_idle
 from mixbt.adapters.gdb.output import path_of, write_line
 from mixbt.adapters.gdb.quiet_commands import (
@@ -18,6 +17,7 @@ from mixbt.adapters.gdb.quiet_commands import (
     release_breakpoint_commands,
     select_frame,
 )
+from mixbt.adapters.gdb.release import GDB_RELEASE
 from mixbt.adapters.gdb.trail import Claim, Trail
 from mixbt.adapters.gdb.values import ValuePrinter
 from mixbt.formats.elf.file import Elf
@@ -53,7 +53,7 @@ class Inferiors:
         events = gdb.events
         events.cont.connect(lambda _: self._on_resume())
         events.stop.connect(lambda _: self._on_stop())
-        events.before_prompt.connect(release_breakpoint_commands)
+        events.before_prompt.connect(lambda *_: release_breakpoint_commands())
         events.inferior_call.connect(self._on_call)
         events.memory_changed.connect(lambda _: self.forget_stop(running=self.running))
         events.register_changed.connect(lambda _: self.forget_stop(running=self.running))

@@ -7,8 +7,8 @@ from struct import pack
 import gdb
 
 from mixbt.adapters.common.faults import explain
-from mixbt.adapters.gdb.entry import GDB_RELEASE
 from mixbt.adapters.gdb.output import for_gdb, value_for_gdb
+from mixbt.adapters.gdb.release import GDB_RELEASE
 from mixbt.adapters.gdb.tags import untagged
 from mixbt.formats.writers.frame_scopes import HANDLE_BYTES, HANDLE_FIELD, Constant, Kind
 from mixbt.model.arch import WORD

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from struct import pack
 from typing import NamedTuple
 
-from mixbt.formats.writers.symbol_file import sleb, uleb
+from mixbt.formats.writers.elf_file import sleb, uleb
 from mixbt.model.arch import WORD, Arch
 from mixbt.model.frames import MachineFrame
 

@@ -12,17 +12,8 @@ from struct import pack
 from typing import NamedTuple
 
 from mixbt.formats.elf.file import SHT_NOBITS, SHT_PROGBITS
-from mixbt.formats.writers.symbol_file import (
-    _EM_AARCH64,
-    _EM_X86_64,
-    _elf,
-    _Section,
-    _string,
-    _with_length,
-    sleb,
-    uleb,
-)
-from mixbt.model.arch import X86_64, Arch
+from mixbt.formats.writers.elf_file import Section, c_string, elf_file, sleb, uleb, with_length
+from mixbt.model.arch import Arch
 
 HANDLE_FIELD = "handle"
 HANDLE_BYTES = 4
@@ -85,36 +76,37 @@ _ENTRIES = {
     _TAG_VARIABLE: (False, *_NAME, *_TYPE, *_LOCATION),
 }
 _ABBREVIATIONS = b"".join(bytes((tag, tag, *rest, 0, 0)) for tag, rest in _ENTRIES.items()) + b"\0"
-_NO_CODE = 1 << 63
-"""Where the outer function is. No program has such an address."""
 _UNIT_NAME = "<managed frames>"
 
 
-def frame_scopes(arch: Arch, scopes: Sequence[Scope]) -> bytes:
-    """An ELF file for scopes that do not overlap. Those at addresses from 2**63 on share one unit."""
-    shared = [scope for scope in scopes if scope.addresses.start >= _NO_CODE]
-    units = [[scope] for scope in scopes if scope.addresses.start < _NO_CODE]
+def frame_scopes(arch: Arch, scopes: Sequence[Scope], no_code: int) -> bytes:
+    """An ELF file for scopes that do not overlap.
+
+    No program has addresses from `no_code` on. The outer function is there, and scopes there share one unit.
+    """
+    shared = [scope for scope in scopes if scope.addresses.start >= no_code]
+    units = [[scope] for scope in scopes if scope.addresses.start < no_code]
     info, lines = b"", b""
     for unit in filter(None, [*units, shared]):
-        info += _unit(arch, unit, len(lines))
+        info += _unit(arch, unit, len(lines), no_code)
         lines += _line_program(unit)
     debug = {".debug_abbrev": _ABBREVIATIONS, ".debug_info": info, ".debug_line": lines}
-    sections = [_Section(name, SHT_PROGBITS, data) for name, data in debug.items()]
-    text = _Section(".text", SHT_NOBITS, address=_NO_CODE, size=1)
-    return _elf(_EM_X86_64 if arch is X86_64 else _EM_AARCH64, [text, *sections], overlay=False)
+    sections = [Section(name, SHT_PROGBITS, data) for name, data in debug.items()]
+    text = Section(".text", SHT_NOBITS, address=no_code, size=1)
+    return elf_file(arch, [text, *sections], overlay=False)
 
 
-def _unit(arch: Arch, scopes: Sequence[Scope], line_program: int) -> bytes:
+def _unit(arch: Arch, scopes: Sequence[Scope], line_program: int, no_code: int) -> bytes:
     start = min(scope.addresses.start for scope in scopes)
     stop = max(scope.addresses.stop for scope in scopes)
-    head = bytearray([_TAG_UNIT]) + _string(_UNIT_NAME) + _string(scopes[0].source[0]) + bytes([_LANG_C99])
+    head = bytearray([_TAG_UNIT]) + c_string(_UNIT_NAME) + c_string(scopes[0].source[0]) + bytes([_LANG_C99])
     head += pack("<QQI", start, stop - start, line_program)
     handle_type = _UNIT_HEADER_SIZE + len(head)
     head += _type_entry(Constant("", HANDLE_FIELD, Kind.UNSIGNED, bytes(HANDLE_BYTES)), 0)
     types: dict[tuple[str, Kind, int], int] = {}
-    body = bytearray([_TAG_SUBPROGRAM]) + _string(_UNIT_NAME) + pack("<QQ", _NO_CODE, 1)
+    body = bytearray([_TAG_SUBPROGRAM]) + c_string(_UNIT_NAME) + pack("<QQ", no_code, 1)
     for scope in scopes:
-        body += bytes([_TAG_SUBPROGRAM]) + _string(scope.name)
+        body += bytes([_TAG_SUBPROGRAM]) + c_string(scope.name)
         body += pack("<QQ", scope.addresses.start, scope.addresses.stop - scope.addresses.start)
         for tag, constants in ((_TAG_PARAMETER, scope.parameters), (_TAG_VARIABLE, scope.variables)):
             for constant in constants:
@@ -123,17 +115,17 @@ def _unit(arch: Arch, scopes: Sequence[Scope], line_program: int) -> bytes:
                     types[key] = _UNIT_HEADER_SIZE + len(head)
                     head += _type_entry(constant, handle_type)
                 location = _location(arch, constant, scope.sp)
-                body += bytes([tag]) + _string(constant.name) + pack("<I", types[key])
+                body += bytes([tag]) + c_string(constant.name) + pack("<I", types[key])
                 body += uleb(len(location)) + location
         body += b"\0"
-    return _with_length(pack("<HIB", _VERSION, 0, _ADDRESS_SIZE) + head + body + b"\0\0")
+    return with_length(pack("<HIB", _VERSION, 0, _ADDRESS_SIZE) + head + body + b"\0\0")
 
 
 def _type_entry(constant: Constant, handle_type: int) -> bytes:
-    name, size = _string(constant.type_name), len(constant.data)
+    name, size = c_string(constant.type_name), len(constant.data)
     if isinstance(constant.kind.value, int):
         return bytes([_TAG_BASE_TYPE]) + name + bytes([constant.kind.value]) + uleb(size)
-    member = bytes([_TAG_MEMBER]) + _string(HANDLE_FIELD) + pack("<IB", handle_type, 0)
+    member = bytes([_TAG_MEMBER]) + c_string(HANDLE_FIELD) + pack("<IB", handle_type, 0)
     return bytes([_TAG_STRUCTURE]) + name + uleb(size + (constant.kind is Kind.OPAQUE)) + member + b"\0"
 
 
@@ -163,6 +155,6 @@ def _line_program(scopes: Sequence[Scope]) -> bytes:
             program += _ADVANCE_LINE + sleb(scope.line - 1) + _COPY
             program += _ADVANCE_PC + uleb(scope.addresses.stop - scope.addresses.start) + _END_SEQUENCE
     no_folders, no_attributes = b"\0", b"\0\0\0"
-    names = b"".join(_string(path) + no_attributes for path in files)
+    names = b"".join(c_string(path) + no_attributes for path in files)
     header = _LINE_PARAMETERS + no_folders + names + b"\0"
-    return _with_length(pack("<H", _VERSION) + _with_length(header) + program)
+    return with_length(pack("<H", _VERSION) + with_length(header) + program)
