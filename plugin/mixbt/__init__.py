@@ -46,15 +46,16 @@ _HOMES = {
     "GapKind": "model.gaps",
 }
 
+# Even Python 2 must be able to read this file, in order to say that it is too old.
 if not TYPE_CHECKING:
     __all__ = list(_HOMES)
 
-    def __getattr__(name: str) -> object:
+    def __getattr__(name):  # type: (str) -> object
         if name not in _HOMES:
-            raise AttributeError(f"module 'mixbt' has no attribute {name!r}")
+            raise AttributeError("module 'mixbt' has no attribute " + repr(name))
         from importlib import import_module
 
-        return getattr(import_module(f"mixbt.{_HOMES[name]}"), name)
+        return getattr(import_module("mixbt." + _HOMES[name]), name)
 
-    def __dir__() -> list[str]:
-        return [*globals(), *_HOMES]
+    def __dir__():  # type: () -> list[str]
+        return list(globals()) + __all__

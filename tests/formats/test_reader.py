@@ -1,9 +1,9 @@
 import random
 
 import pytest
-from mixbt.formats.writers.elf_file import sleb, uleb
 
 from mixbt.formats.reader import ByteReader, signed
+from mixbt.formats.writers.elf_file import sleb, uleb
 from mixbt.model.errors import TargetError
 
 
