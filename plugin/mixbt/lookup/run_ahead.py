@@ -157,7 +157,9 @@ class Runner:
     def call_before(self, pc: int) -> Instruction | None:
         for size in self._format.CALL_SIZES:
             try:
-                instruction = self.decode(pc - size)
+                # What follows the call may not be readable.
+                code = self._target.memory.read(pc - size, size)
+                instruction: Instruction = self._format.decode(code.ljust(self._format.MAX_SIZE, b"\0"))
             except TargetError as error:
                 dropped(error)
                 continue

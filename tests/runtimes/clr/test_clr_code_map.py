@@ -53,7 +53,7 @@ def memory():
 
 
 def find(memory, address):
-    layout = SimpleNamespace(offsets=Offsets(Mock(), "10", OFFSETS, {}), code_range_map=ROOT)
+    layout = SimpleNamespace(offsets=Offsets(Mock(memory=memory), "10", OFFSETS, {}), code_range_map=ROOT)
     return CodeMap(memory, layout, machine_for(X86_64, memory)).find(address)
 
 

@@ -56,7 +56,9 @@ def chain(arch, kind, words, offsets=None):
     for address, values in {THREAD + 8: [FRAME], FRAME: [1, WORD_MASK], **words}.items():
         pack_into(f"<{len(values)}Q", data, address, *values)
     memory = Memory(reader_of(bytes(data)), 4096)
-    offsets = Offsets(Mock(), "10", offsets or (X64_OFFSETS if arch is X86_64 else ARM64_OFFSETS), {})
+    offsets = Offsets(
+        Mock(memory=memory), "10", offsets or (X64_OFFSETS if arch is X86_64 else ARM64_OFFSETS), {}
+    )
     frames = FrameChain(memory, offsets, machine_for(arch, memory), lambda pc: pc == PC, lambda _: False)
     return list(frames.of(THREAD, STACK, lambda: {1: kind}))
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from functools import cached_property, reduce
 from itertools import islice
 from operator import or_
@@ -14,6 +13,7 @@ from mixbt.lookup.index import Lookup
 from mixbt.model.arch import PAGE, WORD_MASK, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
+from mixbt.model.log import dropping
 from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime, Step, Stuck
 from mixbt.model.stack_maps import StackMap
 from mixbt.model.threads import ManagedThread
@@ -126,20 +126,19 @@ class ClrRuntime(Runtime):
         is_null_check = number == SIGSEGV and self._is_in_first_page(fault_address)
         if not is_null_check and number != SIGFPE:
             return False
-        try:
+        with dropping(TargetError):
             if self.place_of(frame):
                 return True
             # The runtime's write barriers and copy helpers fault on behalf of their caller.
             return is_null_check and self.layout.module.covers(frame.pc) and self._is_leaf_helper(frame)
-        except TargetError:
-            return False
+        return False
 
     def explicit_frames(self, thread: int) -> Iterator[ExplicitFrame]:
         return self._chain.of(thread, self.thread_list.stack(thread), self._frame_kinds.by_first_word)
 
     def innermost_sp(self) -> int:
         """The sp of this runtime's innermost frame in the stopped thread, or else the highest address."""
-        with suppress(TargetError):
+        with dropping(TargetError):
             for tid in self.target.thread_ids()[:1]:
                 if thread := self.target.thread(tid):
                     frame = (
@@ -165,7 +164,7 @@ class ClrRuntime(Runtime):
         return Stuck(frames, "this code belongs to a second .NET runtime, which is not read")
 
     def starts_method(self, address: int) -> bool:
-        with suppress(TargetError):
+        with dropping(TargetError):
             found = None if self.target.module_at(address) else self.places.code_map.find(address)
             return isinstance(found, Body) and found.function.start == address
         return False
@@ -174,7 +173,7 @@ class ClrRuntime(Runtime):
         """Whether the code is in no method, and has no unwind data."""
         if self.target.module_at(frame.pc):
             return self.places.lacks_unwind_data(frame.pc)
-        with suppress(TargetError):
+        with dropping(TargetError):
             return not isinstance(self.places.code_map.find(frame.pc), Body)
         return False
 
@@ -191,10 +190,9 @@ class ClrRuntime(Runtime):
         return place
 
     def owns(self, frame: MachineFrame) -> bool:
-        try:
+        with dropping(TargetError):
             return self.places.code_map.section(frame.lookup_pc)[0] != 0
-        except TargetError:
-            return False
+        return False
 
     def stuck(self, frame: MachineFrame, error: TargetError) -> Step:
         """The step for code that the runtime's records could not explain."""
@@ -210,9 +208,9 @@ class ClrRuntime(Runtime):
 
         Assemblies are read when a frame needs them, so the stacks are walked first.
         """
-        with suppress(TargetError):
+        with dropping(TargetError):
             for thread in self.threads():
-                with suppress(TargetError):
+                with dropping(TargetError):
                     list(islice(self.frames(thread), _FRAMES_FOR_STATUS))
         return self.places.types.assemblies.unproven()
 
@@ -249,19 +247,18 @@ class ClrRuntime(Runtime):
         return abs(frame.pc - self.layout.module.start) < _NEAR_LIBRARY and self._is_leaf_helper(frame)
 
     def _is_leaf_helper(self, frame: MachineFrame) -> bool:
-        with suppress(TargetError):
+        with dropping(TargetError):
             caller = unwind(self.places.machine.leaf_rule, frame, self.target.memory, self.target.arch)
             return caller is not None and self.places.is_return_address(caller.pc)
         return False
 
     def _thread_name(self, thread: int) -> str | None:
         """A thread's managed name. The kernel keeps only 15 bytes of it, and a core none."""
-        try:
+        with dropping(TargetError):
             address = self.thread_list.managed_object(thread)
             name = self.contents.values.field(address, "_name") if address else None
             return name.prefix(min(name.length, _MAX_THREAD_NAME)) if isinstance(name, String) else None
-        except TargetError:
-            return None
+        return None
 
     def _exception(self, address: int) -> Value:
         values = self.contents.values

@@ -12,14 +12,16 @@ from mixbt.process.memory import Memory
 MAX_FRAME_WORDS = 1 << 18
 
 
-def word_addresses(low: int, high: int) -> range:
-    """The address of each word from `low` up to `high`. TargetError if no frame has so many."""
-    if high - low > MAX_FRAME_WORDS * WORD:
+def word_addresses(low: int, high: int, limit: int = MAX_FRAME_WORDS) -> range:
+    """The address of each word from `low` up to `high`. TargetError if there are more than `limit`."""
+    if high - low > limit * WORD:
         raise TargetError(f"the frame is not listed: it has {high - low:,} bytes")
     return range(low, high, WORD)
 
 
-def labelled_words(memory: Memory, low: int, high: int, known: Iterable[Slot], default: str) -> list[Slot]:
+def labelled_words(
+    memory: Memory, low: int, high: int, known: Iterable[Slot], default: str, limit: int = MAX_FRAME_WORDS
+) -> list[Slot]:
     """A slot for each word from `low` up to `high`, with what it holds, or None if that cannot be read.
 
     It has the label and value of the last of `known` that is at its address, or else the label `default`.
@@ -29,7 +31,7 @@ def labelled_words(memory: Memory, low: int, high: int, known: Iterable[Slot], d
     by_place = {slot.place: slot for slot in known}
     return [
         by_place.get(at, Slot(at, None, default))._replace(word=word_at(memory, at))
-        for at in word_addresses(low, high)
+        for at in word_addresses(low, high, limit)
     ]
 
 

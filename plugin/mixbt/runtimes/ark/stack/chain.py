@@ -38,7 +38,9 @@ def records(target: Target, numbering: Numbering, fp: int, pc: int = 0) -> Itera
             number = word(fp - type_size) & ~LAZY_DEOPT_FLAG
             # A 32-bit process has only the C++ interpreter.
             if number >= len(types) or (type_size != WORD and not types[number].on_side_stack):
-                raise TargetError(f"the Ark frame at {fp:#x} is damaged: {number:#x} is no frame type")
+                raise TargetError(
+                    f"the Ark frame at {fp:#x} cannot be followed: {number:#x} is no frame type"
+                )
             kind = types[number]
             yield Record(kind, fp, pc)
             previous = word(fp + kind.previous)
@@ -48,13 +50,13 @@ def records(target: Target, numbering: Numbering, fp: int, pc: int = 0) -> Itera
                 how = (
                     "makes a cycle or leads down the stack" if 0 < previous <= fp else "is no frame's address"
                 )
-                raise TargetError(f"the Ark frame at {fp:#x} is damaged: its link, {previous:#x}, {how}")
+                raise TargetError(
+                    f"the Ark frame at {fp:#x} cannot be followed: its link, {previous:#x}, {how}"
+                )
             pc = 0 if kind.returns is None else word(fp + kind.returns) & code_mask
             fp = previous
     except UnreadableMemoryError:
-        raise TargetError(
-            f"the Ark frame at {fp:#x} cannot be read: it is damaged, or not in the core"
-        ) from None
+        raise TargetError(f"the Ark frame at {fp:#x} cannot be read") from None
     raise TargetError(f"stopped at the limit of {MAX_FRAMES:,} frames")
 
 
@@ -74,7 +76,7 @@ def native_caller(target: Target, kind: FrameType, fp: int) -> MachineFrame:
             registers = {arch.register(name): word(fp + offset) for name, offset in layout.saved.items()}
             registers[arch.sp] = fp + layout.caller_sp
             return MachineFrame(pc, registers[arch.sp], registers)
-    raise TargetError(f"the Ark entry frame at {fp:#x} is damaged: its return address is not in any code")
+    raise TargetError(f"the return address of the Ark entry frame at {fp:#x} is not in any code")
 
 
 def _may_be_code(target: Target, address: int) -> bool:

@@ -99,7 +99,7 @@ class Activation:
 
     def _checked(self, count: int) -> int:
         if not 0 <= count <= MAX_FRAME_WORDS:
-            raise TargetError(f"the Ark frame at {self.fp:#x} is damaged: it cannot hold {count} words")
+            raise TargetError(f"the Ark frame at {self.fp:#x} claims to hold {count} words")
         return count
 
 

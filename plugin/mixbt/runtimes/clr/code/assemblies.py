@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import cached_property
 from mmap import mmap
 
@@ -12,11 +11,14 @@ from mixbt.formats.dotnet.metadata import Metadata
 from mixbt.formats.dotnet.pe import MAX_SYMBOLS_SIZE, PdbReference, PeImage
 from mixbt.formats.dotnet.portable_pdb import PortablePdb
 from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.log import dropped, dropping
 from mixbt.process.age import is_newer_than_target
 from mixbt.process.maps import DELETED, is_file
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.code import witnesses
 from mixbt.runtimes.clr.layout.discovery import Layout
+from mixbt.runtimes.clr.layout.offsets import Offsets
+from mixbt.runtimes.common.caches import per_stop
 
 _MAPPED = 1  # PEImageLayout::FLAG_MAPPED
 _IS_EDIT_AND_CONTINUE = 8  # Module::m_dwTransientFlags
@@ -32,17 +34,17 @@ def base_name(path: str) -> str:
 class Assembly:
     """One assembly's metadata and symbols. It lives as long as its image is loaded."""
 
-    def __init__(self, target: Target, offsets: dict[str, int], module: int, layout: int) -> None:
+    def __init__(self, target: Target, offsets: Offsets, module: int, layout: int) -> None:
         """`layout` is the PEImageLayout, or 0 for an assembly that has no image."""
         self._target = target
         self._offsets = offsets
         self._module = module
         self._layout = layout
-        self._base = layout and target.memory.u64(layout + offsets["PEImageLayout.Base"])
-        self._mapped = bool(layout and target.memory.u32(layout + offsets["PEImageLayout.Flags"]) & _MAPPED)
+        self._base = layout and offsets.field(layout, "PEImageLayout", "Base")
+        self._mapped = bool(layout and offsets.u32(layout, "PEImageLayout", "Flags") & _MAPPED)
         self.is_unproven = False
         """Whether its file has been used, though no witness proves that it is the loaded build."""
-        self._pe_assembly = target.memory.u64(module + offsets["Module.PEAssembly"])
+        self._pe_assembly = offsets.field(module, "Module", "PEAssembly")
 
     @cached_property
     def path(self) -> str:
@@ -52,18 +54,18 @@ class Assembly:
         """
         memory, offsets = self._target.memory, self._offsets
         try:
-            image = memory.u64(self._pe_assembly + offsets["PEAssembly.PEImage"])
-            text = memory.terminated(memory.u64(image + offsets["PEImage.Path"]), _MAX_PATH, 2)
-        except TargetError:
+            image = offsets.field(self._pe_assembly, "PEAssembly", "PEImage")
+            text = memory.terminated(offsets.field(image, "PEImage", "Path"), _MAX_PATH, 2)
+        except TargetError as error:
+            dropped(error)
             return ""
         return text.decode("utf-16-le", "replace")
 
     @cached_property
     def name(self) -> str:
-        try:
+        with dropping(TargetError):
             return self.path or self.metadata.module_name()
-        except TargetError:
-            return self._file or "<dynamic assembly>"
+        return self._file or "<dynamic assembly>"
 
     @cached_property
     def image(self) -> PeImage:
@@ -83,12 +85,11 @@ class Assembly:
     @property
     def is_edited(self) -> bool:
         """Whether hot reload has changed it. The runtime then has a writable copy of its metadata."""
-        memory, offsets = self._target.memory, self._offsets
-        try:
-            is_editable = memory.u32(self._module + offsets["Module.Flags"]) & _IS_EDIT_AND_CONTINUE
-            return bool(is_editable and memory.u32(self._pe_assembly + offsets["PEAssembly.MDImportIsRW"]))
-        except TargetError:
-            return False
+        offsets = self._offsets
+        with dropping(TargetError):
+            is_editable = offsets.u32(self._module, "Module", "Flags") & _IS_EDIT_AND_CONTINUE
+            return bool(is_editable and offsets.u32(self._pe_assembly, "PEAssembly", "MDImportIsRW"))
+        return False
 
     def has_row(self, table: int, row: int) -> bool:
         """Whether the metadata is there and has the row. It lacks those that hot reload has added."""
@@ -126,7 +127,8 @@ class Assembly:
             problem = f"{self._file} is not the assembly that the target loaded; {remedy}"
             if self._target.live:
                 problem = f"{self._file} was overwritten after the process had loaded it"
-        except UnreadableMemoryError:
+        except UnreadableMemoryError as error:
+            dropped(error)
             state = "is damaged or is another file" if self._target.find_file(self._file) else "is missing"
             problem = f"{self._file or 'an assembly'} {state}; {remedy}"
         except TargetError as error:
@@ -138,10 +140,10 @@ class Assembly:
         memory, offsets = self._target.memory, self._offsets
         try:
             if "Module.DynamicMetadata" in offsets:
-                copy = memory.u64(self._module + offsets["Module.DynamicMetadata"])
+                copy = offsets.field(self._module, "Module", "DynamicMetadata")
                 return Metadata(memory.read, copy + offsets["DynamicMetadata.Data"])
-        except TargetError:
-            pass
+        except TargetError as error:
+            dropped(error)
         return "the runtime keeps no readable metadata for an assembly that Reflection.Emit made"
 
     def _is_the_loaded_build(self, metadata: Metadata) -> bool:
@@ -173,7 +175,7 @@ class Assembly:
             return True
         if target.live:
             return mapping.path.endswith(DELETED)
-        with suppress(TargetError):
+        with dropping(TargetError):
             image = PeImage(target.source.read, self._base, self._mapped)
             list(image.pdb_references())
             metadata = Metadata(target.source.read, image.metadata_position())
@@ -182,7 +184,7 @@ class Assembly:
         return False
 
     def _loaded_size(self) -> int:
-        return self._target.memory.u32(self._layout + self._offsets["PEImageLayout.Size"])
+        return self._offsets.u32(self._layout, "PEImageLayout", "Size")
 
     def _runtime_agrees_with(self, metadata: Metadata) -> bool:
         """Whether the file fits what the runtime has noted.
@@ -194,11 +196,12 @@ class Assembly:
             file = target.map_file(self.path) if self.path and not (self._mapped or target.live) else None
             if file is not None and len(file) != self._loaded_size():
                 return False
-            if target.memory.u32(self._pe_assembly + offsets["PEAssembly.MDImportIsRW"]):
+            if offsets.u32(self._pe_assembly, "PEAssembly", "MDImportIsRW"):
                 return True
-            importer = target.memory.u64(self._pe_assembly + offsets["PEAssembly.MDImport"])
+            importer = offsets.field(self._pe_assembly, "PEAssembly", "MDImport")
             noted = target.memory.read(importer, witnesses.IMPORTER_SIZE)
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return True
         return witnesses.importer_agrees(noted, metadata, self._mapped)
 
@@ -222,18 +225,19 @@ class Assembly:
         memory, offsets = self._target.memory, self._offsets
         if self.path:
             return None
-        stream = memory.u64(self._module + offsets["Module.GrowableSymbolStream"])
+        stream = offsets.field(self._module, "Module", "GrowableSymbolStream")
         if not stream:
             return None
-        size = min(memory.u32(stream + offsets["CGrowableSymbolStream.Size"]), MAX_SYMBOLS_SIZE)
-        return memory.read(memory.u64(stream + offsets["CGrowableSymbolStream.Buffer"]), size)
+        size = min(offsets.u32(stream, "CGrowableSymbolStream", "Size"), MAX_SYMBOLS_SIZE)
+        return memory.read(offsets.field(stream, "CGrowableSymbolStream", "Buffer"), size)
 
     def _find_pdb(self, reference: PdbReference) -> PortablePdb | None:
         problem = None
         for path, data in self._pdb_candidates(reference.path):
             try:
                 pdb = PortablePdb(data)
-            except TargetError:
+            except TargetError as error:
+                dropped(error)
                 problem = f"{path} is not a portable PDB; build with DebugType portable or embedded"
                 continue
             if pdb.identifier == reference.identifier:
@@ -264,27 +268,22 @@ class Assemblies:
     def __init__(self, target: Target, layout: Layout) -> None:
         self._target = target
         self._offsets = layout.offsets
-        self._by_module: dict[int, Assembly] = target.stop_cache()
         # For the process. The header tells an image from one that was unloaded from the same place.
         self._by_image: dict[tuple[int, int, bytes], Assembly] = {}
-
-    def of(self, module: int) -> Assembly:
-        if module not in self._by_module:
-            self._by_module[module] = self._find(module)
-        return self._by_module[module]
 
     def unproven(self) -> list[str]:
         """The files, among those that have been read, that nothing proves to be the loaded builds."""
         return sorted({each.name for each in self._by_image.values() if each.is_unproven})
 
-    def _find(self, module: int) -> Assembly:
+    @per_stop
+    def of(self, module: int) -> Assembly:
         memory, offsets = self._target.memory, self._offsets
-        pe_assembly = memory.u64(module + offsets["Module.PEAssembly"])
-        image = memory.u64(pe_assembly + offsets["PEAssembly.PEImage"])
+        pe_assembly = offsets.field(module, "Module", "PEAssembly")
+        image = offsets.field(pe_assembly, "PEAssembly", "PEImage")
         if not image:
             return Assembly(self._target, offsets, module, 0)
-        layout = memory.u64(image + offsets["PEImage.LoadedImageLayout"])
-        base = memory.u64(layout + offsets["PEImageLayout.Base"])
+        layout = offsets.field(image, "PEImage", "LoadedImageLayout")
+        base = offsets.field(layout, "PEImageLayout", "Base")
         key = module, base, memory.read(base, _HEADER_SIZE) if self._target.live else b""
         if key not in self._by_image:
             self._by_image[key] = Assembly(self._target, offsets, module, layout)

@@ -101,7 +101,7 @@ class CodeMap:
         section, collectible = self.section(address)
         if not section:
             return None
-        flags = memory.u32(section + offsets["RangeSection.Flags"])
+        flags = offsets.u32(section, "RangeSection", "Flags")
         heap, module = (
             memory.u64(section + offsets[f"RangeSection.{name}"]) for name in ("HeapList", "R2RModule")
         )
@@ -128,12 +128,13 @@ class CodeMap:
             fragment = link & ~COLLECTIBLE
             if not fragment:
                 return 0, False
-            begin = u64(fragment + offsets["RangeSectionFragment.RangeBegin"])
-            end = u64(fragment + offsets["RangeSectionFragment.RangeEndOpen"])
+            begin = offsets.field(fragment, "RangeSectionFragment", "RangeBegin")
+            end = offsets.field(fragment, "RangeSectionFragment", "RangeEndOpen")
             self._expect(reaches_block(begin, end, address))
             if begin <= address < end:
-                return u64(fragment + offsets["RangeSectionFragment.RangeSection"]), bool(link & COLLECTIBLE)
-            link = u64(fragment + offsets["RangeSectionFragment.Next"])
+                section = offsets.field(fragment, "RangeSectionFragment", "RangeSection")
+                return section, bool(link & COLLECTIBLE)
+            link = offsets.field(fragment, "RangeSectionFragment", "Next")
         raise TargetError("the runtime's map of code has a cycle")
 
     def _in_heap(self, address: int, extent: range, heap: int, collectible: bool) -> Body | Stub | None:
@@ -153,7 +154,7 @@ class CodeMap:
         header = memory.u64(start - WORD)
         if header <= _LAST_STUB_KIND:
             return Stub(_STUB_KINDS.get(header, "runtime helper"), collectible)
-        count = memory.u32(header + offsets["RealCodeHeader.NumUnwindInfos"])
+        count = offsets.u32(header, "RealCodeHeader", "NumUnwindInfos")
         table = header + offsets["RealCodeHeader.UnwindInfos"]
         self._expect(0 < count <= MAX_FUNCLETS and base + memory.u32(table) == start)
         last_start, end, _ = self._machine.function(table + (count - 1) * self._machine.entry_size, base)
@@ -161,7 +162,7 @@ class CodeMap:
         found = self._function_among(table, count, base, address)
         if found is None:
             return None
-        method_desc = memory.u64(header + offsets["RealCodeHeader.MethodDesc"])
+        method_desc = offsets.field(header, "RealCodeHeader", "MethodDesc")
         gc_info = partial(self._jit_gc_info, header, end - start)
         debug_info = partial(self._jit_debug_info, header, end - start)
         return Body(JIT, start, found[1], method_desc, gc_info, debug_info, collectible)
@@ -170,7 +171,7 @@ class CodeMap:
         """Its own header repeats the size of the code."""
         from mixbt.formats.dotnet.gc_info import GcInfo
 
-        position = self._memory.u64(header + self._offsets["RealCodeHeader.GCInfo"])
+        position = self._offsets.field(header, "RealCodeHeader", "GCInfo")
         decode = partial(
             GcInfo, self._memory.read, position, self._layout.gc_info_version, self._machine.arch
         )
@@ -183,7 +184,7 @@ class CodeMap:
         Asked only of methods with metadata, which all have it. The first must decode, and fit the code.
         """
         read, offsets = self._memory.read, self._offsets
-        position = self._memory.u64(header + offsets["RealCodeHeader.DebugInfo"])
+        position = offsets.field(header, "RealCodeHeader", "DebugInfo")
         skip = partial(
             skip_jit_prefix, read, position, offsets["PatchpointInfo.!"], offsets["PatchpointInfo.LocalCount"]
         )
@@ -215,10 +216,10 @@ class CodeMap:
 
         def has_header() -> bool:
             nonlocal info, header
-            own = memory.u64(module + offsets["Module.ReadyToRunInfo"])
+            own = offsets.field(module, "Module", "ReadyToRunInfo")
             # The assemblies of a composite image share one table of code.
-            info = memory.u64(own + offsets["ReadyToRunInfo.CompositeInfo"])
-            header = memory.u64(info + offsets["ReadyToRunInfo.ReadyToRunHeader"])
+            info = offsets.field(own, "ReadyToRunInfo", "CompositeInfo")
+            header = offsets.field(info, "ReadyToRunInfo", "ReadyToRunHeader")
             return header in extent
 
         offsets.require("precompiled .NET methods", has_header)
@@ -276,7 +277,7 @@ class CodeMap:
     def _hashed(self, hash_map: int, key: int) -> int:
         """The value of a key in a PtrHashMap (vm/hash.cpp), whose first bucket holds only their number."""
         memory = self._memory
-        buckets = memory.u64(hash_map + self._offsets["HashMap.Buckets"])
+        buckets = self._offsets.field(hash_map, "HashMap", "Buckets")
         self._offsets.require("precompiled .NET methods", lambda: 2 <= memory.u64(buckets) <= _MAX_BUCKETS)
         count = memory.u32(buckets)
         seed, step = key >> 2 & 0xFFFFFFFF, 1 + ((key >> 5) + 1 & 0xFFFFFFFF) % (count - 1)

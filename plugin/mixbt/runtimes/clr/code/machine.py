@@ -7,6 +7,7 @@ from mixbt.formats.dotnet import unwind_x64
 from mixbt.model.arch import PAGE, WORD, X86_64, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
+from mixbt.model.log import dropped
 from mixbt.model.rules import UnwindRule, leaf_rule
 from mixbt.process.memory import Memory
 
@@ -38,8 +39,6 @@ class Machine(Protocol):
         """Whether this native function is OnHijackTripThread, whose unwind data is one word off."""
         return False
 
-    def follows_call(self, address: int) -> bool: ...
-
     def context_flags(self, address: int) -> int: ...
 
     def context(self, address: int) -> MachineFrame:
@@ -47,8 +46,6 @@ class Machine(Protocol):
 
 
 _CONTEXT_FLAGS, _CONTEXT_RAX = 0x30, 0x78
-_LONGEST_CALL = 7
-_CALL = rb"(?s)(\xe8.{4}|\xff([\x10-\x17\xd0-\xd7]|[\x14\x50-\x57].|\x54..|[\x15\x90-\x97].{4}|\x94.{5}))\Z"
 
 # The few stubs that push anything. Each group is a run of code with so many words on the stack.
 _PUSHING_STUBS = (
@@ -102,23 +99,21 @@ class X64(Machine):
     def is_hijack_stub(self, function: int) -> bool:
         return self._memory.read(function, len(_HIJACK_PROLOGUE)) == _HIJACK_PROLOGUE
 
-    def follows_call(self, address: int) -> bool:
-        return re.search(_CALL, self._memory.read(address - _LONGEST_CALL, _LONGEST_CALL)) is not None
-
     def context_flags(self, address: int) -> int:
         return self._memory.u32(address + _CONTEXT_FLAGS)
 
     def context(self, address: int) -> MachineFrame:
         *values, pc = self._memory.words(address + _CONTEXT_RAX, len(self.registers) + 1)
         registers = dict(zip(self.registers, values))
-        return MachineFrame(pc, registers[X86_64.sp], registers, True)
+        return MachineFrame(pc, registers[X86_64.sp], registers, interrupted=True)
 
     def _words_pushed(self, pc: int) -> int:
         start, end = pc - _LONGEST_STUB, pc + _LONGEST_STUB
         page = pc - pc % PAGE
         try:
             code = self._memory.read(start, end - start)
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             start, end = max(start, page), min(end, page + PAGE)
             code = self._memory.read(start, end - start)
         for pattern, depths in _PUSHING_STUBS:

@@ -1,7 +1,7 @@
 """The ARM64 side of `machine`."""
 
 from mixbt.formats.dotnet import unwind_arm64
-from mixbt.formats.dotnet.unwind_arm64 import INSTRUCTION, UnwindInfo
+from mixbt.formats.dotnet.unwind_arm64 import UnwindInfo
 from mixbt.model.arch import AARCH64
 from mixbt.model.frames import MachineFrame
 from mixbt.model.rules import UnwindRule, leaf_rule
@@ -9,8 +9,6 @@ from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.code.machine import Machine
 
 _CONTEXT_X0 = 8
-_BL_MASK, _BL = 0xFC000000, 0x94000000
-_BLR_MASK, _BLR = 0xFFFFFC1F, 0xD63F0000
 
 
 class Arm64(Machine):
@@ -38,13 +36,11 @@ class Arm64(Machine):
         info = UnwindInfo(self._memory.read, unwind_info, self._memory.u32(start) if interrupted else None)
         return info.rule(pc - start), info.in_body(pc - start)
 
-    def follows_call(self, address: int) -> bool:
-        instruction = self._memory.u32(address - INSTRUCTION)
-        return instruction & _BL_MASK == _BL or instruction & _BLR_MASK == _BLR
-
     def context_flags(self, address: int) -> int:
         return self._memory.u32(address)
 
     def context(self, address: int) -> MachineFrame:
         *values, pc = self._memory.words(address + _CONTEXT_X0, len(self.registers) + 1)
-        return MachineFrame(pc & AARCH64.code_address_mask, values[AARCH64.sp], dict(enumerate(values)), True)
+        return MachineFrame(
+            pc & AARCH64.code_address_mask, values[AARCH64.sp], dict(enumerate(values)), interrupted=True
+        )

@@ -12,6 +12,7 @@ from mixbt.lookup.index import Lookup
 from mixbt.model.arch import AARCH64, WORD, X86_64
 from mixbt.model.errors import CutOffError, TargetError, UnreadableMemoryError
 from mixbt.model.frames import STUB, Site
+from mixbt.model.log import dropped, dropping
 from mixbt.model.rules import UnwindRule
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.code.assemblies import base_name
@@ -101,10 +102,13 @@ class Places:
 
     def is_return_address(self, address: int) -> bool:
         """Whether it follows a call in managed code."""
-        try:
-            return self.at(address, False) is not None and self.machine.follows_call(address)
-        except TargetError:
-            return False
+        from mixbt.lookup.run_ahead import Runner
+
+        with dropping(TargetError):
+            return self.at(address, interrupted=False) is not None and Runner(self.target).follows_call(
+                address
+            )
+        return False
 
     def may_throw(self, code: Code) -> bool:
         """Whether a call may be a throw: a trap follows it, or its statement has one."""
@@ -120,17 +124,17 @@ class Places:
     def lacks_unwind_data(self, address: int) -> bool:
         """Whether this is such code in the runtime's own library. Its write barriers are."""
         library = self.layout.module
-        try:
+        with dropping(TargetError):
             return library.covers(address) and bool(library.file) and not self._lookup.unwind_source(address)
-        except TargetError:
-            return False
+        return False
 
     def _hijack_stub(self, address: int) -> Place | None:
         try:
             function = self._lookup.function_bounds(address)
             is_stub = function and self.machine.is_hijack_stub(function.start)
             rule = self._lookup.unwind_rule(address) if is_stub else None
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return None
         if rule is None:
             return None

@@ -17,6 +17,7 @@ from mixbt.formats.dotnet.il import may_end_in_store_to_local, reachable
 from mixbt.formats.dotnet.portable_pdb import SequencePoint
 from mixbt.model.arch import X86_64, Arch
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 from mixbt.process.memory import Memory
 
 MAX_DECODED = 256 << 10
@@ -87,7 +88,8 @@ def may_be_foreign(
         transfers = [
             each for each in _decoded(code, function.start, arch) if each[1].flow not in (NEXT, CALL)
         ]
-    except TargetError:
+    except TargetError as error:
+        dropped(error)
         return True
     jumps = [
         (at, at + instruction.target)

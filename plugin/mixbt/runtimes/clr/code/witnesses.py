@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from struct import iter_unpack, pack
 
 from mixbt.formats.dotnet.metadata import STAND_ALONE_SIG, Metadata
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.log import dropping
 from mixbt.process.memory import MAX_READ
 from mixbt.process.target import Target
 
@@ -54,6 +54,6 @@ def _pages(part: range) -> list[tuple[int, int]]:
 
 
 def _dumped(target: Target, start: int, end: int) -> bytes | None:
-    with suppress(UnreadableMemoryError):
+    with dropping(UnreadableMemoryError):
         return target.source.read(start, end - start)
     return None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from struct import Struct
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 from mixbt.formats.elf.file import PF_W
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped, dropping
 from mixbt.process.memory import Memory
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
@@ -142,7 +142,7 @@ def _search_dac_table(target: Target, module: Module, release: Release) -> int:
 
 
 def _leads_to_a_thread(memory: Memory, table: int, release: Release) -> bool:
-    with suppress(TargetError):
+    with dropping(TargetError):
         store_pointer = memory.u64(table + WORD * release.dac_globals["ThreadStore"])
         return roots.is_thread_store(memory, release.offsets, store_pointer)
     return False
@@ -171,7 +171,8 @@ def _data_segments(target: Target, module: Module) -> Iterator[tuple[int, bytes]
         if module.covers(mapping.start) and size <= _MAX_DATA_SEGMENT:
             try:
                 yield mapping.start, target.memory.read(mapping.start, size)
-            except TargetError:
+            except TargetError as error:
+                dropped(error)
                 continue
 
 
@@ -212,7 +213,8 @@ def _descriptor(target: Target, module: Module) -> tuple[Any, tuple[int, ...]]:
             text, pointers = module.file.data[start : start + size], ()
         else:
             return None, ()
-    except TargetError:
+    except TargetError as error:
+        dropped(error)
         return None, ()
     import json
 

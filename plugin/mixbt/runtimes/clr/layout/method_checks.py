@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from mixbt.formats.dotnet.metadata import GENERIC_PARAM, METHOD_DEF, METHOD_PTR, TYPE_DEF, Metadata
 from mixbt.formats.dotnet.signatures import read_unsigned
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import UnreadableMemoryError
+from mixbt.model.log import dropping
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.layout.offsets import Offsets
 
@@ -60,7 +60,7 @@ def check_element(offsets: Offsets, element: Callable[[], Type]) -> None:
 
 def _check(offsets: Offsets, holds: Callable[[], bool]) -> None:
     # A small dump has only what leads to a name.
-    with suppress(UnreadableMemoryError):
+    with dropping(UnreadableMemoryError):
         offsets.require(_SUBJECT, holds)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.process.target import Target
+from mixbt.runtimes.common.fields import Fields
 
 _NEAR = 1 << 30
 
@@ -31,7 +32,7 @@ class NoWitnessError(TargetError):
     """The target holds nothing that could prove an entry, or refute it."""
 
 
-class Offsets(dict[str, int]):
+class Offsets(dict[str, int], Fields):
     """The offsets of fields, by "Type.Field".
 
     Asking for an entry whose proof fails raises TargetError, and leaves a note. An entry with no Proof has no
@@ -42,6 +43,7 @@ class Offsets(dict[str, int]):
         self, target: Target, version: str, table: dict[str, int], described: dict[str, int]
     ) -> None:
         super().__init__(table | described)
+        Fields.__init__(self, target.memory, lambda structure, name: self[f"{structure}.{name}"])
         self._target = target
         self._version = version
         self._table = {entry: offset for entry, offset in table.items() if entry not in described}

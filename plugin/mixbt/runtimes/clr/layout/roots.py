@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from itertools import islice
 
 from mixbt.model.arch import PAGE, WORD, WORD_MASK
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.layout.offsets import Offsets, Proof
 
@@ -37,7 +37,7 @@ def nearest_global(memory: Memory, table: int, index: int, fits: Callable[[int],
     """The address of the global that fits, at this index of the table or as near to it as may be."""
     nearby = range(max(0, index - _MAX_DRIFT), index + _MAX_DRIFT + 1)
     for candidate in sorted(nearby, key=lambda other: abs(other - index)):
-        with suppress(TargetError):
+        with dropping(TargetError):
             if fits(address := memory.u64(table + WORD * candidate)):
                 return address
     return None
@@ -46,7 +46,7 @@ def nearest_global(memory: Memory, table: int, index: int, fits: Callable[[int],
 def string_type(memory: Memory, table: int) -> int | None:
     """The MethodTable of System.String, once the runtime has loaded it."""
     for address in memory.words(table, _DATA_GLOBALS):
-        with suppress(TargetError):
+        with dropping(TargetError):
             if (found := memory.u64(address)) and memory.u64(found) & _STRING_MASK == _STRING_HEAD:
                 return found
     return None
@@ -55,7 +55,7 @@ def string_type(memory: Memory, table: int) -> int | None:
 def is_range_map(memory: Memory, offsets: dict[str, int], root: int) -> bool:
     """Whether some fragment lies where its range belongs, and has the range of its section."""
     for block, fragment in _fragments(memory, root):
-        with suppress(TargetError):
+        with dropping(TargetError):
             begin, end, section = (
                 memory.u64(fragment + offsets[f"RangeSectionFragment.{field}"])
                 for field in ("RangeBegin", "RangeEndOpen", "RangeSection")
@@ -132,7 +132,7 @@ def thread_proofs(memory: Memory, offsets: Offsets, store_pointer: int) -> Itera
         return modes <= {0, 1} and bool(ids) and len(set(ids)) == len(ids) and max(ids) <= _MAX_TID
 
     def ends(frame: int) -> bool:
-        with suppress(TargetError):
+        with dropping(TargetError):
             for _ in range(_SAMPLED_FRAMES):
                 frame = memory.u64(frame + offsets["Frame.Next"])
                 if frame == FRAME_END:

@@ -11,15 +11,17 @@ from mixbt.lookup.evaluate import locate
 from mixbt.model.arch import WORD, Registers
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
+from mixbt.model.log import dropped, dropping
 from mixbt.model.rules import CFA, Location, stored_at
 from mixbt.model.stack_maps import Reference, StackMap
-from mixbt.model.values import Slot, Value, Variable
+from mixbt.model.values import Slot, Variable
 from mixbt.runtimes.clr.code.places import NAME, Code, Place, Places
 from mixbt.runtimes.clr.code.variables import Local, Planner, Standing, read_locals
 from mixbt.runtimes.clr.heap.hoisted import source_variables
 from mixbt.runtimes.clr.heap.type_system import Method
 from mixbt.runtimes.clr.heap.values import Values
 from mixbt.runtimes.clr.stack.unwound import UnwoundFrames
+from mixbt.runtimes.common.slots import labelled_words, word_at
 
 if TYPE_CHECKING:
     from mixbt.formats.dotnet.gc_info import GcInfo
@@ -99,15 +101,15 @@ class _Details:
     def root_locations(self) -> dict[Location, bool] | None:
         try:
             references = self.references
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return None
         return None if references is None else {each.location: _UNTRACKED in each.note for each in references}
 
     def lists_calls(self) -> bool:
-        try:
+        with dropping(TargetError):
             return self.gc_info.lists_calls
-        except TargetError:
-            return True
+        return True
 
     @property
     def _base_register(self) -> int:
@@ -146,7 +148,8 @@ class Contents:
             if context and (place, context) not in self._exact_sites:
                 method = self._instantiated(place, kind, context)
                 self._exact_sites[place, context] = place.site._replace(function=method.name)
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return place.site
         return self._exact_sites.get((place, context), place.site)
 
@@ -172,7 +175,7 @@ class Contents:
             if not standing.updates(_UNTRACKED in note):
                 continue
             where = self._where(location, place, registers)
-            word = self._word(where) if isinstance(where, int) else registers.get(location.base)
+            word = word_at(self._memory, where) if isinstance(where, int) else registers.get(location.base)
             value = None if word is None or _INTERIOR in note else self.values.object_at(word)
             label = ", ".join(filter(None, (names.get(where, "reference"), note)))
             roots.append(Slot(where, word, label, value))
@@ -180,12 +183,14 @@ class Contents:
 
     def slots(self, place: Place, registers: Registers) -> Sequence[Slot]:
         sp = registers[self.places.machine.arch.sp]
-        cfa = self._cfa(place, registers)
-        if not 0 <= cfa - sp <= WORD * MAX_SLOTS:
-            raise TargetError(f"the frame is not listed: it has {cfa - sp:,} bytes")
-        labels = dict(self._labels(place, registers))
-        addresses = range(sp, cfa, WORD)
-        return [Slot(at, self._word(at), *labels.get(at, ("temporary", None))) for at in addresses]
+        return labelled_words(
+            self._memory,
+            sp,
+            self._cfa(place, registers),
+            self._labels(place, registers),
+            "temporary",
+            MAX_SLOTS,
+        )
 
     def _read(self, plan: list[Local], place: Place, registers: Registers) -> list[Variable]:
         return (
@@ -202,14 +207,14 @@ class Contents:
                 return Standing.UNWOUND
         return standing
 
-    def _labels(self, place: Place, registers: Registers) -> Iterator[tuple[int | str, tuple[str, Value]]]:
-        """The more telling ones last."""
+    def _labels(self, place: Place, registers: Registers) -> Iterator[Slot]:
+        """The words of the frame whose use is known, with the more telling labels last."""
         rule, register_names = place.rule, self.places.machine.arch.register_names
         if details := self._details(place):
             if details.references:
-                yield from ((root.place, (root.label, root.value)) for root in self.roots(place, registers))
+                yield from self.roots(place, registers)
             if details.context:
-                yield self._where(details.context, place, registers), ("generic context", None)
+                yield Slot(self._where(details.context, place, registers), None, "generic context")
             by_word: dict[int, list[tuple[Local, int]]] = {}
             for local in (*details.arguments, *details.locals):
                 if local.base in registers:
@@ -224,11 +229,11 @@ class Contents:
                 ]
                 is_alone = len(sharers) == 1 and word <= sharers[0][1]
                 value = self._read([sharers[0][0]], place, registers)[0].value if is_alone else None
-                yield word, (", ".join(names), value)
+                yield Slot(word, None, ", ".join(names), value)
         for number, location in rule.saved:
-            yield self._where(location, place, registers), (f"saved {register_names[number]}", None)
+            yield Slot(self._where(location, place, registers), None, f"saved {register_names[number]}")
         if rule.return_address:
-            yield self._where(rule.return_address, place, registers), ("return address", None)
+            yield Slot(self._where(rule.return_address, place, registers), None, "return address")
 
     def _variable_places(self, details: _Details, registers: Registers) -> Iterator[tuple[int | str, str]]:
         for local in (*details.arguments, *details.locals):
@@ -249,9 +254,9 @@ class Contents:
             if kind == CONTEXT_THIS and self._standing(place, registers) is Standing.UNWOUND:
                 return False, 0
             word = locate(details.context, registers, self._cfa(place, registers), self._memory, 0)
-            return kind == CONTEXT_METHOD, self.places.types.type_of(
-                word
-            ).handle if kind == CONTEXT_THIS else word
+            if kind == CONTEXT_THIS:
+                return False, self.places.types.type_of(word).handle
+            return kind == CONTEXT_METHOD, word
         if details.arguments and details.arguments[0].name == "this":
             this = self._read(details.arguments[:1], place, registers)[0].value
             if address := getattr(this, "address", None):
@@ -284,9 +289,3 @@ class Contents:
         if not location.load:
             return self.places.machine.arch.register_names[location.base]
         return locate(location._replace(load=False), registers, self._cfa(place, registers), self._memory, 0)
-
-    def _word(self, address: int) -> int | None:
-        try:
-            return self._memory.u64(address)
-        except TargetError:
-            return None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ from mixbt.lookup.evaluate import frame_address, unwind
 from mixbt.model.arch import AARCH64, WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
+from mixbt.model.log import dropping
 from mixbt.model.rules import ABSOLUTE, Location, UnwindRule, known_caller
 from mixbt.model.runtime import Replaces, Step, Stuck
 from mixbt.runtimes.clr.code.places import NAME, Place
@@ -129,7 +129,7 @@ class ClrCursor:
         self._reached = frame.sp
         site = place.site._replace(file=None, line=None, column=None, offset=None, source_path=None)
         shown = ManagedFrame(site._replace(uncertain=_UNCONFIRMED), frame.pc, frame.sp)
-        with suppress(TargetError):
+        with dropping(TargetError):
             caller = unwind(place.rule, frame, runtime.target.memory, runtime.target.arch)
             if caller and runtime.places.is_return_address(caller.pc):
                 return Replaces((shown,), place.rule)

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from mixbt.model.arch import AARCH64, WORD, Registers
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import MAX_FRAMES, MachineFrame
+from mixbt.model.frames import MachineFrame
+from mixbt.model.log import dropped
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.code.machine import Machine
 from mixbt.runtimes.clr.layout.offsets import Offsets
 from mixbt.runtimes.clr.layout.roots import FRAME_END
+from mixbt.runtimes.common.lists import follow
 
 FAULTING = "FaultingExceptionFrame"
 TRANSITION_FRAMES = (
@@ -80,14 +82,13 @@ class FrameChain:
 
     def addresses(self, thread: int) -> Iterator[int]:
         """The address of each of a thread's Frames, innermost first."""
-        seen: set[int] = set()
-        address = self._pointer(thread, "Thread.Frame")
-        while address != FRAME_END:
-            if address in seen or len(seen) > MAX_FRAMES:
-                raise TargetError("the thread's chain of Frames has a cycle")
-            seen.add(address)
-            yield address
-            address = self._pointer(address, "Frame.Next")
+        first = self._offsets.field(thread, "Thread", "Frame")
+        return follow(
+            first,
+            lambda frame: self._offsets.field(frame, "Frame", "Next"),
+            "the thread's chain of Frames",
+            end=FRAME_END,
+        )
 
     def of(self, thread: int, stack: range, kinds: Callable[[], dict[int, str]]) -> Iterator[ExplicitFrame]:
         """A thread's Frames, innermost first. `kinds` gives the kind of Frame for each first word."""
@@ -102,7 +103,8 @@ class FrameChain:
     def leads_to_managed_code(self, address: int, kind: str, stack: range) -> bool:
         try:
             frame = self._left_at(address, kind, stack)
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return False
         return frame is not None and self._is_managed(frame.pc + frame.interrupted)
 
@@ -125,11 +127,11 @@ class FrameChain:
 
         The Frame lies in the method's own, and stays linked between its calls, with no return address.
         """
-        pc = self._pointer(frame, "InlinedCallFrame.CallerReturnAddress")
+        pc = self._offsets.field(frame, "InlinedCallFrame", "CallerReturnAddress")
         if not pc:
             return None
         sp, fp = (
-            self._pointer(frame, f"InlinedCallFrame.{field}") for field in ("CallSiteSP", "CalleeSavedFP")
+            self._offsets.field(frame, "InlinedCallFrame", field) for field in ("CallSiteSP", "CalleeSavedFP")
         )
         _expect(sp <= frame and 0 <= fp - sp < _MAX_FRAME_SIZE)
         return self._caller(pc, sp, {self._arch.fp: fp})
@@ -151,7 +153,7 @@ class FrameChain:
 
     def _func_eval(self, frame: int) -> MachineFrame | None:
         """A debugger that evaluates during an exception may leave the context blank."""
-        evaluation = self._pointer(frame, "FuncEvalFrame.DebuggerEvalPtr")
+        evaluation = self._offsets.field(frame, "FuncEvalFrame", "DebuggerEvalPtr")
         # Before .NET 10 this flag is not published. A context that is filled in is the thread's all the same.
         if _DURING_EXCEPTION in self._offsets and self._memory.u8(
             evaluation + self._offsets[_DURING_EXCEPTION]
@@ -161,7 +163,7 @@ class FrameChain:
         return self._context(context) if any(self._memory.words(context, _CONTEXT_WORDS)) else None
 
     def _resumable(self, frame: int) -> MachineFrame:
-        return self._context(self._pointer(frame, "ResumableFrame.TargetContextPtr"))
+        return self._context(self._offsets.field(frame, "ResumableFrame", "TargetContextPtr"))
 
     def _context(self, address: int) -> MachineFrame:
         _expect(self._machine.context_flags(address) & _CONTEXT_KIND == self._machine.context_control)
@@ -169,18 +171,18 @@ class FrameChain:
 
     def _hijack(self, frame: int) -> MachineFrame:
         offsets = self._offsets
-        arguments = self._pointer(frame, "HijackFrame.HijackArgsPtr")
-        pc, size = self._pointer(frame, "HijackFrame.ReturnAddress"), offsets["HijackArgs.!"]
+        arguments = self._offsets.field(frame, "HijackFrame", "HijackArgsPtr")
+        pc, size = self._offsets.field(frame, "HijackFrame", "ReturnAddress"), offsets["HijackArgs.!"]
         if self._arch is not AARCH64:
             return self._pushed(pc, arguments + size, arguments + offsets["HijackArgs.CalleeSavedRegisters"])
         sp = arguments + size + size % _STACK_ALIGNMENT
         return self._caller(pc, sp, self._described_registers(arguments, "HijackArgs"))
 
     def _transition(self, frame: int) -> MachineFrame:
-        block = self._pointer(frame, "FramedMethodFrame.TransitionBlockPtr")
+        block = self._offsets.field(frame, "FramedMethodFrame", "TransitionBlockPtr")
         saved = block + self._offsets["TransitionBlock.CalleeSavedRegisters"]
         pc, sp = (
-            self._pointer(block, "TransitionBlock.ReturnAddress"),
+            self._offsets.field(block, "TransitionBlock", "ReturnAddress"),
             block + self._offsets["TransitionBlock.!"],
         )
         if self._arch is not AARCH64:
@@ -192,7 +194,7 @@ class FrameChain:
 
         .NET 8 and 9 record the registers of the helper itself, which keeps a frame pointer.
         """
-        fp = self._pointer(frame, "HelperMethodFrame.CapturedFP")
+        fp = self._offsets.field(frame, "HelperMethodFrame", "CapturedFP")
         _expect(0 < fp - frame < _MAX_HELPER_SIZE and self._is_code(self._memory.u64(fp + WORD)))
         for _ in range(_MAX_HELPER_DEPTH):
             if not self._memory.readable(fp, 2 * WORD):
@@ -215,13 +217,11 @@ class FrameChain:
 
     def _described_registers(self, address: int, holder: str) -> Registers:
         names = {number: self._arch.register_names[number] for number in self._arch.callee_saved}
-        fields = {
-            number: f"{holder}.{_REGISTER_ALIASES.get(name, name.title())}" for number, name in names.items()
-        }
+        fields = {number: _REGISTER_ALIASES.get(name, name.title()) for number, name in names.items()}
         return {
-            number: self._pointer(address, field)
+            number: self._offsets.field(address, holder, field)
             for number, field in fields.items()
-            if field in self._offsets
+            if f"{holder}.{field}" in self._offsets
         }
 
     def _is_code(self, address: int) -> bool:
@@ -229,9 +229,6 @@ class FrameChain:
 
     def _caller(self, pc: int, sp: int, registers: Registers) -> MachineFrame:
         return MachineFrame(pc & self._arch.code_address_mask, sp, {**registers, self._arch.sp: sp})
-
-    def _pointer(self, address: int, field: str) -> int:
-        return self._memory.u64(address + self._offsets[field])
 
 
 def _expect(condition: bool) -> None:

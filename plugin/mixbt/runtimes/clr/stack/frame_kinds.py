@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from itertools import islice, takewhile
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.layout.discovery import Layout
 from mixbt.runtimes.clr.layout.roots import FRAME_END
@@ -76,7 +76,7 @@ class FrameKinds:
         """For each first word that is in use, a thread and its Frame that has it."""
         witnesses: dict[int, tuple[int, int]] = {}
         for thread, _ in islice(self._threads.all(), _SAMPLED_THREADS):
-            with suppress(TargetError):
+            with dropping(TargetError):
                 for address in islice(self._chain.addresses(thread), _SAMPLED_FRAMES):
                     witnesses.setdefault(self._memory.u64(address), (thread, address))
         return witnesses

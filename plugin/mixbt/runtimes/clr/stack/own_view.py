@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from mixbt.lookup.evaluate import unwind
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import MAX_FRAMES, MachineFrame, ManagedFrame, Site
-from mixbt.model.rules import UnwindRule
+from mixbt.model.frames import ManagedFrame, Site
+from mixbt.model.log import dropping
 from mixbt.model.runtime import Stuck
 from mixbt.model.threads import ManagedThread
 from mixbt.runtimes.clr.code.places import NAME
 from mixbt.runtimes.clr.stack.cursor import ClrCursor
 from mixbt.runtimes.clr.stack.frame_chain import ExplicitFrame
+from mixbt.runtimes.common.lists import cycle_guard
+from mixbt.runtimes.common.native import caller_of
 
 if TYPE_CHECKING:
     from mixbt.runtimes.clr.runtime import ClrRuntime
@@ -52,28 +52,21 @@ def _managed_frames(runtime: ClrRuntime, thread: ManagedThread) -> Iterator[Mana
     cursor = ClrCursor(runtime, thread.tid or 0, thread.address)
     native = runtime.target.thread(thread.tid) if thread.tid else None
     frame = native.top if native else cursor.next_anchor(0)
-    visited: set[tuple[int, int]] = set()
+    visit = cycle_guard("the chain of frames")
     problem = None
     while frame:
-        if (frame.pc, frame.sp) in visited or len(visited) > MAX_FRAMES:
-            raise TargetError("the stack is damaged: its frames form a cycle")
-        visited.add((frame.pc, frame.sp))
+        visit((frame.pc, frame.sp))
         step = cursor.step(frame)
         caller = None
         if step is None:
-            with suppress(TargetError):
-                caller = _caller(runtime, runtime.lookup.unwind_rule(frame.lookup_pc), frame)
+            with dropping(TargetError):
+                caller = caller_of(runtime.target, runtime.lookup.unwind_rule(frame.lookup_pc), frame)
         else:
             yield from step.frames
             if isinstance(step, Stuck):
                 problem, caller = problem or step.note, None
             else:
-                caller = _caller(runtime, step.rule, frame)
+                caller = caller_of(runtime.target, step.rule, frame)
         frame = caller or cursor.next_anchor(frame.sp)
     if problem:
         raise TargetError(problem)
-
-
-def _caller(runtime: ClrRuntime, rule: UnwindRule | None, frame: MachineFrame) -> MachineFrame | None:
-    caller = rule and unwind(rule, frame, runtime.target.memory, runtime.target.arch)
-    return caller if caller and (caller.pc or caller.interrupted) else None

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.log import dropping
 from mixbt.process.target import Target
 from mixbt.process.thread_ids import listed_ids
 from mixbt.runtimes.clr.layout.discovery import Layout
 from mixbt.runtimes.clr.layout.roots import THREADS, UNSTARTED_OR_DEAD, listed_threads, stack_of
-
-MAX_THREADS = 1 << 20
+from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.lists import cycle_guard
 
 # Thread::ThreadState.
 _HIJACKED, _DEAD = 0x80, 0x800
@@ -33,17 +33,14 @@ class Threads:
         self._tracker_names_thread = layout.major == 8
         # For the process: each use checks that the Thread still has that stack.
         self._by_tid: dict[int, int] = {}
-        self._listed: dict[None, dict[int, int]] = target.stop_cache()
 
     def all(self) -> Iterator[tuple[int, int]]:
         """Each running thread's address and the id that it recorded."""
         if not self._store:
             raise self._offsets.mismatch(THREADS)
-        seen: set[int] = set()
+        visit = cycle_guard("it")
         for thread in listed_threads(self._memory, self._offsets, self._store):
-            if thread in seen or len(seen) > MAX_THREADS:
-                raise TargetError("it has a cycle")
-            seen.add(thread)
+            visit(thread)
             if not self._state(thread) & UNSTARTED_OR_DEAD and (tid := self._recorded_id(thread)):
                 yield thread, tid
 
@@ -61,7 +58,7 @@ class Threads:
 
     def find(self, tid: int, sp: int) -> int:
         """The Thread whose stack holds `sp`; for a handler on another stack, the one with this id; or 0."""
-        with suppress(TargetError):
+        with dropping(TargetError):
             if (known := self._by_tid.get(tid)) and self.holds(known, sp) and not self._state(known) & _DEAD:
                 return known
         listed = self._by_recorded_id()
@@ -105,7 +102,7 @@ class Threads:
         """The runtime's record of the thread's newest exception, or 0."""
         field = thread + self._offsets["Thread.ExceptionTracker"]
         if self._tracker_names_thread:
-            with suppress(UnreadableMemoryError):
+            with dropping(UnreadableMemoryError):
                 self._offsets.require(_EXCEPTIONS, lambda: self._is_tracker_field(thread, field))
         return self._memory.u64(field)
 
@@ -117,8 +114,8 @@ class Threads:
         before, tracker, after = self._memory.words(field - WORD, 3)
         if not tracker:
             return not any(self._is_tracker(word, thread) for word in (before, after))
-        handle = self._memory.u64(tracker + self._offsets["ExceptionInfo.ThrownObject"])
-        last_thrown = self._memory.u64(thread + self._offsets["Thread.LastThrownObject"])
+        handle = self._offsets.field(tracker, "ExceptionInfo", "ThrownObject")
+        last_thrown = self._offsets.field(thread, "Thread", "LastThrownObject")
         # Handles of one kind share a segment of the table, and the thread has one as soon as it throws.
         is_handle = not handle or abs(handle - last_thrown) < _HANDLE_TABLE_SPAN
         return self._is_tracker(tracker, thread) and bool(last_thrown) and is_handle
@@ -129,23 +126,23 @@ class Threads:
             return False
         return thread - WORD in self._memory.words(address, _TRACKER_WORDS)
 
+    @per_stop
     def _by_recorded_id(self) -> dict[int, int]:
-        if not self._listed:
-            listed = self._listed[None] = {}
-            with suppress(TargetError):
-                for thread, tid in self.all():
-                    listed[tid] = thread
-        return self._listed[None]
+        listed = {}
+        with dropping(TargetError):
+            for thread, tid in self.all():
+                listed[tid] = thread
+        return listed
 
     def _behind_handle(self, field: int) -> int:
         handle = self._memory.u64(field)
         return handle and self._memory.u64(handle)
 
     def _state(self, thread: int) -> int:
-        return self._memory.u32(thread + self._offsets["Thread.State"])
+        return self._offsets.u32(thread, "Thread", "State")
 
     def _recorded_id(self, thread: int) -> int:
-        return self._memory.u32(thread + self._offsets["Thread.OSId"])
+        return self._offsets.u32(thread, "Thread", "OSId")
 
     def holds(self, thread: int, address: int) -> bool:
         return address in self.stack(thread)

@@ -6,15 +6,16 @@ They stay on the stack until its catch block ends, but the collector no longer u
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 from mixbt.model.arch import WORD, WORD_MASK
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.layout.discovery import Layout
 from mixbt.runtimes.clr.layout.offsets import MismatchError
 from mixbt.runtimes.clr.stack.threads import Threads
+from mixbt.runtimes.common.caches import per_stop
 
 _MAX_NESTING = 4096
 _ENCLOSING_CLAUSE = "ExceptionInfo.EnclosingClause"
@@ -33,21 +34,21 @@ class UnwoundFrames:
         self._memory = target.memory
         self._offsets = layout.offsets
         self._threads = threads
-        self._found: dict[None, list[Unwound]] = target.stop_cache()
+        self._target = target
         self._tracked_throwers: dict[int, None] = target.stop_cache()
 
+    @per_stop
     def all(self) -> list[Unwound]:
         """One stretch of stack for each exception, in any thread, that has begun to unwind."""
-        if not self._found:
-            found = self._found[None] = []
-            with suppress(TargetError):
-                try:
-                    for thread, _ in self._threads.all():
-                        found += self._of(thread)
-                except MismatchError:
-                    # Any frame may have been unwound.
-                    found.append(Unwound(0, WORD_MASK))
-        return self._found[None]
+        found: list[Unwound] = []
+        with dropping(TargetError):
+            try:
+                for thread, _ in self._threads.all():
+                    found += self._of(thread)
+            except MismatchError:
+                # Any frame may have been unwound.
+                found.append(Unwound(0, WORD_MASK))
+        return found
 
     def note_call_to_runtime(self, tid: int, sp: int, may_throw: Callable[[], bool]) -> None:
         """Takes note of a frame that has called native code.
@@ -55,17 +56,17 @@ class UnwoundFrames:
         The runtime forgets an exception when its catch block ends, a little before it drops the frames.
         Nothing then says how far they were unwound, so all of the thrower's callers are given up.
         """
-        with suppress(TargetError):
+        with dropping(TargetError):
             thread = self._threads.find(tid, sp)
             # It keeps the collector out for that time.
-            if not (thread and self._memory.u32(thread + self._offsets["Thread.PreemptiveGCDisabled"])):
+            if not (thread and self._offsets.u32(thread, "Thread", "PreemptiveGCDisabled")):
                 return
             found = self.all()
             is_known = sp in self._tracked_throwers or any(
                 each.thrower <= sp < each.handler for each in found
             )
             if not is_known and may_throw():
-                found.append(Unwound(sp, self._field(thread, "Thread.CachedStackBase")))
+                found.append(Unwound(sp, self._offsets.field(thread, "Thread", "CachedStackBase")))
 
     def _of(self, thread: int) -> Iterator[Unwound]:
         """The stretches of a thread's stack that exceptions have unwound.
@@ -77,16 +78,16 @@ class UnwoundFrames:
             return
         stack = self._threads.stack(thread)
         limit, base = stack.start, stack.stop
-        with suppress(TargetError):
+        with dropping(TargetError):
             for _ in range(_MAX_NESTING):
-                thrower = self._field(tracker, "ExceptionInfo.UnwoundFrom")
+                thrower = self._offsets.field(tracker, "ExceptionInfo", "UnwoundFrom")
                 self._tracked_throwers[thrower] = None
                 handler = self._reached(tracker)
                 if handler and not self._has_run_no_handler(tracker, limit, base):
                     if not limit <= thrower <= handler < base:
                         break
                     yield Unwound(thrower, handler)
-                tracker = self._field(tracker, "ExceptionInfo.PreviousNestedInfo")
+                tracker = self._offsets.field(tracker, "ExceptionInfo", "PreviousNestedInfo")
                 if not tracker:
                     return
         self._offsets.mismatch("the references in some frames that are handling an exception")
@@ -98,21 +99,22 @@ class UnwoundFrames:
         .NET 10 unwinds even for an unhandled exception, but skips no frame until a handler block runs. The
         exception's first explicit Frame, which lies in the stack, shows that the offsets are right.
         """
-        if _ENCLOSING_CLAUSE not in self._offsets or self._field(tracker, _ENCLOSING_CLAUSE):
+        if _ENCLOSING_CLAUSE not in self._offsets or self._memory.u64(
+            tracker + self._offsets[_ENCLOSING_CLAUSE]
+        ):
             return False
-        return limit <= self._field(tracker, "ExceptionInfo.InitialFrame") < base
+        return limit <= self._offsets.field(tracker, "ExceptionInfo", "InitialFrame") < base
 
     def _reached(self, tracker: int) -> int:
         """How far up the stack an exception has unwound; 0 while a handler is still being sought."""
-        reached = self._field(tracker, "ExceptionInfo.UnwoundTo")
+        reached = self._offsets.field(tracker, "ExceptionInfo", "UnwoundTo")
         if not reached or _LAST_UNWOUND not in self._offsets:
             return reached
         # .NET 8 is done with a frame some time before it moves on to the next. It also goes over frames
         # again that an earlier exception has unwound, and its range of scanned frames then has those.
-        scanned = self._field(tracker, "ExceptionInfo.ScannedTo")
+        scanned = self._offsets.field(tracker, "ExceptionInfo", "ScannedTo")
         if scanned > reached:
             return scanned + WORD
-        return reached + WORD if self._field(tracker, _LAST_UNWOUND) == reached else reached
-
-    def _field(self, address: int, name: str) -> int:
-        return self._memory.u64(address + self._offsets[name])
+        return (
+            reached + WORD if self._memory.u64(tracker + self._offsets[_LAST_UNWOUND]) == reached else reached
+        )

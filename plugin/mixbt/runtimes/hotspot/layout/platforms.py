@@ -37,6 +37,7 @@ class Platform(NamedTuple):
 
 def platform_of(arch: Arch, release: int) -> Platform:
     mirror = ("mirror",) if release > 8 else ()
+    beside_mirror = "extended_sp" if release > 19 else "padding"
     head, tail = ("sender_sp", "last_sp", "method"), ("cache", "locals", "bcp", "monitor_top")
     number = arch.register
     if arch is X86_64:
@@ -47,7 +48,7 @@ def platform_of(arch: Arch, release: int) -> Platform:
     words = (
         *head,
         "mdp",
-        *(("extended_sp" if release > 19 else "padding", *mirror) if mirror else ()),
+        *((beside_mirror, *mirror) if mirror else ()),
         *tail,
     )
     sender_sp = number("x19" if release > 19 else "x13")

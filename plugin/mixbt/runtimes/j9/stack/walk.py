@@ -332,7 +332,7 @@ class Walk:
         return body
 
     def _return_address(self, address: int) -> int:
-        """A frame that is to be decompiled returns into the VM, which keeps its true return address."""
+        """The return address in a slot. That of a frame that is to be decompiled is kept by the VM."""
         if self._decompilation:
             place, pc, following = self._vm.record("J9JITDecompilationInfo", pcAddress="Q", pc="Q", next="Q")(
                 self._decompilation
