@@ -45,6 +45,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	$(BIN)/python scripts/check_import_cycles.py
 
 # Each step below leaves its mark last, so an interrupted one is run again.
 .venv/.created:

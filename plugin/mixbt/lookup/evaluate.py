@@ -6,6 +6,7 @@ from mixbt.formats.dwarf.expression import evaluate_expression
 from mixbt.model.arch import WORD_MASK, Arch, Registers
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
+from mixbt.model.log import dropped
 from mixbt.model.rules import ABSOLUTE, CFA, UNDEFINED, Location, UnwindRule
 from mixbt.process.memory import Memory
 
@@ -71,8 +72,9 @@ def unwind(rule: UnwindRule, frame: MachineFrame, memory: Memory, arch: Arch) ->
                 caller.pop(number, None)
             else:
                 caller[number] = locate(location, registers, cfa, memory, frame.pc)
-        except TargetError:
+        except TargetError as error:
             if number == sp:
                 raise
+            dropped(error)
             caller.pop(number, None)
     return MachineFrame(pc & arch.code_address_mask, caller[sp], caller, signal_frame)

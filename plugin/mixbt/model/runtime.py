@@ -98,6 +98,3 @@ class Runtime(Protocol):
 
     def code_at(self, address: int) -> Code | None:
         """What is at an address. None unless it is the runtime's generated code or bytecode."""
-
-    def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
-        return False
