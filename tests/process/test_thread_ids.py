@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mixbt.process.thread_ids import listed_ids
+from mixbt.process.thread_ids import ThreadTable, listed_ids
 
 A, B, C = 0x1000, 0x2000, 0x3000
 RECORDED = {A: 2, B: 3, C: 4}
@@ -27,3 +27,11 @@ def test_each_record_gets_the_id_of_its_own_thread(by_stack, own_ids, wanted):
     )
 
     assert listed_ids(target, RECORDED, by_stack.get) == wanted
+
+
+def test_an_address_finds_the_thread_whose_span_holds_it():
+    table = ThreadTable({B: range(300, 400), A: range(100, 200), C: range(0)})
+
+    found = [table.owning(address) for address in (0, 99, 100, 199, 200, 300, 400)]
+
+    assert found == [None, None, A, A, None, B, None]

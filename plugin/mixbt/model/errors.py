@@ -32,7 +32,12 @@ class LeftOutError(NotInCoreError):
 
 
 class UnavailableError(TargetError):
-    """A value is withheld, since it may be wrong. The message is the reason, as `Unavailable` has it."""
+    """A value is withheld, since it may be wrong."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        """`reason` shows in place of the value, as `Unavailable` has it. By default it is the message."""
+        super().__init__(message)
+        self.reason = reason or message
 
 
 class NoFieldError(TargetError):

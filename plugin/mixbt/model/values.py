@@ -165,7 +165,7 @@ _MAX_BASES = 1000
 def unreadable(error: TargetError) -> Unavailable:
     """What stands for a value whose read has failed."""
     if isinstance(error, UnavailableError):
-        return Unavailable(str(error))
+        return Unavailable(error.reason)
     if isinstance(error, NotInCoreError):
         return Unavailable("not in the core")
     if isinstance(error, UnreadableMemoryError):

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
 from math import isfinite, isnan
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.model.values import (
     BEING_MOVED,
     JS,
@@ -26,6 +26,7 @@ from mixbt.model.values import (
 )
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.layout.releases import FUNCTION_METHOD, RELEASES, Release
+from mixbt.runtimes.common.caches import per_stop
 
 UNDEFINED = 2
 _NULL = 3
@@ -97,17 +98,15 @@ class Heap:
         self.name_in_bytecode: Callable[[int], str | None] = lambda _: None
         """Most JS functions have no `name` property until it is asked for."""
         self.is_native: Callable[[int], bool] = lambda _: False
-        self._memory = target.memory
-        self._objects: dict[int, Value] = target.stop_cache()
+        self._target, self._memory = target, target.memory
         self._class_names: dict[int, str] = target.stop_cache()
-        self._sparse: dict[int, dict[int, tuple[int, int]]] = target.stop_cache()
 
     def recognise(self, function: int) -> bool:
         """Whether this is a function. The first one tells the release, by the types in its hidden classes."""
         for release in (self.release,) if self.release else RELEASES:
             kind = self._type(function, release)
             if kind is not None and (kind in release.types.functions or kind == release.types.proxy):
-                with suppress(TargetError):
+                with dropping(TargetError):
                     method = self._type(self._memory.u64(function + FUNCTION_METHOD), release)
                     if method == release.types.method and (
                         self.release or self._has_names(function, release)
@@ -130,17 +129,18 @@ class Heap:
             return _SPECIAL[word]
         if not is_pointer(word):
             return None
-        if self.release is None:
-            return _OTHER_LAYOUT
-        if word not in self._objects:
-            try:
-                self._objects[word] = self._object(word, self.release)
-            except TargetError as error:
-                self._objects[word] = unreadable(error)
-        return self._objects[word]
+        return _OTHER_LAYOUT if self.release is None else self._object_or_reason(word)
+
+    @per_stop
+    def _object_or_reason(self, address: int) -> Value:
+        assert self.release is not None
+        try:
+            return self._object(address, self.release)
+        except TargetError as error:
+            return unreadable(error)
 
     def function_name(self, function: int) -> str | None:
-        with suppress(TargetError):
+        with dropping(TargetError):
             if name := self.name_in_bytecode(function):
                 return name
             if self.release and self.recognise(function):
@@ -292,12 +292,11 @@ class Heap:
         word, attributes = self._sparse_elements(table).get(index, (HOLE, 0))
         return _ACCESSOR if attributes & _IS_ACCESSOR else self.value(word)
 
+    @per_stop
     def _sparse_elements(self, table: int) -> dict[int, tuple[int, int]]:
         """Sparse and frozen arrays, such as a template's strings, keep theirs in a NumberDictionary."""
-        if table not in self._sparse:
-            rows = ((tagged_int(key), word, attributes) for attributes, key, word in self._entries(table))
-            self._sparse[table] = {key: (word, bits) for key, word, bits in rows if key is not None}
-        return self._sparse[table]
+        rows = ((tagged_int(key), word, attributes) for attributes, key, word in self._entries(table))
+        return {key: (word, bits) for key, word, bits in rows if key is not None}
 
     def _indexes(self, address: int, release: Release) -> list[int]:
         """The integer keys of an object."""

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnavailableError, UnreadableMemoryError
+from mixbt.model.log import dropping
 from mixbt.model.values import BEING_MOVED
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.layout.discovery import Layout
+from mixbt.runtimes.common.caches import per_stop
 
 # In g_dacTable (inc/dacvars.h) the thread store is followed by the finalizer's thread, the thread that has
 # suspended the others, the kind of heap, and the collector's own table.
@@ -19,20 +21,20 @@ _INTERFACE_VERSION, _GENERATIONS = 2, 5
 
 class Collector:
     def __init__(self, target: Target, layout: Layout) -> None:
-        self._memory = target.memory
+        self._target, self._memory = target, target.memory
         self._layout = layout
-        self._moving: dict[None, bool] = target.stop_cache()
 
     def check_at_rest(self) -> None:
         """Raises UnavailableError while objects and the references to them may disagree."""
-        if not self._moving:
-            try:
-                self._moving[None] = self._is_moving()
-            except UnreadableMemoryError:
-                # Only a dump that lacks the collector's data, and so its heap, gets here.
-                self._moving[None] = False
-        if self._moving[None]:
+        if self._is_known_to_move():
             raise UnavailableError(BEING_MOVED.reason)
+
+    @per_stop
+    def _is_known_to_move(self) -> bool:
+        with dropping(UnreadableMemoryError):
+            return self._is_moving()
+        # Only a dump that lacks the collector's data, and so its heap, gets here.
+        return False
 
     def _is_moving(self) -> bool:
         """The collector counts the threads that are planning, relocating or compacting."""

@@ -13,6 +13,7 @@ from mixbt.runtimes.clr.code.assemblies import Assemblies, Assembly, base_name
 from mixbt.runtimes.clr.heap.collector import Collector
 from mixbt.runtimes.clr.layout import method_checks
 from mixbt.runtimes.clr.layout.discovery import Layout
+from mixbt.runtimes.common.caches import per_stop
 
 CANON = "System.__Canon"
 """Stands for any reference type in code that several instantiations share."""
@@ -234,15 +235,13 @@ class TypeSystem:
     def __init__(self, target: Target, layout: Layout) -> None:
         self.memory = target.memory
         self.offsets = layout.offsets
-        self.major = layout.major
+        self._target, self.major = target, layout.major
         self.assemblies = Assemblies(target, layout)
         self.collector = Collector(target, layout)
-        self._types: dict[int, Type] = target.stop_cache()
 
+    @per_stop
     def type(self, handle: int) -> Type:
-        if handle not in self._types:
-            self._types[handle] = Type(self, handle)
-        return self._types[handle]
+        return Type(self, handle)
 
     def type_of(self, reference: int) -> Type:
         """TargetError unless there is an object. A collection marks the low bits of its first word."""

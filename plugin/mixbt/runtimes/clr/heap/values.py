@@ -32,6 +32,7 @@ from mixbt.model.values import (
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.heap.loaded_types import LoadedTypes, Scope
 from mixbt.runtimes.clr.heap.type_system import Type, TypeSystem
+from mixbt.runtimes.common.caches import per_stop
 
 MAX_STRING_LENGTH = 0x3FFFFFDF  # String.MaxLength
 
@@ -105,9 +106,7 @@ class Values:
         self._types = types
         self._offsets = types.offsets
         self._loaded = LoadedTypes(target, types)
-        self._objects: dict[int, Value] = target.stop_cache()
-        self._shapes: dict[int, Shape] = target.stop_cache()
-        self._fields: dict[int, list[Field]] = target.stop_cache()
+        self._target = target
         self._readers = {1: memory.u8, 2: memory.u16, 4: memory.u32, 8: memory.u64}
         self.reference = Shape(lambda load, address: self.object_at(load(address, WORD, True)), WORD, True)
 
@@ -136,11 +135,6 @@ class Values:
             return UNKNOWN
         return Shape(lambda load, address: opaque, None)
 
-    def shape_of(self, of: Type) -> Shape:
-        if of.handle not in self._shapes:
-            self._shapes[of.handle] = self._new_shape(of)
-        return self._shapes[of.handle]
-
     def by_reference(self, target: Shape) -> Shape:
         def read(load: Load, address: int) -> Value:
             pointer = load(address, WORD, True)
@@ -151,16 +145,15 @@ class Values:
 
         return Shape(read, WORD, True)
 
+    @per_stop
     def object_at(self, address: int) -> Value:
         """The object, or why there is none to show."""
         if not address:
             return NULL
-        if address not in self._objects:
-            try:
-                self._objects[address] = self._read_object(address)
-            except TargetError as error:
-                self._objects[address] = unreadable(error)
-        return self._objects[address]
+        try:
+            return self._read_object(address)
+        except TargetError as error:
+            return unreadable(error)
 
     def field(self, address: int, name: str) -> Value:
         found = (field for field in self._fields_of(self._types.type_of(address)) if field.name == name)
@@ -201,7 +194,8 @@ class Values:
             lambda index: self.shape_of(held).read(self.load, first + index * of.component_size),
         )
 
-    def _new_shape(self, of: Type) -> Shape:
+    @per_stop
+    def shape_of(self, of: Type) -> Shape:
         scalar = _SCALARS.get(of.element_type)
         if scalar and of.is_value_type and of.parent and of.parent.name == "System.Enum":
             return self._enum(of, scalar)
@@ -256,12 +250,11 @@ class Values:
             for name, offset, shape in self._fields_of(of)
         ]
 
+    @per_stop
     def _fields_of(self, of: Type) -> list[Field]:
         """Inherited ones first. Offsets are from the start of the data, after an object's first word."""
-        if of.handle not in self._fields:
-            owners = reversed(list(of.ancestry()))
-            self._fields[of.handle] = [field for owner in owners for field in self._own_fields(owner)]
-        return self._fields[of.handle]
+        owners = reversed(list(of.ancestry()))
+        return [field for owner in owners for field in self._own_fields(owner)]
 
     def _own_fields(self, owner: Type) -> Iterator[Field]:
         """The FieldDescs of instance fields come first, in the order of the metadata."""

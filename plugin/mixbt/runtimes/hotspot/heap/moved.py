@@ -1,12 +1,11 @@
 """The error for a reference that a collector has made useless for now."""
 
-from mixbt.model.errors import TargetError
+from mixbt.model.errors import UnavailableError
 from mixbt.model.values import BEING_MOVED, Unavailable
 
 
-class MovedError(TargetError):
+class MovedError(UnavailableError):
     """The collector's work keeps a reference from being followed. `shown` stands for its value."""
 
     def __init__(self, message: str, shown: Unavailable = BEING_MOVED) -> None:
-        super().__init__(message)
-        self.shown = shown
+        super().__init__(message, shown.reason)

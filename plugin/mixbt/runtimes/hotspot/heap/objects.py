@@ -25,6 +25,7 @@ from mixbt.model.values import (
     unreadable,
 )
 from mixbt.process.target import Target
+from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.hotspot.code.metadata import ACC_STATIC, Metadata
 from mixbt.runtimes.hotspot.heap.moved import MovedError
 from mixbt.runtimes.hotspot.stack.threads import Threads
@@ -95,10 +96,6 @@ def _assumed() -> dict[str, int]:
     }
 
 
-def unknown_value(error: TargetError) -> Unavailable:
-    return error.shown if isinstance(error, MovedError) else unreadable(error)
-
-
 class Heap:
     """Objects move, so what is read is cached for one stop. Addresses that fail a check raise TargetError."""
 
@@ -106,10 +103,6 @@ class Heap:
         self._target, self._threads = target, threads
         self._memory, self._metadata, self._structs = target.memory, metadata, metadata.structs
         self._values: dict[int, Value] = target.stop_cache()
-        self._fields: dict[int, dict[str, Field]] = target.stop_cache()
-        self._states: dict[None, _State] = target.stop_cache()
-        self._offsets: dict[tuple[int, str, bool], int] = target.stop_cache()
-        self._lineages: dict[int, list[int]] = target.stop_cache()
 
     def root_value(self, word: int, frame: int | None = None) -> Value:
         """For a reference in compiled code, or in the frame that has this stack pointer."""
@@ -119,7 +112,7 @@ class Heap:
                 self._values[address] = self.value(address)
             return self._values[address]
         except TargetError as error:
-            return unknown_value(error)
+            return unreadable(error)
 
     def root(self, word: int, frame: int | None = None) -> int:
         return self._current(self._zgc.root(word, frame) if word and self._zgc else word)
@@ -131,7 +124,7 @@ class Heap:
 
     def holds(self, address: int) -> bool:
         """Whether the address is in the range that is reserved for objects."""
-        return address in self._state.reserved
+        return address in self._state().reserved
 
     def load(self, cell: int) -> int:
         """The object in a field or an array element."""
@@ -183,10 +176,7 @@ class Heap:
 
     def cell(self, address: int, name: str, *, own: bool = False) -> int:
         """Where an object has the field of this name; with `own`, that of its class and no superclass's."""
-        key = (klass := self.klass(address), name, own)
-        if key not in self._offsets:
-            self._offsets[key] = self._field(klass, name, own=own).offset
-        return address + self._offsets[key]
+        return address + self._field(self.klass(address), name, own=own).offset
 
     def has_field(self, address: int, name: str) -> bool:
         return name in self._declared_fields(self.klass(address))
@@ -235,7 +225,7 @@ class Heap:
         try:
             return self.value(self._current(address))
         except TargetError as error:
-            return unknown_value(error)
+            return unreadable(error)
 
     def static_value(self, klass: int, name: str) -> Value:
         statics = {each.name: each for each in self._declared_fields(klass).values() if each.static}
@@ -256,7 +246,7 @@ class Heap:
         try:
             return self.value(self.load(cell))
         except TargetError as error:
-            return unknown_value(error)
+            return unreadable(error)
 
     def _members(self, address: int, klass: int) -> list[Member]:
         return [
@@ -289,7 +279,7 @@ class Heap:
         """The copy of an object that the program uses now."""
         if not address:
             return 0
-        state = self._state
+        state = self._state()
         if state.is_collecting:
             raise MovedError("a collection is moving objects")
         if not self._zgc and address not in state.reserved:
@@ -309,18 +299,16 @@ class Heap:
 
         return zgc_of(self._target, self._structs, self._threads)
 
-    @property
+    @per_stop
     def _state(self) -> _State:
-        if not self._states:
-            structs = self._structs
-            heap = structs.static("Universe", "_collectedHeap")
-            region = heap + structs.offset("CollectedHeap", "_reserved")
-            start, words = (structs.read(region, "MemRegion", name) for name in ("_start", "_word_size"))
-            self._states[None] = _State(
-                range(start, start + words * WORD),
-                bool(structs.read(heap, "CollectedHeap", "_is_stw_gc_active", "_is_gc_active")),
-            )
-        return self._states[None]
+        structs = self._structs
+        heap = structs.static("Universe", "_collectedHeap")
+        region = heap + structs.offset("CollectedHeap", "_reserved")
+        start, words = (structs.read(region, "MemRegion", name) for name in ("_start", "_word_size"))
+        return _State(
+            range(start, start + words * WORD),
+            bool(structs.read(heap, "CollectedHeap", "_is_stw_gc_active", "_is_gc_active")),
+        )
 
     @cached_property
     def _layout(self) -> _Layout:
@@ -355,17 +343,17 @@ class Heap:
         """java.lang.Object for every true class, which makes it a good test of one."""
         return self._structs.read(klass, "Klass", "_primary_supers[0]")
 
+    @per_stop
     def _lineage(self, klass: int) -> list[int]:
         """The class, then its superclasses."""
-        if klass not in self._lineages:
-            lineage = [klass]
-            while parent := self._structs.read(lineage[-1], "Klass", "_super"):
-                if len(lineage) == _MAX_SUPERCLASSES:
-                    raise TargetError(f"the superclasses of the class at {klass:#x} form a cycle")
-                lineage.append(parent)
-            self._lineages[klass] = lineage
-        return self._lineages[klass]
+        lineage = [klass]
+        while parent := self._structs.read(lineage[-1], "Klass", "_super"):
+            if len(lineage) == _MAX_SUPERCLASSES:
+                raise TargetError(f"the superclasses of the class at {klass:#x} form a cycle")
+            lineage.append(parent)
+        return lineage
 
+    @per_stop
     def _field(self, klass: int, name: str, *, own: bool = False) -> Field:
         """A subclass may reuse a name, so the search starts at the root."""
         for holder in (klass,) if own else reversed(self._lineage(klass)):
@@ -373,12 +361,11 @@ class Heap:
                 return field
         raise TargetError(f"{self.class_title(klass)} has no field {name}")
 
+    @per_stop
     def _declared_fields(self, klass: int) -> dict[str, Field]:
-        if klass not in self._fields:
-            pool = self._structs.read(klass, "InstanceKlass", "_constants")
-            fields = (self._named_field(pool, info) for info in self._field_infos(klass))
-            self._fields[klass] = {field.name: field for field in fields}
-        return self._fields[klass]
+        pool = self._structs.read(klass, "InstanceKlass", "_constants")
+        fields = (self._named_field(pool, info) for info in self._field_infos(klass))
+        return {field.name: field for field in fields}
 
     def _named_field(self, pool: int, info: FieldInfo) -> Field:
         def symbol(index: int) -> str:

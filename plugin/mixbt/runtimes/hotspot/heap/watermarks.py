@@ -6,11 +6,11 @@ The tables describe none of this, so each part is recognised by what it holds.
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.process.memory import Memory
 from mixbt.runtimes.hotspot.layout.structs import VmStructs
 from mixbt.runtimes.hotspot.stack.threads import JavaThread
@@ -70,7 +70,7 @@ class Watermarks:
         """It is what the thread points to that points back, and that has a colour."""
         size = min(self._structs.size("JavaThread"), _MAX_THREAD_SIZE)
         for offset in range(0, size, WORD) if self._offset is None else (self._offset,):
-            with suppress(TargetError):
+            with dropping(TargetError):
                 address = self._memory.u64(thread.address + offset)
                 words = self._memory.words(address, _THREAD + 1)
                 if words[_THREAD] == thread.address and is_colour((words[_STATE] & 0xFFFFFFFF) >> 1):

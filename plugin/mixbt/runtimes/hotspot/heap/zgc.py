@@ -12,6 +12,7 @@ from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.values import Unavailable
 from mixbt.process.target import Target
+from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.hotspot.heap.moved import MovedError
 from mixbt.runtimes.hotspot.heap.watermarks import Stretch, Watermarks
 from mixbt.runtimes.hotspot.layout.structs import VmStructs
@@ -133,13 +134,11 @@ class GenerationalZgc(Zgc):
 
     def __init__(self, target: Target, structs: VmStructs, threads: Threads) -> None:
         super().__init__(target, structs, "Z")
-        self._threads = threads
-        self._colour_cache: dict[None, _Colours] = target.stop_cache()
+        self._target, self._threads = target, threads
         self._watermarks = Watermarks(target.memory, structs)
-        self._stretches: dict[JavaThread, list[Stretch]] = target.stop_cache()
 
     def field(self, pointer: int) -> int:
-        colours = self._colours
+        colours = self._colours()
         if not pointer >> colours.remapped.bit_length():
             return 0
         return self._current(pointer >> colours.address_shift(pointer), pointer)
@@ -152,7 +151,7 @@ class GenerationalZgc(Zgc):
         return self._of_unknown_age(word) if colour is None else self._current(word, colour)
 
     def _current(self, address: int, colour: int) -> int:
-        colours, offset = self._colours, address & self._offset_mask
+        colours, offset = self._colours(), address & self._offset_mask
         missed = colours.era(colour) ^ colours.era(colours.good)
         if not missed:
             return address
@@ -176,28 +175,28 @@ class GenerationalZgc(Zgc):
         thread = self._threads.owning(frame)
         if thread is None:
             return None
-        if thread not in self._stretches:
-            self._stretches[thread] = self._watermarks.stretches(thread, self._is_colour)
-        return next((colour for colour, end in self._stretches[thread] if not end or frame <= end), None)
+        return next((colour for colour, end in self._stretches(thread) if not end or frame <= end), None)
+
+    @per_stop
+    def _stretches(self, thread: JavaThread) -> list[Stretch]:
+        return self._watermarks.stretches(thread, self._is_colour)
 
     def _is_colour(self, word: int) -> bool:
         """Whether it can be one that a new reference was given at some time."""
-        colours, now = self._colours, self._global("PointerStoreGoodMask")
+        colours, now = self._colours(), self._global("PointerStoreGoodMask")
         masks = (-1, colours.remapped, colours.remembered)
         is_short = word.bit_length() <= colours.remapped.bit_length()
         return is_short and all(bin(word & mask).count("1") == bin(now & mask).count("1") for mask in masks)
 
-    @property
+    @per_stop
     def _colours(self) -> _Colours:
-        if not self._colour_cache:
-            good, mask = self._global("PointerLoadGoodMask"), self._global
-            stored = mask("PointerStoreGoodMask") | mask("PointerStoreBadMask")
-            marked = mask("PointerMarkGoodMask") | mask("PointerMarkBadMask")
-            colours = _Colours(good | mask("PointerLoadBadMask"), good, stored & ~marked)
-            if colours.address_shift(good) != mask("PointerLoadShift"):
-                raise _unsure("this release's ZGC colours its references in an unknown way")
-            self._colour_cache[None] = colours
-        return self._colour_cache[None]
+        good, mask = self._global("PointerLoadGoodMask"), self._global
+        stored = mask("PointerStoreGoodMask") | mask("PointerStoreBadMask")
+        marked = mask("PointerMarkGoodMask") | mask("PointerMarkBadMask")
+        colours = _Colours(good | mask("PointerLoadBadMask"), good, stored & ~marked)
+        if colours.address_shift(good) != mask("PointerLoadShift"):
+            raise _unsure("this release's ZGC colours its references in an unknown way")
+        return colours
 
     @cached_property
     def _offset_mask(self) -> int:

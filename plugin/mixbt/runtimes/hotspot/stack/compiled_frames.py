@@ -15,7 +15,7 @@ from mixbt.formats.hotspot.scope_values import (
     ScopeValueReader,
 )
 from mixbt.formats.hotspot.streams import CALLEE_SAVED, NARROW_OOP
-from mixbt.languages.java.values import Declared, is_reference, slot_count, typed_value
+from mixbt.languages.java.values import Declared, is_reference, slot_count, typed_value, variables
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
@@ -23,7 +23,6 @@ from mixbt.model.values import Object, Slot, Unavailable, Value, Variable, float
 from mixbt.runtimes.common.slots import labelled_words
 from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod, Safepoint
 from mixbt.runtimes.hotspot.code.metadata import Method
-from mixbt.runtimes.hotspot.heap.objects import unknown_value
 from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, STACK_SLOT
 from mixbt.runtimes.hotspot.stack.java_frames import locals_of, reference_value
 from mixbt.runtimes.hotspot.vm import Vm
@@ -67,7 +66,6 @@ class CompiledPlace:
         else:
             self.sites = place.sites() if isinstance(place, Safepoint) else place.sites
         self._locals: dict[int, list[ScopeValue]] = {}
-        self._arguments: dict[int, list[tuple[Declared, ScopeValue]]] = {}
 
     def frames(
         self,
@@ -82,21 +80,8 @@ class CompiledPlace:
             return [CompiledFrame(self.sites[0], activation, 0)]
         return [CompiledFrame(site, activation, depth) for depth, site in enumerate(self.sites)]
 
-    def arguments_at(self, depth: int) -> list[tuple[Declared, ScopeValue]]:
-        if depth not in self._arguments:
-            self._arguments[depth] = self.described(depth, self.methods[depth].arguments)
-        return self._arguments[depth]
-
-    def described(self, depth: int, variables: Iterable[Declared]) -> list[tuple[Declared, ScopeValue]]:
-        """Each variable with where the compiler keeps it.
-
-        Of the two slots of a long or a double, the second describes it.
-        """
-        values = self._locals_at(depth)
-        slots = ((each, each.slot + slot_count(each.descriptor) - 1) for each in variables)
-        return [(each, values[slot] if slot < len(values) else None) for each, slot in slots]
-
-    def _locals_at(self, depth: int) -> list[ScopeValue]:
+    def locals_at(self, depth: int) -> list[ScopeValue]:
+        """Where the compiler keeps each slot of the method at this depth of inlining."""
         if self.safepoint is None:
             return []
         if depth not in self._locals:
@@ -109,6 +94,12 @@ class CompiledPlace:
                 raise TargetError(f"the JIT's record of the variables of {method.name} does not fit it")
             self._locals[depth] = values
         return self._locals[depth]
+
+
+def _where(slots: Sequence[ScopeValue], variable: Declared) -> ScopeValue:
+    """Where a variable is kept. Of the two slots of a long or a double, the second describes it."""
+    slot = variable.slot + slot_count(variable.descriptor) - 1
+    return slots[slot] if slot < len(slots) else None
 
 
 class _Activation(NamedTuple):
@@ -131,16 +122,9 @@ class _Activation(NamedTuple):
         name = "register" if number is None else vm.arch.register_names[number]
         return name, self.fp if number == vm.arch.fp else None
 
-    def variables(self, described: Iterable[tuple[Declared, ScopeValue]]) -> list[Variable]:
-        found = []
-        missing = None if self.place.is_exact or self.place.code.is_wrapper else _BETWEEN_SAFEPOINTS
-        for (name, descriptor, _), where in described:
-            try:
-                value = missing if where is None else self._value(descriptor, where)
-            except TargetError as error:
-                value = unknown_value(error)
-            found.append(Variable(name, value))
-        return found
+    def variables(self, depth: int, declared: Iterable[Declared]) -> list[Variable]:
+        slots = self.place.locals_at(depth)
+        return variables(declared, lambda each: self._value(each.descriptor, _where(slots, each)))
 
     def _value(self, descriptor: str, described: ScopeValue) -> Value:
         vm = self.place.vm
@@ -153,7 +137,7 @@ class _Activation(NamedTuple):
         if isinstance(described, Eliminated):
             klass = vm.heap.mirrored_class(vm.heap.root(self._constant(described.mirror)))
             return Object(vm.heap.type_of(klass), None)
-        return None
+        return None if self.place.is_exact or self.place.code.is_wrapper else _BETWEEN_SAFEPOINTS
 
     def reference(self, word: int | None, narrow: bool) -> Value:
         vm = self.place.vm
@@ -198,10 +182,10 @@ class CompiledFrame(ManagedFrame):
         self._depth = depth
 
     def arguments(self) -> Sequence[Variable]:
-        return self._activation.variables(self._activation.place.arguments_at(self._depth))
+        return self._activation.variables(self._depth, self._method.arguments)
 
     def local_variables(self) -> Sequence[Variable]:
-        return self._activation.variables(self._activation.place.described(self._depth, self._locals()))
+        return self._activation.variables(self._depth, self._locals())
 
     def roots(self) -> Sequence[Slot]:
         activation = self._activation
@@ -271,10 +255,11 @@ class CompiledFrame(ManagedFrame):
 
     def _variable_slots(self) -> list[Slot]:
         activation = self._activation
-        described = activation.place.described(self._depth, (*self._method.arguments, *self._locals()))
+        declared = (*self._method.arguments, *self._locals())
+        places = (_where(activation.place.locals_at(self._depth), each) for each in declared)
         return [
             Slot(activation.sp + STACK_SLOT * where.number, None, *variable)
-            for (_, where), variable in zip(described, activation.variables(described))
+            for where, variable in zip(places, activation.variables(self._depth, declared))
             if isinstance(where, Placed) and not where.in_register
         ]
 

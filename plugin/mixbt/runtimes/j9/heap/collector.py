@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from mixbt.model.arch import WORD_MASK
+from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.j9.layout.vm import Vm
 
 # The ends of the names of the states in which a thread copies or slides objects, or mends references to them.
@@ -14,15 +15,8 @@ _MOVING_STATES = ("_GC_SCAVENGE", "_GC_COMPACT", "_GC_COMPACT_FIX_HEAP_FOR_WALK"
 
 class Collector:
     def __init__(self, vm: Vm, threads: Callable[[], Iterable[int]]) -> None:
-        self._vm = vm
+        self._vm, self._target = vm, vm.target
         self._threads = threads
-        self._is_moving: dict[None, bool] = vm.target.stop_cache()
-
-    def is_moving_objects(self) -> bool:
-        """A reference may then lead to a copy that is half made, or to another object that has slid there."""
-        if not self._is_moving:
-            self._is_moving[None] = self._has_moving_thread()
-        return self._is_moving[None]
 
     def has_left_alone(self, address: int) -> bool:
         """Whether no collection so far could have moved or freed an object at the address."""
@@ -36,7 +30,12 @@ class Collector:
         low, high = read(self._vm.own("mainThread"))
         return low <= address < high
 
-    def _has_moving_thread(self) -> bool:
+    @per_stop
+    def is_moving_objects(self) -> bool:
+        """Whether a collection is moving objects.
+
+        A reference may then lead to a copy that is half made, or to another object that has slid there.
+        """
         vm = self._vm
         if not vm.optional(vm.address, "J9JavaVM", "exclusiveAccessState"):
             return False

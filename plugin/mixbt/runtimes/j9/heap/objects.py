@@ -20,6 +20,7 @@ from mixbt.model.values import (
     Value,
     unreadable,
 )
+from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.j9.heap.classes import RamClass
 from mixbt.runtimes.j9.heap.collector import Collector
 from mixbt.runtimes.j9.layout import constants
@@ -44,10 +45,9 @@ class Heap:
     def __init__(self, vm: Vm, collector: Collector) -> None:
         self._collector = collector
         self._vm = vm
-        self._memory = vm.memory
+        self._target, self._memory = vm.target, vm.memory
         self._size = _COMPRESSED if vm.compressed_references else WORD
         self._read_cell = vm.memory.u32 if vm.compressed_references else vm.memory.u64
-        self._classes: dict[int, RamClass] = vm.target.stop_cache()
 
     def value(self, address: int) -> Value:
         if not address:
@@ -75,10 +75,11 @@ class Heap:
         header = self._read_cell(address)
         if address % WORD or header & (constants.HEAP_HOLE | constants.FORWARDED):
             raise TargetError(f"there is no object at {address:#x}")
-        pointer = header & -constants.CLASS_ALIGNMENT
-        if pointer not in self._classes:
-            self._classes[pointer] = RamClass(self._vm, pointer, self._size)
-        return self._classes[pointer]
+        return self._class(header & -constants.CLASS_ALIGNMENT)
+
+    @per_stop
+    def _class(self, address: int) -> RamClass:
+        return RamClass(self._vm, address, self._size)
 
     def _is_forwarded(self, address: int) -> bool:
         """Whether the object has been copied, as the concurrent scavenger does while Java code runs."""
