@@ -1,5 +1,8 @@
 /* Functions with each kind of frame that compilers make for 32-bit ARM. The tests stop at every instruction. */
 #include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #define NOINLINE __attribute__((noinline))
 
@@ -57,7 +60,19 @@ NOINLINE void all(void) {
   sink = dynamic(8 + (sink & 1)) + realigned(sink) + variadic(sink, 2) + chooses(sink & 2) + ends_in_jump(sink);
 }
 
+NOINLINE int calls_through_pointer(int (*function)(int)) { return function(leaf(sink)); }
+
+static int compare(const void *left, const void *right) { return strcmp(*(char **)left, *(char **)right); }
+
+NOINLINE void in_library(void) {
+  char text[40], *words[] = {"c", "a", "b"};
+  snprintf(text, sizeof text, "%d %s", calls_through_pointer(leaf), "x");
+  qsort(words, 3, sizeof *words, compare);
+  sink = strtol(text, NULL, 10) / (sink + 3);
+}
+
 int main(void) {
   all();
+  in_library();
   return 0;
 }

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mixbt.arch.arm.modes import is_thumb, keeping_mode
-from mixbt.arch.instructions import CALL, RETURN
+from mixbt.arch.instructions import CALL, INDIRECT, RETURN
 from mixbt.lookup.evaluate import unwind
 from mixbt.lookup.prologues import layout_at
 from mixbt.lookup.run_ahead import Known, Machine, Runner
@@ -26,14 +26,16 @@ _THUMB_FP = 7
 
 def interrupted_rule(session: Session, frame: MachineFrame, from_table: UnwindRule) -> UnwindRule:
     """For a frame that was stopped at any instruction of a function that has a table."""
-    return _first_proven(session, frame, _rules_ahead(session, frame, past_calls=False)) or from_table
+    return _first_proven(session, frame, _candidates(session, frame, from_table)) or from_table
 
 
 def rule_without_table(session: Session, frame: MachineFrame) -> UnwindRule | None:
-    return _first_proven(session, frame, _candidates(session, frame))
+    return _first_proven(session, frame, _candidates(session, frame, None))
 
 
-def _candidates(session: Session, frame: MachineFrame) -> Iterator[UnwindRule | None]:
+def _candidates(
+    session: Session, frame: MachineFrame, from_table: UnwindRule | None
+) -> Iterator[UnwindRule | None]:
     if frame.interrupted:
         yield from _rules_ahead(session, frame, past_calls=False)
     symbol, thumb = session.lookup.symbol(frame.lookup_pc), is_thumb(frame.registers)
@@ -42,6 +44,7 @@ def _candidates(session: Session, frame: MachineFrame) -> Iterator[UnwindRule | 
         layout = layout_at(session.target, symbol.start, frame.lookup_pc, code, thumb=thumb)
         if layout is not None and layout.fits(frame, ARM):
             yield layout.rule(ARM, FROM_CODE)
+    yield from_table
     # A path that runs past a call that never returns, into another function, has no return address.
     yield from _rules_ahead(session, frame, past_calls=True)
 
@@ -57,10 +60,17 @@ def _rules_ahead(session: Session, frame: MachineFrame, *, past_calls: bool) -> 
     ):
         if instruction.flow == RETURN and instruction.target is not None:
             yield machine.rule(FROM_CODE, *map(machine.register, (instruction.target, ARM.sp, ARM.fp)))
+        elif instruction.flow == INDIRECT and _has_popped(machine.register(ARM.return_column)):
+            # A tail call through a pointer.
+            yield machine.rule(FROM_CODE, *map(machine.register, (ARM.return_column, ARM.sp, ARM.fp)))
         elif instruction.flow == CALL and not past_calls:
             with dropping(TargetError):
                 rule = session.lookup.unwind_rule(pc + instruction.size - 1)
                 yield rule and _applied(machine, rule)
+
+
+def _has_popped(value: Known | None) -> bool:
+    return value is not None and value.origin is not None and value.origin.load
 
 
 def _applied(machine: Machine, rule: UnwindRule) -> UnwindRule | None:

@@ -60,6 +60,7 @@ def test_kernel_core_of_a_crash_in_c(frontend, version):
     ]
 
 
+@pytest.mark.exhaustive
 def test_lldbs_minidump_of_a_crash_in_c():
     dump = minidumps.saved(scenes("crash"), "full", after=["continue"])
     try:

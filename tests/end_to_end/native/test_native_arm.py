@@ -127,10 +127,19 @@ def test_tables_and_exported_names_are_read_from_memory_as_from_the_file(flags):
     ids=" ".join,
 )
 def test_the_callers_at_every_instruction(flags):
+    check_every_instruction("all", flags)
+
+
+@pytest.mark.exhaustive
+def test_the_callers_at_every_instruction_of_the_c_library():
+    check_every_instruction("in_library", ("-O2", "-fno-builtin", *ONLY_EXIDX))
+
+
+def check_every_instruction(function, flags):
     steps = f"source {native.GDB_ORACLE.with_name('gdb_steps.py')}", "python print_wrong_walks()"
 
     with qemu.behind_stub([build("arm_steps.c", "-static", *flags)], **EMULATED) as (remote, _):
-        output = GDB.run_each(remote, "tbreak *all", "continue", *steps)[-1]
+        output = GDB.run_each(remote, f"tbreak *{function}", "continue", *steps)[-1]
 
     stops, wrong = json.loads(output.splitlines()[-1])
     assert stops > 150

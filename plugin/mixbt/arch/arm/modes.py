@@ -21,6 +21,6 @@ def is_thumb(registers: Registers) -> bool | None:
 
 def keeping_mode(rule: UnwindRule) -> UnwindRule:
     """The rule, which now also gives the caller the return address as it was stored."""
-    if rule.return_address is None:
+    if rule.return_address is None or (ARM_PC, rule.return_address) in rule.saved:
         return rule
     return rule._replace(saved=(*rule.saved, (ARM_PC, rule.return_address)))

@@ -43,6 +43,9 @@ def _narrow_flow(half: int) -> Instruction | None:
         return Instruction(2, (), BRANCH, 4 + (half >> 3 & 0x40 | half >> 2 & 0x3E))
     if half & 0xFF07 == 0x4700:  # bx, blx
         register = half >> 3 & 15
+        if register == PC:
+            # A linker's stub that leads to A32 code, which will return to the stub's caller.
+            return effects.jump_to(2, LR)
         return Instruction(2, (), CALL, register) if half & 0x80 else effects.jump_to(2, register)
     return None
 
@@ -73,7 +76,7 @@ def _narrow(half: int) -> Instruction:
 def _wide(first: int, second: int) -> Instruction:
     if first >> 11 == 0b11110 and second >> 15:
         return _wide_flow(first, second)
-    if first & 0xFA00 == 0xF000 or first >> 9 == 0b1110101:
+    if first >> 11 == 0b11110 or first >> 9 == 0b1110101:
         return _arithmetic(first, second)
     base, register, is_load = first & 15, second >> 12, bool(first & 0x10)
     mode = first >> 6 & 6 | first >> 5 & 1
