@@ -29,7 +29,7 @@ def expected_move(text):
         return int(found[2]) * (1 if found[1] == "add" else -1)
     if found := re.fullmatch(r"(?:ldr|str)d? .*\[sp(?:, #(-?\d+)\]!|\], #(-?\d+))", text):
         return int(found[1] or found[2])
-    return None if re.match(r"(?!cmp|st|ldm)\w+ sp[,!]|.*\[sp.*(!|\], .*)$", text) else 0
+    return None if re.match(r"(?!cmp|st|ldm)\w+ sp[,!]|ldm.*\{.*sp|.*\[sp.*(!|\], .*)$", text) else 0
 
 
 def test_stack_moves_and_branches_are_objdumps():

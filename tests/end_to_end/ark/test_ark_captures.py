@@ -87,6 +87,23 @@ def test_32_bit_arm_has_the_values_and_frame_types_of_the_vm(aarch64_debugger):
     assert re.findall(r'=(42|"hello")', leaf.arguments) == ["42", '"hello"']
 
 
+def test_32_bit_arm_frames_can_be_selected(aarch64_debugger):
+    is_lldb = aarch64_debugger in frontends.LLDBS
+    select, arguments = ("frame select", "frame variable") if is_lldb else ("frame", "info args")
+    commands = (f"{select} 5", arguments, "up", arguments, f"{select} 4", f"{select} 9")
+
+    leaf, its, middle, callers, builtin, loop = aarch64_debugger.run_each(
+        Capture("5.0.3-cpp-nested-arm").core(), *commands
+    )
+
+    assert re.search(r"\[ark\] leaf .* at \S*nested.js:3\b", leaf)
+    assert its.splitlines()[:3] == ["arg0 = 42", 'arg1 = "hello"', "arg2 = 1.5"]
+    assert re.search(r"\[ark\] middle .* at \S*nested.js:9\b", middle)
+    assert callers.splitlines()[1] == "arg1 = false"
+    assert "[ark] Error" in builtin
+    assert "RunInternal" in loop
+
+
 def test_aarch64(aarch64_frontend):
     check_interleaving(aarch64_frontend, Capture("3.2.0-asm-generators-aarch64"))
 
