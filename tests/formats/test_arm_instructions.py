@@ -2,8 +2,6 @@
 
 import re
 
-import pytest
-
 from mixbt.arch.arm import a32, thumb
 from mixbt.arch.instructions import BRANCH, CALL, COPY, JUMP
 from mixbt.model.arch import ARM
