@@ -7,6 +7,7 @@ The debuggers import this package when they start, so each of its names is impor
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from mixbt.adapters.current import current as current
+    from mixbt.analysis.survey import Finding as Finding
     from mixbt.api.frames import Frame as Frame
     from mixbt.api.opening import attach as attach
     from mixbt.api.opening import open_core as open_core
@@ -24,9 +25,11 @@ if TYPE_CHECKING:
     from mixbt.model.errors import TargetError as TargetError
     from mixbt.model.gaps import Gap as Gap
     from mixbt.model.gaps import GapKind as GapKind
+    from mixbt.model.locks import Wait as Wait
 
 _HOMES = {
     "current": "adapters.current",
+    "Finding": "analysis.survey",
     "Frame": "api.frames",
     "attach": "api.opening",
     "open_core": "api.opening",
@@ -44,6 +47,7 @@ _HOMES = {
     "TargetError": "model.errors",
     "Gap": "model.gaps",
     "GapKind": "model.gaps",
+    "Wait": "model.locks",
 }
 
 # Even Python 2 must be able to read this file, in order to say that it is too old.

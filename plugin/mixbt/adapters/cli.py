@@ -80,7 +80,7 @@ def _lines(words: list[str]) -> Iterable[str]:
         return [f"mixbt {version('mixbt')}"]
     if words[0] not in commands:
         raise dispatch.UsageError(f"there is no command {words[0]!r}\n{usage}")
-    return dispatch.run(commands[words[0]], words[1:], _Shell())
+    return dispatch.run(commands[words[0]], words[1:], _Shell(), in_shell=True)
 
 
 def _write(lines: Iterable[str]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
+from mixbt.analysis.survey import Finding, Survey
 from mixbt.api.code import code_at
 from mixbt.api.stops import SessionGetter, Stop
 from mixbt.api.threads import Thread
@@ -55,6 +56,16 @@ class Process:
     def thread(self, tid: int) -> Thread:
         """The thread with this kernel id. TargetError if there is none."""
         return self._threads(tid)[0]
+
+    def findings(self) -> list[Finding]:
+        """Why the program crashed or hangs, worst first."""
+        return self.survey().findings
+
+    def survey(self) -> Survey:
+        """The findings, with what was looked for and what could not be looked at."""
+        survey = Survey(self)
+        survey.run()
+        return survey
 
     def runtime_threads(self, runtime: str) -> Iterator[Thread]:
         """The threads that one runtime lists, for their `runtime_stack`."""

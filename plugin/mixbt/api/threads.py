@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from mixbt.api.frames import Frame
 from mixbt.api.stops import StaleError, Stop
 from mixbt.api.values import wrap
-from mixbt.model.capabilities import Exceptions, OwnDumps
+from mixbt.model.capabilities import Exceptions, Locks, Monitors, OwnDumps
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.gaps import Gap
+from mixbt.model.locks import Activity, Owner, Wait
 from mixbt.model.log import dropping
 from mixbt.model.values import Value
 from mixbt.walk.walker import KnownThread, own_view, walk
@@ -57,6 +59,51 @@ class Thread:
                 if (exception := runtime.current_exception(thread)) is not None:
                     return exception
         return None
+
+    @property
+    def state(self) -> str | None:
+        """One of "running", "blocked", "waiting" and "timed-waiting". None if nothing records it."""
+        return self.activity.state
+
+    @property
+    def waits_for(self) -> Wait | None:
+        """The lock, event or thread that it waits for."""
+        return self.activity.wait
+
+    @property
+    def managed_id(self) -> int | None:
+        """The id that its runtime shows to the program."""
+        return self.activity.managed_id
+
+    @cached_property
+    def activity(self) -> Activity:
+        """The three above. Of several runtimes, the one in which the thread waits has the say."""
+        self._stop.check("thread")
+        found = []
+        for runtime, thread in self._known.managed:
+            with dropping(TargetError):
+                if isinstance(runtime, Locks):
+                    found.append(runtime.activity(thread))
+        return next((each for each in found if each.wait), found[0] if found else Activity())
+
+    @property
+    def identities(self) -> list[Owner]:
+        """Each of the ways in which a Wait may name this thread."""
+        managed: list[Owner] = [thread for _, thread in self._known.managed]
+        return [self._known.native.tid, *managed] if self._known.native else managed
+
+    def monitors(self, snapshot: Snapshot) -> dict[Frame, list[str]]:
+        """The objects whose monitors the frames of this thread's snapshot hold, newest first."""
+        self._stop.check("thread")
+        held: dict[Frame, list[str]] = {}
+        for runtime, thread in self._known.managed:
+            if not isinstance(runtime, Monitors):
+                continue
+            frames = [frame for frame in snapshot.managed_frames() if frame.runtime == runtime.name]
+            with dropping(TargetError):
+                found = runtime.monitors(thread, [record for frame in frames if (record := frame.managed)])
+                held.update({frames[index]: objects for index, objects in found.items()})
+        return held
 
     def frames(self) -> Iterator[Frame]:
         """The frames, innermost first. The stack is walked only as far as they are taken."""

@@ -18,6 +18,7 @@ class Command:
         *,
         debugger: bool = True,
         shell: bool = False,
+        target: bool = False,
     ) -> None:
         self.name = name
         self.module = module
@@ -25,12 +26,15 @@ class Command:
         # The debuggers want help at load time, when building each command's parser would take too long.
         self.help = f"{summary}\nUsage: {name} {usage}".rstrip()
         self.debugger = debugger
-        self.shell = shell
+        self.shell = shell or target
+        # In the shell such a command takes a TARGET, which `targets.stopped` opens.
+        self.target = target
 
 
 SUMMARY = "Backtraces that show managed frames in their places among the native ones."
 
 COMMANDS = (
+    Command("mixbt why", "why", "Say why the program crashed or hangs.", "[--json]", target=True),
     Command(
         "mixbt stacks",
         "stacks",

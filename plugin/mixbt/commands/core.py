@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import IO
 
-from mixbt.api.opening import open_core
+from mixbt.api.opening import CoreProcess, open_core
 from mixbt.commands import stacks
 from mixbt.commands.context import Context
 from mixbt.commands.dispatch import UsageError
@@ -32,15 +32,20 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, options: Namespace) -> Iterable[str]:
-    process = open_core(
-        _open(options.core),
+    process = open_named_core(options.core, options)
+    return stacks.render(context, process, options, stacks.snapshots(context, process, options))
+
+
+def open_named_core(path: str, options: Namespace) -> CoreProcess:
+    """Opens the core that a command line names, with the options that say where its files are."""
+    return open_core(
+        _open(path),
         exe=options.exe or None,
         sysroot=options.sysroot,
         debug_directories=options.debug_directories,
-        name="standard input" if options.core in _STANDARD_INPUT else options.core,
+        name="standard input" if path in _STANDARD_INPUT else path,
         progress=_progress_bar if sys.stderr is not None and sys.stderr.isatty() else None,
     )
-    return stacks.render(context, process, options, stacks.snapshots(context, process, options))
 
 
 def _open(path: str) -> str | IO[bytes]:

@@ -24,7 +24,7 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message}\n{self.format_usage().rstrip()}")
 
 
-def parser_for(command: Command) -> argparse.ArgumentParser:
+def parser_for(command: Command, *, in_shell: bool = False) -> argparse.ArgumentParser:
     parser = _Parser(
         prog=command.name,
         description=command.summary,
@@ -32,7 +32,9 @@ def parser_for(command: Command) -> argparse.ArgumentParser:
         # With a width given, argparse does not import shutil to ask for the terminal's.
         formatter_class=lambda prog: argparse.HelpFormatter(prog, width=_HELP_WIDTH),
     )
-    parser.set_defaults(command=command.name)
+    parser.set_defaults(command=command.name, target=None)
+    if command.target and in_shell:
+        import_module("mixbt.commands.targets").add_arguments(parser)
     import_module(f"mixbt.commands.{command.module}").add_arguments(parser)
     return parser
 
@@ -43,9 +45,9 @@ def option_names(command: Command) -> list[str]:
     return [*(word for word in words if word.startswith("--")), "--help"]
 
 
-def run(command: Command, words: list[str], context: "Context") -> Iterable[str]:
+def run(command: Command, words: list[str], context: "Context", *, in_shell: bool = False) -> Iterable[str]:
     """Runs a command on its words, and returns its lines of output."""
-    parser = parser_for(command)
+    parser = parser_for(command, in_shell=in_shell)
     if "--help" in words or "-h" in words:
         return parser.format_help().splitlines()
     lines: Iterable[str] = import_module(f"mixbt.commands.{command.module}").run(

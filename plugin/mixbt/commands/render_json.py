@@ -14,11 +14,12 @@ from mixbt.render.values import UnknownText
 FORMAT = 1
 
 
-def json_report(process: Process, stacks: Sequence[Stack]) -> str:
+def json_report(process: Process, stacks: Sequence[Stack], **more: object) -> str:
+    """The report. `more` are a command's own members, such as its findings."""
     runtimes = [{"name": runtime.name, "version": runtime.version} for runtime in process.runtimes()]
     places: dict[tuple[Site, int | None], str] = {}
     threads = ", ".join([_thread(stack, places) for stack in stacks])
-    head = _members(format=FORMAT, runtimes=runtimes)
+    head = _members(format=FORMAT, runtimes=runtimes, **more)
     return f'{{{head}, "threads": [{threads}], {_members(problems=process.problems())}}}'
 
 

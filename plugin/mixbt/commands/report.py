@@ -41,7 +41,10 @@ Taken = list[tuple[Stack, Snapshot]]
 
 def take_snapshots(process: Process, only: int | None, values: Limits | None) -> Taken:
     """Reads all that needs a stopped target, of every thread or of the one with the id `only`."""
-    threads = process.threads() if only is None else [process.thread(only)]
+    return snapshots_of(process, process.threads() if only is None else [process.thread(only)], values)
+
+
+def snapshots_of(process: Process, threads: Iterable[Thread], values: Limits | None) -> Taken:
     taken = [_snapshot(thread, values) for thread in threads]
     process.check_alive()
     return taken

@@ -6,9 +6,11 @@ protocol here, and leaves `Runtime` as it is. Every method may raise TargetError
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
-from mixbt.model.frames import MachineFrame
+from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.locks import Activity
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Value
 
@@ -35,6 +37,26 @@ class Exceptions(Protocol):
 
     def current_exception(self, thread: ManagedThread) -> Value:
         """The exception that the thread is throwing or handling; None if there is none."""
+
+
+@runtime_checkable
+class Locks(Protocol):
+    """Knows what its threads wait for."""
+
+    def activity(self, thread: ManagedThread) -> Activity:
+        """The thread's state and wait. Every report asks this of every thread, so it must be quick."""
+
+
+@runtime_checkable
+class Monitors(Protocol):
+    """Records which frame took which monitor."""
+
+    def monitors(self, thread: ManagedThread, frames: Sequence[ManagedFrame]) -> dict[int, list[str]]:
+        """The objects that frames hold, newest first, by each frame's index. They are spelled as in `Wait`.
+
+        `frames` are all of the runtime's on that thread, innermost first. A monitor that the thread is
+        still entering, or has given up in order to wait, is not held.
+        """
 
 
 @runtime_checkable

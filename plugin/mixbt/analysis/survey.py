@@ -1,0 +1,58 @@
+"""Findings, and the search for them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from types import MappingProxyType
+from typing import TYPE_CHECKING, NamedTuple
+
+from mixbt.model.errors import TargetError
+
+if TYPE_CHECKING:
+    from mixbt.api.processes import Process
+    from mixbt.api.threads import Thread
+
+SOURCES = ("waits",)
+"""The modules of this package that look for findings. Each defines `find(survey)`, which yields them."""
+KINDS = ("stack-overflow", "crash", "exception", "deadlock", "stall", "starvation", "contention")
+"""Every kind of finding, worst first."""
+
+
+class Finding(NamedTuple):
+    """One thing that memory shows to be wrong. It stays readable after the target has run on."""
+
+    kind: str
+    summary: str
+    """One sentence, which heads the finding: "Deadlock: 2 threads wait for each other."."""
+    threads: list[int | None]
+    """The kernel ids of the threads that it is about. An unmounted virtual thread has None."""
+    details: Sequence[str] = ()
+    """The lines under the summary."""
+    shown: Sequence[Thread] = ()
+    """The threads whose stacks `mixbt why` prints, taken from the survey's."""
+    fields: Mapping[str, object] = MappingProxyType({})
+    """What this kind adds to the JSON report."""
+
+
+class Survey:
+    """One search of a stopped target, which all sources of findings share."""
+
+    def __init__(self, process: Process) -> None:
+        self.process = process
+        self.threads = process.threads()
+        self.findings: list[Finding] = []
+        self.looked_for: list[str] = []
+        """What the sources have looked for, each as a noun phrase."""
+        self.not_examined: list[str] = []
+        """What they could not look at, each with the reason."""
+
+    def run(self) -> None:
+        for name in SOURCES:
+            try:
+                for finding in import_module(f"mixbt.analysis.{name}").find(self):
+                    self.findings.append(finding)
+            except TargetError as error:
+                self.not_examined.append(f"some {name}: {error}")
+        self.findings.sort(key=lambda finding: KINDS.index(finding.kind))
+        self.process.check_alive()

@@ -1,0 +1,28 @@
+"""The TARGET of the commands that serve both the shell and the debuggers."""
+
+from __future__ import annotations
+
+import os
+from argparse import ArgumentParser, Namespace
+from contextlib import AbstractContextManager, nullcontext
+
+from mixbt.api.opening import attach
+from mixbt.api.processes import Process
+from mixbt.commands import core, stacks
+from mixbt.commands.context import Context, process_of
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("target", metavar="TARGET", help="a process id, a core or a minidump")
+    parser.add_argument("--exe", metavar="FILE", help="the program, if it is not where the core says")
+    stacks.add_file_arguments(parser)
+
+
+def stopped(context: Context, options: Namespace) -> AbstractContextManager[Process]:
+    """The target, stopped for the `with` block. Snapshots can still be named after that block."""
+    target = options.target
+    if target is None:
+        return nullcontext(process_of(context))
+    if target.isdecimal() and not os.path.isfile(target):
+        return attach(int(target), sysroot=options.sysroot, debug_directories=options.debug_directories)
+    return nullcontext(core.open_named_core(target, options))

@@ -1,0 +1,56 @@
+"""`mixbt why`: the findings, worst first, and then the stacks that they name."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+
+from mixbt.analysis.survey import Finding, Survey
+from mixbt.commands import targets
+from mixbt.commands.context import Context
+from mixbt.commands.render_json import json_report
+from mixbt.commands.render_text import text_report
+from mixbt.commands.report import name_native_frames, snapshots_of
+from mixbt.render.text import printable
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="the findings and every thread, as JSON")
+
+
+def run(context: Context, options: Namespace) -> Iterator[str]:
+    with targets.stopped(context, options) as process:
+        survey = process.survey()
+        named = dict.fromkeys(thread for finding in survey.findings for thread in finding.shown)
+        taken = snapshots_of(process, survey.threads if options.json else named, None)
+    stacks = name_native_frames(taken)
+    if options.json:
+        findings = [_json_finding(finding) for finding in survey.findings]
+        yield json_report(process, stacks, findings=findings, not_examined=survey.not_examined)
+    else:
+        yield from map(printable, _findings_text(survey))
+        if stacks:
+            yield ""
+            yield from text_report(stacks, group=False)
+    for problem in process.problems():
+        context.warn(problem)
+
+
+def _json_finding(finding: Finding) -> dict[str, object]:
+    common = {"kind": finding.kind, "summary": finding.summary, "threads": finding.threads}
+    return {**common, "details": finding.details, **finding.fields}
+
+
+def _findings_text(survey: Survey) -> Iterator[str]:
+    for index, finding in enumerate(survey.findings):
+        if index:
+            yield ""
+        yield finding.summary
+        yield from (f"  {line}" for line in finding.details)
+    if not survey.findings:
+        count = len(survey.threads)
+        yield f"No cause was found in {count} thread{'' if count == 1 else 's'}. mixbt looked for:"
+        yield from (f"  {line}" for line in survey.looked_for)
+    if survey.not_examined:
+        yield "It could not look at:" if not survey.findings else "Not examined:"
+        yield from (f"  {line}" for line in survey.not_examined)

@@ -1,0 +1,55 @@
+"""What a thread is doing, and what it waits for."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, Union
+
+from mixbt.model.threads import ManagedThread
+
+RUNNING = "running"
+"""Its runtime records no wait. It may be in native code, or in a system call such as `read`."""
+BLOCKED = "blocked"
+"""It waits to take a lock."""
+WAITING = "waiting"
+"""It waits for an event or a thread, with no time limit."""
+TIMED_WAITING = "timed-waiting"
+"""It sleeps, or waits with a time limit."""
+
+Owner = Union[int, ManagedThread]
+"""A thread, by the id under which the target lists it, or as its runtime's `threads` gives it."""
+
+
+class Wait(NamedTuple):
+    """What one thread waits for."""
+
+    kind: str
+    """One word for scripts, such as "monitor", "mutex" or "join"."""
+    object: str | None
+    """The lock or event, as reports print it: `shop.Ledger@0xffd1a9a8`. Equal for all who wait for it."""
+    description: str
+    """What follows "waits for": `the monitor of shop.Ledger@0xffd1a9a8`."""
+    owners: tuple[Owner, ...] = ()
+    """The threads that must each act before the wait can end. Only those that memory proves belong here."""
+    timed: bool = False
+    """Whether the wait ends by itself after some time. Such a wait is never part of a deadlock."""
+    is_lock: bool = True
+    """False for an event or a thread's end. To wait for those is no contention, but may close a cycle."""
+    owner_ended: bool = False
+    """Whether the lock is held by a thread that no longer exists."""
+    note: str | None = None
+    """Why there are no owners, as a clause: "its readers are not recorded"."""
+
+    @property
+    def owner(self) -> int | None:
+        """The kernel id of the first owner. None if there is none, or if that thread has no such id."""
+        first = self.owners[0] if self.owners else None
+        return first.tid if isinstance(first, ManagedThread) else first
+
+
+class Activity(NamedTuple):
+    """What a runtime, or the C library, records of one thread."""
+
+    state: str | None = None
+    wait: Wait | None = None
+    managed_id: int | None = None
+    """The id that the program sees: `Thread.threadId()` or `ManagedThreadId`."""
