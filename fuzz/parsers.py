@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mixbt.arch.aarch64 import instructions as aarch64_instructions
 from mixbt.arch.arm import a32, thumb
 from mixbt.arch.x86_64 import instructions as x86_64_instructions
-from mixbt.formats import tables
+from mixbt.formats import device_log, tables
 from mixbt.formats.ark.an import AnFile
 from mixbt.formats.ark.name_cache import NameCache
 from mixbt.formats.ark.source_map import SourceMaps
@@ -45,7 +45,7 @@ from tests.formats.ark import test_ark_formats as ark_tests
 from tests.formats.dotnet import test_dotnet_formats as dotnet_tests
 from tests.formats.j9 import test_j9_formats as j9_tests
 from tests.process.test_damage import use_file
-from tests.support import ark, ark_files, dotnet, minidumps, native, programs
+from tests.support import ark, ark_files, dotnet, minidumps, native, programs, symbols
 from tests.support import java as java_programs
 from tests.support.subjects import Launch
 
@@ -150,6 +150,12 @@ def read_source_map(data: bytes) -> object:
     return found and [found.original(line, column) for line in range(1, 4) for column in (None, 4)]
 
 
+def read_device_log(data: bytes) -> object:
+    lines = data.decode(errors="replace").split("\n")
+    natives = [list(device_log.native_frames(line)) for line in lines]
+    return natives, device_log.script_frames(lines), device_log.application("\n".join(lines))
+
+
 def read_name_cache(data: bytes) -> object:
     return NameCache(data).original("a.ets", "i", 25)
 
@@ -236,6 +242,7 @@ PARSERS = {
     "ark-abc": Parser(ark_tests.read_abc, lambda: [ark.APP.data]),
     "ark-an": Parser(read_an, an_files),
     "ark-call-sites": Parser(read_call_sites, call_sites),
+    "device-log": Parser(read_device_log, lambda: [symbols.SAMPLE_LOG.encode()]),
     "ark-name-cache": Parser(read_name_cache, name_caches),
     "ark-source-map": Parser(read_source_map, source_maps),
     "clr-assembly": Parser(

@@ -88,6 +88,7 @@ TOOLS = {
     "binutils246": Tool(conda="binutils_impl_linux-64=2.46"),
     "go": Tool(conda="go-nocgo=1.26", exhaustive=True),
     "dwz": Tool(apt=("dwz",)),
+    "debuginfod": Tool(apt=("debuginfod",)),
 }
 
 

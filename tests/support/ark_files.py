@@ -7,9 +7,12 @@ import zlib
 from typing import NamedTuple
 
 from mixbt.formats.ark.stack_maps import Encoding
+from mixbt.model.arch import X86_64
+from mixbt.process.source import Mapping
 
 FP, SP = 6, 7
 LOCALS = 2
+PACKAGE_BASE = 0x10000
 BASE64 = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 
 
@@ -112,6 +115,24 @@ def hap(path, image, maps=None):
         if maps is not None:
             package.writestr("ets/sourceMaps.map", json.dumps(maps, indent=2), zipfile.ZIP_DEFLATED)
     return path.read_bytes().index(image)
+
+
+class Package:
+    """The source of a target that has only mapped a package's bytecode."""
+
+    arch, live, roots, block_size = X86_64, False, ("",), 1
+
+    def __init__(self, path, image):
+        self._path, self._image = str(path), image
+
+    def read(self, address, size):
+        return self._image[address - PACKAGE_BASE :][:size].ljust(size, b"\0")
+
+    def mappings(self):
+        return [Mapping(PACKAGE_BASE, PACKAGE_BASE + len(self._image), "r", self._path)]
+
+    def problems(self):
+        return []
 
 
 class CallSite(NamedTuple):

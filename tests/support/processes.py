@@ -16,7 +16,16 @@ from tests.support.subjects import Attach
 TIME_LIMIT = 120
 POLL_INTERVAL = 0.01
 # These would make a debugger or a runtime behave differently from one developer's machine to the next.
-UNINHERITED = ("PYTHON", "DEBUGINFOD_", "LC_", "LANG", "DOTNET_", "COMPlus_", "JAVA_TOOL_OPTIONS")
+UNINHERITED = (
+    "PYTHON",
+    "DEBUGINFOD_",
+    "LC_",
+    "LANG",
+    "DOTNET_",
+    "COMPlus_",
+    "JAVA_TOOL_OPTIONS",
+    "MIXBT_SYMBOLS",
+)
 
 
 class Finished(NamedTuple):
@@ -63,7 +72,8 @@ class Process(NamedTuple):
 def environment(extra=None):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(UNINHERITED)}
     added = {name: str(value) for name, value in (extra or {}).items()}
-    return inherited | {"LANG": "C.UTF-8", "SHELL": "/bin/sh"} | added
+    empty_cache = {"DEBUGINFOD_CACHE_PATH": str(scratch.root() / "debuginfod")}
+    return inherited | {"LANG": "C.UTF-8", "SHELL": "/bin/sh"} | empty_cache | added
 
 
 @contextlib.contextmanager

@@ -93,6 +93,8 @@ def make_frame(number, pc, name, arguments, place):
 
     if place is None:
         return frame
+    if frame.runtime == NATIVE:
+        place = re.sub(r"\+0x[0-9a-f]+$", "", place)
     if source := SOURCE_PLACE.fullmatch(place):
         return frame._replace(file=source["file"], line=int(source["line"]))
     if offset := OFFSET_PLACE.fullmatch(place):

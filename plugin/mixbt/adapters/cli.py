@@ -72,7 +72,7 @@ def _lines(words: list[str]) -> Iterable[str]:
     if not words:
         raise dispatch.UsageError(f"name a command\n{usage}")
     if words[0] in ("-h", "--help"):
-        listing = [f"  {name:<8}{command.summary}" for name, command in commands.items()]
+        listing = [f"  {name:<11}{command.summary}" for name, command in commands.items()]
         return [usage, "", SUMMARY, "", *listing, "", "`mixbt COMMAND --help` lists a command's options."]
     if words[0] == "--version":
         from importlib.metadata import version

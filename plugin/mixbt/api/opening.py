@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING, Union
 from mixbt.api.processes import Process
 from mixbt.formats.elf.file import MAGIC, open_regular
 from mixbt.model.errors import TargetError
+from mixbt.process.symbol_store import SymbolStore
 from mixbt.process.target import Target
 from mixbt.walk.session import DEFAULT_DEBUG_DIRECTORIES, Session
 
@@ -29,16 +30,19 @@ def open_core(
     exe: Path | None = None,
     sysroot: Path | None = None,
     debug_directories: Sequence[Path] | None = None,
+    symbols: Sequence[Path] = (),
+    debuginfod: bool = False,
     name: str | None = None,
     progress: Progress | None = None,
 ) -> CoreProcess:
     """Opens a core, plain or compressed, from a path or a binary stream, which it takes over.
 
-    `exe`, `sysroot` and `debug_directories` are as the options of `mixbt core`. `name` is for messages.
+    `name` is for messages, and the arguments before it are as the options of `mixbt core`.
     """
     from mixbt.process.sources.core.source import CoreSource
 
-    roots, directories = _roots(sysroot), _directories(debug_directories)
+    roots, directories = _roots(sysroot), debug_directories_from(debug_directories)
+    store = symbol_store(symbols, debuginfod)
     stream: IO[bytes]
     if isinstance(core, (str, os.PathLike)):
         name, stream = name or os.fspath(core), open_regular(os.fspath(core))
@@ -50,19 +54,28 @@ def open_core(
         source = CoreSource(name, None if exe is None else os.fspath(exe), roots, file=file)
         if file is stream:
             on_failure.pop_all()
-    return CoreProcess(Session(Target(source), directories), source.close)
+    return CoreProcess(Session(Target(source, symbols=store), directories), source.close)
 
 
 def attach(
-    pid: int, *, sysroot: Path | None = None, debug_directories: Sequence[Path] | None = None
+    pid: int,
+    *,
+    sysroot: Path | None = None,
+    debug_directories: Sequence[Path] | None = None,
+    symbols: Sequence[Path] = (),
+    debuginfod: bool = False,
 ) -> LiveProcess:
     """Opens a process on this machine. It is stopped only inside a `with` block."""
     if sys.platform != "linux":
         raise TargetError("a running process can be read only on Linux; cores and minidumps can be read here")
     from mixbt.process.sources.live.source import ProcessSource
 
+    store = symbol_store(symbols, debuginfod)
+    _ = store.files  # The search must not lengthen a stop.
     source = ProcessSource(pid, _roots(sysroot))
-    return LiveProcess(source, Session(Target(source), _directories(debug_directories)))
+    return LiveProcess(
+        source, Session(Target(source, symbols=store), debug_directories_from(debug_directories))
+    )
 
 
 class CoreProcess(Process):
@@ -140,7 +153,16 @@ def _roots(sysroot: Path | None) -> tuple[str, ...]:
     return os.fspath(sysroot), ""
 
 
-def _directories(paths: Sequence[Path] | None) -> Sequence[str]:
+def symbol_store(paths: Sequence[Path], debuginfod: bool) -> SymbolStore:
+    if isinstance(paths, (str, os.PathLike)):
+        raise TypeError("symbols is a list of paths")
+    for path in paths:
+        if not os.path.exists(path):
+            raise TargetError(f"there are no symbols at {os.fspath(path)}: it does not exist")
+    return SymbolStore([os.fspath(path) for path in paths], download=debuginfod)
+
+
+def debug_directories_from(paths: Sequence[Path] | None) -> Sequence[str]:
     if isinstance(paths, str):
         raise TypeError("debug_directories is a list of paths")
     return DEFAULT_DEBUG_DIRECTORIES if paths is None else [os.fspath(path) for path in paths]

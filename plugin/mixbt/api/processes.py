@@ -33,6 +33,16 @@ class RuntimeInfo(NamedTuple):
     version: str | None
 
 
+class ModuleInfo(NamedTuple):
+    """A program or library that the target has loaded."""
+
+    name: str
+    path: str
+    build_id: str | None
+    base: int
+    """What the loader has added to the addresses in its file."""
+
+
 class Process:
     """A process or a core. It outlasts its stops, while its threads, frames and values do not."""
 
@@ -84,6 +94,13 @@ class Process:
     def runtimes(self) -> list[RuntimeInfo]:
         titles = {signs.name: signs.title for signs in KNOWN}
         return [RuntimeInfo(each.name, titles[each.name], each.version) for each in self._session.runtimes]
+
+    def modules(self) -> list[ModuleInfo]:
+        """The native modules, the program first."""
+        return [
+            ModuleInfo(each.name, each.path, each.build_id.hex() if each.build_id else None, each.bias)
+            for each in self._session.target.modules
+        ]
 
     def runtime_status(self, runtime: str) -> Iterator[str]:
         """Lines on a runtime's variant, and on where its layouts came from."""

@@ -48,6 +48,13 @@ COMMANDS = (
     Command("mixbt core", "core", "Print the mixed stacks in a core file.", debugger=False, shell=True),
     Command("mixbt pid", "pid", "Print the mixed stacks of a running process.", debugger=False, shell=True),
     Command(
+        "mixbt symbolize",
+        "symbolize",
+        "Fill in the names and lines of a device's log or a saved report.",
+        debugger=False,
+        shell=True,
+    ),
+    Command(
         "mixbt tables",
         "tables",
         "Print or look up a file's SFrame or stack-map tables.",

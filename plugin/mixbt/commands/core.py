@@ -42,7 +42,7 @@ def open_named_core(path: str, options: Namespace) -> CoreProcess:
         _open(path),
         exe=options.exe or None,
         sysroot=options.sysroot,
-        debug_directories=options.debug_directories,
+        **stacks.symbol_options(options),
         name="standard input" if path in _STANDARD_INPUT else path,
         progress=_progress_bar if sys.stderr is not None and sys.stderr.isatty() else None,
     )

@@ -15,6 +15,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, options: Namespace) -> Iterable[str]:
-    with attach(options.pid, sysroot=options.sysroot, debug_directories=options.debug_directories) as process:
+    with attach(options.pid, sysroot=options.sysroot, **stacks.symbol_options(options)) as process:
         taken = stacks.snapshots(context, process, options)
     return stacks.render(context, process, options, taken)

@@ -19,7 +19,8 @@ def json_report(process: Process, stacks: Sequence[Stack], **more: object) -> st
     runtimes = [{"name": runtime.name, "version": runtime.version} for runtime in process.runtimes()]
     places: dict[tuple[Site, int | None], str] = {}
     threads = ", ".join([_thread(stack, places) for stack in stacks])
-    head = _members(format=FORMAT, runtimes=runtimes, **more)
+    modules = [each._asdict() | {"base": hex(each.base)} for each in process.modules()]
+    head = _members(format=FORMAT, runtimes=runtimes, modules=modules, **more)
     return f'{{{head}, "threads": [{threads}], {_members(problems=process.problems())}}}'
 
 
@@ -53,6 +54,7 @@ def _thread(stack: Stack, places: dict[tuple[Site, int | None], str]) -> str:
 
 
 def _place(site: Site, pc: int | None) -> str:
+    base = site.module_base
     return _members(
         runtime=site.runtime,
         kind=site.kind,
@@ -62,6 +64,8 @@ def _place(site: Site, pc: int | None) -> str:
         column=site.column,
         offset=site.offset,
         module=site.module_name,
+        module_offset=None if pc is None or base is None else hex(pc - base),
+        is_return_address=None if site.address is None else site.address != pc,
         pc=None if pc is None else hex(pc),
         uncertain=site.uncertain,
     )

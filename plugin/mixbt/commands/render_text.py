@@ -11,7 +11,7 @@ from mixbt.model.frames import SIGNAL, Site
 from mixbt.model.gaps import Gap
 from mixbt.model.signals import signal_name
 from mixbt.render.folding import repeats
-from mixbt.render.frames import SIGNAL_HANDLER, describe, numbered, title
+from mixbt.render.frames import SIGNAL_HANDLER, describe, numbered, stripped_offset, title
 from mixbt.render.text import diagnostic, printable, quoted
 
 _LOCALS_INDENT = " " * 8
@@ -37,14 +37,18 @@ def text_report(stacks: Sequence[Stack], *, group: bool) -> Iterator[str]:
 def folded_report(stacks: Sequence[Stack]) -> Iterator[str]:
     """One line for each distinct stack, outermost frame first, and the number of threads that have it."""
     lines = Counter(
-        ";".join([_flame_name(entry.site) for entry in reversed(stack.entries) if isinstance(entry, Frame)])
+        ";".join([_flame_name(entry) for entry in reversed(stack.entries) if isinstance(entry, Frame)])
         for stack in stacks
     )
     return (f"{line} {count}" for line, count in lines.items() if line)
 
 
-def _flame_name(site: Site) -> str:
-    return SIGNAL_HANDLER if site.kind == SIGNAL else title(site).replace(";", ":")
+def _flame_name(frame: Frame) -> str:
+    site = frame.site
+    if site.kind == SIGNAL:
+        return SIGNAL_HANDLER
+    distance = stripped_offset(site, frame.pc)
+    return (printable(f"{site.module_name}{distance}") if distance else title(site)).replace(";", ":")
 
 
 def _identity(stack: Stack) -> Hashable:

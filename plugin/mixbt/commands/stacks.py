@@ -3,6 +3,7 @@
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from mixbt.api.processes import Process
 from mixbt.commands.context import Context, process_of
@@ -24,6 +25,23 @@ def add_file_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--sysroot", type=_directory, metavar="DIR", help="look for the target's files under DIR"
     )
+    add_symbol_arguments(parser)
+
+
+def add_symbol_arguments(parser: ArgumentParser, *, several: bool = False) -> None:
+    """With `several`, one `--symbols` takes all the paths that follow it."""
+    parser.add_argument(
+        "--symbols",
+        action="extend",
+        nargs="+" if several else 1,
+        default=[],
+        type=_existing,
+        metavar="PATH",
+        help="a folder or archive with libraries, debug files, packages or source maps; may be repeated",
+    )
+    parser.add_argument(
+        "--debuginfod", action="store_true", help="download missing files from DEBUGINFOD_URLS"
+    )
     parser.add_argument(
         "--debug-file-directory",
         dest="debug_directories",
@@ -31,6 +49,17 @@ def add_file_arguments(parser: ArgumentParser) -> None:
         type=lambda text: [directory for directory in text.split(os.pathsep) if directory],
         help="where separate debug files are, separated by colons; empty turns them off",
     )
+
+
+def symbol_options(options: Namespace) -> dict[str, Any]:
+    """What `add_symbol_arguments` has read, as arguments for the API."""
+    return {name: getattr(options, name) for name in ("symbols", "debuginfod", "debug_directories")}
+
+
+def _existing(path: str) -> str:
+    if path != "-" and not os.path.exists(path):
+        raise ArgumentTypeError(f"{path!r} does not exist")
+    return path
 
 
 def _directory(path: str) -> str:

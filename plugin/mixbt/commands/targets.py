@@ -24,5 +24,5 @@ def stopped(context: Context, options: Namespace) -> AbstractContextManager[Proc
     if target is None:
         return nullcontext(process_of(context))
     if target.isdecimal() and not os.path.isfile(target):
-        return attach(int(target), sysroot=options.sysroot, debug_directories=options.debug_directories)
+        return attach(int(target), sysroot=options.sysroot, **stacks.symbol_options(options))
     return nullcontext(core.open_named_core(target, options))

@@ -1,14 +1,16 @@
-"""Finds a module's separate debug file, in the places where GDB looks, and checks that it belongs."""
+"""Finds a module's separate debug file, where GDB looks and among the symbols, and checks that it belongs."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
+from mixbt.process.debuginfod import DEBUG_INFO
 from mixbt.process.maps import path_text
 from mixbt.process.target import Target
 
@@ -20,20 +22,35 @@ MAX_EMBEDDED_SIZE = 256 << 20
 
 
 class DebugFiles:
-    """With no directories, no file is looked for at all."""
+    """With no directories, files are sought only by build ID, among the target's symbols."""
 
     def __init__(self, target: Target, directories: Sequence[str]) -> None:
         self._target = target
         self._directories = [directory for directory in directories if directory]
         self._lacking_split_files: set[Elf] = set()
 
-    def separate(self, elf: Elf, module_path: str) -> Elf | None:
-        if not self._directories:
+    def separate(self, elf: Elf, module_path: str, may_download: bool = True) -> Elf | None:
+        name = os.path.basename(module_path)
+        found = self.fullest(elf.build_id, name, may_download=False) or self._linked(elf, module_path)
+        if may_download and not (found and has_debug_info(found)):
+            return self.fullest(elf.build_id, name) or found
+        return found
+
+    def fullest(self, build_id: bytes | None, name: str, *, may_download: bool = True) -> Elf | None:
+        """The file of a build that has debug information, or else one that has a full symbol table."""
+        with_symbols = None
+        for candidate in self._with_build_id(build_id):
+            if has_debug_info(candidate):
+                return candidate
+            if with_symbols is None and (candidate.section(".symtab") or candidate.has_lost_sections):
+                with_symbols = candidate
+        downloaded = self._target.symbols.download(build_id, DEBUG_INFO, name) if may_download else None
+        return downloaded or with_symbols
+
+    def _linked(self, elf: Elf, module_path: str) -> Elf | None:
+        link = elf.section_data(".gnu_debuglink") if self._directories else None
+        if not link:
             return None
-        found = self._with_build_id(elf.build_id)
-        link = elf.section_data(".gnu_debuglink")
-        if found is not None or not link:
-            return found
         reader = ByteReader(link, 0, elf.byte_order)
         name = os.path.basename(path_text(reader.terminated()))
         reader.skip(-reader.position % 4)
@@ -59,6 +76,12 @@ class DebugFiles:
         for candidate in self._open([beside, *self._build_id_paths(identity), *moved]):
             if _is_supplement(candidate, identity):
                 return candidate
+        symbols = self._target.symbols
+        name = os.path.basename(path)
+        if shared := next(symbols.with_build_id(identity), None) or symbols.download(
+            identity, DEBUG_INFO, name
+        ):
+            return shared
         self._target.report(
             f"the debug information of {elf.path} is partly in {path or 'another file'}, which is missing "
             "or of another build, so some inlined functions have no names"
@@ -87,9 +110,9 @@ class DebugFiles:
             )
         return None
 
-    def _with_build_id(self, build_id: bytes | None) -> Elf | None:
-        candidates = self._open(self._build_id_paths(build_id))
-        return next((candidate for candidate in candidates if candidate.build_id == build_id), None)
+    def _with_build_id(self, build_id: bytes | None) -> Iterator[Elf]:
+        installed = (each for each in self._open(self._build_id_paths(build_id)) if each.build_id == build_id)
+        return chain(installed, self._target.symbols.with_build_id(build_id))
 
     def _build_id_paths(self, build_id: bytes | None) -> list[str]:
         if not build_id:
@@ -107,6 +130,10 @@ class DebugFiles:
                     yield Elf.open(local)
                 except TargetError as error:
                     self._target.report(f"{error}; reinstall this debug file")
+
+
+def has_debug_info(elf: Elf) -> bool:
+    return bool(elf.section(".debug_info") or elf.section(".zdebug_info"))
 
 
 def _supplement_link(elf: Elf) -> tuple[str, bytes]:

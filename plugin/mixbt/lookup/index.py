@@ -9,7 +9,6 @@ from mixbt.formats.dwarf.call_frames import Fde
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.elf.symbols import Symbol
 from mixbt.lookup.debug_files import DebugFiles
-from mixbt.lookup.demangle import bare_name, demangle, why_mangled
 from mixbt.lookup.module_index import GO, ModuleIndex
 from mixbt.model.arch import ARM
 from mixbt.model.frames import NATIVE, SIGNAL, Site
@@ -120,17 +119,11 @@ class Lookup:
         module = self._target.module_at(lookup_pc)
         path = module.path if module else None
         index, bias = self._index_at(lookup_pc)
-        sites = [
-            Site(NATIVE, "inlined", bare_name(name) if name else "", file, line, module=path)
-            for name, file, line in (index.scopes(lookup_pc - bias) if index else ())
-        ]
-        outermost = sites.pop() if sites else Site(NATIVE, NATIVE, "", module=path)
-        name = outermost.function
-        if not name and (symbol := self.symbol(lookup_pc)):
-            name = demangle(symbol.name)
-        if name and name[0] == "_" and (problem := why_mangled(name)):
-            self._target.report(problem)
-        return [*sites, outermost._replace(function=name, kind=SIGNAL if is_signal_frame else NATIVE)]
+        sites = index.sites(lookup_pc - bias) if index else [Site(NATIVE, NATIVE, "")]
+        if is_signal_frame:
+            sites[-1] = sites[-1]._replace(kind=SIGNAL)
+        base = module.bias if module else None
+        return [site._replace(module=path, module_base=base, address=lookup_pc) for site in sites]
 
     def _entry(self, lookup_pc: int) -> Fde | UnwindRule | None:
         if lookup_pc in self._entries:

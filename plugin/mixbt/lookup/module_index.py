@@ -10,8 +10,10 @@ from mixbt.formats import tables
 from mixbt.formats.dwarf.call_frames import DEBUG_FRAME, EH_FRAME, CallFrames, Fde
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.elf.symbols import Symbol, SymbolTable, symbol_at
-from mixbt.lookup.debug_files import DebugFiles, embedded_symbols
+from mixbt.lookup.debug_files import DebugFiles, embedded_symbols, has_debug_info
+from mixbt.lookup.demangle import bare_name, demangle, why_mangled
 from mixbt.model.errors import TargetError
+from mixbt.model.frames import NATIVE, Site
 from mixbt.model.rules import UNDEFINED, Location, UnwindRule
 from mixbt.model.search import bisect_right
 from mixbt.model.stack_maps import StackMap
@@ -87,6 +89,20 @@ class ModuleIndex:
         info = self._debug_info
         return (info and self._checked("debug information", info.scopes, address)) or []
 
+    def sites(self, address: int) -> list[Site]:
+        """The functions inlined at the address, innermost first, and then the function itself."""
+        sites = [
+            Site(NATIVE, "inlined", bare_name(name) if name else "", file, line)
+            for name, file, line in self.scopes(address)
+        ]
+        outermost = sites.pop() if sites else Site(NATIVE, NATIVE, "")
+        name = outermost.function
+        if not name and (symbol := self.symbol(address)):
+            name = demangle(symbol.name)
+        if name and name[0] == "_" and (problem := why_mangled(name)):
+            self._target.report(problem)
+        return [*sites, outermost._replace(function=name, kind=NATIVE)]
+
     def stack_map(self, address: int) -> StackMap | None:
         return self._stack_maps.stack_map_at(address) if self._stack_maps else None
 
@@ -107,8 +123,7 @@ class ModuleIndex:
 
     @cached_property
     def _debug_info(self) -> DebugInfo | None:
-        has_own = self._elf.section(".debug_info") or self._elf.section(".zdebug_info")
-        elf = self._elf if has_own else self._debug_file
+        elf = self._elf if has_debug_info(self._elf) else self._debug_file
         if (damaged := elf or self._elf).has_lost_sections:
             self._target.report(
                 f"the section table of {damaged.path} is damaged, so its debug information is lost"
@@ -129,7 +144,11 @@ class ModuleIndex:
 
     @cached_property
     def _debug_frame(self) -> CallFrames | None:
-        elf = self._elf if self._elf.section(DEBUG_FRAME) else self._debug_file
+        elf: Elf | None = self._elf
+        if not self._elf.section(DEBUG_FRAME):
+            # A live process is stopped while it is unwound, and must not wait for a download.
+            may_download = not self._target.live
+            elf = self._checked(".gnu_debuglink", self._debug_files.separate, elf, self._path, may_download)
         return self._checked(DEBUG_FRAME, tables.open_debug_frame, elf) if elf else None
 
     @cached_property

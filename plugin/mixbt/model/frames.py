@@ -70,6 +70,10 @@ class Site(NamedTuple):
     uncertain: str | None = None
     """Why the line or the inlined methods are left out. It shows as a note under the frame."""
     source_record: SourceRecord | None = None
+    module_base: int | None = None
+    """For native code, what the loader has added to the addresses in the module's file."""
+    address: int | None = None
+    """For native code, the address that was looked up. In a caller it is one less than the frame's pc."""
 
     @property
     def module_name(self) -> str | None:

@@ -14,11 +14,13 @@ from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.log import dropped, dropping
 from mixbt.process import identity
 from mixbt.process.age import is_newer_than_core
+from mixbt.process.debuginfod import EXECUTABLE
 from mixbt.process.files import local_copies, sysroot_remedy
 from mixbt.process.image import Image, Read, link_base, link_end
 from mixbt.process.maps import DELETED, VDSO, file_name, is_file
 from mixbt.process.packages import INSIDE, packed_copies
 from mixbt.process.source import Mapping, ObjectFile, Source
+from mixbt.process.symbol_store import SymbolStore
 
 _MIN_PROGRAM_MAPPINGS = 3
 """A program has at least code, relocated constants and data; a data file is mapped once or twice."""
@@ -162,6 +164,13 @@ class MappedModule(Module):
             except TargetError as error:
                 self._refuse(str(error))
         yield from packed_copies(self._finder.source.roots, self.path, self._finder.mappings)
+        symbols, build_id = self._finder.symbols, self.loaded_build_id
+        yield from (file for file in symbols.with_build_id(build_id) if not identity.lacks_code(file))
+        # A live process holds its own code, and must not wait for a download.
+        if not self._finder.source.live and (file := symbols.download(build_id, EXECUTABLE, self.name)):
+            yield file
+        if build_id and (other := symbols.other_build(self.name, build_id)):
+            self._refuse(other)
 
     def _mismatch(self, file: Elf) -> str | None:
         finder = self._finder
@@ -194,6 +203,10 @@ class SecondMapping(Module):
     def elf(self) -> Elf | None:
         return self._original.elf
 
+    @property
+    def build_id(self) -> bytes | None:
+        return self._original.build_id
+
     def covers(self, address: int) -> bool:
         return self.start <= address < self.end
 
@@ -204,11 +217,14 @@ class SecondMapping(Module):
 class ModuleFinder:
     """Lives as long as the process, so that a module stays the same object while it is loaded."""
 
-    def __init__(self, source: Source, read: Read, report: Callable[[str], None]) -> None:
+    def __init__(
+        self, source: Source, read: Read, report: Callable[[str], None], symbols: SymbolStore
+    ) -> None:
         """`read` gives only what the target itself holds, never a file's bytes."""
         self.source = source
         self.read = read
         self.report = report
+        self.symbols = symbols
         self.mappings: Sequence[Mapping] = ()
         self._files: dict[tuple[str, int, int], Elf] = {}
         self._mapped: dict[tuple[str, int, bytes | None], MappedModule] = {}

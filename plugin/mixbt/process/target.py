@@ -19,16 +19,24 @@ from mixbt.process.memory import Memory
 from mixbt.process.modules import MappedModule, Module, ModuleFinder
 from mixbt.process.packages import Packages
 from mixbt.process.source import AbsentMemoryError, Mapping, Source
+from mixbt.process.symbol_store import SymbolStore
 
 MAX_PROBLEMS = 100
 
 
 class Target:
-    def __init__(self, source: Source, download: Callable[[str], bytes | mmap | None] | None = None) -> None:
+    def __init__(
+        self,
+        source: Source,
+        download: Callable[[str], bytes | mmap | None] | None = None,
+        *,
+        symbols: SymbolStore | None = None,
+    ) -> None:
         """`download` gets a file from a remote target, if it can."""
         self.source = source
         self.arch = source.arch
         self.live = source.live
+        self.symbols = symbols or SymbolStore()
         self._stop_caches: list[dict[Any, Any]] = []
         self._on_resume: list[Callable[[], None]] = []
         self.memory = Memory(
@@ -41,7 +49,9 @@ class Target:
         held = Memory(source.read, source.block_size)
         self._stop_caches += [self.memory.blocks, held.blocks]
         self._memory_caches = tuple(self._stop_caches)
-        self._finder = ModuleFinder(source, held.read if source.live else source.read, self.report)
+        self._finder = ModuleFinder(
+            source, held.read if source.live else source.read, self.report, self.symbols
+        )
         self._packages = Packages(source.roots, self._finder.read)
         self._download = download
         self._problems: dict[str, None] = {}
@@ -148,7 +158,8 @@ class Target:
     def problems(self) -> list[str]:
         if ending := self.ending():
             self._problems[ending] = None
-        return [_one_line(problem) for problem in (*self.source.problems(), *self._problems)]
+        stored = list(self.symbols.problems)[:MAX_PROBLEMS]
+        return [_one_line(problem) for problem in (*self.source.problems(), *self._problems, *stored)]
 
     def ending(self) -> str | None:
         """One line, if the target is a process on this machine that has ended under us."""
@@ -269,9 +280,8 @@ class Target:
         if module is not None and module.path == mapping.path:
             return module.file.data if module.file else None
         if mapping.path not in self._mapped_files:
-            self._mapped_files[mapping.path] = self._map_local(
-                next(local_copies(self.source.roots, mapping), None)
-            )
+            local = self._map_local(next(local_copies(self.source.roots, mapping), None))
+            self._mapped_files[mapping.path] = self.symbols.package(mapping.path) if local is None else local
         return self._mapped_files[mapping.path]
 
 

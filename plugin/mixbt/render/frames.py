@@ -33,7 +33,15 @@ def describe(site: Site, pc: int | None, arguments: str = "") -> str:
     if site.kind == SIGNAL:
         return SIGNAL_HANDLER
     address = "" if pc is None else f"{pc:#018x} in "
-    return f"{address}{title(site)} ({arguments}){location(site)}"
+    distance = "" if place(site)[0] else stripped_offset(site, pc)
+    return f"{address}{title(site)} ({arguments}){location(site)}{distance}"
+
+
+def stripped_offset(site: Site, pc: int | None) -> str:
+    """What follows the module of a native frame that has no name: `+0x1139`. Empty for any other frame."""
+    if site.function or site.module_base is None or pc is None:
+        return ""
+    return f"+{pc - site.module_base:#x}"
 
 
 def location(site: Site) -> str:

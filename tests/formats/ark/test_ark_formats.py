@@ -10,6 +10,7 @@ from mixbt.formats.ark.an import AnFile
 from mixbt.formats.ark.bytecode import argument_copies, environment_names, instructions, stores
 from mixbt.formats.ark.source_map import SourceMap, SourceMaps, read_source_maps
 from mixbt.formats.ark.stack_maps import BYTECODE_OFFSET, INLINED_METHOD, CallSites, Encoding
+from mixbt.formats.stored_file import StoredFile
 from mixbt.model.arch import WORD_MASK, X86_64
 from mixbt.model.rules import ABSOLUTE, Location, stored_at
 from mixbt.model.stack_maps import Reference
@@ -238,7 +239,7 @@ def test_damaged_source_maps(tmp_path):
 
     def read_package(data):
         path.write_bytes(data)
-        return read_source_maps(str(path), "ets/sourceMaps.map")
+        return read_source_maps(StoredFile(str(path), ("ets/sourceMaps.map",)))
 
     maps = {"a.ts": ark_files.source_map("a.ets", {(line, line): (99 - line, 700) for line in range(1, 40)})}
     text = json.dumps(maps).encode()

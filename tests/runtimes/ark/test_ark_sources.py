@@ -6,18 +6,16 @@ import zipfile
 import pytest
 
 from mixbt.formats.ark.abc import AbcFile
-from mixbt.model.arch import X86_64
-from mixbt.process.source import Mapping
+from mixbt.process.symbol_store import SymbolStore
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.code.scripts import Script
 from mixbt.runtimes.ark.code.sources import Sources
 from mixbt.runtimes.ark.runtime import attach
 from tests.support import ark_files, cores, programs
 from tests.support.ark import session
-from tests.support.ark_files import Method
+from tests.support.ark_files import PACKAGE_BASE, Method, Package
 from tests.support.subjects import Launch
 
-BASE = 0x10000
 FILE, SOURCE = "entry|entry|1.0.0|src/main/ets/Index.ts", "entry/src/main/ets/Index.ets"
 LOAD, CALL = bytes([0x42, 0, 0, 0]), bytes([0x29, 0])
 # As in a release build, only calls have a column. Lines 2 to 5 each load a property and call it.
@@ -32,32 +30,14 @@ PLACES |= {
 MAPS = json.dumps({FILE: ark_files.source_map(SOURCE, PLACES)})
 
 
-class Package:
-    """The source of a target that has only mapped a package's bytecode."""
-
-    arch, live, roots, block_size = X86_64, False, ("",), 1
-
-    def __init__(self, path, image):
-        self._path, self._image = str(path), image
-
-    def read(self, address, size):
-        return self._image[address - BASE :][:size].ljust(size, b"\0")
-
-    def mappings(self):
-        return [Mapping(BASE, BASE + len(self._image), "r", self._path)]
-
-    def problems(self):
-        return []
-
-
 class App:
     def __init__(self, folder, extra_places=(), file=FILE, version=None, methods=(METHOD,)):
         abc = ark_files.abc(methods, file)
         image = abc.data[:12] + (version or abc.data[12:16]) + abc.data[16:]
         ark_files.hap(folder / "entry-default.hap", image)
-        self.target = Target(Package(folder / "entry-default.hap", image))
-        self.sources = Sources(self.target, extra_places)
-        self.method = Script(self.target, self.sources, BASE).method(abc.methods[methods[0].name][0])
+        self.target = Target(Package(folder / "entry-default.hap", image), symbols=SymbolStore(extra_places))
+        self.sources = Sources(self.target)
+        self.method = Script(self.target, self.sources, PACKAGE_BASE).method(abc.methods[methods[0].name][0])
 
     def place(self, offset):
         site = self.method.site("interpreted", offset)

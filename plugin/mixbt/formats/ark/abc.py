@@ -11,10 +11,12 @@ from itertools import islice
 from struct import Struct
 from typing import NamedTuple
 
+from mixbt.formats.ark.bytecode import call_offsets
 from mixbt.formats.ark.line_program import DebugInfo, run_line_program
 from mixbt.formats.java.names import modified_utf8
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 
 MAGIC = b"PANDA\0\0\0"
 HEADER = Struct("<8s4x4sIIIIIII8xII")
@@ -79,6 +81,10 @@ class AbcFile:
         self._read = read
         self._code_index: list[tuple[int, int]] | None = None
 
+    @classmethod
+    def of(cls, data: bytes) -> AbcFile:
+        return cls(lambda offset, size: data[offset : offset + size])
+
     def method(self, offset: int) -> Method:
         reader = self._window(offset, _MAX_METHOD_ITEM_SIZE)
         class_index, name, code, debug = _method_item(reader)
@@ -111,6 +117,23 @@ class AbcFile:
         reader = self._window(self._class_of(method), _MAX_RECORD_SIZE)
         for _, offset in islice(_code_of_class(reader), _MAX_METHODS_BESIDE):
             yield self.method(self._class_of(method) + offset)
+
+    def calls_beside(self, method: Method, file: str) -> Iterator[tuple[int, int]]:
+        """The line and column of each call that has both, in the source file that holds the method."""
+        for other in self.methods_beside(method):
+            with dropping(TargetError):
+                info = self.debug_info(other)
+                if self.source_file(other, info) != file:
+                    continue
+                for offset in call_offsets(self.bytecode(other)):
+                    line, column = info.line(offset), info.column(offset)
+                    if line and column and column > 1:
+                        yield line, column
+
+    def first_methods(self) -> Iterator[Method]:
+        """One method of each record that has code. This reads the whole file."""
+        for codes in self._classes_code():
+            yield from [self.method(offset) for _, offset in codes[:1]]
 
     def name(self, method: Method) -> str:
         return self.string(method.name_offset)
@@ -153,6 +176,11 @@ class AbcFile:
         pairs = zip(literals[1::2], literals[2::2])
         return {slot: self.string(name) for (tag, name), (_, slot) in pairs if tag == _LITERAL_STRING}
 
+    def operand_name(self, method: Method, index: int) -> str:
+        """The string that an instruction of the method refers to by its index."""
+        *_, count, table = self._region_of(method)
+        return self.string(self._entry(table, count, index))
+
     def string(self, offset: int) -> str:
         reader = self._window(offset, _MAX_ULEB32_SIZE)
         units = reader.uleb() >> 1
@@ -185,6 +213,9 @@ class AbcFile:
 
     def _code_offsets(self) -> Iterator[tuple[int, int]]:
         """Each code item with its method."""
+        return (pair for codes in self._classes_code() for pair in codes)
+
+    def _classes_code(self) -> Iterator[list[tuple[int, int]]]:
         reader = ByteReader(self._read(0, self.size), self._classes)
         # Classes do not overlap, so in their order each byte is read once, whatever the index says.
         classes = sorted({reader.u32() for _ in range(self._class_count)})
@@ -193,7 +224,7 @@ class AbcFile:
             if start < reader.position or start in self._foreign:
                 continue
             reader.position = start
-            yield from _code_of_class(reader)
+            yield list(_code_of_class(reader))
 
 
 def _code_of_class(reader: ByteReader) -> Iterator[tuple[int, int]]:

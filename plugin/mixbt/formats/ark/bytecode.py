@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
 
@@ -20,10 +21,22 @@ _PREFIXED_SIZES = {
     0xFE: "2222334344",  # throw
 }
 _MOV_4, _MOV_8, _MOV_16 = 0x44, 0x45, 0x8F
-_STORE = 0x61  # sta
+_LOAD, _STORE = 0x60, 0x61  # lda, sta
+# Each of these ends with the index of a name.
+_PROPERTY_LOADS = (0x42, 0x90)  # ldobjbyname
+_GLOBAL_LOADS = (0x3F, 0x8C)  # tryldglobalbyname
 _NEW_NAMED_ENVIRONMENT = 0xB6  # newlexenvwithname
-# newobjrange; callarg0 to callthisrange, and supercallthisrange; callrange.
-_CALLS = frozenset((0x08, *range(0x29, 0x33), 0x73))
+# newobjrange; callarg0 to callthisrange, and supercallthisrange; callrange; the `withname` forms.
+_CALLS = frozenset((0x08, *range(0x29, 0x33), 0x73, *range(0xDD, 0xE2)))
+
+
+class MethodCall(NamedTuple):
+    """The offsets of the instructions of one `owner.method(...)`."""
+
+    load: int
+    call: int
+    owner: int | None
+    """Where the owner is loaded, if it is a global."""
 
 
 def instructions(code: bytes) -> Iterator[tuple[int, bytes]]:
@@ -44,6 +57,34 @@ def instructions(code: bytes) -> Iterator[tuple[int, bytes]]:
 def call_offsets(code: bytes) -> Iterator[int]:
     """Of the common calls. The wide and deprecated forms are left out."""
     return (offset for offset, instruction in instructions(code) if instruction[0] in _CALLS)
+
+
+def method_calls(code: bytes) -> Iterator[MethodCall]:
+    """Follows each loaded property through the registers, to the call that it is loaded for."""
+    # A global is known by its offset, and a property by its own and its owner's.
+    held: int | tuple[int, int | None] | None = None
+    registers = {}
+    for offset, instruction in instructions(code):
+        opcode = instruction[0]
+        if opcode == _STORE:
+            registers[instruction[1]] = held
+        elif opcode == _LOAD:
+            held = registers.get(instruction[1])
+        elif move := _move(instruction):
+            registers[move[1]] = registers.get(move[0])
+        elif opcode in _GLOBAL_LOADS:
+            held = offset
+        elif opcode in _PROPERTY_LOADS:
+            held = offset, held if isinstance(held, int) else None
+        else:
+            if opcode in _CALLS and isinstance(held, tuple):
+                yield MethodCall(held[0], offset, held[1])
+            held = None
+
+
+def name_index(code: bytes, offset: int) -> int:
+    """The operand that names what the instruction at an offset loads."""
+    return int.from_bytes(next(instructions(code[offset:]))[1][-2:], "little")
 
 
 def argument_copies(prologue: bytes) -> dict[int, int]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 
-from mixbt.formats.ark.source_map import json_object, read_member
+from mixbt.formats.ark.source_map import MAX_SIZE, json_object
+from mixbt.formats.stored_file import StoredFile
 
 # A function's key is `scope#name:first line:last line`. Bytecode obfuscation leaves both lines at 0.
 _FUNCTION = re.compile(r"([^#]+):([0-9]{1,9}):([0-9]{1,9})")
@@ -32,5 +33,5 @@ class NameCache:
         return found.pop() if len(found) == 1 else None
 
 
-def read_name_cache(path: str) -> NameCache:
-    return NameCache(read_member(path) or b"")
+def read_name_cache(file: StoredFile) -> NameCache:
+    return NameCache(file.read(MAX_SIZE) or b"")

@@ -7,7 +7,7 @@ from bisect import bisect_right
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from mixbt.formats.elf.file import open_regular
+from mixbt.formats.stored_file import StoredFile
 from mixbt.model.errors import TargetError
 
 MAX_SIZE = 512 << 20
@@ -114,29 +114,10 @@ def json_object(data: bytes) -> dict[str, Any]:
     return fields
 
 
-def read_source_maps(path: str, member: str | None = None) -> SourceMaps | None:
-    data = read_member(path, member)
+def read_source_maps(file: StoredFile) -> SourceMaps | None:
+    """None if an archive lacks that member."""
+    data = file.read(MAX_SIZE)
     return None if data is None else SourceMaps(data)
-
-
-def read_member(path: str, member: str | None = None) -> bytes | None:
-    """A whole file, or a member of a zip file such as a `.hap`. None if it lacks that member."""
-    with open_regular(path) as file:
-        if member is None:
-            data = file.read(MAX_SIZE + 1)
-        else:
-            from zipfile import ZipFile
-
-            try:
-                with ZipFile(file) as package, package.open(member) as maps:
-                    data = maps.read(MAX_SIZE + 1)
-            except KeyError:
-                return None
-            except Exception as error:  # zipfile and its codecs raise errors of many kinds on damaged input.
-                raise TargetError(f"the package is damaged ({error})") from None
-    if len(data) > MAX_SIZE:
-        raise TargetError(f"it is larger than {MAX_SIZE >> 20} MiB")
-    return data
 
 
 def _segments(mappings: str) -> list[tuple[int, int, int, int, int]]:

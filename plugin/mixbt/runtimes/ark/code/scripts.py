@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from mixbt.formats.ark.abc import HEADER, MAGIC, MAX_FILE_SIZE, AbcFile, Method, display_name
-from mixbt.formats.ark.bytecode import argument_copies, call_offsets, environment_names, stores
+from mixbt.formats.ark.bytecode import (
+    MethodCall,
+    argument_copies,
+    environment_names,
+    method_calls,
+    name_index,
+    stores,
+)
 from mixbt.formats.ark.line_program import DebugInfo
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.model.log import dropped, dropping
 from mixbt.process.files import sysroot_remedy
 from mixbt.process.maps import DELETED, file_name, is_file
+from mixbt.process.symbol_store import PACKAGE_SUFFIXES
 from mixbt.process.target import Target
-from mixbt.runtimes.ark.code.sources import PACKAGE_SUFFIXES, Origin, Sources
+from mixbt.runtimes.ark.code.origins import Origin
+from mixbt.runtimes.ark.code.sources import Sources
+
+if TYPE_CHECKING:
+    from mixbt.formats.ark.source_map import Position
 
 RUNTIME = "ark"
 BYTECODE_SUFFIXES = (".abc", *PACKAGE_SUFFIXES)
@@ -22,8 +34,6 @@ _FIRST_SEARCH, _SEARCH_STEP = 8 << 10, 256 << 10
 # These name a file as its source, though its lines are those of the intermediate code.
 _MISLEADING_VERSION, _COMPILED_SOURCES = "9.0.0.0", (".ets", ".ts")
 
-_NOT_IN_SOURCE = "no line: the source map has none for this code, which the compiler has added"
-_SEVERAL_LINES = "no line: the bytecode has no column here, and its line was made from several of the source"
 _NEEDS_MAP = "no line: this bytecode's lines are not those of its source, and no source map applies"
 
 
@@ -60,24 +70,14 @@ class Script:
     def origin(self, file: str, method: Method) -> Origin | None:
         """The true source of an intermediate file, given any of that file's methods."""
         if file not in self._origins:
-            self._origins[file] = self._sources.origin(self.path, file, lambda: self._calls(file, method))
+            self._origins[file] = self._sources.origin(
+                self.path, file, lambda: self.abc.calls_beside(method, file)
+            )
         return self._origins[file]
 
     def needs_map(self, file: str) -> bool:
         in_package = self.path is not None and self.path.endswith(PACKAGE_SUFFIXES)
         return in_package and self.abc.version == _MISLEADING_VERSION and file.endswith(_COMPILED_SOURCES)
-
-    def _calls(self, file: str, method: Method) -> Iterator[tuple[int, int]]:
-        """The line and column of each call in the file that has both."""
-        for other in self.abc.methods_beside(method):
-            with dropping(TargetError):
-                info = self.abc.debug_info(other)
-                if self.abc.source_file(other, info) != file:
-                    continue
-                for offset in call_offsets(self.abc.bytecode(other)):
-                    line, column = info.line(offset), info.column(offset)
-                    if line and column and column > 1:
-                        yield line, column
 
 
 class JsMethod:
@@ -186,21 +186,43 @@ class JsMethod:
         return site
 
     def _in_source(self, site: Site, origin: Origin, offset: int | None) -> Site:
-        source_map, info = origin.source_map, self.debug_info
-        position = uncertain = None
+        found = None
         if site.line and offset is not None:
-            # Only a debug build names its variables, and gives every instruction a column.
-            column = info.column(offset) if info.variables else info.next_column(offset)
-            if column is None and source_map.spans_lines(site.line):
-                uncertain = _SEVERAL_LINES
-            elif not (position := source_map.original(site.line, column)):
-                uncertain = _NOT_IN_SOURCE
-        file, line, column = position or (source_map.only_source, None, None)
-        names = (cache.original(file, site.function, line) for cache in origin.name_caches if file)
-        function = next(filter(None, names), site.function)
+            found = self._position(origin, site.line, offset)
+        uncertain = found if isinstance(found, str) else None
+        file, line, column = found if isinstance(found, tuple) else (origin.only_source, None, None)
+        function = origin.function(site.function, file, line)
         return site._replace(
             function=function, file=file, line=line, column=column, source_path=file, uncertain=uncertain
         )
+
+    def _position(self, origin: Origin, line: int, offset: int) -> Position | str:
+        info = self.debug_info
+        call = self._method_calls.get(offset)
+        if info.variables:
+            # Only a debug build names its variables, and gives every instruction a column.
+            column = info.column(offset)
+        else:
+            column = info.next_column(call.call if call and info.line(call.call) == line else offset)
+        found = origin.position(line, column)
+        if call is None or call.owner is None or column is None or isinstance(found, str):
+            return found
+        if (info.line(call.owner), info.column(call.owner)) != (line, column):
+            return found
+        # Old compilers place `Row.width(...)` at `Row`, which the source has lines above `.width(...)`.
+        with dropping(TargetError):
+            owner = self.script.abc.operand_name(self.item, name_index(self.bytecode, call.owner))
+            method = origin.position(line, column + len(owner) + 1)
+            if isinstance(method, tuple) and method.line != found.line:
+                return method
+        return found
+
+    @cached_property
+    def _method_calls(self) -> dict[int, MethodCall]:
+        """By the offset of the load, and by that of the call."""
+        with dropping(TargetError):
+            return {offset: call for call in method_calls(self.bytecode) for offset in (call.load, call.call)}
+        return {}
 
 
 class Scripts:

@@ -1,0 +1,93 @@
+"""The frames in OpenHarmony's cppcrash, appfreeze and jscrash logs.
+
+They are written by faultloggerd (DfxFrameFormatter) and by the VM (JsStackInfo). A frame is known by its own
+form, wherever it stands in a line, so prefixes, indentation and missing sections make no difference.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+# `#01 pc OFFSET[(ADDRESS)] PATH[:LIBRARY][(SYMBOL+DISTANCE)][(BUILD ID)]`
+_NATIVE = re.compile(r"#\s?[0-9]{1,4}\s{1,8}pc\s{1,8}([0-9a-f]{8,16})(?:\([0-9a-f]{8,16}\))?\s{1,8}([^\s(]+)")
+_BUILD_ID = re.compile(r"\(((?:[0-9a-f]{2}){8,64})\)")
+# `at NAME [PACKAGE] (FILE:LINE:COLUMN)`
+_SCRIPT = re.compile(
+    r"(?:\b|(?<=\\n))at\s(?:(?P<name>[^\s(]{1,512})\s(?:(?P<package>[^\s(]{1,256})\s)?)?"
+    r"\((?P<file>[^()]{1,1024}):(?P<line>[0-9]{1,9}):(?P<column>[0-9]{1,9})\)"
+)
+_RAW_STACK = "Cannot get SourceMap info"
+_BUNDLE = re.compile(r"\bModule name:\s?([A-Za-z]\w*(?:\.\w+){2,})")
+_VERSION_CODE = re.compile(r"\bVersionCode:\s?([0-9]{1,10})\b")
+
+
+class NativeFrame(NamedTuple):
+    start: int
+    """Where it stands in its line."""
+    address: int
+    """A link address. In a caller, the device has already moved it back into the call."""
+    path: str
+    build_id: bytes | None
+
+
+class ScriptFrame(NamedTuple):
+    function: str
+    file: str
+    line: int
+    column: int
+    is_raw: bool = False
+    """Whether the position is known to be one of the intermediate code, whatever the file's name."""
+
+
+class ScriptText(NamedTuple):
+    """A frame, and where it stands in its line."""
+
+    frame: ScriptFrame
+    start: int
+    end: int
+
+
+class Application(NamedTuple):
+    """What a log's header says of the build that it is from."""
+
+    bundle: str | None = None
+    version_code: int | None = None
+
+
+def native_frames(line: str) -> Iterator[NativeFrame]:
+    found = list(_NATIVE.finditer(line))
+    for frame, end in zip(found, [*(each.start() for each in found[1:]), len(line)]):
+        build_ids = _BUILD_ID.findall(line, frame.end(), end)
+        build_id = bytes.fromhex(build_ids[-1]) if build_ids else None
+        yield NativeFrame(frame.start(), int(frame[1], 16), frame[2], build_id)
+
+
+def script_frames(lines: Sequence[str]) -> dict[int, list[ScriptText]]:
+    """By the index of their line. Those that the device has mapped, and given a package, are left out."""
+    frames: dict[int, list[ScriptText]] = {}
+    is_raw = False
+    for index, line in enumerate(lines):
+        is_raw |= _RAW_STACK in line
+        for found in _SCRIPT.finditer(line):
+            if int(found["line"]) and ("|" in found["file"] or not found["package"]):
+                place = found["file"], int(found["line"]), int(found["column"])
+                frame = ScriptFrame(found["name"] or "anonymous", *place, is_raw)
+                frames.setdefault(index, []).append(ScriptText(frame, *found.span()))
+        # The banner speaks of the one stack that follows it.
+        if is_raw and index not in frames and index - 1 in frames and line.strip():
+            is_raw = _RAW_STACK in line or bool(_SCRIPT.search(line))
+    return frames
+
+
+def has_frames(lines: Sequence[str]) -> bool:
+    return any(_NATIVE.search(line) or _SCRIPT.search(line) for line in lines)
+
+
+def application(text: str) -> Application:
+    """Nothing is known if the text joins the logs of several builds."""
+    bundles, codes = set(_BUNDLE.findall(text)), set(_VERSION_CODE.findall(text))
+    if len(bundles) > 1 or len(codes) > 1:
+        return Application()
+    return Application(next(iter(bundles), None), next(map(int, codes), None))
