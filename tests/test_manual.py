@@ -57,8 +57,14 @@ def test_debugger_commands(debugger, core):
 def test_shell_commands(core):
     with processes.running(["sh", "-c", "echo ready; read line"]) as process:
         values = {"CORE": core.path, "PID": process.pid, "FILE": native.sframe_only_library()}
-        commands = documented("In the shell", "mixbt ", **values)
-        options = documented("Report options", "--", TID=frontends.CLI.stacks(core).stopped_tid, DIR="/")
+        commands = documented("In the shell", "mixbt ", LOG=tools.CHECKOUT / "docs/symbolize.md", **values)
+        options = documented(
+            "Report options",
+            "--",
+            TID=frontends.CLI.stacks(core).stopped_tid,
+            DIR="/",
+            PATH=native.sframe_only_library(),
+        )
         for command in [*commands, *(f"{commands[0]} {option}" for option in options)]:
             assert processes.run([*MIXBT, *shlex.split(command)[1:]]).output
 

@@ -60,12 +60,10 @@ def test_every_instruction_has_llvms_functions_and_lines(triple, step, form):
     result = symbolize(log, library)
     blocks = result.output.split("#01 pc ")[1:]
     ours = [[(name, int(line)) for name, line in re.findall(r"(\w+) at \S+:(\d+)", each)] for each in blocks]
-    theirs = [[frame for frame in frames if frame[1]] for frames in llvm_frames(library, addresses)]
-    assert ([pair for pair in zip(ours, theirs, strict=True) if pair[0] != pair[1]], result.warnings) == (
-        [],
-        [],
-    )
-    assert symbols.FRAMES[:2] in ours
+    # LLVM gives padding and constants no name or no line.
+    pairs = [pair for pair in zip(ours, llvm_frames(library, addresses), strict=True) if all(pair[1][0])]
+    assert ([pair for pair in pairs if pair[0] != pair[1]], result.warnings) == ([], [])
+    assert (symbols.FRAMES[:2],) * 2 in pairs
 
 
 @pytest.fixture
@@ -131,7 +129,7 @@ def test_files_of_another_build_are_not_used(crash):
 
 
 def test_the_logs_text_cannot_act_on_a_terminal(tmp_path):
-    assert symbolize(b"Name:\x1b[2J\xff\n", tmp_path).output == "Name:\\x1b[2J\\xff\n"
+    assert symbolize(b"\x1b[32mName:\x1b[2J\xff\x1b[0m\n", tmp_path).output == "Name:\\x1b[2J\\xff\n"
 
 
 def test_no_line_is_chosen_among_several(tmp_path):
@@ -140,7 +138,7 @@ def test_no_line_is_chosen_among_several(tmp_path):
     log = [f"    at f ({FILE}:{place})" for place in ("2:1", "3:13", "4:13")]
     result = symbolize("\n".join(log), tmp_path)
     assert result.output.splitlines() == [*log[:2], f"    at f entry ({SOURCE}:41:13)"]
-    assert len(result.warnings) == 2
+    assert [line.rpartition(", lines ")[2] for line in result.warnings] == ["20, 21", "30, 31, 99"]
 
 
 def test_old_positions_are_mapped_only_where_the_log_calls_them_raw(tmp_path):

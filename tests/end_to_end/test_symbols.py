@@ -200,7 +200,7 @@ def test_a_server_that_is_down_is_named_once_and_the_next_is_asked(server, tmp_p
         down = f"127.0.0.1:{closed.getsockname()[1]}"
         found = report("--debuginfod", env=client(f"http://{down} {server}/", tmp_path))
     assert (library_frames(found), [down in problem for problem in found["problems"]]) == (FRAMES, [True])
-    assert mixbt("core", symbols.core(), "--debuginfod").status == 1
+    assert ["names no server" in problem for problem in report("--debuginfod")["problems"]] == [True]
 
 
 def test_a_download_of_another_build_is_neither_used_nor_kept(tmp_path):

@@ -13,13 +13,14 @@ from mixbt.render.text import printable
 
 # `hdc shell` on Windows doubles the carriage return.
 _LINE_END = re.compile(r"\r{0,2}\n|\r")
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,32}m")
 _CONTROLS = re.compile("[\0-\x08\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _INDENT = " " * 4
 _MAX_PREFIX = 200
 
 
 def filled_log(text: str, symbolizer: Symbolizer, warn: Callable[[str], None]) -> Iterator[str]:
-    lines = _LINE_END.split(text)
+    lines = _LINE_END.split(_COLOUR.sub("", text))
     if not lines[-1]:
         lines.pop()
     if not device_log.has_frames(lines):

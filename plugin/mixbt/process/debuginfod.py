@@ -22,7 +22,7 @@ class Debuginfod:
         self._servers = os.environ.get("DEBUGINFOD_URLS", "").split() if download else []
         self._asked: set[str] = set()
         if download and not self._servers:
-            raise TargetError("DEBUGINFOD_URLS names no server to download from")
+            report("nothing is downloaded, since DEBUGINFOD_URLS names no server")
 
     def cached(self, build_id: bytes) -> list[str]:
         """The cache's files for a build. An empty one only records that no server had it."""

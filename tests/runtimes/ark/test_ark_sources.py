@@ -5,7 +5,9 @@ import zipfile
 
 import pytest
 
+import mixbt
 from mixbt.formats.ark.abc import AbcFile
+from mixbt.model.errors import TargetError
 from mixbt.process.symbol_store import SymbolStore
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.code.scripts import Script
@@ -134,3 +136,37 @@ def test_a_mapped_file_shows_the_vm_only_if_it_is_arks(tmp_path, name, content, 
     core = cores.kernel_core(Launch([programs.compile_program("ark/maps_file.c"), tmp_path / name]))
     opened = session(core)
     assert (attach(opened.target, opened.lookup) is not None) == is_arks
+
+
+def method_call(name_index, call=CALL):
+    """`Global.method()`: the global is loaded at offset 0, the method at 8, and the call is at 16."""
+    return bytes([0x3F, 0, name_index, 0, 0x61, 0, 0x60, 0]) + LOAD + bytes([0x61, 1, 0x60, 1]) + call
+
+
+def test_an_attribute_has_its_own_line_though_old_bytecode_places_it_at_its_component(tmp_path, monkeypatch):
+    monkeypatch.setattr(AbcFile, "operand_name", lambda _abc, _method, index: {7: "Row"}[index])
+    (tmp_path / "entry-sourceMaps.map").write_text(MAPS)
+    app = App(tmp_path, methods=[Method("f", ((0, 2, 9),), (("x", 0),), method_call(7))])
+    assert [app.place(offset)[1] for offset in (0, 8, 16)] == [20, 21, 21]
+
+
+@pytest.mark.parametrize("call", [CALL, bytes([0xDD, 0, 0, 0, 0])], ids=["callarg0", "callthis0withname"])
+def test_a_methods_load_takes_the_column_of_its_call_past_arguments_on_other_lines(tmp_path, call):
+    (tmp_path / "entry-sourceMaps.map").write_text(MAPS)
+    rows = (0, 2, 1), (12, 3, 1), (16, 2, 13)
+    assert App(tmp_path, methods=[Method("f", rows, code=method_call(0, call))]).place(8) == (SOURCE, 21)
+
+
+def test_a_package_that_a_core_lacks_is_found_among_the_symbols_unless_there_is_doubt(tmp_path):
+    (tmp_path / "entry.hap").write_bytes(b"signed")
+    core = cores.kernel_core(Launch([programs.compile_program("ark/maps_file.c"), tmp_path / "entry.hap"]))
+    (tmp_path / "entry.hap").rename(tmp_path / "entry-default-signed.hap")
+    (tmp_path / "entry-default-unsigned.hap").write_bytes(b"other!")
+    start = next(each.start for each in session(core).target.mappings if each.path.endswith("entry.hap"))
+    with mixbt.open_core(core.path, symbols=[tmp_path]) as process:
+        assert process.read(start, 6) == b"signed"
+    (tmp_path / "entry-beta-signed.hap").write_bytes(b"second")
+    with mixbt.open_core(core.path, symbols=[tmp_path]) as process:
+        with pytest.raises(TargetError):
+            process.read(start, 6)
+        assert ["give only the target's own" in problem for problem in process.problems()] == [True]

@@ -58,6 +58,10 @@ class SourceMap:
             return None
         return Position(file, source_line + 1, source_column + 1)
 
+    def source_lines(self, line: int) -> list[int]:
+        """The lines of the source that a generated line was made from."""
+        return sorted({segment[3] + 1 for segment in self._segments_of(line) if segment[2] != _UNMAPPED})
+
     def spans_lines(self, line: int) -> bool:
         """Whether the generated line was made from more than one line of the source."""
         return len({segment[2:4] for segment in self._segments_of(line)}) > 1

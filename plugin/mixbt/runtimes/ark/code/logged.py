@@ -72,7 +72,9 @@ class LoggedSources:
             # Column 1 is what the VM prints where the bytecode has none.
             position = origin.position(frame.line, frame.column if frame.column > 1 else None)
             if isinstance(position, str):
-                self._report(f"{file}:{frame.line}:{frame.column} has {position}")
+                lines = sorted({line for each in fitting for line in each.source_lines(frame.line)})
+                choices = f"; see {origin.only_source}, lines {', '.join(map(str, lines))}" if lines else ""
+                self._report(f"{file}:{frame.line}:{frame.column} has {position}{choices}")
             else:
                 name = origin.function(frame.function, position.file, position.line)
                 yield frame, ScriptFrame(name, *position)
