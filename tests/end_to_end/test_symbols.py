@@ -30,6 +30,14 @@ def debug_file():
     return native.objcopy(symbols.library(), "--only-keep-debug")
 
 
+def core_without_its_library():
+    copy = scratch.new_folder("library")
+    shutil.copy(symbols.stripped_library(), copy)
+    core = cores.kernel_core(symbols.launch(copy)).path
+    shutil.rmtree(copy)
+    return core
+
+
 def test_a_stripped_frame_shows_its_module_and_offset():
     bare = report()
     frame = bare["threads"][0]["frames"][0]
@@ -68,10 +76,7 @@ def test_symbols_are_found_by_build_id_whatever_their_name(tmp_path, form):
 
 
 def test_a_missing_library_is_taken_from_the_symbols_only_if_it_is_the_same_build():
-    copy = scratch.new_folder("library")
-    shutil.copy(symbols.stripped_library(), copy)
-    core = cores.kernel_core(symbols.launch(copy)).path
-    shutil.rmtree(copy)
+    core = core_without_its_library()
     other = report("--symbols", symbols.library("-O1"), core=core)
     assert set(library_frames(other)) == {(None, None)}
     assert f"{symbols.library('-O1')} is of another build" in other["problems"][0]
@@ -85,6 +90,7 @@ def test_a_live_process_takes_symbols():
     with processes.running([native.objcopy(program, "--strip-all")]) as process:
         assert " in main () at " not in mixbt("pid", process.pid).output
         assert " in main () at " in mixbt("pid", process.pid, "--symbols", program).output
+        assert '"function": "main"' in mixbt("why", process.pid, "--json", "--symbols", program).output
 
 
 def test_debuggers_take_symbols_from_the_environment(debugger):
@@ -112,6 +118,15 @@ def test_a_saved_report_is_filled_in_as_if_the_symbols_had_been_there(tmp_path, 
     filled = mixbt("symbolize", tmp_path / "report.json", "--symbols", debug_file()).output
     assert json.loads(filled) == report("--symbols", debug_file())
     assert mixbt("symbolize", "--symbols", debug_file(), "-", stdin=filled.encode()).output == filled
+
+
+def test_a_saved_finding_still_points_at_its_frame():
+    saved = json.loads(mixbt("why", symbols.core(), "--json").output)
+    saved["findings"] = [{"kind": "crash", "threads": [saved["threads"][0]["tid"]], "frame": 1}]
+    filled = json.loads(
+        mixbt("symbolize", "-", "--symbols", debug_file(), stdin=json.dumps(saved).encode()).output
+    )
+    assert filled["threads"][0]["frames"][filled["findings"][0]["frame"]]["function"] == "crash"
 
 
 def test_a_saved_report_is_not_filled_in_from_another_build():
@@ -146,10 +161,14 @@ def test_what_cannot_be_filled_in_is_refused(text, cause):
 
 @pytest.fixture(scope="module")
 def server():
-    """The URL of a real debuginfod that serves the library."""
+    """The URL of a real debuginfod that serves the library and a program."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    argv = [tools.program("debuginfod"), "-d", ":memory:", "-p", port, "-F", symbols.library().parent]
+    folder = scratch.new_folder("served")
+    served = [
+        shutil.copy(each, folder) for each in (symbols.library(), programs.compile_program("native/waits.c"))
+    ]
+    argv = [tools.program("debuginfod"), "-d", ":memory:", "-p", port, "-F", folder]
     url = f"http://127.0.0.1:{port}"
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with processes.running(argv, ready=None) as process:
@@ -157,7 +176,8 @@ def server():
         while True:
             with contextlib.suppress(OSError):
                 if "started http server" in process.output:
-                    direct.open(f"{url}/buildid/{symbols.build_id(symbols.library())}/executable").close()
+                    for file in served:
+                        direct.open(f"{url}/buildid/{symbols.build_id(file)}/executable").close()
                     break
             assert time.monotonic() < deadline, process.output
             time.sleep(processes.POLL_INTERVAL)
@@ -175,6 +195,23 @@ def test_debuginfod_is_asked_only_on_request_and_its_cache_always(server, tmp_pa
     downloaded = mixbt("core", symbols.core(), "--json", "--debuginfod", env=env)
     assert (library_frames(json.loads(downloaded.output)), downloaded.warnings) == (FRAMES, [])
     assert library_frames(report(env=client("", tmp_path))) == FRAMES
+
+
+def test_a_live_process_goes_on_before_anything_is_downloaded(server, tmp_path, monkeypatch):
+    for name, value in client(server, tmp_path).items():
+        monkeypatch.setenv(name, str(value))
+    stripped = native.objcopy(programs.compile_program("native/waits.c"), "--strip-all")
+    with processes.running([stripped]) as running:
+        with api.attach(running.pid, debuginfod=True) as process:
+            snapshot = process.threads()[0].snapshot()
+            assert "main" not in [frame.function for frame in snapshot.stack()]
+            assert list(tmp_path.iterdir()) == []
+        assert "main" in [frame.function for frame in snapshot.stack()]
+
+
+def test_a_library_that_a_core_lacks_is_downloaded(server, tmp_path):
+    found = report("--debuginfod", core=core_without_its_library(), env=client(server, tmp_path))
+    assert (library_frames(found), found["problems"]) == (FRAMES, [])
 
 
 def test_the_cache_of_the_real_client_is_found(server, tmp_path):

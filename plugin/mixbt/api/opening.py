@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from importlib import import_module
-from typing import IO, TYPE_CHECKING, Union
+from typing import IO, TYPE_CHECKING, Any, Union
 
 from mixbt.api.processes import Process
 from mixbt.formats.elf.file import MAGIC, open_regular
@@ -129,6 +129,7 @@ class LiveProcess(Process):
         import_module("mixbt.formats.dwarf.call_frame_rows")
         _ = session.runtimes
         with ExitStack() as hold:
+            hold.enter_context(session.target.symbols.postponing_downloads(session.lookup.files_changed))
             hold.enter_context(self._source.stopped())
             session.resumed()
             if self._has_stopped:
@@ -137,8 +138,8 @@ class LiveProcess(Process):
             self._holds.append(hold.pop_all())
         return self
 
-    def __exit__(self, *_error: object) -> None:
-        self._holds.pop().close()
+    def __exit__(self, *error: Any) -> None:
+        self._holds.pop().__exit__(*error)
 
     @property
     def _session(self) -> Session:

@@ -29,10 +29,10 @@ class DebugFiles:
         self._directories = [directory for directory in directories if directory]
         self._lacking_split_files: set[Elf] = set()
 
-    def separate(self, elf: Elf, module_path: str, may_download: bool = True) -> Elf | None:
+    def separate(self, elf: Elf, module_path: str) -> Elf | None:
         name = os.path.basename(module_path)
         found = self.fullest(elf.build_id, name, may_download=False) or self._linked(elf, module_path)
-        if may_download and not (found and has_debug_info(found)):
+        if not (found and has_debug_info(found)):
             return self.fullest(elf.build_id, name) or found
         return found
 

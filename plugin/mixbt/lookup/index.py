@@ -40,6 +40,11 @@ class Lookup:
         for cache in (self._entries, self._rules, self.proven_rules, self._symbols, self._sites):
             cache.clear()
 
+    def files_changed(self) -> None:
+        """Forgets what is known of every file, since debug files have arrived."""
+        self._indexes.clear()
+        self.modules_changed()
+
     def unwind_rule(self, lookup_pc: int) -> UnwindRule | None:
         """From the first table that covers the address. TargetError if the function's entry is damaged."""
         rule = self._rules.get(lookup_pc)

@@ -144,11 +144,7 @@ class ModuleIndex:
 
     @cached_property
     def _debug_frame(self) -> CallFrames | None:
-        elf: Elf | None = self._elf
-        if not self._elf.section(DEBUG_FRAME):
-            # A live process is stopped while it is unwound, and must not wait for a download.
-            may_download = not self._target.live
-            elf = self._checked(".gnu_debuglink", self._debug_files.separate, elf, self._path, may_download)
+        elf = self._elf if self._elf.section(DEBUG_FRAME) else self._debug_file
         return self._checked(DEBUG_FRAME, tables.open_debug_frame, elf) if elf else None
 
     @cached_property

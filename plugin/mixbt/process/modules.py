@@ -166,7 +166,7 @@ class MappedModule(Module):
         yield from packed_copies(self._finder.source.roots, self.path, self._finder.mappings)
         symbols, build_id = self._finder.symbols, self.loaded_build_id
         yield from (file for file in symbols.with_build_id(build_id) if not identity.lacks_code(file))
-        # A live process holds its own code, and must not wait for a download.
+        # A live process holds its own code.
         if not self._finder.source.live and (file := symbols.download(build_id, EXECUTABLE, self.name)):
             yield file
         if build_id and (other := symbols.other_build(self.name, build_id)):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from mmap import mmap
 
@@ -25,6 +26,8 @@ class SymbolStore:
         self._places = list(dict.fromkeys([*places, *from_environment]))
         self.problems: dict[str, None] = {}
         self._debuginfod = Debuginfod(self._report, download=download)
+        self._postponed: list[tuple[bytes, str, str]] | None = None
+        self._may_download = download
         self._opened: dict[StoredFile, Elf | None] = {}
 
     @cached_property
@@ -49,8 +52,25 @@ class SymbolStore:
 
     def download(self, build_id: bytes | None, kind: str, name: str) -> Elf | None:
         """A build's "debuginfo" or "executable", if downloads are allowed and a server has it."""
-        path = self._debuginfod.download(build_id, kind, name) if build_id else None
+        if not build_id or not self._may_download:
+            return None
+        if self._postponed is not None:
+            self._postponed.append((build_id, kind, name))
+            return None
+        path = self._debuginfod.download(build_id, kind, name)
         return self._open(StoredFile(path)) if path else None
+
+    @contextmanager
+    def postponing_downloads(self, on_arrival: Callable[[], None]) -> Iterator[None]:
+        """A context that leaves downloads until its end, so that a stopped process never waits for one."""
+        wanted = self._postponed = []
+        try:
+            yield
+        finally:
+            self._postponed = None
+        arrived = [self.download(*each) for each in wanted]
+        if any(arrived):
+            on_arrival()
 
     def other_build(self, name: str, build_id: bytes) -> str | None:
         """A remark on a library that has the wanted name, but another build ID."""
