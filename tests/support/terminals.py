@@ -23,7 +23,8 @@ class Terminal:
     def __init__(self, descriptor):
         self._descriptor = descriptor
 
-    def type(self, text, until):
+    def type(self, text, until, *, escapes=False):
+        """What is printed up to a pattern. Escape sequences are left out unless they are asked for."""
         os.write(self._descriptor, text.encode())
         output, text, deadline = b"", "", time.monotonic() + TERMINAL_SECONDS
         while not re.search(until, text):
@@ -34,7 +35,7 @@ class Terminal:
             text = ESCAPES.sub("", output[-TERMINAL_WINDOW:].decode(errors="replace"))
         text = ESCAPES.sub("", output.decode(errors="replace"))
         check_for_failures(text)
-        return text
+        return output.decode(errors="replace") if escapes else text
 
 
 @contextlib.contextmanager

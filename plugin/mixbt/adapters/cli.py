@@ -11,12 +11,20 @@ from mixbt.adapters.common.faults import explain
 from mixbt.commands import dispatch
 from mixbt.commands.catalogue import COMMANDS, SUMMARY
 from mixbt.model.errors import TargetError
+from mixbt.render.colours import terminal_takes_colour
 from mixbt.render.text import warning
 from mixbt.render.values import Limits
 
 _REPORT, _NO_REPORT, _WRONG_USAGE, _INTERRUPTED = 0, 1, 2, 130
 _LINES_PER_WRITE = 512
 _NEEDS_DEBUGGER = "this command needs a debugger"
+_EXAMPLES = """\
+Examples:
+  mixbt why 4700                            why process 4700 hangs
+  mixbt why core                            why a program crashed
+  mixbt pid 4700 --brief                    what each thread is doing
+  mixbt init gdb >> ~/.gdbinit              show managed frames in GDB's own bt
+"""
 
 
 class _Shell:
@@ -28,6 +36,10 @@ class _Shell:
     @property
     def session(self) -> NoReturn:
         raise TargetError(_NEEDS_DEBUGGER)
+
+    @property
+    def colour(self) -> bool:
+        return terminal_takes_colour()
 
     def selected_tid(self) -> NoReturn:
         raise TargetError(_NEEDS_DEBUGGER)
@@ -73,7 +85,7 @@ def _lines(words: list[str]) -> Iterable[str]:
         raise dispatch.UsageError(f"name a command\n{usage}")
     if words[0] in ("-h", "--help"):
         listing = [f"  {name:<11}{command.summary}" for name, command in commands.items()]
-        return [usage, "", SUMMARY, "", *listing, "", "`mixbt COMMAND --help` lists a command's options."]
+        return [_EXAMPLES, usage, "", SUMMARY, "", *listing, "", "`mixbt COMMAND --help` lists its options."]
     if words[0] == "--version":
         from importlib.metadata import version
 

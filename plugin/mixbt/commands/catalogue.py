@@ -39,7 +39,7 @@ COMMANDS = (
         "mixbt stacks",
         "stacks",
         "Print the mixed stacks of all threads.",
-        "[--thread TID] [--full] [--group] [--json | --folded]",
+        "[--thread TID] [--full] [--group] [--brief | --json | --folded]",
     ),
     Command("mixbt where", "where", "Say what is at a code address.", "ADDRESS"),
     Command("mixbt status", "status", "List the runtimes found, and what is missing."),

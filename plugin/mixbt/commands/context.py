@@ -23,6 +23,10 @@ class Context(Protocol):
     @property
     def limits(self) -> Limits: ...
 
+    @property
+    def colour(self) -> bool:
+        """Whether the output goes to a terminal on which the user wants colour."""
+
     def selected_tid(self) -> int: ...
 
     def selected_frame(self) -> ManagedFrame | None:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from typing import Optional, Union
 
 from mixbt.api.frames import Frame
 from mixbt.commands.report import Printed, Stack
 from mixbt.model.frames import SIGNAL, Site
-from mixbt.model.gaps import Gap
+from mixbt.model.gaps import Gap, GapKind
 from mixbt.model.signals import signal_name
 from mixbt.render.folding import repeats
-from mixbt.render.frames import SIGNAL_HANDLER, describe, numbered, stripped_offset, title
+from mixbt.render.frames import SIGNAL_HANDLER, describe, numbered, stripped_offset, title, with_short_paths
 from mixbt.render.text import diagnostic, printable, quoted
+
+Row = tuple[Union[Frame, Gap, None], Optional[int], str]
+"""One line of a stack: its frame or gap, if any; the frame's number; and the text after that."""
 
 _LOCALS_INDENT = " " * 8
 _NO_VARIABLES = Printed((), ())
@@ -22,28 +26,35 @@ def thread_heading(tid: int | None, name: str | None) -> str:
     return "Thread" + ("" if tid is None else f" {tid}") + (f" {quoted(name)}" if name else "")
 
 
-def text_report(stacks: Sequence[Stack], *, group: bool) -> Iterator[str]:
-    groups: dict[Hashable, list[Stack]] = {}
-    for index, stack in enumerate(stacks):
-        groups.setdefault(_identity(stack) if group else index, []).append(stack)
-    descriptions: dict[tuple[Site, int | None], str] = {}
-    for index, members in enumerate(groups.values()):
+def text_report(stacks: Sequence[Stack], *, group: bool, address_digits: int = 16) -> Iterator[str]:
+    rows = Rows(address_digits)
+    for index, members in enumerate(grouped(stacks) if group else ([stack] for stack in stacks)):
         if index:
             yield ""
-        yield from _heading(members)
-        yield from _body(members[0], descriptions)
+        yield from heading(members)
+        yield from [
+            text if number is None else numbered(number, text) for _, number, text in rows.of(members[0])
+        ]
+
+
+def grouped(stacks: Sequence[Stack]) -> list[list[Stack]]:
+    """The stacks, with those that are equal in one list."""
+    groups: dict[Hashable, list[Stack]] = {}
+    for stack in stacks:
+        groups.setdefault(_identity(stack), []).append(stack)
+    return list(groups.values())
 
 
 def folded_report(stacks: Sequence[Stack]) -> Iterator[str]:
     """One line for each distinct stack, outermost frame first, and the number of threads that have it."""
     lines = Counter(
-        ";".join([_flame_name(entry) for entry in reversed(stack.entries) if isinstance(entry, Frame)])
+        ";".join([flame_name(entry) for entry in reversed(stack.entries) if isinstance(entry, Frame)])
         for stack in stacks
     )
     return (f"{line} {count}" for line, count in lines.items() if line)
 
 
-def _flame_name(frame: Frame) -> str:
+def flame_name(frame: Frame) -> str:
     site = frame.site
     if site.kind == SIGNAL:
         return SIGNAL_HANDLER
@@ -65,50 +76,72 @@ def _place(frame: Frame) -> Hashable:
     return site.function, site.file, site.line if site.line is not None else site.offset or frame.pc
 
 
-def _heading(members: list[Stack]) -> Iterator[str]:
+def heading(members: Sequence[Stack], most_named: int | None = None) -> Iterator[str]:
+    """The lines above a stack that these threads share."""
     first = members[0]
     if len(members) == 1:
-        heading = thread_heading(first.tid, first.name)
+        text = thread_heading(first.tid, first.name)
     else:
-        names = ", ".join(thread_heading(stack.tid, stack.name).removeprefix("Thread ") for stack in members)
-        heading = f"{len(members)} threads ({names})"
-    yield f"{heading}, {signal_name(first.signal)}:" if first.signal else f"{heading}:"
+        named = members[:most_named]
+        names = ", ".join(thread_heading(stack.tid, stack.name).removeprefix("Thread ") for stack in named)
+        more = f" and {len(members) - len(named)} more" if len(named) < len(members) else ""
+        text = f"{len(members)} threads ({names}{more})"
+    yield f"{text}, {signal_name(first.signal)}:" if first.signal else f"{text}:"
     if first.exception:
         yield f"Current exception: {first.exception}"
 
 
-def _body(stack: Stack, descriptions: dict[tuple[Site, int | None], str]) -> Iterator[str]:
-    entries = stack.entries
-    # Values differ from one level of a recursion to the next, so they play no part in folding.
-    keys = [index if isinstance(entry, Gap) else _place(entry) for index, entry in enumerate(entries)]
-    folds = {repeat.start + repeat.period: repeat for repeat in repeats(keys)}
-    index = number = 0
-    while index < len(entries):
-        fold = folds.pop(index, None)
-        if fold is not None:
-            hidden = fold.period * (fold.times - 1)
-            frames = (
-                "the frame above repeats" if fold.period == 1 else f"the {fold.period} frames above repeat"
-            )
-            times = "once more" if fold.times == 2 else f"{fold.times - 1} more times"
-            yield f"    ... {frames} {times}, to frame {number + hidden - 1}"
-            index += hidden
-            number += hidden
-            continue
-        entry = entries[index]
-        index += 1
-        if isinstance(entry, Gap):
-            yield diagnostic(str(entry))
-            continue
-        printed = stack.variables.get(entry)
-        if printed is None:
-            key = entry.site, entry.pc
-            yield numbered(number, descriptions.get(key) or descriptions.setdefault(key, describe(*key)))
-        else:
-            arguments = ", ".join(f"{printable(name)}={value}" for name, value in printed.arguments)
-            yield numbered(number, describe(entry.site, entry.pc, arguments))
-            for name, value in printed.local_variables:
-                yield f"{_LOCALS_INDENT}{printable(name)} = {value}"
-        if entry.site.uncertain:
-            yield diagnostic(entry.site.uncertain)
-        number += 1
+class Rows:
+    """Turns stacks into the lines that every form of report shows. A long repeat is given once."""
+
+    def __init__(self, address_digits: int, *, short_paths: bool = False) -> None:
+        self._address_digits = address_digits
+        self._short_paths = short_paths
+        self._descriptions: dict[tuple[Site, int | None], str] = {}
+
+    def of(self, stack: Stack) -> Iterator[Row]:
+        descriptions = self._descriptions
+        entries = stack.entries
+        # Values differ from one level of a recursion to the next, so they play no part in folding.
+        keys = [index if isinstance(entry, Gap) else _place(entry) for index, entry in enumerate(entries)]
+        folds = {repeat.start + repeat.period: repeat for repeat in repeats(keys)}
+        index = number = 0
+        while index < len(entries):
+            fold = folds.pop(index, None)
+            if fold is not None:
+                hidden = fold.period * (fold.times - 1)
+                frames = (
+                    "the frame above repeats"
+                    if fold.period == 1
+                    else f"the {fold.period} frames above repeat"
+                )
+                times = "once more" if fold.times == 2 else f"{fold.times - 1} more times"
+                yield None, None, f"    ... {frames} {times}, to frame {number + hidden - 1}"
+                index += hidden
+                number += hidden
+                continue
+            entry = entries[index]
+            index += 1
+            if isinstance(entry, Gap):
+                yield entry, None, diagnostic(str(entry))
+                continue
+            printed = stack.variables.get(entry)
+            if printed is None:
+                key = entry.site, entry.pc
+                yield (
+                    entry,
+                    number,
+                    descriptions.get(key) or descriptions.setdefault(key, self._describe(*key)),
+                )
+            else:
+                arguments = ", ".join(f"{printable(name)}={value}" for name, value in printed.arguments)
+                yield entry, number, self._describe(entry.site, entry.pc, arguments)
+                for name, value in printed.local_variables:
+                    yield None, None, f"{_LOCALS_INDENT}{printable(name)} = {value}"
+            if entry.site.uncertain:
+                yield Gap(GapKind.NOTE, entry.site.uncertain), None, diagnostic(entry.site.uncertain)
+            number += 1
+
+    def _describe(self, site: Site, pc: int | None, arguments: str = "") -> str:
+        shown = with_short_paths(site) if self._short_paths else site
+        return describe(shown, pc, arguments, self._address_digits)

@@ -16,6 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--full", action="store_true", help="show the arguments and locals of managed frames")
     parser.add_argument("--group", action="store_true", help="merge threads whose stacks are equal")
     form = parser.add_mutually_exclusive_group()
+    form.add_argument("--brief", action="store_true", help="short text, with the runtimes' own frames folded")
     form.add_argument("--json", action="store_true", help="every frame, as JSON")
     form.add_argument("--folded", action="store_true", help="one line a stack, for flame-graph tools")
 
@@ -85,7 +86,11 @@ def render(context: Context, process: Process, options: Namespace, taken: Taken)
         yield json_report(process, stacks)
     elif options.folded:
         yield from folded_report(stacks)
+    elif options.brief:
+        from mixbt.commands.render_brief import brief_report
+
+        yield from brief_report(stacks, colour=context.colour, list_idle=options.thread is None)
     else:
-        yield from text_report(stacks, group=options.group)
+        yield from text_report(stacks, group=options.group, address_digits=2 * process.arch.pointer_size)
     for problem in process.problems():
         context.warn(problem)

@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from mixbt.analysis.survey import Finding, Survey
 from mixbt.commands import targets
 from mixbt.commands.context import Context
+from mixbt.commands.render_brief import brief_report
 from mixbt.commands.render_json import json_report
-from mixbt.commands.render_text import text_report
 from mixbt.commands.report import name_native_frames, snapshots_of
+from mixbt.render.colours import FINDING, painted
 from mixbt.render.text import printable
 
 
@@ -28,10 +29,13 @@ def run(context: Context, options: Namespace) -> Iterator[str]:
         findings = [_json_finding(finding) for finding in survey.findings]
         yield json_report(process, stacks, findings=findings, not_examined=survey.not_examined)
     else:
-        yield from map(printable, _findings_text(survey))
+        summaries = {finding.summary for finding in survey.findings}
+        for line in _findings_text(survey):
+            yield painted(printable(line), FINDING, enabled=context.colour and line in summaries)
         if stacks:
             yield ""
-            yield from text_report(stacks, group=False)
+            faults = [(tid, each.fields.get("frame")) for each in survey.findings for tid in each.threads[:1]]
+            yield from brief_report(stacks, colour=context.colour, list_idle=False, faults=faults)
     for problem in process.problems():
         context.warn(problem)
 

@@ -28,11 +28,11 @@ def place(site: Site) -> tuple[str | None, int | None]:
     return (f"{printable(holder)}+{site.offset}" if holder else site.offset), None
 
 
-def describe(site: Site, pc: int | None, arguments: str = "") -> str:
-    """A frame's line, less its number."""
+def describe(site: Site, pc: int | None, arguments: str = "", address_digits: int = 16) -> str:
+    """A frame's line, less its number. With no digits, it has no address."""
     if site.kind == SIGNAL:
         return SIGNAL_HANDLER
-    address = "" if pc is None else f"{pc:#018x} in "
+    address = "" if pc is None or not address_digits else f"0x{pc:0{address_digits}x} in "
     distance = "" if place(site)[0] else stripped_offset(site, pc)
     return f"{address}{title(site)} ({arguments}){location(site)}{distance}"
 
@@ -42,6 +42,11 @@ def stripped_offset(site: Site, pc: int | None) -> str:
     if site.function or site.module_base is None or pc is None:
         return ""
     return f"+{pc - site.module_base:#x}"
+
+
+def with_short_paths(site: Site) -> Site:
+    """The site, with its file and module less their folders."""
+    return site._replace(file=site.file and site.file.rpartition("/")[2], module=site.module_name)
 
 
 def location(site: Site) -> str:

@@ -104,6 +104,13 @@ class Plugin:
     def limits(self) -> Limits:
         return print_limits()
 
+    @property
+    def colour(self) -> bool:
+        from mixbt.render.colours import terminal_takes_colour
+
+        # While `pipe` or a script collects the output, GDB makes the width unlimited.
+        return bool(gdb.parameter("style enabled") and gdb.parameter("width")) and terminal_takes_colour()
+
     def selected_tid(self) -> int:
         return kernel_id(gdb.selected_thread())
 

@@ -195,6 +195,12 @@ class Plugin:
     def limits(self) -> Limits:
         return self._selected_view().settings().limits
 
+    @property
+    def colour(self) -> bool:
+        from mixbt.render.colours import terminal_takes_colour
+
+        return host.IS_COMMAND_LINE and self._debugger.GetUseColor() and terminal_takes_colour()
+
     def selected_tid(self) -> int:
         return int(self._selected_view().process.GetSelectedThread().GetThreadID())
 
