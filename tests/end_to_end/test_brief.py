@@ -56,7 +56,7 @@ def test_only_the_runtimes_frames_and_threads_are_left_out(frontend, java_core):
                 assert "/" not in text
     assert "<signal handler called>" in unfolded(sections[0])
     assert re.match(r"\d+ idle runtime threads:", idle)
-    assert all(name in idle for name in ('"Finalizer"', '"VM Thread"', '"C1 CompilerThread0"'))
+    assert {'"Finalizer"', '"Signal Dispatcher"', '"Service Thread"'} <= set(re.findall('".*?"', idle))
 
 
 def test_a_fault_in_the_c_library_shows(frontend, faulting):

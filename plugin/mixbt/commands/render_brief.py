@@ -72,6 +72,8 @@ class Brief:
         self._origins = origins_of(stacks)
         self._rows = Rows(address_digits=0, short_paths=True)
         self._colour = colour
+        # A stripped C library has no name for some of its waits, but they end at the same instruction.
+        self._idle_places = {_top_pc(stack) for stack in stacks if self._call(stack, _IDLE_CALL)}
 
     def is_idle(self, stack: Stack) -> bool:
         """Whether a thread waits for work, and its whole stack is known to be the runtime's."""
@@ -79,16 +81,14 @@ class Brief:
             return False
         if any(isinstance(entry, Gap) or self._origins.is_programs(entry.site) for entry in stack.entries):
             return False
-        return any(map(_IDLE_CALL.fullmatch, self._innermost_calls(stack)))
+        return _top_pc(stack) in self._idle_places and not self._call(stack, _LOCK_CALL)
 
     def body(self, stack: Stack, kept: Collection[object] = ()) -> Iterator[str]:
         """The stack's lines. The frames whose numbers are in `kept` are not folded."""
-        calls = self._innermost_calls(stack)
-        wait = next(
-            (name for name in calls[::-1] if _IDLE_CALL.fullmatch(name) or _LOCK_CALL.fullmatch(name)), ""
-        )
+        wait = self._call(stack, _LOCK_CALL) or self._call(stack, _IDLE_CALL)
+        is_waiting = wait or _top_pc(stack) in self._idle_places
         # A debugger does not tell which thread has faulted, but one that waits has not.
-        shown = {*kept, *_interrupted(stack), *((0,) if stack.signal or not wait else ())}
+        shown = {*kept, *_interrupted(stack), *((0,) if stack.signal or not is_waiting else ())}
 
         def is_foldable(row: Row) -> bool:
             subject, number, _ = row
@@ -117,12 +117,15 @@ class Brief:
             return colours.RUNTIME
         return colours.NATIVE_CODE if subject.runtime == NATIVE else colours.MANAGED
 
-    def _innermost_calls(self, stack: Stack) -> list[str]:
-        """The names of the C library's frames with which a stack begins."""
-        frames = (entry for entry in stack.entries if isinstance(entry, Frame))
-        return [
-            frame.site.function for frame in takewhile(lambda f: self._origins.is_c_library(f.site), frames)
-        ]
+    def _call(self, stack: Stack, names: re.Pattern[str]) -> str | None:
+        """The outermost fitting name among the C library's frames with which a stack begins."""
+        sites = (entry.site for entry in stack.entries if isinstance(entry, Frame))
+        calls = [site.function for site in takewhile(self._origins.is_c_library, sites)]
+        return next(filter(names.fullmatch, reversed(calls)), None)
+
+
+def _top_pc(stack: Stack) -> int | None:
+    return next((entry.pc for entry in stack.entries if isinstance(entry, Frame)), None)
 
 
 def _interrupted(stack: Stack) -> Iterator[int]:
