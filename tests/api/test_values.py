@@ -60,11 +60,10 @@ def test_dotnet():
         assert lineage(frame["words"]) == ["System.String[]", "System.Array", "System.Object"]
         assert frame["list"].type.is_a("System.Collections.Generic.List`1")
         assert (list(frame["words"]), frame["boxed"]) == (["one", None], 12)
-        assert exception["InnerException"]["_message"] == "inner"
+        assert exception["_innerException"]["_message"] == "inner"
         for value in (cat, frame["numbers"], cat["Name"]):
             assert process.value_at(value.address) == value
-        with pytest.raises(mixbt.TargetError, match="does not read the statics of clr"):
-            process.static("Values.Animal", "Count")
+        assert process.static("System.Int32", "MaxValue") == 2**31 - 1
 
 
 def test_openj9():

@@ -6,13 +6,13 @@ protocol here, and leaves `Runtime` as it is. Every method may raise TargetError
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Protocol, runtime_checkable
 
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.locks import Activity
 from mixbt.model.threads import ManagedThread
-from mixbt.model.values import Value
+from mixbt.model.values import Object, Value
 
 
 @runtime_checkable
@@ -29,6 +29,12 @@ class Statics(Protocol):
 
     def static(self, type_name: str, field: str) -> Value:
         """The field's value. TargetError if the class is not loaded, not initialised, or loaded twice."""
+
+    def statics_of(self, type_name: str) -> Object:
+        """A class's own static fields, as the fields of one object. It fails as `static` does."""
+
+    def type_names(self) -> Iterable[str]:
+        """The names of the loaded classes."""
 
 
 @runtime_checkable

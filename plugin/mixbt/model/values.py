@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from struct import pack, unpack
 from typing import NamedTuple, Union
@@ -108,6 +108,8 @@ class Object(NamedTuple):
     """None for a value type."""
     members: Callable[[], Sequence[Member]] | None = None
     """Lists the fields, inherited ones first, and reads none. None where the layout is not known."""
+    view: Callable[[], View | None] | None = None
+    """Gives a view that only the runtime can make. `languages/views.py` knows the others."""
 
     def field_names(self) -> list[str]:
         """The names of the fields, each once, though a subclass may reuse one."""
@@ -151,6 +153,36 @@ class Enum(NamedTuple):
 
 Value = Union[bool, int, float, Literal, Character, String, Array, Object, Enum, Unavailable, None]
 """None is a value that the compiler has not kept at this place: it shows as `<optimized out>`."""
+
+
+class Summary(NamedTuple):
+    """The view of an object that stands for one value, such as a box or a StringBuilder."""
+
+    value: Value
+    is_bare: bool = True
+    """Whether the value shows alone, without the name of the object's type."""
+
+
+class Items(NamedTuple):
+    """The view of a list, set or queue, in the order in which the program would go through it."""
+
+    length: int
+    read_from: Callable[[int], Iterator[Value]]
+    """Gives the elements from a position on. It raises TargetError if they do not fit the length."""
+
+
+class Entries(NamedTuple):
+    """The view of a map, in the order in which the program would go through it."""
+
+    length: int
+    read_from: Callable[[int], Iterator[tuple[Value, Value]]]
+    """Gives keys and values from a position on. It raises TargetError if they do not fit the length."""
+    likely: Callable[[str | int], Iterator[tuple[Value, Value]]] | None = None
+    """Gives the few entries among which a key's hash would put it."""
+
+
+View = Union[Summary, Items, Entries]
+"""What an object means to the program, as opposed to the fields in which it keeps that."""
 
 JAVA, DOTNET, JS = "java", "dotnet", "js"
 

@@ -14,6 +14,7 @@ from mixbt.model.values import (
     Literal,
     Object,
     String,
+    Summary,
     Unavailable,
     Value,
     Variable,
@@ -107,6 +108,8 @@ def _format(value: Value, limits: Limits, nested: bool) -> str:
 
 
 def _format_object(value: Object, limits: Limits, nested: bool) -> str:
+    if value.view and isinstance(view := value.view(), Summary):
+        return _format(view.value, limits, nested)
     name = printable(value.type.name)
     if nested or limits.brief or value.members is None:
         return f"{name} {{...}}" if value.address is None else f"{name}@{value.address:#x}"

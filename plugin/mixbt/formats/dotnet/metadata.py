@@ -1,5 +1,7 @@
 """The tables and heaps of ECMA-335 metadata (II.22, II.24), and of portable PDBs. Rows are read on demand."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from struct import Struct
 from typing import Union
@@ -113,6 +115,7 @@ _PDB_ID_SIZE = 20
 _PDB_TABLES = Struct("<24xQ")
 _MAX_NESTING = 64
 _STATIC_FIELD = 0x10
+_ATTRIBUTE_PARENT_BITS, _BY_MEMBER_REF, _OF_TYPE_REF = 5, 3, 1
 _FIRST_NAME_READ = 64
 
 
@@ -238,11 +241,49 @@ class Metadata:
             if not flags & _STATIC_FIELD:
                 yield number, self.string(name), self.blob(signature)
 
+    def static_fields(self, type_def: int) -> Iterator[tuple[int, str, bytes]]:
+        """Row, name and signature. Constants are among them."""
+        for number in self.members(TYPE_DEF, type_def, 4, FIELD):
+            flags, name, signature = self.row(FIELD, number)
+            if flags & _STATIC_FIELD:
+                yield number, self.string(name), self.blob(signature)
+
+    def constant(self, field: int) -> bytes | None:
+        """The bytes of a field's value, if it is a constant."""
+        row = next(self.rows_with(CONSTANT, 1, field << 2 | _HAS_CONSTANT.index(FIELD)), None)
+        return None if row is None else self.blob(self.row(CONSTANT, row)[2])
+
+    def has_method(self, type_def: int, name: str) -> bool:
+        return name in map(self.method_name, self.members(TYPE_DEF, type_def, 5, METHOD_DEF))
+
+    def has_attribute(self, type_def: int, name: str) -> bool:
+        """Whether a type is marked with the attribute of this full name."""
+        parent = type_def << _ATTRIBUTE_PARENT_BITS | _HAS_CUSTOM_ATTRIBUTE.index(TYPE_DEF)
+        for number in self.rows_with(CUSTOM_ATTRIBUTE, 0, parent):
+            constructor, tag = divmod(self.row(CUSTOM_ATTRIBUTE, number)[1], 8)
+            if tag == _BY_MEMBER_REF:
+                owner, kind = divmod(self.row(MEMBER_REF, constructor)[0], 8)
+                if kind == _OF_TYPE_REF and self.type_name(TYPE_REF, owner) == name:
+                    return True
+            elif self.type_name(TYPE_DEF, self._owner_of(constructor)) == name:
+                return True
+        return False
+
+    def _owner_of(self, method: int) -> int:
+        """The last type whose list of methods starts no later than this one."""
+        low, high = 1, self.counts[TYPE_DEF]
+        while low < high:
+            middle = (low + high + 1) // 2
+            if self.row(TYPE_DEF, middle)[5] <= method:
+                low = middle
+            else:
+                high = middle - 1
+        return low
+
     def constants(self, type_def: int) -> Iterator[tuple[str, int]]:
         """The members of an enum, with their values as unsigned numbers."""
         for number in self.members(TYPE_DEF, type_def, 4, FIELD):
-            for constant in self.rows_with(CONSTANT, 1, number << 2 | _HAS_CONSTANT.index(FIELD)):
-                value = self.blob(self.row(CONSTANT, constant)[2])
+            if (value := self.constant(number)) is not None:
                 yield self.string(self.row(FIELD, number)[1]), int.from_bytes(value, "little")
 
     def _name_parts(self, table: int, number: int) -> Iterator[str]:

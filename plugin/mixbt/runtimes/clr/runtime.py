@@ -17,7 +17,7 @@ from mixbt.model.log import dropping
 from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime, Step, Stuck
 from mixbt.model.stack_maps import StackMap
 from mixbt.model.threads import ManagedThread
-from mixbt.model.values import BEING_MOVED, NULL, Member, Object, String, Value
+from mixbt.model.values import BEING_MOVED, NULL, Member, Object, String, Summary, Value
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.code.code_map import JIT, Body
@@ -31,6 +31,7 @@ from mixbt.runtimes.clr.stack.threads import Threads
 from mixbt.runtimes.clr.stack.unwound import UnwoundFrames
 
 if TYPE_CHECKING:
+    from mixbt.runtimes.clr.heap.statics import Statics
     from mixbt.runtimes.clr.stack.contents import Contents
 
 _ACTIVATION_SIGNAL = 34
@@ -116,6 +117,23 @@ class ClrRuntime(Runtime):
 
     def value_at(self, address: int) -> Value:
         return self.contents.values.object_at(address)
+
+    def static(self, type_name: str, field: str) -> Value:
+        from mixbt.languages.statics import static_field
+
+        return static_field(self.statics_of(type_name), field)
+
+    def statics_of(self, type_name: str) -> Object:
+        return self._statics.statics_of(type_name)
+
+    def type_names(self) -> Iterable[str]:
+        return self._statics.types_by_name()
+
+    @cached_property
+    def _statics(self) -> Statics:
+        from mixbt.runtimes.clr.heap.statics import Statics
+
+        return Statics(self.target, self.layout, self.places.types, self.contents.values)
 
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         if number == _ACTIVATION_SIGNAL:
@@ -271,7 +289,7 @@ class ClrRuntime(Runtime):
             message = exception.member("_message", inherited=True)._replace(name="Message")
             return [message] if inner.read() == NULL else [message, inner]
 
-        return exception._replace(members=members)
+        return exception._replace(view=lambda: Summary(exception._replace(members=members)))
 
 
 def _may_be_managed(path: str) -> bool:

@@ -11,7 +11,7 @@ from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.log import dropped, dropping
 from mixbt.model.runtime import Code, Cursor, Runtime
 from mixbt.model.threads import ManagedThread
-from mixbt.model.values import Value
+from mixbt.model.values import Object, Value
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
 from mixbt.runtimes.hotspot.heap.moved import MovedError
@@ -91,9 +91,19 @@ class _HotSpot(Runtime):
         return self._vm.heap.value_at(address)
 
     def static(self, type_name: str, field: str) -> Value:
-        from mixbt.runtimes.hotspot.heap.statics import static_value
+        from mixbt.languages.statics import static_field
 
-        return static_value(self._vm, type_name, field)
+        return static_field(self.statics_of(type_name), field)
+
+    def statics_of(self, type_name: str) -> Object:
+        from mixbt.runtimes.hotspot.heap.statics import statics_of
+
+        return statics_of(self._vm, type_name)
+
+    def type_names(self) -> Iterable[str]:
+        from mixbt.runtimes.hotspot.heap.statics import classes_by_name
+
+        return classes_by_name(self._vm)
 
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         from mixbt.runtimes.hotspot.signals import is_expected

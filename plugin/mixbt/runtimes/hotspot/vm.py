@@ -39,6 +39,8 @@ class Vm:
         self.code = CodeCache(target, self.metadata)
         self.threads = Threads(target, structs)
         self.heap = Heap(target, self.metadata, self.threads)
+        self.classes_by_name: dict[str, list[int]] = target.stop_cache()
+        """Filled by heap/statics.py."""
         self.opcode_names: Callable[[], dict[int, str]] = dict
         """Gives the interpreter's own names for its opcodes. Zero has none."""
 

@@ -12,7 +12,7 @@ from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.log import dropping
 from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime
 from mixbt.model.threads import ManagedThread
-from mixbt.model.values import Value
+from mixbt.model.values import Object, Value
 from mixbt.process.target import Target
 from mixbt.runtimes.j9.code.methods import RUNTIME
 from mixbt.runtimes.j9.layout.constants import ASSUMPTIONS, Part
@@ -92,6 +92,17 @@ class J9Runtime(Runtime):
 
     def value_at(self, address: int) -> Value:
         return self._services.heap.value(address)
+
+    def static(self, type_name: str, field: str) -> Value:
+        from mixbt.languages.statics import static_field
+
+        return static_field(self.statics_of(type_name), field)
+
+    def statics_of(self, type_name: str) -> Object:
+        return self._services.heap.statics_of(type_name)
+
+    def type_names(self) -> Iterable[str]:
+        return self._services.heap.classes_by_name()
 
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         """Whether the signal is part of normal work.

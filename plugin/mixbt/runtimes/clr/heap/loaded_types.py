@@ -57,12 +57,20 @@ class LoadedTypes:
 
     def named(self, signature: TypeSignature, scope: Scope) -> Type | None:
         """For a generic instance, its definition."""
-        memory, offsets = self._memory, self._offsets
         if signature.table not in _LOOKUP_MAPS:
             return None
-        block = scope.owner.module + offsets[_LOOKUP_MAPS[signature.table]]
+        return self._look_up(scope.owner.module, signature.table, signature.number)
+
+    def defined_in(self, module: int, count: int) -> Iterator[tuple[int, Type]]:
+        """The row and type of each of a module's `count` definitions that has been loaded."""
+        for row in range(1, min(count, MAX_INSTANTIATIONS) + 1):
+            if found := self._look_up(module, TYPE_DEF, row):
+                yield row, found
+
+    def _look_up(self, module: int, table: int, row: int) -> Type | None:
+        memory, offsets = self._memory, self._offsets
+        block = module + offsets[_LOOKUP_MAPS[table]]
         flags = memory.u64(block + offsets["ModuleLookupMap.SupportedFlagsMask"])
-        row = signature.number
         for _ in range(_MAX_MAP_BLOCKS):
             count = memory.u32(block + offsets["ModuleLookupMap.Count"])
             if row < count:

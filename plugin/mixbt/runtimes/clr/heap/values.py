@@ -36,9 +36,9 @@ from mixbt.runtimes.common.caches import per_stop
 
 MAX_STRING_LENGTH = 0x3FFFFFDF  # String.MaxLength
 
-_FIELD_DESC = Struct("<8xII")  # vm/field.h: row and flags, offset and type
-_FIELD_ROW_MASK = 0x1FFFF  # .NET 8 keeps a hash of the name in the higher bits.
-_FIELD_OFFSET_BITS = 27
+FIELD_DESC = Struct("<8xII")  # vm/field.h: row and flags, offset and type
+FIELD_ROW_MASK = 0x1FFFF  # .NET 8 keeps a hash of the name in the higher bits.
+FIELD_OFFSET_BITS = 27
 _OBJECT_OVERHEAD = 2 * WORD
 _BACKING_FIELD = ">k__BackingField"
 _NULLABLE = "System.Nullable`1["
@@ -167,7 +167,7 @@ class Values:
             return self._string(address, of)
         if of.is_value_type and of.element_type in _SCALARS:
             return self.shape_of(of).read(self.load, address + WORD)
-        return Object(_type_of(of), address, partial(self._members, of, self.load, address + WORD))
+        return Object(managed_type(of), address, partial(self._members, of, self.load, address + WORD))
 
     def _string(self, address: int, of: Type) -> Value:
         memory = self._memory
@@ -176,7 +176,7 @@ class Values:
         if length > MAX_STRING_LENGTH:
             return _NOT_AN_OBJECT
         return String(
-            _type_of(of),
+            managed_type(of),
             address,
             length,
             lambda count: memory.read(first, 2 * count).decode("utf-16-le", "replace"),
@@ -188,7 +188,7 @@ class Values:
         first = bounds + WORD * of.rank
         held = of.held
         return Array(
-            _type_of(of),
+            managed_type(of),
             address,
             length,
             lambda index: self.shape_of(held).read(self.load, first + index * of.component_size),
@@ -201,7 +201,7 @@ class Values:
             return self._enum(of, scalar)
         if scalar or not of.is_value_type:
             return scalar or self.reference
-        kind = _type_of(of)
+        kind = managed_type(of)
 
         def read(load: Load, address: int) -> Value:
             struct = Object(kind, None, partial(self._members, of, load, address))
@@ -215,7 +215,7 @@ class Values:
 
         def base() -> ManagedType | None:
             found = instance()
-            return None if found is None else _type_of(found).base
+            return None if found is None else managed_type(found).base
 
         def members(load: Load, address: int) -> list[Member]:
             found = instance()
@@ -240,7 +240,7 @@ class Values:
             number = underlying.read(load, address)
             if not name:
                 return number
-            return Enum(name, Object(_type_of(of), None, lambda: [Member("value__", lambda: number)]))
+            return Enum(name, Object(managed_type(of), None, lambda: [Member("value__", lambda: number)]))
 
         return Shape(read, size)
 
@@ -260,16 +260,22 @@ class Values:
         """The FieldDescs of instance fields come first, in the order of the metadata."""
         descs = self._memory.u64(owner.ee_class + self._offsets["EEClass.FieldDescList"])
         for index, (row, name, blob) in enumerate(owner.assembly.metadata.instance_fields(owner.row)):
-            token, place = self._memory.unpack(_FIELD_DESC, descs + index * _FIELD_DESC.size)
-            if (token ^ row) & _FIELD_ROW_MASK:
+            token, place = self._memory.unpack(FIELD_DESC, descs + index * FIELD_DESC.size)
+            if (token ^ row) & FIELD_ROW_MASK:
                 raise TargetError(f"the fields of {owner.name} do not match its metadata")
             shape = self.shape(signatures.parse_field(blob), Scope(owner))
-            element, offset = divmod(place, 1 << _FIELD_OFFSET_BITS)
-            if shape.size is None and element in _SCALARS:
-                shape = _SCALARS[element]
-            yield Field(
-                name[1 : -len(_BACKING_FIELD)] if name.endswith(_BACKING_FIELD) else name, offset, shape
-            )
+            element, offset = divmod(place, 1 << FIELD_OFFSET_BITS)
+            yield Field(source_name(name), offset, self.or_scalar(shape, element))
+
+    @staticmethod
+    def or_scalar(shape: Shape, element: int) -> Shape:
+        """The shape, or if that is not known, the one of the element type that a FieldDesc has."""
+        return _SCALARS.get(element, shape) if shape.size is None else shape
+
+
+def source_name(field: str) -> str:
+    """The name of a field, or of the auto-property that it backs."""
+    return field[1 : -len(_BACKING_FIELD)] if field.endswith(_BACKING_FIELD) else field
 
 
 def read_value(shape: Shape, load: Load, address: int) -> Value:
@@ -279,8 +285,8 @@ def read_value(shape: Shape, load: Load, address: int) -> Value:
         return unreadable(error)
 
 
-def _type_of(of: Type) -> ManagedType:
-    return ManagedType(of.name, DOTNET, lambda: _type_of(of.parent) if of.parent else None)
+def managed_type(of: Type) -> ManagedType:
+    return ManagedType(of.name, DOTNET, lambda: managed_type(of.parent) if of.parent else None)
 
 
 def _nullable(fields: list[Variable]) -> Value:

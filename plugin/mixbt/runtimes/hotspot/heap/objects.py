@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mixbt.formats.hotspot.streams import FIELD_CONSTANTS, FieldInfo, field_infos
 from mixbt.formats.java.names import type_name
-from mixbt.languages.java.values import array_value, stored_member, stored_value, string_value
+from mixbt.languages.java.objects import java_object
+from mixbt.languages.java.values import array_value, stored_member, string_value
 from mixbt.model.arch import WORD
-from mixbt.model.errors import NoFieldError, TargetError
+from mixbt.model.errors import TargetError
 from mixbt.model.values import (
     JAVA,
     NULL,
-    Enum,
     ManagedType,
     Member,
     Object,
@@ -44,7 +44,7 @@ _OLD_FIELD_TAG_BITS, _OLD_FIELD_INJECTED, _OLD_FIELD_GENERIC = 2, 0x400, 0x800
 _MAX_FIELD_TABLE = 1 << 20
 _MAX_SUPERCLASSES = 1000
 _MAX_NAME = 1000
-_STRING, _ENUM = "java/lang/String", "java/lang/Enum"
+_STRING = "java/lang/String"
 
 
 class Field(NamedTuple):
@@ -213,12 +213,9 @@ class Heap:
             )
         if name == _STRING:
             return self._string(address, klass)
-        instance = Object(self.type_of(klass), address, lambda: self._members(address, klass))
-        if self.is_instance(address, _ENUM):
-            constant = self.child(address, "name")
-            if constant and self._metadata.internal_name(self.klass(constant)) == _STRING:
-                return Enum(self.text(constant) or "", instance)
-        return instance
+        return java_object(
+            self.type_of(klass), address, lambda: self._members(address, klass), self._mirrored_name
+        )
 
     def value_at(self, address: int) -> Value:
         """The object at an address that comes from the user, and so may be stale."""
@@ -227,14 +224,22 @@ class Heap:
         except TargetError as error:
             return unreadable(error)
 
-    def static_value(self, klass: int, name: str) -> Value:
-        statics = {each.name: each for each in self._declared_fields(klass).values() if each.static}
-        if name not in statics:
-            names = ", ".join(statics) or "none"
-            raise NoFieldError(f"{self.class_title(klass)} has no static field {name}; it has {names}")
-        cell = self.static_cell(klass, name)
-        return stored_value(self._memory, cell, statics[name].descriptor, self._loaded_value)
+    def statics_of(self, klass: int) -> Object:
+        def members() -> list[Member]:
+            mirror = self.mirror(klass)
+            return [
+                stored_member(self._memory, name, mirror + field.offset, field.descriptor, self._loaded_value)
+                for name, field in self._declared_fields(klass).items()
+                if field.static and not field.injected
+            ]
 
+        return Object(self.type_of(klass), None, members)
+
+    def _mirrored_name(self, mirror: int) -> str | None:
+        klass = self.mirrored_class(mirror)
+        return self.class_title(klass) if klass else None
+
+    @per_stop
     def type_of(self, klass: int) -> ManagedType:
         def base() -> ManagedType | None:
             lineage = self._lineage(klass)

@@ -4,24 +4,33 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from mixbt.languages.statics import not_initialised, only_class
 from mixbt.model.errors import TargetError
-from mixbt.model.values import Value
+from mixbt.model.values import Object
 from mixbt.runtimes.hotspot.vm import Vm
 
 _MAX_CLASSES = 2_000_000
 
 
-def static_value(vm: Vm, type_name: str, field: str) -> Value:
-    """A static field of the class that Java calls `type_name`."""
-    wanted = type_name.replace(".", "/")
-    found = [klass for klass in _classes(vm) if vm.metadata.internal_name(klass) == wanted]
-    if not found or wanted.startswith("["):
-        raise TargetError(f"the class {type_name} is not loaded")
-    if len(found) > 1:
-        raise TargetError(f"the class {type_name} is loaded {len(found)} times")
-    if not is_initialised(vm, found[0]):
-        raise TargetError(f"the class {type_name} is not initialised")
-    return vm.heap.static_value(found[0], field)
+def statics_of(vm: Vm, type_name: str) -> Object:
+    """The static fields of the class that Java calls `type_name`."""
+    klass = only_class(type_name, classes_by_name(vm).get(type_name, ()))
+    if not is_initialised(vm, klass):
+        raise not_initialised(type_name)
+    return vm.heap.statics_of(klass)
+
+
+def classes_by_name(vm: Vm) -> dict[str, list[int]]:
+    """The loaded classes, less those of arrays."""
+    found = vm.classes_by_name
+    if not found:
+        listed: dict[str, list[int]] = {}
+        for klass in _classes(vm):
+            name = vm.metadata.internal_name(klass)
+            if not name.startswith("["):
+                listed.setdefault(name.replace("/", "."), []).append(klass)
+        found.update(listed)
+    return found
 
 
 def is_initialised(vm: Vm, klass: int) -> bool:

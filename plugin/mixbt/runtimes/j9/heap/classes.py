@@ -9,11 +9,13 @@ from typing import NamedTuple
 from mixbt.languages.java.values import is_reference, slot_count
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
+from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.j9.code.methods import CLASS_EYECATCHER, padded
 from mixbt.runtimes.j9.layout import constants
 from mixbt.runtimes.j9.layout.vm import Vm
 
 _NO_LOCK_WORD = (1 << 64) - 1
+_CLASS_LIST = "the list of classes"
 _SINGLE = 4
 _MAX_FIELDS = 0xFFFF
 _MAX_CHAIN = 4096
@@ -34,6 +36,19 @@ class Field(NamedTuple):
     """Empty for one that only the VM knows."""
     descriptor: str
     offset: int = 0
+
+
+def _static_run(field: Field) -> int:
+    return 0 if is_reference(field.descriptor) else slot_count(field.descriptor)
+
+
+def loaded_classes(vm: Vm) -> Iterator[int]:
+    """The address of every J9Class."""
+    first = vm.field(vm.own("classMemorySegments"), "J9MemorySegmentList", "nextSegment")
+    for segment in follow(first, lambda at: vm.field(at, "J9MemorySegment", "nextSegment"), _CLASS_LIST):
+        if vm.field(segment, "J9MemorySegment", "type") & constants.RAM_CLASS_SEGMENT:
+            head = vm.memory.u64(vm.field(segment, "J9MemorySegment", "heapBase"))
+            yield from follow(head, lambda at: vm.field(at, "J9Class", "nextClassInSegment"), _CLASS_LIST)
 
 
 class RamClass:
@@ -78,6 +93,23 @@ class RamClass:
             return None
         return [field for field in fields if field.name]
 
+    @property
+    def is_current(self) -> bool:
+        """False once the class has been redefined, or is being unloaded."""
+        return not self._depth_and_flags & constants.REPLACED_OR_DYING
+
+    @property
+    def is_initialised(self) -> bool:
+        return self._word("initializeStatus") == constants.INITIALISED
+
+    def statics(self) -> list[Field]:
+        """The static fields, with addresses for offsets. References lie first, and wide numbers last."""
+        declared = list(self._declared_fields(static=True))
+        slots = sorted(declared, key=_static_run)
+        first = self._word("ramStatics")
+        addresses = {field: first + WORD * index for index, field in enumerate(slots)}
+        return [field._replace(offset=addresses[field]) for field in declared]
+
     def _word(self, name: str) -> int:
         return self._vm.field(self.address, "J9Class", name)
 
@@ -102,7 +134,7 @@ class RamClass:
 
     def _own_fields(self, parent: RamClass) -> list[Field]:
         size = self._reference_size
-        declared = [*self._declared_fields(), *self._hidden_fields(parent)]
+        declared = [*self._declared_fields(static=False), *self._hidden_fields(parent)]
         position = size + parent._word("totalInstanceSize")
         hole = parent._word("backfillOffset")
         if not parent._depth_and_flags & constants.DEPTH_MASK and self._word("lockOffset") == _NO_LOCK_WORD:
@@ -129,7 +161,7 @@ class RamClass:
             position += 0 if index == filler else width(declared[index])
         return [field._replace(offset=offsets[index]) for index, field in enumerate(declared)]
 
-    def _declared_fields(self) -> Iterator[Field]:
+    def _declared_fields(self, *, static: bool) -> Iterator[Field]:
         vm = self._vm
         count = vm.u32(self._rom, "J9ROMClass", "romFieldCount")
         if count > _MAX_FIELDS:
@@ -137,7 +169,7 @@ class RamClass:
         at = vm.pointee(self._rom, "J9ROMClass", "romFields")
         for _ in range(count):
             modifiers = vm.u32(at, "J9ROMFieldShape", "modifiers")
-            if not modifiers & constants.STATIC:
+            if bool(modifiers & constants.STATIC) == static:
                 yield Field(*self._shape(at))
             at += vm.blob.size("J9ROMFieldShape")
             if modifiers & constants.FIELD_HAS_CONSTANT:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cache, partial
 
 from mixbt.formats.java.names import type_name
+from mixbt.languages.java.objects import java_object
 from mixbt.languages.java.values import PRIMITIVE_SIZES, array_type, stored_member, stored_value, string_value
+from mixbt.languages.statics import not_initialised, only_class
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.values import (
@@ -21,7 +23,7 @@ from mixbt.model.values import (
     unreadable,
 )
 from mixbt.runtimes.common.caches import per_stop
-from mixbt.runtimes.j9.heap.classes import RamClass
+from mixbt.runtimes.j9.heap.classes import RamClass, loaded_classes
 from mixbt.runtimes.j9.heap.collector import Collector
 from mixbt.runtimes.j9.layout import constants
 from mixbt.runtimes.j9.layout.constants import Part
@@ -31,14 +33,6 @@ _OTHER_LAYOUT = Unavailable("in a layout that is not known")
 _STRING = "java/lang/String"
 _MAX_LENGTH = (1 << 31) - 1
 _COMPRESSED = 4
-
-
-def _type_of(kind: RamClass) -> ManagedType:
-    def base() -> ManagedType | None:
-        superclasses = kind.superclasses()
-        return _type_of(superclasses[-1]) if superclasses else None
-
-    return ManagedType(type_name(kind.descriptor), JAVA, base)
 
 
 class Heap:
@@ -62,7 +56,8 @@ class Heap:
                 return self._array(address, kind.descriptor)
             if kind.name == _STRING:
                 return self._string(address, kind)
-            return Object(_type_of(kind), address, partial(self._members, address, kind))
+            members = partial(self._members, address, kind)
+            return java_object(self.type_of(kind.address), address, members, self._mirrored_name)
         except TargetError as error:
             return unreadable(error)
 
@@ -76,6 +71,47 @@ class Heap:
         if address % WORD or header & (constants.HEAP_HOLE | constants.FORWARDED):
             raise TargetError(f"there is no object at {address:#x}")
         return self._class(header & -constants.CLASS_ALIGNMENT)
+
+    def statics_of(self, name: str) -> Object:
+        """The static fields of the class that Java calls `name`."""
+        kind = only_class(name, self.classes_by_name().get(name, ()))
+        if not kind.is_initialised:
+            raise not_initialised(name)
+        members = [
+            stored_member(self._memory, field, cell, descriptor, self._load_uncompressed)
+            for field, descriptor, cell in kind.statics()
+        ]
+        return Object(self.type_of(kind.address), None, lambda: members)
+
+    @per_stop
+    def classes_by_name(self) -> dict[str, list[RamClass]]:
+        """The loaded classes, less those of arrays."""
+        if not self._vm.can_read(Part.VALUES):
+            raise TargetError("the VM's classes are in a layout that is not known")
+        found: dict[str, list[RamClass]] = {}
+        for kind in map(self._class, loaded_classes(self._vm)):
+            if kind.is_current and not kind.is_array:
+                found.setdefault(kind.name.replace("/", "."), []).append(kind)
+        return found
+
+    @per_stop
+    def type_of(self, class_address: int) -> ManagedType:
+        kind = self._class(class_address)
+
+        @cache
+        def base() -> ManagedType | None:
+            superclasses = kind.superclasses()
+            return self.type_of(superclasses[-1].address) if superclasses else None
+
+        return ManagedType(type_name(kind.descriptor), JAVA, base)
+
+    def _mirrored_name(self, mirror: int) -> str | None:
+        fields = self.class_of(mirror).fields or ()
+        cell = next((mirror + field.offset for field in fields if field.name == "vmRef"), None)
+        return None if cell is None else self.type_of(self._memory.u64(cell)).name
+
+    def _load_uncompressed(self, cell: int) -> Value:
+        return self.value(self._memory.u64(cell))
 
     @per_stop
     def _class(self, address: int) -> RamClass:
@@ -132,7 +168,7 @@ class Heap:
     def _string(self, address: int, kind: RamClass) -> Value:
         offsets = {field.name: address + field.offset for field in kind.fields or ()}
         if "value" not in offsets:
-            return Object(_type_of(kind), address)
+            return Object(self.type_of(kind.address), address)
         array = self._pointer(offsets["value"])
         if self._is_forwarded(array):
             return BEING_MOVED

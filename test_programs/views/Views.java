@@ -1,0 +1,142 @@
+package shop;
+
+import java.util.*;
+import java.util.concurrent.*;
+import java.util.concurrent.atomic.*;
+
+/** Holds one of everything that has a view, moves it all with a collection, prints it, and waits. */
+public class Views {
+    enum Colour { RED, GREEN }
+    static class Buyer { String name = "Ada"; Buyer friend = this; }
+    static class Order { int id; boolean paid; double total; Buyer buyer; }
+    static class Basket extends ArrayList<String> { int size = -1; }
+    static class Late { static int value = Integer.parseInt("7"); }
+    static class Config {
+        static long count = 1L << 40;
+        static Map<String, Integer> limits = new LinkedHashMap<>();
+    }
+
+    static final Map<String, Object> all = new LinkedHashMap<>();
+    static List<Object> many = new ArrayList<>(Collections.nCopies(1_000_000, null));
+    static Map<Object, Object> wide = new HashMap<>();
+    static Class<?> late = Late.class;
+    List<Order> orders = new ArrayList<>();
+
+    static void fill() throws Exception {
+        List<Integer> numbers = new ArrayList<>();
+        Map<String, Integer> words = new LinkedHashMap<>();
+        for (int n = 0; n < 40; n++) {
+            numbers.add(n * 37 - 100);
+            words.put("w" + n * 37, n);
+        }
+        // These keys have one hash, so their bucket becomes a tree.
+        Map<String, Integer> colliding = new LinkedHashMap<>();
+        for (int n = 0; n < 32; n++) {
+            colliding.put(Integer.toBinaryString(n + 32).replace("0", "Aa").replace("1", "BB"), n);
+        }
+        for (Class<?> kind : new Class<?>[] {
+            ArrayList.class, LinkedList.class, Vector.class, ArrayDeque.class, PriorityQueue.class, HashSet.class,
+            LinkedHashSet.class, TreeSet.class, CopyOnWriteArrayList.class, CopyOnWriteArraySet.class,
+            ConcurrentLinkedQueue.class, ConcurrentLinkedDeque.class, LinkedBlockingQueue.class,
+            LinkedBlockingDeque.class, ConcurrentSkipListSet.class,
+        }) {
+            Collection<?> items = (Collection<?>) kind.getConstructor(Collection.class).newInstance(numbers);
+            items.remove(-100);
+            items.remove(11);
+            all.put(kind.getSimpleName(), items);
+            all.put("empty " + kind.getSimpleName(), kind.getConstructor().newInstance());
+        }
+        for (Class<?> kind : new Class<?>[] {
+            HashMap.class, LinkedHashMap.class, TreeMap.class, Hashtable.class, ConcurrentHashMap.class,
+            ConcurrentSkipListMap.class, IdentityHashMap.class,
+        }) {
+            Map<?, ?> map = (Map<?, ?>) kind.getConstructor(Map.class).newInstance(words);
+            map.remove("w74");
+            all.put(kind.getSimpleName(), map);
+            all.put("colliding " + kind.getSimpleName(), kind.getConstructor(Map.class).newInstance(colliding));
+            all.put("empty " + kind.getSimpleName(), kind.getConstructor().newInstance());
+        }
+        Queue<Integer> ring = new ArrayDeque<>(numbers.subList(0, 6));
+        Queue<Integer> bounded = new ArrayBlockingQueue<>(7, false, ring);
+        for (int turn = 0; turn < 5; turn++) {
+            ring.add(ring.remove());
+            bounded.add(bounded.remove());
+        }
+        all.put("ring", ring);
+        all.put("bounded", bounded);
+        Basket basket = new Basket();
+        basket.add("tea");
+        basket.add(null);
+        all.put("subclass", basket);
+        Set<String> keys = ConcurrentHashMap.newKeySet();
+        keys.addAll(words.keySet());
+        all.put("key set", keys);
+        all.put("wrappers", Arrays.asList(
+            Collections.unmodifiableList(numbers), Collections.synchronizedMap(words), Collections.emptyList(),
+            Collections.unmodifiableMap(words), Collections.synchronizedSet(keys), Collections.emptyMap(),
+            Collections.singleton(1), Collections.singletonList("a"), Collections.singletonMap("k", 2)));
+        all.put("boxes", Arrays.<Object>asList(1, 2L, (short) -3, (byte) 4, 1.5, 2.5f, true, Colour.GREEN, String.class));
+        all.put("builder", new StringBuilder("tea and more").delete(3, 12));
+        all.put("wide builder", new StringBuffer("gr\u00f6\u00dfe \u65e5\u672c"));
+        all.put("optional", Arrays.asList(Optional.of("tea"), Optional.empty()));
+        all.put("atomics", Arrays.asList(
+            new AtomicInteger(5), new AtomicLong(-6), new AtomicBoolean(true), new AtomicReference<>("r")));
+        all.put("numbers", Arrays.asList(
+            new java.math.BigInteger("-123456789012345678901234567890"), new java.math.BigDecimal("12.50"),
+            new java.math.BigDecimal("123456789012345678901234.5")));
+        if (!System.getProperty("java.version").startsWith("1.")) {
+            for (int count : new int[] {0, 1, 2, 5}) {
+                List<Integer> some = numbers.subList(0, count);
+                Map<Integer, String> map = new HashMap<>();
+                some.forEach(n -> map.put(n, "n" + n));
+                all.put("List.of " + count, List.class.getMethod("copyOf", Collection.class).invoke(null, some));
+                all.put("Set.of " + count, Set.class.getMethod("copyOf", Collection.class).invoke(null, some));
+                all.put("Map.of " + count, Map.class.getMethod("copyOf", Map.class).invoke(null, map));
+            }
+        }
+    }
+
+    static String text(Object value) {
+        if (value instanceof CharSequence) return "\"" + value + "\"";
+        if (value instanceof Optional) return ((Optional<?>) value).map(Views::text).orElse("empty");
+        if (value instanceof AtomicReference) return text(((AtomicReference<?>) value).get());
+        List<String> parts = new ArrayList<>();
+        if (value instanceof Map) ((Map<?, ?>) value).forEach((key, held) -> parts.add(text(key) + ": " + text(held)));
+        else if (value instanceof Collection) for (Object item : (Collection<?>) value) parts.add(text(item));
+        else return String.valueOf(value);
+        // Set.of and Map.of choose an order anew in each run.
+        if (value.getClass().getName().contains("Immutable") && !(value instanceof List)) Collections.sort(parts);
+        return value instanceof Map ? "{" + String.join(", ", parts) + "}" : parts.toString();
+    }
+
+    static native void handles(Order order, String text, int[] numbers);
+
+    void hold(Order order, Map<String, Integer> stock) throws Exception {
+        System.gc();
+        java.io.PrintStream out = new java.io.PrintStream(System.out, true, "UTF-8");
+        all.forEach((name, value) -> out.println("view\t" + name + "\t" + text(value)));
+        handles(order, "tea", new int[] {1, 2, 3});
+    }
+
+    public static void main(String[] arguments) throws Exception {
+        System.load(arguments[0]);
+        fill();
+        many.set(5, 55);
+        for (int n = 0; n < 60_000; n++) {
+            wide.put("key" + n, n);
+            wide.put(n, n);
+        }
+        Config.limits.put("tea", 3);
+        Config.limits.put("jam", 0);
+        Views views = new Views();
+        for (int id = 7; id <= 8; id++) {
+            Order order = new Order();
+            order.id = id;
+            order.paid = id == 8;
+            order.total = 2.5;
+            order.buyer = order.paid ? new Buyer() : null;
+            views.orders.add(order);
+        }
+        views.hold(views.orders.get(0), Config.limits);
+    }
+}
