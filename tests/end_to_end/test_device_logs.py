@@ -9,7 +9,7 @@ import pytest
 
 from mixbt.formats import device_log
 from mixbt.formats.elf.file import Elf
-from tests.support import ark_files, native, processes, symbols, tools
+from tests.support import ark_files, native, processes, programs, symbols, tools
 from tests.support.ark_files import Method
 from tests.support.symbols import mixbt
 
@@ -64,6 +64,18 @@ def test_every_instruction_has_llvms_functions_and_lines(triple, step, form):
     pairs = [pair for pair in zip(ours, llvm_frames(library, addresses), strict=True) if all(pair[1][0])]
     assert ([pair for pair in pairs if pair[0] != pair[1]], result.warnings) == ([], [])
     assert (symbols.FRAMES[:2],) * 2 in pairs
+
+
+def test_code_that_the_compiler_has_merged_has_no_line(tmp_path):
+    source = tmp_path / "merged.c"
+    source.write_text(
+        "void stop(void);\nvoid check(int a) {\nif (a == 1)\nstop();\nelse if (a == 9)\nstop();\n}\n"
+    )
+    library = programs.compile_library(source, flags=("-O2", "-Wl,--build-id"), compiler="clang")
+    start = native.symbol_address(library, "check")
+    merged = start + llvm_frames(library, range(start, start + 32)).index([("check", 0)])
+    frame = f"#00 pc {merged:016x} {LIBRARY}({symbols.build_id(library)})"
+    assert symbolize(frame, library).output.splitlines() == [frame, "    check"]
 
 
 @pytest.fixture

@@ -47,7 +47,10 @@ class BuildIdLookup:
         if build_id not in self._modules:
             self._modules[build_id] = None
             if elf := self._find(build_id, path):
-                self._modules[build_id] = elf, ModuleIndex(self._target, elf, path, self._debug_files)
+                self._modules[build_id] = (
+                    elf,
+                    ModuleIndex(self._target, elf, path, self._debug_files, fills_gaps=False),
+                )
         module = self._modules[build_id]
         if module is None:
             return ()

@@ -34,7 +34,11 @@ _Result = TypeVar("_Result")
 class ModuleIndex:
     """Addresses are link addresses. A damaged table is reported once, and counts as absent."""
 
-    def __init__(self, target: Target, elf: Elf, path: str, debug_files: DebugFiles) -> None:
+    def __init__(
+        self, target: Target, elf: Elf, path: str, debug_files: DebugFiles, *, fills_gaps: bool = True
+    ) -> None:
+        """`fills_gaps` is as for a LineTable."""
+        self._fills_gaps = fills_gaps
         self._target = target
         self._elf = elf
         self._path = path
@@ -135,7 +139,9 @@ class ModuleIndex:
 
         files = self._debug_files
         return DebugInfo(
-            DebugFile(elf, lambda: files.supplement(elf)), lambda unit: files.completed(unit, self._elf)
+            DebugFile(elf, lambda: files.supplement(elf)),
+            lambda unit: files.completed(unit, self._elf),
+            self._fills_gaps,
         )
 
     @cached_property

@@ -35,10 +35,16 @@ class Scope(NamedTuple):
 
 
 class DebugInfo:
-    def __init__(self, file: DebugFile, complete: Callable[[Unit], Unit | None] = lambda unit: unit) -> None:
+    def __init__(
+        self,
+        file: DebugFile,
+        complete: Callable[[Unit], Unit | None] = lambda unit: unit,
+        fills_gaps: bool = True,
+    ) -> None:
         """`complete` gives the unit that holds another's entries: itself, unless the DWARF is split."""
         self._file = file
         self._complete = complete
+        self._fills_gaps = fills_gaps
         self._completed: dict[Unit, Unit | None] = {}
         self._lines: dict[Unit, LineTable | None] = {}
         self._functions: dict[tuple[Unit, bool], list[_Span]] = {}
@@ -59,7 +65,7 @@ class DebugInfo:
             return []
         if unit not in self._lines:
             table = unit.root.number("DW_AT_stmt_list")
-            self._lines[unit] = None if table is None else LineTable(unit, table)
+            self._lines[unit] = None if table is None else LineTable(unit, table, self._fills_gaps)
         lines = self._lines[unit]
         file, line = lines.place(address) if lines else (None, None)
         function = self._function(entries, address)

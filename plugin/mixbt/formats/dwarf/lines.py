@@ -32,8 +32,10 @@ _Fields = dict[int, tuple[str, int]]
 
 
 class LineTable:
-    def __init__(self, unit: Unit, offset: int) -> None:
+    def __init__(self, unit: Unit, offset: int, fills_gaps: bool = True) -> None:
+        """With `fills_gaps`, code that the compiler has given no line has the line before it, as in GDB."""
         self._unit = unit
+        self._fills_gaps = fills_gaps
         self._data = unit.file.section("line").unit(offset)
         reader = ByteReader(self._data)
         offset_size = unit_length(reader)[1]
@@ -76,7 +78,7 @@ class LineTable:
         if found is None:
             return None, None
         _, file, line = found[bisect_right(found, address, key=lambda row: row[0]) - 1]
-        return self.file(file), line
+        return (self.file(file), line) if line else (None, None)
 
     def _path(self, entries: list[_Fields], index: int | None) -> str | None:
         if index is None or index >= len(entries) or _PATH not in entries[index]:
@@ -107,7 +109,7 @@ class LineTable:
                 if opcode != _COPY:
                     address += (opcode - opcode_base) // line_range * step
                     line += line_base + (opcode - opcode_base) % line_range
-                if line and address != last_address:
+                if address != last_address and (line or not self._fills_gaps):
                     rows.append((address, file, line))
                     last_address, last_is_statement = address, statement
                 elif line and (statement or not last_is_statement or file != rows[-1][1]):
