@@ -12,7 +12,10 @@ from tests.support.frontend import Frontend  # noqa: E402
 FRONTENDS_BY_ARGUMENT = {
     "frontend": frontends.FRONTENDS,
     "debugger": frontends.DEBUGGERS,
-    "gdb": frontends.GDBS,
+    "gdb": (
+        *frontends.GDBS,
+        *(pytest.param(old, marks=pytest.mark.exhaustive) for old in frontends.OLD_GDBS),
+    ),
     "lldb": (*frontends.LLDBS, pytest.param(frontends.LLDB18, marks=pytest.mark.exhaustive)),
     "aarch64_frontend": frontends.AARCH64_FRONTENDS,
     "aarch64_debugger": frontends.AARCH64_DEBUGGERS,

@@ -16,6 +16,8 @@ LLDB18 = Lldb("lldb18", lambda: tools.lldb(18))
 CLI = Cli("cli")
 
 GDBS = (GDB, GDB18)
+# The oldest that is supported, and one with the oldest Python.
+OLD_GDBS = (GDB12, GDB14)
 LLDBS = (LLDB22, LLDB19) if (tools.CHECKOUT / "lldb_init.py").exists() else ()
 DEBUGGERS = (*GDBS, *LLDBS)
 FRONTENDS = (*DEBUGGERS, CLI)

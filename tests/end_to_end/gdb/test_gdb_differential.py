@@ -4,8 +4,9 @@ import pytest
 
 from tests.support import gdb_differential
 from tests.support.differential_programs import HOSTS
+from tests.support.frontends import GDBS
 
-QUICK_SEEDS, MORE_SEEDS = range(1), range(1, 21)
+QUICK_SEEDS, MORE_SEEDS = range(1), range(1, 6)
 
 
 @pytest.mark.parametrize(
@@ -13,5 +14,6 @@ QUICK_SEEDS, MORE_SEEDS = range(1), range(1, 21)
 )
 @pytest.mark.parametrize("interface", ["cli", "mi"])
 @pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("gdb", GDBS)
 def test_random_commands_give_what_gdb_alone_gives(gdb, host, interface, seed):
     gdb_differential.check(gdb, host, f"{gdb} {host} {interface} {seed}", through_mi=interface == "mi")

@@ -2,8 +2,11 @@
 
 import re
 
+import pytest
+
 from tests.support import album
 from tests.support.album import AT_THE_CRASH, line_of
+from tests.support.frontends import GDBS, OLD_GDBS
 from tests.support.java import ZERO
 
 SOURCES = f"directory {album.FOLDER}"
@@ -17,6 +20,7 @@ def without_addresses(text):
     return re.sub(r"0x[0-9a-f]{16} in ", "", text)
 
 
+@pytest.mark.parametrize("gdb", [*GDBS, *OLD_GDBS])
 def test_selecting_a_frame_shows_it_with_its_source_and_variables(gdb):
     commands = (
         "frame 2",

@@ -2,6 +2,9 @@
 
 import shlex
 import shutil
+import sys
+
+import pytest
 
 from tests.support import cores, processes, programs, tools
 from tests.support.subjects import Launch
@@ -84,3 +87,23 @@ def test_stacks_leaves_the_selected_thread_and_frame_alone(gdb):
     *_, report, after = gdb.run_each(crashing(), "thread 2", "frame 3", "mixbt stacks", place)
     assert report.count("Thread ") == 3
     assert after == "2 3\n"
+
+
+def test_a_mapped_file_with_the_ending_of_ark_bytecode_is_no_runtime(gdb, tmp_path):
+    scene = tmp_path / "scene.abc"
+    scene.write_text("Ogawa\n")
+    script = f"import mmap, os; view = mmap.mmap(os.open({str(scene)!r}, os.O_RDWR), 0); os.abort()"
+    mappings, hooks, status = gdb.run_each(
+        Launch([sys.executable, "-c", script]), "info proc mappings", "show user", "mixbt status"
+    )
+    assert str(scene) in mappings
+    assert ("hook" in hooks, "Ark" in status) == (False, False)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize(("release", "python"), [(8, "2.7"), (11, "3.10")])
+def test_an_older_gdb_gets_one_line_that_points_to_the_command_line(release, python):
+    argv = [tools.gdb(release), "-nx", "-batch", "-ex", f"source {tools.CHECKOUT / 'gdbinit.py'}"]
+    (line,) = processes.run(tools.with_own_python(argv)).output.splitlines()
+    assert f"this is GDB {release} with Python {python}. " in line
+    assert "mixbt core CORE" in line

@@ -4,20 +4,11 @@ import re
 
 import pytest
 
-from tests.support import album, dap, differential_programs, java, processes, programs, scratch, tools
+from tests.support import album, dap, differential_programs, tools
 from tests.support.frontends import LLDB18, LLDB19, LLDB22
-from tests.support.subjects import Launch
+from tests.support.hazards import HAZARDS, LENGTH_LINE, hazards
 
-HAZARDS = album.FOLDER / "Hazards.java"
-LENGTH_LINE = programs.line_of("values.length", HAZARDS)
 REFUSED = "error: mixbt: "
-
-
-def hazards(fault):
-    javac = [tools.jdk(17) / "bin/javac", "-J-XX:TieredStopAtLevel=1", "-g", HAZARDS, "-d"]
-    classes = scratch.once("hazards", lambda folder: processes.run([*javac, folder]), key=javac)
-    library = programs.compile_library("debugging/hazards.c")
-    return Launch([*java.launcher(17), "-Xint", "-Xmx32m", "-cp", classes, "Hazards", library, fault])
 
 
 def exhaustive(*values):

@@ -1,0 +1,230 @@
+"""Under GDB the plugin never loses the process, and gives no wrong value."""
+
+import re
+
+import pytest
+
+from tests.support import album, dap, differential_programs, java, mi, processes, programs, scratch, tools
+from tests.support.frontends import GDB, GDB12, GDB14, GDB18
+from tests.support.hazards import LENGTH_LINE, hazards
+from tests.support.subjects import Launch
+
+CANNOT_BE_SET = re.compile(r"mixbt: breakpoint \d+ cannot be set: (\S+) is managed code")
+PENDING = "python print([point.pending for point in gdb.breakpoints() if point.location])"
+
+
+def exhaustive(*values):
+    return pytest.param(*values, marks=pytest.mark.exhaustive)
+
+
+def crowd(ending, rest_millis):
+    javac = [tools.jdk(17) / "bin/javac", "-J-XX:TieredStopAtLevel=1", album.FOLDER / "Crowd.java", "-d"]
+    classes = scratch.once("crowd", lambda folder: processes.run([*javac, folder]), key=javac)
+    library = programs.compile_library("debugging/crowd.c")
+    return Launch(
+        [*java.launcher(17), "-Xint", "-Xmx32m", "-cp", classes, "Crowd", library, ending, rest_millis]
+    )
+
+
+def values(outputs):
+    return [re.sub(r"^\$\d+ = ", "", output).strip() for output in outputs]
+
+
+@pytest.mark.parametrize(
+    ("gdb", "fault", "function"),
+    [
+        (GDB, "overflow", "Java_Hazards_overflow"),
+        (GDB18, "blocked", "Java_Hazards_faultWhileBlocked"),
+        (GDB12, "default", "[hotspot] Hazards.length"),
+        exhaustive(GDB18, "overflow", "Java_Hazards_overflow"),
+        exhaustive(GDB14, "blocked", "Java_Hazards_faultWhileBlocked"),
+        exhaustive(GDB18, "default", "[hotspot] Hazards.length"),
+    ],
+)
+def test_ordinary_signals_pass_and_a_fault_with_no_handler_reaches_an_editor(gdb, fault, function):
+    transcript = mi.transcript(gdb, hazards(fault))
+
+    assert transcript.program_output == "outlived a broken pipe\nwoke a reader\n"
+    stops = re.findall(r'\*stopped,reason="([\w-]+)",signal-name="(\w+)".*?func="(.*?)"', transcript.loading)
+    assert stops == [("signal-received", "SIGSEGV", function)]
+
+
+def test_the_stop_names_the_method_and_print_is_right_or_refuses(gdb):
+    right = {
+        "print zero": "0.0",
+        "print no": "false",
+        "print values": "null",
+        "print zero ? 1 : 2": "2",
+        "print no ? 1 : 2": "2",
+        "print values ? 1 : 2": "2",
+        "print zero + 0.5": "0.5",
+        "python print(bool(gdb.selected_frame().read_var('no')))": "False",
+    }
+    disturbances = (
+        "break exit",
+        "info threads",
+        "x/i 0",
+        "frame 99",
+        "bt -no-filters",
+        "until nowhere",
+        "next",
+    )
+    commands = [*right, *(step for each in disturbances for step in (each, "output zero"))]
+    transcript = gdb.transcript(hazards("default"), *commands, "display 1", "output zero", "info args")
+
+    assert re.search(rf"in \[hotspot\] Hazards.length \(values=null, .*:{LENGTH_LINE}\n", transcript.loading)
+    assert values(transcript.outputs[: len(right)]) == list(right.values())
+    *after_each, _, refused, arguments = transcript.outputs[len(right) :]
+    assert after_each[1::2] == ["0.0"] * len(disturbances)
+    assert refused.startswith("mixbt: `zero` would be taken for a C symbol here")
+    assert arguments.startswith("values = null\nno = false\nzero = 0.0\n")
+
+
+def test_references_are_true_and_never_compared_by_their_handles(gdb):
+    _, *outputs = gdb.run_each(album.launch(), "frame 2", "print path ? 1 : 2", "print path == widths")
+    assert values(outputs) == ["1", "Attempt to take address of value not located in memory."]
+
+
+def test_the_selected_frame_has_its_true_address(gdb):
+    look = ("print $pc", "x/i $pc", "disassemble")
+    backtrace, shown, *outputs = gdb.run_each(
+        album.launch(), "bt", "frame 3", *look, "display 1", "up", *look, "frame apply 5 -q print $pc"
+    )
+
+    frames = gdb.parse_stack(backtrace).frames
+    pc = frames[3].pc
+    assert frames[2].pc == frames[4].pc == gdb.parse_stack(shown).frames[0].pc == pc
+    assert gdb.parse_stack(outputs[4]).frames[0].pc == pc
+    for printed, instruction, function in (outputs[:3], outputs[5:8]):
+        assert printed.endswith(f" {pc:#x}\n")
+        assert instruction.startswith(f"=> {pc:#x}")
+        assert function == "No function contains program counter for selected frame.\n"
+    assert re.findall(r"0x\w+", outputs[8]) == [hex(frame.pc) for frame in frames[:5]]
+
+
+@pytest.mark.parametrize("host", ["jni", "pinvoke"])
+def test_no_breakpoint_binds_to_managed_code(gdb, host):
+    file, method = ("Rounds.java", "Rounds.callback") if host == "jni" else ("Rounds.cs", "Rounds.Callback")
+    line = programs.line_of("round < 0", differential_programs.FOLDER / file)
+    places = (f"{file}:{line}", method)
+    transcript = mi.transcript(
+        gdb,
+        differential_programs.launch(host),
+        f"up {3 if host == 'jni' else 2}",
+        "frame",
+        f"-break-insert -f {places[1]}",
+        "watch round",
+        PENDING,
+        "delete 1",
+        "-exec-continue",
+        before=["break inner", f"break {places[0]}"],
+    )
+
+    assert f"{method} (round=0) at {file}:{line}" in transcript.outputs[1]
+    assert tuple(CANNOT_BE_SET.findall(transcript.loading + transcript.outputs[2])) == places
+    assert "cannot be set on a managed variable" in transcript.outputs[3]
+    assert transcript.outputs[4].startswith("[False, True, True]\n")
+    assert re.findall(r'\*stopped,reason="(\w+)"', transcript.outputs[6]) == ["exited"]
+    assert transcript.program_output == differential_programs.undebugged(host).output
+
+
+def test_a_breakpoint_at_the_pc_of_a_managed_frame_stays_there(gdb):
+    launch = differential_programs.launch("pinvoke")
+    _, _, _, variable, _, _, stop = gdb.run_each(
+        launch,
+        *("delete", "up 2", "hbreak *$pc", "print counter", "down", "up", "continue"),
+        before=["break inner"],
+    )
+    assert values([variable]) == ["1"]
+    assert "[clr] Rounds.Callback (round=0)" in stop
+
+
+def test_a_refused_step_leaves_finish_as_it_was(gdb):
+    launch = differential_programs.launch("pinvoke")
+    *_, refusal, _, top = gdb.run_each(
+        launch, "delete", "finish", "step", "finish", "bt 1", before=["break inner"]
+    )
+    assert refusal == "Cannot find bounds of current function\n"
+    assert gdb.parse_stack(top).functions == ["Rounds.Callback"]
+
+
+def test_a_step_from_an_editor_stops_where_c_returns_into_managed_code(gdb):
+    last_line = album.line_of("count_once(step);", album.FOLDER / "album.c") + 1
+    (stop,) = mi.transcript(gdb, album.launch(), "-exec-step", before=[f"break album.c:{last_line}"]).outputs
+    assert re.findall(r'reason="([\w-]+)".*?func="(.*?)"', stop) == [
+        ("end-stepping-range", "[hotspot] Album.count")
+    ]
+
+
+@pytest.mark.parametrize("rest_millis", [0, 10])
+def test_a_call_outlives_other_threads_signals_and_the_process_a_real_fault(gdb, rest_millis):
+    transcript = gdb.transcript(
+        crowd("end", rest_millis),
+        *("delete", "print Java_Crowd_pause()", "print Java_Crowd_crash()", "bt 1", "return 0", "continue"),
+        before=["break Java_Crowd_pause", "set confirm off"],
+    )
+    _, returned, crashed, top, _, ended = transcript.outputs
+
+    assert values([returned]) == ["1"]
+    assert crashed.count("received signal SIGSEGV") == 1
+    assert gdb.parse_stack(top).functions == ["Java_Crowd_crash"]
+    assert (transcript.program_output, "exited normally" in ended) == ("finished\n", True)
+
+
+def test_in_non_stop_mode_only_the_crashed_thread_stops(gdb):
+    stopped = (
+        "python print([thread.num for thread in gdb.selected_inferior().threads() if thread.is_stopped()])"
+    )
+    with mi.session(gdb, crowd("crash", 10), before=["set non-stop on", "set mi-async on"]) as (
+        client,
+        loading,
+    ):
+        assert re.findall(r'\*stopped.*?func="(.*?)"', loading)[-1:] == ["Java_Crowd_crash"]
+        assert client.send(stopped, wait=False).startswith("[2]\n")
+
+
+def test_c_frames_keep_all_that_gdb_alone_shows(gdb):
+    launch = hazards("overflow")
+    commands = ("bt 3", "bt -full 2", "bt -frame-info source-and-location 2", "thread apply 2 -q bt 2")
+    alone = launch._replace(passed_signals=("SIGPIPE", "SIG62"))
+    before = ["break Java_Hazards_overflow", "ignore 1 3", "handle SIGSEGV nostop noprint pass"]
+
+    def without_junk(outputs):
+        return [re.sub(r"room = .*", "", output) for output in outputs]
+
+    expected = gdb.run_each(alone, *commands, plugin=False, before=before)
+    assert without_junk(gdb.run_each(launch, *commands, before=before)) == without_junk(expected)
+
+
+def test_dap_evaluates_in_managed_frames_and_verifies_no_managed_breakpoint():
+    program, *arguments = map(str, album.launch().argv)
+    settings = (
+        "set auto-load off",
+        "set debug-file-directory",
+        GDB18.load_plugin,
+        f"directory {album.FOLDER}",
+    )
+    options = [word for setting in settings for word in ("-iex", setting)]
+    with dap.serving([GDB18.program, "-nx", "-q", *options, "--interpreter=dap"]) as client:
+        client.request("initialize", adapterID="gdb")
+        client.send("launch", program=program, args=arguments)
+        client.request("configurationDone")
+        stop = client.event("stopped")
+        frames = client.request("stackTrace", threadId=stop["threadId"])["stackFrames"]
+
+        def evaluate(level, context, expression):
+            request = {"expression": expression, "frameId": frames[level]["id"], "context": context}
+            return client.request("evaluate", **request)["result"]
+
+        results = [
+            evaluate(3, "hover", "page"),
+            evaluate(4, "watch", "page + 1"),
+            evaluate(0, "hover", "rows"),
+            evaluate(2, "hover", "path"),
+        ]
+        source = {"path": str(album.SOURCE)}
+        reply = client.request("setBreakpoints", source=source, breakpoints=[{"line": frames[2]["line"]}])
+
+    assert stop["reason"] == "signal"
+    assert results == ["1", "3", "480", '"cat.png"']
+    assert [point["verified"] for point in reply["breakpoints"]] == [False]
