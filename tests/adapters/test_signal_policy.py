@@ -17,7 +17,7 @@ HANDLES_ALL = Dispositions(PID, EVERY, 0)
 def session(name, library="/lib/libc.so.6"):
     runtime = SimpleNamespace(name=name, expects_signal=lambda number, frame, address: address == 8)
     target = SimpleNamespace(modules=[SimpleNamespace(path=library)])
-    return SimpleNamespace(runtimes=[runtime], refusals={}, target=target)
+    return SimpleNamespace(runtimes=[runtime], each_runtime=lambda: [runtime], refusals={}, target=target)
 
 
 def test_dispositions_are_read_from_the_kernels_status_of_a_traced_process_only():

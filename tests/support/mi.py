@@ -55,7 +55,9 @@ class Client:
         assert line, "GDB has ended, or has run out of time"
         line = line.rstrip("\n")
         shown = _text(line) if line.startswith(STREAMS) else ""
-        if line.startswith(("*running", "*stopped")):
+        if line.endswith("^running"):
+            self._running = True
+        elif line.startswith(("*running", "*stopped")):
             self._running = line.startswith("*running")
             shown = "" if self._running else f"{line}\n"
         return line, shown

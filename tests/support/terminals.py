@@ -34,6 +34,7 @@ class Terminal:
             output += os.read(self._descriptor, 1 << 16)
             text = ESCAPES.sub("", output[-TERMINAL_WINDOW:].decode(errors="replace"))
         text = ESCAPES.sub("", output.decode(errors="replace"))
+        self.last_output = output
         check_for_failures(text)
         return output.decode(errors="replace") if escapes else text
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 
 from mixbt.lookup.index import Lookup
@@ -40,6 +40,12 @@ class Session:
             self._attach_again = False
             self._attach()
         return self._runtimes
+
+    def each_runtime(self) -> Iterator[Runtime]:
+        """Those that are known come first. Looking for more is slow once many libraries have been loaded."""
+        known = len(self._runtimes)
+        yield from self._runtimes[:known]
+        yield from self.runtimes[known:]
 
     def runtime(self, name: str) -> Runtime:
         """The runtime of this name, or TargetError. It is tried with no sign too, as when it is linked in."""

@@ -1,11 +1,24 @@
 """Under GDB the plugin never loses the process, and gives no wrong value."""
 
+import contextlib
 import re
 
 import pytest
 
-from tests.support import album, dap, differential_programs, java, mi, processes, programs, scratch, tools
+from tests.support import (
+    album,
+    dap,
+    differential_programs,
+    java,
+    mi,
+    processes,
+    programs,
+    scratch,
+    terminals,
+    tools,
+)
 from tests.support.frontends import GDB, GDB12, GDB14, GDB18
+from tests.support.gdb_frontend import SETTINGS
 from tests.support.hazards import LENGTH_LINE, hazards
 from tests.support.subjects import Launch
 
@@ -171,16 +184,23 @@ def test_a_call_outlives_other_threads_signals_and_the_process_a_real_fault(gdb,
     assert (transcript.program_output, "exited normally" in ended) == ("finished\n", True)
 
 
+@pytest.mark.parametrize("rest_millis", [0, 10])
+def test_a_crash_among_other_threads_signals_reaches_an_editor_as_the_one_signal(gdb, rest_millis):
+    transcript = mi.transcript(gdb, crowd("crash", rest_millis), "show scheduler-locking")
+    stops = re.findall(r'\*stopped,(.*?),.*?func="(.*?)"', transcript.loading)
+    assert stops == [('reason="signal-received"', "Java_Crowd_crash")]
+    assert '"replay"' in transcript.outputs[0]
+
+
 def test_in_non_stop_mode_only_the_crashed_thread_stops(gdb):
-    stopped = (
-        "python print([thread.num for thread in gdb.selected_inferior().threads() if thread.is_stopped()])"
-    )
-    with mi.session(gdb, crowd("crash", 10), before=["set non-stop on", "set mi-async on"]) as (
-        client,
-        loading,
-    ):
-        assert re.findall(r'\*stopped.*?func="(.*?)"', loading)[-1:] == ["Java_Crowd_crash"]
-        assert client.send(stopped, wait=False).startswith("[2]\n")
+    list_stopped = "python print([t.num for t in gdb.selected_inferior().threads() if t.is_stopped()])"
+    with mi.session(gdb, None, before=["set non-stop on", "set mi-async on"]) as (client, _):
+        for command in gdb.load_subject(crowd("crash", 10), "/dev/null")[:-1]:
+            client.send(command)
+        client.send("-exec-run", wait=False)
+        stop, stopped = client.wait_for_stop(), client.send(list_stopped, wait=False)
+    assert re.findall(r'\*stopped.*?func="(.*?)"', stop) == ["Java_Crowd_crash"]
+    assert "[2]\n" in stopped
 
 
 def test_c_frames_keep_all_that_gdb_alone_shows(gdb):
@@ -196,20 +216,26 @@ def test_c_frames_keep_all_that_gdb_alone_shows(gdb):
     assert without_junk(gdb.run_each(launch, *commands, before=before)) == without_junk(expected)
 
 
-def test_dap_evaluates_in_managed_frames_and_verifies_no_managed_breakpoint():
-    program, *arguments = map(str, album.launch().argv)
-    settings = (
-        "set auto-load off",
-        "set debug-file-directory",
-        GDB18.load_plugin,
-        f"directory {album.FOLDER}",
-    )
+@contextlib.contextmanager
+def stopped_under_dap(launch):
+    program, *arguments = map(str, launch.argv)
+    settings = ("set auto-load off", "set debug-file-directory", GDB18.load_plugin, f"dir {album.FOLDER}")
     options = [word for setting in settings for word in ("-iex", setting)]
     with dap.serving([GDB18.program, "-nx", "-q", *options, "--interpreter=dap"]) as client:
         client.request("initialize", adapterID="gdb")
         client.send("launch", program=program, args=arguments)
         client.request("configurationDone")
-        stop = client.event("stopped")
+        yield client, client.event("stopped")
+
+
+def test_dap_is_told_of_a_crash_among_other_threads_signals():
+    with stopped_under_dap(crowd("crash", 0)) as (client, stop):
+        frames = client.request("stackTrace", threadId=stop["threadId"])["stackFrames"]
+    assert (stop["reason"], frames[0]["name"]) == ("signal", "Java_Crowd_crash")
+
+
+def test_dap_evaluates_in_managed_frames_and_verifies_no_managed_breakpoint():
+    with stopped_under_dap(album.launch()) as (client, stop):
         frames = client.request("stackTrace", threadId=stop["threadId"])["stackFrames"]
 
         def evaluate(level, context, expression):
@@ -228,3 +254,17 @@ def test_dap_evaluates_in_managed_frames_and_verifies_no_managed_breakpoint():
     assert stop["reason"] == "signal"
     assert results == ["1", "3", "480", '"cat.png"']
     assert [point["verified"] for point in reply["breakpoints"]] == [False]
+
+
+@pytest.mark.parametrize("gdb", [GDB, GDB18])
+def test_on_a_terminal_bt_has_its_colours_and_enter_repeats_up(gdb):
+    commands = [*SETTINGS, gdb.load_plugin, *gdb.load_subject(album.launch(), "/dev/null")]
+    argv = [gdb.program, "-nx", "-q", *(word for command in commands for word in ("-ex", command))]
+    with terminals.running(argv, prompt=r"nowhere \+ rows;\n.*\(gdb\) ") as terminal:
+        terminal.type("bt 2\n", r"follow...\)\n.*\(gdb\) ")
+        coloured = re.findall(rb"\x1b\[33[\d;]*m(.*?)\x1b", terminal.last_output)
+        terminal.type("frame 99\n", r"No frame at level 99.\n.*\(gdb\) ")
+        terminal.type("up\n", r"#1 .*Album.crash")
+        repeated = terminal.type("\n", r"#2 .*\n")
+    assert coloured == [b"Java_Album_crash", b"[hotspot] Album.crash"]
+    assert "Album.décode" in repeated

@@ -84,7 +84,7 @@ def is_runtimes_own(
         if signal.number in FAULTS.values():
             if not signal.is_fault or (dispositions is not None and not dispositions.caught & bit):
                 return False
-            raisers = (each for each in session.runtimes if isinstance(each, Signals))
+            raisers = (each for each in session.each_runtime() if isinstance(each, Signals))
             return any(each.expects_signal(signal.number, frame, signal.address) for each in raisers)
         if dispositions is not None:
             survives = (dispositions.caught | dispositions.ignored) & bit

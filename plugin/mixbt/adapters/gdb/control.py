@@ -46,9 +46,9 @@ class Control:
         return lambda _: self.signals.catchpoints.restore()
 
     def _before_stop_is_shown(self) -> None:
+        self.signals.before_stop_is_shown()
         thread = gdb.selected_thread()
         if thread is not None and thread.is_stopped():
             self._inferiors.before_stop_is_shown()
-            self.signals.on_stop()
             if self._inferiors.active:
                 self._frame_commands.name_the_stop()

@@ -40,6 +40,8 @@ class Inferiors:
     def __init__(self) -> None:
         self.running = False
         """Between a resume and the stop that GDB announces. It steps, and tests conditions, in that time."""
+        self.in_call = False
+        """Whether GDB is waiting for a function that it has called."""
         self.has_called = False
         """Whether GDB has called a function, and so may look for a frame of its own making."""
         self._stop_was_hooked = False
@@ -166,6 +168,16 @@ class Inferiors:
             gdb.invalidate_cached_frames()
 
     @contextmanager
+    def left_to_gdb(self) -> Iterator[None]:
+        """Turns the unwinder off for a look at a thread's registers, which needs no walk."""
+        was_active, self.active = self.active, False
+        try:
+            yield
+        finally:
+            self.active = was_active
+            gdb.invalidate_cached_frames()
+
+    @contextmanager
     def changing_own_files(self) -> Iterator[None]:
         """Our symbol files come and go while the target's modules stay."""
         self._own_files = True
@@ -179,8 +191,9 @@ class Inferiors:
 
     def _on_call(self, event: object) -> None:
         self.has_called = True
+        self.in_call = isinstance(event, gdb.InferiorCallPreEvent)
         release_breakpoint_commands()
-        self.forget_stop(running=isinstance(event, gdb.InferiorCallPreEvent))
+        self.forget_stop(running=self.in_call)
 
     def _on_resume(self) -> None:
         self._stop_was_hooked = False

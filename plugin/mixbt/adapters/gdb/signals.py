@@ -3,6 +3,8 @@
 `handle` cannot tell the two apart. A catchpoint can: with its condition false, GDB passes the signal on.
 But a catchpoint's stop is no signal to an editor or a script. So at a real fault the catchpoint is lifted
 and the signal is dropped: the instruction faults again, and GDB reports that as it would with no plugin.
+If other threads may fault meanwhile, the catchpoint stops them all. For an editor, the faulting one then
+runs again alone.
 """
 
 from __future__ import annotations
@@ -27,7 +29,7 @@ from mixbt.adapters.gdb.catchpoints import Catchpoints
 from mixbt.adapters.gdb.host import IS_MI, is_dap, when_idle
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import capture, capture_paths, path_of, write_line
-from mixbt.adapters.gdb.quiet_commands import ask
+from mixbt.adapters.gdb.quiet_commands import ask, hold_breakpoint_commands
 from mixbt.adapters.gdb.registers import kernel_id
 from mixbt.model.arch import WORD_MASK
 from mixbt.model.errors import TargetError
@@ -39,8 +41,6 @@ _DEFAULT_HANDLING = ["Yes", "Yes", "Yes"]  # Stop, print, pass.
 _FUNCTION = "_mixbt_real_fault"
 _QUIET_SECONDS = 2.0
 """Another thread that has taken a fault of the runtime's within this time may be about to take the next."""
-_MAX_REPEATS = 50
-"""How often a real fault is repeated in wait for a moment at which no other thread has a signal."""
 _TRACING_STOP = "t"
 
 
@@ -55,7 +55,8 @@ class Signals(gdb.Function):
         self._announced = False
         self._dropped: str | None = None
         """The signal that GDB has been told not to pass."""
-        self._repeats = 0
+        self._unreported: tuple[Signal, str] | None = None
+        """A signal at which the catchpoint has stopped the program, with its description."""
         self._faulting_thread: gdb.InferiorThread | None = None
         self._last_passed: dict[int, float] = {}
         """When each thread last took a fault of the runtime's."""
@@ -69,18 +70,32 @@ class Signals(gdb.Function):
         self._numbers = sorted({number for signs in runtimes for number in numbers_of(signs, musl=musl)})
         self._update()
 
+    def before_stop_is_shown(self) -> None:
+        """GDB shows no stop if the program is resumed now. It shows the one that comes of that."""
+        if self._unreported is not None and self._unreported[0].is_fault and self._can_hold_other_threads():
+            name, self._unreported = signal_name(self._unreported[0].number), None
+            self._faulting_thread = gdb.selected_thread()
+            self.catchpoints.lift(name)
+            gdb.execute("with scheduler-locking on -- signal 0 &")
+        else:
+            self.on_stop()
+
     def on_stop(self) -> None:
-        """Ends the repetition of a fault."""
-        faulting, self._faulting_thread, self._repeats = self._faulting_thread, None, 0
+        if self._unreported is not None:
+            (signal, description), self._unreported = self._unreported, None
+            # What GDB would have said; it goes on to name the catchpoint, the thread and the frame.
+            write_line(f"\nProgram received signal {signal_name(signal.number)}, {description}.")
+        faulting, self._faulting_thread = self._faulting_thread, None
         if faulting is None:
             return
+        if gdb.selected_thread() is not None:
+            hold_breakpoint_commands()
         self._pass_again()
         self.catchpoints.lift(None)
         if faulting.is_valid() and faulting != gdb.selected_thread():
             write_line(diagnostic(f"thread {faulting.num} has a real fault, and will stop with it next"))
 
     def invoke(self, *_arguments: gdb.Value) -> bool:
-        self._pass_again()
         try:
             signal = _current_signal()
         except gdb.error:
@@ -96,10 +111,14 @@ class Signals(gdb.Function):
                 self._last_passed[kernel_id(gdb.selected_thread())] = time.monotonic()
             self._announce(name)
             return False
-        if _is_ending() or (signal.is_fault and passed == "Yes" and self._repeat(name)):
+        if _is_ending():
             return False
-        # What GDB would have said; it goes on to name the catchpoint, the thread and the frame.
-        write_line(f"\nProgram received signal {name}, {description}.")
+        if signal.is_fault and passed == "Yes" and self._other_threads_are_quiet():
+            self._faulting_thread, self._dropped = gdb.selected_thread(), name
+            capture(f"handle {name} nopass")
+            self.catchpoints.lift(name)
+            return False
+        self._unreported = signal, description
         return True
 
     def _update(self) -> None:
@@ -112,8 +131,8 @@ class Signals(gdb.Function):
         try:
             debuggee = self._inferiors.selected()
             debuggee.resumed()
-            gdb.invalidate_cached_frames()
-            frame = debuggee.registers.thread(gdb.selected_thread(), gdb.newest_frame(), named=False).top
+            with self._inferiors.left_to_gdb():
+                frame = debuggee.registers.thread(gdb.selected_thread(), gdb.newest_frame(), named=False).top
             return is_runtimes_own(debuggee.session, signal, frame, _dispositions())
         except (TargetError, gdb.error):
             return False
@@ -121,23 +140,14 @@ class Signals(gdb.Function):
             self._inferiors.complain(error)
             return False
 
-    def _repeat(self, name: str) -> bool:
-        """Arranges for the fault to happen again, unless another thread's might be reported in its place."""
-        thread, now = gdb.selected_thread(), time.monotonic()
-        tid = kernel_id(thread)
-        others_busy = any(
-            now - at < _QUIET_SECONDS for other, at in self._last_passed.items() if other != tid
-        )
-        if self._repeats >= _MAX_REPEATS or (others_busy and not (IS_MI or is_dap())):
-            return False
-        self._repeats += 1
-        self._faulting_thread, self._dropped = thread, name
-        capture(f"handle {name} nopass")
-        self.catchpoints.lift(name)
-        if _another_thread_waits(thread):
-            # GDB deals with that one first, and asks again when this fault comes back.
-            self.catchpoints.lift(None)
-        return True
+    def _other_threads_are_quiet(self) -> bool:
+        thread, since = gdb.selected_thread(), time.monotonic() - _QUIET_SECONDS
+        recent = {tid for tid, at in self._last_passed.items() if at > since} - {kernel_id(thread)}
+        return not recent and not _another_thread_waits(thread)
+
+    def _can_hold_other_threads(self) -> bool:
+        """That takes a resume in the background, which neither a script nor a function call waits for."""
+        return (IS_MI or is_dap()) and not self._inferiors.in_call and not gdb.parameter("non-stop")
 
     def _pass_again(self) -> None:
         if self._dropped is not None:

@@ -99,7 +99,7 @@ def frame_scopes(arch: Arch, scopes: Sequence[Scope], no_code: int) -> bytes:
 def _unit(arch: Arch, scopes: Sequence[Scope], line_program: int, no_code: int) -> bytes:
     start = min(scope.addresses.start for scope in scopes)
     stop = max(scope.addresses.stop for scope in scopes)
-    head = bytearray([_TAG_UNIT]) + c_string(_UNIT_NAME) + c_string(scopes[0].source[0]) + bytes([_LANG_C99])
+    head = bytearray([_TAG_UNIT]) + c_string(_UNIT_NAME) + c_string(_own_folder(scopes)) + bytes([_LANG_C99])
     head += pack("<QQI", start, stop - start, line_program)
     handle_type = _UNIT_HEADER_SIZE + len(head)
     head += _type_entry(Constant("", HANDLE_FIELD, Kind.UNSIGNED, bytes(HANDLE_BYTES)), 0)
@@ -141,9 +141,13 @@ def _location(arch: Arch, constant: Constant, sp: int | None) -> bytes:
     return pack("<BBBQBBh", _OP_BREG0 + arch.sp, 0, _OP_CONST8U, sp, _OP_NE, _OP_BRA, len(value)) + value
 
 
+def _own_folder(scopes: Sequence[Scope]) -> str:
+    """The unit's folder. GDB shows the files in it by their names alone."""
+    return next((scope.source[0] for scope in scopes if scope.line), "")
+
+
 def _line_program(scopes: Sequence[Scope]) -> bytes:
-    """The first scope's folder is the unit's own, so that GDB shows its file by name alone."""
-    own_folder = scopes[0].source[0]
+    own_folder = _own_folder(scopes)
     files: dict[str, int] = {}
     program = bytearray()
     for scope in scopes:
