@@ -9,8 +9,9 @@ from mixbt.formats.elf import file as elf
 from mixbt.formats.elf.dynamic import DT_STRSZ, DT_STRTAB, DT_SYMTAB, DynamicSymbols
 from mixbt.formats.elf.file import Elf, Section, Segment
 from mixbt.model.arch import PAGE
-from mixbt.model.errors import TargetError
+from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.log import dropping
+from mixbt.process.source import Mapping
 
 Read = Callable[[int, int], bytes]
 
@@ -35,14 +36,22 @@ def link_end(loads: Sequence[Segment]) -> int:
 class Image:
     """Raises TargetError unless the headers of a loadable file can be read at `start`."""
 
-    def __init__(self, read: Read, start: int, name: str) -> None:
+    def __init__(self, read: Read, start: int, name: str, mappings: Sequence[Mapping] = ()) -> None:
+        """`mappings` are the file's own. They lead to a table of segments that does not follow the header."""
         self._read = read
         self._name = name
         self.start = start
         self.header = header = elf.parse_header(read(start, elf.HEADER_SIZE), name)
         size = min(header.segment_count, _MAX_SEGMENTS) * header.segment_size
-        self.segments = elf.parse_segments(header, read(start + header.segments_offset, min(size, 4 * PAGE)))
+        offset = header.segments_offset
+        # patchelf may move the table to the file's end, which is loaded at another distance from the start.
+        is_moved = offset >= PAGE
+        address = (is_moved and _address_of(offset, mappings)) or start + offset
+        self._segment_table = read(address, min(size, 4 * PAGE))
+        self.segments = elf.parse_segments(header, self._segment_table)
         self.loads = [segment for segment in self.segments if segment.type == elf.PT_LOAD]
+        if is_moved and not any(0 <= offset - load.offset < load.file_size for load in self.loads):
+            raise UnreadableMemoryError(address)
         if not self.loads or header.type not in (elf.ET_EXEC, elf.ET_DYN):
             raise TargetError(f"{name} is not a program or a library")
         self.bias = start - link_base(self.loads)
@@ -86,8 +95,9 @@ class Image:
         if len(sections) == 1:
             return None
         with dropping(TargetError):
-            headers_size = self.header.segments_offset + len(self.segments) * self.header.segment_size
-            _place(data, 0, self._read(self.start, min(max(headers_size, elf.HEADER_SIZE), PAGE)))
+            _place(data, 0, self._read(self.start, elf.HEADER_SIZE))
+            if self.header.segments_offset < MAX_IMAGE_SIZE:
+                _place(data, self.header.segments_offset, self._segment_table)
             for field in _SECTION_FIELDS[self.header.bits]:
                 data[field] = bytes(field.stop - field.start)
             rebuilt = Elf(bytes(data), self._name, sections)
@@ -152,6 +162,14 @@ class Image:
                 link=index,
                 entry_size=size,
             )
+
+
+def _address_of(offset: int, mappings: Sequence[Mapping]) -> int | None:
+    """Where a file's byte is mapped. The holes between segments map the file too, but they come earlier."""
+    for mapping in reversed(mappings):
+        if not mapping.is_outline and 0 <= offset - mapping.offset < mapping.end - mapping.start:
+            return mapping.start + offset - mapping.offset
+    return None
 
 
 def _place(data: bytearray, offset: int, content: bytes) -> None:

@@ -290,10 +290,11 @@ class ModuleFinder:
         for index, first in enumerate(group):
             if first.offset or first.start < end:
                 continue
+            following = group[index : index + _MAX_MODULE_MAPPINGS]
             try:
-                image = Image(self.read, first.start, first.path)
+                image = Image(self.read, first.start, first.path, following)
             except UnreadableMemoryError:
-                run = _adjoining(group[index : index + _MAX_MODULE_MAPPINGS])
+                run = _adjoining(following)
                 if not self._seems_to_be_elf(run):
                     return
                 end = run[-1].end
