@@ -65,7 +65,7 @@ static unsafe class Program
         Native.park(Oracle.Trace("integers")) + 1;
 
     [MethodImpl(NoInlining)]
-    static int Others(bool flag, char letter, float single, double precise, string text, Colour colour, DayOfWeek day, int* pointer) =>
+    static int Others(bool flag, char letter, float single, double precise, string text, Colour colour, DayOfWeek day, int* pointer, int*[] pointers) =>
         Native.park(Oracle.Trace("others")) + 1;
 
     [MethodImpl(NoInlining)]
@@ -138,7 +138,7 @@ static unsafe class Program
     {
         var counter = 41;
         Oracle.Stage("integers", () => Integers(-8, 250, -16000, 65000, -32, 4_000_000_000, long.MinValue, ulong.MaxValue));
-        Oracle.Stage("others", () => Others(true, 'é', 0.1f, -2.5e100, "tab\there 測", Colour.Green, DayOfWeek.Friday, (int*)0x1230));
+        Oracle.Stage("others", () => Others(true, 'é', 0.1f, -2.5e100, "tab\there 測", Colour.Green, DayOfWeek.Friday, (int*)0x1230, new[] { (int*)0x40 }));
         Oracle.Stage("structs", () => Structs(
             new() { X = 3, Y = -4 }, new() { Weight = 5, Text = "big", Scale = 1.5 }, ref counter, 7, null, new("key", 9)));
         Oracle.Stage("struct method", () => new Point { X = 5, Y = 6 }.Method());

@@ -33,14 +33,8 @@ EXCUSED = {
     # These programs make none. tests/runtimes/clr/test_clr_frame_chain.py shifts them on laid-out memory.
     *("ResumableFrame", "HijackFrame", "HijackArgs", "FuncEvalFrame", "DebuggerEval"),
     *("FramedMethodFrame", "TransitionBlock"),
-    # No value here is read through it.
-    "ParamTypeDesc",
     # A neighbour serves as well: the size of the buffer, a mask of no bits, another view of the same file.
     *("CGrowableSymbolStream.Size", "ModuleLookupMap.SupportedFlagsMask", "PEImage.LoadedImageLayout"),
-    # These are only known to lie in the thread's stack, as some of their neighbours do.
-    *(f"ExceptionInfo.{field}" for field in ("UnwoundFrom", "UnwoundTo", "ScannedTo", "LastUnwound")),
-    # These matter only to an exception that has been unwound with no handler, which these programs lack.
-    *("ExceptionInfo.EnclosingClause", "ExceptionInfo.InitialFrame"),
 }
 NOT_IN_RELEASE = {
     8: {"DynamicMetadata", "SoftwareExceptionFrame"},

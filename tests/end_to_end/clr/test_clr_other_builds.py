@@ -12,6 +12,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.target import Target
+from mixbt.runtimes.clr.layout.releases import RELEASES
 from mixbt.walk.session import Session
 from mixbt.walk.walker import known_threads, walk
 from tests.support import cores, dotnet, processes, scratch, tools
@@ -66,6 +67,20 @@ def test_an_assembly_that_could_be_edited_keeps_its_lines(version):
 
     assert shown(stack) == expected(dotnet.traces(core.output)["crash"])
     assert ("Job.Run", "Job.cs", 4) in shown(stack)
+
+
+@pytest.mark.parametrize("step", [4, -4])
+@pytest.mark.parametrize("entry", ["Module.Flags", "PEAssembly.MDImportIsRW"])
+def test_an_edit_is_noticed_when_one_of_its_signs_has_moved(monkeypatch, entry, step):
+    table = RELEASES[8].offsets
+    monkeypatch.setitem(table, entry, table[entry] + step)
+    session = Session(Target(CoreSource(str(reloaded(8, "edit").path))), ())
+
+    entries = walk(session, known_threads(session)[0])
+
+    sites = [each.site for each in entries if isinstance(each, ManagedFrame)]
+    assert [site.line for site in sites if site.function == "Job.Run"] == [None]
+    assert any("known layout" in problem for problem in session.problems())
 
 
 @pytest.fixture

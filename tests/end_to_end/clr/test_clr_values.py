@@ -14,7 +14,7 @@ ARGUMENTS = {
     "integers": "a=-8, b=250, c=-16000, d=65000, e=-32, f=4000000000, "
     "g=-9223372036854775808, h=18446744073709551615",
     "others": "flag=true, letter='é', single=0.1, precise=-2.5e+100, text=\"tab\\there 測\", "
-    "colour=Green, day=Friday, pointer=0x1230",
+    "colour=Green, day=Friday, pointer=0x1230, pointers=System.Int32*[1] {0x40}",
     "structs": "small=Values.Point {X = 3, Y = -4}, "
     'large=Values.Label {Weight = 5, Text = "big", Scale = 1.5}, counter=41, some=7, none=null, '
     'pair=System.Collections.Generic.KeyValuePair`2[System.String,System.Int64] {key = "key", value = 9}',

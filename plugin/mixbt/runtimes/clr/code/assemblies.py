@@ -17,7 +17,7 @@ from mixbt.process.maps import DELETED, is_file
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.code import witnesses
 from mixbt.runtimes.clr.layout.discovery import Layout
-from mixbt.runtimes.clr.layout.offsets import Offsets
+from mixbt.runtimes.clr.layout.offsets import MismatchError, Offsets
 from mixbt.runtimes.common.caches import per_stop
 
 _MAPPED = 1  # PEImageLayout::FLAG_MAPPED
@@ -85,11 +85,16 @@ class Assembly:
     @property
     def is_edited(self) -> bool:
         """Whether hot reload has changed it. The runtime then has a writable copy of its metadata."""
-        offsets = self._offsets
         with dropping(TargetError):
-            is_editable = offsets.u32(self._module, "Module", "Flags") & _IS_EDIT_AND_CONTINUE
-            return bool(is_editable and offsets.u32(self._pe_assembly, "PEAssembly", "MDImportIsRW"))
+            is_editable = self._may_have_flag(self._module, "Module", "Flags", _IS_EDIT_AND_CONTINUE)
+            return is_editable and self._may_have_flag(self._pe_assembly, "PEAssembly", "MDImportIsRW", 1)
         return False
+
+    def _may_have_flag(self, address: int, structure: str, field: str, flag: int) -> bool:
+        """A field whose offset fails its check rules nothing out."""
+        with dropping(MismatchError):
+            return bool(self._offsets.u32(address, structure, field) & flag)
+        return True
 
     def has_row(self, table: int, row: int) -> bool:
         """Whether the metadata is there and has the row. It lacks those that hot reload has added."""

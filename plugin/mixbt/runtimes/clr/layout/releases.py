@@ -70,7 +70,7 @@ _COMMON = _offsets(
         "LastThrownObject": 336,
         "ExceptionTracker": 352,
     },
-    ExceptionInfo={"PreviousNestedInfo": 0, "ThrownObject": 8, "UnwoundFrom": 128, "UnwoundTo": 136},
+    ExceptionInfo={"PreviousNestedInfo": 0, "ThrownObject": 8, "ScannedRange": 128},
     String={"m_StringLength": 8, "m_FirstChar": 12},
     Array={"!": 16, "m_NumComponents": 8},
     Frame={"Next": 8},
@@ -118,6 +118,7 @@ RELEASES = {
             InstantiatedMethodDesc={"PerInstInfo": 16, "NumGenericArgs": 26},
             StoredSigMethodDesc={"ExtendedFlags": 20},
             DynamicMethodDesc={"MethodName": 24},
+            ParamTypeDesc={"TypeArg": 8},
             Module={
                 "PEAssembly": 272,
                 "Flags": 280,
@@ -136,11 +137,9 @@ RELEASES = {
             },
             ExceptionInfo={
                 "PreviousNestedInfo": 8,
-                "UnwoundFrom": 24,
-                "ScannedTo": 32,
+                "ScannedRange": 24,
                 "ThrownObject": 64,
-                "UnwoundTo": 336,
-                "LastUnwound": 344,
+                "EstablisherFrames": 336,
             },
             InlinedCallFrame={"CallSiteSP": 32, "CallerReturnAddress": 40, "CalleeSavedFP": 48},
         ),
@@ -170,7 +169,7 @@ RELEASES = {
     10: Release(
         _COMMON
         | _offsets(
-            ExceptionInfo={"InitialFrame": 528, "EnclosingClause": 544},
+            ExceptionInfo={"HandlerFrames": 528},
             PatchpointInfo={"!": 40, "LocalCount": 16},
             ReadyToRunInfo={"EntryPointToMethodDescMap": 360},
             Module={

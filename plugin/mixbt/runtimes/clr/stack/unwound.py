@@ -18,8 +18,12 @@ from mixbt.runtimes.clr.stack.threads import Threads
 from mixbt.runtimes.common.caches import per_stop
 
 _MAX_NESTING = 4096
-_ENCLOSING_CLAUSE = "ExceptionInfo.EnclosingClause"
-_LAST_UNWOUND = "ExceptionInfo.LastUnwound"
+# Each is a run of stack addresses in the runtime's record of an exception.
+_SCANNED_RANGE = "ExceptionInfo.ScannedRange"
+_ESTABLISHER_FRAMES = "ExceptionInfo.EstablisherFrames"
+_HANDLER_FRAMES = "ExceptionInfo.HandlerFrames"
+_LOW_HALF = 0xFFFFFFFF
+_SUBJECT = "the references in some frames that are handling an exception"
 
 
 class Unwound(NamedTuple):
@@ -31,7 +35,6 @@ class Unwound(NamedTuple):
 
 class UnwoundFrames:
     def __init__(self, target: Target, layout: Layout, threads: Threads) -> None:
-        self._memory = target.memory
         self._offsets = layout.offsets
         self._threads = threads
         self._target = target
@@ -71,50 +74,64 @@ class UnwoundFrames:
     def _of(self, thread: int) -> Iterator[Unwound]:
         """The stretches of a thread's stack that exceptions have unwound.
 
-        Bounds that do not lie in the thread's stack are not believed, and all of it is given up.
+        If a record fails its checks, all of the stack is given up.
         """
         tracker = self._threads.tracker(thread)
         if not tracker:
             return
         stack = self._threads.stack(thread)
-        limit, base = stack.start, stack.stop
         with dropping(TargetError):
             for _ in range(_MAX_NESTING):
-                thrower = self._offsets.field(tracker, "ExceptionInfo", "UnwoundFrom")
+                thrower, scanned = self._addresses(tracker, _SCANNED_RANGE, 2, stack)
+                if not thrower:
+                    break
                 self._tracked_throwers[thrower] = None
-                handler = self._reached(tracker)
-                if handler and not self._has_run_no_handler(tracker, limit, base):
-                    if not limit <= thrower <= handler < base:
+                handler = self._reached(tracker, scanned, stack)
+                if handler and not self._has_run_no_handler(tracker, stack):
+                    if not thrower <= handler < stack.stop:
                         break
                     yield Unwound(thrower, handler)
                 tracker = self._offsets.field(tracker, "ExceptionInfo", "PreviousNestedInfo")
                 if not tracker:
                     return
-        self._offsets.mismatch("the references in some frames that are handling an exception")
-        yield Unwound(limit, base)
+        self._offsets.mismatch(_SUBJECT)
+        yield Unwound(stack.start, stack.stop)
 
-    def _has_run_no_handler(self, tracker: int, limit: int, base: int) -> bool:
+    def _addresses(self, tracker: int, entry: str, count: int, stack: range) -> list[int]:
+        """A run of fields that hold stack addresses, or all zeros or ones while they have none.
+
+        The offset is checked by where the run begins: the word before it holds no such address, and the
+        first of the run is set if any is.
+        """
+        before, *run = self._target.memory.words(tracker + self._offsets[entry] - WORD, count + 1)
+        # The word before may be a 32-bit zero, with the stale half of a pointer for padding.
+        begins_earlier = before == WORD_MASK or (before in stack and before & _LOW_HALF)
+        begins_later = not run[0] and any(run)
+        if begins_earlier or begins_later or any(word not in stack for word in set(run) - {0, WORD_MASK}):
+            raise self._offsets.mismatch(_SUBJECT)
+        return run
+
+    def _has_run_no_handler(self, tracker: int, stack: range) -> bool:
         """Whether the exception has yet to run any handler.
 
-        .NET 10 unwinds even for an unhandled exception, but skips no frame until a handler block runs. The
-        exception's first explicit Frame, which lies in the stack, shows that the offsets are right.
+        .NET 10 unwinds even for an unhandled exception, but skips no frame until a handler block runs.
         """
-        if _ENCLOSING_CLAUSE not in self._offsets or self._memory.u64(
-            tracker + self._offsets[_ENCLOSING_CLAUSE]
-        ):
+        if _HANDLER_FRAMES not in self._offsets:
             return False
-        return limit <= self._offsets.field(tracker, "ExceptionInfo", "InitialFrame") < base
+        first_explicit_frame, _, enclosing_clause = self._addresses(tracker, _HANDLER_FRAMES, 3, stack)
+        if not first_explicit_frame:
+            raise self._offsets.mismatch(_SUBJECT)
+        return not enclosing_clause
 
-    def _reached(self, tracker: int) -> int:
+    def _reached(self, tracker: int, scanned: int, stack: range) -> int:
         """How far up the stack an exception has unwound; 0 while a handler is still being sought."""
-        reached = self._offsets.field(tracker, "ExceptionInfo", "UnwoundTo")
-        if not reached or _LAST_UNWOUND not in self._offsets:
-            return reached
+        if _ESTABLISHER_FRAMES not in self._offsets:
+            return scanned
         # .NET 8 is done with a frame some time before it moves on to the next. It also goes over frames
         # again that an earlier exception has unwound, and its range of scanned frames then has those.
-        scanned = self._offsets.field(tracker, "ExceptionInfo", "ScannedTo")
+        reached, last_unwound = self._addresses(tracker, _ESTABLISHER_FRAMES, 2, stack)
+        if not reached:
+            return 0
         if scanned > reached:
             return scanned + WORD
-        return (
-            reached + WORD if self._memory.u64(tracker + self._offsets[_LAST_UNWOUND]) == reached else reached
-        )
+        return reached + WORD if last_unwound == reached else reached
