@@ -31,3 +31,5 @@ class ManagedThread(NamedTuple):
     name: str | None
     address: int
     """The runtime's own record of the thread."""
+    is_virtual: bool = False
+    """Whether it is a virtual thread that nothing is running, and so has no machine stack."""

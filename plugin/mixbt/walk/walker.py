@@ -98,4 +98,5 @@ def _managed_only(runtime: Runtime, thread: ManagedThread) -> Iterator[ManagedFr
     for entry in own_view(runtime, thread):
         if isinstance(entry, Gap) or not entry.site.internal:
             yield entry
-    yield Gap(GapKind.NOTE, "native frames are missing: the target has no registers for this thread")
+    if not thread.is_virtual:
+        yield Gap(GapKind.NOTE, "native frames are missing: the target has no registers for this thread")

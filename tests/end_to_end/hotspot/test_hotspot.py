@@ -222,6 +222,7 @@ def test_unmounted_virtual_threads(vm):
         assert (shown[1:] if vm == 21 else shown) == functions
         assert f'label="{label}"' in text
     assert "interpreted" not in views
+    assert "native frames are missing" not in text
 
 
 @pytest.mark.parametrize(("vm", "options"), java.ZGCS[1:])

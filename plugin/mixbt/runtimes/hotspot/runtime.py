@@ -158,7 +158,7 @@ class _ServerRuntime(_HotSpot):
             for thread in unmounted_threads(self._vm):
                 self._unmounted[thread] = None
                 name = self._vm.heap.text(self._vm.heap.child(thread, "name"))
-                yield ManagedThread(None, name or f"virtual thread {thread:#x}", thread)
+                yield ManagedThread(None, name or f"virtual thread {thread:#x}", thread, is_virtual=True)
         except TargetError as error:
             self._vm.target.report(f"unmounted virtual threads are missing: {error}")
 

@@ -128,7 +128,7 @@ class Metadata:
         """
         name = _HIDDEN_SUFFIX.sub(r"/\1", class_name(self.internal_name(klass)))
         if self._has_anonymous_classes and not name.startswith("["):
-            loader = self.structs.read(klass, "Klass", "_class_loader_data")
+            loader = self.structs.read(klass, "InstanceKlass", "_class_loader_data")
             if self.structs.read(loader, "ClassLoaderData", "_is_anonymous"):
                 return f"{name}/{klass:#018x}"
         if self.is_jdk8 and re.search(_ANONYMOUS_IN_JDK8, name):
