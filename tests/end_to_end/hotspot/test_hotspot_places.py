@@ -133,8 +133,13 @@ def test_a_page_has_its_own_line(tmp_path):
     argv = [*java.launcher(17), f"-Djava.library.path={java.native_library().parent}"]
     with processes.running([*argv, "-cp", f"{tmp_path}:{java.classes()}", "cart_jsp"]) as process:
         stack = frontends.CLI.stacks(process.subject).containing("cart_jsp.main")
+        file.unlink()
+        without_file = frontends.CLI.run(process.subject, "mixbt stacks")
 
     assert java.briefs(stack)[-1] == ("cart_jsp.main", "cart.jsp", 42)
+    assert (
+        " at cart_jsp.java:3\nmixbt: this code was generated from a page, whose line is left" in without_file
+    )
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,10 @@ _INLINE_MARK = "$i$f$"
 _NO_MAP = (
     "this is an inline function's code, and its line is left out: the class's file was not found, or differs"
 )
+_NO_PAGE = (
+    "this code was generated from a page, whose line is left out: the class's file was not found, or differs"
+)
+_KOTLIN_FILES = (".kt", ".kts")
 
 
 class SourceMap(NamedTuple):
@@ -36,6 +40,9 @@ class SourceMap(NamedTuple):
     def translate(self, site: Site, bci: int, lines: LineTable, variables: Sequence[LocalVariable]) -> Site:
         if self.smap and (self.line_tables is None or lines in self.line_tables):
             return self.smap.translate(site)
+        if site.file and not site.file.endswith(_KOTLIN_FILES):
+            # The numbers are those of the generated Java file, even where the class names the page.
+            return site._replace(line=site.line if site.file.endswith(".java") else None, uncertain=_NO_PAGE)
         own_mark = _INLINE_MARK + site.function.rpartition(".")[2]
         in_scope = (each.name for each in variables if each.start <= bci < each.start + each.length)
         if any(name.startswith(_INLINE_MARK) and name != own_mark for name in in_scope):
