@@ -1,6 +1,7 @@
 """.NET code that hot reload has changed, and assemblies and sources that are not those that were loaded."""
 
 import os
+import re
 import shutil
 import time
 from pathlib import Path
@@ -187,6 +188,22 @@ def test_a_source_that_is_embedded_in_the_pdb_is_shown(text):
     source.unlink()
 
     assert "as compiled" in listing(subject)
+
+
+@pytest.mark.parametrize("options", [(), ("-embed",)], ids=["refused", "embedded"])
+def test_gdb_never_lists_an_edited_source_file(options):
+    subject, source = compiled_from(PROGRAM, *options)
+    core = cores.kernel_core(subject)
+    source.write_text(PROGRAM.replace("as compiled", "edited since"))
+    number = re.search(r"#(\d+) .*Sourced\.Main", GDB.run(core, "bt"))[1]
+
+    text = GDB.run(core, f"up {number}", "list")
+
+    assert "edited since" not in text
+    if options:
+        assert text.count("// as compiled") == 2
+    else:
+        assert text.count("its checksum is not that of the file that was compiled") == 1
 
 
 def test_an_assembly_is_not_called_missing_when_a_dump_lacks_the_runtimes_records(monkeypatch):
