@@ -97,6 +97,25 @@ static unsafe class Program
         return Native.park(Oracle.Trace("unoptimised")) + price.Cents;
     }
 
+    [MethodImpl(NoInlining)] static int Park(string scene) => Native.park(Oracle.Trace(scene)) + 1;
+
+    [MethodImpl(NoInlining | AggressiveOptimization)]
+    static double Reassigned(int doubled, double halved, long raised, int kept)
+    {
+        doubled *= 2;
+        halved /= 2;
+        raised += 5;
+        return Park("reassigned") + doubled + raised + kept + halved;
+    }
+
+    [MethodImpl(NoInlining)]
+    static void Leaving()
+    {
+        Other(0);
+        try { Other(1); }
+        finally { Park("leaving"); } // finally
+    }
+
     [MethodImpl(NoInlining)]
     static void Cleaning()
     {
@@ -148,6 +167,8 @@ static unsafe class Program
         Oracle.Stage("changed", () => Changed(price));
         Oracle.Stage("unchanged", () => Unchanged(price));
         Oracle.Stage("unoptimised", () => Unoptimised(price));
+        Oracle.Stage("reassigned", () => Reassigned(3, 5, 10, 7));
+        Oracle.Stage("leaving", Leaving);
         GC.Collect(2, GCCollectionMode.Aggressive, blocking: true, compacting: true);
         if (args[0] == "unhandled")
             Between(new string('a', 5), 3);

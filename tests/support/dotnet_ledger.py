@@ -6,6 +6,7 @@ import re
 import time
 from typing import NamedTuple
 
+from mixbt.arch.x86_64 import instructions as x86_64
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.values import NULL, Object, String, Unavailable
 from mixbt.process.sources.live.source import ProcessSource
@@ -24,6 +25,7 @@ MODES = {
     "server": OPTIMISED | {"DOTNET_gcServer": "1"},
 }
 ROUND_FACTOR = 1009
+MAX_SEARCH_STOPS = 20_000
 # x86-64 instructions that end in the 32-bit constant of Mark(): mov, add and xor, imul, lea.
 # Unoptimised code passes it a plain line number, so none of its instructions match.
 MARKED = re.compile(
@@ -49,6 +51,29 @@ def campaign(version, mode, count, steps=0):
         for session, thread in stops:
             _judge(session, thread, session.target.memory.u32(round_at), verdicts)
     return verdicts
+
+
+def every_instruction(version, methods):
+    """Judges the line of each instruction of these optimised methods, as if a thread had stopped there."""
+    verdicts, pending = Verdicts(collections.Counter(), []), set(methods)
+    with dotnet.running(dotnet.launch("Ledger", version=version, env=OPTIMISED)) as process:
+        for session, thread in _whole_process(process.pid, MAX_SEARCH_STOPS):
+            for frame in filter(_is_ours, walk(session, thread)):
+                if frame.site.function in pending:
+                    pending.remove(frame.site.function)
+                    _judge_instructions(session, frame.pc, verdicts)
+            if not pending:
+                return verdicts
+    raise AssertionError(f"no stop was in {pending}")
+
+
+def _judge_instructions(session, pc, verdicts):
+    memory, places = session.target.memory, session.runtimes[0].places
+    address, end, _ = places.at(pc, interrupted=True).code.body.function
+    while address < end:
+        site, code = places.at(address, interrupted=True).site, memory.read(address, x86_64.MAX_SIZE)
+        _judge_line(site, code, f"{site.function}:{site.line} at {address:#x}", verdicts)
+        address += x86_64.decode(code).size
 
 
 def _busy_thread(session, pid):

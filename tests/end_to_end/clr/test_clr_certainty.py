@@ -5,8 +5,12 @@ import json
 import re
 
 import pytest
+from elftools.elf.elffile import ELFFile
 
-from tests.support import cores, dotnet, dotnet_ledger
+from mixbt.process.sources.core.source import CoreSource
+from mixbt.process.target import Target
+from mixbt.walk.session import Session
+from tests.support import cores, dotnet, dotnet_ledger, processes
 from tests.support.frontends import CLI
 
 SOURCE = (dotnet.SOURCES / "Faults.cs").read_text().split("\n")
@@ -27,9 +31,13 @@ def frame_in(thread, method):
     return next(frame for frame in thread["frames"] if frame["function"] == f"Faults.Program.{method}")
 
 
-def frame_of(version, scene, method):
+def thread_of(version, scene):
     tid = dotnet.traces(core_of(version).output)[scene].tid
-    return frame_in(next(thread for thread in report(version)["threads"] if thread["tid"] == tid), method)
+    return next(thread for thread in report(version)["threads"] if thread["tid"] == tid)
+
+
+def frame_of(version, scene, method):
+    return frame_in(thread_of(version, scene), method)
 
 
 def faulting_line(method, pointer):
@@ -91,6 +99,35 @@ def test_a_struct_is_shown_only_if_its_home_is_up_to_date(version, method, value
     assert price["value"] == value
 
 
+@pytest.mark.parametrize("version", dotnet.VERSIONS)
+def test_an_assignment_that_the_jit_has_put_off_shows_no_old_value(version):
+    doubled, halved, raised, kept = frame_of(version, "reassigned", "Reassigned")["arguments"]
+
+    assert doubled["value"] in ("6", None)
+    assert halved["value"] in ("2.5", None)
+    assert raised["value"] in ("15", None)
+    assert kept["value"] == "7"
+
+
+@pytest.mark.parametrize("version", dotnet.VERSIONS)
+def test_a_frame_that_has_called_its_finally_block_is_not_put_at_the_methods_start(version):
+    frames = thread_of(version, "leaving")["frames"]
+
+    block, caller = (frame for frame in frames if frame["function"] == "Faults.Program.Leaving")
+    assert SOURCE[block["line"] - 1].endswith("// finally")
+    assert (caller["file"], caller["line"], caller["offset"]) == ("Faults.cs", None, None)
+    assert caller["uncertain"].endswith("does not say where the try block was left")
+
+
+@pytest.mark.parametrize("version", dotnet.VERSIONS)
+def test_lines_at_every_instruction(version):
+    """Random stops seldom reach a rare branch, such as a case that goes to another."""
+    verdicts = dotnet_ledger.every_instruction(version, {"Ledger.Work.Apart", "Ledger.Work.Branches"})
+
+    assert verdicts.wrong == []
+    assert verdicts.counts["lines judged"] >= 15
+
+
 @pytest.mark.parametrize(("version", "mode"), [(8, "optimised"), (9, "unoptimised"), (10, "server")])
 def test_values_at_random_stops(version, mode):
     verdicts = dotnet_ledger.campaign(version, mode, count=200)
@@ -104,3 +141,21 @@ def test_lines_and_values_at_single_steps():
 
     assert verdicts.wrong == []
     assert verdicts.counts["lines shown"] > 100
+
+
+def test_a_cut_core_is_not_taken_for_another_build_of_the_runtime(tmp_path):
+    """The cut falls after the stacks, and before the runtime's map of code."""
+    core = core_of(dotnet.NEWEST)
+    session = Session(Target(CoreSource(str(core.path))), ())
+    code_map = session.runtimes[0].layout.code_range_map
+    with open(core.path, "rb") as file:
+        end = next(ELFFile(file).address_offsets(code_map))
+    cut = tmp_path / "core"
+    processes.run(
+        ["dd", f"if={core.path}", f"of={cut}", "conv=sparse", "iflag=count_bytes", f"count={end}", "bs=1M"]
+    )
+
+    text = CLI.run(cores.Core(cut), "mixbt stacks")
+
+    assert "clr: cannot read memory" in text
+    assert "known layout" not in text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Container, Iterator
 from struct import iter_unpack
 from typing import NamedTuple
@@ -16,6 +17,11 @@ _ENDS_OF_FLOW = (*_THROWS, 0x27, 0x2A, 0x2B, 0x38, 0xDC, 0xDD, 0xDE, 0xFE11)
 """Also jmp, ret, br, endfinally, leave and endfilter."""
 _ARGUMENT_ADDRESS, _STORE_ARGUMENT = (0x0F, 0xFE0A), (0x10, 0xFE0B)
 _STORE_LOCAL_0_TO_3, _STORE_LOCAL_SHORT, _STORE_LOCAL = range(0x0A, 0x0E), b"\x13", b"\xfe\x0e"
+_LOCAL_OPCODES = (*range(0x06, 0x0E), *range(0x11, 0x14), *range(0xFE0C, 0xFE0F))
+_LOADS = (*range(0x02, 0x0A), 0x0E, 0x11, 0xFE09, 0xFE0C)
+_STORES = (*_STORE_LOCAL_0_TO_3, *_STORE_ARGUMENT, 0x13, 0xFE0E)
+_ADDRESSES = (*_ARGUMENT_ADDRESS, 0x12, 0xFE0D)
+_ACCESSES = frozenset((*_LOADS, *_STORES, *_ADDRESSES))
 # fmt: off
 _OPCODES_BY_OPERAND_SIZE = {
     1: (*range(0x0E, 0x14), 0x1F, *range(0x2B, 0x38), 0xDE, 0xFE12, 0xFE19),
@@ -79,6 +85,29 @@ def changeable_arguments(code: bytes) -> set[int]:
         if opcode in _STORE_ARGUMENT:
             found.add(operand)
     return found
+
+
+def reassigned_and_used(code: bytes, part: range, argument_count: int) -> set[int]:
+    """The variables that this part of the code assigns and then uses, and that may have had a value before.
+
+    The locals are numbered after the arguments. Taking an address counts as both a use and an assignment.
+    """
+    assignments = Counter(range(argument_count))
+    assigned, used = set(), set()
+    for offset, opcode, operand, _ in instructions(code):
+        if opcode not in _ACCESSES:
+            continue
+        # The shortest forms, four of each kind from ldarg.0 on, have the number in the opcode.
+        variable = operand if opcode in _OPERAND_SIZES else (opcode - _LOADS[0]) % 4
+        if opcode in _LOCAL_OPCODES:
+            variable += argument_count
+        if opcode not in _STORES and offset in part and variable in assigned:
+            used.add(variable)
+        if opcode not in _LOADS:
+            assignments[variable] += 1
+            if offset in part:
+                assigned.add(variable)
+    return {variable for variable in used if assignments[variable] > 1}
 
 
 def has_throw(code: bytes) -> bool:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 from mixbt.lookup.evaluate import unwind
 from mixbt.lookup.index import Lookup
 from mixbt.model.arch import PAGE, WORD_MASK, X86_64
-from mixbt.model.errors import TargetError
+from mixbt.model.errors import CutOffError, TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
-from mixbt.model.log import dropping
+from mixbt.model.log import dropped, dropping
 from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime, Step, Stuck
 from mixbt.model.stack_maps import StackMap
 from mixbt.model.threads import ManagedThread
@@ -243,7 +243,14 @@ class ClrRuntime(Runtime):
         return bool(self.target.mappings) and address < bounds & -bounds
 
     def _is_managed_return(self, address: int) -> bool:
-        return self.owns(MachineFrame(address, 0, {}))
+        """CutOffError if the part of the core that would tell is lost."""
+        try:
+            return self.places.code_map.section(address - 1)[0] != 0
+        except CutOffError:
+            raise
+        except TargetError as error:
+            dropped(error)
+            return False
 
     def _is_native_return(self, address: int) -> bool:
         return self.target.module_at(address) is not None

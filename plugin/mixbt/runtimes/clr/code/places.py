@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import NamedTuple
 
-from mixbt.formats.dotnet.debug_info import EPILOG, PROLOG, DebugInfo
+from mixbt.formats.dotnet.debug_info import EPILOG, NO_MAPPING, PROLOG, DebugInfo
 from mixbt.formats.dotnet.il import has_throw
 from mixbt.formats.dotnet.portable_pdb import PortablePdb, SequencePoint
 from mixbt.lookup.index import Lookup
@@ -29,6 +29,7 @@ DOUBLE_MAPPED = "/memfd:doublemapper"
 
 _TRAPS = {X86_64.name: b"\xcc", AARCH64.name: bytes.fromhex("00003ed4")}  # int3; brk #0xf000
 UNKNOWN_METHOD = "<unknown method>"
+_CALLS_FINALLY = "no line: the JIT's debug info does not say where the try block was left"
 
 
 class Code(NamedTuple):
@@ -197,9 +198,27 @@ class Places:
                 il_offset = max(0, code.il_offset)
                 site = site._replace(offset=f"IL_{il_offset:04x}")
                 site = self._with_line(site, code, method)
+            # Those traces have no frame for the call of a finally block.
+            if code.il_offset == NO_MAPPING and self._calls_own_block(code):
+                site = site._replace(line=None, column=None, offset=None, uncertain=_CALLS_FINALLY)
         except TargetError as error:
             self.target.report(f"the line in {site.function} cannot be read: {error}")
         return Place(site, rule, code)
+
+    def _calls_own_block(self, code: Code) -> bool:
+        """Whether the frame has called a funclet of its own method, which can only be a finally block."""
+        if code.interrupted:
+            return False
+        from mixbt.runtimes.clr.code.statements import direct_callee
+
+        body = code.body
+        callee = direct_callee(self.target.memory, self.target.arch, body.start + code.offset)
+        if callee is None or callee <= body.start:
+            return False
+        with dropping(TargetError):
+            found = self.code_map.find(callee)
+            return isinstance(found, Body) and found.start == body.start
+        return False
 
     def _with_il_offset(self, code: Code) -> Code:
         position = code.body.debug_info()

@@ -17,11 +17,12 @@ from mixbt.formats.dotnet.il import may_end_in_store_to_local, reachable
 from mixbt.formats.dotnet.portable_pdb import SequencePoint
 from mixbt.model.arch import X86_64, Arch
 from mixbt.model.errors import TargetError
-from mixbt.model.log import dropped
+from mixbt.model.log import dropped, dropping
 from mixbt.process.memory import Memory
 
 MAX_DECODED = 256 << 10
 """In a larger function, nothing is said of an interrupted instruction."""
+_X86_64_CALL_SIZE = 5
 
 
 class Stretch(NamedTuple):
@@ -109,6 +110,16 @@ def may_be_foreign(
     next_branch = min((at for at, each in transfers if at >= offset and each.flow == BRANCH), default=None)
     last = stretch.end if next_branch is None else min(stretch.end, next_branch)
     return any(offset < target <= last and target <= at for at, target in jumps)
+
+
+def direct_callee(memory: Memory, arch: Arch, return_address: int) -> int | None:
+    """What the instruction before a return address calls, if it holds the address itself."""
+    size = _X86_64_CALL_SIZE if arch is X86_64 else aarch64.MAX_SIZE
+    with dropping(TargetError):
+        at, call = next(_decoded(memory.read(return_address - size, size), return_address - size, arch))
+        if call.size == size and call.callee is not None:
+            return at + call.callee
+    return None
 
 
 def _decoded(code: bytes, start: int, arch: Arch) -> Iterator[tuple[int, Instruction]]:

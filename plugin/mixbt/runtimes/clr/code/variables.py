@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from mixbt.formats.dotnet import debug_info, signatures
-from mixbt.formats.dotnet.debug_info import PROLOG, Home
-from mixbt.formats.dotnet.il import changeable_arguments
+from mixbt.formats.dotnet.debug_info import NO_MAPPING, PROLOG, Home
+from mixbt.formats.dotnet.il import changeable_arguments, reassigned_and_used
 from mixbt.model.arch import WORD, Registers
 from mixbt.model.errors import TargetError, UnavailableError
 from mixbt.model.rules import Location
@@ -78,6 +78,7 @@ class Planner:
         self._scope = Scope(method.owner, method.arguments)
         self._assembly = method.owner.assembly
         self._signature = signatures.parse_method(self._assembly.metadata.method_signature(method.row))
+        self._argument_count = self._signature.has_this + len(self._signature.parameters)
 
     def arguments(self) -> list[Local]:
         values, owner = self._values, self._method.owner
@@ -101,7 +102,7 @@ class Planner:
         if not token or assembly.is_edited:
             return []
         types = signatures.parse_locals(assembly.metadata.locals_signature(token))
-        first = self._signature.has_this + len(self._signature.parameters)
+        first = self._argument_count
         homes = dict(self._homes())
         if assembly.pdb:
             names = assembly.pdb.local_names(row, max(0, self._code.il_offset or 0))
@@ -133,6 +134,8 @@ class Planner:
         local = home and self._at_home(name, shape, home)
         if home is None or local is None or (shape.is_struct and self._may_be_split(home)):
             return Local(name, shape)
+        if home.variable in self._overdue:
+            return Local(name, shape)
         if not (local.shape.is_reference or local.shape.is_struct):
             return local
         local = local._replace(roots=self._roots_in(local))
@@ -147,8 +150,27 @@ class Planner:
         """
         if self._code.offset == 0 or self._is_unoptimised:
             return False
-        is_argument = home.variable < self._signature.has_this + len(self._signature.parameters)
+        is_argument = home.variable < self._argument_count
         return not is_argument or self._assembly.is_edited or home.variable in self._changeable_arguments
+
+    @cached_property
+    def _overdue(self) -> Container[int]:
+        """The variables whose homes may still hold an earlier value than the source gives them.
+
+        Optimised code may put off an assignment to the next statement, and compute the value where that uses
+        it (jit/forwardsub.cpp). The assignment then has no mark, so it lies after the mark before this one.
+        """
+        code = self._code
+        if code.debug_info is None or code.offset == 0 or self._is_unoptimised or self._assembly.is_edited:
+            return ()
+        il = self._method.il_code()
+        part = range(len(il))
+        if code.il_offset not in (None, NO_MAPPING):
+            here = max(0, code.il_offset or 0)
+            marks = [mark for _, mark in code.debug_info.bounds() if mark >= 0]
+            start = max((mark for mark in marks if mark < here), default=0)
+            part = range(start, min((mark for mark in marks if mark > here), default=len(il)))
+        return reassigned_and_used(il, part, self._argument_count)
 
     @cached_property
     def _changeable_arguments(self) -> set[int]:

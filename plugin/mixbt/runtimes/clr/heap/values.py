@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 from mixbt.formats.dotnet import signatures
 from mixbt.formats.dotnet.signatures import TypeSignature
 from mixbt.model.arch import WORD
-from mixbt.model.errors import TargetError
+from mixbt.model.errors import NotInCoreError, TargetError
 from mixbt.model.values import (
     DOTNET,
     NULL,
@@ -131,6 +131,9 @@ class Values:
             if loaded:
                 return self.shape_of(loaded)
             opaque = Object(ManagedType(scope.spell(signature), DOTNET), None)
+        except NotInCoreError as error:
+            absent = unreadable(error)
+            return Shape(lambda load, address: absent, None)
         except TargetError:
             return UNKNOWN
         return Shape(lambda load, address: opaque, None)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from mixbt.model.arch import AARCH64, WORD, Registers
-from mixbt.model.errors import TargetError
+from mixbt.model.errors import CutOffError, TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.log import dropped
 from mixbt.process.memory import Memory
@@ -45,7 +45,7 @@ class ExplicitFrame(NamedTuple):
     managed: MachineFrame | None
     """The managed frame that was left here, with the registers that are recorded."""
     is_misfit: bool = False
-    """It failed its check, so what it records is withheld."""
+    """It failed its check, or a truncated core does not allow one, so what it records is withheld."""
 
 
 class MisfitError(TargetError):
@@ -96,6 +96,9 @@ class FrameChain:
             kind = kinds().get(self._memory.u64(address), "unknown Frame")
             try:
                 yield ExplicitFrame(address, kind, self._left_at(address, kind, stack))
+            except CutOffError as error:
+                dropped(error)
+                yield ExplicitFrame(address, kind, None, is_misfit=True)
             except MisfitError:
                 self._offsets.mismatch(f"the records in some {kind}s")
                 yield ExplicitFrame(address, kind, None, is_misfit=True)
@@ -103,16 +106,18 @@ class FrameChain:
     def leads_to_managed_code(self, address: int, kind: str, stack: range) -> bool:
         try:
             frame = self._left_at(address, kind, stack)
+            return frame is not None and self._is_managed(frame.pc + frame.interrupted)
         except TargetError as error:
             dropped(error)
             return False
-        return frame is not None and self._is_managed(frame.pc + frame.interrupted)
 
     def _left_at(self, address: int, kind: str, stack: range) -> MachineFrame | None:
         # The variants of HelperMethodFrame differ only in the objects that they protect.
         handler = self._handlers.get(kind.partition("_")[0])
         try:
             frame = handler(address) if handler else None
+        except CutOffError:
+            raise
         except TargetError as error:
             raise MisfitError(str(error)) from None
         if frame is None or frame.interrupted or kind == FAULTING:
@@ -225,7 +230,7 @@ class FrameChain:
         }
 
     def _is_code(self, address: int) -> bool:
-        return self._is_managed(address) or self._is_native(address)
+        return self._is_native(address) or self._is_managed(address)
 
     def _caller(self, pc: int, sp: int, registers: Registers) -> MachineFrame:
         return MachineFrame(pc & self._arch.code_address_mask, sp, {**registers, self._arch.sp: sp})
