@@ -10,6 +10,7 @@ from typing import NoReturn
 from mixbt.adapters.common.faults import explain
 from mixbt.commands import dispatch
 from mixbt.commands.catalogue import COMMANDS, SUMMARY
+from mixbt.formats import lean_import
 from mixbt.model.errors import TargetError
 from mixbt.render.colours import terminal_takes_colour
 from mixbt.render.text import warning
@@ -60,6 +61,7 @@ class _Shell:
 def main() -> int:
     # One short run: collecting cycles among its many small records would only cost time.
     gc.disable()
+    lean_import.own_process()
     try:
         _write(_lines(sys.argv[1:]))
     except dispatch.UsageError as error:

@@ -1,7 +1,7 @@
 """Imports pyelftools and construct without the debugging aids that they import and that we never reach.
 
-Those take a fifth of a whole run of `mixbt core`. From Python 3.13 on, `pdb` also brings in asyncio, and
-calls a function that LLDB's stand-in for readline lacks.
+From Python 3.13 on, `pdb` calls a function that LLDB's stand-in for readline lacks, so it is always put off.
+The others only cost time, a fifth of a whole run of `mixbt core`. They are put off in our own process alone.
 """
 
 import sys
@@ -10,7 +10,12 @@ from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
-_DEBUGGING_AIDS = ("inspect", "pdb", "pprint", "traceback")
+_DEBUGGING_AIDS = ["pdb"]
+
+
+def own_process() -> None:
+    """Says that no other code shares this interpreter."""
+    _DEBUGGING_AIDS[:] = "inspect", "pdb", "pprint", "traceback"
 
 
 class _OnFirstCall(ModuleType):

@@ -14,13 +14,14 @@ from typing import Any, NamedTuple
 
 import gdb
 
+from mixbt.adapters.gdb.claims import NOWHERE, Claim
 from mixbt.adapters.gdb.frame_filter import FrameFilter
 from mixbt.adapters.gdb.frame_symbols import FrameSymbols
 from mixbt.adapters.gdb.inferiors import Inferiors
-from mixbt.adapters.gdb.output import for_gdb, value_for_gdb, write_line
+from mixbt.adapters.gdb.output import NOTICES, for_gdb, value_for_gdb, write_line
 from mixbt.adapters.gdb.quiet_commands import ask, run, setting
 from mixbt.adapters.gdb.tags import untagged
-from mixbt.adapters.gdb.trail import NOWHERE, Claim, Trail
+from mixbt.adapters.gdb.trail import Trail
 from mixbt.adapters.gdb.values import print_limits
 from mixbt.model.arch import WORD
 from mixbt.model.frames import ManagedFrame
@@ -118,7 +119,7 @@ class Backtrace(gdb.Command):
     def _report_problems(self) -> None:
         """A backtrace is where a user looks for the reason why frames or names are missing."""
         for problem in self._inferiors.selected().session.problems():
-            self._inferiors.say_once(warning(problem))
+            NOTICES.say_once(warning(problem))
 
     def _print_mixed(self, request: _Request, from_tty: bool) -> None:
         count = int(gdb.parse_and_eval(request.extent)) if request.extent else None

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import gdb
 
+from mixbt.adapters.gdb.claims import Claim
 from mixbt.adapters.gdb.known_files import KnownFiles
 from mixbt.adapters.gdb.registers import RegisterFile
 from mixbt.adapters.gdb.source import ThreadStates, debug_directories, download, source_for
 from mixbt.adapters.gdb.sources import search_sources_of
-from mixbt.adapters.gdb.trail import Claim, Trail
+from mixbt.adapters.gdb.trail import Trail
 from mixbt.lookup.evaluate import unwind
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame

@@ -11,11 +11,11 @@ import gdb
 from gdb.FrameDecorator import FrameDecorator
 
 from mixbt.adapters.common.faults import explain
+from mixbt.adapters.gdb.claims import NOWHERE
 from mixbt.adapters.gdb.host import is_dap
 from mixbt.adapters.gdb.output import for_gdb, value_for_gdb, write_line
 from mixbt.adapters.gdb.sources import find_source
 from mixbt.adapters.gdb.tags import untagged
-from mixbt.adapters.gdb.trail import NOWHERE
 from mixbt.adapters.gdb.values import SymbolValue, ValuePrinter
 from mixbt.model.frames import NATIVE, ManagedFrame, Site
 from mixbt.model.values import Variable

@@ -6,6 +6,7 @@ import re
 
 import gdb
 
+from mixbt.adapters.gdb.claims import NOWHERE
 from mixbt.adapters.gdb.frame_symbols import FrameSymbols
 from mixbt.adapters.gdb.hooks import Cleanup, Hooks
 from mixbt.adapters.gdb.host import IS_MI
@@ -13,7 +14,6 @@ from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import write_line
 from mixbt.adapters.gdb.quiet_commands import ask, run
 from mixbt.adapters.gdb.tags import untagged
-from mixbt.adapters.gdb.trail import NOWHERE
 from mixbt.adapters.gdb.values import print_limits
 from mixbt.model.frames import ManagedFrame
 from mixbt.render.frames import describe, numbered

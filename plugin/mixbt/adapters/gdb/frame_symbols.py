@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import gdb
 
+from mixbt.adapters.gdb.claims import NOWHERE
 from mixbt.adapters.gdb.host import IS_MI, when_idle
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import capture, for_gdb, write_line
@@ -22,7 +23,7 @@ from mixbt.adapters.gdb.quiet_commands import ask, select_frame
 from mixbt.adapters.gdb.sources import source_for_symbol
 from mixbt.adapters.gdb.symbol_files import SymbolFiles
 from mixbt.adapters.gdb.tags import no_code, tagged
-from mixbt.adapters.gdb.trail import NOWHERE, Trail
+from mixbt.adapters.gdb.trail import Trail
 from mixbt.formats.writers.frame_scopes import Constant, Scope, frame_scopes
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.values import Variable

@@ -9,16 +9,17 @@ from typing import TypeVar
 import gdb
 
 from mixbt.adapters.common.faults import explain, forget_interrupted_imports
+from mixbt.adapters.gdb.claims import Claim
 from mixbt.adapters.gdb.debuggee import Debuggee
 from mixbt.adapters.gdb.host import when_idle
-from mixbt.adapters.gdb.output import path_of, write_line
+from mixbt.adapters.gdb.output import NOTICES, path_of
 from mixbt.adapters.gdb.quiet_commands import (
     hold_breakpoint_commands,
     release_breakpoint_commands,
     select_frame,
 )
 from mixbt.adapters.gdb.release import GDB_RELEASE
-from mixbt.adapters.gdb.trail import Claim, Trail
+from mixbt.adapters.gdb.trail import Trail
 from mixbt.adapters.gdb.values import ValuePrinter
 from mixbt.formats.elf.file import Elf
 from mixbt.model.errors import TargetError
@@ -50,7 +51,6 @@ class Inferiors:
         self.runtime_expected = False
         self.printer = ValuePrinter()
         self._debuggees: dict[gdb.Inferior, Debuggee | TargetError] = {}
-        self._said: set[str] = set()
         self._own_files = False
         events = gdb.events
         events.cont.connect(lambda _: self._on_resume())
@@ -136,13 +136,7 @@ class Inferiors:
         self._stop_was_hooked = True
 
     def complain(self, error: Exception) -> None:
-        self.say_once(explain(error))
-
-    def say_once(self, line: str) -> None:
-        """Once for each process: GDB unwinds far too often to say it every time."""
-        if line not in self._said:
-            self._said.add(line)
-            write_line(line, gdb.STDERR)
+        NOTICES.say_once(explain(error))
 
     def interrupted(self) -> None:
         """Ctrl-C has caught the cursors in mid-step, so the walk must start again from the top."""
@@ -217,4 +211,4 @@ class Inferiors:
     def _on_process_gone(self) -> None:
         if not self._own_files:
             self._debuggees.clear()
-            self._said.clear()
+            NOTICES.forget()

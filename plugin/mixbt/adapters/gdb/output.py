@@ -7,6 +7,8 @@ import re
 
 import gdb
 
+from mixbt.adapters.common.notices import Notices
+
 _C_LOCALE_CHARSET = "ANSI_X3.4-1968"
 _MI_RECORD = re.compile(r'^~"(.*)"\n', re.MULTILINE)
 
@@ -40,6 +42,9 @@ def value_for_gdb(text: str) -> str:
 
 def write_line(line: str, stream: int = gdb.STDOUT) -> None:
     gdb.write(for_gdb(line) + "\n", stream)
+
+
+NOTICES = Notices(lambda line: write_line(line, gdb.STDERR))
 
 
 def capture(command: str) -> str:

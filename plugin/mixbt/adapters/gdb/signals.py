@@ -11,10 +11,11 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
-from pathlib import Path
 
 import gdb
 
+from mixbt.adapters.common.listings import process_file
+from mixbt.adapters.common.notices import passing_notice
 from mixbt.adapters.common.signal_policy import (
     FAULTS,
     Dispositions,
@@ -157,12 +158,7 @@ class Signals(gdb.Function):
     def _announce(self, name: str) -> None:
         if not self._announced:
             self._announced = True
-            write_line(
-                diagnostic(
-                    f"passing the runtime's own {name} and the like silently; real faults still stop. "
-                    "`set mixbt-pass-signals off` ends this."
-                )
-            )
+            write_line(passing_notice(name, "set mixbt-pass-signals off"))
 
 
 def _current_signal() -> Signal:
@@ -186,12 +182,7 @@ def _dispositions() -> Dispositions | None:
     if not _is_local():
         # A server that cannot read the file draws a warning, not an error.
         return read_dispositions(capture_paths("info proc status")) if _has_real_pid() else None
-    try:
-        return read_dispositions(
-            Path(f"/proc/{kernel_id(gdb.selected_thread())}/status").read_text("latin-1")
-        )
-    except OSError:
-        return None
+    return read_dispositions(process_file(kernel_id(gdb.selected_thread()), "status") or "")
 
 
 def _has_real_pid() -> bool:

@@ -8,7 +8,7 @@ import re
 import gdb
 
 from mixbt.adapters.common.sources import Found, SourceSearch, recorded_path
-from mixbt.adapters.gdb.output import write_line
+from mixbt.adapters.gdb.output import NOTICES
 from mixbt.adapters.gdb.quiet_commands import ask
 from mixbt.model.frames import Site
 from mixbt.process.target import Target
@@ -16,13 +16,11 @@ from mixbt.render.text import diagnostic, printable
 
 _searches: dict[int, SourceSearch] = {}
 """By the inferior's number."""
-_said: set[str] = set()
 
 
 def search_sources_of(inferior: gdb.Inferior, target: Target) -> None:
     """Call this for each new process or core."""
     _searches[inferior.num] = SourceSearch(target)
-    _said.clear()
 
 
 def find_source(site: Site) -> str | None:
@@ -60,9 +58,8 @@ def _find(site: Site) -> Found:
         return Found()
     path = _substituted(path)
     found = search.find(site, [path] if os.path.isabs(path) else [], _folders(), path)
-    if found.refusal and found.refusal not in _said:
-        _said.add(found.refusal)
-        write_line(diagnostic(found.refusal), gdb.STDERR)
+    if found.refusal:
+        NOTICES.say_once(diagnostic(found.refusal))
     return found
 
 

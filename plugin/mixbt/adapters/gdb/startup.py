@@ -5,11 +5,12 @@ Until a runtime or an SFrame table appears, nothing else is imported and GDB's b
 
 from __future__ import annotations
 
-import os
 import re
+from contextlib import suppress
 
 import gdb
 
+from mixbt.adapters.common.listings import core_listing, process_file
 from mixbt.adapters.gdb.output import capture_paths, path_of
 from mixbt.commands.catalogue import COMMANDS, SUMMARY, Command
 from mixbt.runtimes import KNOWN, NATIVE_AOT_SECTION
@@ -92,13 +93,9 @@ class _Watcher:
         """With no program, GDB 16 takes a core for an i386 one at first, and garbles its mappings."""
         from mixbt.adapters.gdb.source import core_path
         from mixbt.model.errors import TargetError
-        from mixbt.process.sources.core.source import CoreSource
 
-        try:
-            mappings = CoreSource(core_path()).mappings()
-        except TargetError:
-            return
-        self._check_listing("".join(f"{mapping.path}\n" for mapping in mappings))
+        with suppress(TargetError):
+            self._check_listing(core_listing(core_path()))
 
     def _on_new_thread(self, event: gdb.NewThreadEvent) -> None:
         if event.inferior_thread.num == 1:
@@ -129,11 +126,7 @@ def _local_process_file(name: str) -> str | None:
     inferior = gdb.selected_inferior()
     if inferior.connection is None or inferior.connection.type != "native":
         return None
-    try:
-        with open(f"/proc/{inferior.pid}/{name}", "rb") as file:
-            return os.fsdecode(file.read())
-    except OSError:
-        return None
+    return process_file(inferior.pid, name)
 
 
 class _PassSignals(gdb.Parameter):

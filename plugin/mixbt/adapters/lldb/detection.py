@@ -1,9 +1,8 @@
 """Tells cheaply whether a process needs the plugin at all."""
 
-import os
-
 import lldb
 
+from mixbt.adapters.common.listings import core_listing, process_file
 from mixbt.adapters.lldb import host
 from mixbt.runtimes import KNOWN, NATIVE_AOT_SECTION
 
@@ -33,18 +32,10 @@ def has_sframe(target: lldb.SBTarget) -> bool:
 
 def _mapped_files(process: lldb.SBProcess) -> str:
     """Among them are files that LLDB has not loaded: absent ones, and those that are no library."""
-    from mixbt.model.errors import TargetError
-
-    try:
-        if core := host.core_path(process):
-            from mixbt.process.sources.core.source import CoreSource
-
-            return "".join(f"{mapping.path}\n" for mapping in CoreSource(core).mappings())
-        if host.is_local(process):
-            with open(f"/proc/{process.GetProcessID()}/maps", "rb") as maps:
-                return os.fsdecode(maps.read())
-    except (TargetError, OSError):
-        return ""
+    if core := host.core_path(process):
+        return core_listing(core)
+    if host.is_local(process):
+        return process_file(process.GetProcessID(), "maps") or ""
     from mixbt.adapters.lldb.source import memory_regions
 
     return "".join(f"{mapping.path}\n" for mapping in memory_regions(process))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import lldb
 
 from mixbt.adapters.common.faults import explain
+from mixbt.adapters.common.notices import Notices, passing_notice
 from mixbt.adapters.lldb import backtrace, breakpoints, calls, host, selection, signals, stepping
 from mixbt.adapters.lldb.lines import heading
 from mixbt.adapters.lldb.overrides import answer, refuse
@@ -40,7 +41,9 @@ class Plugin:
         self._enabled = True
         self._pass_signals = True
         self._views: dict[int, View] = {}
-        self._said: set[str] = set()
+        self._notices = Notices(lambda line: host.write(self._debugger.GetErrorFile(), line + "\n"))
+        self.say_once = self._notices.say_once
+        self._has_passed = False
         self.passing: set[int] = set()
         """The threads that have stopped, this time, for one of the runtime's own signals."""
         self._result: lldb.SBCommandReturnObject | None = None
@@ -241,7 +244,8 @@ class Plugin:
         if key not in self._views:
             self.forget(process.GetTarget())
             self._views[key] = View(process, self._watcher.command_thread)
-            self._said.clear()
+            self._notices.forget()
+            self._has_passed = False
         return self._views[key]
 
     def _selected_view(self) -> View:
@@ -301,21 +305,14 @@ class Plugin:
             return False
         stops = self._sort_stops(view)
         self.passing = set(stops.passing)
-        if stops.passing and PASS_SIGNALS.name not in self._said:
-            self._said.add(PASS_SIGNALS.name)
+        if stops.passing and not self._has_passed:
+            self._has_passed = True
             name = next(iter(stops.passing.values()))
-            notice = f"passing the runtime's own {name} and the like silently; real faults still stop."
-            stream.Print(diagnostic(f"{notice} `{PASS_SIGNALS.name} off` ends this.") + "\n")
+            stream.Print(passing_notice(name, f"{PASS_SIGNALS.name} off") + "\n")
         if stops.passing and stops.others and view.process.GetSelectedThread() not in stops.others:
             # LLDB keeps the selected thread if it has a reason to stop, and else takes the first that has.
             view.process.SetSelectedThread(stops.others[0])
         return stops.is_routine
-
-    def say_once(self, line: str) -> None:
-        """Hooks run far too often to say it every time."""
-        if line not in self._said:
-            self._said.add(line)
-            host.write(self._debugger.GetErrorFile(), line + "\n")
 
     def _say_problems(self, view: View) -> None:
         for problem in view.session.problems():
