@@ -1,6 +1,6 @@
 # make deps      the libraries that gdbinit.py and lldb_init.py need
 # make demo      crash a mixed C# and C program, and show `bt` without and with the plugin
-# make test      run the tests; pass options to pytest with ARGS="-k clr"
+# make test      run the tests; pass options to pytest with ARGS="-k clr", or ARGS="-m quick" for under a minute
 # make test-all  the same, with every release and the long campaigns
 # make lint      style, types, layering and import cycles
 # make bench     run the benchmarks; choose some with ARGS="clr native"

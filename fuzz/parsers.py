@@ -40,13 +40,23 @@ from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.process.sources.core.minidump import MinidumpContents
-from tests.formats import test_java_bytecode, test_java_smap, test_sframe
-from tests.formats.ark import test_ark_formats as ark_tests
-from tests.formats.dotnet import test_dotnet_formats as dotnet_tests
-from tests.formats.j9 import test_j9_formats as j9_tests
-from tests.process.test_damage import use_file
-from tests.support import ark, ark_files, dotnet, minidumps, native, programs, symbols
+from tests.support import (
+    ark,
+    ark_files,
+    ark_samples,
+    bytecode_samples,
+    dotnet,
+    dotnet_samples,
+    j9_samples,
+    minidumps,
+    native,
+    programs,
+    sframe_samples,
+    smap_samples,
+    symbols,
+)
 from tests.support import java as java_programs
+from tests.support.file_use import use_file
 from tests.support.subjects import Launch
 
 Read = Callable[[bytes], object]
@@ -130,7 +140,7 @@ def read_an(data: bytes) -> object:
 
 
 def an_files() -> Iterable[bytes]:
-    module = [ark_files.Function("f", 1, 0)], ark_tests.random_sites(random.Random(5))[:3]
+    module = [ark_files.Function("f", 1, 0)], ark_samples.random_sites(random.Random(5))[:3]
     return [ark_files.an(release, [module])[0] for release in ark_files.ENCODINGS]
 
 
@@ -140,7 +150,7 @@ def read_call_sites(data: bytes) -> object:
 
 
 def call_sites() -> Iterable[bytes]:
-    sites = ark_tests.random_sites(random.Random(5))[:3]
+    sites = ark_samples.random_sites(random.Random(5))[:3]
     tables = [ark_files.stack_maps(sites, encoding) for encoding in Encoding]
     return [table + bytes(padding) for table in tables for padding in range(len(Encoding))]
 
@@ -183,8 +193,8 @@ def read_hotspot_streams(data: bytes) -> None:
 
 
 def read_bytecode(data: bytes) -> object:
-    flow = Flow(data, test_java_bytecode.HANDLERS if len(data) % 2 else ())
-    return flow.live_locals(3), flow.kinds(3, "LJ-", 5, test_java_bytecode.descriptor_in(data))
+    flow = Flow(data, bytecode_samples.HANDLERS if len(data) % 2 else ())
+    return flow.live_locals(3), flow.kinds(3, "LJ-", 5, bytecode_samples.descriptor_in(data))
 
 
 def read_smap(data: bytes) -> object:
@@ -198,15 +208,15 @@ def read_java_names(data: bytes) -> None:
 
 
 read_dotnet_code = each(
-    *(lambda data, read=read: read(reader_of(data)) for read in dotnet_tests.CODE_TABLES.values()),
+    *(lambda data, read=read: read(reader_of(data)) for read in dotnet_samples.CODE_TABLES.values()),
     lambda data: skip_jit_prefix(reader_of(data), 0, 32, 4),
     lambda data: ready_to_run.ReadyToRunImage(reader_of(data), 0, 0).debug_info(1),
     lambda data: unwind_x64.epilogue_rule(data, 16, 64),
     lambda data: unwind_x64.info_size(reader_of(data), 0),
 )
 read_j9_tables = each(
-    j9_tests.read_stack_map,
-    j9_tests.read_jit_maps,
+    j9_samples.read_stack_map,
+    j9_samples.read_jit_maps,
     bytecodes.standard_code,
     lambda data: list(debug_info.line_rows(data, 6)),
     lambda data: list(debug_info.variable_rows(ByteReader(data), 2)),
@@ -225,7 +235,7 @@ PARSERS = {
     "dwarf-expression": Parser(read_expression),
     "sframe": Parser(
         read_sframe,
-        lambda: [test_sframe.random_table(random.Random(n), SFRAME_ADDRESS)[0] for n in range(20)],
+        lambda: [sframe_samples.random_table(random.Random(n), SFRAME_ADDRESS)[0] for n in range(20)],
     ),
     "llvm-stack-maps": Parser(
         lambda data: list(LlvmStackMaps(data, "<", {})),
@@ -239,29 +249,30 @@ PARSERS = {
         each(x86_64_instructions.decode, aarch64_instructions.decode, a32.decode, thumb.decode)
     ),
     "arm-exidx": Parser(read_exidx),
-    "ark-abc": Parser(ark_tests.read_abc, lambda: [ark.APP.data]),
+    "ark-abc": Parser(ark_samples.read_abc, lambda: [ark.APP.data]),
     "ark-an": Parser(read_an, an_files),
     "ark-call-sites": Parser(read_call_sites, call_sites),
     "device-log": Parser(read_device_log, lambda: [symbols.SAMPLE_LOG.encode()]),
     "ark-name-cache": Parser(read_name_cache, name_caches),
     "ark-source-map": Parser(read_source_map, source_maps),
     "clr-assembly": Parser(
-        dotnet_tests.read_assembly, lambda: [dotnet.plugin_environment()["PLUGIN"].read_bytes()]
+        dotnet_samples.read_assembly, lambda: [dotnet.plugin_environment()["PLUGIN"].read_bytes()]
     ),
     "clr-pdb": Parser(
-        dotnet_tests.read_pdb, lambda: [dotnet.assembly("Threads").with_suffix(".pdb").read_bytes()]
+        dotnet_samples.read_pdb, lambda: [dotnet.assembly("Threads").with_suffix(".pdb").read_bytes()]
     ),
     "clr-signatures": Parser(each(signatures.parse_method, signatures.parse_field, signatures.parse_locals)),
     "clr-code-tables": Parser(read_dotnet_code),
     "hotspot-streams": Parser(read_hotspot_streams),
-    "j9-blob": Parser(j9_tests.read_blob, lambda: [j9_tests.blob()]),
+    "j9-blob": Parser(j9_samples.read_blob, lambda: [j9_samples.blob()]),
     "j9-tables": Parser(
-        read_j9_tables, lambda: [j9_tests.LINES, j9_tests.STACK_MAP, j9_tests.JIT_MAPS, j9_tests.WIDE_CODE]
+        read_j9_tables,
+        lambda: [j9_samples.LINES, j9_samples.STACK_MAP, j9_samples.JIT_MAPS, j9_samples.WIDE_CODE],
     ),
-    "java-bytecode": Parser(read_bytecode, lambda: [test_java_bytecode.GUARDED]),
+    "java-bytecode": Parser(read_bytecode, lambda: [bytecode_samples.GUARDED]),
     "java-class-file": Parser(
         read_class_file, lambda: [(java_programs.classes() / "Basket.class").read_bytes()]
     ),
     "java-names": Parser(read_java_names, lambda: [b"([[IJLjava/lang/String;)V", b"[La/\xc0\x80;"]),
-    "java-smap": Parser(read_smap, lambda: [test_java_smap.KOTLIN.encode(), test_java_smap.JSP.encode()]),
+    "java-smap": Parser(read_smap, lambda: [smap_samples.KOTLIN.encode(), smap_samples.JSP.encode()]),
 }

@@ -6,7 +6,7 @@ import pytest
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.support import frontends, scratch  # noqa: E402 (must follow the call above)
+from tests.support import data, frontends, scratch, tools  # noqa: E402 (must follow the call above)
 from tests.support.frontend import Frontend  # noqa: E402
 
 FRONTENDS_BY_ARGUMENT = {
@@ -20,6 +20,11 @@ FRONTENDS_BY_ARGUMENT = {
     "aarch64_frontend": frontends.AARCH64_FRONTENDS,
     "aarch64_debugger": frontends.AARCH64_DEBUGGERS,
 }
+# The folders whose tests are quick, unless they are marked as needing a runtime.
+QUICK_FOLDERS = (
+    *("adapters", "arch", "commands", "formats", "languages", "lookup"),
+    *("model", "process", "render", "runtimes", "walk"),
+)
 
 
 def pytest_addoption(parser):
@@ -57,7 +62,10 @@ def pytest_make_parametrize_id(val):
     return val.name if isinstance(val, Frontend) else None
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in filter(_is_quick, items):
+        item.add_marker("quick")
     wanted = config.getoption("--frontend")
 
     def is_wanted(item):
@@ -68,3 +76,29 @@ def pytest_collection_modifyitems(config, items):
 
     config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
     items[:] = filter(is_wanted, items)
+
+
+def _is_quick(item):
+    folder = item.path.relative_to(tools.CHECKOUT / "tests").parts[0]
+    takes_a_frontend = FRONTENDS_BY_ARGUMENT.keys() & item.fixturenames
+    is_slow = item.get_closest_marker("needs_runtime") or item.get_closest_marker("exhaustive")
+    return folder in QUICK_FOLDERS and not takes_a_frontend and not is_slow
+
+
+@pytest.fixture(autouse=True)
+def _quick_tests_use_no_runtime(request, monkeypatch):
+    def refuse(*_):
+        pytest.fail("a test that uses a runtime is not quick: mark it with needs_runtime")
+
+    if request.node.get_closest_marker("quick"):
+        for finder in ("dotnet_root", "jdk", "zero_jdk"):
+            monkeypatch.setattr(tools, finder, refuse)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """The summary has a line for each place that skips. All tests that lack the captures share one."""
+    report = yield
+    if report.skipped and isinstance(report.longrepr, tuple) and data.ABSENT in report.longrepr[2]:
+        report.longrepr = (data.__file__, 1, report.longrepr[2])
+    return report

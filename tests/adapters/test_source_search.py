@@ -58,6 +58,7 @@ def test_an_edited_file_is_refused_and_gives_way_to_the_embedded_one(search, tmp
     assert not copy.parent.parent.exists()
 
 
+@pytest.mark.needs_runtime
 def test_the_jdks_own_source_is_preferred_to_a_namesake(search, tmp_path):
     (tmp_path / "Thread.java").write_text("package forum;\nclass Thread {}\n")
     found = search.find(java_site("java/lang/Thread.java"), [], [str(tmp_path)])

@@ -8,9 +8,18 @@ import shutil
 import pytest
 
 from mixbt.formats.elf.file import Elf
-from tests.end_to_end.ark import test_ark_frames
-from tests.end_to_end.j9 import test_j9_model
-from tests.support import ark, containers, cores, java, processes, programs, remote, scratch
+from tests.support import (
+    ark,
+    ark_model,
+    containers,
+    cores,
+    j9_model,
+    java,
+    processes,
+    programs,
+    remote,
+    scratch,
+)
 from tests.support.dotnet_checks import select_thread
 from tests.support.frontends import CLI, GDB, GDB18, LLDB19, LLDB22
 from tests.support.subjects import Core, Launch
@@ -151,21 +160,21 @@ def test_a_core_that_has_lost_the_runtime_itself(frontend):
 
 
 def test_ark_in_another_pid_namespace(frontend):
-    rows = test_ark_frames.SIDE_STACK
+    rows = ark_model.SIDE_STACK
     launch = ark.launch("5.0", *(row[0] for row in rows))
     lingering = ["env", f"LD_PRELOAD={programs.compile_library('target/linger.c')}", *launch.argv]
 
     with containers.in_namespaces(lingering) as subject:
-        story = test_ark_frames.story(frontend.stacks(subject).stopped)
+        story = ark_model.story(frontend.stacks(subject).stopped)
 
     assert story == ["main", *(shown for row in rows for shown in row[1:]), "native_call"]
 
 
 def test_openj9_in_another_pid_namespace(frontend):
-    with containers.in_namespaces([test_j9_model.build(), "waiting"]) as subject:
-        functions = test_j9_model.up_to_main(frontend.stacks(subject).containing("demo.Model.main"))
+    with containers.in_namespaces([j9_model.build(), "waiting"]) as subject:
+        functions = j9_model.up_to_main(frontend.stacks(subject).containing("demo.Model.main"))
 
-    assert functions[functions.index("innermost") :] == test_j9_model.SCENES["interpreted"]
+    assert functions[functions.index("innermost") :] == j9_model.SCENES["interpreted"]
 
 
 def test_a_32_bit_runtime_gets_one_line_and_the_debuggers_own_stack(debugger):

@@ -13,8 +13,7 @@ from mixbt.model.errors import TargetError
 from mixbt.process.sources.live.source import ProcessSource
 from mixbt.process.target import Target
 from mixbt.walk.session import Session
-from tests.process import subject
-from tests.support import java, processes
+from tests.support import java, processes, subject
 
 
 def test_a_process_that_is_killed_while_the_shell_holds_it():

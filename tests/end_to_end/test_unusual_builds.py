@@ -4,8 +4,7 @@ import shutil
 
 import pytest
 
-from tests.end_to_end.ark import test_ark_frames
-from tests.support import ark, cores, java, native, programs, scratch
+from tests.support import ark, ark_model, cores, java, native, programs, scratch
 from tests.support.frontends import GDB, LLDBS
 
 DEPTH = 20_000
@@ -25,7 +24,7 @@ def test_compiled_java_around_c_that_has_only_debug_frame(frontend):
 
 
 def test_a_core_of_a_stripped_musl_program_away_from_its_device(frontend):
-    rows = test_ark_frames.every_type("5.0")
+    rows = ark_model.every_type("5.0")
     launch = ark.launch("5.0", *(row[0] for row in rows))
     root, device = scratch.new_folder("sysroot"), scratch.new_folder("device")
     built = native.objcopy(programs.compile_program("ark/frames.c", compiler="musl-gcc"), "--strip-all")
@@ -38,7 +37,7 @@ def test_a_core_of_a_stripped_musl_program_away_from_its_device(frontend):
     stack = frontend.stacks(core._replace(exe=moved / built.name, sysroot=root)).stopped
 
     wanted = [shown for row in rows for shown in row[1:] if isinstance(shown, tuple)]
-    assert [shown for shown in test_ark_frames.story(stack) if isinstance(shown, tuple)] == wanted
+    assert [shown for shown in ark_model.story(stack) if isinstance(shown, tuple)] == wanted
 
 
 def test_threads_that_run_no_managed_code_keep_the_debuggers_frames(debugger):

@@ -15,8 +15,7 @@ from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.process.source import ObjectFile
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.target import Target
-from tests.process import subject
-from tests.support import cores, data, frontends, processes, programs
+from tests.support import cores, data, frontends, processes, programs, subject
 
 
 @pytest.fixture

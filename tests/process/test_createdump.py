@@ -7,8 +7,7 @@ import pytest
 
 from mixbt.process.sources.live.source import ProcessSource
 from mixbt.process.target import Target
-from tests.process import subject
-from tests.support import dotnet
+from tests.support import dotnet, subject
 from tests.support.subjects import Core
 
 
@@ -17,6 +16,7 @@ def placement(target):
 
 
 @pytest.mark.parametrize("version", [dotnet.OLDEST, dotnet.NEWEST])
+@pytest.mark.needs_runtime
 def test_every_kind_agrees_with_the_live_process(version):
     with dotnet.running(dotnet.launch("Threads", "3", "5", version=version)) as process:
         source = ProcessSource(process.pid)
@@ -42,6 +42,7 @@ def test_every_kind_agrees_with_the_live_process(version):
 
 
 @pytest.mark.parametrize("version", [dotnet.OLDEST, dotnet.NEWEST])
+@pytest.mark.needs_runtime
 def test_the_crashed_thread_comes_first(tmp_path, version):
     path = tmp_path / "core"
     env = {"DOTNET_DbgEnableMiniDump": 1, "DOTNET_DbgMiniDumpType": 1, "DOTNET_DbgMiniDumpName": path}

@@ -11,7 +11,8 @@ from mixbt.formats.elf.file import PT_DYNAMIC, PT_NOTE, Elf
 from mixbt.model.errors import TargetError
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.target import Target
-from tests.process import subject
+from tests.support import subject
+from tests.support.file_use import use_file
 
 ROUNDS = int(os.environ.get("MIXBT_DAMAGE_ROUNDS", "400"))
 EXTREMES = (0, 1, 0xFFFF, 0x7FFFFFFF, 0xFFFFFFFF, 1 << 40, 1 << 63, (1 << 64) - 4096, (1 << 64) - 1)
@@ -24,18 +25,6 @@ def damage(chance, areas):
         width = chance.choice((1, 2, 4, 8))
         value = chance.choice(EXTREMES) if chance.random() < 0.6 else chance.getrandbits(64)
         yield start + chance.randrange(size // width) * width, value.to_bytes(8, "little")[:width]
-
-
-def use_file(elf):
-    assert elf.build_id is None or elf.build_id
-    for section in elf.sections[:100]:
-        with suppress(TargetError):
-            elf.section_data(section.name)
-    with suppress(TargetError):
-        elf.exported("library_call")
-        elf.exported("absent")
-    with suppress(TargetError):
-        _ = elf.dynamic and elf.dynamic.count()
 
 
 def use_target(target, addresses):

@@ -12,9 +12,8 @@ from mixbt.process.source import Mapping, ObjectFile
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.sources.live.source import ProcessSource
 from mixbt.process.target import Target
-from tests.process import subject
-from tests.process.subject import LIBRARY
-from tests.support import cores, data, frontends, processes, tools
+from tests.support import cores, data, frontends, processes, subject, tools
+from tests.support.subject import LIBRARY
 
 AWKWARD_NAMES = ["two  words ", "größe-名前", "line\nbreak", os.fsdecode(b"latin\xe9")]
 

@@ -14,8 +14,7 @@ import pytest
 
 from mixbt.model.errors import TargetError
 from mixbt.process.sources.core import unpack
-from tests.process import subject
-from tests.support import mutations, processes, tools
+from tests.support import mutations, processes, subject, tools
 from tests.support.cli_frontend import MIXBT
 
 PACKERS = ["zstd", "lz4", "xz", "gzip"]

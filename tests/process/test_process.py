@@ -14,8 +14,7 @@ from mixbt.process.sources.live import source as process_module
 from mixbt.process.sources.live.ptrace import list_threads, thread_state
 from mixbt.process.sources.live.source import ProcessSource
 from mixbt.process.target import Target
-from tests.process import subject
-from tests.support import processes, programs, tools
+from tests.support import processes, programs, subject, tools
 
 HOLD = """
 import sys, time

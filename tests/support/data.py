@@ -8,12 +8,13 @@ import pytest
 from tests.support import processes, scratch, tools
 
 ROOT = Path(os.environ.get("MIXBT_TEST_DATA") or tools.CHECKOUT.parent / "shared").absolute()
+ABSENT = "there are no captures: set MIXBT_TEST_DATA to the folder of test data"
 
 
 def path(relative):
     """A file or folder of the test data, such as "captures/ark/7.0-asm-nested". It is read-only."""
     if not (ROOT / relative).exists():
-        tools.unavailable(f"{ROOT / relative} is absent: set MIXBT_TEST_DATA to the folder of test data")
+        tools.unavailable(f"{relative} is absent from {ROOT}" if ROOT.is_dir() else ABSENT)
     return ROOT / relative
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.end_to_end.hotspot.test_hotspot import assert_interleaved, assert_scenes_match
-from tests.end_to_end.hotspot.test_hotspot_values import PRIMITIVES, REFERENCES, SCENES, variables
 from tests.support import frontends, java, java_arm64, java_stops
+from tests.support.java_checks import assert_interleaved, assert_scenes_match
+from tests.support.java_values import PRIMITIVES, REFERENCES, SCENES, variables
 
 VARIANTS = ("server", "zero")
 PASS_SIGNALS = [f"handle {name} nostop noprint pass" for name in java.OWN_SIGNALS]

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from mixbt.formats.ark.abc import AbcFile, display_name
+from mixbt.formats.ark.abc import display_name
 from mixbt.formats.ark.an import AnFile
 from mixbt.formats.ark.bytecode import argument_copies, environment_names, instructions, stores
 from mixbt.formats.ark.source_map import SourceMap, SourceMaps, read_source_maps
@@ -16,12 +16,9 @@ from mixbt.model.rules import ABSOLUTE, Location, stored_at
 from mixbt.model.stack_maps import Reference
 from tests.support import ark, ark_files
 from tests.support.ark import Capture
-from tests.support.ark_files import FP, SP, CallSite, Function
+from tests.support.ark_files import FP, CallSite, Function
+from tests.support.ark_samples import open_abc, random_sites, read_abc
 from tests.support.mutations import count_refusals
-
-
-def open_abc(data):
-    return AbcFile(lambda offset, size: data[offset : offset + size])
 
 
 @pytest.mark.parametrize(
@@ -112,25 +109,6 @@ def test_a_single_map_serves_only_its_own_file():
     assert maps.map_of("b.js") is None
 
 
-def random_sites(rng):
-    def place():
-        return rng.choice((FP, SP)), 8 * rng.randint(-300, 300)
-
-    def pair():
-        base = place()
-        return base, rng.choice((base, place()))
-
-    def value():
-        return rng.choice((place(), rng.randint(-9, 99), rng.getrandbits(64) - (1 << 63)))
-
-    return [
-        CallSite(
-            offset, tuple(pair() for _ in range(rng.randint(0, 5))), tuple((n, value()) for n in range(4))
-        )
-        for offset in sorted(rng.sample(range(1, 256), 20))
-    ]
-
-
 def expected_references(site):
     references = []
     for base, derived in site.pairs:
@@ -203,16 +181,6 @@ def damaged(data, seed, count, area=None):
             piece = rng.choice((rng.randbytes(1), b"\xff" * 4, bytes(4), b"\xff\xff\xff\x7f"))
             copy[at : at + len(piece)] = piece
         yield bytes(copy[: rng.randrange(len(copy))] if rng.random() < 0.1 else copy)
-
-
-def read_abc(data):
-    abc = open_abc(data)
-    for method in {each for offset in range(0, len(data), 48) for each in abc.methods_containing(offset)}:
-        info = abc.debug_info(method)
-        _ = abc.name(method), abc.record(method), abc.source_file(method, info), info.line(9), info.column(9)
-        if (index := environment_names(abc.bytecode(method))) is not None:
-            abc.captured_names(method, index)
-        argument_copies(abc.bytecode(method))
 
 
 def test_damaged_abc():

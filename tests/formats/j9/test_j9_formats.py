@@ -6,45 +6,26 @@ import struct
 
 import pytest
 
-from mixbt.formats.j9 import slot_types
 from mixbt.formats.j9.bytecodes import standard_code
 from mixbt.formats.j9.ddr import Blob
 from mixbt.formats.j9.debug_info import VariableRow, line_rows, variable_rows
-from mixbt.formats.j9.jit_maps import Liveness, map_entries, pinned_groups, split_place
+from mixbt.formats.j9.jit_maps import Liveness, pinned_groups, split_place
 from mixbt.formats.j9.preverify import preverify_slots
 from mixbt.formats.j9.slot_types import spell
-from mixbt.formats.j9.verifier_maps import map_frames
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
 from tests.support import data
-from tests.support.mutations import damaged
-
-LINES = bytes.fromhex("8012 09 c12dc1 e003002923 e10300aadb e009005824")
-STACK_MAP = bytes.fromhex("0004 fd0008 0401 25 fa0005 ff0001 0003 06 070002 090001 0002 080007 05")
-JIT_MAPS = bytes.fromhex("1000 fc7f0100 00000000 02000080 04 01020103 85 01" + "2000 05800200")
-WIDE_CODE = bytes.fromhex(
-    "d9 0201 00  d5 0201 0403 00  e7 00 b9 0700  aa 10000000 01000000 01000000 f1ffffff  a7 fdff e5"
+from tests.support.j9_samples import (
+    JIT_MAPS,
+    LINES,
+    STACK_MAP,
+    WIDE_CODE,
+    blob,
+    read_blob,
+    read_jit_maps,
+    read_stack_map,
 )
-
-
-def blob():
-    strings = b"".join(struct.pack("<H", len(text)) + text for text in (b"Pair", b"b", b"MAX"))
-    structures = struct.pack("<5I", 0, 0xFFFFFFFF, 16, 1, 1) + struct.pack("<3IIQ", 6, 6, 8, 9, 1 << 40)
-    return struct.pack("<I4B3I", 1, 1, 8, 1, 0, len(structures), len(strings), 1) + structures + strings
-
-
-def read_blob(content):
-    parsed = Blob(content)
-    return parsed.size("Pair"), parsed.offset("Pair", "b"), parsed.constants("Pair")
-
-
-def read_stack_map(content):
-    frames = map_frames(content, [(slot_types.FLOAT,)], lambda _: "[La/B;", lambda bci: f"made{bci}")
-    return [(bci, spell(sum(local, ())), spell(sum(stack, ()))) for bci, local, stack in frames]
-
-
-def read_jit_maps(content):
-    return list(map_entries(ByteReader(content), 2, 1, wide_offsets=False, internal_pointers=True))
+from tests.support.mutations import damaged
 
 
 def test_preverify_entries_print_as_the_original_dumper_printed_them():

@@ -5,17 +5,10 @@ import random
 
 import pytest
 
-from mixbt.formats.java.bytecode import Flow, Handler, kinds_of
+from mixbt.formats.java.bytecode import Flow, kinds_of
 from mixbt.model.errors import TargetError
+from tests.support.bytecode_samples import GUARDED, HANDLERS, descriptor_in
 from tests.support.mutations import damaged
-
-# Given Object a and long n: Object b = a; try { g(n); b = null; g(n); } catch (Throwable t) { use(b); }
-GUARDED = bytes.fromhex("2a 4e 1f b80001 01 4e 1f b80001 b1 57 2d b80002 b1")
-HANDLERS = [Handler(2, 12, 13)]
-
-
-def descriptor_in(code):
-    return lambda _opcode, at: "(J)V" if code[at + 1 : at + 3] == b"\0\1" else "(Ljava/lang/Object;)V"
 
 
 def test_a_local_that_only_a_handler_reads_is_live():

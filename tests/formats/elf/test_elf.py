@@ -7,8 +7,7 @@ from elftools.elf.elffile import ELFFile
 
 from mixbt.formats.elf.file import Elf
 from mixbt.model.errors import TargetError
-from tests.process import subject
-from tests.support import processes, programs, tools
+from tests.support import processes, programs, subject, tools
 
 
 def system_libc():
