@@ -60,14 +60,13 @@ def test_while_stepping_there_is_one_frame_with_the_identity_of_the_first():
     ]
 
 
-def test_methods_that_a_c_function_runs_come_before_it_and_leave_it_to_gdb():
-    rules = {CODE: to(CALLER, CALLERS_SP)}
-    assert claims(CODE, Hosts, rules) == [
-        ("inner", (SP, SP, 0), NOWHERE, True),
-        ("outer", (SP, SP, 1), CODE, False),
-        (None, None, 0, False),
+def test_methods_that_a_c_function_runs_come_before_it_and_only_it_has_its_pc():
+    assert claims(CODE, Hosts, {CODE: to(CALLER, CALLERS_SP)}) == [
+        ("inner", (CALLERS_SP, CALLERS_SP, 0), NOWHERE, True),
+        ("outer", (CALLERS_SP, CALLERS_SP, 1), CODE, False),
+        (None, (CALLERS_SP, CALLERS_SP, 2), CALLER, False),
+        (None, None, 0, True),
     ]
-    assert claims(CODE, Hosts, rules, stepping=True) == [(None, None, 0, True)]
 
 
 def test_the_stack_is_ended_by_repeating_the_last_id():
@@ -76,9 +75,9 @@ def test_the_stack_is_ended_by_repeating_the_last_id():
 
 
 def test_a_return_address_that_is_data_gives_a_note_and_no_frame():
-    claimer = Claimer(session({CODE: to(DATA, CALLERS_SP)}), 1, lambda _: False, stepping=False)
+    claimer = Claimer(session({CODE: to(DATA + 8, CALLERS_SP)}), 1, lambda _: False, stepping=False)
     made = list(claimer.claims_from(MachineFrame(CODE, SP, {X86_64.sp: SP}, True)))
     assert [each.native_pc for each in made if each.native_pc] == [CODE]
     assert [each.note for each in made if each.note] == [
-        f"backtrace stopped: the return address {DATA:#x} is not in any code"
+        f"backtrace stopped: the return address {DATA + 8:#x} is not in any code"
     ]
