@@ -24,6 +24,7 @@ Examples:
   mixbt why 4700                            why process 4700 hangs
   mixbt why core                            why a program crashed
   mixbt pid 4700 --brief                    what each thread is doing
+  mixbt pid 4700 --samples 200 --running    where it spends its CPU time
   mixbt init gdb >> ~/.gdbinit              show managed frames in GDB's own bt
 """
 

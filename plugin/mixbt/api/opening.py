@@ -10,11 +10,14 @@ from importlib import import_module
 from typing import IO, TYPE_CHECKING, Any, Union
 
 from mixbt.api.processes import Process
+from mixbt.api.stops import Stop
+from mixbt.api.threads import Snapshot, Thread
 from mixbt.formats.elf.file import MAGIC, open_regular
 from mixbt.model.errors import TargetError
 from mixbt.process.symbol_store import SymbolStore
 from mixbt.process.target import Target
 from mixbt.walk.session import DEFAULT_DEBUG_DIRECTORIES, Session
+from mixbt.walk.walker import KnownThread
 
 if TYPE_CHECKING:
     from mixbt.process.sources.live.source import ProcessSource
@@ -114,14 +117,38 @@ class LiveProcess(Process):
         self._holds = holds
         self._source = source
         self._own_session = session
-        self._has_stopped = False
 
     @property
     def stopped_seconds(self) -> float:
         """How long the last finished stop lasted."""
         return self._source.stopped_seconds
 
+    def sample(self, *, running: bool = False, only: int | None = None) -> list[tuple[Thread, Snapshot]]:
+        """Stops the threads briefly, and returns each with its stack. They have the kernel's names.
+
+        With `running` it stops only those on a CPU, and with `only` just the one with that id.
+        """
+        tids = self._source.chosen_threads(running=running, only=only)
+        if not tids:
+            return []
+        self._stop(tids if running or only is not None else None)
+        with self._holds[0]:
+            try:
+                stop = Stop(self._get_session)
+                target = stop.session.target
+                natives = filter(None, map(target.thread, tids))
+                threads = [Thread(KnownThread(native, []), stop) for native in natives]
+                taken = [(thread, thread.snapshot()) for thread in threads]
+            finally:
+                self._holds.clear()
+        self.check_alive()
+        return taken
+
     def __enter__(self) -> LiveProcess:
+        self._stop(None)
+        return self
+
+    def _stop(self, only: Sequence[int] | None) -> None:
         if self._holds:
             raise TargetError(f"process {self._source.pid} is stopped already")
         session = self._own_session
@@ -130,13 +157,11 @@ class LiveProcess(Process):
         _ = session.runtimes
         with ExitStack() as hold:
             hold.enter_context(session.target.symbols.postponing_downloads(session.lookup.files_changed))
-            hold.enter_context(self._source.stopped())
+            hold.enter_context(self._source.stopped(only))
             session.resumed()
-            if self._has_stopped:
+            if self._source.modules_have_changed():
                 session.modules_changed()
-            self._has_stopped = True
             self._holds.append(hold.pop_all())
-        return self
 
     def __exit__(self, *error: Any) -> None:
         self._holds.pop().__exit__(*error)

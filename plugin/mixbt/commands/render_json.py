@@ -14,7 +14,7 @@ from mixbt.render.values import UnknownText
 FORMAT = 1
 
 
-def json_report(process: Process, stacks: Sequence[Stack], **more: object) -> str:
+def json_report(process: Process, stacks: Sequence[Stack], /, **more: object) -> str:
     """The report. `more` are a command's own members, such as its findings."""
     runtimes = [{"name": runtime.name, "version": runtime.version} for runtime in process.runtimes()]
     places: dict[tuple[Site, int | None], str] = {}
@@ -37,7 +37,7 @@ def _thread(stack: Stack, places: dict[tuple[Site, int | None], str]) -> str:
             notes[str(entry)] = None
             continue
         key, sp = (entry.site, entry.pc), entry.sp
-        members = places.get(key) or places.setdefault(key, _place(*key))
+        members = places.get(key) or places.setdefault(key, place_members(*key))
         if stack.variables and (printed := stack.variables.get(entry)):
             members += ", " + _members(
                 arguments=_variables(printed.arguments), locals=_variables(printed.local_variables)
@@ -53,7 +53,8 @@ def _thread(stack: Stack, places: dict[tuple[Site, int | None], str]) -> str:
     return f'{{{head}, "frames": [{", ".join(frames)}]}}'
 
 
-def _place(site: Site, pc: int | None) -> str:
+def place_members(site: Site, pc: int | None) -> str:
+    """What JSON says of a frame's place, less the braces."""
     base = site.module_base
     return _members(
         runtime=site.runtime,

@@ -47,11 +47,12 @@ def grouped(stacks: Sequence[Stack]) -> list[list[Stack]]:
 
 def folded_report(stacks: Sequence[Stack]) -> Iterator[str]:
     """One line for each distinct stack, outermost frame first, and the number of threads that have it."""
-    lines = Counter(
-        ";".join([flame_name(entry) for entry in reversed(stack.entries) if isinstance(entry, Frame)])
-        for stack in stacks
-    )
+    lines = Counter(flame_line(stack.entries) for stack in stacks)
     return (f"{line} {count}" for line, count in lines.items() if line)
+
+
+def flame_line(entries: Sequence[Frame | Gap]) -> str:
+    return ";".join([flame_name(entry) for entry in reversed(entries) if isinstance(entry, Frame)])
 
 
 def flame_name(frame: Frame) -> str:

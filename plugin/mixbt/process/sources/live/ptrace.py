@@ -5,12 +5,14 @@ kernel lets go of any thread that never stopped, which no request can do. No sto
 waitpid, so a signal that a thread was about to take stays with it even if we are killed.
 """
 
+from __future__ import annotations
+
 import ctypes
 import os
 import signal
 import time
 from _thread import LockType, allocate_lock, get_native_id, start_new_thread
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from struct import Struct
 from typing import NamedTuple
@@ -26,6 +28,7 @@ STOP_TIMEOUT = 1.0
 _POLL_INTERVAL = 0.0002
 _REAP_INTERVAL = 0.05
 _SEIZE_ATTEMPTS = 3
+_STAT_START = 128  # Enough for the id, the name and the state.
 _WALL = 0x40000000  # __WALL in include/uapi/linux/wait.h
 _SIGNAL_INFO = Struct("=i4xi116x")  # si_signo and si_code of siginfo_t
 _MAX_REGISTER_SET = 512
@@ -50,8 +53,11 @@ class Hold:
 def thread_state(pid: int, tid: int) -> str:
     """The letter of proc(5); X for a thread that is gone."""
     try:
-        with open(f"/proc/{pid}/task/{tid}/stat", "rb", buffering=0) as file:
-            return file.read().rpartition(b") ")[2][:1].decode() or "X"
+        file = os.open(f"/proc/{pid}/task/{tid}/stat", os.O_RDONLY)
+        try:
+            return os.read(file, _STAT_START).rpartition(b") ")[2][:1].decode() or "X"
+        finally:
+            os.close(file)
     except OSError:
         return "X"
 
@@ -64,8 +70,9 @@ def list_threads(pid: int) -> list[int]:
 
 
 @contextmanager
-def holding(pid: int) -> Iterator[Hold]:
-    tracer = _Tracer(pid)
+def holding(pid: int, only: Sequence[int] | None = None) -> Iterator[Hold]:
+    """Holds the listed threads, or else all."""
+    tracer = _Tracer(pid, only)
     # Ctrl-Z would leave the process stopped for as long as we are.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
     try:
@@ -80,13 +87,14 @@ def holding(pid: int) -> Iterator[Hold]:
 
 
 class _Tracer:
-    def __init__(self, pid: int) -> None:
+    def __init__(self, pid: int, only: Sequence[int] | None) -> None:
         self.hold = Hold()
         self.failure: Exception | None = None
         self.ready, self._release, self._running = allocate_lock(), allocate_lock(), allocate_lock()
         self.ready.acquire()
         self._release.acquire()
         self._pid = pid
+        self._only = only
         self._seized: list[int] = []
         self._own_id: int | None = None
         self._buffer = ctypes.create_string_buffer(_MAX_REGISTER_SET)
@@ -126,6 +134,9 @@ class _Tracer:
 
     def _stop_all(self, deadline: float) -> None:
         """Until all are stopped, any thread may start another."""
+        if self._only is not None:
+            self._await([tid for tid in self._only if self._seize(tid)], deadline)
+            return
         seen: set[int] = set()
         while new := [tid for tid in list_threads(self._pid) if tid not in seen]:
             seen.update(new)

@@ -15,6 +15,7 @@ from mixbt.process.files import process_roots, under_roots
 from mixbt.process.maps import parse_maps
 from mixbt.process.source import Mapping, ObjectFile
 from mixbt.process.sources.live.ptrace import Hold, holding, list_threads, thread_state
+from mixbt.process.sources.live.watch import ModuleWatch
 from mixbt.process.sources.registers import register_set
 
 CAP_SYS_PTRACE = 19  # Linux's include/uapi/linux/capability.h
@@ -54,7 +55,11 @@ class ProcessSource:
             each for root in roots or ("",) for each in ((root,) if root else process_roots(living))
         ]
         self._hold = Hold()
+        self._left_running: Sequence[int] = ()
         self._problems: list[str] = []
+        self._watch = ModuleWatch(self._directory)
+        self._parsed_maps: tuple[bytes, Sequence[Mapping]] = b"", ()
+        self.modules_have_changed()
 
     def __del__(self) -> None:
         if hasattr(self, "_memory"):
@@ -66,12 +71,17 @@ class ProcessSource:
         return self._hold.seconds
 
     @contextmanager
-    def stopped(self) -> Iterator[None]:
-        """Call Target.resumed on entering, to forget the memory that was read while the process ran."""
-        with holding(self.pid) as hold:
+    def stopped(self, only: Sequence[int] | None = None) -> Iterator[None]:
+        """Stops the listed threads, or else all.
+
+        Call Target.resumed on entering, to forget the memory that was read while the process ran.
+        """
+        # A runtime compares the ids that it recorded with those of all threads.
+        self._left_running = () if only is None else list_threads(self.pid)
+        with holding(self.pid, only) as hold:
             if hold.refused:
                 raise TargetError(explain_refusal(self.pid, hold.refused))
-            if not (hold.stopped or hold.unstoppable) or self._memory_is_gone():
+            if not (hold.stopped or hold.unstoppable or self._left_running) or self._memory_is_gone():
                 raise self._ended()
             self._hold = hold
             self._problems = [
@@ -80,6 +90,22 @@ class ProcessSource:
                 for tid in hold.unstoppable
             ]
             yield
+
+    def chosen_threads(self, *, running: bool, only: int | None) -> list[int]:
+        """The ids of all threads or of one. With `running`, of those that are on a CPU or wait for one."""
+        if self._memory_is_gone():
+            raise self._ended()
+        tids = [tid for tid in list_threads(self.pid) if only in (None, tid)]
+        if only is not None and not tids:
+            raise TargetError(f"there is no thread {only}")
+        # Looking at many threads takes a while, in which those found first may have gone to sleep.
+        for _ in range(2 if running else 0):
+            tids = [tid for tid in tids if thread_state(self.pid, tid) == "R"]
+        return tids
+
+    def modules_have_changed(self) -> bool:
+        """Whether a library may have been loaded or unloaded since the last call."""
+        return self._watch.has_changed(_read(f"{self._directory}/maps"))
 
     def read(self, address: int, size: int) -> bytes:
         try:
@@ -91,7 +117,10 @@ class ProcessSource:
         return data
 
     def mappings(self) -> Sequence[Mapping]:
-        return parse_maps(_read(f"{self._directory}/maps"))
+        text = _read(f"{self._directory}/maps")
+        if text != self._parsed_maps[0]:
+            self._parsed_maps = text, parse_maps(text)
+        return self._parsed_maps[1]
 
     def object_files(self) -> Sequence[ObjectFile]:
         """The program by its own name if it still has one, so that files beside it can be found."""
@@ -104,7 +133,8 @@ class ProcessSource:
 
     def thread_ids(self) -> Sequence[int]:
         """Those of the last stop, the main thread first."""
-        return sorted((*self._hold.stopped, *self._hold.unstoppable), key=lambda tid: (tid != self.pid, tid))
+        tids = {*self._hold.stopped, *self._hold.unstoppable, *self._left_running}
+        return sorted(tids, key=lambda tid: (tid != self.pid, tid))
 
     def thread(self, tid: int) -> Thread | None:
         task = f"/proc/{self.pid}/task/{tid}"

@@ -6,10 +6,13 @@ Only what holds on every way through the bytecode from the ones to the others is
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
+from mixbt.arch.decoders import decoder_for
 from mixbt.arch.instructions import BRANCH, CALL, HALT, INDIRECT, JUMP, NEXT, Instruction
+from mixbt.model.arch import Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, Site
 from mixbt.model.log import dropping
@@ -21,6 +24,7 @@ from mixbt.runtimes.hotspot.vm import Vm
 _NO_LINE = "the JIT has recorded no place here, so the line and any methods inlined at it are left out"
 _NO_INLINED = "the JIT has recorded no place here, so any methods inlined at this line are left out"
 _MAX_CODE_SIZE = 128 << 10
+_KEPT_METHODS = 64
 
 
 class CertainPlace(NamedTuple):
@@ -30,12 +34,10 @@ class CertainPlace(NamedTuple):
     sites: list[Site]
 
 
-def certain_place(
-    vm: Vm, code: CompiledMethod, frame: MachineFrame, decode: Callable[[int], Instruction]
-) -> CertainPlace:
+def certain_place(vm: Vm, code: CompiledMethod, frame: MachineFrame) -> CertainPlace:
     """What is certain of a frame between safepoints: at the least, the compiled method with no line."""
     with dropping(TargetError):
-        body = _Body(vm, code, decode)
+        body = _Body(vm, code)
         at = frame.pc if frame.interrupted else body.ending_at.get(frame.pc)
         if at in body.instructions:
             if recorded := body.own_record(at):
@@ -44,25 +46,46 @@ def certain_place(
     return CertainPlace([code.method], [code.method.site("jit", None)._replace(uncertain=_NO_LINE)])
 
 
+class _Flow(NamedTuple):
+    instructions: dict[int, Instruction]
+    ending_at: dict[int, int]
+    predecessors: dict[int, list[int]]
+
+
+@lru_cache(_KEPT_METHODS)
+def _flow(arch: Arch, start: int, size: int, data: bytes) -> _Flow:
+    """A method's instructions and jumps. They follow from its bytes alone, so they serve later stops too."""
+    decoder, flow = decoder_for(arch), _Flow({}, {}, {})
+    at, end = start, start + size
+    while at < end:
+        flow.instructions[at] = instruction = decoder.decode(data[at - start : at - start + decoder.MAX_SIZE])
+        flow.ending_at[at + instruction.size] = at
+        for target in _successors(at, instruction):
+            flow.predecessors.setdefault(target, []).append(at)
+        at += instruction.size
+    if any(start <= to < end and to not in flow.instructions for to in flow.predecessors):
+        raise TargetError("the compiled method has data among its instructions")
+    return flow
+
+
+def _successors(at: int, instruction: Instruction) -> Iterable[int]:
+    size, _, flow, distance = instruction[:4]
+    if flow in (NEXT, CALL, BRANCH):
+        yield at + size
+    if flow in (BRANCH, JUMP):
+        yield at + (distance or 0)
+
+
 class _Body:
     """The flow of control in a compiled method. Among safepoints, None stands for any place in it."""
 
-    def __init__(self, vm: Vm, code: CompiledMethod, decode: Callable[[int], Instruction]) -> None:
+    def __init__(self, vm: Vm, code: CompiledMethod) -> None:
         self._vm, self._code = vm, code
-        self.instructions: dict[int, Instruction] = {}
-        self.ending_at: dict[int, int] = {}
-        self._predecessors: dict[int, list[int]] = {}
-        at, end = code.verified_entry, code.stubs_start
-        if end - at > _MAX_CODE_SIZE:
+        start, size = code.verified_entry, code.stubs_start - code.verified_entry
+        if size > _MAX_CODE_SIZE:
             raise TargetError("the compiled method is too large to analyse")
-        while at < end:
-            self.instructions[at] = instruction = decode(at)
-            self.ending_at[at + instruction.size] = at
-            for target in self._successors(at):
-                self._predecessors.setdefault(target, []).append(at)
-            at += instruction.size
-        if any(code.verified_entry <= to < end and to not in self.instructions for to in self._predecessors):
-            raise TargetError("the compiled method has data among its instructions")
+        data = vm.memory.read(start, size + decoder_for(vm.arch).MAX_SIZE)
+        self.instructions, self.ending_at, self._predecessors = _flow(vm.arch, start, size, data)
 
     def own_record(self, at: int) -> Safepoint | None:
         """The safepoint of this instruction, or of the call that has just returned to it."""
@@ -107,19 +130,12 @@ class _Body:
             elif safepoint := self._safepoint_of(at):
                 found.append(safepoint)
             else:
-                following = set(self._successors(at))
+                following = set(_successors(at, self.instructions[at]))
                 if not following and self.instructions[at].flow != HALT:
                     found.append(None)
                 pending += following - seen
                 seen |= following
         return found or [None]
-
-    def _successors(self, at: int) -> Iterable[int]:
-        size, _, flow, distance = self.instructions[at][:4]
-        if flow in (NEXT, CALL, BRANCH):
-            yield at + size
-        if flow in (BRANCH, JUMP):
-            yield at + (distance or 0)
 
     def _safepoint_of(self, at: int) -> Safepoint | None:
         """An instruction's safepoint.

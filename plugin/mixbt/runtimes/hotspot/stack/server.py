@@ -79,7 +79,7 @@ class Server:
 
         if code.is_wrapper:
             return CompiledPlace(self.vm, code, frame.pc, None, exact=False)
-        certain = certain_place(self.vm, code, frame, self.mid_code.runner.decode)
+        certain = certain_place(self.vm, code, frame)
         return CompiledPlace(self.vm, code, frame.pc, certain, exact=False)
 
     def interpreter_at(self, pc: int) -> Interpreter | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.model.threads import Thread
 from mixbt.process.target import Target
 from mixbt.process.thread_ids import ThreadTable, listed_ids
@@ -34,6 +35,7 @@ class Threads:
 
     def __init__(self, target: Target, structs: VmStructs) -> None:
         self._target, self._memory, self._structs = target, target.memory, structs
+        self._latest_table: ThreadTable[JavaThread] = ThreadTable({})
         anchor = {
             f"JavaFrameAnchor::_last_Java_{name}": WORD * index
             for index, name in enumerate(("sp", "pc", "fp"))
@@ -54,7 +56,17 @@ class Threads:
 
     def owning(self, sp: int) -> JavaThread | None:
         """The thread whose stack holds `sp`. Ids cannot tell that on Zero, or across PID namespaces."""
-        return self._by_stack().owning(sp)
+        # An earlier stop's table saves reading every thread, if its answer still holds.
+        known = self._latest_table.owning(sp)
+        with dropping(TargetError):
+            if known and known.address in self._listed() and self.at(known.address) == known:
+                return known
+        self._latest_table = self._by_stack()
+        return self._latest_table.owning(sp)
+
+    @per_stop
+    def _listed(self) -> set[int]:
+        return set(self._addresses())
 
     @per_stop
     def _by_stack(self) -> ThreadTable[JavaThread]:
