@@ -118,6 +118,16 @@ def test_with_no_witness_a_newer_file_draws_a_warning_and_status_lists_it(app):
     assert f"{app} is not the assembly that the target loaded" in CLI.stacks(core).text
 
 
+def test_a_deployment_that_keeps_the_date_of_its_build_draws_the_warning_too(app):
+    core = cores.kernel_core(dotnet.command([tools.dotnet(dotnet.NEWEST), app, "crash"]))
+    before = CLI.stacks(core).text
+    rewrite(app)
+    os.utime(app, (time.time() - 3600,) * 2)
+
+    assert "newer" not in before
+    assert f"{app} is newer than the core, and nothing proves" in CLI.stacks(core).text
+
+
 def test_a_file_that_is_overwritten_under_a_process_draws_a_warning(app):
     with running(app) as process:
         before = CLI.stacks(process.subject).text

@@ -31,6 +31,10 @@ def base_name(path: str) -> str:
     return path.replace("\\", "/").rpartition("/")[2]
 
 
+def _is_class_library(path: str) -> bool:
+    return base_name(path).startswith(("System.", "Microsoft."))
+
+
 class Assembly:
     """One assembly's metadata and symbols. It lives as long as its image is loaded."""
 
@@ -216,7 +220,9 @@ class Assembly:
         local = target.find_file(self._file)
         if local is None:
             return
-        is_newer = is_newer_than_target(target.source, local)
+        # Copies under a sysroot, and the class library of another machine, have always arrived later.
+        by_arrival = (target.live or local == self._file) and not _is_class_library(self._file)
+        is_newer = is_newer_than_target(target.source, local, by_arrival)
         self.is_unproven = is_newer or not target.live
         if is_newer:
             moment = "the process" if target.live else "the core"
@@ -249,7 +255,7 @@ class Assembly:
                 return pdb
             problem = f"{path} belongs to another build of {base_name(self.name)}; supply the matching PDB"
         # The class library ships without PDBs, which is not worth a line for each of its assemblies.
-        if problem is None and not base_name(self.name).startswith(("System.", "Microsoft.")):
+        if problem is None and not _is_class_library(self.name):
             problem = f"{base_name(reference.path)} is missing; put it beside {self.name} to see lines"
         if problem:
             self._target.report(problem)
