@@ -108,6 +108,21 @@ static unsafe class Program
         return Park("reassigned") + doubled + raised + kept + halved;
     }
 
+    [MethodImpl(NoInlining | AggressiveOptimization)]
+    static void OneCheck(int[] cells, int index)
+    {
+        Other(0);
+        cells[index] = 1; // index
+    }
+
+    [MethodImpl(NoInlining)]
+    static void TwoChecks(int[] cells, int index)
+    {
+        Other(0);
+        cells[0] = 1;
+        cells[index] = 2; // index
+    }
+
     [MethodImpl(NoInlining)]
     static void Leaving()
     {
@@ -169,6 +184,12 @@ static unsafe class Program
         Oracle.Stage("unoptimised", () => Unoptimised(price));
         Oracle.Stage("reassigned", () => Reassigned(3, 5, 10, 7));
         Oracle.Stage("leaving", Leaving);
+        foreach (var method in new[] { OneCheck, TwoChecks })
+            Oracle.Stage(method.Method.Name, () =>
+            {
+                try { method(new int[1], 4); }
+                catch (IndexOutOfRangeException) when (Park(method.Method.Name) > 0) { }
+            });
         GC.Collect(2, GCCollectionMode.Aggressive, blocking: true, compacting: true);
         if (args[0] == "unhandled")
             Between(new string('a', 5), 3);

@@ -41,7 +41,7 @@ def frame_of(version, scene, method):
 
 
 def faulting_line(method, pointer):
-    start = next(index for index, text in enumerate(SOURCE) if f"static int {method}(" in text)
+    start = next(index for index, text in enumerate(SOURCE) if re.search(rf"static \w+ {method}\(", text))
     return next(index for index in range(start, len(SOURCE)) if SOURCE[index].endswith(f"// {pointer}")) + 1
 
 
@@ -56,6 +56,16 @@ def test_a_fault_has_its_own_line_or_none(version, method):
             assert (frame["line"], frame["uncertain"]) == (line, None), pointer
         elif bounds := re.search(r"lines (\d+) to (\d+)", frame["uncertain"]):
             assert int(bounds[1]) <= line <= int(bounds[2]), pointer
+
+
+@pytest.mark.parametrize("version", dotnet.VERSIONS)
+def test_a_failed_check_of_bounds_is_not_put_at_the_methods_start(version):
+    one, two = (frame_of(version, method, method) for method in ("OneCheck", "TwoChecks"))
+
+    assert (one["line"], one["uncertain"]) == (faulting_line("OneCheck", "index"), None)
+    last = faulting_line("TwoChecks", "index")
+    assert two["line"] is None
+    assert two["uncertain"].endswith(f"does not tell lines {last - 1} to {last} apart here")
 
 
 def test_every_front_end_says_why_a_line_is_left_out(frontend):

@@ -44,6 +44,12 @@ class Code(NamedTuple):
     debug_info: DebugInfo | None
     il_offset: int | None
 
+    @property
+    def function(self) -> range:
+        """The offsets of the main body or the funclet that it is in."""
+        body = self.body
+        return range(body.function.start - body.start, body.function.end - body.start)
+
     def variables_fixed_in_frame(self, machine: Machine) -> int:
         """How many variables have a fixed place in the frame.
 
@@ -113,8 +119,7 @@ class Places:
 
     def may_throw(self, code: Code) -> bool:
         """Whether a call may be a throw: a trap follows it, or its statement has one."""
-        trap = _TRAPS[self.target.arch.name]
-        if self.target.memory.read(code.body.start + code.offset, len(trap)) == trap:
+        if self._never_returns(code):
             return True
         if not (code.method and code.method.row and code.debug_info):
             return False
@@ -128,6 +133,10 @@ class Places:
         with dropping(TargetError):
             return library.covers(address) and bool(library.file) and not self._lookup.unwind_source(address)
         return False
+
+    def _never_returns(self, code: Code) -> bool:
+        trap = _TRAPS[self.target.arch.name]
+        return self.target.memory.read(code.body.start + code.offset, len(trap)) == trap
 
     def _hijack_stub(self, address: int) -> Place | None:
         try:
@@ -236,8 +245,14 @@ class Places:
         pdb = None if assembly.problem else assembly.pdb
         if pdb is None or not (point := pdb.point_at(method.row, max(0, code.il_offset or 0))):
             return site
-        # At a call, the line is that of the runtime's own traces.
-        possible = self._possible_statements(code, method, pdb) if code.interrupted else [point]
+        if code.interrupted:
+            possible = self._possible_statements(code, method, pdb)
+        elif code.il_offset == NO_MAPPING and self._never_returns(code):
+            possible = self._failed_statements(code, method, pdb)
+            site = site._replace(offset=None)
+        else:
+            # At a call, the line is that of the runtime's own traces.
+            possible = [point]
         point = possible[0] if possible else point
         path = pdb.document(point.document)
         site = site._replace(file=base_name(path), source_path=path, source_record=pdb.source(point.document))
@@ -250,6 +265,25 @@ class Places:
             reason = "the JIT's debug info does not say which statement this instruction belongs to"
         return site._replace(offset=None, uncertain=f"no line: {reason}")
 
+    def _failed_statements(self, code: Code, method: Method, pdb: PortablePdb) -> list[SequencePoint]:
+        """The statements whose failed checks lead to this call, which throws. Empty if it can be any.
+
+        A method's checks of bounds or for overflow share such a call, and it belongs to no statement.
+        """
+        from mixbt.runtimes.clr.code.statements import branches_to_call
+
+        found: list[SequencePoint] = []
+        target, info = self.target, code.debug_info
+        for offset in branches_to_call(
+            target.memory, target.arch, code.body.start, code.function, code.offset
+        ):
+            il_offset = info.il_offset(offset) if info else None
+            check = code._replace(offset=offset, interrupted=True, il_offset=il_offset)
+            if not (possible := self._possible_statements(check, method, pdb)):
+                return []
+            found += possible
+        return list(dict.fromkeys(found))
+
     def _possible_statements(self, code: Code, method: Method, pdb: PortablePdb) -> list[SequencePoint]:
         """The statements that an interrupted instruction can belong to. Empty if it can be any."""
         from mixbt.runtimes.clr.code import statements
@@ -257,8 +291,7 @@ class Places:
         points = list(pdb.points(method.row))
         if code.debug_info is None or len({(point.document, point.line) for point in points}) == 1:
             return points
-        body, bounds = code.body, list(code.debug_info.bounds())
-        function = range(body.function.start - body.start, body.function.end - body.start)
+        body, function, bounds = code.body, code.function, list(code.debug_info.bounds())
         stretch = statements.stretch_at(bounds, code.offset, function)
         if stretch.il_offset == PROLOG and not code.frame_is_whole:
             return points[:1] if function.start == 0 else []

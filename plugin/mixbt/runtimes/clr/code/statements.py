@@ -22,6 +22,8 @@ from mixbt.process.memory import Memory
 
 MAX_DECODED = 256 << 10
 """In a larger function, nothing is said of an interrupted instruction."""
+MAX_CHECKS = 16
+"""If more checks share a throw, nothing is said of which has failed."""
 _X86_64_CALL_SIZE = 5
 
 
@@ -110,6 +112,31 @@ def may_be_foreign(
     next_branch = min((at for at, each in transfers if at >= offset and each.flow == BRANCH), default=None)
     last = stretch.end if next_branch is None else min(stretch.end, next_branch)
     return any(offset < target <= last and target <= at for at, target in jumps)
+
+
+def branches_to_call(
+    memory: Memory, arch: Arch, method_start: int, function: range, return_offset: int
+) -> list[int]:
+    """The offsets of the branches that lead to a call. Empty if anything else may lead there."""
+    if len(function) > MAX_DECODED:
+        return []
+    with dropping(TargetError):
+        code = memory.read(method_start + function.start, len(function))
+        decoded = list(_decoded(code, function.start, arch))
+        ending_at = {at + each.size: (at, each) for at, each in decoded}
+        call, _ = ending_at.get(return_offset, (None, None))
+        if call not in ending_at:
+            return []
+        sources = [
+            (at, each)
+            for at, each in decoded
+            if each.flow in (BRANCH, JUMP) and each.target is not None and at + each.target == call
+        ]
+        if ending_at[call][1].flow in (NEXT, CALL, BRANCH):
+            sources.append(ending_at[call])
+        if all(each.flow == BRANCH for _, each in sources) and len(sources) <= MAX_CHECKS:
+            return [at for at, _ in sources]
+    return []
 
 
 def direct_callee(memory: Memory, arch: Arch, return_address: int) -> int | None:
