@@ -87,6 +87,7 @@ TOOLS = {
     ),
     "binutils246": Tool(conda="binutils_impl_linux-64=2.46"),
     "go": Tool(conda="go-nocgo=1.26", exhaustive=True),
+    "chromium": Tool(apt=("chromium",), program="chromium"),
     "dwz": Tool(apt=("dwz",)),
     "debuginfod": Tool(apt=("debuginfod",)),
 }

@@ -23,6 +23,7 @@ _EXAMPLES = """\
 Examples:
   mixbt why 4700                            why process 4700 hangs
   mixbt why core                            why a program crashed
+  mixbt why core --html > report.html       the same as a page, to pass on
   mixbt pid 4700 --brief                    what each thread is doing
   mixbt pid 4700 --samples 200 --running    where it spends its CPU time
   mixbt init gdb >> ~/.gdbinit              show managed frames in GDB's own bt

@@ -34,12 +34,12 @@ class Command:
 SUMMARY = "Backtraces that show managed frames in their places among the native ones."
 
 COMMANDS = (
-    Command("mixbt why", "why", "Say why the program crashed or hangs.", "[--json]", target=True),
+    Command("mixbt why", "why", "Say why the program crashed or hangs.", "[--json | --html]", target=True),
     Command(
         "mixbt stacks",
         "stacks",
         "Print the mixed stacks of all threads.",
-        "[--thread TID] [--full] [--group] [--brief | --json | --folded]",
+        "[--thread TID] [--full] [--group] [--brief | --json | --html | --folded]",
     ),
     Command("mixbt where", "where", "Say what is at a code address.", "ADDRESS"),
     Command("mixbt status", "status", "List the runtimes found, and what is missing."),

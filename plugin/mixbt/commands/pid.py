@@ -37,8 +37,8 @@ def run(context: Context, options: Namespace) -> Iterable[str]:
     if options.samples:
         return _sampled(context, process, options)
     with process:
-        taken = stacks.snapshots(context, process, options)
-    return stacks.render(context, process, options, taken)
+        reading = stacks.snapshots(context, process, options)
+    return stacks.render(context, process, options, reading)
 
 
 def _sampled(context: Context, process: LiveProcess, options: Namespace) -> Iterator[str]:
@@ -55,6 +55,10 @@ def _sampled(context: Context, process: LiveProcess, options: Namespace) -> Iter
     )
     if options.json:
         yield render_profile.profile_json(process, profile)
+    elif options.html:
+        from mixbt.commands.page.document import profile_page
+
+        yield from profile_page(process, profile)
     elif options.folded:
         yield from render_profile.profile_folded(profile)
     else:

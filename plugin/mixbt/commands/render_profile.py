@@ -63,7 +63,7 @@ def profile_text(profile: Profile, *, colour: bool) -> Iterator[str]:
     if rest := stacks[_SHOWN:]:
         share = sum(hot.count for hot in rest) / total
         yield ""
-        yield f"The other {share:.1%} is in {_counted(len(rest), 'stack')}; --folded has them all."
+        yield f"The other {share:.1%} is in {_counted(len(rest), 'stack')}; --html has them all."
 
 
 def profile_folded(profile: Profile) -> Iterator[str]:

@@ -1,14 +1,27 @@
 """`mixbt stacks`, and the report that `mixbt core` and `mixbt pid` share with it."""
 
+from __future__ import annotations
+
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mixbt.api.processes import Process
 from mixbt.commands.context import Context, process_of
 from mixbt.commands.render_text import folded_report, text_report
-from mixbt.commands.report import Taken, name_native_frames, take_snapshots
+from mixbt.commands.report import Taken, name_native_frames, snapshots_of, take_snapshots
+
+if TYPE_CHECKING:
+    from mixbt.commands.page.overview import Overview
+
+
+class Reading(NamedTuple):
+    """All that a report needs a stopped target for."""
+
+    taken: Taken
+    overview: Overview | None = None
+    """Only for the page."""
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     form = parser.add_mutually_exclusive_group()
     form.add_argument("--brief", action="store_true", help="short text, with the runtimes' own frames folded")
     form.add_argument("--json", action="store_true", help="every frame, as JSON")
+    form.add_argument("--html", action="store_true", help="one self-contained page, to pass on")
     form.add_argument("--folded", action="store_true", help="one line a stack, for flame-graph tools")
 
 
@@ -74,13 +88,26 @@ def run(context: Context, options: Namespace) -> Iterable[str]:
     return render(context, process, options, snapshots(context, process, options))
 
 
-def snapshots(context: Context, process: Process, options: Namespace) -> Taken:
-    return take_snapshots(process, options.thread, context.limits if options.full else None)
+def snapshots(context: Context, process: Process, options: Namespace) -> Reading:
+    values = context.limits if options.full else None
+    if not options.html:
+        return Reading(take_snapshots(process, options.thread, values))
+    from mixbt.commands.page.overview import overview_of
+
+    survey = process.survey()
+    threads = [thread for thread in survey.threads if options.thread in (None, thread.tid)]
+    # With no such thread, this says so.
+    threads = threads or [process.thread(options.thread)]
+    return Reading(snapshots_of(process, threads, values), overview_of(survey, threads))
 
 
-def render(context: Context, process: Process, options: Namespace, taken: Taken) -> Iterator[str]:
-    stacks = name_native_frames(taken)
-    if options.json:
+def render(context: Context, process: Process, options: Namespace, reading: Reading) -> Iterator[str]:
+    stacks = name_native_frames(reading.taken)
+    if reading.overview:
+        from mixbt.commands.page.document import stacks_page
+
+        yield from stacks_page(process, stacks, reading.overview, values=options.full)
+    elif options.json:
         from mixbt.commands.render_json import json_report
 
         yield json_report(process, stacks)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from mixbt.analysis.survey import Finding, Survey
 from mixbt.commands import targets
 from mixbt.commands.context import Context
+from mixbt.commands.page.overview import overview_of
 from mixbt.commands.render_brief import brief_report
 from mixbt.commands.render_json import json_report
 from mixbt.commands.report import name_native_frames, snapshots_of
@@ -16,16 +17,23 @@ from mixbt.render.text import printable
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="the findings and every thread, as JSON")
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="the findings and every thread, as JSON")
+    form.add_argument("--html", action="store_true", help="the same as one self-contained page, to pass on")
 
 
 def run(context: Context, options: Namespace) -> Iterator[str]:
     with targets.stopped(context, options) as process:
         survey = process.survey()
         named = dict.fromkeys(thread for finding in survey.findings for thread in finding.shown)
-        taken = snapshots_of(process, survey.threads if options.json else named, None)
+        taken = snapshots_of(process, survey.threads if options.json or options.html else named, None)
+        overview = overview_of(survey, survey.threads) if options.html else None
     stacks = name_native_frames(taken)
-    if options.json:
+    if overview:
+        from mixbt.commands.page.document import stacks_page
+
+        yield from stacks_page(process, stacks, overview, values=False)
+    elif options.json:
         findings = [_json_finding(finding) for finding in survey.findings]
         yield json_report(process, stacks, findings=findings, not_examined=survey.not_examined)
     else:

@@ -1,0 +1,91 @@
+"""`--html`, as a browser shows it."""
+
+import re
+
+import pytest
+
+from tests.support import browser, frontends, processes, sampling
+from tests.support.cli_frontend import MIXBT
+
+ODD_NAME = "</script><!-- <img src=x> $data & ñ"
+CLERKS = 8
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with browser.chromium() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def shop():
+    with sampling.java_program("page/Shop.java", CLERKS, ODD_NAME) as process:
+        yield process
+
+
+def report(command, process, *options):
+    return processes.run(
+        [*MIXBT, command, process.pid, "--debug-file-directory", "", "--html", *options]
+    ).output
+
+
+def texts(page, selector):
+    return page.locator(selector).all_text_contents()
+
+
+def test_search_and_unfolding_by_keyboard_show_the_texts_frames(shop, chromium):
+    (stack,) = (each for each in frontends.CLI.stacks(shop.subject).values() if each.name == "audit")
+
+    with browser.opened(chromium, report("pid", shop)) as page:
+        page.keyboard.type("/ledger.TOTAL")
+        assert len(texts(page, "#list summary")) == 4
+        for key in ("Tab", "Tab", "Enter"):
+            page.keyboard.press(key)
+        page.wait_for_selector("#list details[open] div.line")
+        shown = [line for line in texts(page, "#list details[open] div.line") if line.startswith("#")]
+
+    assert len(shown) == len(stack.frames)
+    for line, frame in zip(shown, stack.frames, strict=True):
+        assert re.match(rf"#{frame.number} .*{re.escape(frame.function or '??')}", line)
+
+
+def test_the_tree_merges_threads_and_leads_to_them(shop, chromium):
+    with browser.opened(chromium, report("pid", shop)) as page:
+        (clerks,) = page.locator(".box", has_text=re.compile(rf"^{CLERKS} threads.*Shop\$Worker\.run")).all()
+        assert page.locator("#tree .machinery", has_text="call_stub").count() == 0
+        clerks.locator("button").first.press("Enter")
+        assert len(texts(page, "#list summary")) == CLERKS
+        page.check("#machinery")
+        assert page.locator("#tree .machinery", has_text="call_stub").count() > 0
+
+
+def test_the_targets_text_stays_text_and_values_need_full(shop, chromium):
+    output = report("pid", shop)
+
+    assert "sesame" not in output
+    assert "sesame" in report("pid", shop, "--full")
+    with browser.opened(chromium, output) as page:
+        page.fill("#search", "<img")
+        assert [f'"{ODD_NAME}"' in title for title in texts(page, "#list summary")] == [True]
+        assert page.locator("img").count() == 0
+
+
+def test_the_flame_graph_has_true_widths_and_zooms(shop, chromium):
+    with browser.opened(chromium, report("pid", shop, "--samples", 2, "--interval", 0)) as page:
+        everything = page.locator(".bar").first
+        workers = page.locator(".bar", has_text="Shop$Worker.run")
+        total = int(re.search(r"\((\d+)\)$", everything.get_attribute("title"))[1])
+        width = everything.bounding_box()["width"]
+        assert workers.bounding_box()["width"] == pytest.approx(width * 2 * (CLERKS + 5) / total, abs=1)
+        workers.press("Enter")
+        assert workers.bounding_box()["width"] == width
+
+
+def test_many_threads_are_drawn_in_parts_and_all_are_searched(chromium):
+    with sampling.java_program("page/Shop.java", 2000) as process:
+        output = report("pid", process)
+
+    with browser.opened(chromium, output) as page:
+        assert page.locator("*").count() < 5000
+        page.fill("#search", "clerk-1999")
+        assert page.locator("#list details[open] div.line", has_text="Shop.serve").count() == 10
