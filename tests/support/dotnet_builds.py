@@ -31,3 +31,8 @@ def launch(build, name, *arguments, env=None):
 def arm64_core(name, *arguments, env=None):
     subject = launch(ARM64, name, *arguments, env=ARM64_ENVIRONMENT | (env or {}))
     return qemu.crash_core(subject.argv, subject.env, cpu=qemu.WITHOUT_SIGNING)
+
+
+def arm64_behind_stub(name, *arguments):
+    subject = launch(ARM64, name, *arguments, env=ARM64_ENVIRONMENT)
+    return qemu.behind_stub(subject.argv, subject.env, cpu=qemu.WITHOUT_SIGNING)

@@ -47,7 +47,7 @@ def campaign(version, mode, count, steps=0):
     arguments = [] if steps else ["collect"]
     with dotnet.running(dotnet.launch("Ledger", *arguments, version=version, env=MODES[mode])) as process:
         round_at = int(re.search(r"round at (\d+)", process.output)[1])
-        stops = _stepped(process.pid, count, steps) if steps else _whole_process(process.pid, count)
+        stops = _stepped(process.pid, count, steps) if steps else whole_process(process.pid, count)
         for session, thread in stops:
             _judge(session, thread, session.target.memory.u32(round_at), verdicts)
     return verdicts
@@ -80,7 +80,7 @@ def _busy_thread(session, pid):
     return next(thread for thread in known_threads(session) if thread.tid == pid)
 
 
-def _whole_process(pid, count):
+def whole_process(pid, count):
     source = ProcessSource(pid)
     session = Session(Target(source), ())
     pauses = random.Random(0)

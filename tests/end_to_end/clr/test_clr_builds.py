@@ -51,7 +51,7 @@ def test_stack_overflow(build):
 
 @pytest.mark.parametrize(
     "reader",
-    [CLI, pytest.param(frontends.GDB_MULTIARCH, marks=pytest.mark.exhaustive)],
+    [CLI, *(pytest.param(each, marks=pytest.mark.exhaustive) for each in frontends.AARCH64_DEBUGGERS)],
     ids=lambda each: each.name,
 )
 def test_scenes_on_arm64(reader):
@@ -68,6 +68,18 @@ def test_scenes_on_arm64(reader):
         if scene != "no tables":
             assert_reaches_root(scene, found[trace.tid])
     assert "known layout" not in found.text
+
+
+@pytest.mark.exhaustive
+def test_a_live_crash_on_arm64():
+    # qemu 7 does not give a fault's address, without which the runtime's own cannot be told.
+    before = ["handle SIGSEGV SIG34 nostop noprint pass", "break crash"]
+    with dotnet_builds.arm64_behind_stub("Crashes", "a few faults") as (remote, process):
+        before.append(f"set solib-search-path {remote.exe.parent}")
+        found = frontends.GDB_MULTIARCH.stacks(remote, before=before, after=["continue"])
+
+    assert found.stopped.functions[0] == "crash"
+    assert shown(found.stopped) == expected(dotnet.traces(process.output)["crash"])
 
 
 def test_stack_overflow_on_arm64():

@@ -15,7 +15,7 @@ from mixbt.process.target import Target
 from mixbt.render.values import Limits
 from mixbt.runtimes.clr.layout.releases import RELEASES
 from mixbt.walk.session import Session
-from tests.support import cores, dotnet, tools
+from tests.support import cores, dotnet, dotnet_ledger, tools
 
 # An entry moves by its own width. The rest are words.
 WIDTHS = {
@@ -168,3 +168,16 @@ def test_moved_globals_and_vtables_are_found(version):
     with mock.patch.dict(RELEASES, {version: moved}):
         assert report(core) == truth
     assert truth["problems"] == []
+
+
+@pytest.mark.parametrize("version", RELEASES)
+def test_no_check_fails_at_any_moment_of_a_throw(version):
+    program = dotnet.command([tools.dotnet(version), dotnet.assembly("Throwing", support=False)])
+    stretches = 0
+
+    with dotnet.running(program) as process:
+        for session, _ in dotnet_ledger.whole_process(process.pid, 100):
+            stretches += len(session.runtimes[0].unwound.all())
+            assert list(filter(NOTE.search, session.problems())) == []
+
+    assert stretches > 0

@@ -116,6 +116,9 @@ class Threads:
             return not any(self._is_tracker(word, thread) for word in (before, after))
         handle = self._offsets.field(tracker, "ExceptionInfo", "ThrownObject")
         last_thrown = self._offsets.field(thread, "Thread", "LastThrownObject")
+        if not last_thrown and self._offsets.u32(thread, "Thread", "PreemptiveGCDisabled"):
+            # The runtime is replacing that handle, and keeps the collector out meanwhile.
+            return self._is_tracker(tracker, thread)
         # Handles of one kind share a segment of the table, and the thread has one as soon as it throws.
         is_handle = not handle or abs(handle - last_thrown) < _HANDLE_TABLE_SPAN
         return self._is_tracker(tracker, thread) and bool(last_thrown) and is_handle

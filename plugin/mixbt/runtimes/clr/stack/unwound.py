@@ -87,6 +87,10 @@ class UnwoundFrames:
                     break
                 self._tracked_throwers[thrower] = None
                 handler = self._reached(tracker, scanned, stack)
+                if handler and thrower == WORD_MASK:
+                    # .NET 8 forgets the bounds while it unwinds native frames.
+                    yield Unwound(stack.start, stack.stop)
+                    return
                 if handler and not self._has_run_no_handler(tracker, stack):
                     if not thrower <= handler < stack.stop:
                         break
