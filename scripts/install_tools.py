@@ -63,6 +63,8 @@ TOOLS = {
     "dotnet10.0.9-arm64": Tool(npm=("@azure/mcp-linux-arm64@2.0.5", "dist/azmcp")),
     "npm": Tool(conda="nodejs=22", program="npm"),
     "jdk8": Tool(conda="openjdk=8"),
+    "jdk9": Tool(conda="openjdk=9", exhaustive=True),
+    "jdk20": Tool(conda="openjdk=20", exhaustive=True),
     "jdk11": Tool(conda="openjdk=11"),
     "jdk25": Tool(conda="openjdk=25"),
     "jdk26": Tool(apt=("patchelf",), unstable_jdk=26, exhaustive=True),

@@ -57,7 +57,7 @@ def every_instruction(version, methods):
     """Judges the line of each instruction of these optimised methods, as if a thread had stopped there."""
     verdicts, pending = Verdicts(collections.Counter(), []), set(methods)
     with dotnet.running(dotnet.launch("Ledger", version=version, env=OPTIMISED)) as process:
-        for session, thread in _whole_process(process.pid, MAX_SEARCH_STOPS):
+        for session, thread in whole_process(process.pid, MAX_SEARCH_STOPS):
             for frame in filter(_is_ours, walk(session, thread)):
                 if frame.site.function in pending:
                     pending.remove(frame.site.function)

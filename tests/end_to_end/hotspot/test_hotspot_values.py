@@ -55,6 +55,13 @@ def test_references_and_thread_names_under_zgc(vm, options, collections):
 
 
 @pytest.mark.parametrize(("vm", "options"), java.ZGCS)
+def test_a_core_under_zgc(vm, options):
+    core = java.crash_core(vm, "Values", options=[*options.split(), "-Xmx64m"])
+
+    assert variables(core, "Values.hold") == dict.fromkeys(SCENES, PRIMITIVES | REFERENCES)
+
+
+@pytest.mark.parametrize(("vm", "options"), java.ZGCS)
 def test_waiting_threads_while_zgc_keeps_moving_their_objects(vm, options):
     right = {"text": "tab\there", "numbers": [10, 20, 30], "chosen": "two"}
     found = []

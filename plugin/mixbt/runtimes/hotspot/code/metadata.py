@@ -96,7 +96,8 @@ class Metadata:
         self._symbol_body = structs.offset("Symbol", "_body")
         self._pool_size = structs.size("ConstantPool")
         self.is_jdk8 = release == 8
-        self._has_anonymous_classes = structs.has("ClassLoaderData", "_is_anonymous")
+        self._has_anonymous_classes = release >= 11 and structs.has("ClassLoaderData", "_is_anonymous")
+        self._names_by_hash = release <= 9
 
     def stream(self, data: bytes, position: int = 0) -> Stream:
         return Stream(data, position, self._excluded)
@@ -124,14 +125,14 @@ class Metadata:
     def external_name(self, klass: int) -> str:
         """A class's name as Klass::external_name gives it.
 
-        That marks a lambda's class with its address, or in JDK 8 its hash.
+        That marks a lambda's class with its address, or up to JDK 9 its hash.
         """
         name = _HIDDEN_SUFFIX.sub(r"/\1", class_name(self.internal_name(klass)))
         if self._has_anonymous_classes and not name.startswith("["):
-            loader = self.structs.read(klass, "InstanceKlass", "_class_loader_data")
+            loader = self.structs.read(klass, "Klass", "_class_loader_data")
             if self.structs.read(loader, "ClassLoaderData", "_is_anonymous"):
                 return f"{name}/{klass:#018x}"
-        if self.is_jdk8 and re.search(_ANONYMOUS_IN_JDK8, name):
+        if self._names_by_hash and re.search(_ANONYMOUS_IN_JDK8, name):
             # The mark has a hash once the VM has itself printed the name.
             mark = self.memory.u64(self.structs.read(klass, "Klass", "_java_mirror"))
             if mark & _LOCK_MASK == _UNLOCKED and (code := mark >> _HASH_SHIFT & _HASH_MASK):

@@ -36,10 +36,6 @@ def stub_site(name: str) -> Site:
     return Site(NAME, STUB, name)
 
 
-def is_continuation_stubs(blob: Blob) -> bool:
-    return blob.name.startswith("StubRoutines (continuation")
-
-
 class Server:
     """The generated code of the server VM, and its rules. It lives as long as the process."""
 
@@ -67,6 +63,11 @@ class Server:
         from mixbt.runtimes.hotspot.code.stub_names import StubNames
 
         return StubNames(self.vm)
+
+    def is_continuation_stubs(self, blob: Blob) -> bool:
+        # JDK 19 and 20 numbered their blobs of stubs.
+        name = "StubRoutines (3)" if self.vm.release in (19, 20) else "StubRoutines (continuation"
+        return blob.name.startswith(name)
 
     def site_in_stub(self, blob: Blob, pc: int) -> Site:
         routine = self._stub_names.at(pc) if blob.name.startswith("StubRoutines") else None
@@ -138,7 +139,7 @@ class Server:
             if isinstance(blob, CompiledMethod) and self.call_site(blob, caller.pc, caller.sp):
                 return True
             return blob is not None and (
-                is_continuation_stubs(blob) or self.mid_code.runner.follows_call(caller.pc)
+                self.is_continuation_stubs(blob) or self.mid_code.runner.follows_call(caller.pc)
             )
         return False
 

@@ -19,7 +19,7 @@ from mixbt.runtimes.hotspot.code.interpreter import Codelet, Interpreter
 from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, NAME, sized_rule
 from mixbt.runtimes.hotspot.stack.compiled_frames import StubActivation
 from mixbt.runtimes.hotspot.stack.java_frames import InterpretedFrame
-from mixbt.runtimes.hotspot.stack.server import CallSite, Server, is_continuation_stubs, stub_site
+from mixbt.runtimes.hotspot.stack.server import CallSite, Server, stub_site
 from mixbt.runtimes.hotspot.stack.threads import ANCHOR
 
 _CALL_STUB = stub_site("call_stub")
@@ -79,7 +79,7 @@ class ServerCursor:
             raise TargetError(f"{pc:#x} is in the code cache, but in no code that is in use")
         if isinstance(blob, CompiledMethod):
             return self._compiled(blob, frame, stub, after_java)
-        if is_continuation_stubs(blob):
+        if server.is_continuation_stubs(blob):
             return self._return_barrier(blob, frame, after_java or stub is not None)
         return self._in_stub(blob, frame)
 
