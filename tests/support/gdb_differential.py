@@ -60,6 +60,7 @@ define to-the-top
   end
 end
 """
+SHOW_SAVED = "python print(open('saved').read())"
 LIST_BREAKPOINTS = "python print([(p.location, p.expression, p.enabled, p.condition, p.hit_count, p.commands) for p in users_breakpoints()])"  # noqa: E501
 
 
@@ -82,7 +83,14 @@ def _breakpoint_step(rng):
             f'dprintf {place},"counter is %d\\n", counter',
             _inside("break *$pc"),
             [f"break {place}", "commands", "print counter", "end"],
-            [f"break {place}", "commands", "silent", "bt 1", "continue", "end"],
+            [
+                f"break {place}",
+                "commands",
+                "silent",
+                "bt 1",
+                "continue",
+                "end",
+            ],
             [f"break {place}", "delete", f"break {place}", "continue", "commands", "echo hit\\n", "end"],
             ["break leaf", "save breakpoints saved", "commands", "echo hit\\n", "end"],
             "watch counter",
@@ -93,7 +101,7 @@ def _breakpoint_step(rng):
             _numbered(rng, "delete %d"),
             _numbered(rng, "disable %d"),
             _numbered(rng, "ignore %d 1"),
-            ["save breakpoints saved", "python print(open('saved').read())"],
+            ["python open('saved', 'w').close()", "save breakpoints saved", SHOW_SAVED],
             LIST_BREAKPOINTS,
         ]
     )
@@ -200,7 +208,7 @@ _VARYING = [
     (r"Thread \d+ ", "Thread N "),
     (r"process \d+", "process N"),
     # The value history goes on in the frames that are not compared, and stack addresses vary from run to run.
-    (r"\$\d+ = ", "$N = "),
+    (r'\$\d+(?= = |")', "$N"),
     (r"0x7f[0-9a-f]{10}\b|0x00007f[0-9a-f]{10}\b", "ADDRESS"),
     # Until a variable is set, it holds what the runtime has left on the stack.
     (r"\b(total|below|result|limit|round) = -?\d+", r"\1 = N"),
@@ -231,6 +239,12 @@ def outputs(gdb, host, steps, *, through_mi, plugin):
 
 def check(gdb, host, seed, *, through_mi):
     steps = sequence(seed)
+    if through_mi and gdb.version >= 18:
+        # By itself, this GDB loses what `bt` prints in a hook or in a breakpoint's commands.
+        steps = [
+            step if isinstance(step, str) else [line.replace("bt 1", "print 1") for line in step]
+            for step in steps
+        ]
     commands = list(map(_as_command, steps))
     alone, _ = outputs(gdb, host, commands, through_mi=through_mi, plugin=False)
     ours, program_output = outputs(gdb, host, commands, through_mi=through_mi, plugin=True)

@@ -12,7 +12,9 @@ from contextlib import contextmanager
 
 import gdb
 
+from mixbt.adapters.gdb.host import IS_MI
 from mixbt.adapters.gdb.output import capture
+from mixbt.adapters.gdb.release import GDB_RELEASE
 
 _STEP_ASIDE = f"\npython __import__('sys').modules[{__name__!r}].step_aside()"
 
@@ -45,6 +47,11 @@ def run(command: str, from_tty: bool = False) -> None:
     What a command from Python prints would pass by `pipe`, `thread apply` and the log file. `frame apply`
     collects it, with its colours, and prints it in the proper way.
     """
+    if IS_MI and GDB_RELEASE > 14:
+        # There `frame apply` would collect MI's records, and print them as text.
+        quoted = command.replace("\\", "\\\\").replace('"', '\\"')
+        gdb.write(ask(f'interpreter-exec console "{quoted}"'))
+        return
     with _quietly() as ending:
         gdb.execute(f"frame apply 1 -q -- {command}{ending}", from_tty)
 
