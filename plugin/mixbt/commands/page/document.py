@@ -14,8 +14,9 @@ from mixbt.api.frames import Frame
 from mixbt.api.processes import Process
 from mixbt.commands.page.overview import Overview, Record
 from mixbt.commands.render_brief import origins_of
-from mixbt.commands.render_text import Rows, flame_name, grouped, heading
+from mixbt.commands.render_text import Rows, flame_name, heading
 from mixbt.commands.report import Stack
+from mixbt.model.frames import Site
 from mixbt.model.gaps import Gap
 from mixbt.render.frames import location, numbered, with_short_paths
 from mixbt.render.text import printable
@@ -32,15 +33,14 @@ def stacks_page(
     if not values:
         stacks = [stack._replace(exception=name) for stack, name in zip(stacks, overview.exception_types)]
     table = _Table(stacks)
-    groups = grouped(stacks)
-    numbers = {id(stack): number for number, members in enumerate(groups) for stack in members}
+    distinct: dict[tuple[tuple[str, int], ...], int] = {}
     threads = []
     for stack in stacks:
         first, *notes = heading([stack])
-        threads.append({"title": first.removesuffix(":"), "notes": notes, "stack": numbers[id(stack)]})
+        number = distinct.setdefault(tuple(table.rows(stack)), len(distinct))
+        threads.append({"title": first.removesuffix(":"), "notes": notes, "stack": number})
     summary = f"{len(stacks):,} thread{'' if len(stacks) == 1 else 's'}"
-    rows = [table.rows(members[0]) for members in groups]
-    return _page(process, summary, table, {**overview.members, "threads": threads, "stacks": rows})
+    return _page(process, summary, table, {**overview.members, "threads": threads, "stacks": list(distinct)})
 
 
 def profile_page(process: Process, profile: Profile) -> Iterator[str]:
@@ -64,6 +64,7 @@ class _Table:
 
     def __init__(self, stacks: Sequence[Stack]) -> None:
         self.lines: dict[tuple[str, str, str | None], int] = {}
+        self._frames: dict[tuple[str, Site], int] = {}
         self._origins = origins_of(stacks)
         self._rows = Rows(address_digits=0, short_paths=True)
 
@@ -72,7 +73,9 @@ class _Table:
         rows = []
         for subject, number, text in self._rows.of(stack):
             if isinstance(subject, Frame):
-                line = self._line(text, self._style(subject), _label(subject))
+                if (text, subject.site) not in self._frames:
+                    self._frames[text, subject.site] = self._line(text, self._style(subject), _label(subject))
+                line = self._frames[text, subject.site]
             elif isinstance(subject, Gap):
                 line = self._line(text, "note", None)
             else:
