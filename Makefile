@@ -1,4 +1,4 @@
-# make deps      the libraries that gdbinit.py and lldb_init.py need
+# make deps      the libraries that gdbinit.py and lldb_init.py need; it also compiles the plugin
 # make demo      crash a mixed C# and C program, and show `bt` without and with the plugin
 # make test      run the tests; pass options to pytest with ARGS="-k clr", or ARGS="-m quick" for under a minute
 # make test-all  the same, with every release and the long campaigns
@@ -14,7 +14,14 @@ PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
 .PHONY: deps demo tools test test-all lint bench damage fuzz
 
+# A debugger may be unable to save bytecode, and would then compile the plugin at every start.
+# Each may have a Python of its own, and either may be missing.
+COMPILE := import compileall; _ = [compileall.compile_dir(folder, quiet=2) for folder in ('plugin', '.deps')]
+
 deps: .deps
+	$(BIN)/python -c "$(COMPILE)"
+	gdb -nx -batch -ex "python $(COMPILE)" >/dev/null 2>&1 || true
+	lldb --no-lldbinit --batch -o "script $(COMPILE)" >/dev/null 2>&1 || true
 
 demo: .deps .venv/.setup
 	$(BIN)/python scripts/install_tools.py compiler gdb dotnet10

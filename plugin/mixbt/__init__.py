@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from mixbt.model.gaps import GapKind as GapKind
     from mixbt.model.locks import Wait as Wait
 
+__version__ = "0.1.0"
+
 _HOMES = {
     "current": "adapters.current",
     "Finding": "analysis.survey",

@@ -1,12 +1,15 @@
 """The `mixbt` shell command."""
 
+from __future__ import annotations
+
 import gc
 import os
 import sys
 from collections.abc import Iterable
 from itertools import islice
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
+from mixbt import __version__
 from mixbt.adapters.common.faults import explain
 from mixbt.commands import dispatch
 from mixbt.commands.catalogue import COMMANDS, SUMMARY
@@ -14,7 +17,9 @@ from mixbt.formats import lean_import
 from mixbt.model.errors import TargetError
 from mixbt.render.colours import terminal_takes_colour
 from mixbt.render.text import warning
-from mixbt.render.values import Limits
+
+if TYPE_CHECKING:
+    from mixbt.render.values import Limits
 
 _REPORT, _NO_REPORT, _WRONG_USAGE, _INTERRUPTED = 0, 1, 2, 130
 _LINES_PER_WRITE = 512
@@ -34,7 +39,12 @@ class _Shell:
     """The context of commands that name their own target."""
 
     enabled = True
-    limits = Limits()
+
+    @property
+    def limits(self) -> Limits:
+        from mixbt.render.values import Limits
+
+        return Limits()
 
     @property
     def session(self) -> NoReturn:
@@ -91,9 +101,7 @@ def _lines(words: list[str]) -> Iterable[str]:
         listing = [f"  {name:<11}{command.summary}" for name, command in commands.items()]
         return [_EXAMPLES, usage, "", SUMMARY, "", *listing, "", "`mixbt COMMAND --help` lists its options."]
     if words[0] == "--version":
-        from importlib.metadata import version
-
-        return [f"mixbt {version('mixbt')}"]
+        return [f"mixbt {__version__}"]
     if words[0] not in commands:
         raise dispatch.UsageError(f"there is no command {words[0]!r}\n{usage}")
     return dispatch.run(commands[words[0]], words[1:], _Shell(), in_shell=True)

@@ -129,39 +129,45 @@ class LiveProcess(Process):
         With `running` it stops only those on a CPU, and with `only` just the one with that id.
         """
         tids = self._source.chosen_threads(running=running, only=only)
-        if not tids:
-            return []
-        self._stop(tids if running or only is not None else None)
-        with self._holds[0]:
-            try:
-                stop = Stop(self._get_session)
-                target = stop.session.target
-                natives = filter(None, map(target.thread, tids))
-                threads = [Thread(KnownThread(native, []), stop) for native in natives]
-                taken = [(thread, thread.snapshot()) for thread in threads]
-            finally:
-                self._holds.clear()
-        self.check_alive()
+        taken: list[tuple[Thread, Snapshot]] = []
+
+        def walk() -> None:
+            self._forget_last_stop()
+            stop = Stop(self._get_session)
+            for native in filter(None, map(stop.session.target.thread, tids)):
+                thread = Thread(KnownThread(native, []), stop)
+                taken.append((thread, thread.snapshot()))
+
+        if tids:
+            with self._prepared() as hold:
+                self._holds.append(hold)
+                hold.callback(self._holds.clear)
+                self._source.stop_for(walk, tids if running or only is not None else None)
+            self.check_alive()
         return taken
 
     def __enter__(self) -> LiveProcess:
-        self._stop(None)
+        with self._prepared() as hold:
+            hold.enter_context(self._source.stopped())
+            self._forget_last_stop()
+            self._holds.append(hold.pop_all())
         return self
 
-    def _stop(self, only: Sequence[int] | None) -> None:
+    def _prepared(self) -> ExitStack:
+        """Does what needs no stopped process, and returns what is to be closed after the stop."""
         if self._holds:
             raise TargetError(f"process {self._source.pid} is stopped already")
         session = self._own_session
-        # Imports, and reading the runtimes' layouts, need no stopped process.
         import_module("mixbt.formats.dwarf.call_frame_rows")
         _ = session.runtimes
-        with ExitStack() as hold:
-            hold.enter_context(session.target.symbols.postponing_downloads(session.lookup.files_changed))
-            hold.enter_context(self._source.stopped(only))
-            session.resumed()
-            if self._source.modules_have_changed():
-                session.modules_changed()
-            self._holds.append(hold.pop_all())
+        hold = ExitStack()
+        hold.enter_context(session.target.symbols.postponing_downloads(session.lookup.files_changed))
+        return hold
+
+    def _forget_last_stop(self) -> None:
+        self._own_session.resumed()
+        if self._source.modules_have_changed():
+            self._own_session.modules_changed()
 
     def __exit__(self, *error: Any) -> None:
         self._holds.pop().__exit__(*error)

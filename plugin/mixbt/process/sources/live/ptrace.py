@@ -12,7 +12,7 @@ import os
 import signal
 import time
 from _thread import LockType, allocate_lock, get_native_id, start_new_thread
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from struct import Struct
 from typing import NamedTuple
@@ -70,9 +70,15 @@ def list_threads(pid: int) -> list[int]:
 
 
 @contextmanager
-def holding(pid: int, only: Sequence[int] | None = None) -> Iterator[Hold]:
-    """Holds the listed threads, or else all."""
-    tracer = _Tracer(pid, only)
+def holding(
+    pid: int, only: Sequence[int] | None = None, work: Callable[[Hold], None] | None = None
+) -> Iterator[Hold]:
+    """Holds the listed threads, or else all, for the `with` block.
+
+    With `work`, the hold lasts only for that call, which is made before the block and on the tracing thread.
+    That saves two switches between our threads, each of which takes milliseconds on a busy machine.
+    """
+    tracer = _Tracer(pid, only, work)
     # Ctrl-Z would leave the process stopped for as long as we are.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
     try:
@@ -87,7 +93,7 @@ def holding(pid: int, only: Sequence[int] | None = None) -> Iterator[Hold]:
 
 
 class _Tracer:
-    def __init__(self, pid: int, only: Sequence[int] | None) -> None:
+    def __init__(self, pid: int, only: Sequence[int] | None, work: Callable[[Hold], None] | None) -> None:
         self.hold = Hold()
         self.failure: Exception | None = None
         self.ready, self._release, self._running = allocate_lock(), allocate_lock(), allocate_lock()
@@ -95,6 +101,7 @@ class _Tracer:
         self._release.acquire()
         self._pid = pid
         self._only = only
+        self._work = work
         self._seized: list[int] = []
         self._own_id: int | None = None
         self._buffer = ctypes.create_string_buffer(_MAX_REGISTER_SET)
@@ -108,13 +115,18 @@ class _Tracer:
             began = time.monotonic()
             try:
                 self._stop_all(began + STOP_TIMEOUT)
+                if self._work:
+                    self._work(self.hold)
             except Exception as error:  # Raised again in the calling thread.
                 self.failure = error
-            self.ready.release()
-            self._release.acquire()
+            if not self._work:
+                self.ready.release()
+                self._release.acquire()
             for tid in self._seized:
                 self._detach(tid)
             self.hold.seconds = time.monotonic() - began
+            if self._work:
+                self.ready.release()
 
     def wait_for(self, lock: LockType) -> None:
         """An exec waits until we reap the threads that it ended, and makes our next request wait for it."""

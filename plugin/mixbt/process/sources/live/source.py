@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from mixbt.formats.elf import file as elf
@@ -71,25 +71,36 @@ class ProcessSource:
         return self._hold.seconds
 
     @contextmanager
-    def stopped(self, only: Sequence[int] | None = None) -> Iterator[None]:
-        """Stops the listed threads, or else all.
+    def stopped(self) -> Iterator[None]:
+        """Call Target.resumed on entering, to forget the memory that was read while the process ran."""
+        self._left_running = ()
+        with holding(self.pid) as hold:
+            self._accept(hold)
+            yield
 
-        Call Target.resumed on entering, to forget the memory that was read while the process ran.
-        """
+    def stop_for(self, work: Callable[[], None], only: Sequence[int] | None) -> None:
+        """Stops the listed threads, or else all, for one call. Ctrl-C waits for the end of that."""
+
+        def accept_and_work(hold: Hold) -> None:
+            self._accept(hold)
+            work()
+
         # A runtime compares the ids that it recorded with those of all threads.
         self._left_running = () if only is None else list_threads(self.pid)
-        with holding(self.pid, only) as hold:
-            if hold.refused:
-                raise TargetError(explain_refusal(self.pid, hold.refused))
-            if not (hold.stopped or hold.unstoppable or self._left_running) or self._memory_is_gone():
-                raise self._ended()
-            self._hold = hold
-            self._problems = [
-                f"thread {tid} is blocked in the kernel and did not stop, so only its pc and sp are known; "
-                f"/proc/{tid}/stack shows what it waits for"
-                for tid in hold.unstoppable
-            ]
-            yield
+        with holding(self.pid, only, accept_and_work):
+            pass
+
+    def _accept(self, hold: Hold) -> None:
+        if hold.refused:
+            raise TargetError(explain_refusal(self.pid, hold.refused))
+        if not (hold.stopped or hold.unstoppable or self._left_running) or self._memory_is_gone():
+            raise self._ended()
+        self._hold = hold
+        self._problems = [
+            f"thread {tid} is blocked in the kernel and did not stop, so only its pc and sp are known; "
+            f"/proc/{tid}/stack shows what it waits for"
+            for tid in hold.unstoppable
+        ]
 
     def chosen_threads(self, *, running: bool, only: int | None) -> list[int]:
         """The ids of all threads or of one. With `running`, of those that are on a CPU or wait for one."""
@@ -120,7 +131,7 @@ class ProcessSource:
         text = _read(f"{self._directory}/maps")
         if text != self._parsed_maps[0]:
             self._parsed_maps = text, parse_maps(text)
-        return self._parsed_maps[1]
+        return list(self._parsed_maps[1])
 
     def object_files(self) -> Sequence[ObjectFile]:
         """The program by its own name if it still has one, so that files beside it can be found."""

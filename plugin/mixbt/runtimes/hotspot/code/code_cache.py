@@ -160,6 +160,10 @@ class CompiledMethod(Blob):
         self._data = self._own("_immutable_data") if self._has_own_data else address
 
     @property
+    def compile_id(self) -> int:
+        return self._own("_compile_id")
+
+    @property
     def tier(self) -> int:
         return self._own("_comp_level")
 

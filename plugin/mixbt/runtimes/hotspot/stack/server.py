@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 _COMPILERS = {1: "C1", 2: "C1", 3: "C1", 4: "C2"}
 
+_KEPT_PLACES = 10_000
+
 
 class CallSite(NamedTuple):
     """A return address in a compiled method, at which its frame is known to be whole."""
@@ -46,6 +48,7 @@ class Server:
         self.continuation_entry_offset: int | None = None
         self._interpreter: Interpreter | None = None
         self._call_stub_return = 0
+        self._certain_places: dict[tuple[int, int, int, bool], tuple[list[int], list[Site]]] = {}
 
     @cached_property
     def mid_code(self) -> MidCode:
@@ -76,11 +79,19 @@ class Server:
         return stub_site("call_stub" if "call_stub" in routine else f"StubRoutines::{routine}")
 
     def place_between_safepoints(self, code: CompiledMethod, frame: MachineFrame) -> CompiledPlace:
-        from mixbt.runtimes.hotspot.code.between_safepoints import certain_place
+        from mixbt.runtimes.hotspot.code.between_safepoints import CertainPlace, certain_place
 
         if code.is_wrapper:
             return CompiledPlace(self.vm, code, frame.pc, None, exact=False)
-        certain = certain_place(self.vm, code, frame)
+        # Samples find a hot loop at the same few instructions, and no two compilations have the same id.
+        key = code.address, code.compile_id, frame.pc, frame.interrupted
+        if known := self._certain_places.get(key):
+            certain = CertainPlace([self.vm.metadata.method(address) for address in known[0]], list(known[1]))
+        else:
+            certain = certain_place(self.vm, code, frame)
+            if len(self._certain_places) >= _KEPT_PLACES:
+                self._certain_places.clear()
+            self._certain_places[key] = [method.address for method in certain.methods], list(certain.sites)
         return CompiledPlace(self.vm, code, frame.pc, certain, exact=False)
 
     def interpreter_at(self, pc: int) -> Interpreter | None:
