@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from mixbt.api.processes import Process
     from mixbt.api.threads import Thread
 
-SOURCES = ("waits",)
+SOURCES = (
+    "crashes",
+    "waits",
+)
 """The modules of this package that look for findings. Each defines `find(survey)`, which yields them."""
 KINDS = ("stack-overflow", "crash", "exception", "deadlock", "stall", "starvation", "contention")
 """Every kind of finding, worst first."""

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 from mixbt.api.frames import Frame
 from mixbt.api.stops import StaleError, Stop
 from mixbt.api.values import wrap
-from mixbt.model.capabilities import Exceptions, Locks, Monitors, OwnDumps
+from mixbt.model.capabilities import Exceptions, Failures, Locks, Monitors, OwnDumps
+from mixbt.model.causes import Cause, Failure, Fault
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.gaps import Gap
 from mixbt.model.locks import Activity, Owner, Wait
 from mixbt.model.log import dropping
-from mixbt.model.values import Value
+from mixbt.model.values import Object, Value
 from mixbt.walk.walker import KnownThread, own_view, walk
+
+_FAILURE_FRAMES = 256
 
 
 class Thread:
@@ -59,6 +63,42 @@ class Thread:
                 if (exception := runtime.current_exception(thread)) is not None:
                     return exception
         return None
+
+    def causes(self) -> list[Cause]:
+        """`exception` and all that it wraps, outermost first, each with the frames in which it was thrown."""
+        exception = self.raw_exception
+        if isinstance(exception, Object):
+            for runtime, thread in self._known.managed:
+                with dropping(TargetError):
+                    if (
+                        isinstance(runtime, Failures)
+                        and isinstance(runtime, Exceptions)
+                        and runtime.current_exception(thread)
+                    ):
+                        return runtime.causes(exception)
+        return []
+
+    def fault(self, *, ask_debugger: bool = False) -> Fault | None:
+        """The first fatal signal that it took. With `ask_debugger`, also in a live process."""
+        session, native, recorded = self._stop.session, self._known.native, self.signal
+        if native and (recorded or (ask_debugger and session.target.live)):
+            from mixbt.walk.faults import fault_of
+
+            with dropping(TargetError):
+                return fault_of(session, native, recorded)
+        return None
+
+    def failure(self, fault: Fault | None) -> tuple[Failure | None, list[Cause]]:
+        """Why a runtime says that the thread has failed, and the causes. `fault` is the thread's own."""
+        self._stop.check("thread")
+        entries = islice(walk(self._stop.session, self._known), _FAILURE_FRAMES) if fault else ()
+        stack = [entry for entry in entries if not isinstance(entry, Gap)]
+        for runtime, thread in self._known.managed:
+            with dropping(TargetError):
+                if isinstance(runtime, Failures) and (failure := runtime.failure(thread, stack)):
+                    exception = failure.exception
+                    return failure, runtime.causes(exception) if isinstance(exception, Object) else []
+        return None, []
 
     @property
     def state(self) -> str | None:

@@ -9,6 +9,7 @@ from mixbt.api.processes import Process
 from mixbt.commands.report import Stack, Variables
 from mixbt.model.frames import Site
 from mixbt.model.gaps import Gap
+from mixbt.render.frames import frame_json
 from mixbt.render.values import UnknownText
 
 FORMAT = 1
@@ -55,21 +56,7 @@ def _thread(stack: Stack, places: dict[tuple[Site, int | None], str]) -> str:
 
 def place_members(site: Site, pc: int | None) -> str:
     """What JSON says of a frame's place, less the braces."""
-    base = site.module_base
-    return _members(
-        runtime=site.runtime,
-        kind=site.kind,
-        function=site.function or None,
-        file=site.file,
-        line=site.line,
-        column=site.column,
-        offset=site.offset,
-        module=site.module_name,
-        module_offset=None if pc is None or base is None else hex(pc - base),
-        is_return_address=None if site.address is None else site.address != pc,
-        pc=None if pc is None else hex(pc),
-        uncertain=site.uncertain,
-    )
+    return _members(**frame_json(site, pc))
 
 
 def _variables(variables: Variables) -> list[dict[str, str | None]]:

@@ -69,7 +69,7 @@ def _identity(stack: Stack) -> Hashable:
         entry if isinstance(entry, Gap) else (_place(entry), stack.variables.get(entry, _NO_VARIABLES))
         for entry in stack.entries
     )
-    return stack.signal, stack.exception, *entries
+    return stack.signal, stack.exception, stack.causes, *entries
 
 
 def _place(frame: Frame) -> Hashable:
@@ -87,9 +87,19 @@ def heading(members: Sequence[Stack], most_named: int | None = None) -> Iterator
         names = ", ".join(thread_heading(stack.tid, stack.name).removeprefix("Thread ") for stack in named)
         more = f" and {len(members) - len(named)} more" if len(named) < len(members) else ""
         text = f"{len(members)} threads ({names}{more})"
-    yield f"{text}, {signal_name(first.signal)}:" if first.signal else f"{text}:"
+    yield f"{text}, {_signal(first)}:" if first.signal else f"{text}:"
     if first.exception:
         yield f"Current exception: {first.exception}"
+    yield from first.causes
+
+
+def _signal(stack: Stack) -> str:
+    first = stack.first_signal
+    if first is None:
+        return signal_name(stack.signal or 0)
+    from mixbt.render.causes import signal_text
+
+    return signal_text(first._replace(sender=None))
 
 
 class Rows:

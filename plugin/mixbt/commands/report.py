@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mixbt.api.frames import Frame
 from mixbt.api.processes import Process
 from mixbt.api.threads import Snapshot, Thread
+from mixbt.model.causes import SignalInfo
 from mixbt.model.gaps import Gap
 from mixbt.model.values import Variable
 from mixbt.render.values import Limits, format_value, read_variables
@@ -33,6 +34,10 @@ class Stack(NamedTuple):
     variables: Mapping[Frame, Printed]
     """Those of each managed frame, if they were asked for."""
     entries: Sequence[Frame | Gap] = ()
+    first_signal: SignalInfo | None = None
+    """The first fatal one, which a handler may have turned into `signal`."""
+    causes: tuple[str, ...] = ()
+    """Lines on why it has failed, and on where its exception and those within were thrown."""
 
 
 Taken = list[tuple[Stack, Snapshot]]
@@ -64,7 +69,18 @@ def _snapshot(thread: Thread, values: Limits | None) -> tuple[Stack, Snapshot]:
     variables = {} if values is None else _variables(snapshot.managed_frames(), values)
     signal = thread.signal
     exception = current_exception(thread, values or Limits())
-    return Stack(thread.tid, thread.name, signal, exception, variables), snapshot
+    stack = Stack(thread.tid, thread.name, signal, exception, variables)
+    return _with_causes(stack, thread) if signal or exception else stack, snapshot
+
+
+def _with_causes(stack: Stack, thread: Thread) -> Stack:
+    from mixbt.render.causes import cause_lines, failure_title
+
+    fault = thread.fault()
+    failure, causes = thread.failure(fault)
+    title = [failure_title(failure, ())] if failure and fault else []
+    lines = [*title, *(f"  {line}" for line in cause_lines(causes or thread.causes()))]
+    return stack._replace(first_signal=fault and fault.signal, causes=tuple(lines))
 
 
 def _variables(frames: Iterable[Frame], limits: Limits) -> dict[Frame, Printed]:

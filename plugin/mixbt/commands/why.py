@@ -43,7 +43,9 @@ def run(context: Context, options: Namespace) -> Iterator[str]:
         if stacks:
             yield ""
             faults = [(tid, each.fields.get("frame")) for each in survey.findings for tid in each.threads[:1]]
-            yield from brief_report(stacks, colour=context.colour, list_idle=False, faults=faults)
+            # The findings have the exceptions already.
+            bare = [stack._replace(exception=None, causes=()) for stack in stacks]
+            yield from brief_report(bare, colour=context.colour, list_idle=False, faults=faults)
     for problem in process.problems():
         context.warn(problem)
 

@@ -52,7 +52,16 @@ _MODULE = Struct(
     "identity" / _LOCATION,
     Padding(24),
 )
-_EXCEPTION_INFO = Struct("tid" / Int32ul, Padding(4), "code" / Int32ul, Padding(148), "context" / _LOCATION)
+_EXCEPTION_INFO = Struct(
+    "tid" / Int32ul,
+    Padding(4),
+    "code" / Int32ul,
+    "flags" / Int32ul,
+    Padding(8),
+    "address" / Int64ul,
+    Padding(128),
+    "context" / _LOCATION,
+)
 _X86_64_ORDER = ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *(f"r{n}" for n in range(8, 16)))
 # Both forms of AArch64's context have their registers at the same offset.
 _CONTEXTS = {
@@ -110,6 +119,10 @@ class Minidump:
     def signals(self) -> dict[int, int]:
         """By thread id. A dump that was merely asked for has some other code in place of a signal."""
         return {exception.tid: exception.code for exception in self._exceptions()}
+
+    def faults(self) -> dict[int, tuple[int, int]]:
+        """Each signal's `si_code` and address, by thread id. Not every writer fills them in."""
+        return {exception.tid: (exception.flags, exception.address) for exception in self._exceptions()}
 
     def thread_names(self) -> dict[int, str]:
         return {each.tid: self._string(each.name) for each in self._list(_THREAD_NAMES, _THREAD_NAME)}

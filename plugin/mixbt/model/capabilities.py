@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Protocol, runtime_checkable
 
+from mixbt.model.causes import Cause, Failure
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.locks import Activity
 from mixbt.model.threads import ManagedThread
@@ -43,6 +44,17 @@ class Exceptions(Protocol):
 
     def current_exception(self, thread: ManagedThread) -> Value:
         """The exception that the thread is throwing or handling; None if there is none."""
+
+
+@runtime_checkable
+class Failures(Protocol):
+    """Knows why a thread has failed, and what an exception wraps."""
+
+    def failure(self, thread: ManagedThread, stack: Sequence[ManagedFrame | MachineFrame]) -> Failure | None:
+        """What the runtime records. `stack` is the thread's top if it took a fatal signal, and else empty."""
+
+    def causes(self, exception: Object) -> list[Cause]:
+        """One of this runtime's exceptions, and after it all that it wraps."""
 
 
 @runtime_checkable

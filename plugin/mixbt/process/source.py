@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from mixbt.model.arch import Arch
+from mixbt.model.causes import SignalInfo
 from mixbt.model.errors import UnreadableMemoryError
 from mixbt.model.threads import Thread
 
@@ -66,6 +67,14 @@ class Source(Protocol):
 
     def problems(self) -> Sequence[str]:
         """What is wrong with the source as a whole, such as a truncated core: one line each."""
+
+
+@runtime_checkable
+class SignalSource(Protocol):
+    """A source that knows more of a signal than its number."""
+
+    def signal_info(self, tid: int) -> SignalInfo | None:
+        """The signal that a core records for the thread, or with which a debugger has stopped it."""
 
 
 class AbsentMemoryError(UnreadableMemoryError):

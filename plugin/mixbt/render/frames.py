@@ -59,3 +59,22 @@ def location(site: Site) -> str:
 
 def numbered(number: int, text: str) -> str:
     return f"#{number:<2} {text}"
+
+
+def frame_json(site: Site, pc: int | None) -> dict[str, object]:
+    """The members of a frame in a JSON report that follow from its place alone."""
+    base = site.module_base
+    return {
+        "runtime": site.runtime,
+        "kind": site.kind,
+        "function": site.function or None,
+        "file": site.file,
+        "line": site.line,
+        "column": site.column,
+        "offset": site.offset,
+        "module": site.module_name,
+        "module_offset": None if pc is None or base is None else hex(pc - base),
+        "is_return_address": None if site.address is None else site.address != pc,
+        "pc": None if pc is None else hex(pc),
+        "uncertain": site.uncertain,
+    }

@@ -32,7 +32,7 @@ from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import capture, capture_paths, path_of, write_line
 from mixbt.adapters.gdb.quiet_commands import ask, hold_breakpoint_commands
 from mixbt.adapters.gdb.registers import kernel_id
-from mixbt.model.arch import WORD_MASK
+from mixbt.adapters.gdb.source import current_signal
 from mixbt.model.errors import TargetError
 from mixbt.process.sources.live.ptrace import thread_state
 from mixbt.render.text import diagnostic
@@ -98,7 +98,7 @@ class Signals(gdb.Function):
 
     def invoke(self, *_arguments: gdb.Value) -> bool:
         try:
-            signal = _current_signal()
+            signal = current_signal()
         except gdb.error:
             return not _is_ending()
         name = signal_name(signal.number)
@@ -159,13 +159,6 @@ class Signals(gdb.Function):
         if not self._announced:
             self._announced = True
             write_line(passing_notice(name, "set mixbt-pass-signals off"))
-
-
-def _current_signal() -> Signal:
-    info = gdb.parse_and_eval("$_siginfo")
-    fields = info["_sifields"]
-    address = int(fields["_sigfault"]["si_addr"]) & WORD_MASK
-    return Signal(int(info["si_signo"]), int(info["si_code"]), address, int(fields["_kill"]["si_pid"]))
 
 
 def _handling(name: str) -> list[str]:

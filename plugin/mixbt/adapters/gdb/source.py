@@ -9,11 +9,15 @@ from mmap import mmap
 
 import gdb
 
+from mixbt.adapters.common.signal_policy import Signal
 from mixbt.adapters.gdb.output import capture, capture_paths, path_of
 from mixbt.adapters.gdb.registers import RegisterFile, kernel_id
 from mixbt.formats.elf.file import Elf, map_regular
-from mixbt.model.arch import PAGE
+from mixbt.formats.siginfo import signal_info
+from mixbt.model.arch import PAGE, WORD_MASK
+from mixbt.model.causes import SignalInfo
 from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.log import dropping
 from mixbt.model.threads import Thread
 from mixbt.process.source import REMOTE_BLOCK, Mapping, ObjectFile, Source
 from mixbt.process.sources.core.source import CoreSource
@@ -106,6 +110,15 @@ class LiveSource:
             self._read_threads()
         return self._threads.get(tid)
 
+    def signal_info(self, tid: int) -> SignalInfo | None:
+        thread = next((each for each in self._inferior.threads() if kernel_id(each) == tid), None)
+        if thread is None or not thread.is_stopped():
+            return None
+        with selection_kept(), dropping(gdb.error):
+            thread.switch()
+            return signal_info(*current_signal())
+        return None
+
     def problems(self) -> Sequence[str]:
         return ()
 
@@ -127,6 +140,14 @@ def selection_kept() -> Iterator[None]:
         thread.switch()
         if level:
             gdb.execute(f"select-frame {level}")
+
+
+def current_signal() -> Signal:
+    """The one that has stopped the selected thread."""
+    info = gdb.parse_and_eval("$_siginfo")
+    fields = info["_sifields"]
+    address = int(fields["_sigfault"]["si_addr"]) & WORD_MASK
+    return Signal(int(info["si_signo"]), int(info["si_code"]), address, int(fields["_kill"]["si_pid"]))
 
 
 def download(path: str) -> bytes | mmap | None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from functools import reduce
 from typing import NamedTuple
 
 import lldb
 
-from mixbt.adapters.common.signal_policy import Signal, is_runtimes_own, read_dispositions
+from mixbt.adapters.common.signal_policy import is_runtimes_own, read_dispositions
 from mixbt.adapters.lldb import host
+from mixbt.adapters.lldb.source import stop_signal
 from mixbt.adapters.lldb.view import View
 from mixbt.model.errors import TargetError
 
@@ -61,18 +61,7 @@ def _is_internal(thread: lldb.SBThread) -> bool:
 
 
 def _is_expected(view: View, thread: lldb.SBThread, number: int) -> bool:
-    info = thread.GetSiginfo()
-
-    def member(*path: str) -> lldb.SBValue:
-        """LLDB 18 follows no expression path in this value."""
-        return reduce(lldb.SBValue.GetChildMemberWithName, path, info)
-
-    signal = Signal(
-        number,
-        member("si_code").GetValueAsSigned(),
-        member("_sifields", "_sigfault", "si_addr").GetValueAsUnsigned(),
-        member("_sifields", "_kill", "si_pid").GetValueAsSigned(),
-    )
+    signal = stop_signal(thread)
     try:
         state = view.session.target.thread(thread.GetThreadID())
     except TargetError:

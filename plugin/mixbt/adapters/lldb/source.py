@@ -5,11 +5,15 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from functools import reduce
 
 import lldb
 
+from mixbt.adapters.common.signal_policy import Signal
 from mixbt.adapters.lldb import host, settings
+from mixbt.formats.siginfo import signal_info
 from mixbt.model.arch import AARCH64, ARM, ARM_CPSR, PAGE, SUPPORTED, X86_64, Arch
+from mixbt.model.causes import SignalInfo
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.threads import Thread
@@ -95,6 +99,10 @@ class Process:
             self._threads[tid] = read_thread(thread, self.arch)
         return self._threads[tid]
 
+    def signal_info(self, tid: int) -> SignalInfo | None:
+        thread = self._process.GetThreadByID(tid)
+        return signal_info(*stop_signal(thread)) if thread.GetStopReason() == lldb.eStopReasonSignal else None
+
     def problems(self) -> Sequence[str]:
         return ()
 
@@ -103,6 +111,22 @@ class Process:
 
     def resumed(self) -> None:
         self._threads.clear()
+
+
+def stop_signal(thread: lldb.SBThread) -> Signal:
+    """The signal of a thread that has been stopped by one."""
+    info = thread.GetSiginfo()
+
+    def member(*path: str) -> lldb.SBValue:
+        """LLDB 18 follows no expression path in this value."""
+        return reduce(lldb.SBValue.GetChildMemberWithName, path, info)
+
+    return Signal(
+        thread.GetStopReasonDataAtIndex(0),
+        member("si_code").GetValueAsSigned(),
+        member("_sifields", "_sigfault", "si_addr").GetValueAsUnsigned(),
+        member("_sifields", "_kill", "si_pid").GetValueAsSigned(),
+    )
 
 
 def read_thread(thread: lldb.SBThread, arch: Arch) -> Thread:

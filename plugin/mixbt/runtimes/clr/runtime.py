@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, reduce
 from itertools import islice
 from operator import or_
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from mixbt.lookup.evaluate import unwind
 from mixbt.lookup.index import Lookup
 from mixbt.model.arch import PAGE, WORD_MASK, X86_64
+from mixbt.model.causes import Cause, Failure
 from mixbt.model.errors import CutOffError, TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.log import dropped, dropping
@@ -114,6 +115,17 @@ class ClrRuntime(Runtime):
     def current_exception(self, thread: ManagedThread) -> Value:
         address = self.thread_list.exception(thread.address)
         return self._exception(address) if address else None
+
+    def failure(self, thread: ManagedThread, stack: Sequence[ManagedFrame | MachineFrame]) -> Failure | None:
+        from mixbt.runtimes.clr.failures import failure
+
+        return failure(self, thread.address, stack) if stack else None
+
+    def causes(self, exception: Object) -> list[Cause]:
+        from mixbt.languages.dotnet.exceptions import causes
+        from mixbt.runtimes.clr.failures import thrown_from
+
+        return causes(exception, lambda each: thrown_from(self, each))
 
     def value_at(self, address: int) -> Value:
         return self.contents.values.object_at(address)

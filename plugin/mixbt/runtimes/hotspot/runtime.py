@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from mixbt.lookup.index import Lookup
+from mixbt.model.causes import Cause, Failure
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.log import dropped, dropping
@@ -86,6 +87,18 @@ class _HotSpot(Runtime):
     def current_exception(self, thread: ManagedThread) -> Value:
         pending = self._vm.structs.read(thread.address, "ThreadShadow", "_pending_exception")
         return self._vm.heap.root_value(pending) if pending else None
+
+    def failure(self, thread: ManagedThread, stack: Sequence[ManagedFrame | MachineFrame]) -> Failure | None:
+        from mixbt.languages.java.exceptions import failure
+        from mixbt.runtimes.hotspot.failures import out_of_memory
+
+        return out_of_memory(self._vm, stack) or failure(self.current_exception(thread), stack)
+
+    def causes(self, exception: Object) -> list[Cause]:
+        from mixbt.languages.java.exceptions import causes
+        from mixbt.runtimes.hotspot.failures import thrown_from
+
+        return causes(exception, NAME, lambda each: thrown_from(self._vm, each))
 
     def value_at(self, address: int) -> Value:
         return self._vm.heap.value_at(address)

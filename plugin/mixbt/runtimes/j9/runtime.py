@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
 
 from mixbt.lookup.index import Lookup
 from mixbt.model.arch import X86_64
+from mixbt.model.causes import Cause, Failure
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.log import dropping
@@ -89,6 +90,17 @@ class J9Runtime(Runtime):
     def current_exception(self, thread: ManagedThread) -> Value:
         address = self._vm.field(thread.address, "J9VMThread", "currentException")
         return self._services.heap.value(address) if address else None
+
+    def failure(self, thread: ManagedThread, stack: Sequence[ManagedFrame | MachineFrame]) -> Failure | None:
+        from mixbt.languages.java.exceptions import failure
+
+        return failure(self.current_exception(thread), stack)
+
+    def causes(self, exception: Object) -> list[Cause]:
+        from mixbt.languages.java.exceptions import causes
+        from mixbt.runtimes.j9.failures import thrown_from
+
+        return causes(exception, RUNTIME, lambda each: thrown_from(self._services, each))
 
     def value_at(self, address: int) -> Value:
         return self._services.heap.value(address)

@@ -7,7 +7,10 @@ from collections.abc import Callable, Iterable, Iterator
 
 from mixbt.formats.elf.file import PT_LOAD, Segment
 from mixbt.formats.minidump import LINUX_AUXV, LINUX_COMMAND, LINUX_MAPS, LINUX_STATUS, MemoryRange, Minidump
+from mixbt.formats.siginfo import signal_info
+from mixbt.model.causes import SignalInfo
 from mixbt.model.frames import MachineFrame
+from mixbt.model.signals import code_name
 from mixbt.model.threads import Thread
 from mixbt.process.maps import VDSO, decode_path, parse_maps, without_overlaps
 from mixbt.process.source import Mapping
@@ -32,12 +35,17 @@ class MinidumpContents:
         self.mappings = _mappings(dump, listed, self.loads)
         self._contexts = dump.contexts()
         self._names = {**_main_thread_name(dump.stream(LINUX_STATUS)), **dump.thread_names()}
+        self._faults = dump.faults()
         self._signals = {
             tid: signal for tid, signal in dump.signals().items() if signal in _SIGNALS and signal != SIGSTOP
         }
 
     def thread_ids(self) -> list[int]:
         return sorted(self._contexts, key=lambda tid: tid not in self._signals)
+
+    def signal_info(self, tid: int) -> SignalInfo | None:
+        number, (code, address) = self._signals.get(tid, 0), self._faults.get(tid, (0, 0))
+        return signal_info(number, code, address, 0) if code and code_name(number, code) else None
 
     def thread(self, tid: int) -> Thread | None:
         if tid not in self._contexts:

@@ -6,14 +6,16 @@ from collections.abc import Iterable
 from struct import Struct
 
 from mixbt.formats.elf.file import Note
+from mixbt.formats.siginfo import parse_siginfo
 from mixbt.model.arch import Arch
+from mixbt.model.causes import SignalInfo
 from mixbt.model.threads import Thread
 from mixbt.process.maps import decode_path
 from mixbt.process.source import Mapping
 from mixbt.process.sources.registers import NT_ARM_TLS, NT_PRSTATUS, RegisterSet, pointers
 
 # Linux's include/uapi/linux/elf.h and auxvec.h
-NT_PRPSINFO, NT_AUXV, NT_FILE = 3, 6, 0x46494C45
+NT_PRPSINFO, NT_AUXV, NT_FILE, NT_SIGINFO = 3, 6, 0x46494C45, 0x53494749
 NT_ARM_SVE, NT_ARM_PAC_MASK = 0x405, 0x406
 AT_BASE, AT_ENTRY, AT_EXECFN, AT_SYSINFO_EHDR = 7, 9, 31, 33
 SIGSTOP = 19
@@ -46,6 +48,7 @@ class CoreNotes:
         self._statuses: dict[int, bytes] = {}
         self._thread_fields: dict[tuple[int, int], int] = {}
         self._last_tid = 0
+        self._signal_infos: dict[int, bytes] = {}
         for note in notes:
             if note.owner == b"CORE":
                 self._add(note.type, note.data)
@@ -75,6 +78,11 @@ class CoreNotes:
             signature_bits=fields.get((tid, NT_ARM_PAC_MASK), 0),
         )
 
+    def signal_info(self, tid: int) -> SignalInfo | None:
+        """The kernel's note follows its thread, and gcore writes one for each. createdump's comes first."""
+        data = self._signal_infos.get(tid) or self._signal_infos.get(0, b"")
+        return parse_siginfo(data, self._registers.arch.pointer_size)
+
     def _add(self, kind: int, data: bytes) -> None:
         if kind == NT_PRSTATUS and len(data) >= self._status.size + self._registers.layout.size:
             signal, self._last_tid = self._status.unpack_from(data)
@@ -87,6 +95,8 @@ class CoreNotes:
             self.pid, name, command = self._process.unpack_from(data)
             self.name = name.partition(b"\0")[0].decode(errors="replace") or None
             self.command = decode_path(command.partition(b"\0")[0])
+        elif kind == NT_SIGINFO:
+            self._signal_infos.setdefault(self._last_tid, data)
         elif kind == NT_AUXV:
             self.auxv = parse_auxv(data, self._registers.arch)
         elif kind == NT_FILE:

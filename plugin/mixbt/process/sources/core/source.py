@@ -11,6 +11,7 @@ from typing import IO, TYPE_CHECKING
 from mixbt.formats.elf import file as elf
 from mixbt.formats.elf.file import Elf, Note, Segment
 from mixbt.model.arch import PAGE
+from mixbt.model.causes import SignalInfo
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropped
 from mixbt.model.threads import Thread
@@ -98,6 +99,9 @@ class CoreSource:
 
     def thread(self, tid: int) -> Thread | None:
         return self.notes.thread(tid)
+
+    def signal_info(self, tid: int) -> SignalInfo | None:
+        return self.notes.signal_info(tid)
 
     def problems(self) -> Sequence[str]:
         return self._problems

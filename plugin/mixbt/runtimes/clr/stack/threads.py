@@ -96,7 +96,11 @@ class Threads:
         if not tracker:
             return 0
         thrown = self._behind_handle(tracker + offsets["ExceptionInfo.ThrownObject"])
-        return thrown or self._behind_handle(thread + offsets["Thread.LastThrownObject"])
+        return thrown or self.last_thrown(thread)
+
+    def last_thrown(self, thread: int) -> int:
+        """The newest exception, which may have been handled long ago, or 0."""
+        return self._behind_handle(thread + self._offsets["Thread.LastThrownObject"])
 
     def tracker(self, thread: int) -> int:
         """The runtime's record of the thread's newest exception, or 0."""

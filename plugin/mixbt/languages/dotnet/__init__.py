@@ -1,0 +1,1 @@
+"""What belongs to .NET and its class library, whichever runtime runs it."""

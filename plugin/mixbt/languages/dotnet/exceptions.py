@@ -1,0 +1,23 @@
+"""What a .NET exception holds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from mixbt.languages.causes import MAX_CAUSES, Related, chain
+from mixbt.model.causes import CAUSE, Cause
+from mixbt.model.frames import ManagedFrame
+from mixbt.model.values import Array, Object
+
+
+def causes(exception: Object, trace: Callable[[Object], Sequence[ManagedFrame]]) -> list[Cause]:
+    """The exception and its inner ones. `trace` reads the runtime's record of where one was thrown."""
+    return chain(exception, "_message", _inner, trace)
+
+
+def _inner(exception: Object) -> Related:
+    if exception.type.is_a("System.AggregateException"):
+        inner = exception.field("_innerExceptions", inherited=True)
+        if isinstance(inner, Array):
+            return [(CAUSE, value) for _, value in inner.children(0, MAX_CAUSES)]
+    return [(CAUSE, exception.field("_innerException", inherited=True))]
