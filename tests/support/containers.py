@@ -98,13 +98,13 @@ def running(image):
     launch = image.install(files, seen_as)
     with in_namespaces(["sh", "-c", MOUNT_AND_RUN, files, seen_as, *launch.argv], launch.env) as subject:
         _install_system_libraries(subject.pid, root)
-        outer = {_inner_id(task): int(task.name) for task in Path(f"/proc/{subject.pid}/task").iterdir()}
+        outer = {inner_id(task): int(task.name) for task in Path(f"/proc/{subject.pid}/task").iterdir()}
         traces = {outer[tid]: frames for tid, frames in image.traces(subject.output).items()}
         exe = files / launch.argv[0].relative_to(seen_as)
         yield Container(image, subject, root, files, exe, traces)
 
 
-def _inner_id(task):
+def inner_id(task):
     return int(re.search(r"NSpid:.*\t(\d+)", (task / "status").read_text())[1])
 
 

@@ -49,6 +49,10 @@ class Capture:
         """What the VM's own dump reader printed for `!stack` and `!stackslots`."""
         return lzma.decompress(data.path(f"{self.folder}/ddr-stack.txt.xz").read_bytes()).decode()
 
+    @property
+    def javacore(self):
+        return data.path(f"{self.folder}/javacore.txt").read_text()
+
     @cached_property
     def session(self):
         return Session(Target(CoreSource(str(self.core))))

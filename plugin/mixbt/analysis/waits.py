@@ -1,22 +1,130 @@
-"""Deadlocks and contention, from one graph of which thread waits for which."""
+"""Deadlocks, stalls and contention, from one graph of which thread waits for which."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
-from mixbt.analysis.cycles import cycles
+from mixbt.analysis.cycles import cycles, post_order, reversed_edges
+from mixbt.analysis.places import label, own_frame, spelled
 from mixbt.analysis.survey import Finding, Survey
+from mixbt.model.locks import BLOCKED, RUNNING, TIMED_WAITING, WAITING, Owner, Stall
+from mixbt.render.waits import awaited, waiting
+
+if TYPE_CHECKING:
+    from mixbt.api.threads import Thread
+
+_MAX_PLACES = 3
+"""How many of the places at which a lock's waiters stand are listed."""
+_MAX_WALKED = 200
+"""How many of one lock's waiters have their stacks walked."""
+_DOING = {RUNNING: "is running", BLOCKED: "is blocked", WAITING: "waits", TIMED_WAITING: "sleeps"}
 
 
 def find(survey: Survey) -> Iterator[Finding]:
-    survey.looked_for.append("deadlocks")
-    by_identity = {identity: thread for thread in survey.threads for identity in thread.identities}
-    edges = {
-        thread: [by_identity[owner] for owner in wait.owners if owner in by_identity]
-        for thread in survey.threads
-        if (wait := thread.waits_for) and not wait.timed
-    }
-    for cycle in cycles(edges):
-        details = [f"{each.tid} waits for {wait.description}" for each in cycle if (wait := each.waits_for)]
-        summary = f"Deadlock: {len(cycle)} threads wait for each other."
-        yield Finding("deadlock", summary, [thread.tid for thread in cycle], details, cycle)
+    survey.looked_for.append("deadlocks, locks that threads wait for, and threads that hold up a collection")
+    graph = _Graph(survey.threads)
+    explained: set[Thread] = set()
+    certain = {thread: owners for thread, owners in graph.edges.items() if not graph.waits[thread].timed}
+    deadlocks = cycles(certain)
+    explained.update(*deadlocks)
+    waiters_of = reversed_edges(graph.edges)
+    for cycle in deadlocks:
+        waiters = [waiter for member in cycle for waiter in waiters_of[member]]
+        behind = [thread for waiter in waiters for thread in post_order(waiter, waiters_of, explained)]
+        yield graph.deadlock(cycle, len(behind))
+    yield from map(graph.stall, survey.process.stalls())
+    queues: dict[tuple[str, str | None], list[Thread]] = {}
+    for thread, wait in graph.waits.items():
+        # A lock with no owner and no note is free, and on its way to one of its waiters.
+        if wait.is_lock and thread not in explained and (wait.owners or wait.note or wait.owner_ended):
+            queues.setdefault((wait.kind, wait.object), []).append(thread)
+    yield from map(graph.contention, sorted(queues.values(), key=len, reverse=True))
+    survey.not_examined.extend(_blind_spots(survey))
+
+
+def _blind_spots(survey: Survey) -> Iterator[str]:
+    problems = Counter(thread.activity.problem for thread in survey.threads if thread.activity.problem)
+    for problem, count in problems.items():
+        yield f"the waits of {_threads(count)}: {problem}"
+    for runtime in survey.process.refused_runtimes():
+        yield f"the locks of {runtime}: that runtime cannot be read"
+    if not survey.findings:
+        idle = [thread.waits_for for thread in survey.threads if thread.state == WAITING]
+        if count := sum(not (wait and wait.owners) for wait in idle):
+            yield f"who is to wake {_threads(count)}: conditions, semaphores and events record no owner"
+
+
+def _threads(count: int) -> str:
+    return "1 thread" if count == 1 else f"{count} threads"
+
+
+class _Graph:
+    def __init__(self, threads: Sequence[Thread]) -> None:
+        self._by_identity = {identity: thread for thread in threads for identity in thread.identities}
+        self.waits = {thread: wait for thread in threads if (wait := thread.waits_for)}
+        self.edges = {thread: self._listed(wait.owners) for thread, wait in self.waits.items()}
+
+    def deadlock(self, cycle: list[Thread], behind: int) -> Finding:
+        details = []
+        for thread in cycle:
+            details.append(f"{label(thread)} {self._waiting(thread)}")
+            if place := _place(thread):
+                details.append(f"    {place}")
+        if behind:
+            details.append(f"{behind} more {'thread waits' if behind == 1 else 'threads wait'} behind them.")
+        what = "1 thread waits for itself" if len(cycle) == 1 else f"{len(cycle)} threads wait for each other"
+        return Finding("deadlock", f"Deadlock: {what}.", [thread.tid for thread in cycle], details, cycle)
+
+    def stall(self, stall: Stall) -> Finding:
+        late = self._listed(stall.threads)
+        summary = f"Stall: {stall.description} waits for {_threads(len(late))}."
+        details = [self._doing(thread) for thread in late]
+        return Finding("stall", summary, [thread.tid for thread in late], details, late)
+
+    def contention(self, waiters: list[Thread]) -> Finding:
+        wait, owners = self.waits[waiters[0]], self.edges[waiters[0]]
+        verb = "waits" if len(waiters) == 1 else "wait"
+        summary = (
+            f"Contention: {_threads(len(waiters))} {verb} for {awaited(wait)}{self._where_held(waiters[0])}."
+        )
+        details = [self._doing(owner) for owner in owners]
+        places: dict[tuple[str, bool], list[Thread]] = {}
+        for waiter in waiters[:_MAX_WALKED]:
+            places.setdefault((_place(waiter), self.waits[waiter].timed), []).append(waiter)
+        commonest = sorted(places.items(), key=lambda row: len(row[1]), reverse=True)[:_MAX_PLACES]
+        for (place, timed), (first, *others) in commonest:
+            who = f"{label(first)} and {len(others)} more wait" if others else f"{label(first)} waits"
+            details.append(f"{who} {place}".rstrip() + (", with a time limit" if timed else ""))
+        threads = [thread.tid for thread in dict.fromkeys([*owners, *waiters])]
+        return Finding("contention", summary, threads, details, [*owners, commonest[0][1][0]])
+
+    def _listed(self, owners: Sequence[Owner]) -> list[Thread]:
+        return [self._by_identity[owner] for owner in owners if owner in self._by_identity]
+
+    def _doing(self, thread: Thread) -> str:
+        place = _place(thread)
+        if thread in self.waits:
+            return f"{label(thread)}{place and f', {place},'} {self._waiting(thread)}"
+        return f"{label(thread)} {_DOING.get(thread.state or '', 'is')} {place or 'at an unknown place'}"
+
+    def _waiting(self, thread: Thread) -> str:
+        return waiting(self.waits[thread]) + self._where_held(thread)
+
+    def _where_held(self, waiter: Thread) -> str:
+        """The end of a sentence on a monitor: the frame in which its owner took it."""
+        wait, owners = self.waits[waiter], self.edges[waiter]
+        held = owners[0].monitors(owners[0].snapshot()) if owners and wait.kind == "monitor" else {}
+        frames = [frame for frame, objects in held.items() if wait.object in objects]
+        return f" in {spelled(frames[-1])}" if frames else ""
+
+
+def _place(thread: Thread) -> str:
+    """Where the thread is in the program's own code, as `in f (file:line)`. Empty if that is not known."""
+    # Naming a runtime's native frames can take seconds, and a managed wait needs none of them.
+    wait = thread.waits_for
+    is_managed = not wait.is_native if wait else thread.state != RUNNING
+    frame = own_frame(thread.snapshot().managed_frames()) if is_managed else None
+    frame = frame or own_frame(thread.frames())
+    return f"in {spelled(frame)}" if frame else ""

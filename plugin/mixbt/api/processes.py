@@ -11,8 +11,9 @@ from mixbt.api.stops import SessionGetter, Stop
 from mixbt.api.threads import Thread
 from mixbt.api.values import wrap
 from mixbt.model.arch import Arch
-from mixbt.model.capabilities import Heap, Statics
+from mixbt.model.capabilities import Heap, Stalls, Statics
 from mixbt.model.errors import TargetError
+from mixbt.model.locks import Stall
 from mixbt.model.log import dropping
 from mixbt.model.runtime import Code
 from mixbt.model.stack_maps import StackMap
@@ -76,6 +77,12 @@ class Process:
         survey = Survey(self)
         survey.run()
         return survey
+
+    def stalls(self) -> Iterator[Stall]:
+        """The runtimes' requests that are waiting for threads to stop."""
+        for runtime in self._get_session().runtimes:
+            if isinstance(runtime, Stalls) and (stall := runtime.stall()):
+                yield stall
 
     def runtime_threads(self, runtime: str) -> Iterator[Thread]:
         """The threads that one runtime lists, for their `runtime_stack`."""

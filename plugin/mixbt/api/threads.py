@@ -10,7 +10,7 @@ from typing import Any
 from mixbt.api.frames import Frame
 from mixbt.api.stops import StaleError, Stop
 from mixbt.api.values import wrap
-from mixbt.model.capabilities import Exceptions, Failures, Locks, Monitors, OwnDumps
+from mixbt.model.capabilities import Exceptions, Failures, Monitors, OwnDumps
 from mixbt.model.causes import Cause, Failure, Fault
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
@@ -117,14 +117,9 @@ class Thread:
 
     @cached_property
     def activity(self) -> Activity:
-        """The three above. Of several runtimes, the one in which the thread waits has the say."""
+        """The three above, and any problem in reading them."""
         self._stop.check("thread")
-        found = []
-        for runtime, thread in self._known.managed:
-            with dropping(TargetError):
-                if isinstance(runtime, Locks):
-                    found.append(runtime.activity(thread))
-        return next((each for each in found if each.wait), found[0] if found else Activity())
+        return self._stop.session.activities.of(self._known)
 
     @property
     def identities(self) -> list[Owner]:

@@ -13,6 +13,7 @@ from mixbt.commands.render_text import Row, Rows, grouped, heading
 from mixbt.commands.report import Stack
 from mixbt.model.frames import NATIVE, SIGNAL, STUB
 from mixbt.model.gaps import Gap
+from mixbt.model.locks import BLOCKED
 from mixbt.render import colours
 from mixbt.render.colours import painted
 from mixbt.render.frames import numbered
@@ -77,7 +78,7 @@ class Brief:
 
     def is_idle(self, stack: Stack) -> bool:
         """Whether a thread waits for work, and its whole stack is known to be the runtime's."""
-        if stack.signal or stack.exception:
+        if stack.signal or stack.exception or stack.activity.state == BLOCKED:
             return False
         if any(isinstance(entry, Gap) or self._origins.is_programs(entry.site) for entry in stack.entries):
             return False

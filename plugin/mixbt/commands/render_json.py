@@ -9,6 +9,7 @@ from mixbt.api.processes import Process
 from mixbt.commands.report import Stack, Variables
 from mixbt.model.frames import Site
 from mixbt.model.gaps import Gap
+from mixbt.model.locks import Wait
 from mixbt.render.frames import frame_json
 from mixbt.render.values import UnknownText
 
@@ -43,15 +44,32 @@ def _thread(stack: Stack, places: dict[tuple[Site, int | None], str]) -> str:
             members += ", " + _members(
                 arguments=_variables(printed.arguments), locals=_variables(printed.local_variables)
             )
+        members += f', "holds": {json.dumps(stack.holds[entry])}' if entry in stack.holds else ', "holds": []'
         frames.append(f'{{{members}, "sp": null}}' if sp is None else f'{{{members}, "sp": "{sp:#x}"}}')
     head = _members(
         tid=stack.tid,
         name=stack.name,
         signal=stack.signal,
+        state=stack.activity.state,
+        managed_id=stack.activity.managed_id,
+        carries=stack.activity.carries,
+        waits_for=_wait(stack.activity.wait),
         exception=stack.exception,
         incomplete="; ".join(notes) or None,
     )
     return f'{{{head}, "frames": [{", ".join(frames)}]}}'
+
+
+def _wait(wait: Wait | None) -> dict[str, object] | None:
+    if wait is None:
+        return None
+    return {
+        "kind": wait.kind,
+        "object": wait.object,
+        "owner": wait.owner,
+        "timed": wait.timed,
+        "note": wait.note,
+    }
 
 
 def place_members(site: Site, pc: int | None) -> str:

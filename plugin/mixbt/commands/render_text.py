@@ -6,14 +6,16 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Optional, Union
 
+from mixbt.analysis.places import own_frame
 from mixbt.api.frames import Frame
 from mixbt.commands.report import Printed, Stack
-from mixbt.model.frames import SIGNAL, Site
+from mixbt.model.frames import NATIVE, SIGNAL, STUB, Site
 from mixbt.model.gaps import Gap, GapKind
 from mixbt.model.signals import signal_name
 from mixbt.render.folding import repeats
 from mixbt.render.frames import SIGNAL_HANDLER, describe, numbered, stripped_offset, title, with_short_paths
 from mixbt.render.text import diagnostic, printable, quoted
+from mixbt.render.waits import carrying, hold_line, wait_line
 
 Row = tuple[Union[Frame, Gap, None], Optional[int], str]
 """One line of a stack: its frame or gap, if any; the frame's number; and the text after that."""
@@ -42,7 +44,16 @@ def grouped(stacks: Sequence[Stack]) -> list[list[Stack]]:
     groups: dict[Hashable, list[Stack]] = {}
     for stack in stacks:
         groups.setdefault(_identity(stack), []).append(stack)
-    return list(groups.values())
+    return [[_with_common_locks(members), *members[1:]] for members in groups.values()]
+
+
+def _with_common_locks(members: Sequence[Stack]) -> Stack:
+    """The first of several equal stacks, less the lock lines that are not true of them all."""
+    first = members[0]
+    if any(stack.activity.wait != first.activity.wait for stack in members):
+        first = first._replace(activity=first.activity._replace(wait=None))
+    # No two threads hold the same monitor.
+    return first._replace(holds={}) if len(members) > 1 else first
 
 
 def folded_report(stacks: Sequence[Stack]) -> Iterator[str]:
@@ -69,7 +80,7 @@ def _identity(stack: Stack) -> Hashable:
         entry if isinstance(entry, Gap) else (_place(entry), stack.variables.get(entry, _NO_VARIABLES))
         for entry in stack.entries
     )
-    return stack.signal, stack.exception, stack.causes, *entries
+    return stack.signal, stack.activity.state, stack.exception, stack.causes, *entries
 
 
 def _place(frame: Frame) -> Hashable:
@@ -81,13 +92,14 @@ def heading(members: Sequence[Stack], most_named: int | None = None) -> Iterator
     """The lines above a stack that these threads share."""
     first = members[0]
     if len(members) == 1:
-        text = thread_heading(first.tid, first.name)
+        text = thread_heading(first.tid, first.name) + carrying(first.activity)
     else:
         named = members[:most_named]
         names = ", ".join(thread_heading(stack.tid, stack.name).removeprefix("Thread ") for stack in named)
         more = f" and {len(members) - len(named)} more" if len(named) < len(members) else ""
         text = f"{len(members)} threads ({names}{more})"
-    yield f"{text}, {_signal(first)}:" if first.signal else f"{text}:"
+    status = _signal(first) if first.signal else first.activity.state
+    yield f"{text}, {status}:" if status else f"{text}:"
     if first.exception:
         yield f"Current exception: {first.exception}"
     yield from first.causes
@@ -100,6 +112,18 @@ def _signal(stack: Stack) -> str:
     from mixbt.render.causes import signal_text
 
     return signal_text(first._replace(sender=None))
+
+
+def _lock_lines(stack: Stack) -> dict[Frame, list[str]]:
+    """A runtime's wait goes under its top frame, and the C library's under the program's call."""
+    lines = {frame: [hold_line(each) for each in monitors] for frame, monitors in stack.holds.items()}
+    if wait := stack.activity.wait:
+        frames = [entry for entry in stack.entries if isinstance(entry, Frame)]
+        managed = (frame for frame in frames if frame.runtime != NATIVE and frame.kind != STUB)
+        waiter = own_frame(frames) if wait.is_native else next(managed, None)
+        for frame in [waiter] if waiter else frames[:1]:
+            lines[frame] = [wait_line(wait), *lines.get(frame, ())]
+    return lines
 
 
 class Rows:
@@ -116,6 +140,7 @@ class Rows:
         # Values differ from one level of a recursion to the next, so they play no part in folding.
         keys = [index if isinstance(entry, Gap) else _place(entry) for index, entry in enumerate(entries)]
         folds = {repeat.start + repeat.period: repeat for repeat in repeats(keys)}
+        lock_lines = _lock_lines(stack)
         index = number = 0
         while index < len(entries):
             fold = folds.pop(index, None)
@@ -149,6 +174,8 @@ class Rows:
                 yield entry, number, self._describe(entry.site, entry.pc, arguments)
                 for name, value in printed.local_variables:
                     yield None, None, f"{_LOCALS_INDENT}{printable(name)} = {value}"
+            if lock_lines and entry in lock_lines:
+                yield from ((None, None, line) for line in lock_lines[entry])
             if entry.site.uncertain:
                 yield Gap(GapKind.NOTE, entry.site.uncertain), None, diagnostic(entry.site.uncertain)
             number += 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple
 
 from mixbt.api.frames import Frame
@@ -10,6 +11,7 @@ from mixbt.api.processes import Process
 from mixbt.api.threads import Snapshot, Thread
 from mixbt.model.causes import SignalInfo
 from mixbt.model.gaps import Gap
+from mixbt.model.locks import Activity
 from mixbt.model.values import Variable
 from mixbt.render.values import Limits, format_value, read_variables
 
@@ -38,6 +40,9 @@ class Stack(NamedTuple):
     """The first fatal one, which a handler may have turned into `signal`."""
     causes: tuple[str, ...] = ()
     """Lines on why it has failed, and on where its exception and those within were thrown."""
+    activity: Activity = Activity()
+    holds: Mapping[Frame, Sequence[str]] = MappingProxyType({})
+    """The objects whose monitors each frame holds."""
 
 
 Taken = list[tuple[Stack, Snapshot]]
@@ -70,6 +75,7 @@ def _snapshot(thread: Thread, values: Limits | None) -> tuple[Stack, Snapshot]:
     signal = thread.signal
     exception = current_exception(thread, values or Limits())
     stack = Stack(thread.tid, thread.name, signal, exception, variables)
+    stack = stack._replace(activity=thread.activity, holds=thread.monitors(snapshot))
     return _with_causes(stack, thread) if signal or exception else stack, snapshot
 
 

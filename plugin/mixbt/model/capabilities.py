@@ -11,7 +11,7 @@ from typing import Protocol, runtime_checkable
 
 from mixbt.model.causes import Cause, Failure
 from mixbt.model.frames import MachineFrame, ManagedFrame
-from mixbt.model.locks import Activity
+from mixbt.model.locks import Activity, Stall
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Object, Value
 
@@ -63,6 +63,22 @@ class Locks(Protocol):
 
     def activity(self, thread: ManagedThread) -> Activity:
         """The thread's state and wait. Every report asks this of every thread, so it must be quick."""
+
+
+@runtime_checkable
+class Stalls(Protocol):
+    """Stops its threads for its own work, such as a collection."""
+
+    def stall(self) -> Stall | None:
+        """The request that is waiting for threads to stop, if there is one."""
+
+
+@runtime_checkable
+class NamedLocks(Protocol):
+    """Has names for locks of its own that are pthread mutexes."""
+
+    def lock_name(self, address: int) -> str | None:
+        """The name of the mutex at an address, if it is one of them."""
 
 
 @runtime_checkable

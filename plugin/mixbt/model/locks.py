@@ -15,6 +15,8 @@ WAITING = "waiting"
 TIMED_WAITING = "timed-waiting"
 """It sleeps, or waits with a time limit."""
 
+MUTEX, RWLOCK, FUTEX, PTHREAD_JOIN = NATIVE_KINDS = ("mutex", "rwlock", "futex", "pthread-join")
+
 Owner = Union[int, ManagedThread]
 """A thread, by the id under which the target lists it, or as its runtime's `threads` gives it."""
 
@@ -40,6 +42,11 @@ class Wait(NamedTuple):
     """Why there are no owners, as a clause: "its readers are not recorded"."""
 
     @property
+    def is_native(self) -> bool:
+        """Whether it is the C library's, and no runtime's."""
+        return self.kind in NATIVE_KINDS
+
+    @property
     def owner(self) -> int | None:
         """The kernel id of the first owner. None if there is none, or if that thread has no such id."""
         first = self.owners[0] if self.owners else None
@@ -53,3 +60,15 @@ class Activity(NamedTuple):
     wait: Wait | None = None
     managed_id: int | None = None
     """The id that the program sees: `Thread.threadId()` or `ManagedThreadId`."""
+    carries: str | None = None
+    """The name of the virtual thread that is mounted on it. The state, wait and id are then that one's."""
+    problem: str | None = None
+    """Why the state or the wait cannot be read."""
+
+
+class Stall(NamedTuple):
+    """A runtime's request that threads stop, which some have not yet followed."""
+
+    description: str
+    """What precedes "waits for": "a safepoint"."""
+    threads: tuple[Owner, ...]

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from mixbt.lookup.index import Lookup
 from mixbt.model.arch import WORD
@@ -12,6 +14,9 @@ from mixbt.model.runtime import Runtime
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
 from mixbt.runtimes import KNOWN, NATIVE_AOT_SECTION, NATIVE_AOT_SYMBOL, READ_IN_32_BITS, RuntimeSigns
+
+if TYPE_CHECKING:
+    from mixbt.walk.activities import Activities
 
 DEFAULT_DEBUG_DIRECTORIES = ("/usr/lib/debug",)
 
@@ -46,6 +51,12 @@ class Session:
         known = len(self._runtimes)
         yield from self._runtimes[:known]
         yield from self.runtimes[known:]
+
+    @cached_property
+    def activities(self) -> Activities:
+        from mixbt.walk.activities import Activities
+
+        return Activities(self)
 
     def runtime(self, name: str) -> Runtime:
         """The runtime of this name, or TargetError. It is tried with no sign too, as when it is linked in."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.gaps import Gap, GapKind
+from mixbt.model.log import dropping
 from mixbt.model.runtime import Runtime
 from mixbt.model.threads import ManagedThread, Thread
 from mixbt.walk.addresses import is_data
@@ -47,6 +48,17 @@ def known_threads(session: Session, only: int | None = None) -> list[KnownThread
         except TargetError as error:
             target.report(f"the {runtime.name} thread list ends early: {error}")
     return [*by_tid.values(), *without_registers]
+
+
+def managed_names(session: Session) -> dict[int, str]:
+    """The runtimes' names for threads, by the ids under which the target lists them."""
+    names: dict[int, str] = {}
+    for runtime in session.runtimes:
+        with dropping(TargetError):
+            for thread in runtime.threads():
+                if thread.tid is not None and thread.name:
+                    names.setdefault(thread.tid, thread.name)
+    return names
 
 
 def links(session: Session, thread: Thread) -> Iterator[Link]:

@@ -65,11 +65,11 @@ def test_lines_need_not_be_in_order(excluded):
 
 
 def test_scopes_lead_outwards_and_never_in_a_circle(excluded):
-    data = b"\xff" + encoded(excluded, 0, 1, 0, 0, 0, 0) + encoded(excluded, 1, 2, 8, 30, 40, 0)
+    data = b"\xff" + encoded(excluded, 0, 1, 0, 0, 0, 0) + encoded(excluded, 1, 2, 8, 30, 40, 50)
 
-    assert streams.scopes(Stream(data, 7, excluded)) == [Scope(2, 7, 30, 40), Scope(1, -1, 0, 0)]
+    assert streams.scopes(Stream(data, 7, excluded)) == [Scope(2, 7, 30, 40, 50), Scope(1, -1, 0, 0, 0)]
     with pytest.raises(TargetError, match="cycle"):
-        streams.scopes(Stream(b"\xff" + encoded(excluded, 1, 1, 1, 0, 0), 1, excluded))
+        streams.scopes(Stream(b"\xff" + encoded(excluded, 1, 1, 1, 0, 0, 0), 1, excluded))
 
 
 def test_scope_values_of_each_kind(excluded):

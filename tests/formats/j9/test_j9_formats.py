@@ -74,7 +74,7 @@ def test_stack_map_frames():
 def test_a_jit_entry_with_only_a_place_keeps_the_liveness_before_it():
     full, short = read_jit_maps(JIT_MAPS)
     assert (split_place(full.place), split_place(short.place)) == ((-1, 2), (1, 5))
-    assert full.liveness == short.liveness == Liveness(0, 2, 5, bytes.fromhex("01020103"))
+    assert full.liveness == short.liveness == Liveness(0, 2, 5, bytes.fromhex("01020103"), monitors=1)
     assert list(pinned_groups(ByteReader(full.liveness.pinned_registers))) == [(2, b"\3")]
 
 

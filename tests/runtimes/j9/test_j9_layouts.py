@@ -50,6 +50,8 @@ def test_what_rests_on_a_refuted_constant_is_withheld(part, monkeypatch):
             part is Part.LINES,
             part is Part.VALUES,
         )
+        activity = session.activities.in_runtime(walker.known_threads(session, main)[0])
+        assert (activity.state is None) == (part is Part.LOCKS)
     assert [wrong.name in problem for problem in session.problems() if "this build" in problem] == [True]
 
 

@@ -14,6 +14,7 @@ from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import write_line
 from mixbt.adapters.gdb.quiet_commands import ask, run
 from mixbt.adapters.gdb.tags import untagged
+from mixbt.adapters.gdb.thread_names import lend_names
 from mixbt.adapters.gdb.values import print_limits
 from mixbt.model.frames import ManagedFrame
 from mixbt.render.frames import describe, numbered
@@ -24,7 +25,7 @@ _SELECT_AND_SHOW = ("frame", "up", "down", "frame level", "frame function", "fra
 _SELECT = ("select-frame", "select-frame level", "up-silently", "down-silently")
 _EVALUATE = ("print", "output", "printf", "call")
 _NEED_THE_TRUE_PC = ("x", "info registers", "break", "tbreak", "hbreak", "thbreak", "dprintf")
-_SHOW_OTHER_FRAMES_OR_CODE = ("disassemble", "info frame", "info threads", "thread", "inferior", "rbreak")
+_SHOW_OTHER_FRAMES_OR_CODE = ("disassemble", "info frame", "thread", "inferior", "rbreak")
 _SUPPRESS = "suppress-cli-notifications"
 _FRAMES_FOR_ALL, _FRAMES_FOR_SOME = 20_000, 200
 
@@ -49,6 +50,8 @@ class FrameCommands:
             hooks.around(command, self._without_symbols)
         for command in ("thread apply", "thread apply all"):
             hooks.around(command, self._without_symbols, runs_commands=True)
+        for command in ("info threads", "thread find"):
+            hooks.around(command, self._with_thread_names)
         hooks.around("display", self._around_display)
         hooks.around("frame apply all", lambda: self._around_apply(_FRAMES_FOR_ALL), runs_commands=True)
         for command in ("frame apply", "frame apply level"):
@@ -141,6 +144,17 @@ class FrameCommands:
         if self._symbols.is_tagged():
             self._symbols.untag()
         return self._provide_afterwards
+
+    def _with_thread_names(self) -> Cleanup:
+        provide = self._without_symbols()
+        take_back = self._inferiors.guarded(lambda: lend_names(self._inferiors.selected().session))
+
+        def clean_up(succeeded: bool) -> None:
+            if take_back:
+                take_back(succeeded)
+            provide(succeeded)
+
+        return clean_up
 
     def _without_symbols(self) -> Cleanup:
         self._symbols.withdraw()

@@ -10,7 +10,16 @@ import lldb
 
 from mixbt.adapters.common.faults import explain
 from mixbt.adapters.common.notices import Notices, passing_notice
-from mixbt.adapters.lldb import backtrace, breakpoints, calls, host, selection, signals, stepping
+from mixbt.adapters.lldb import (
+    backtrace,
+    breakpoints,
+    calls,
+    host,
+    selection,
+    signals,
+    stepping,
+    thread_names,
+)
 from mixbt.adapters.lldb.lines import heading
 from mixbt.adapters.lldb.overrides import answer, refuse
 from mixbt.adapters.lldb.source import check_interrupt
@@ -76,6 +85,14 @@ class Plugin:
         elif command in host.EXPRESSIONS:
             return self._evaluate(view, thread, words[0])
         return False
+
+    def list_threads(self, process: lldb.SBProcess) -> bool:
+        """True if `thread list` has been carried out."""
+        if not self._enabled:
+            return False
+        view = self._view(process)
+        view.refresh_memory()
+        return thread_names.list_threads(view.session, process)
 
     def before_breakpoint(self, process: lldb.SBProcess, words: list[str]) -> bool:
         """True if the command has been carried out."""

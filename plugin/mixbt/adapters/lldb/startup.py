@@ -75,6 +75,7 @@ class Watcher:
         for commands, action in (
             (_SHOW_FRAMES, self._before_showing),
             ((*_RESUME, *_STEP), self._before_resuming),
+            (("thread list",), self._before_listing_threads),
             (_CHANGE_STATE, self._before_changing),
             (("process launch",), self._before_launch),
             (("process handle",), self._before_handle),
@@ -169,6 +170,12 @@ class Watcher:
         process = self._process()
         arguments = words if command in host.EXPRESSIONS else _arguments(command, words)
         return self.wants(process) and self.plugin.before_showing(process, command, arguments)
+
+    def _before_listing_threads(self, command: str, words: list[str]) -> bool:
+        process = self._process()
+        if _arguments(command, words) or not self.wants(process):
+            return False
+        return process.GetUniqueID() in self._with_runtime and self.plugin.list_threads(process)
 
     def _before_resuming(self, command: str, _words: list[str]) -> bool:
         process = self._process()

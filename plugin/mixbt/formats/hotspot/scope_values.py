@@ -53,6 +53,18 @@ class ScopeValueReader:
         self._stream.position = offset
         return self._list(0) if offset else []
 
+    def monitors_at(self, offset: int) -> list[ScopeValue]:
+        """The objects of a scope's monitors, oldest first, less those whose locks the compiler removed."""
+        stream = self._stream
+        stream.position = offset
+        objects = []
+        for _ in range(stream.count()):
+            stream.unsigned()  # The place of the lock's own word
+            locked = self._value(0)
+            if not stream.u8():
+                objects.append(locked)
+        return objects
+
     def _list(self, depth: int) -> list[ScopeValue]:
         return [self._value(depth) for _ in range(self._stream.count())]
 

@@ -114,6 +114,7 @@ class Scope(NamedTuple):
     """-1 while the method is being entered."""
     locals_offset: int
     stack_offset: int
+    monitors_offset: int
 
 
 def scopes(stream: Stream) -> list[Scope]:
@@ -121,7 +122,8 @@ def scopes(stream: Stream) -> list[Scope]:
     found = []
     while start := stream.position:
         caller = stream.unsigned()
-        found.append(Scope(stream.unsigned(), stream.unsigned() - 1, stream.unsigned(), stream.unsigned()))
+        method_index, bci = stream.unsigned(), stream.unsigned() - 1
+        found.append(Scope(method_index, bci, stream.unsigned(), stream.unsigned(), stream.unsigned()))
         if caller >= start:
             raise TargetError("a compiled method's scopes form a cycle")
         stream.position = caller

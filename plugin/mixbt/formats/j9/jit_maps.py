@@ -11,6 +11,8 @@ from mixbt.formats.reader import ByteReader, signed
 MAX_ENTRY_OVERHEAD = 16 + 256
 """The most that an entry takes besides its two sets of slot bits."""
 CALL_INDEX_BITS, BYTECODE_INDEX_BITS = 13, 17
+HAS_MONITOR_MASK = 2
+"""The bit of an inlined call's TR_ByteCodeInfo that says that its mask of monitors is valid."""
 
 _HEADS = {False: Struct("<HI"), True: Struct("<II")}
 _REGISTER_WORDS = Struct("<4xI")
@@ -27,6 +29,8 @@ class Liveness(NamedTuple):
     """A bit for each mapped slot: arguments, then locals."""
     pinned_registers: bytes
     """Registers that point into arrays, in the form that `pinned_groups` reads."""
+    monitors: int = 0
+    """A bit for each slot that holds a locked object."""
 
 
 class MapEntry(NamedTuple):
@@ -55,11 +59,11 @@ def map_entries(
             if internal_pointers and registers & _INTERNAL_POINTERS:
                 pinned = reader.take(reader.u8())
             bits = reader.take(map_bytes)
-            slots = int.from_bytes(bits, "little")
+            slots, monitors = int.from_bytes(bits, "little"), 0
             if bits and bits[-1] & _MONITORS_FOLLOW:
-                reader.skip(map_bytes)
+                monitors = int.from_bytes(reader.take(map_bytes), "little")
                 slots &= (1 << 8 * map_bytes - 1) - 1
-            liveness = Liveness(position, registers & ~_INTERNAL_POINTERS, slots, pinned)
+            liveness = Liveness(position, registers & ~_INTERNAL_POINTERS, slots, pinned, monitors)
         yield MapEntry(code_offset, place, liveness)
 
 

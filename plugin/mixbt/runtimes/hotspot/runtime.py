@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mixbt.lookup.index import Lookup
 from mixbt.model.causes import Cause, Failure
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.locks import Activity, Stall
 from mixbt.model.log import dropped, dropping
 from mixbt.model.runtime import Code, Cursor, Runtime
 from mixbt.model.threads import ManagedThread
@@ -21,6 +23,7 @@ from mixbt.runtimes.hotspot.layout.structs import STRUCTS_SYMBOL, VmStructs
 from mixbt.runtimes.hotspot.vm import Vm
 
 if TYPE_CHECKING:
+    from mixbt.runtimes.hotspot.locks.waits import Waits
     from mixbt.runtimes.hotspot.stack.server import Server
 
 _LIBRARY = "libjvm.so"
@@ -81,6 +84,33 @@ class _HotSpot(Runtime):
             yield f"JDK {self._vm.release} is untested; frames that fail a check are left out"
 
     def threads(self) -> Iterator[ManagedThread]:
+        return self._platform_threads()
+
+    def activity(self, thread: ManagedThread) -> Activity:
+        return self._waits.activity(thread)
+
+    def monitors(self, thread: ManagedThread, frames: Sequence[ManagedFrame]) -> dict[int, list[str]]:
+        return self._waits.monitors(thread, frames)
+
+    def stall(self) -> Stall | None:
+        from mixbt.runtimes.hotspot.locks.internal import late_threads
+
+        late = late_threads(self._vm)
+        threads = tuple(thread for thread in self._platform_threads() if thread.address in late)
+        return Stall("a safepoint or handshake of the JVM", threads) if threads else None
+
+    def lock_name(self, address: int) -> str | None:
+        from mixbt.runtimes.hotspot.locks.internal import lock_name
+
+        return lock_name(self._vm, address)
+
+    @cached_property
+    def _waits(self) -> Waits:
+        from mixbt.runtimes.hotspot.locks.waits import Waits
+
+        return Waits(self._vm, self, self._platform_threads)
+
+    def _platform_threads(self) -> Iterator[ManagedThread]:
         for address, tid in self._vm.threads.target_ids().items():
             yield ManagedThread(tid, self._thread_name(address), address)
 
@@ -132,12 +162,9 @@ class _HotSpot(Runtime):
         return None
 
     def _thread_name(self, thread: int) -> str | None:
-        structs, heap = self._vm.structs, self._vm.heap
+        heap = self._vm.heap
         try:
-            cell = thread + structs.offset("JavaThread", "_threadObj")
-            if structs.type_of("JavaThread", "_threadObj") == "OopHandle":
-                cell = self._vm.memory.u64(cell)
-            return heap.text(heap.child(heap.handle(cell), "name"))
+            return heap.text(heap.child(self._vm.thread_object(thread), "name"))
         except MovedError as error:
             self._vm.target.report(f"threads may lack their Java names: {error}")
         except TargetError as error:
@@ -165,13 +192,12 @@ class _ServerRuntime(_HotSpot):
         yield from super().threads()
         if not self._vm.structs.has("JavaThread", "_vthread"):
             return
-        from mixbt.runtimes.hotspot.stack.virtual_threads import unmounted_threads
+        from mixbt.runtimes.hotspot.stack.virtual_threads import unmounted_threads, virtual_name
 
         try:
             for thread in unmounted_threads(self._vm):
                 self._unmounted[thread] = None
-                name = self._vm.heap.text(self._vm.heap.child(thread, "name"))
-                yield ManagedThread(None, name or f"virtual thread {thread:#x}", thread, is_virtual=True)
+                yield ManagedThread(None, virtual_name(self._vm, thread), thread, is_virtual=True)
         except TargetError as error:
             self._vm.target.report(f"unmounted virtual threads are missing: {error}")
 

@@ -56,6 +56,13 @@ class Vm:
 
         return OopMaps(self.target, self.structs, self.metadata)
 
+    def thread_object(self, thread: int, field: str = "_threadObj") -> int:
+        """The java.lang.Thread in a field of a JavaThread, or 0 before it has one."""
+        cell = thread + self.structs.offset("JavaThread", field)
+        if self.structs.type_of("JavaThread", field) == "OopHandle":
+            cell = self.memory.u64(cell)
+        return cell and self.heap.handle(cell)
+
     def _source_map_of(self, klass: int) -> "SourceMap | None":
         from mixbt.runtimes.hotspot.code.source_maps import source_map_of
 

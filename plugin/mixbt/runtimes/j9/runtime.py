@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from mixbt.lookup.index import Lookup
 from mixbt.model.arch import X86_64
 from mixbt.model.causes import Cause, Failure
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.locks import Activity, Stall
 from mixbt.model.log import dropping
 from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime
 from mixbt.model.threads import ManagedThread
@@ -23,6 +25,9 @@ from mixbt.runtimes.j9.layout.vm import Vm
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.cursor import J9Cursor
 from mixbt.runtimes.j9.stack.java_stack import JavaStack
+
+if TYPE_CHECKING:
+    from mixbt.runtimes.j9.locks.waits import Waits
 
 _NULL_PAGE = 4096
 
@@ -101,6 +106,21 @@ class J9Runtime(Runtime):
         from mixbt.runtimes.j9.failures import thrown_from
 
         return causes(exception, RUNTIME, lambda each: thrown_from(self._services, each))
+
+    def activity(self, thread: ManagedThread) -> Activity:
+        return self._waits.activity(thread)
+
+    def monitors(self, thread: ManagedThread, frames: Sequence[ManagedFrame]) -> dict[int, list[str]]:
+        return self._waits.monitors(thread, frames)
+
+    def stall(self) -> Stall | None:
+        return self._waits.stall()
+
+    @cached_property
+    def _waits(self) -> Waits:
+        from mixbt.runtimes.j9.locks.waits import Waits
+
+        return Waits(self._services, self)
 
     def value_at(self, address: int) -> Value:
         return self._services.heap.value(address)

@@ -23,7 +23,7 @@ from mixbt.runtimes.hotspot.layout.structs import VmStructs
 if TYPE_CHECKING:
     from mixbt.runtimes.hotspot.code.source_maps import SourceMap
 
-ACC_STATIC, ACC_NATIVE = 0x8, 0x100
+ACC_STATIC, ACC_SYNCHRONIZED, ACC_NATIVE = 0x8, 0x20, 0x100
 
 # ConstMethod's flags, which are the same in every release.
 _HAS_LINES, _HAS_CHECKED_EXCEPTIONS, _HAS_LOCALS, _HAS_HANDLERS = 0x1, 0x2, 0x4, 0x8
@@ -174,6 +174,10 @@ class Method:
     @property
     def is_static(self) -> bool:
         return bool(self._access_flags & ACC_STATIC)
+
+    @property
+    def is_synchronized(self) -> bool:
+        return bool(self._access_flags & ACC_SYNCHRONIZED)
 
     @property
     def max_locals(self) -> int:

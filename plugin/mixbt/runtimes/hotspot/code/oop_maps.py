@@ -64,6 +64,15 @@ class OopMaps:
             raise TargetError(f"the oop map of {pc:#x} does not fit its frame")
         return entries
 
+    def first_pc(self, blob: Blob) -> int:
+        """The address of a blob's first map. That of a native method's wrapper holds for its whole call."""
+        structs = self._structs
+        maps = blob.field("CodeBlob", "_oop_maps")
+        if structs.has("ImmutableOopMapSet", "_count"):
+            return blob.code_start + self._memory.i32(maps + structs.size("ImmutableOopMapSet"))
+        first = self._memory.u64(structs.read(maps, "OopMapSet", "_om_data"))
+        return blob.code_start + structs.read(first, "OopMap", "_pc_offset")
+
     def saved_registers(self, blob: Blob, pc: int, sp: int) -> dict[int, int]:
         """Where a stub's frame has put its caller's registers, by VMReg."""
         saved = {}

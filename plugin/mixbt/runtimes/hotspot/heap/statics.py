@@ -25,7 +25,7 @@ def classes_by_name(vm: Vm) -> dict[str, list[int]]:
     found = vm.classes_by_name
     if not found:
         listed: dict[str, list[int]] = {}
-        for klass in _classes(vm):
+        for klass in all_classes(vm):
             name = vm.metadata.internal_name(klass)
             if not name.startswith("["):
                 listed.setdefault(name.replace("/", "."), []).append(klass)
@@ -38,7 +38,7 @@ def is_initialised(vm: Vm, klass: int) -> bool:
     return state == vm.structs.constant("InstanceKlass::fully_initialized")
 
 
-def _classes(vm: Vm) -> Iterator[int]:
+def all_classes(vm: Vm) -> Iterator[int]:
     """Every loaded class: they form a tree under java.lang.Object."""
     child, sibling = (vm.structs.reader("Klass", link) for link in ("_subklass", "_next_sibling"))
     pending = [vm.heap.well_known("Object")]

@@ -19,7 +19,7 @@ from mixbt.languages.java.values import Declared, is_reference, slot_count, type
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
-from mixbt.model.values import Object, Slot, Unavailable, Value, Variable, float64
+from mixbt.model.values import Array, Enum, Object, Slot, String, Unavailable, Value, Variable, float64
 from mixbt.runtimes.common.slots import labelled_words
 from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod, Safepoint
 from mixbt.runtimes.hotspot.code.metadata import Method
@@ -85,15 +85,24 @@ class CompiledPlace:
         if self.safepoint is None:
             return []
         if depth not in self._locals:
-            vm, method = self.vm, self.methods[depth]
-            vm.structs.require(_LOCATION_CONSTANTS)
-            reader = ScopeValueReader(vm.metadata.stream(self.code.scope_data))
-            reader.values_at(self.safepoint.objects_offset)
-            values = reader.values_at(self.safepoint.scopes[depth].locals_offset)
+            method = self.methods[depth]
+            values = self._reader(self.safepoint).values_at(self.safepoint.scopes[depth].locals_offset)
             if values and len(values) != method.max_locals:
                 raise TargetError(f"the JIT's record of the variables of {method.name} does not fit it")
             self._locals[depth] = values
         return self._locals[depth]
+
+    def monitors_at(self, depth: int) -> list[ScopeValue]:
+        """Where the objects are that the method at this depth has locked, oldest first."""
+        if self.safepoint is None or not (offset := self.safepoint.scopes[depth].monitors_offset):
+            return []
+        return self._reader(self.safepoint).monitors_at(offset)
+
+    def _reader(self, safepoint: Safepoint) -> ScopeValueReader:
+        self.vm.structs.require(_LOCATION_CONSTANTS)
+        reader = ScopeValueReader(self.vm.metadata.stream(self.code.scope_data))
+        reader.values_at(safepoint.objects_offset)
+        return reader
 
 
 def _where(slots: Sequence[ScopeValue], variable: Declared) -> ScopeValue:
@@ -125,6 +134,12 @@ class _Activation(NamedTuple):
     def variables(self, depth: int, declared: Iterable[Declared]) -> list[Variable]:
         slots = self.place.locals_at(depth)
         return variables(declared, lambda each: self._value(each.descriptor, _where(slots, each)))
+
+    def address_of(self, described: ScopeValue) -> int:
+        """The address of the object that a scope describes, or 0."""
+        value = self._value("Ljava/lang/Object;", described)
+        value = value.instance if isinstance(value, Enum) else value
+        return (value.address or 0) if isinstance(value, (Object, Array, String)) else 0
 
     def _value(self, descriptor: str, described: ScopeValue) -> Value:
         vm = self.place.vm
@@ -186,6 +201,27 @@ class CompiledFrame(ManagedFrame):
 
     def local_variables(self) -> Sequence[Variable]:
         return self._activation.variables(self._depth, self._locals())
+
+    def locked_objects(self) -> list[int]:
+        """The objects of the frame's monitors, newest first. It may still be entering the first."""
+        activation = self._activation
+        if activation.place.code.is_wrapper:
+            return [self._wrappers_lock()] if self._method.is_synchronized else []
+        described = activation.place.monitors_at(self._depth)
+        return list(filter(None, map(activation.address_of, reversed(described))))
+
+    def _wrappers_lock(self) -> int:
+        """What a synchronized native method locks. Its receiver is the lowest handle that it passes to C."""
+        activation, method = self._activation, self._method
+        place, vm = activation.place, activation.place.vm
+        if method.is_static:
+            return vm.heap.mirror(vm.structs.read(method.pool, "ConstantPool", "_pool_holder"))
+        entries = vm.oop_maps.at(place.code, vm.oop_maps.first_pc(place.code)) if place.is_exact else None
+        offsets = [vm.oop_maps.stack_offset(entry.place) for entry in entries or ()]
+        lowest = min((offset for offset in offsets if offset is not None), default=None)
+        if lowest is None:
+            raise TargetError(f"the receiver of {method.name} cannot be found")
+        return vm.heap.root(vm.memory.u64(activation.sp + lowest), activation.extended_sp)
 
     def roots(self) -> Sequence[Slot]:
         activation = self._activation

@@ -89,6 +89,12 @@ class InterpretedFrame(ManagedFrame):
             for cell, label in sorted(cells)
         ]
 
+    def locked_objects(self) -> list[int]:
+        """The objects of the frame's monitors, newest first. It may still be entering the first."""
+        low, high = self.monitors()
+        words = (self._reference_at(monitor + WORD) for monitor in range(low, high, MONITOR))
+        return [self.vm.heap.root(word, self.extended_sp) for word in words if word]
+
     def monitors(self) -> tuple[int, int]:
         """The bounds of the frame's monitors. The operand stack starts under them."""
         raise NotImplementedError

@@ -37,6 +37,11 @@ def unmounted_threads(vm: Vm) -> Iterator[int]:
                 yield thread
 
 
+def virtual_name(vm: Vm, thread: int) -> str:
+    """A virtual thread's name. Most have none, and are known by their addresses."""
+    return vm.heap.text(vm.heap.child(thread, "name")) or f"virtual thread {thread:#x}"
+
+
 def continuation_of(vm: Vm, thread: int) -> int:
     return vm.heap.child(thread, "cont", own=True)
 

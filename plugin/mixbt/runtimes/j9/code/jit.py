@@ -8,6 +8,7 @@ from operator import attrgetter
 from typing import Optional
 
 from mixbt.formats.j9.jit_maps import (
+    HAS_MONITOR_MASK,
     MAX_ENTRY_OVERHEAD,
     Liveness,
     MapEntry,
@@ -83,7 +84,9 @@ class Body:
     def places(self, pc: int) -> Places:
         if pc not in self._places:
             entry = self.entry(pc)
-            self._places[pc] = list(self._unfold(entry.place)) if entry else [(self.method, None)]
+            self._places[pc] = (
+                [row[:2] for row in self._unfold(entry.place)] if entry else [(self.method, None)]
+            )
         return self._places[pc]
 
     def has_own_entry(self, pc: int, *, interrupted: bool) -> bool:
@@ -136,26 +139,34 @@ class Body:
             mask, first = description & 0xFFFF0000, -(description & 0xFFFF)
         return {index: first + WORD * order for order, index in enumerate(_set_bits(mask))}
 
+    def locked_slots(self, return_address: int) -> list[list[Location]]:
+        """For each of the places of a call, the slots of the objects that its method has locked."""
+        entry = self.entry(return_address - 1)
+        if entry is None or entry.liveness is None or not entry.liveness.monitors:
+            return []
+        slots = []
+        for _, _, mask in self._unfold(entry.place):
+            own = int.from_bytes(self._vm.memory.read(mask, self._map_bytes), "little") if mask else 0
+            slots.append(list(self._mapped(entry.liveness.monitors & own)))
+        return slots
+
+    def _mapped(self, bits: int) -> Iterator[Location]:
+        first_argument, arguments, first_local = self._vm.record(
+            "J9JITStackAtlas", parmBaseOffset="h", numberOfParmSlots="H", localBaseOffset="h"
+        )(self._atlas)
+        for bit in _set_bits(bits):
+            if bit < arguments:
+                yield self._slot(first_argument + bit * WORD)
+            elif (offset := first_local + (bit - arguments) * WORD) < 0:
+                yield self._slot(offset)
+
     def _references(self, liveness: Liveness) -> Iterator[Reference]:
         vm = self._vm
-        first_argument, arguments, first_local, embedded, pinning = vm.record(
-            "J9JITStackAtlas",
-            parmBaseOffset="h",
-            numberOfParmSlots="H",
-            localBaseOffset="h",
-            stackAllocMap="Q",
-            internalPointerMap="Q",
-        )(self._atlas)
-
-        def mapped(bits: int) -> Iterator[Location]:
-            for bit in _set_bits(bits):
-                if bit < arguments:
-                    yield self._slot(first_argument + bit * WORD)
-                elif (offset := first_local + (bit - arguments) * WORD) < 0:
-                    yield self._slot(offset)
-
+        embedded, pinning = vm.record("J9JITStackAtlas", stackAllocMap="Q", internalPointerMap="Q")(
+            self._atlas
+        )
         registers = LINKAGES[vm.target.arch].registers
-        yield from map(Reference, mapped(liveness.slots))
+        yield from map(Reference, self._mapped(liveness.slots))
         yield from (
             Reference(Location(registers[bit]))
             for bit in _set_bits(liveness.registers % (1 << len(registers)))
@@ -164,7 +175,7 @@ class Body:
         entry_address = self._first_entry + liveness.position
         if embedded and vm.memory.u64(embedded) != entry_address:
             bits = int.from_bytes(vm.memory.read(embedded + WORD, self._map_bytes), "little")
-            for slot in mapped(bits & ~liveness.slots):
+            for slot in self._mapped(bits & ~liveness.slots):
                 yield Reference(slot._replace(load=False), note="object in the frame")
         if pinning and vm.memory.u64(pinning) != entry_address:
             yield from self._internal_pointers(pinning + WORD, liveness.pinned_registers, registers)
@@ -188,19 +199,22 @@ class Body:
     def _slot(self, offset: int) -> Location:
         return stored_at(LINKAGES[self._vm.target.arch].java_sp, self.frame_size + offset)
 
-    def _unfold(self, place: int) -> Iterator[tuple[Method, int | None]]:
+    def _unfold(self, place: int) -> Iterator[tuple[Method, int | None, int]]:
+        """Each method at a place, its bytecode index, and the address of the mask of its monitors or 0."""
         vm = self._vm
         read_call = vm.record("TR_InlinedCallSite", _methodInfo="Q", _byteCodeInfo="I")
         call_size = vm.blob.size("TR_InlinedCallSite") + self._map_bytes
         for _ in range(_MAX_INLINE_DEPTH):
             call, bci = split_place(place)
             if call < 0 or not self._inlined_calls:
-                yield self.method, bci if bci >= 0 else None
+                yield self.method, bci if bci >= 0 else None, self._first_entry - self._map_bytes
                 return
-            method, place = read_call(self._inlined_calls + call * call_size)
+            site = self._inlined_calls + call * call_size
+            method, place = read_call(site)
+            mask = site + call_size - self._map_bytes if place & HAS_MONITOR_MASK else 0
             # All ones stands for a method whose class was unloaded.
             if method != WORD_MASK:
-                yield self._methods.at(method), bci if bci >= 0 else None
+                yield self._methods.at(method), bci if bci >= 0 else None, mask
         raise TargetError(f"the inlined calls of {self.method.function} form a cycle")
 
     @property

@@ -20,6 +20,7 @@ class Part(Enum):
     FRAMES = "Java frames"
     LINES = "Java lines and variable names"
     VALUES = "Java objects"
+    LOCKS = "Java locks"
 
 
 class Assumption(NamedTuple):
@@ -173,6 +174,30 @@ _header = _Group(Part.VALUES, "J9Consts", "J9_")
 CLASS_ALIGNMENT = _header("REQUIRED_CLASS_ALIGNMENT", 0x100)
 HEAP_HOLE = _header("GC_OBJ_HEAP_HOLE", 0x1)
 FORWARDED = _Group(Part.VALUES, "MM_ForwardedHeader")("OMR_FORWARDED_TAG", 0x4)
+
+_public = _Group(Part.LOCKS, "J9Consts", "J9_PUBLIC_FLAGS_")
+HALT_FOR_EXCLUSIVE = _public("HALT_THREAD_EXCLUSIVE", 0x1)
+VM_ACCESS = _public("VM_ACCESS", 0x20)
+THREAD_WAITING = _public("THREAD_WAITING", 0x100)
+THREAD_BLOCKED = _public("THREAD_BLOCKED", 0x200)
+THREAD_SLEEPING = _public("THREAD_SLEEPING", 0x400)
+THREAD_PARKED = _public("THREAD_PARKED", 0x20000)
+THREAD_TIMED = _public("THREAD_TIMED", 0x80000)
+EXCLUSIVE_PENDING = _Group(Part.LOCKS, "J9Consts")("J9_XACCESS_PENDING", 1)
+
+_os_thread = _Group(Part.LOCKS, "J9AbstractThread", "J9THREAD_FLAG_")
+OS_BLOCKED = _os_thread("BLOCKED", 0x1)
+OS_WAITING = _os_thread("WAITING", 0x2)
+OS_SLEEPING = _os_thread("SLEEPING", 0x40)
+OS_PARKED = _os_thread("PARKED", 0x40000)
+
+_lock = _Group(Part.LOCKS, "J9Object", "OBJECT_HEADER_LOCK_")
+LOCK_INFLATED = _lock("INFLATED", 0x1)
+LOCK_RESERVED = _lock("RESERVED", 0x4)
+LOCK_LEARNING = _lock("LEARNING", 0x8)
+LOCK_DEPTH = _lock("RECURSION_MASK", 0xF0)
+LOCK_LEARNING_DEPTH = _lock("LEARNING_RECURSION_MASK", 0xC0)
+LOCK_BITS = _lock("BITS_MASK", 0xFF)
 
 for _part, _name, _version in (
     (Part.FRAMES, "VM_MAJOR_VERSION", 2),

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 from mixbt.formats.java.names import modified_utf8
 from mixbt.process.target import Target
 from mixbt.runtimes.common.fields import Fields
+from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.j9.layout.constants import Part, prove
 from mixbt.runtimes.j9.layout.discovery import Found
 
@@ -66,19 +69,21 @@ class Vm(Fields):
         pool = self.own("systemProperties")
         size, count = self.record("J9Pool", elementSize="Q", elementsPerPuddle="Q")(pool)
         read_property = self.record("J9VMSystemProperty", name="Q", value="Q")
-        puddles = self._follow_wide(pool + self.blob.offset("J9Pool", "puddleList"))
-        puddle = self._follow_wide(puddles + self.blob.offset("J9PoolPuddleList", "nextPuddle"))
         wanted = name.encode() + b"\0"
-        for _ in range(_MAX_PROPERTIES // max(count, 1)):
+        for puddle in islice(self.puddles(pool), _MAX_PROPERTIES // max(count, 1)):
             first = self.pointee(puddle, "J9PoolPuddle", "firstElementAddress")
             for index in range(count):
                 key, value = read_property(first + index * size)
                 if self.memory.readable(key, len(wanted)) and self.memory.read(key, len(wanted)) == wanted:
                     return self.memory.terminated(value).decode(errors="replace")
-            puddle = self._follow_wide(puddle + self.blob.offset("J9PoolPuddle", "nextPuddle"))
-            if not puddle:
-                break
         return None
+
+    def puddles(self, pool: int) -> Iterator[int]:
+        """The blocks in which a J9Pool keeps its elements."""
+        puddles = self._follow_wide(pool + self.blob.offset("J9Pool", "puddleList"))
+        first = self._follow_wide(puddles + self.blob.offset("J9PoolPuddleList", "nextPuddle"))
+        link = self.blob.offset("J9PoolPuddle", "nextPuddle")
+        return follow(first, lambda puddle: self._follow_wide(puddle + link), "a pool of the VM")
 
     def _follow_wide(self, address: int) -> int:
         distance = self.memory.i64(address)

@@ -33,6 +33,7 @@ from mixbt.runtimes.j9.layout.constants import (
     JIT_RESOLVE,
     JNI_REFS_REDIRECTED,
     RESOLVE_TYPE_MASK,
+    STATIC,
     SYNCHRONIZED,
 )
 from mixbt.runtimes.j9.services import Services
@@ -86,6 +87,10 @@ class JavaFrame(ManagedFrame):
             return ()
         known = [*(Slot(address, None, label) for address, label in labels.items()), *self._known_roots()]
         return labelled_words(self.services.memory, min(labels), max(labels) + WORD, known, "unused")
+
+    def locked_objects(self) -> list[int]:
+        """The objects that the frame lists as locked, newest first. It may still be entering the first."""
+        return []
 
     def caller_registers(self) -> dict[int, int]:
         """Where this frame keeps the registers of a compiled caller, by their places in the maps."""
@@ -157,6 +162,10 @@ class InterpretedFrame(JavaFrame):
             addresses += [address for address, kind in zip(operands, kinds) if kind == "L"]
         labels = self._labels()
         return [self._root(address, labels[address]) for address in sorted(addresses) if address in labels]
+
+    def locked_objects(self) -> list[int]:
+        """That of a synchronized method. The thread lists those of blocks."""
+        return [self.services.memory.u64(self.bp + WORD)] if self.method.modifiers & SYNCHRONIZED else []
 
     def _live(self) -> dict[int, str] | None:
         return None if self.bci is None else self.services.code_of(self.method).live_locals(self.bci)
@@ -240,6 +249,14 @@ class SpecialFrame(JavaFrame):
             return {index: self._registers + index * WORD for index in convention.preserved}
         return super().caller_registers()
 
+    def locked_objects(self) -> list[int]:
+        method, vm = self.method, self.services.vm
+        if method is None or not method.modifiers & SYNCHRONIZED:
+            return []
+        if method.modifiers & STATIC:
+            return [vm.field(method.ram_class, "J9Class", "classObject")]
+        return [] if self.flags & JIT_JNI_CALL_OUT else [vm.memory.u64(self._followed(self.a0))]
+
     def _stacked_arguments(self) -> Sequence[Declared]:
         """The arguments on the Java stack. Compiled code passes those of a JNI function directly."""
         return self.method.arguments if self.method and not self.flags & JIT_JNI_CALL_OUT else ()
@@ -278,7 +295,10 @@ class SpecialFrame(JavaFrame):
 class CompiledFrame(JavaFrame):
     """A compiled method, or one that was inlined into the next frame, which then holds all the slots."""
 
-    __slots__ = ("_body", "_built", "_inherited", "_machine", "_mapped")
+    __slots__ = ("_body", "_built", "_inherited", "_machine", "_mapped", "place_index")
+
+    place_index: int
+    """Which of the places of its pc it stands for, counted from the end."""
 
     def describe(self, body: Body | None, machine: MachineFrame | None, *, built: bool, mapped: bool) -> None:
         self._body = body
@@ -310,6 +330,15 @@ class CompiledFrame(JavaFrame):
             frame._inherited = registers or {}
             registers = frame._passed_on()
         return self._passed_on()
+
+    def locked_objects(self) -> list[int]:
+        if not self._mapped or self.pc is None:
+            return []
+        after_call = self.pc + (self._machine is not None and self._machine.interrupted)
+        body = self.services.jit.body_at(after_call - 1)
+        slots = body.locked_slots(after_call) if body else []
+        own = slots[self.place_index] if slots else []
+        return [self.services.memory.u64(self._slot_address(slot)) for slot in reversed(own)]
 
     def _passed_on(self) -> dict[int, int]:
         inherited = self._inherited or {}

@@ -312,7 +312,7 @@ class Walk:
                 if not mapped and depth == 1 - len(places):
                     site = _between_places(site, body, built=built)
                 frame = CompiledFrame(services, site, pc, sp, bp, method)
-                frame.bci = bci
+                frame.bci, frame.place_index = bci, depth - 1
                 frame.describe(None if depth else body, machine, built=built, mapped=mapped)
                 yield frame
             pc = self._return_address(bp) if return_address is None else return_address

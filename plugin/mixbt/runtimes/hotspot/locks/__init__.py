@@ -1,0 +1,1 @@
+"""What HotSpot's threads wait for and hold."""

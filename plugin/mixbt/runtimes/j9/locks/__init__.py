@@ -1,0 +1,1 @@
+"""What OpenJ9's threads wait for and hold."""

@@ -1,0 +1,100 @@
+"""Who owns an object's monitor (oti/ObjectMonitor.hpp), and which monitors a thread's frames have taken."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mixbt.model.arch import WORD, WORD_MASK
+from mixbt.model.errors import TargetError
+from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.lists import follow
+from mixbt.runtimes.j9.layout import constants
+from mixbt.runtimes.j9.services import Services
+
+_MAX_TABLES = 1024
+_BITS = 32
+_MAX_PUDDLE = 1 << 20
+
+
+class Monitors:
+    """Threads are given by the addresses of their J9VMThreads."""
+
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._vm, self._target, self._memory = services.vm, services.vm.target, services.memory
+        self._read_word = self._memory.u32 if self._vm.compressed_references else self._memory.u64
+
+    def lock_word(self, instance: int) -> int:
+        """An object with no room for one, such as an array, has it in the VM's tables once it is locked."""
+        offset = self._vm.field(self._services.heap.class_of(instance).address, "J9Class", "lockOffset")
+        if offset != WORD_MASK:
+            return self._read_word(instance + offset)
+        entry = self._table_entries().get(instance)
+        if entry is None:
+            return 0
+        return self._read_word(entry + self._vm.blob.offset("J9ObjectMonitor", "alternateLockword"))
+
+    def owner(self, instance: int) -> int | None:
+        word = self.lock_word(instance)
+        if word & constants.LOCK_INFLATED:
+            return self.raw_owner(
+                self._vm.field(word - constants.LOCK_INFLATED, "J9ObjectMonitor", "monitor")
+            )
+        # A lock that is reserved for a thread, or is learning whether to be, names it even while it is free.
+        if word & constants.LOCK_LEARNING and not word & constants.LOCK_LEARNING_DEPTH:
+            return None
+        if word & constants.LOCK_RESERVED and not word & constants.LOCK_DEPTH:
+            return None
+        return word & ~constants.LOCK_BITS or None
+
+    def raw_owner(self, monitor: int) -> int | None:
+        """The owner of a monitor of the thread library, if that is a Java thread."""
+        return self._by_os_thread().get(self._vm.field(monitor, "J9ThreadAbstractMonitor", "owner"))
+
+    def entered_by_interpreter(self, thread: int) -> dict[int, list[int]]:
+        """The objects of interpreted `synchronized` blocks, newest first, by each frame's `a0`."""
+        vm = self._vm
+        first = vm.field(thread, "J9VMThread", "monitorEnterRecords")
+        if not first:
+            return {}
+        end = vm.field(vm.field(thread, "J9VMThread", "stackObject"), "J9JavaStack", "end")
+        read = vm.record("J9MonitorEnterRecord", object="Q", arg0EA="Q", next="Q")
+        entered: dict[int, list[int]] = {}
+        for record in follow(first, lambda at: read(at)[2], "the list of entered monitors"):
+            instance, distance, _ = read(record)
+            entered.setdefault(end - distance, []).append(instance)
+        return entered
+
+    @per_stop
+    def _by_os_thread(self) -> dict[int, int]:
+        threads = self._services.threads.addresses()
+        found = {self._vm.field(thread, "J9VMThread", "osThread"): thread for thread in threads}
+        found.pop(0, None)
+        return found
+
+    @per_stop
+    def _table_entries(self) -> dict[int, int]:
+        """Each J9ObjectMonitor, by its object."""
+        vm = self._vm
+        count = vm.own("monitorTableCount")
+        if count > _MAX_TABLES:
+            raise TargetError("the VM's tables of monitors are damaged")
+        entries = {}
+        for table in self._memory.words(vm.own("monitorTables"), count):
+            for entry in self._elements(vm.field(table, "J9HashTable", "listNodePool")):
+                monitor = vm.field(entry, "J9ObjectMonitor", "monitor")
+                entries[vm.field(monitor, "J9ThreadAbstractMonitor", "userData")] = entry
+        return entries
+
+    def _elements(self, pool: int) -> Iterator[int]:
+        """The elements of a J9Pool that are in use. The others have their bits set in a map."""
+        vm = self._vm
+        size, count = vm.record("J9Pool", elementSize="Q", elementsPerPuddle="Q")(pool)
+        if count > _MAX_PUDDLE or size < WORD:
+            raise TargetError(f"the pool at {pool:#x} is damaged")
+        for puddle in vm.puddles(pool):
+            first = vm.pointee(puddle, "J9PoolPuddle", "firstElementAddress")
+            free = puddle + vm.blob.size("J9PoolPuddle")
+            for index in range(count):
+                if not self._memory.u32(free + index // _BITS * 4) >> _BITS - 1 - index % _BITS & 1:
+                    yield first + index * size

@@ -1,0 +1,210 @@
+"""States, lock lines and findings on HotSpot, against planted waits and against jstack."""
+
+import contextlib
+import json
+import re
+import signal
+
+import pytest
+
+import mixbt
+from tests.support import frontends, java, planted, processes, scratch, tools
+from tests.support.planted import Step
+
+EXHAUSTIVE = pytest.mark.exhaustive
+STATES = {"RUNNABLE": "running", "BLOCKED": "blocked", "WAITING": "waiting", "TIMED_WAITING": "timed-waiting"}
+WANTED = re.compile(
+    r"- (?:waiting on|waiting to lock|waiting to re-lock in wait\(\)|parking to wait for) +<(0x\w+)>"
+)
+IN_CI = [(8, "c2"), (11, "interpreted"), (17, "c1"), (21, "interpreted"), (25, "c2")]
+SETTINGS = [
+    *((vm, mode, "") for vm, mode in IN_CI),
+    *(
+        pytest.param(vm, mode, "", marks=EXHAUSTIVE)
+        for vm in (*tools.JDK_VERSIONS, *tools.UNSTABLE_JDK_VERSIONS)
+        for mode in planted.MODES
+        if (vm, mode) not in IN_CI
+    ),
+    pytest.param(java.ZERO, "interpreted", "", marks=EXHAUSTIVE),
+    pytest.param(8, "c1", "-XX:BiasedLockingStartupDelay=0", marks=EXHAUSTIVE),
+    pytest.param(21, "c2", "-XX:+UnlockExperimentalVMOptions -XX:LockingMode=2", marks=EXHAUSTIVE),
+    pytest.param(25, "c1", "-XX:+UseCompactObjectHeaders", marks=EXHAUSTIVE),
+    pytest.param(25, "c1", "-XX:+UseZGC", marks=EXHAUSTIVE),
+]
+
+
+def number_of(thread):
+    """A thread's number in the plan, also if it only carries that thread."""
+    name = thread.activity.carries or thread.name or ""
+    return int(name.rpartition(planted.NAME)[2]) if planted.NAME in name else None
+
+
+def seen(process):
+    """The owners and the cycles, by the threads' numbers."""
+    survey = process.survey()
+    numbers = {identity: number_of(thread) for thread in survey.threads for identity in thread.identities}
+    owners = {
+        number_of(thread): numbers[thread.waits_for.owners[0]]
+        for thread in survey.threads
+        if number_of(thread) is not None and thread.waits_for and thread.waits_for.owners
+    }
+    deadlocks = [finding for finding in survey.findings if finding.kind == "deadlock"]
+    return owners, {frozenset(map(number_of, finding.shown)) for finding in deadlocks}
+
+
+@contextlib.contextmanager
+def settled(vm, plan, options=()):
+    """The running program, once it shows the plan. No earlier stop may show another cycle.
+
+    Afterwards its core must show the plan too.
+    """
+    expected = planted.planted_owners(plan), planted.planted_cycles(plan)
+
+    def shows_plan(process):
+        found = seen(process)
+        assert found[1] <= expected[1]
+        states = [thread.state for thread in process.threads() if number_of(thread) is not None]
+        return found == expected and "running" not in states
+
+    folder = scratch.new_folder("planted")
+    argv = [*planted.ALLOW_CORES, *planted.java_argv(vm, "Planted", *plan, options=options)]
+    with processes.running(argv, cwd=folder) as process:
+        planted.wait_until(process.pid, shows_plan)
+        yield process
+        process.popen.send_signal(signal.SIGABRT)
+        process.popen.wait(processes.TIME_LIMIT)
+    (core,) = folder.glob("core*")
+    with mixbt.open_core(core, debug_directories=[]) as dumped:
+        assert seen(dumped) == expected
+    core.unlink()
+
+
+def address(spelled):
+    return int(spelled.rpartition("@")[2], 16)
+
+
+def jstack_locks(vm, pid):
+    """Each thread's state, wanted object and held monitors. jstack also lists those given up in `wait`."""
+    output = processes.run([java.home(vm) / "bin/jstack", "-J-Xint", pid]).output.partition("\nFound ")[0]
+    threads = {}
+    for name, body in re.findall(r'^"(planted .*?)"(.*?)\n\n', output, re.MULTILINE | re.DOTALL):
+        wanted = next((int(found, 16) for found in WANTED.findall(body)), None)
+        holds = [
+            (function, int(found, 16))
+            for function, lines in re.findall(r"\tat (.*?)\(.*((?:\n\t- .*)*)", body)
+            for found in re.findall(r"- locked <(0x\w+)>", lines)
+        ]
+        threads[name] = STATES[re.search(r"State: (\w+)", body)[1]], wanted, holds
+    return threads
+
+
+@pytest.mark.parametrize(("vm", "mode", "options"), SETTINGS)
+def test_planted_waits_and_jstacks_lines(vm, mode, options):
+    plan = planted.random_plan(f"{vm} {mode}", planted.JAVA_KINDS)
+    with settled(vm, plan, (*planted.MODES[mode], *options.split())) as process:
+        theirs = jstack_locks(vm, process.pid)
+        text = frontends.CLI.run(process.subject, "mixbt stacks --json")
+    threads = {
+        each["name"]: each for each in json.JSONDecoder().raw_decode(text, text.index("{"))[0]["threads"]
+    }
+
+    assert len(theirs) == len(plan)
+    for index, step in enumerate(plan):
+        thread, (state, wanted, holds) = threads[f"{planted.NAME}{index}"], theirs[f"{planted.NAME}{index}"]
+        wait = thread["waits_for"]
+        if wait and wait["kind"] in ("mutex", "rwlock", "class-init"):
+            assert (state, thread["state"]) == (
+                "running",
+                "timed-waiting" if step.how == "timed" else "blocked",
+            )
+        else:
+            assert thread["state"] == state
+            # jstack gives the condition, though the thread has moved on to its lock.
+            if wanted and step.how != "signalled":
+                assert address(wait["object"]) == wanted
+            wanted = wanted or (wait and address(wait["object"]))
+        ours = [(frame["function"], address(each)) for frame in thread["frames"] for each in frame["holds"]]
+        assert ours == [hold for hold in holds if hold[1] != wanted], step
+
+
+@pytest.mark.parametrize(
+    ("vm", "mode", "seed"),
+    [
+        (21, "c1", 0),
+        (25, "interpreted", 1),
+        *(
+            pytest.param(vm, mode, seed, marks=EXHAUSTIVE)
+            for vm in (21, 25, *tools.UNSTABLE_JDK_VERSIONS)
+            for seed, mode in enumerate(planted.MODES, 2)
+        ),
+    ],
+)
+def test_virtual_threads_live_and_in_a_core(vm, mode, seed):
+    plan = planted.random_plan(seed, planted.JAVA_KINDS, virtual=True)
+    with settled(vm, plan, planted.MODES[mode]) as program, mixbt.attach(program.pid) as process:
+        planned = [thread for thread in process.threads() if number_of(thread) is not None]
+        virtual = {number_of(thread) for thread in planned if thread.tid is None or thread.activity.carries}
+
+    assert virtual == {index for index, step in enumerate(plan) if step.virtual}
+    assert {thread.tid is None for thread in planned if number_of(thread) in virtual} == {True, False}
+
+
+def test_a_cycle_through_java_and_c_in_a_debugger(debugger):
+    with settled(17, [Step("method", 1), Step("mutex", 0)]) as process:
+        listing = "thread list" if "lldb" in debugger.name else "info threads"
+        text, threads = debugger.run_each(process.subject, "mixbt why", listing)
+
+    assert re.match(
+        r"Deadlock: 2 threads wait for each other\.\n"
+        r'  (\d+) "planted thread number 0" waits for the pthread mutex \w+ <mutexes\+40>, '
+        r"which (\d+) holds\n"
+        r"      in want \(pthread_kinds\.h:\d+\)\n"
+        r'  \2 "planted thread number 1" waits for the monitor of Planted@\w+, which \1 holds '
+        r"in Planted\.inMethod \(Planted\.java:\d+\)\n",
+        text,
+    )
+    assert re.findall(rf"{planted.NAME}(\d)", threads) == ["0", "1"]
+
+
+def test_a_lock_whose_owner_has_ended():
+    argv = planted.java_argv(17, "Planted", Step("lock", 0, "ends"), Step("block", 0))
+    with processes.running(argv) as program:
+        ending = f'its owner, "{planted.NAME}0", has ended.'
+        planted.wait_until(
+            program.pid,
+            lambda process: [each.summary.endswith(ending) for each in process.findings()] == [True],
+        )
+
+
+@pytest.mark.parametrize("vm", [17, *(pytest.param(vm, marks=EXHAUSTIVE) for vm in (8, 11, 21, 25))])
+def test_a_collection_that_waits_for_a_thread(vm):
+    def late(process):
+        return [[each.name for each in found.shown] for found in process.findings() if found.kind == "stall"]
+
+    options = ("-XX:+UseSerialGC", "-XX:-TieredCompilation", "-XX:+UnlockDiagnosticVMOptions")
+    options += ("-XX:GuaranteedSafepointInterval=0", "-XX:CompileCommand=dontinline,Stalled::spin")
+    with processes.running(planted.java_argv(vm, "Stalled", options=options)) as program:
+        planted.wait_until(
+            program.pid, lambda process: "Stalled.spin" in places(process) and not late(process)
+        )
+        program.popen.stdin.close()
+        planted.wait_until(program.pid, lambda process: late(process) == [["spinner"]])
+
+
+def places(process):
+    return [frame.function for thread in process.threads() for frame in thread.snapshot().managed_frames()]
+
+
+@pytest.mark.parametrize(
+    ("vm", "stops"), [(25, 15), *(pytest.param(vm, 250, marks=EXHAUSTIVE) for vm in (8, 17, 21, 25))]
+)
+def test_a_busy_program_has_no_deadlock(vm, stops):
+    findings = []
+    with processes.running(planted.java_argv(vm, "Crowded", *["virtual"] * (vm > 21))) as program:
+        process = mixbt.attach(program.pid, debug_directories=[])
+        for _ in range(stops):
+            with process:
+                findings += process.findings()
+
+    assert [finding.details for finding in findings if finding.kind == "deadlock"] == []
+    assert any(finding.kind == "contention" for finding in findings)
