@@ -21,7 +21,7 @@ def wrap(value: model.Value, stop: Stop) -> Any:
     if isinstance(value, model.Unavailable):
         return Unknown(value.reason)
     if isinstance(value, model.Literal):
-        return None if value == model.NULL else Literal(value.text)
+        return model.PLAIN_LITERALS.get(value, Literal(value.text))
     if isinstance(value, model.Character):
         return chr(value.code) if 0 <= value.code <= _LAST_CODE_POINT else Unknown("not a character")
     if isinstance(value, model.String):

@@ -189,6 +189,9 @@ JAVA, DOTNET, JS = "java", "dotnet", "js"
 BEING_MOVED = Unavailable("being moved by the collector")
 
 NULL = Literal("null")
+NONE, TRUE, FALSE = Literal("None"), Literal("True"), Literal("False")
+PLAIN_LITERALS = {NULL: None, NONE: None, TRUE: True, FALSE: False}
+"""The literals that a script gets as its own null and booleans."""
 
 _FLOAT32_DIGITS = 9
 _MAX_BASES = 1000

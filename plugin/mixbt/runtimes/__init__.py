@@ -91,4 +91,12 @@ KNOWN = (
         (*_JVM_SIGNALS, "SIGILL", "SIGUSR2"),
         _JAVA_SOURCES,
     ),
+    RuntimeSigns(
+        "python",
+        "CPython",
+        tuple(f"/libpython3.{minor}{abi}.so.1.0" for minor in range(8, 18) for abi in ("", "d", "t")),
+        ("Py_GetVersion",),
+        (),
+        (".py",),
+    ),
 )

@@ -1,0 +1,1 @@
+"""Code objects: their names, variables and lines."""

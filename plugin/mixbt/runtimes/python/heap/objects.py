@@ -1,0 +1,221 @@
+"""Python's objects as values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError, UnavailableError
+from mixbt.model.values import (
+    FALSE,
+    NONE,
+    TRUE,
+    Array,
+    Entries,
+    Items,
+    Literal,
+    ManagedType,
+    Member,
+    Object,
+    String,
+    Summary,
+    Value,
+    View,
+    float64,
+    unreadable,
+)
+from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.lists import follow
+from mixbt.runtimes.python.heap import dicts
+from mixbt.runtimes.python.layout.releases import OB_SIZE
+from mixbt.runtimes.python.vm import Vm
+
+LANGUAGE = "python"
+_TYPE_SUBCLASS = 1 << 31
+_OBJECT_MEMBERS = (6, 16)
+"""T_OBJECT and T_OBJECT_EX: the kinds of declared field that hold an object."""
+_DIGIT_BITS = 30
+_MAX_DIGITS = 400
+"""Python refuses to print much larger numbers."""
+_MAX_ATTRIBUTES = 100_000
+_Item = TypeVar("_Item")
+
+
+class Kind(NamedTuple):
+    """What is known of one type."""
+
+    type: ManagedType
+    lineage: list[int]
+    """The type, and then its bases."""
+    builtin: int | None
+    """The first of those whose contents can be read."""
+
+
+class Objects:
+    def __init__(self, vm: Vm) -> None:
+        self.vm, self._target = vm, vm.target
+
+    def value_at(self, address: int) -> Value:
+        vm = self.vm
+        if address in self._constants:
+            return self._constants[address]
+        if address % WORD or not vm.memory.u64(address):
+            raise TargetError(f"there is no live object at {address:#x}")
+        kind = self.kind(vm.type_of(address))
+        members = partial(self._members, address, kind)
+        if kind.builtin is None:
+            return Object(kind.type, address, members)
+        read = partial(self._readers[kind.builtin], address, kind.type)
+        if kind.builtin == kind.lineage[0]:
+            contents = read()
+            if not isinstance(contents, (Summary, Items, Entries)):
+                return contents
+        return Object(kind.type, address, members, lambda: _as_view(read()))
+
+    def value_or_reason(self, address: int) -> Value:
+        try:
+            return self.value_at(address)
+        except TargetError as error:
+            return unreadable(error)
+
+    def namespace(self, address: int) -> list[tuple[str, int]]:
+        """The names in a dict, with the addresses of their values. Any other mapping gives none."""
+        is_dict = self.kind(self.vm.type_of(address)).builtin == self.vm.symbol("PyDict_Type")
+        return self._named(dicts.dict_pairs(self.vm, address)) if is_dict else []
+
+    @per_stop
+    def kind(self, address: int) -> Kind:
+        vm = self.vm
+        if not vm.field(vm.type_of(address), "type", "flags") & _TYPE_SUBCLASS:
+            raise TargetError(f"there is no type at {address:#x}")
+        lineage = list(follow(address, lambda each: vm.field(each, "type", "base"), "a list of base classes"))
+        name = vm.memory.terminated(vm.field(address, "type", "name")).decode(errors="replace")
+        read_base = (lambda: self.kind(lineage[1]).type) if lineage[1:] else None
+        builtin = next((each for each in lineage if each in self._readers), None)
+        return Kind(ManagedType(name, LANGUAGE, read_base), lineage, builtin)
+
+    @cached_property
+    def _constants(self) -> dict[int, Value]:
+        names = {"_Py_NoneStruct": NONE, "_Py_TrueStruct": TRUE, "_Py_FalseStruct": FALSE}
+        return {self.vm.symbol(name): value for name, value in names.items()}
+
+    @cached_property
+    def _readers(self) -> dict[int, Callable[[int, ManagedType], Value | View]]:
+        readers: dict[str, Callable[[int, ManagedType], Value | View]] = {
+            "Long": self._int,
+            "Float": self._float,
+            "Unicode": self._str,
+            "Bytes": self._bytes,
+            "ByteArray": self._bytearray,
+            "Tuple": self._tuple,
+            "List": self._list,
+            "Dict": self._dict,
+            "Set": self._set,
+            "FrozenSet": self._set,
+            "Type": self._class,
+        }
+        return {self.vm.symbol(f"Py{name}_Type"): reader for name, reader in readers.items()}
+
+    def _named(self, pairs: dicts.Pairs) -> list[tuple[str, int]]:
+        vm = self.vm
+        bounded = islice(pairs, _MAX_ATTRIBUTES)
+        return [(vm.text(key), value) for key, value in bounded if vm.is_exactly(key, "PyUnicode_Type")]
+
+    def _members(self, address: int, kind: Kind) -> list[Member]:
+        """What `__slots__` declares and what the object's dict holds, and an exception's `args`."""
+        vm = self.vm
+        found = []
+        if vm.memory.u64(vm.symbol("PyExc_BaseException")) in kind.lineage:
+            found.append(("args", vm.field(address, "exception", "args")))
+        if vm.symbol("PyType_Type") not in kind.lineage:
+            slots = [slot for each in reversed(kind.lineage) for slot in vm.slots(each)]
+            found += [
+                (name, vm.memory.u64(address + offset))
+                for name, holds, offset in slots
+                if holds in _OBJECT_MEMBERS and name != "__dict__"
+            ]
+        found += self._named(dicts.attribute_pairs(vm, address))
+        return [Member(name, partial(self.value_or_reason, value)) for name, value in found if value]
+
+    def _int(self, address: int, _: ManagedType) -> int:
+        vm = self.vm
+        tag = vm.memory.i64(address + OB_SIZE)
+        count, is_negative = (abs(tag), tag < 0) if vm.minor < 12 else (tag >> 3, tag & 3 == 2)
+        if count > _MAX_DIGITS:
+            raise UnavailableError(f"an int of about {count * _DIGIT_BITS:,} bits")
+        digits = memoryview(vm.memory.read(address + vm.offset("int", "digits"), 4 * count)).cast("I")
+        value = sum(digit << _DIGIT_BITS * index for index, digit in enumerate(digits))
+        return -value if is_negative else value
+
+    def _float(self, address: int, _: ManagedType) -> float:
+        return float64(self.vm.field(address, "float", "value"))
+
+    def _str(self, address: int, kind: ManagedType) -> String:
+        return String(kind, address, self._length(address), partial(self.vm.text, address))
+
+    def _bytes(self, address: int, kind: ManagedType) -> Array:
+        return self._octets(address, kind, address + self.vm.offset("bytes", "data"))
+
+    def _bytearray(self, address: int, kind: ManagedType) -> Array:
+        return self._octets(address, kind, self.vm.field(address, "bytearray", "start"))
+
+    def _tuple(self, address: int, kind: ManagedType) -> Array:
+        return self._references(address, kind, address + self.vm.offset("tuple", "items"))
+
+    def _list(self, address: int, kind: ManagedType) -> Array:
+        return self._references(address, kind, self.vm.field(address, "list", "items"))
+
+    def _dict(self, address: int, kind: ManagedType) -> View:
+        if kind.is_a("collections.OrderedDict"):
+            # Its order is in a list of its own, which `move_to_end` changes.
+            return Summary(Literal(f"{kind.name}({self._length(address)})"))
+        length = self._length(address)
+
+        def read_from(start: int) -> Iterator[tuple[Value, Value]]:
+            for key, value in _counted(dicts.dict_pairs(self.vm, address), start, length):
+                yield self.value_or_reason(key), self.value_or_reason(value)
+
+        return Entries(length, read_from)
+
+    def _set(self, address: int, _: ManagedType) -> Items:
+        length = self._length(address, self.vm.offset("set", "used"))
+        keys = partial(dicts.set_keys, self.vm, address)
+        return Items(length, lambda start: map(self.value_or_reason, _counted(keys(), start, length)))
+
+    def _class(self, address: int, _: ManagedType) -> Summary:
+        return Summary(Literal(f"class {self.kind(address).type.name}"))
+
+    def _octets(self, address: int, kind: ManagedType, start: int) -> Array:
+        return Array(kind, address, self._length(address), lambda index: self.vm.memory.u8(start + index))
+
+    def _references(self, address: int, kind: ManagedType, start: int) -> Array:
+        read = self.vm.memory.u64
+        return Array(kind, address, self._length(address), lambda index: self.value_at(read(start + index * WORD)))
+
+    def _length(self, address: int, offset: int = OB_SIZE) -> int:
+        length = self.vm.memory.i64(address + offset)
+        if length < 0:
+            raise TargetError(f"the object at {address:#x} has a negative length")
+        return length
+
+
+def _as_view(contents: Value | View) -> View:
+    """The view of an object whose class is, or derives from, one that can be read."""
+    if isinstance(contents, (Summary, Items, Entries)):
+        return contents
+    if isinstance(contents, Array):
+        return Items(contents.length, lambda start: map(contents.element, range(start, contents.length)))
+    return Summary(contents, is_bare=False)
+
+
+def _counted(items: Iterator[_Item], start: int, length: int) -> Iterator[_Item]:
+    """The items from a position on. TargetError if there are not as many as the collection says."""
+    count = 0
+    for count, item in enumerate(islice(items, length + 1), 1):
+        if start < count <= length:
+            yield item
+    if count != length:
+        raise UnavailableError("being changed")

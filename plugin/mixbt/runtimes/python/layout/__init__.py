@@ -1,0 +1,1 @@
+"""Finds CPython in a process, and where its structures keep their fields."""

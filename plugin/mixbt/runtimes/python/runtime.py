@@ -1,0 +1,71 @@
+"""CPython, as the walk and the commands see it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+
+from mixbt.lookup.index import Lookup
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import ManagedFrame
+from mixbt.model.runtime import Code, Cursor
+from mixbt.model.threads import ManagedThread
+from mixbt.model.values import Value
+from mixbt.process.target import Target
+from mixbt.runtimes.python.code.code_objects import NAME, CodeObjects
+from mixbt.runtimes.python.heap.objects import Objects
+from mixbt.runtimes.python.layout import checks
+from mixbt.runtimes.python.layout.discovery import find_build
+from mixbt.runtimes.python.layout.releases import DEBUG_OFFSETS
+from mixbt.runtimes.python.stack.cursor import PythonCursor
+from mixbt.runtimes.python.stack.runs import Runs
+from mixbt.runtimes.python.stack.threads import Threads
+from mixbt.runtimes.python.vm import Vm
+
+
+def attach(target: Target, lookup: Lookup) -> Python | None:
+    build = find_build(target)
+    if build is None:
+        return None
+    vm = Vm(target, build)
+    try:
+        checks.check(vm)
+    except TargetError as error:
+        if checks.is_starting(vm):
+            return None
+        raise TargetError(f"this build of CPython {build.version} fails the layout check: {error}") from None
+    return Python(vm, lookup)
+
+
+class Python:
+    name = NAME
+
+    def __init__(self, vm: Vm, lookup: Lookup) -> None:
+        self.version: str | None = vm.build.version
+        self._vm, self._lookup = vm, lookup
+        self._objects = Objects(vm)
+        self._codes = CodeObjects(vm)
+        self._runs = Runs(self._objects, self._codes)
+        self._threads = Threads(vm, self._runs)
+
+    def status(self) -> Iterable[str]:
+        vm = self._vm
+        yield f"interpreter: in {vm.build.module.path}"
+        source = "its debug offsets" if vm.minor in DEBUG_OFFSETS else f"the table for 3.{vm.minor}"
+        yield f"layouts: from {source}, checked against the process"
+
+    def cursor(self, tid: int) -> Cursor:
+        return PythonCursor(self._vm, self._lookup, self._threads, self._runs, tid)
+
+    def threads(self) -> Iterable[ManagedThread]:
+        return self._threads.listed()
+
+    def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
+        for run in self._threads.runs(self._threads.states(thread)):
+            yield from self._runs.frames(run)
+
+    def code_at(self, address: int) -> Code | None:
+        """CPython generates no code, and keeps no index of its bytecode."""
+        return None
+
+    def value_at(self, address: int) -> Value:
+        return self._objects.value_or_reason(address)

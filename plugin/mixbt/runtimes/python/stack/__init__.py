@@ -1,0 +1,1 @@
+"""Threads, their frames, and the places of those among the native ones."""

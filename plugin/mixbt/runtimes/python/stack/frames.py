@@ -1,0 +1,67 @@
+"""One activation of a Python function."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import ManagedFrame
+from mixbt.model.values import Slot, Unavailable, Value, Variable, unreadable
+from mixbt.runtimes.python.code.code_objects import CodeObject, Declared
+from mixbt.runtimes.python.heap.objects import Objects
+
+REFERENCE_TAGS = 3
+"""From 3.14 on, a frame keeps flags in these bits of its references."""
+_UNBOUND = Unavailable("unbound")
+
+
+class PythonFrame(ManagedFrame):
+    """Its `fp` is the address of CPython's own record of the frame."""
+
+    __slots__ = ("_code", "_objects", "_record")
+
+    def __init__(self, objects: Objects, record: int, code: CodeObject, offset: int) -> None:
+        super().__init__(code.site(offset), None, None, record)
+        self._objects, self._record, self._code = objects, record, code
+
+    def arguments(self) -> Sequence[Variable]:
+        declared = self._code.variables[: self._code.argument_count]
+        return [Variable(each.name, self._value(each)) for each in declared]
+
+    def local_variables(self) -> Sequence[Variable]:
+        """Those that are bound. In a module or a class body they are the names that it has defined."""
+        declared = self._code.variables[self._code.argument_count :]
+        found = [Variable(each.name, value) for each in declared if (value := self._value(each)) is not _UNBOUND]
+        vm = self._objects.vm
+        namespace = 0 if self._code.is_function else vm.field(self._record, "frame", "namespace")
+        if namespace:
+            taken = {variable.name for variable in found}
+            found += [
+                Variable(name, self._objects.value_or_reason(address))
+                for name, address in self._objects.namespace(namespace)
+                if name not in taken and not (name.startswith("__") and name.endswith("__"))
+            ]
+        return found
+
+    def slots(self) -> Sequence[Slot]:
+        """The words that hold its variables. CPython does not record how many operands follow them."""
+        memory = self._objects.vm.memory
+        declared = sorted(self._code.variables, key=self._place)
+        return [
+            Slot(self._place(each), memory.u64(self._place(each)), each.name, self._value(each))
+            for each in declared
+        ]
+
+    def _place(self, variable: Declared) -> int:
+        return self._record + self._objects.vm.offset("frame", "variables") + variable.position * WORD
+
+    def _value(self, variable: Declared) -> Value:
+        vm = self._objects.vm
+        try:
+            address = vm.memory.u64(self._place(variable)) & ~REFERENCE_TAGS
+            if address and variable.in_cell and vm.is_exactly(address, "PyCell_Type"):
+                address = vm.field(address, "cell", "value")
+            return self._objects.value_at(address) if address else _UNBOUND
+        except TargetError as error:
+            return unreadable(error)

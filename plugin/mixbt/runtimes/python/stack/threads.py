@@ -1,0 +1,108 @@
+"""Matches CPython's thread states with the target's threads. A thread has one in each interpreter it enters."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mixbt.model.errors import TargetError
+from mixbt.model.threads import ManagedThread, Thread
+from mixbt.process.thread_ids import ThreadTable, pthread_span
+from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.python.stack.runs import Run, Runs
+from mixbt.runtimes.python.vm import Vm
+
+
+class _Index(NamedTuple):
+    states: list[int]
+    """Oldest first, so that the main interpreter's come before the others."""
+    handles: ThreadTable[int]
+    by_handle: dict[int, list[int]]
+    by_tid: dict[int, list[int]]
+    cframes: dict[int, int]
+    """The innermost C frame of each state that is running Python, up to 3.12."""
+    borrowed: list[int]
+    """Those of them that are in a subinterpreter. Any thread may run one, whatever id it has."""
+
+
+class Threads:
+    def __init__(self, vm: Vm, runs: Runs) -> None:
+        self._vm, self._target, self._runs = vm, vm.target, runs
+
+    @per_stop
+    def listed(self) -> list[ManagedThread]:
+        """One for each thread that has a state, and for each state with frames that has no thread."""
+        vm = self._vm
+        found, taken = [], set()
+        for tid in self._target.thread_ids():
+            if states := self._states_by_id(tid):
+                found.append(ManagedThread(tid, None, states[0]))
+                taken.update(states)
+        for state in self._index().states:
+            if state not in taken and self._runs.of(state):
+                recorded = vm.field(state, "thread", "tid") if vm.has("thread", "tid") else None
+                is_free = recorded not in self._target.thread_ids()
+                found.append(ManagedThread(recorded if is_free else None, None, state))
+        return found
+
+    def states(self, thread: ManagedThread) -> list[int]:
+        return (self._states_by_id(thread.tid) if thread.tid else []) or [thread.address]
+
+    def with_state(self, state: int) -> ManagedThread | None:
+        return next((thread for thread in self.listed() if state in self.states(thread)), None)
+
+    def runs(self, states: list[int]) -> list[Run]:
+        """Those of all of one thread's states, innermost first."""
+        chains = [chain for state in states if (chain := self._runs.of(state))]
+        if len(chains) == 1:
+            return chains[0]
+        return sorted((run for chain in chains for run in chain), key=lambda run: (not run.mark, run.mark))
+
+    def runs_by_id(self, tid: int) -> list[Run]:
+        return self.runs(self._states_by_id(tid))
+
+    @per_stop
+    def _states_by_id(self, tid: int) -> list[int]:
+        index, thread = self._index(), self._target.thread(tid)
+        if thread is None:
+            return []
+        if thread.thread_pointer:
+            own = index.by_handle.get(index.handles.owning(thread.thread_pointer) or 0, [])
+        elif index.by_tid:
+            own = index.by_tid.get(self._target.own_id(tid), [])
+        else:
+            own = [state for state, cframe in index.cframes.items() if self._is_on_stack(thread, cframe)]
+        borrowed = [state for state in index.borrowed if self._is_on_stack(thread, index.cframes[state])]
+        return [*(state for state in own if state not in index.borrowed), *borrowed]
+
+    def _is_on_stack(self, thread: Thread, address: int) -> bool:
+        stack = self._target.mapping_at(thread.top.sp)
+        return stack is not None and thread.top.sp <= address < stack.end
+
+    @per_stop
+    def _index(self) -> _Index:
+        vm = self._vm
+        owners: dict[int, int] = {}
+        try:
+            for interpreter in vm.interpreters():
+                for state in vm.thread_states(interpreter):
+                    if vm.field(state, "thread", "interp") != interpreter:
+                        raise TargetError(f"there is no thread state at {state:#x}")
+                    owners[state] = interpreter
+        except TargetError as error:
+            self._target.report(f"the python thread list ends early: {error}")
+        states = list(owners)[::-1]
+        by_handle: dict[int, list[int]] = {}
+        by_tid: dict[int, list[int]] = {}
+        cframes = {}
+        for state in states:
+            if handle := vm.field(state, "thread", "pthread"):
+                by_handle.setdefault(handle, []).append(state)
+            if vm.has("thread", "tid"):
+                by_tid.setdefault(vm.field(state, "thread", "tid"), []).append(state)
+            if vm.has("thread", "cframe"):
+                cframe = vm.field(state, "thread", "cframe")
+                if cframe != state + vm.offset("thread", "root"):
+                    cframes[state] = cframe
+        borrowed = [state for state in cframes if owners[state] != owners[states[0]]]
+        handles = ThreadTable({handle: pthread_span(handle) for handle in by_handle})
+        return _Index(states, handles, by_handle, by_tid, cframes, borrowed)
