@@ -193,7 +193,9 @@ class Objects:
 
     def _references(self, address: int, kind: ManagedType, start: int) -> Array:
         read = self.vm.memory.u64
-        return Array(kind, address, self._length(address), lambda index: self.value_at(read(start + index * WORD)))
+        return Array(
+            kind, address, self._length(address), lambda index: self.value_at(read(start + index * WORD))
+        )
 
     def _length(self, address: int, offset: int = OB_SIZE) -> int:
         length = self.vm.memory.i64(address + offset)

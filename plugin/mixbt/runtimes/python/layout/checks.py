@@ -61,7 +61,10 @@ def _code(vm: Vm) -> Claims:
     for name in _CODE_FIELDS + (_OLD_CODE_FIELDS if vm.minor == 10 else ()):
         yield f"code.{name}", declared.get(f"co_{name}") == vm.offset("code", name)
     if vm.minor > 10:
-        yield "code.instructions", vm.field(code_type, "type", "basicsize") == vm.offset("code", "instructions")
+        yield (
+            "code.instructions",
+            vm.field(code_type, "type", "basicsize") == vm.offset("code", "instructions"),
+        )
         for before, name in enumerate(("variable_kinds", "variable_names"), 1):
             yield f"code.{name}", vm.offset("code", name) == declared["co_filename"] - before * WORD
 
@@ -88,6 +91,9 @@ def _frames(vm: Vm) -> Claims:
 
 
 def _threads(vm: Vm) -> Claims:
+    for structure in ("runtime", "interpreter", "thread", "cframe"):
+        for name, offset in vm.build.offsets.get(structure, {}).items():
+            yield f"{structure}.{name}", offset % WORD == 0
     interpreters = list(vm.interpreters())
     main = vm.memory.u64(vm.build.state + vm.offset("runtime", "interpreters") + WORD)
     yield "runtime.interpreters", interpreters[-1:] == [main]

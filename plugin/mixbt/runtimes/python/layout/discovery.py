@@ -35,7 +35,9 @@ def find_build(target: Target) -> Build | None:
     memory = target.memory
     # A program may link the interpreter statically, and still load the library for an extension's sake.
     holders = (module for module in target.modules if module is target.program or "python" in module.name)
-    module = next((each for each in holders if each.exported("Py_GetVersion") and _is_started(memory, each)), None)
+    module = next(
+        (each for each in holders if each.exported("Py_GetVersion") and _is_started(memory, each)), None
+    )
     if module is None:
         return None
     state, numbered = module.exported("_PyRuntime"), module.exported("Py_Version")

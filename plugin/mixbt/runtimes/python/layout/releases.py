@@ -1,4 +1,4 @@
-"""The offsets of each release, for 64-bit builds with a GIL. The tests compare them with CPython's headers."""
+"""The offsets of each release, for 64-bit builds with a GIL. Tests compare them with its headers."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ SHARED: Offsets = {
     },
     "str": {"length": 16, "state": 32},
     "bytes": {"data": 32},
-    "bytearray": {"start": 32},
+    "bytearray": {"start": 40},
     "int": {"digits": 24},
     "float": {"value": 16},
     "cell": {"value": 16},
@@ -138,9 +138,7 @@ TABLES: dict[int, Offsets] = {
 FIRST_TRACEABLE_BEFORE_INSTRUCTIONS = 16
 """From 3.11 on, a code object keeps the index of its first real instruction this far before its bytecode."""
 
-_CODE = (
-    "code: - filename name - linetable firstlineno argcount variable_names variable_kinds instructions"
-)
+_CODE = "code: - filename name - linetable firstlineno argcount variable_names variable_kinds instructions"
 _FRAME = "frame: - previous code instruction variables owner"
 _THREAD = "thread: - prev next interp frame pthread tid - -"
 _OBJECTS = ("object: - -", "type: - name - flags", "tuple: - items -", "list: - items -")

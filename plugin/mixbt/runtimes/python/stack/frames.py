@@ -32,7 +32,9 @@ class PythonFrame(ManagedFrame):
     def local_variables(self) -> Sequence[Variable]:
         """Those that are bound. In a module or a class body they are the names that it has defined."""
         declared = self._code.variables[self._code.argument_count :]
-        found = [Variable(each.name, value) for each in declared if (value := self._value(each)) is not _UNBOUND]
+        found = [
+            Variable(each.name, value) for each in declared if (value := self._value(each)) is not _UNBOUND
+        ]
         vm = self._objects.vm
         namespace = 0 if self._code.is_function else vm.field(self._record, "frame", "namespace")
         if namespace:

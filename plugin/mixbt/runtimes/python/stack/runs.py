@@ -39,7 +39,9 @@ class Runs:
     @per_stop
     def of(self, state: int) -> list[Run]:
         """A thread state's runs, innermost first."""
-        read = {10: self._paired, 11: self._by_cframes, 12: self._by_cframes}.get(self._vm.minor, self._by_entries)
+        read = {10: self._paired, 11: self._by_cframes, 12: self._by_cframes}.get(
+            self._vm.minor, self._by_entries
+        )
         runs: list[Run] = []
         try:
             runs.extend(read(state))

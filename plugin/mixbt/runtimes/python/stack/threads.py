@@ -1,4 +1,4 @@
-"""Matches CPython's thread states with the target's threads. A thread has one in each interpreter it enters."""
+"""Matches CPython's thread states with the target's threads. A thread has one for each interpreter."""
 
 from __future__ import annotations
 

@@ -1,0 +1,64 @@
+"""Runs the programs of test_programs/python on each CPython, and reads faulthandler's reports."""
+
+import re
+
+import pytest
+
+from tests.support import processes, programs, tools
+from tests.support.subjects import Launch
+
+SOURCES = tools.TEST_PROGRAMS / "python"
+IN_CI = (12, 14)
+ALL = (10, 11, 12, 13, 14)
+RELEASES = [pytest.param(minor, marks=() if minor in IN_CI else pytest.mark.exhaustive) for minor in ALL]
+WITH_BRIDGES = 12
+"""The release that has JPype and pythonnet."""
+
+THREAD = re.compile(r"(?m)^(?:Current thread|Thread) 0x.*\n((?:  File .*\n)+)")
+FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
+
+
+def home(minor):
+    return tools.prefix(f"python3{minor}")
+
+
+def interpreter(minor):
+    return (home(minor) / "bin/python3").resolve()
+
+
+def library(**options):
+    return programs.compile_library("python/parking.c", **options)
+
+
+def launch(minor, script, *words):
+    return Launch([interpreter(minor), "-B", SOURCES / script, library(), *words])
+
+
+def running(minor, script, *words, env=None):
+    return processes.running(launch(minor, script, *words).argv, env)
+
+
+def embedding(minor):
+    """A C program that links libpython. It starts the interpreter only if it is given arguments."""
+    folder = home(minor) / "lib"
+    flags = [f"-I{home(minor)}/include/python3.{minor}", f"-L{folder}", f"-Wl,-rpath,{folder}"]
+    return programs.compile_program("python/embeds.c", flags=[*flags, f"-lpython3.{minor}"])
+
+
+def reported(output):
+    """The (function, file name, line) of each frame that faulthandler printed, for each thread, sorted."""
+    return sorted(
+        [
+            (name.encode().decode("unicode_escape"), path.rpartition("/")[2], int(line))
+            for path, line, name in FRAME.findall(thread)
+        ]
+        for thread in THREAD.findall(output)
+    )
+
+
+def shown(stacks):
+    """The same, from a front end."""
+    lists = (
+        [frame.brief for frame in stack.frames if frame.runtime == "python"] for stack in stacks.values()
+    )
+    return sorted(filter(None, lists))
