@@ -1,6 +1,5 @@
 """Parks inside a subinterpreter, on another thread than the one that made it."""
 
-import sys
 import threading
 
 try:

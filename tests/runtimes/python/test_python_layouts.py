@@ -4,6 +4,7 @@ import copy
 import json
 
 import pytest
+
 from mixbt.model.errors import TargetError
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.target import Target
@@ -11,7 +12,6 @@ from mixbt.runtimes.python.code import lines
 from mixbt.runtimes.python.layout import releases
 from mixbt.runtimes.python.layout.discovery import find_build
 from mixbt.walk.session import Session
-
 from tests.support import cores, processes, programs, python
 
 STRUCTURES = {
