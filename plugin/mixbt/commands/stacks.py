@@ -11,6 +11,7 @@ from mixbt.api.processes import Process
 from mixbt.commands.context import Context, process_of
 from mixbt.commands.render_text import folded_report, text_report
 from mixbt.commands.report import Taken, name_native_frames, snapshots_of, take_snapshots
+from mixbt.model.errors import TargetError
 
 if TYPE_CHECKING:
     from mixbt.commands.page.overview import Overview
@@ -96,8 +97,8 @@ def snapshots(context: Context, process: Process, options: Namespace) -> Reading
 
     survey = process.survey()
     threads = [thread for thread in survey.threads if options.thread in (None, thread.tid)]
-    # With no such thread, this says so.
-    threads = threads or [process.thread(options.thread)]
+    if not threads:
+        raise TargetError(f"there is no thread {options.thread}")
     return Reading(snapshots_of(process, threads, values), overview_of(survey, threads))
 
 

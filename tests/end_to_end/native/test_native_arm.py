@@ -81,6 +81,12 @@ def test_a_relocated_program_with_a_stripped_library(flags):
         assert [name for name in shown if name in known] == ["park", *callees, scene]
 
 
+def test_addresses_have_eight_digits():
+    report = CLI.run(scenes_core("-O2", "-fPIE", "-pie", "-g0"), "mixbt stacks")
+
+    assert {len(digits) for digits in re.findall(r"(?m)^#\d+ +0x(\w+) in ", report)} == {8}
+
+
 def test_every_entry_of_the_c_library_is_read_as_readelf_reads_it():
     path = qemu.ARM_ROOT / "lib/libc.so.6"
     listing = processes.run([tools.program(f"{qemu.ARM_CROSS}readelf"), "--unwind", path]).output
