@@ -33,6 +33,23 @@ def texts(page, selector):
     return page.locator(selector).all_text_contents()
 
 
+def without_ids(titles):
+    return sorted(re.sub(r"Thread \d+ ", "", title) for title in titles)
+
+
+@pytest.mark.parametrize("command", ["mixbt stacks --html", "mixbt why --html"])
+def test_the_findings_and_the_graph_of_waits(frontend, command, shop, chromium):
+    is_shell_why = frontend is frontends.CLI and "why" in command
+    output = report("why", shop) if is_shell_why else frontend.run(shop.subject, command)
+
+    with browser.opened(chromium, output) as page:
+        assert texts(page, "nav a")[:4] == ["Findings", "Waits", "Merged stacks", "Threads"]
+        assert texts(page, ".finding h3")[0] == "Deadlock: 2 threads wait for each other."
+        assert without_ids(texts(page, ".node.stuck b")) == ['"audit"', '"checkout"']
+        assert without_ids(texts(page, ".node:not(.stuck) b")) == ['"report-0" and 2 more']
+        assert (page.locator("#graph g.stuck").count(), page.locator("#graph g").count()) == (2, 3)
+
+
 def test_search_and_unfolding_by_keyboard_show_the_texts_frames(shop, chromium):
     (stack,) = (each for each in frontends.CLI.stacks(shop.subject).values() if each.name == "audit")
 
