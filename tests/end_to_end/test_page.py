@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support import browser, frontends, processes, sampling
+from tests.support import browser, frontends, java, processes, sampling
 from tests.support.cli_frontend import MIXBT
 
 ODD_NAME = "</script><!-- <img src=x> $data & ñ"
@@ -46,8 +46,13 @@ def test_the_findings_and_the_graph_of_waits(frontend, command, shop, chromium):
         assert texts(page, "nav a")[:4] == ["Findings", "Waits", "Merged stacks", "Threads"]
         assert texts(page, ".finding h3")[0] == "Deadlock: 2 threads wait for each other."
         assert without_ids(texts(page, ".node.stuck b")) == ['"audit"', '"checkout"']
-        assert without_ids(texts(page, ".node:not(.stuck) b")) == ['"report-0" and 2 more']
-        assert (page.locator("#graph g.stuck").count(), page.locator("#graph g").count()) == (2, 3)
+        # The launcher waits for the end of the main thread.
+        assert without_ids(texts(page, ".node:not(.stuck) b")) == [
+            '"java"',
+            '"main"',
+            '"report-0" and 2 more',
+        ]
+        assert (page.locator("#graph g.stuck").count(), page.locator("#graph g").count()) == (2, 4)
 
 
 def test_search_and_unfolding_by_keyboard_show_the_texts_frames(shop, chromium):
@@ -98,6 +103,15 @@ def test_the_flame_graph_has_true_widths_and_zooms(shop, chromium):
         assert workers.bounding_box()["width"] == width
 
 
+def test_a_cores_page_opens_with_the_crash(chromium):
+    core = java.crash_core(17, "Threads", "8", "6")
+
+    with browser.opened(chromium, frontends.CLI.run(core, "mixbt stacks --html")) as page:
+        assert texts(page, ".finding h3")[0].startswith("Crash: SIGSEGV")
+        assert '"main"' in texts(page, "#list details[open] summary")[0]
+
+
+@pytest.mark.exhaustive
 def test_many_threads_are_drawn_in_parts_and_all_are_searched(chromium):
     with sampling.java_program("page/Shop.java", 2000) as process:
         output = report("pid", process)
