@@ -62,7 +62,7 @@ def test_every_file_of_the_package_is_installed(environment):
 def test_the_script_and_the_module_give_the_same_help(environment, mixbt):
     as_module = processes.run([environment / "bin/python", "-m", "mixbt", "--help"]).output
 
-    assert as_module.startswith("usage: mixbt ")
+    assert as_module.startswith("Examples:")
     assert mixbt("--help") == as_module
 
 
