@@ -1,6 +1,7 @@
 """Unpacks Debian's packages for another processor, or of another release, into a folder of their own."""
 
 import os
+import shlex
 import shutil
 import subprocess
 import tempfile
@@ -16,16 +17,38 @@ def unpack_arm64(alternatives: tuple[str, ...], root: Path) -> None:
 
 def unpack_unstable_jdk(release: int, root: Path) -> None:
     """A Java runtime of Debian unstable for x86-64, with a launcher that uses that release's C library."""
-    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
-    mirror = subprocess.run(query, capture_output=True, text=True, check=True).stdout.split()[0]
-    with tempfile.NamedTemporaryFile("w", suffix=".list") as sources:
-        print(f"deb [signed-by={DEBIAN_KEYRING}] {mirror} sid main", file=sources, flush=True)
-        packages = f"openjdk-{release}-jre-headless libc6 libstdc++6 libgcc-s1 zlib1g"
-        _unpack((packages,), root, {"Dir::Etc::sourcelist": sources.name, "Dir::Etc::sourceparts": "-"})
+    _unpack_from("sid", f"openjdk-{release}-jre-headless libc6 libstdc++6 libgcc-s1 zlib1g", root)
     home, libraries = root / f"usr/lib/jvm/java-{release}-openjdk-amd64", root / "usr/lib/x86_64-linux-gnu"
     loader = ["--set-interpreter", f"{libraries}/ld-linux-x86-64.so.2"]
     search_path = ["--force-rpath", "--set-rpath", f"{home}/lib:{libraries}"]
     subprocess.run(["patchelf", *loader, *search_path, home / "bin/java"], check=True)
+
+
+def unpack_bookworm_lldb(release: int, root: Path) -> None:
+    """An LLDB of Debian 12, run by bin/lldb. Installing it would remove a newer LLDB's Python module."""
+    own = f"lldb-{release} liblldb-{release} python3-lldb-{release} libllvm{release} libclang-cpp{release}"
+    needed = "libpython3.11 libpython3.11-minimal libpython3.11-stdlib python3-six libicu72 libxml2 libz3-4"
+    _unpack_from("bookworm", f"{own} {needed}", root)
+    home = root / f"usr/lib/llvm-{release}"
+    settings = {
+        "LD_LIBRARY_PATH": root / "usr/lib/x86_64-linux-gnu",
+        "LLDB_DEBUGSERVER_PATH": home / "bin/lldb-server",
+        "PYTHONHOME": root / "usr",
+        "PYTHONPATH": home / "lib/python3.11/dist-packages",
+    }
+    command = shlex.join(["env", *(f"{name}={path}" for name, path in settings.items()), f"{home}/bin/lldb"])
+    launcher = root / "bin/lldb"
+    launcher.parent.mkdir()
+    launcher.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    launcher.chmod(0o755)
+
+
+def _unpack_from(suite: str, packages: str, root: Path) -> None:
+    query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
+    mirror = subprocess.run(query, capture_output=True, text=True, check=True).stdout.split()[0]
+    with tempfile.NamedTemporaryFile("w", suffix=".list") as sources:
+        print(f"deb [signed-by={DEBIAN_KEYRING}] {mirror} {suite} main", file=sources, flush=True)
+        _unpack((packages,), root, {"Dir::Etc::sourcelist": sources.name, "Dir::Etc::sourceparts": "-"})
 
 
 def _unpack(alternatives: tuple[str, ...], root: Path, apt_settings: dict[str, str]) -> None:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bundled_runtimes import unpack_runtime
-from foreign_packages import unpack_arm64, unpack_unstable_jdk
+from foreign_packages import unpack_arm64, unpack_bookworm_lldb, unpack_unstable_jdk
 from prefixes import FINISHED_MARK, tools_directory
 
 APT_INSTALL = Path(__file__).with_name("apt-install")
@@ -30,6 +30,8 @@ class Tool(NamedTuple):
     arm64: tuple[str, ...] = ()
     # A JDK that only Debian unstable has, unpacked into a prefix.
     unstable_jdk: int = 0
+    # An LLDB that only Debian 12 has, unpacked into a prefix.
+    bookworm_lldb: int = 0
     # An npm package, and the single-file .NET app in it whose runtime is unpacked into a prefix.
     npm: tuple[str, str] | None = None
     # The program that shows the tool to be there, where an installed package does not.
@@ -70,6 +72,7 @@ TOOLS = {
     "jdk26": Tool(apt=("patchelf",), unstable_jdk=26, exhaustive=True),
     "jdk27": Tool(apt=("patchelf",), unstable_jdk=27, exhaustive=True),
     "kotlin": Tool(conda="kotlin=2", exhaustive=True),
+    "lldb15": Tool(bookworm_lldb=15, exhaustive=True),
     "lldb18": Tool(conda="lldb=18"),
     "lldb19": Tool(conda="lldb=19"),
     "python39": Tool(conda="python=3.9"),
@@ -171,6 +174,14 @@ def install_unstable_jdk(name: str) -> None:
         mark.touch()
 
 
+def install_bookworm_lldb(name: str) -> None:
+    mark = tools_directory() / name / FINISHED_MARK
+    if not mark.exists():
+        print(f"Unpacking an LLDB of Debian 12 into {mark.parent}", flush=True)
+        unpack_bookworm_lldb(TOOLS[name].bookworm_lldb, mark.parent)
+        mark.touch()
+
+
 def install_from_npm(name: str, package: str, member: str) -> None:
     mark = tools_directory() / name / FINISHED_MARK
     if not mark.exists():
@@ -185,9 +196,13 @@ def install(names: list[str]) -> None:
     for name in names:
         if TOOLS[name].arm64:
             install_for_arm64(name)
+        if TOOLS[name].bookworm_lldb:
+            install_bookworm_lldb(name)
         if source := TOOLS[name].npm:
             install_from_npm(name, *source)
-    names = [name for name in names if not (TOOLS[name].arm64 or TOOLS[name].npm)]
+    names = [
+        name for name in names if not (TOOLS[name].arm64 or TOOLS[name].npm or TOOLS[name].bookworm_lldb)
+    ]
     debian_packages, conda_tools = choose_sources([name for name in names if not is_installed(name)])
     with ThreadPoolExecutor() as background:
         apt = background.submit(subprocess.call, [APT_INSTALL, *debian_packages])

@@ -13,6 +13,7 @@ GDB_MULTIARCH = Gdb("multiarch", lambda: tools.program("gdb-multiarch"))
 LLDB22 = Lldb("lldb22", lambda: tools.lldb(22))
 LLDB19 = Lldb("lldb19", lambda: tools.lldb(19))
 LLDB18 = Lldb("lldb18", lambda: tools.lldb(18))
+LLDB15 = Lldb("lldb15", lambda: tools.lldb(15))
 CLI = Cli("cli")
 
 GDBS = (GDB, GDB18)
