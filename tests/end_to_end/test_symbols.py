@@ -9,6 +9,7 @@ import sys
 import time
 import urllib.request
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -171,7 +172,8 @@ def server():
     argv = [tools.program("debuginfod"), "-d", ":memory:", "-p", port, "-F", folder]
     url = f"http://127.0.0.1:{port}"
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with processes.running(argv, ready=None) as process:
+    confined = {"LD_PRELOAD": programs.compile_library("native/loopback_only.c")}
+    with processes.running(argv, confined, ready=None) as process:
         deadline = time.monotonic() + processes.TIME_LIMIT
         while True:
             with contextlib.suppress(OSError):
@@ -182,6 +184,13 @@ def server():
             assert time.monotonic() < deadline, process.output
             time.sleep(processes.POLL_INTERVAL)
         yield url
+
+
+def test_the_server_listens_on_loopback_only(server):
+    port = int(server.rpartition(":")[2])
+    tables = "".join(path.read_text() for path in Path("/proc/net").glob("tcp*"))
+    listening = re.findall(rf"(\w+):{port:04X} 0+:0000 0A ", tables)
+    assert {address.removeprefix("0000000000000000FFFF0000") for address in listening} == {"0100007F"}
 
 
 def client(urls, cache):
