@@ -13,7 +13,17 @@ from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.target import Target
 from mixbt.walk.session import Session
 from mixbt.walk.walker import known_threads, walk
-from tests.support import album, cli_frontend, frontends, minidumps, native, processes, programs, qemu
+from tests.support import (
+    album,
+    cli_frontend,
+    frontends,
+    minidumps,
+    native,
+    processes,
+    programs,
+    qemu,
+    symbols,
+)
 from tests.support.subjects import Launch
 
 CLI = frontends.CLI
@@ -43,6 +53,16 @@ def test_native_frames_equal_those_in_a_core(lldb, style):
     assert [
         frames for frames in expected if frames in ours or "on_alternate_stack" not in str(frames)
     ] == ours
+
+
+def test_the_fault_is_that_in_a_core():
+    def first_line(dump):
+        return symbols.mixbt("why", dump).output.partition(", in thread")[0]
+
+    expected = first_line(symbols.core())
+
+    assert "SIGSEGV (SEGV_MAPERR) at address 0x" in expected
+    assert first_line(minidumps.saved(symbols.launch(), "stack").path) == expected
 
 
 def test_the_modules_alone_serve_in_place_of_the_mappings():

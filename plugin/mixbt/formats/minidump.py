@@ -6,6 +6,7 @@ minidump_format.h.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Container, Iterator
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from mixbt.model.arch import AARCH64, X86_64, Arch, Registers
 from mixbt.model.errors import TargetError
 
 with lean_import():
-    from construct import Array, ConstructError, Int16ul, Int32ul, Int64ul, Padding, Struct
+    from construct import Array, Bytes, ConstructError, Int16ul, Int32ul, Int64ul, Padding, Struct
 
 MAX_STREAM_SIZE = 16 << 20
 MAX_RECORDS = 100_000
@@ -33,6 +34,19 @@ _CHECKSUM_SIZE = 4
 _HAS_SEGMENT_BASES = 1 << 31
 """LLDB's own flag in an x86-64 context."""
 _SEGMENT_BASES_OFFSET = 720
+_LLDB_EXCEPTION = int.from_bytes(b"LLDB", "big")
+"""With these flags an exception's address is the pc, and its parameters hold LLDB's text for the stop."""
+_LLDB_FAULT = re.compile(rb"signal (SIG[A-Z]+: [a-z ]+?)(?: \(fault address[=: ]+(0x[0-9a-f]{1,16})\))?\0")
+# The `si_code` of each text, as in LLDB's LinuxSignals.cpp.
+_LLDB_CODES = {
+    b"SIGILL: illegal opcode": 1,
+    b"SIGILL: illegal operand": 2,
+    b"SIGBUS: illegal alignment": 1,
+    b"SIGBUS: illegal address": 2,
+    b"SIGFPE: integer divide by zero": 1,
+    b"SIGSEGV: address not mapped to object": 1,
+    b"SIGSEGV: invalid permissions for mapped object": 2,
+}
 
 _LOCATION = Struct("size" / Int32ul, "offset" / Int32ul)
 _HEADER = Struct(Padding(8), "count" / Int32ul, "directory" / Int32ul, Padding(16))
@@ -59,7 +73,8 @@ _EXCEPTION_INFO = Struct(
     "flags" / Int32ul,
     Padding(8),
     "address" / Int64ul,
-    Padding(128),
+    Padding(8),
+    "parameters" / Bytes(120),
     "context" / _LOCATION,
 )
 _X86_64_ORDER = ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *(f"r{n}" for n in range(8, 16)))
@@ -93,6 +108,15 @@ class Context(NamedTuple):
     thread_pointer: int | None
 
 
+def _fault(exception: Any) -> tuple[int, int | None]:
+    if exception.flags != _LLDB_EXCEPTION:
+        return exception.flags, exception.address
+    found = _LLDB_FAULT.match(exception.parameters)
+    if found is None:
+        return 0, None
+    return _LLDB_CODES.get(found[1], 0), int(found[2], 16) if found[2] else None
+
+
 class Minidump:
     """`read` takes an offset and a size, and gives fewer bytes at the end of the file."""
 
@@ -120,9 +144,9 @@ class Minidump:
         """By thread id. A dump that was merely asked for has some other code in place of a signal."""
         return {exception.tid: exception.code for exception in self._exceptions()}
 
-    def faults(self) -> dict[int, tuple[int, int]]:
+    def faults(self) -> dict[int, tuple[int, int | None]]:
         """Each signal's `si_code` and address, by thread id. Not every writer fills them in."""
-        return {exception.tid: (exception.flags, exception.address) for exception in self._exceptions()}
+        return {exception.tid: _fault(exception) for exception in self._exceptions()}
 
     def thread_names(self) -> dict[int, str]:
         return {each.tid: self._string(each.name) for each in self._list(_THREAD_NAMES, _THREAD_NAME)}

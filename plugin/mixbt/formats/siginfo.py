@@ -24,7 +24,7 @@ def parse_siginfo(data: bytes, pointer_size: int) -> SignalInfo | None:
     return signal_info(number, code, word, word & 0xFFFFFFFF)
 
 
-def signal_info(number: int, code: int, address: int, sender: int) -> SignalInfo:
+def signal_info(number: int, code: int, address: int | None, sender: int) -> SignalInfo:
     """The record, with only those members of the union that the code gives a meaning."""
     if code in SENDING_CODES:
         return SignalInfo(number, code, sender=sender or None)

@@ -128,7 +128,9 @@ class CoreSource:
 
     def _check_whole(self, full_size: int) -> None:
         if full_size > self._size:
-            self._problems.append(f"{self.path} is truncated: it has {self._size:,} of {full_size:,} bytes")
+            # The part of a minidump that is lost may have listed more.
+            whole = f"at least {full_size:,}" if self._is_minidump else f"{full_size:,}"
+            self._problems.append(f"{self.path} is truncated: it has {self._size:,} of {whole} bytes")
         if not self.thread_ids():
             raise TargetError(
                 self._problems[0] if self._problems else f"{self.path} is damaged: it has no threads"
