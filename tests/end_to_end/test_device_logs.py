@@ -127,6 +127,43 @@ def test_a_log_comes_back_filled_in_however_it_was_passed_on(tmp_path, crash, pr
     assert symbolize(result.output, tmp_path).output == result.output
 
 
+@pytest.mark.parametrize("symbol", ["", "in row(int (*)(char))+0x8"])
+def test_a_sanitizers_frames_are_filled_in(tmp_path, crash, symbol):
+    log, filled = crash
+    offset, build_id = int(log[2].split()[2], 16), symbols.build_id(symbols.library())
+    frame = f"#0 {0x5EC33C0000 + offset:#x} {symbol} (/my app/libc++.so+{offset:#x}) (BuildId: {build_id})"
+    assert symbolize(frame, tmp_path)[1:] == ("\n".join([frame, *filled[3:5], ""]), [])
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_stack_in_a_json_string_stays_json(tmp_path, crash, count):
+    log, filled = crash
+    native_frame = f"{log[2]} [{filled[3].strip()}; {filled[4].strip()}]"
+    result = symbolize(json.dumps({"stack": "\n".join([log[3], log[2]] * count)}), tmp_path)
+    assert json.loads(result.output) == {"stack": "\n".join([filled[5], native_frame] * count)}
+    assert symbolize(result.output, tmp_path).output == result.output
+
+
+def test_an_address_outside_the_library_is_reported():
+    frame = f"#00 pc 00000000ffffff00 {LIBRARY}({symbols.build_id(symbols.library())})\n"
+    warning = f"frames that lie outside the code of {LIBRARY} stay as they are"
+    assert symbolize(frame, symbols.library())[1:] == (frame, [warning])
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (symbols.SAMPLE_LOG.encode(), "a device's log"),
+        (symbols.SAMPLE_LOG.encode("utf-16"), "a device's log"),
+        (b'{"format": 1, "threads": []}', "a saved report"),
+    ],
+)
+def test_what_is_given_in_place_of_a_core_is_sent_to_symbolize(tmp_path, content, kind):
+    (tmp_path / "crash").write_bytes(content)
+    expected = f"{tmp_path}/crash is {kind}; `mixbt symbolize` reads those"
+    assert mixbt("why", tmp_path / "crash") == (1, "", [expected])
+
+
 def test_a_frame_that_is_cut_short_stays_as_it_was(tmp_path, crash):
     cut = [line[:length] for line in crash[0][2:4] for length in range(len(line))]
     assert symbolize("\n".join(cut), tmp_path).output.splitlines() == cut
@@ -207,4 +244,4 @@ def test_frames_are_found_only_within_their_text():
             assert all(re.fullmatch(r"at .*\)", lines[index][each.start : each.end]) for each in found)
         for line in lines:
             for frame in device_log.native_frames(line):
-                assert frame.build_id is None or f"({frame.build_id.hex()})" in line[frame.start :]
+                assert frame.build_id is None or line[: frame.end].endswith(f"{frame.build_id.hex()})")

@@ -1,17 +1,29 @@
 """Files are read with nothing that only Linux has. The other systems are simulated."""
 
 import gzip
+import json
 import os
 import shutil
 import signal
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
 from mixbt.model.signals import signal_name
 from mixbt.process.files import under_roots
-from tests.support import album, cli_frontend, cores, minidumps, native, processes, programs
+from tests.support import (
+    album,
+    ark_files,
+    cli_frontend,
+    cores,
+    minidumps,
+    native,
+    processes,
+    programs,
+    symbols,
+)
 from tests.support.subjects import Launch
 
 OTHER_HOST = Path(native.__file__).with_name("other_host.py")
@@ -39,9 +51,10 @@ def java_core(_):
     return cores.kernel_core(album.launch()).path
 
 
+@pytest.mark.parametrize("command", ["core", "why"])
 @pytest.mark.parametrize("make", [packed_core, minidump, java_core])
-def test_the_report_is_the_same(make, tmp_path):
-    arguments = ("core", make(tmp_path), "--debug-file-directory", "")
+def test_the_report_is_the_same(command, make, tmp_path):
+    arguments = (command, make(tmp_path), "--debug-file-directory", "")
 
     def without_cpp(text):
         """These systems have no libstdc++ to demangle them."""
@@ -51,6 +64,32 @@ def test_the_report_is_the_same(make, tmp_path):
 
     assert any("main" in line for line in expected)
     assert [without_cpp(run_on(platform, *arguments)) for platform in PLATFORMS] == [expected] * 2
+
+
+def saved_report():
+    return symbols.mixbt("core", symbols.core(), "--json").output
+
+
+def device_log():
+    address = native.symbol_address(symbols.library(), "decode_row")
+    frame = f"#00 pc {address:016x} /libs/libcodec.so({symbols.build_id(symbols.library())})"
+    return f"{frame}\r\n#01 at pay (entry|entry|1.0.0|Index.ts:2:9)\r\n"
+
+
+@pytest.mark.parametrize(("make", "place"), [(saved_report, "pixel_at"), (device_log, "Index.ets:20:5")])
+def test_symbolize_gives_the_same(make, place, tmp_path):
+    (tmp_path / "saved").write_bytes(make().encode("utf-16"))
+    maps = {"entry|entry|1.0.0|Index.ts": ark_files.source_map("entry/Index.ets", {(2, 9): (20, 5)})}
+    with zipfile.ZipFile(tmp_path / "app-symbol.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.write(symbols.library(), "entry/libcodec.so")
+        archive.writestr("entry/entry-sourceMaps.map", json.dumps(maps))
+    arguments = ("symbolize", tmp_path / "saved", "--symbols", tmp_path)
+
+    expected = processes.run([*cli_frontend.MIXBT, *arguments]).output
+
+    assert "decode_row" in expected
+    assert place in expected
+    assert [run_on(platform, *arguments) for platform in PLATFORMS] == [expected] * 2
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)

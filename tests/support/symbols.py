@@ -27,6 +27,7 @@ Module name:com.example.shop
 VersionCode:7
 #00 pc 0000000000001fd0 /data/storage/el1/bundle/libs/arm64/libentry.so(f(int (*)())+8)(00112233445566778899)
 #01 at pay (entry|entry|1.0.0|src/main/ets/Index.ts:57:79)
+    #2 0x5ec33c324c  (/system/lib64/libace_napi.z.so+0x324c) (BuildId: 00112233445566778899)
 Cannot get SourceMap info, dump raw stack:
     at anonymous (entry/src/main/ets/Index.ets:7:1)
 """

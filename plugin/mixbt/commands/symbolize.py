@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "file",
         nargs="?",
         metavar="FILE",
-        help="a cppcrash, appfreeze or jscrash log, or a saved --json report; - is standard input",
+        help="a cppcrash, appfreeze, jscrash or sanitizer log, or a saved --json report; - is standard input",
     )
     stacks.add_symbol_arguments(parser, several=True)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -24,19 +25,23 @@ def filled_log(text: str, symbolizer: Symbolizer, warn: Callable[[str], None]) -
     if not lines[-1]:
         lines.pop()
     if not device_log.has_frames(lines):
-        warn(
-            "no frame of a cppcrash, appfreeze or jscrash log was found; save a report of mixbt's with --json"
-        )
+        warn("no frame of a device's crash log was found; save a report of mixbt's with --json")
     scripts = device_log.script_frames(lines)
     frames = [each.frame for found in scripts.values() for each in found]
     originals = symbolizer.scripts(frames, device_log.application(text)) if frames else {}
     unidentified: dict[str, None] = {}
     for index, line in enumerate(lines):
-        yield _harmless(_rewritten(line, scripts.get(index, ()), originals))
-        natives = list(device_log.native_frames(line))
+        rewritten = _rewritten(line, scripts.get(index, ()), originals)
+        natives = list(device_log.native_frames(rewritten))
         unidentified |= {each.path: None for each in natives if not each.build_id and ".so" in each.path}
         # The added lines keep the frame's prefix, so that whatever filters the log by it keeps them too.
-        prefix = line[: natives[0].start][:_MAX_PREFIX] if natives else ""
+        prefix = rewritten[: natives[0].start] if natives else ""
+        is_quoted = '"' in prefix
+        if is_quoted or len(natives) > 1:
+            yield _harmless(_filled_in_place(rewritten, natives, symbolizer, is_quoted))
+            continue
+        yield _harmless(rewritten)
+        prefix = prefix[:_MAX_PREFIX]
         added = [
             f"{prefix}{_INDENT}{_described(site)}" for each in natives for site in _sites(each, symbolizer)
         ]
@@ -46,6 +51,20 @@ def filled_log(text: str, symbolizer: Symbolizer, warn: Callable[[str], None]) -
     if unidentified:
         names = ", ".join(dict.fromkeys(path.rpartition("/")[2] for path in unidentified))
         warn(f"frames with no build ID cannot be matched to a file, and stay as they are: {names}")
+
+
+def _filled_in_place(
+    line: str, frames: Sequence[NativeFrame], symbolizer: Symbolizer, is_quoted: bool
+) -> str:
+    """For frames that have no line of their own, as in a JSON string. Their functions follow in brackets."""
+    pieces, position = [], 0
+    for frame in frames:
+        functions = "; ".join(map(_described, _sites(frame, symbolizer)))
+        added = f" [{json.dumps(functions)[1:-1] if is_quoted else functions}]"
+        if functions and not line.startswith(added, frame.end):
+            pieces += [line[position : frame.end], added]
+            position = frame.end
+    return "".join([*pieces, line[position:]])
 
 
 def _sites(frame: NativeFrame, symbolizer: Symbolizer) -> Sequence[Site]:

@@ -1,7 +1,8 @@
-"""The frames in OpenHarmony's cppcrash, appfreeze and jscrash logs.
+"""The frames in OpenHarmony's cppcrash, appfreeze, jscrash and sanitizer logs.
 
-They are written by faultloggerd (DfxFrameFormatter) and by the VM (JsStackInfo). A frame is known by its own
-form, wherever it stands in a line, so prefixes, indentation and missing sections make no difference.
+They are written by faultloggerd (DfxFrameFormatter), the VM (JsStackInfo) and LLVM's sanitizers. A frame is
+known by its own form, wherever it stands in a line, so prefixes, indentation and missing sections make no
+difference.
 """
 
 from __future__ import annotations
@@ -11,8 +12,15 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 # `#01 pc OFFSET[(ADDRESS)] PATH[:LIBRARY][(SYMBOL+DISTANCE)][(BUILD ID)]`
-_NATIVE = re.compile(r"#\s?[0-9]{1,4}\s{1,8}pc\s{1,8}([0-9a-f]{8,16})(?:\([0-9a-f]{8,16}\))?\s{1,8}([^\s(]+)")
-_BUILD_ID = re.compile(r"\(((?:[0-9a-f]{2}){8,64})\)")
+_NATIVE = re.compile(
+    r"#\s?[0-9]{1,4}\s{1,8}pc\s{1,8}(?P<address>[0-9a-f]{8,16})(?:\([0-9a-f]{8,16}\))?"
+    r'\s{1,8}(?P<path>[^\s(\\"]+)'
+)
+# `#1 0xADDRESS [in SYMBOL] (PATH+0xOFFSET) [(BuildId: BUILD ID)]`
+_SANITIZER = re.compile(
+    r"#[0-9]{1,4} 0x[0-9a-f]{1,16} [^#]{0,2048}?\((?P<path>/[^(]{1,1024}?)\+0x(?P<address>[0-9a-f]{1,16})\)"
+)
+_BUILD_ID = re.compile(r"\((?:BuildId: )?((?:[0-9a-f]{2}){8,64})\)")
 # `at NAME [PACKAGE] (FILE:LINE:COLUMN)`
 _SCRIPT = re.compile(
     r"(?:\b|(?<=\\n))at\s(?:(?P<name>[^\s(]{1,512})\s(?:(?P<package>[^\s(]{1,256})\s)?)?"
@@ -25,7 +33,8 @@ _VERSION_CODE = re.compile(r"\bVersionCode:\s?([0-9]{1,10})\b")
 
 class NativeFrame(NamedTuple):
     start: int
-    """Where it stands in its line."""
+    end: int
+    """Where it stands in its line, up to the end of its build ID."""
     address: int
     """A link address. In a caller, the device has already moved it back into the call."""
     path: str
@@ -57,11 +66,11 @@ class Application(NamedTuple):
 
 
 def native_frames(line: str) -> Iterator[NativeFrame]:
-    found = list(_NATIVE.finditer(line))
+    found = sorted([*_NATIVE.finditer(line), *_SANITIZER.finditer(line)], key=re.Match.start)
     for frame, end in zip(found, [*(each.start() for each in found[1:]), len(line)]):
-        build_ids = _BUILD_ID.findall(line, frame.end(), end)
-        build_id = bytes.fromhex(build_ids[-1]) if build_ids else None
-        yield NativeFrame(frame.start(), int(frame[1], 16), frame[2], build_id)
+        last = [frame, *_BUILD_ID.finditer(line, frame.end(), end)][-1]
+        build_id = None if last is frame else bytes.fromhex(last[1])
+        yield NativeFrame(frame.start(), last.end(), int(frame["address"], 16), frame["path"], build_id)
 
 
 def script_frames(lines: Sequence[str]) -> dict[int, list[ScriptText]]:
@@ -82,7 +91,7 @@ def script_frames(lines: Sequence[str]) -> dict[int, list[ScriptText]]:
 
 
 def has_frames(lines: Sequence[str]) -> bool:
-    return any(_NATIVE.search(line) or _SCRIPT.search(line) for line in lines)
+    return any(form.search(line) for line in lines for form in (_NATIVE, _SANITIZER, _SCRIPT))
 
 
 def application(text: str) -> Application:

@@ -59,6 +59,7 @@ class BuildIdLookup:
         if not any(
             each.flags & PF_X and 0 <= address - each.address < each.memory_size for each in elf.loads
         ):
+            self.report(f"frames that lie outside the code of {path} stay as they are")
             return ()
         sites = index.sites(address)
         return sites if any(site.function or site.line for site in sites) else ()
