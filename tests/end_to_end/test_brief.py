@@ -11,7 +11,8 @@ from tests.support.cli_frontend import MIXBT
 from tests.support.subjects import Launch
 
 BRIEF = "mixbt stacks --brief"
-OWN_COLOUR = "\x1b[36m#"
+# GDB 18 adds the attributes that it leaves at their defaults.
+OWN_COLOUR = re.compile(r"\x1b\[36[;\d]*m#")
 FAULTS_IN_LIBC = "#include <string.h>\nint main(int count, char **words) { return strlen(words[count]); }\n"
 
 
@@ -73,7 +74,7 @@ def test_colour_in_the_shell(faulting, prefix, is_coloured):
     with terminals.running(
         ["sh", "-c", 'echo ready; read line; "$@"; read line', "sh", *command], "ready"
     ) as terminal:
-        assert (OWN_COLOUR in terminal.type("\n", "_start", escapes=True)) == is_coloured
+        assert bool(OWN_COLOUR.search(terminal.type("\n", "_start", escapes=True))) == is_coloured
 
 
 def test_colour_follows_the_debuggers_setting(debugger, faulting):
@@ -84,13 +85,12 @@ def test_colour_follows_the_debuggers_setting(debugger, faulting):
         options, plain = ["-nx", "-q"], [f"pipe {BRIEF} | cat", f"set style enabled off\n{BRIEF}"]
     loading = [debugger.load_plugin, *debugger.load_subject(core, "/dev/null"), BRIEF]
     with terminals.running([debugger.program, *options], r"db\) ") as terminal:
-        assert OWN_COLOUR in terminal.type(
-            "\n".join(loading) + "\n", r"(?s)#1  main \(\).*_start", escapes=True
-        )
-        for commands in plain:
-            assert OWN_COLOUR not in terminal.type(
-                f"{commands}\n", r"(?s)#1  main \(\).*_start", escapes=True
-            )
+        outputs = [
+            terminal.type(f"{commands}\n", r"(?s)#1  main \(\).*_start", escapes=True)
+            for commands in ("\n".join(loading), *plain)
+        ]
+
+    assert [bool(OWN_COLOUR.search(output)) for output in outputs] == [True, *[False] * len(plain)]
 
 
 def test_a_library_with_a_jdks_name_is_the_programs_elsewhere():

@@ -64,7 +64,7 @@ def _waits(survey: Survey, places: Mapping[Thread, int]) -> list[Record]:
     deadlocked = {thread for each in survey.findings if each.kind == "deadlock" for thread in each.shown}
 
     def node(threads: Sequence[Thread]) -> Record:
-        first = threads[0]
+        first = min(threads, key=lambda thread: thread.tid or 0)
         more = f" and {len(threads) - 1} more" if len(threads) > 1 else ""
         return {
             "title": thread_heading(first.tid, first.name) + more,
