@@ -248,6 +248,14 @@ class Target:
                 parts.append(self._read_file(gap, min(gap.end, end)))
             address = gap.address + len(parts[-1])
 
+    def is_blank(self, address: int) -> bool:
+        """Whether a core omits this private memory. Unless it was marked MADV_DONTDUMP, it held zeros."""
+        try:
+            self.source.read(address, 1)
+        except AbsentMemoryError as gap:
+            return gap.blank
+        return False
+
     def _read_file(self, gap: AbsentMemoryError, end: int) -> bytes:
         """At least one byte, and no more than one mapping holds."""
         address = gap.address

@@ -5,6 +5,7 @@ import pytest
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, ManagedFrame
 from mixbt.model.gaps import Gap
+from mixbt.process.source import AbsentMemoryError
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.sources.live.source import ProcessSource
 from mixbt.process.target import Target
@@ -131,6 +132,30 @@ def test_the_entry_of_a_continuation(monkeypatch, name, step):
     assert_withheld(core_of(25, "Virtual"), shifted(monkeypatch, continuations, name, step))
 
 
+def test_a_forwarding_table_that_was_never_written_need_not_be_in_the_core(monkeypatch):
+    """The kernel leaves one out unless its mapping happens to be merged with a written one."""
+    # With this limit, no old object is ever moved.
+    options = ["-XX:+UseZGC", "-XX:+ZGenerational", "-Xmx64m", "-XX:ZFragmentationLimit=100"]
+    open_core = core_of(21, options=options)
+    right, _ = facts(open_core())
+    source = open_core()
+    vm = Session(Target(source)).runtimes[0]._vm
+    maps = [vm.structs.read(each, "ZGranuleMapForForwarding", "_map") for each in vm.heap._zgc._tables]
+    unwritten = [each for each in maps if vm.target.is_blank(each) or not any(source.read(each, 4096))]
+    read = source.read
+
+    def without_them(address, size):
+        for start in unwritten:
+            if address < start + 4096 and start < address + size:
+                raise AbsentMemoryError(max(address, start), start + 4096, blank=True)
+        return read(address, size)
+
+    monkeypatch.setattr(source, "read", without_them)
+
+    assert unwritten
+    assert facts(source)[0] == right
+
+
 @pytest.fixture(scope="module")
 def moved_by_zgc():
     with java.running(25, "Values", "collect", options=["-XX:+UseZGC", "-Xmx256m"]) as process:
@@ -139,7 +164,8 @@ def moved_by_zgc():
             yield source
 
 
-@pytest.mark.parametrize(("name", "step"), [("_TO_SHIFT", 1), ("_INDEX_SHIFT", 1), ("_INDEX_SHIFT", -1)])
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("name", ["_TO_SHIFT", "_INDEX_SHIFT"])
 def test_zgcs_forwarding_entries(monkeypatch, moved_by_zgc, name, step):
     assert_withheld(lambda: moved_by_zgc, shifted(monkeypatch, zgc, name, step))
 

@@ -21,6 +21,7 @@ from mixbt.runtimes.hotspot.stack.threads import JavaThread, Threads
 # ZForwardingEntry: whether it is in use, the object's new offset in the heap, and its index in its old page.
 _TO_SHIFT, _INDEX_SHIFT = 1, 46
 _MAX_PROBES = 1 << 16
+_SAMPLED_ENTRIES = 128
 _MAX_STRUCTURE = 1 << 16
 _YOUNG, _OLD = 0, 1
 
@@ -42,6 +43,7 @@ class Zgc:
     """With one generation. Every reference, on a stack too, has a colour in its high bits."""
 
     def __init__(self, target: Target, structs: VmStructs, prefix: str) -> None:
+        self._target = target
         self._memory, self._structs, self._z = target.memory, structs, prefix
 
     def field(self, pointer: int) -> int:
@@ -75,9 +77,11 @@ class Zgc:
         """What a table has for the part of the heap that holds an offset."""
         structs, z = self._structs, self._z
         entries = structs.read(table, f"{z}GranuleMapFor{kind}", "_map")
-        return self._memory.u64(
-            entries + WORD * (offset >> (structs.constant(f"{z}GranuleSizeShift") & 0x3F))
-        )
+        cell = entries + WORD * (offset >> (structs.constant(f"{z}GranuleSizeShift") & 0x3F))
+        # The kernel leaves out a table that has never been written, as before a generation's first move.
+        if not self._memory.readable(cell) and self._target.is_blank(cell):
+            return 0
+        return self._memory.u64(cell)
 
     def _relocated(self, table: int, offset: int) -> int:
         """For an offset that dates from before the table's relocation."""
@@ -100,7 +104,11 @@ class Zgc:
             if not entry & 1:
                 break
             if entry >> _INDEX_SHIFT == index:
-                return (entry & (1 << _INDEX_SHIFT) - 1) >> _TO_SHIFT
+                # Objects are aligned. A wrong shift may give one aligned offset, but not a table of them.
+                sample = (entry, *memory.words(entries, min(count, _SAMPLED_ENTRIES)))
+                if any(_new_offset(each) % WORD for each in sample):
+                    raise _unsure("this release's ZGC records its moves in an unknown way")
+                return _new_offset(entry)
         return None
 
 
@@ -134,7 +142,7 @@ class GenerationalZgc(Zgc):
 
     def __init__(self, target: Target, structs: VmStructs, threads: Threads) -> None:
         super().__init__(target, structs, "Z")
-        self._target, self._threads = target, threads
+        self._threads = threads
         self._watermarks = Watermarks(target.memory, structs)
 
     def field(self, pointer: int) -> int:
@@ -218,6 +226,10 @@ class GenerationalZgc(Zgc):
         if [words[index - 1] & 0xFF for index in found] != [_YOUNG, _OLD]:
             raise _unsure("the generations of this release's ZGC cannot be found")
         return [heap + WORD * (index + 2) for index in found]
+
+
+def _new_offset(entry: int) -> int:
+    return (entry & (1 << _INDEX_SHIFT) - 1) >> _TO_SHIFT
 
 
 def _lowest_bit(mask: int) -> int:
