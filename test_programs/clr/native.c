@@ -45,7 +45,7 @@ int smash(int token) {
     return crash(token) + 1;
 }
 
-// Calls its first argument with neither unwind data nor a frame pointer.
+// Calls its first argument with no unwind data, no frame pointer and, on x86-64, no fixed frame size.
 __asm__(".text\n"
         ".globl without_tables\n"
         ".type without_tables, @function\n"
@@ -64,7 +64,8 @@ __asm__(".text\n"
 #else
         "    push %rbx\n"
         "    push %rbp\n"
-        "    sub $40, %rsp\n"
+        "    mov $40, %eax\n"
+        "    sub %rax, %rsp\n"
         "    xor %ebx, %ebx\n"
         "    xor %ebp, %ebp\n"
         "    mov %rdi, %rax\n"

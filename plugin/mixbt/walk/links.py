@@ -126,9 +126,11 @@ class Linker:
             return self._follow(hosted, frame, frame, rule, note)
         if defer and self._is_left_to_debugger(frame):
             return _deferred(hosted, frame, note)
-        from mixbt.walk.no_tables import rule_from_code
+        from mixbt.walk.no_tables import rule_from_code, rule_to_anchor
 
         rule = rule_from_code(session, frame)
+        if rule is None and (anchor := self._anchor(frame.sp)):
+            rule = rule_to_anchor(session, frame, anchor)
         if rule is not None:
             if frame.interrupted and addresses.is_data(session.target, frame.pc):
                 note = note or addresses.not_code(session.target, frame)

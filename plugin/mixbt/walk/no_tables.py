@@ -14,12 +14,14 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.log import dropping
 from mixbt.model.rules import ABSOLUTE, Location, UnwindRule, leaf_rule
+from mixbt.model.runtime import NO_PC
 from mixbt.process.modules import Module
 from mixbt.walk.addresses import FROM_CODE, is_code, may_be_return_address
 from mixbt.walk.session import Session
 
 _ENTRY_POINT_SIZE = 56
 """How far into a stripped `_start` its one call may lie."""
+_MAX_FRAMES_TO_ANCHOR = 64
 _PLT_SECTIONS = (".plt", ".plt.sec", ".plt.got", ".iplt")
 
 
@@ -56,6 +58,35 @@ def rule_from_code(session: Session, frame: MachineFrame) -> UnwindRule | None:
                 session.lookup.proven_rules[key] = rule
             return rule
     return None
+
+
+def rule_to_anchor(session: Session, frame: MachineFrame, anchor: MachineFrame) -> UnwindRule | None:
+    """The rule from a function's prologue, if its callers lead exactly to a frame that a runtime recorded.
+
+    That is the second witness which a function with no frame pointer otherwise lacks.
+    """
+    if session.target.arch is ARM or anchor.pc == NO_PC:
+        return None
+    rule = first = _prologue_rule(session, frame)
+    with dropping(TargetError):
+        for _ in range(_MAX_FRAMES_TO_ANCHOR):
+            caller = _caller(session, rule, frame) if rule else None
+            if caller is None or not frame.sp < caller.sp <= anchor.sp:
+                break
+            if caller.sp == anchor.sp:
+                return first
+            frame = caller
+            rule = session.lookup.unwind_rule(frame.lookup_pc) or _prologue_rule(session, frame)
+    return None
+
+
+def _prologue_rule(session: Session, frame: MachineFrame) -> UnwindRule | None:
+    target = session.target
+    module = target.module_at(frame.lookup_pc)
+    if module is None or not is_code(target, frame.lookup_pc):
+        return None
+    layout = next(_layouts(session, frame, range(module.start, module.end)), None)
+    return layout.rule(target.arch, FROM_CODE) if layout and layout.fits(frame, target.arch) else None
 
 
 def _leaf_rule(arch: Arch, pushed: int = 0) -> UnwindRule:

@@ -17,6 +17,7 @@ from tests.support.java_checks import (
     interleaving,
 )
 
+NO_TABLES = ("-g0", "-O1", "-fomit-frame-pointer", "-fno-asynchronous-unwind-tables", "-fno-inline")
 CARRIER = [
     "jdk.internal.vm.Continuation.enterSpecial",
     "jdk.internal.vm.Continuation.run",
@@ -122,15 +123,21 @@ def test_java_frames_need_no_binary(vm):
 
 @pytest.mark.parametrize("vm", [17, ZERO])
 def test_java_frames_follow_c_code_that_cannot_be_unwound(frontend, vm):
-    library = java.native_library(
-        flags=["-g0", "-O1", "-fomit-frame-pointer", "-fno-asynchronous-unwind-tables"]
-    )
+    library = java.native_library(flags=[*NO_TABLES, "-s"])
 
     stacks = frontend.stacks(java.crash_core(vm, "Scenes", library=library))
 
     trace = java.traces(stacks.program_output)["callbacks"]
     assert java.briefs(stacks[trace.tid]) == trace.frames
     assert any("libnatives.so has no unwind data" in note for note in stacks[trace.tid].notes)
+
+
+def test_c_code_with_no_tables_shows_where_its_prologues_lead_to_java(frontend):
+    library = java.native_library(flags=NO_TABLES)
+
+    stacks = frontend.stacks(java.crash_core(17, "Scenes", library=library))
+
+    assert_interleaved(assert_scenes_match(stacks)["callbacks"])
 
 
 def test_a_gcore_of_a_small_vm():
