@@ -54,6 +54,7 @@ TOOLS = {
     "gdb14": Tool(conda="gdb=14 python=3.9"),
     "gdb11": Tool(conda="gdb=11.1", exhaustive=True),
     "gdb8": Tool(conda="gdb=8 python=2.7", exhaustive=True),
+    "aspnetcore": Tool(conda="dotnet-aspnetcore=10", exhaustive=True),
     "dotnet8": Tool(conda="dotnet-runtime=8"),
     "dotnet9": Tool(conda="dotnet-runtime=9"),
     "dotnet8.0.0": Tool(conda="dotnet-runtime=8.0.0"),

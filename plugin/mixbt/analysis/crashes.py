@@ -13,6 +13,7 @@ from mixbt.model.frames import NATIVE, STUB
 from mixbt.model.signals import signal_name
 from mixbt.render.causes import cause_json, cause_lines, failure_title, function_and_place, signal_text
 from mixbt.render.folding import LONGEST_PERIOD, repeats
+from mixbt.render.origins import Origins
 from mixbt.render.text import quoted
 
 _EXAMINED_FRAMES = 8 * LONGEST_PERIOD
@@ -68,10 +69,10 @@ def _places(frames: Sequence[Frame], *, is_sent: bool) -> list[str]:
     if not frames:
         return []
     named = [frames[0]]
-    if (frames[0].module or "").startswith(("libc.so", "libc-", "libpthread", "ld-musl")):
-        named += islice(
-            (frame for frame in frames if frame.module != frames[0].module and frame.kind != STUB), 1
-        )
+    origins = Origins(frame.site.module for frame in frames)
+    if origins.is_c_library(frames[0].site):
+        callers = (frame for frame in frames if not origins.is_c_library(frame.site) and frame.kind != STUB)
+        named += islice(callers, 1)
     if named[-1].runtime == NATIVE or named[-1].kind == STUB:
         managed = [frame for frame in frames if frame.runtime != NATIVE and frame.kind != STUB]
         # A Java native method has no line, so its caller says more.

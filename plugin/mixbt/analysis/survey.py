@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 SOURCES = (
     "crashes",
     "waits",
+    "tasks",
 )
 """The modules of this package that look for findings. Each defines `find(survey)`, which yields them."""
 KINDS = ("stack-overflow", "crash", "exception", "deadlock", "stall", "starvation", "contention")
@@ -49,6 +50,8 @@ class Survey:
         """What the sources have looked for, each as a noun phrase."""
         self.not_examined: list[str] = []
         """What they could not look at, each with the reason."""
+        self.remarks: list[str] = []
+        """Lines on what may explain a hang, though memory cannot show it to be wrong."""
 
     def run(self) -> None:
         for name in SOURCES:

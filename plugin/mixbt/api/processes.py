@@ -8,15 +8,17 @@ from typing import Any, NamedTuple, TypeVar
 from mixbt.analysis.survey import Finding, Survey
 from mixbt.api.code import code_at
 from mixbt.api.stops import SessionGetter, Stop
+from mixbt.api.tasks import Task, find_tasks
 from mixbt.api.threads import Thread
 from mixbt.api.values import wrap
 from mixbt.model.arch import Arch
-from mixbt.model.capabilities import Heap, Stalls, Statics
+from mixbt.model.capabilities import Heap, Stalls, Statics, Tasks
 from mixbt.model.errors import TargetError
 from mixbt.model.locks import Stall
 from mixbt.model.log import dropping
 from mixbt.model.runtime import Code
 from mixbt.model.stack_maps import StackMap
+from mixbt.model.tasks import Pool, SearchProgress
 from mixbt.model.values import BEING_MOVED, Unavailable
 from mixbt.runtimes import KNOWN
 from mixbt.walk.session import Session
@@ -49,6 +51,8 @@ class Process:
 
     def __init__(self, get_session: SessionGetter) -> None:
         self._get_session = get_session
+        self.progress: SearchProgress | None = None
+        """Shows how a search of the heap goes on."""
 
     def __enter__(self: _Process) -> _Process:
         return self
@@ -83,6 +87,26 @@ class Process:
         for runtime in self._get_session().runtimes:
             if isinstance(runtime, Stalls) and (stall := runtime.stall()):
                 yield stall
+
+    def tasks(self, *, virtual_threads: bool = True) -> list[Task]:
+        """What waits without a thread. For .NET this searches the heap."""
+        return list(
+            find_tasks(Stop(self._get_session), self.threads() if virtual_threads else (), self.progress)
+        )
+
+    def search_ahead(self) -> None:
+        """Does most of the search for `tasks` while a live process runs, which shortens its next stop."""
+        for runtime in self._session.runtimes:
+            with dropping(TargetError):
+                if isinstance(runtime, Tasks):
+                    runtime.search_ahead(self.progress)
+
+    def has_await_chains(self) -> bool:
+        return any(isinstance(runtime, Tasks) for runtime in self._session.runtimes)
+
+    def pools(self) -> list[Pool]:
+        runtimes = self._get_session().runtimes
+        return [pool for runtime in runtimes if isinstance(runtime, Tasks) and (pool := runtime.pool())]
 
     def runtime_threads(self, runtime: str) -> Iterator[Thread]:
         """The threads that one runtime lists, for their `runtime_stack`."""

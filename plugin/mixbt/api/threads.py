@@ -34,6 +34,11 @@ class Thread:
         self._stop = stop
 
     @property
+    def is_virtual(self) -> bool:
+        """Whether it is a virtual thread that no carrier is running."""
+        return self.tid is None and any(runtime.name == "hotspot" for runtime, _ in self._known.managed)
+
+    @property
     def signal(self) -> int | None:
         """The signal that this very thread took, if a core records one."""
         self._stop.check("thread")

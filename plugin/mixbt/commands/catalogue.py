@@ -35,6 +35,7 @@ SUMMARY = "Backtraces that show managed frames in their places among the native 
 
 COMMANDS = (
     Command("mixbt why", "why", "Say why the program crashed or hangs.", "[--json | --html]", target=True),
+    Command("mixbt tasks", "tasks", "List what waits without a thread.", "[--json]", target=True),
     Command(
         "mixbt stacks",
         "stacks",

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import sys
 from argparse import ArgumentParser, Namespace
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
-from mixbt.api.opening import attach
+from mixbt.api.opening import LiveProcess, attach
 from mixbt.api.processes import Process
 from mixbt.commands import core, stacks
 from mixbt.commands.context import Context, process_of
@@ -26,3 +28,26 @@ def stopped(context: Context, options: Namespace) -> AbstractContextManager[Proc
     if target.isdecimal() and not os.path.isfile(target):
         return attach(int(target), sysroot=options.sysroot, **stacks.symbol_options(options))
     return nullcontext(core.open_named_core(target, options))
+
+
+@contextmanager
+def searched(context: Context, options: Namespace) -> Iterator[Process]:
+    """The same, for a command that searches the heap. A live process runs during most of that."""
+    opened = stopped(context, options)
+    progress = _search_bar if options.target and sys.stderr is not None and sys.stderr.isatty() else None
+    if isinstance(opened, LiveProcess):
+        opened.progress = progress
+        opened.search_ahead()
+    with opened as process:
+        process.progress = progress
+        yield process
+
+
+@contextmanager
+def _search_bar(size: int) -> Iterator[Callable[[int], object]]:
+    from tqdm import tqdm
+
+    with tqdm(
+        desc="searching the heap", total=size, unit="B", unit_scale=True, leave=False, delay=0.3
+    ) as bar:
+        yield bar.update

@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, options: Namespace) -> Iterator[str]:
-    with targets.stopped(context, options) as process:
+    with targets.searched(context, options) as process:
         survey = process.survey()
         named = dict.fromkeys(thread for finding in survey.findings for thread in finding.shown)
         taken = snapshots_of(process, survey.threads if options.json or options.html else named, None)
@@ -61,6 +61,8 @@ def _findings_text(survey: Survey) -> Iterator[str]:
             yield ""
         yield finding.summary
         yield from (f"  {line}" for line in finding.details)
+    if survey.remarks:
+        yield from ["", *survey.remarks] if survey.findings else [*survey.remarks, ""]
     if not survey.findings:
         count = len(survey.threads)
         yield f"No cause was found in {count} thread{'' if count == 1 else 's'}. mixbt looked for:"

@@ -12,6 +12,7 @@ from typing import Protocol, runtime_checkable
 from mixbt.model.causes import Cause, Failure
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.locks import Activity, Stall
+from mixbt.model.tasks import AwaitChain, Pool, SearchProgress
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Object, Value
 
@@ -91,6 +92,18 @@ class Monitors(Protocol):
         `frames` are all of the runtime's on that thread, innermost first. A monitor that the thread is
         still entering, or has given up in order to wait, is not held.
         """
+
+
+@runtime_checkable
+class Tasks(Protocol):
+    """Has async methods, which it finds by a search of its heap, and a pool of threads that runs them."""
+
+    def search_ahead(self, progress: SearchProgress | None) -> None:
+        """Does most of the next search while the process still runs."""
+
+    def await_chains(self, progress: SearchProgress | None) -> Iterable[AwaitChain]: ...
+
+    def pool(self) -> Pool | None: ...
 
 
 @runtime_checkable

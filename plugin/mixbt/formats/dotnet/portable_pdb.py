@@ -27,6 +27,7 @@ _DEBUGGER_HIDDEN = 1
 _MAX_PATH = 32768
 _PARENT_TAG_BITS = 5  # HasCustomDebugInformation, in which a MethodDef has the tag 0
 _HOISTED_LOCAL_SCOPES = bytes.fromhex("1ea6a96d c7f8 7448 be62 68bc5630df71")
+_ASYNC_STEPPING = bytes.fromhex("c52afd54 25e9 1a40 9c2a f94f171072f8")
 _DOCUMENT_TAG = 22
 _EMBEDDED_SOURCE = bytes.fromhex("1b578a0e 2669 6e46 b4ad 8ab04611f5fe")
 _CHECKSUM_ALGORITHMS = {
@@ -129,6 +130,16 @@ class PortablePdb:
         blob = self._custom_information(method << _PARENT_TAG_BITS, _HOISTED_LOCAL_SCOPES) or b""
         scopes = enumerate(_SCOPE.iter_unpack(blob[: len(blob) - len(blob) % _SCOPE.size]), 1)
         return {number for number, (start, length) in scopes if start <= il_offset < start + length}
+
+    def await_offset(self, method: int, number: int) -> int | None:
+        """The IL offset at which a state machine yields in its await of this number."""
+        blob = self._custom_information(method << _PARENT_TAG_BITS, _ASYNC_STEPPING) or b""
+        reader = ByteReader(blob[4:])
+        offsets = []
+        while not reader.at_end:
+            offsets.append(reader.unpack(_SCOPE)[0])
+            read_unsigned(reader)  # the method in which it resumes
+        return offsets[number] if 0 <= number < len(offsets) else None
 
     def _embedded_source(self, document: int) -> bytes | None:
         """Its first four bytes are 0, or the size of a text that is deflated."""

@@ -14,9 +14,11 @@ from mixbt.model.arch import PAGE, WORD_MASK, X86_64
 from mixbt.model.causes import Cause, Failure
 from mixbt.model.errors import CutOffError, TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
+from mixbt.model.locks import Activity
 from mixbt.model.log import dropped, dropping
 from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime, Step, Stuck
 from mixbt.model.stack_maps import StackMap
+from mixbt.model.tasks import AwaitChain, Pool, SearchProgress
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import BEING_MOVED, NULL, Member, Object, String, Summary, Value
 from mixbt.process.modules import Module
@@ -34,11 +36,14 @@ from mixbt.runtimes.clr.stack.unwound import UnwoundFrames
 if TYPE_CHECKING:
     from mixbt.runtimes.clr.heap.statics import Statics
     from mixbt.runtimes.clr.stack.contents import Contents
+    from mixbt.runtimes.clr.tasks import Tasks
+    from mixbt.runtimes.clr.waits import Waits
 
 _ACTIVATION_SIGNAL = 34
 _LARGEST_PAGE = 64 << 10
 _NEAR_LIBRARY = 1 << 32
 """The runtime reserves the memory for its generated code beside its library, about 2 GiB of it."""
+_POOL_THREAD = ".NET TP Worker"
 _MAX_THREAD_NAME = 256
 _FRAMES_FOR_STATUS = 1000
 
@@ -126,6 +131,33 @@ class ClrRuntime(Runtime):
         from mixbt.runtimes.clr.failures import thrown_from
 
         return causes(exception, lambda each: thrown_from(self, each))
+
+    def activity(self, thread: ManagedThread) -> Activity:
+        return self.waits.activity(thread)
+
+    def search_ahead(self, progress: SearchProgress | None) -> None:
+        self._tasks.prepare(progress)
+
+    def await_chains(self, progress: SearchProgress | None) -> Iterable[AwaitChain]:
+        return self._tasks.chains(progress)
+
+    def pool(self) -> Pool | None:
+        from mixbt.languages.dotnet.thread_pool import pool
+
+        workers = [thread for thread in self.threads() if thread.name == _POOL_THREAD]
+        return pool(self.static, workers) if workers else None
+
+    @cached_property
+    def waits(self) -> Waits:
+        from mixbt.runtimes.clr.waits import Waits
+
+        return Waits(self)
+
+    @cached_property
+    def _tasks(self) -> Tasks:
+        from mixbt.runtimes.clr.tasks import Tasks
+
+        return Tasks(self)
 
     def value_at(self, address: int) -> Value:
         return self.contents.values.object_at(address)

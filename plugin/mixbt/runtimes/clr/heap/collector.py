@@ -38,17 +38,27 @@ class Collector:
 
     def _is_moving(self) -> bool:
         """The collector counts the threads that are planning, relocating or compacting."""
-        memory, layout = self._memory, self._layout
-        entries = memory.words(layout.dac_table, _LEADING_ENTRIES + _COLLECTOR_TABLE)
-        if layout.thread_store not in entries[:_LEADING_ENTRIES]:
-            raise TargetError("the runtime's table of globals lacks its list of threads")
-        first = entries.index(layout.thread_store)
+        memory = self._memory
         try:
-            table = memory.u64(entries[first + _COLLECTOR_TABLE])
-            shape = memory.u8(table), memory.u64(table + WORD * _GENERATION_COUNT)
-            if shape != (_INTERFACE_VERSION, _GENERATIONS):
-                raise UnavailableError("unknown collector")
-            return memory.i32(memory.u64(table + WORD * _INVALID_COUNT)) != 0
+            return memory.i32(memory.u64(self.table() + WORD * _INVALID_COUNT)) != 0
         except UnreadableMemoryError:
             # A small dump may tell only that the threads are suspended.
-            return memory.u64(entries[first + _SUSPENDING_THREAD]) != 0
+            return memory.u64(self._global(_SUSPENDING_THREAD)) != 0
+
+    def table(self) -> int:
+        """The address of GcDacVars."""
+        memory = self._memory
+        table = memory.u64(self._global(_COLLECTOR_TABLE))
+        if (memory.u8(table), memory.u64(table + WORD * _GENERATION_COUNT)) != (
+            _INTERFACE_VERSION,
+            _GENERATIONS,
+        ):
+            raise UnavailableError("unknown collector")
+        return table
+
+    def _global(self, distance: int) -> int:
+        """The address of the global that is so many entries after the thread store."""
+        entries = self._memory.words(self._layout.dac_table, _LEADING_ENTRIES + _COLLECTOR_TABLE)
+        if self._layout.thread_store not in entries[:_LEADING_ENTRIES]:
+            raise TargetError("the runtime's table of globals lacks its list of threads")
+        return entries[entries.index(self._layout.thread_store) + distance]

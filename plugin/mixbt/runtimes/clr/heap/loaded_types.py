@@ -121,13 +121,13 @@ class LoadedTypes:
         """By the row of their definition."""
         if module not in self._structs:
             by_row = self._structs[module] = {}
-            for _, handle in zip(range(MAX_INSTANTIATIONS), self._instantiations(module)):
+            for _, handle in zip(range(MAX_INSTANTIATIONS), self.instantiations(module)):
                 found = self._types.type(handle)
                 if found.is_value_type:
                     by_row.setdefault(found.row, []).append(found)
         return self._structs[module]
 
-    def _instantiations(self, module: int) -> Iterator[int]:
+    def instantiations(self, module: int) -> Iterator[int]:
         memory, offsets = self._memory, self._offsets
         table = memory.u64(module + offsets["Module.AvailableTypeParams"])
         buckets = memory.u64(table + offsets["EETypeHashTable.Buckets"])

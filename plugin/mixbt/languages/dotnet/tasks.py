@@ -1,0 +1,94 @@
+"""What .NET's tasks await, and what follows them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from mixbt.model.values import Array, Object, Value
+
+TASK = "System.Threading.Tasks.Task"
+BOX = "System.Runtime.CompilerServices.AsyncTaskMethodBuilder`1.AsyncStateMachineBox`1"
+"""The task of an async method that has had to wait. It holds the method's state machine."""
+MAX_CHAIN = 1000
+
+_COMPLETED, _PROMISE = 0x1600000, 0x2000400
+_WRAPPED = ("m_action", "_continuation", "m_task", "m_completionAction", "_target")
+_MAX_WRAPPERS, _MAX_CONTINUATIONS = 6, 100_000
+_AWAITER = re.compile(r"<>u__\d+")
+
+
+def number(holder: Object, name: str) -> int | None:
+    value = holder.field(name, inherited=True)
+    return value if isinstance(value, int) else None
+
+
+def is_pending(task: Object) -> bool:
+    flags = number(task, "m_stateFlags")
+    return flags is not None and not flags & _COMPLETED
+
+
+def state_machine(task: Object) -> tuple[Object, int] | None:
+    """An unfinished async method's variables, and the number of its await, which is -1 while it runs."""
+    if not task.type.is_a(BOX) or (number(task, "m_stateFlags") or 0) & (_COMPLETED | _PROMISE) != _PROMISE:
+        return None
+    machine = task.field("StateMachine")
+    if not isinstance(machine, Object) or "<>1__state" not in machine.field_names():
+        return None
+    state = number(machine, "<>1__state")
+    return (machine, state) if state is not None and state >= -1 else None
+
+
+def awaited(task: Object) -> Object | None:
+    """The task or other source for which an async method waits. The compiler clears all other awaiters."""
+    machine, state = state_machine(task) or (None, -1)
+    if machine is None or state < 0:
+        return None
+    awaiters = (machine.field(name) for name in machine.field_names() if _AWAITER.fullmatch(name))
+    return next((source for awaiter in awaiters for source in _objects_in(awaiter, 0)), None)
+
+
+def downwards(task: Object) -> list[Object]:
+    """A task, what it awaits, what that awaits, and so on."""
+    chain = [task]
+    while len(chain) < MAX_CHAIN and (inner := awaited(chain[-1])):
+        chain.append(inner)
+    return chain
+
+
+def successors(task: Object) -> list[Object]:
+    """The unfinished tasks that this one's end will move on."""
+    held = task.field("m_continuationObject", inherited=True)
+    continuations = [held]
+    if isinstance(held, Object) and held.type.is_a("System.Collections.Generic.List`1"):
+        items, size = held.field("_items"), min(number(held, "_size") or 0, _MAX_CONTINUATIONS)
+        continuations = [value for _, value in items.children(0, size)] if isinstance(items, Array) else []
+    return [found for each in continuations if (found := _unwrapped(each)) and is_pending(found)]
+
+
+def short_name(source: Object) -> str:
+    """Its type without namespace and generic arguments, such as `SemaphoreSlim.TaskNode`."""
+    name = source.type.name.partition("[")[0]
+    library = r"^(System|Microsoft)\.((Threading|Tasks|Sources|Channels|Runtime|CompilerServices)\.)*"
+    return re.sub(r"`\d+", "", re.sub(library, "", name))
+
+
+def _objects_in(value: Value, depth: int) -> Iterator[Object]:
+    if isinstance(value, Object) and value.address:
+        yield value
+    elif isinstance(value, Object) and depth < _MAX_WRAPPERS:
+        for _, inner in value.fields():
+            yield from _objects_in(inner, depth + 1)
+
+
+def _unwrapped(continuation: Value) -> Object | None:
+    """The task behind a delegate, or behind a wrapper that posts it to a context."""
+    for _ in range(_MAX_WRAPPERS):
+        if not isinstance(continuation, Object):
+            break
+        if continuation.type.is_a(TASK):
+            return continuation
+        names = continuation.field_names()
+        name = next((name for name in _WRAPPED if name in names), None)
+        continuation = continuation.field(name, inherited=True) if name else None
+    return None

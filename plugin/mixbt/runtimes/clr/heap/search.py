@@ -1,0 +1,90 @@
+"""Searches the collector's regions for the objects of a few types, without walking the others."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import nullcontext
+from typing import NamedTuple
+
+from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
+from mixbt.model.tasks import SearchProgress
+from mixbt.process.memory import Memory
+from mixbt.runtimes.clr.heap.collector import Collector
+from mixbt.runtimes.common.lists import follow
+
+# Words of GcDacVars, and indexes in its tables of offsets (gc/gcinterface.dacvars.def, gc/dac_*_fields.h).
+_GENERATION_SIZE, _GENERATION_COUNT, _GENERATIONS, _EPHEMERAL, _ALLOCATED = 1, 2, 6, 10, 15
+_HEAP_COUNT, _HEAPS, _HEAP_OFFSETS, _GENERATION_OFFSETS = 22, 23, 30, 31
+_ALLOCATED_IN_HEAP, _EPHEMERAL_IN_HEAP, _GENERATIONS_IN_HEAP, _FIRST_REGION = 0, 1, 18, 1
+_MAX_HEAPS = 1024
+_CHUNK = 256 << 10
+
+
+class Region(NamedTuple):
+    generation: int
+    start: int
+    end: int
+
+
+class HeapSearch:
+    def __init__(self, memory: Memory, collector: Collector) -> None:
+        self._memory, self._collector = memory, collector
+        self._found_earlier: dict[Region, list[int]] = {}
+
+    def prepare(self, types: Collection[int], progress: SearchProgress | None) -> None:
+        """Searches the older generations of a process that is running, so that `find` need not."""
+        self._found_earlier = self._search(
+            [each for each in self._regions() if each.generation], types, progress
+        )
+
+    def find(self, types: Collection[int], progress: SearchProgress | None) -> list[int]:
+        """The addresses that hold one of these MethodTables. Each must still be shown to be an object."""
+        self._collector.check_at_rest()
+        earlier, self._found_earlier = self._found_earlier, {}
+        regions = list(self._regions())
+        found = earlier | self._search([each for each in regions if each not in earlier], types, progress)
+        return [at for region in regions for at in found[region] if self._memory.u64(at) & -WORD in types]
+
+    def _search(
+        self, regions: list[Region], types: Collection[int], progress: SearchProgress | None
+    ) -> dict[Region, list[int]]:
+        wanted = frozenset(types)
+        found: dict[Region, list[int]] = {region: [] for region in regions}
+        total = sum(region.end - region.start for region in regions)
+        with progress(total) if progress else nullcontext(lambda _: None) as advance:
+            for region in regions:
+                for start in range(region.start, region.end, _CHUNK):
+                    data = self._memory.read(start, min(_CHUNK, region.end - start))
+                    words = memoryview(data).cast("Q")
+                    if not wanted.isdisjoint(words):
+                        found[region] += [
+                            start + WORD * at for at, word in enumerate(words) if word in wanted
+                        ]
+                    advance(len(data))
+        return found
+
+    def _regions(self) -> Iterator[Region]:
+        memory = self._memory
+        table = memory.words(self._collector.table(), _GENERATION_OFFSETS + 1)
+        heaps = [(table[_GENERATIONS], table[_EPHEMERAL], table[_ALLOCATED])]
+        if not table[_GENERATIONS]:
+            fields = (_GENERATIONS_IN_HEAP, _EPHEMERAL_IN_HEAP, _ALLOCATED_IN_HEAP)
+            first, second, third = (memory.i32(table[_HEAP_OFFSETS] + 4 * field) for field in fields)
+            count = min(memory.u32(table[_HEAP_COUNT]), _MAX_HEAPS)
+            heaps = [
+                (at + first, at + second, at + third) for at in memory.words(memory.u64(table[_HEAPS]), count)
+            ]
+        to_first_region = memory.i32(table[_GENERATION_OFFSETS] + 4 * _FIRST_REGION)
+        seen: set[int] = set()
+        for generations, ephemeral, allocated in heaps:
+            for generation in range(table[_GENERATION_COUNT]):
+                head = memory.u64(generations + generation * table[_GENERATION_SIZE] + to_first_region)
+                for region in follow(head, lambda at: memory.u64(at + 6 * WORD), "the collector's regions"):
+                    end, committed, reserved, _, start = memory.words(region, 5)
+                    end = memory.u64(allocated) if region == memory.u64(ephemeral) else end
+                    if not 0 < start <= end <= committed <= reserved or (start | end) % WORD:
+                        raise TargetError("the collector's regions do not fit their known layout")
+                    if region not in seen:
+                        seen.add(region)
+                        yield Region(generation, start, end)

@@ -1,0 +1,150 @@
+"""Await chains: the async methods that have not finished, each with its line and variables."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from mixbt.formats.dotnet.metadata import METHOD_DEF, TYPE_DEF
+from mixbt.languages.dotnet import tasks
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import ManagedFrame, Site
+from mixbt.model.log import dropping
+from mixbt.model.tasks import AwaitChain, SearchProgress
+from mixbt.model.threads import ManagedThread
+from mixbt.model.values import Object, Variable
+from mixbt.runtimes.clr.code.assemblies import base_name
+from mixbt.runtimes.clr.code.places import NAME
+from mixbt.runtimes.clr.heap.hoisted import source_variables
+from mixbt.runtimes.clr.heap.loaded_types import MAX_INSTANTIATIONS, LoadedTypes
+from mixbt.runtimes.clr.heap.modules import Modules
+from mixbt.runtimes.clr.heap.search import HeapSearch
+from mixbt.runtimes.clr.heap.type_system import Method, Type
+from mixbt.runtimes.common.caches import per_stop
+
+if TYPE_CHECKING:
+    from mixbt.runtimes.clr.runtime import ClrRuntime
+
+_BOXES = (tasks.BOX, tasks.BOX.replace(".AsyncStateMachineBox", ".DebugFinalizableAsyncStateMachineBox"))
+_METHOD_LIST = 5
+
+
+class _AsyncFrame(ManagedFrame):
+    __slots__ = ("_in_scope", "_machine")
+
+    def __init__(self, site: Site, machine: Object, in_scope: set[int]) -> None:
+        super().__init__(site, None, None)
+        self._machine, self._in_scope = machine, in_scope
+
+    def local_variables(self) -> Sequence[Variable]:
+        return source_variables([Variable("this", self._machine)], (), self._in_scope)
+
+
+class Tasks:
+    def __init__(self, runtime: ClrRuntime) -> None:
+        self._runtime, self._target = runtime, runtime.target
+        self._types = runtime.places.types
+        self._search = HeapSearch(runtime.target.memory, self._types.collector)
+
+    def prepare(self, progress: SearchProgress | None) -> None:
+        if types := self._box_types():
+            self._search.prepare(types, progress)
+
+    def chains(self, progress: SearchProgress | None) -> Iterator[AwaitChain]:
+        """One chain for each async method that awaits no other."""
+        types, waits = self._box_types(), self._runtime.waits
+        boxes = [
+            box for at in (self._search.find(types, progress) if types else ()) if (box := self._box(at))
+        ]
+        blocked: dict[int | None, list[ManagedThread]] = {}
+        for thread in self._runtime.threads():
+            with dropping(TargetError):
+                if task := waits.task_of(thread):
+                    blocked.setdefault(task.address, []).append(thread)
+        callers = {box.address: self._upwards(box) for box in boxes}
+        outer = {task.address for chain in callers.values() for task in chain[1:]}
+        for box in boxes:
+            if box.address in outer:
+                continue
+            chain, source = callers[box.address], tasks.awaited(box)
+            runner = None if source else waits.runner_of(box)
+            threads = [thread for task in chain for thread in blocked.get(task.address, ())]
+            if frames := self.frames(chain[1:] if runner else chain):
+                yield AwaitChain(source and tasks.short_name(source), frames, threads, runner)
+
+    def frames(self, chain: Sequence[Object]) -> list[ManagedFrame]:
+        """A frame for each async method among these tasks."""
+        frames: list[ManagedFrame] = []
+        for task in chain:
+            if found := tasks.state_machine(task):
+                machine, state = found
+                site, in_scope = self._place(self._types.type_of(task.address or 0), machine.address, state)
+                frames.append(_AsyncFrame(site, machine, in_scope))
+        return frames
+
+    def _box(self, address: int) -> Object | None:
+        """The unfinished method at a hit. No task wakes a copy that the collector has left behind."""
+        with dropping(TargetError):
+            box = self._runtime.value_at(address)
+            if isinstance(box, Object) and tasks.state_machine(box):
+                source = tasks.awaited(box)
+                if source is None or not source.type.is_a(tasks.TASK) or not tasks.is_pending(source):
+                    return box
+                return box if address in self._successors(source.address or 0) else None
+        return None
+
+    @per_stop
+    def _successors(self, address: int) -> dict[int | None, Object]:
+        with dropping(TargetError):
+            if isinstance(task := self._runtime.value_at(address), Object):
+                return {each.address: each for each in tasks.successors(task)}
+        return {}
+
+    def _upwards(self, box: Object) -> list[Object]:
+        """A task, and those that await it in turn. Of several that await one task, this follows the first."""
+        chain = {box.address: box}
+        while len(chain) < tasks.MAX_CHAIN:
+            following = next(iter(self._successors(box.address or 0).values()), None)
+            if following is None or following.address in chain:
+                break
+            box = chain[following.address] = following
+        return list(chain.values())
+
+    def _place(self, box: Type, address: int | None, state: int) -> tuple[Site, set[int]]:
+        # A debug build's state machine is an object, and its box is shared with other such types.
+        return self._place_in(self._types.type_of(address) if address else box.arguments[-1], state)
+
+    @per_stop
+    def _place_in(self, machine: Type, state: int) -> tuple[Site, set[int]]:
+        """The await with this number, and the variables that are in scope there."""
+        assembly = machine.assembly
+        metadata = assembly.metadata
+        rows = metadata.members(TYPE_DEF, machine.row, _METHOD_LIST, METHOD_DEF)
+        row = next((row for row in rows if metadata.method_name(row) == "MoveNext"), 0)
+        site = Site(NAME, "async", Method(machine, row, (), machine.name).name, module=assembly.name)
+        pdb = None if assembly.problem or assembly.is_edited or not row else assembly.pdb
+        offset = pdb.await_offset(row, state) if pdb else None
+        point = pdb.point_at(row, offset) if pdb and offset is not None else None
+        if pdb is None or offset is None or point is None:
+            return site, set()
+        path = pdb.document(point.document)
+        site = site._replace(file=base_name(path), line=point.line, column=point.column, source_path=path)
+        return site._replace(source_record=pdb.source(point.document)), pdb.hoisted_in_scope(row, offset)
+
+    def _box_types(self) -> set[int]:
+        modules, loaded = (
+            Modules(self._target.memory, self._runtime.layout),
+            LoadedTypes(self._target, self._types),
+        )
+        core = modules.core_library
+        metadata = self._types.assemblies.of(core).metadata
+        defined = loaded.defined_in(core, metadata.counts[TYPE_DEF])
+        rows = {row for row, _ in defined if metadata.type_name(TYPE_DEF, row) in _BOXES}
+        found = set()
+        for module in modules if rows else ():
+            for handle in islice(loaded.instantiations(module), MAX_INSTANTIATIONS):
+                each = self._types.type(handle)
+                if each.is_generic and each.row in rows and each.module == core:
+                    found.add(handle)
+        return found
