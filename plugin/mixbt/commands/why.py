@@ -35,7 +35,9 @@ def run(context: Context, options: Namespace) -> Iterator[str]:
         yield from stacks_page(process, stacks, overview, values=False)
     elif options.json:
         findings = [_json_finding(finding) for finding in survey.findings]
-        yield json_report(process, stacks, findings=findings, not_examined=survey.not_examined)
+        yield json_report(
+            process, stacks, findings=findings, not_examined=survey.not_examined, remarks=survey.remarks
+        )
     else:
         summaries = {finding.summary for finding in survey.findings}
         for line in _findings_text(survey):

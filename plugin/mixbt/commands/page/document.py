@@ -31,7 +31,9 @@ def stacks_page(
     process: Process, stacks: Sequence[Stack], overview: Overview, *, values: bool
 ) -> Iterator[str]:
     if not values:
-        stacks = [stack._replace(exception=name) for stack, name in zip(stacks, overview.exception_types)]
+        stacks = [
+            stack._replace(exception=name, causes=()) for stack, name in zip(stacks, overview.exception_types)
+        ]
     table = _Table(stacks)
     distinct: dict[tuple[tuple[str, int], ...], int] = {}
     threads = []
