@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from mixbt.api.threads import Thread as Thread
     from mixbt.api.values import Array as Array
     from mixbt.api.values import Enum as Enum
+    from mixbt.api.values import List as List
     from mixbt.api.values import Literal as Literal
+    from mixbt.api.values import Map as Map
     from mixbt.api.values import Object as Object
     from mixbt.api.values import String as String
     from mixbt.api.values import Type as Type
@@ -41,6 +43,8 @@ _HOMES = {
     "Thread": "api.threads",
     "Array": "api.values",
     "Enum": "api.values",
+    "List": "api.values",
+    "Map": "api.values",
     "Literal": "api.values",
     "Object": "api.values",
     "String": "api.values",

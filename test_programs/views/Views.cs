@@ -12,6 +12,8 @@ namespace Shop;
 
 [InlineArray(4)] struct Four { int element; }
 [Flags] enum Rights { None = 0, Read = 1, Write = 2, Delete = 8 }
+struct Triple { public int A, B, C; }
+[InlineArray(3)] struct Three<T> { T element; }
 struct Point { public int X, Y; }
 class Buyer { public string Name { get; set; } public Buyer Friend; }
 class Order { public int Id; public bool Paid; public double Total; public Buyer Buyer; }
@@ -92,6 +94,10 @@ class Views {
         Four four = new();
         four[0] = 1;
         four[3] = 4;
+        Span<Triple> triples = new[] { new Triple { C = 3 }, new Triple { C = 6 } };
+        Span<string> words = new[] { "tea", "jam" };
+        Three<byte> three = new();
+        three[2] = 9;
         decimal price = 1.25m;
         decimal? discount = 0.5m;
         GC.Collect(2, GCCollectionMode.Forced, blocking: true, compacting: true);

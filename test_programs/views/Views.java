@@ -101,9 +101,15 @@ public class Views {
         if (value instanceof Optional) return ((Optional<?>) value).map(Views::text).orElse("empty");
         if (value instanceof AtomicReference) return text(((AtomicReference<?>) value).get());
         List<String> parts = new ArrayList<>();
-        if (value instanceof Map) ((Map<?, ?>) value).forEach((key, held) -> parts.add(text(key) + ": " + text(held)));
-        else if (value instanceof Collection) for (Object item : (Collection<?>) value) parts.add(text(item));
-        else return String.valueOf(value);
+        if (value instanceof Map) {
+            for (Map.Entry<?, ?> entry : ((Map<?, ?>) value).entrySet()) {
+                parts.add(text(entry.getKey()) + ": " + text(entry.getValue()));
+            }
+        } else if (value instanceof Collection) {
+            for (Object item : (Collection<?>) value) parts.add(text(item));
+        } else {
+            return String.valueOf(value);
+        }
         // Set.of and Map.of choose an order anew in each run.
         if (value.getClass().getName().contains("Immutable") && !(value instanceof List)) Collections.sort(parts);
         return value instanceof Map ? "{" + String.join(", ", parts) + "}" : parts.toString();

@@ -100,7 +100,9 @@ def test_a_known_value_in_angle_brackets_is_not_taken_for_an_unknown_one():
 
 
 def test_a_damaged_length_is_bounded_even_with_no_limit():
-    text = format_value(Array(ManagedType("byte[]", JAVA), 8, 1 << 60, lambda _: 7), Limits(elements=1 << 62))
+    text = format_value(
+        Array(ManagedType("byte[]", JAVA), 8, 1 << 60, lambda _: 7), Limits(elements=1 << 62, width=None)
+    )
     assert text.count("7,") == MAX_ELEMENTS - 1
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.values import Array, Literal, Object
-from mixbt.render.values import Limits, children, format_value, read_variables
+from mixbt.render.values import Limits, format_value, read_variables
 from mixbt.walk.walker import known_threads, walk
 
 LIMITS = Limits()
@@ -62,7 +62,7 @@ def _of_value(path, value, depth):
     if not depth:
         return
     try:
-        members = value.fields() if isinstance(value, Object) and value.fields else children(value, MEMBERS)
+        members = value.fields() if isinstance(value, Object) else value.children(0, MEMBERS)
     except TargetError as error:
         yield str(error)
         return

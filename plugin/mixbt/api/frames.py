@@ -76,6 +76,12 @@ class Frame:
         managed = self.managed
         return {name: wrap(value, self._stop) for name, value in managed.local_variables()} if managed else {}
 
+    def evaluate(self, expression: str) -> Any:
+        """The value of a path such as `this.orders[1].buyer`. TargetError says why there is none."""
+        from mixbt.api.expressions import Scope
+
+        return wrap(Scope(self._stop.session.runtimes, self.managed).evaluate(expression), self._stop)
+
     def __getitem__(self, name: str) -> Any:
         """A local variable, or else an argument. KeyError if there is neither."""
         variables = self._variables()

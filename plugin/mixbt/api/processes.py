@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from mixbt.analysis.survey import Finding, Survey
 from mixbt.api.code import code_at
@@ -12,17 +12,19 @@ from mixbt.api.tasks import Task, find_tasks
 from mixbt.api.threads import Thread
 from mixbt.api.values import wrap
 from mixbt.model.arch import Arch
-from mixbt.model.capabilities import Heap, Stalls, Statics, Tasks
+from mixbt.model.capabilities import Stalls, Statics, Tasks
 from mixbt.model.errors import TargetError
+from mixbt.model.frames import ManagedFrame
 from mixbt.model.locks import Stall
-from mixbt.model.log import dropping
 from mixbt.model.runtime import Code
 from mixbt.model.stack_maps import StackMap
 from mixbt.model.tasks import Pool, SearchProgress
-from mixbt.model.values import BEING_MOVED, Unavailable
 from mixbt.runtimes import KNOWN
 from mixbt.walk.session import Session
 from mixbt.walk.walker import KnownThread, known_threads
+
+if TYPE_CHECKING:
+    from mixbt.api.expressions import Scope
 
 _Process = TypeVar("_Process", bound="Process")
 
@@ -153,13 +155,20 @@ class Process:
 
     def value_at(self, address: int) -> Any:
         """The managed object at an address, as a report prints it. TargetError if none is there."""
+        from mixbt.api.expressions import object_at
+
         stop = Stop(self._get_session)
-        for runtime in stop.session.runtimes:
-            with dropping(TargetError):
-                value = runtime.value_at(address) if isinstance(runtime, Heap) else None
-                if value == BEING_MOVED or not (value is None or isinstance(value, Unavailable)):
-                    return wrap(value, stop)
-        raise TargetError(f"no managed object can be read at {address:#x}")
+        return wrap(object_at(stop.session.runtimes, address), stop)
+
+    def evaluate(self, expression: str) -> Any:
+        """The value of a path that begins with a static or an address. TargetError says why there is none."""
+        return wrap(self.scope().evaluate(expression), Stop(self._get_session))
+
+    def scope(self, frame: ManagedFrame | None = None) -> Scope:
+        """What evaluates expressions in the model's terms, for this stop."""
+        from mixbt.api.expressions import Scope
+
+        return Scope(self._get_session().runtimes, frame)
 
     def static(self, type_name: str, field: str) -> Any:
         """A static field, by its class's full name. TargetError says why there is none."""

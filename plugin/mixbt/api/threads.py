@@ -10,14 +10,14 @@ from typing import Any
 from mixbt.api.frames import Frame
 from mixbt.api.stops import StaleError, Stop
 from mixbt.api.values import wrap
-from mixbt.model.capabilities import Exceptions, Failures, Monitors, OwnDumps
+from mixbt.model.capabilities import Exceptions, Failures, JniHandles, Monitors, OwnDumps
 from mixbt.model.causes import Cause, Failure, Fault
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.gaps import Gap
 from mixbt.model.locks import Activity, Owner, Wait
 from mixbt.model.log import dropping
-from mixbt.model.values import Object, Value
+from mixbt.model.values import Object, Slot, Value
 from mixbt.walk.walker import KnownThread, own_view, walk
 
 _FAILURE_FRAMES = 256
@@ -153,6 +153,16 @@ class Thread:
         """The frames, with a Gap at each place where something is missing."""
         self._stop.check("thread")
         return self._lazily(walk(self._stop.session, self._known))
+
+    def jni_locals(self, innermost: ManagedFrame) -> list[Slot]:
+        """The local handles of the current native call that are not among the roots of its frame."""
+        self._stop.check("thread")
+        return [
+            slot
+            for runtime, thread in self._known.managed
+            if isinstance(runtime, JniHandles)
+            for slot in runtime.jni_locals(thread, innermost)
+        ]
 
     def runtime_stack(self) -> Iterator[Frame | Gap]:
         """The stack as the thread's runtime sees it: with its internal frames, and with no native ones."""

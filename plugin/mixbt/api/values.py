@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Generic, NoReturn, TypeVar, overload
 
 from mixbt.api.stops import Stop
+from mixbt.languages.views import summary_of, view_of, without_view
 from mixbt.model import values as model
 from mixbt.model.errors import NoFieldError, TargetError
 from mixbt.render.values import Limits, format_value
 
 _Raw = TypeVar("_Raw", model.Object, model.Array, model.String)
+_Element = TypeVar("_Element")
 _LAST_CODE_POINT = 0x10FFFF
 
 
@@ -31,8 +33,23 @@ def wrap(value: model.Value, stop: Stop) -> Any:
     if isinstance(value, model.Enum):
         return Enum(value, stop)
     if isinstance(value, model.Object):
-        return Object(value, stop)
+        return _wrap_object(value, stop)
     return value
+
+
+def _wrap_object(value: model.Object, stop: Stop) -> Any:
+    view = view_of(value)
+    if isinstance(view, model.Items):
+        return List(value, view, stop)
+    if isinstance(view, model.Entries):
+        return Map(value, view, stop)
+    if (
+        view
+        and view.is_bare
+        and (view.value == model.NULL or isinstance(view.value, (int, float, model.Character)))
+    ):
+        return wrap(view.value, stop)
+    return Object(value, stop)
 
 
 class Unknown:
@@ -134,6 +151,12 @@ class Object(_Reference[model.Object], Mapping[str, Any]):
             raise KeyError(str(error)) from None
         return self._read(member.read)
 
+    @property
+    def value(self) -> Any:
+        """What a builder, an Optional, an atomic or the like holds. Any other object gives itself."""
+        summary = summary_of(self.raw)
+        return self if summary is None else wrap(summary.value, self._stop)
+
     def __iter__(self) -> Iterator[str]:
         return iter(self.raw.field_names())
 
@@ -179,6 +202,78 @@ class Array(_Reference[model.Array], Sequence[Any]):
 
     def __len__(self) -> int:
         return self.raw.length
+
+
+class _Collection(_Reference[model.Object]):
+    @property
+    def fields(self) -> Object:
+        """The object with the fields in which the elements are kept."""
+        return Object(without_view(self.raw), self._stop)
+
+    def _checked(self, elements: Iterator[_Element]) -> Iterator[_Element]:
+        self._stop.check("value")
+        for element in elements:
+            yield element
+            self._stop.check("value")
+
+
+class List(_Collection, Sequence[Any]):
+    """A list, set, queue, span or typed array, as a sequence."""
+
+    def __init__(self, raw: model.Object, view: model.Items, stop: Stop) -> None:
+        super().__init__(raw, stop)
+        self._view = view
+
+    def __getitem__(self, index: Any) -> Any:
+        positions = range(len(self))
+        if isinstance(index, slice):
+            return [self[each] for each in positions[index]]
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"index {index} is outside the {len(self)} elements of this {self.type.name}")
+        return self._read(lambda: next(self._view.read_from(positions[index]), None))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (wrap(each, self._stop) for each in self._checked(self._view.read_from(0)))
+
+    def __len__(self) -> int:
+        self._stop.check("value")
+        return self._view.length
+
+
+class Map(_Collection, Mapping[Any, Any]):
+    """A map or dictionary, as a mapping. A `str` also finds a character or a member of an enum."""
+
+    def __init__(self, raw: model.Object, view: model.Entries, stop: Stop) -> None:
+        super().__init__(raw, stop)
+        self._view = view
+
+    def __getitem__(self, key: Any) -> Any:
+        from mixbt.languages.navigation import NoElementError, element
+
+        if not isinstance(key, (str, int, String)):
+            for candidate, value in self.items():
+                if candidate == key:
+                    return value
+            raise KeyError(key)
+        try:
+            return wrap(element(self.raw, key if isinstance(key, int) else str(key)), self._stop)
+        except NoElementError as error:
+            raise KeyError(str(error)) from None
+
+    def items(self) -> Iterator[tuple[Any, Any]]:  # type: ignore[override]
+        """The keys with their values, read in one pass."""
+        pairs = self._checked(self._view.read_from(0))
+        return ((wrap(key, self._stop), wrap(value, self._stop)) for key, value in pairs)
+
+    def values(self) -> Iterator[Any]:  # type: ignore[override]
+        return (value for _, value in self.items())
+
+    def __iter__(self) -> Iterator[Any]:
+        return (key for key, _ in self.items())
+
+    def __len__(self) -> int:
+        self._stop.check("value")
+        return self._view.length
 
 
 class String(_Reference[model.String]):

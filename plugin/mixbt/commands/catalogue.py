@@ -42,6 +42,13 @@ COMMANDS = (
         "Print the mixed stacks of all threads.",
         "[--thread TID] [--full] [--group] [--brief | --json | --html | --folded]",
     ),
+    Command(
+        "mixbt print",
+        "print",
+        "Print a managed variable, field path, static or object.",
+        "EXPR [--thread TID] [--frame N] [--depth N] [--raw] [--json]",
+        target=True,
+    ),
     Command("mixbt where", "where", "Say what is at a code address.", "ADDRESS"),
     Command("mixbt status", "status", "List the runtimes found, and what is missing."),
     Command("mixbt on", "switch", "Show managed frames in backtraces."),

@@ -1,6 +1,7 @@
 """Parses a command's words and runs it."""
 
 import argparse
+import re
 from collections.abc import Iterable
 from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from mixbt.commands.context import Context
 
 _HELP_WIDTH = 100
+_EXPRESSION_WORD = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\S)+"""
 
 
 class UsageError(Exception):
@@ -61,7 +63,8 @@ def run_line(command: Command, line: str, context: "Context") -> Iterable[str]:
     import shlex
 
     try:
-        words = shlex.split(line)
+        # The quotes of `["key"]` belong to an expression.
+        words = re.findall(_EXPRESSION_WORD, line) if command.module == "print" else shlex.split(line)
     except ValueError as error:
         raise UsageError(str(error)) from None
     return run(command, words, context)

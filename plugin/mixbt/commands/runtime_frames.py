@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from mixbt.api.threads import Thread
 from mixbt.commands.context import Context, process_of
@@ -66,6 +67,8 @@ def _thread(runtime: str, thread: Thread, options: Namespace, limits: Limits) ->
             yield from _slots(frame.slots, "", brief)
         if options.roots:
             yield from _slots(frame.roots, "root ", brief)
+            if number == 0:
+                yield from _slots(partial(thread.jni_locals, frame), "root ", brief)
         if number + 1 == options.count:
             return
     if number < 0:

@@ -14,7 +14,7 @@ from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.locks import Activity, Stall
 from mixbt.model.tasks import AwaitChain, Pool, SearchProgress
 from mixbt.model.threads import ManagedThread
-from mixbt.model.values import Object, Value
+from mixbt.model.values import Object, Slot, Value
 
 
 @runtime_checkable
@@ -37,6 +37,20 @@ class Statics(Protocol):
 
     def type_names(self) -> Iterable[str]:
         """The names of the loaded classes."""
+
+
+@runtime_checkable
+class JniHandles(Protocol):
+    """Knows what the handles of C code refer to."""
+
+    def jni_object(self, handle: int) -> Value:
+        """The object of a `jobject`. DELETED_HANDLE, or TargetError, if it has none."""
+
+    def jni_method(self, method_id: int) -> str:
+        """The name of the method of a `jmethodID`."""
+
+    def jni_locals(self, thread: ManagedThread, innermost: ManagedFrame) -> Iterable[Slot]:
+        """The local handles of a thread's current native call, less those among the frame's own roots."""
 
 
 @runtime_checkable

@@ -43,6 +43,14 @@ class ManagedType(NamedTuple):
     """JAVA, DOTNET or JS."""
     read_base: Callable[[], ManagedType | None] | None = None
     """None for a root class, and where the base is not known."""
+    is_struct: bool = False
+    statics_of: Callable[[str], Object] | None = None
+    """Gives the static fields of any class of the same runtime, where a view may need them."""
+
+    def static(self, type_name: str, field: str) -> Value:
+        if self.statics_of is None:
+            raise TargetError(f"the statics of {type_name} cannot be read")
+        return self.statics_of(type_name).field(field)
 
     @property
     def base(self) -> ManagedType | None:
@@ -187,6 +195,7 @@ View = Union[Summary, Items, Entries]
 JAVA, DOTNET, JS = "java", "dotnet", "js"
 
 BEING_MOVED = Unavailable("being moved by the collector")
+DELETED_HANDLE = Unavailable("deleted")
 
 NULL = Literal("null")
 NONE, TRUE, FALSE = Literal("None"), Literal("True"), Literal("False")

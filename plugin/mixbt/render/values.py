@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
+from mixbt.languages.views import summary_of, view_of
 from mixbt.model.errors import TargetError
-from mixbt.model.log import dropped
+from mixbt.model.log import dropped, dropping
 from mixbt.model.values import (
     Array,
     Character,
+    Entries,
     Enum,
+    Items,
     Literal,
     Object,
     String,
-    Summary,
     Unavailable,
     Value,
     Variable,
@@ -26,6 +30,7 @@ MAX_ELEMENTS = 100_000
 """Holds even where the debugger's own limit is off: a damaged length must not stall a backtrace."""
 
 _BRIEF_ELEMENTS = 8
+_MAX_SUMMARIES = 8
 _LAST_CODE_POINT = 0x10FFFF
 
 
@@ -50,6 +55,10 @@ class Limits(NamedTuple):
     characters: int = 200
     brief: bool = False
     """As on a backtrace's line: few elements, and no fields."""
+    depth: int = 1
+    """How many levels of objects and collections are opened."""
+    width: int | None = 600
+    """After so many characters no further element or field is begun. None where one value was asked for."""
 
 
 def read_variables(read: Callable[[], Sequence[Variable]]) -> Sequence[Variable]:
@@ -63,14 +72,9 @@ def read_variables(read: Callable[[], Sequence[Variable]]) -> Sequence[Variable]
 
 def format_value(value: Value, limits: Limits, *, nested: bool = False) -> str:
     """The text of a value. It is an UnknownText if nothing is known of the value."""
-    if value is None:
-        return _OPTIMIZED_OUT
     if type(value) in (int, float):
         return repr(value)
-    try:
-        return _format(value, limits, nested)
-    except TargetError as error:
-        return _format(unreadable(error), limits, nested)
+    return _Printer(limits).text(value, 0 if nested else limits.depth)
 
 
 def format_arguments(arguments: Sequence[Variable], limits: Limits) -> str:
@@ -81,21 +85,93 @@ def format_variable(variable: Variable, limits: Limits) -> str:
     return f"{printable(variable.name)} = {format_value(variable.value, limits)}"
 
 
-def children(value: Array | Object, limit: int) -> Sequence[Variable]:
-    """The first elements, or the fields."""
-    if isinstance(value, Object):
-        return read_variables(value.fields)
-    return value.children(0, min(limit, MAX_ELEMENTS))
+class _Printer:
+    """Prints one value. All its levels share one allowance, so that a deep or wide one ends in good time."""
+
+    __slots__ = ("_limits", "_open", "_parts_left", "_summaries", "_written")
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._parts_left = MAX_ELEMENTS
+        self._written = self._summaries = 0
+        self._open: set[int | None] = set()
+        """The addresses of the objects that are being printed, which a cycle leads back to."""
+
+    def text(self, value: Value, depth: int) -> str:
+        try:
+            if isinstance(value, Object):
+                return self._object(value, depth)
+            if isinstance(value, Array):
+                return self._array(value, depth)
+            return _scalar(value, self._limits)
+        except TargetError as error:
+            return _scalar(unreadable(error), self._limits)
+
+    def _object(self, value: Object, depth: int) -> str:
+        name = printable(value.type.name)
+        if self._summaries < _MAX_SUMMARIES and (summary := summary_of(value)):
+            self._summaries += 1
+            text = self.text(summary.value, depth)
+            self._summaries -= 1
+            return text if summary.is_bare else f"{name} {text}"
+        if not depth or self._limits.brief or value.members is None or value.address in self._open:
+            return f"{name} {{...}}" if value.address is None else f"{name}@{value.address:#x}"
+        self._open |= {value.address} - {None}
+        try:
+            return self._collection(name, value, depth) or self._fields(name, value, depth)
+        finally:
+            self._open.discard(value.address)
+
+    def _collection(self, name: str, value: Object, depth: int) -> str | None:
+        """None if the object has no such view, or its elements do not fit it."""
+        view, inner = view_of(value), partial(self.text, depth=depth - 1)
+        with dropping(TargetError):
+            if isinstance(view, Items):
+                return self._braced(f"{name} ({view.length})", map(inner, view.read_from(0)), view.length)
+            if isinstance(view, Entries):
+                pairs = (f"{inner(key)}: {inner(held)}" for key, held in view.read_from(0))
+                return self._braced(f"{name} ({view.length})", pairs, view.length)
+        return None
+
+    def _fields(self, name: str, value: Object, depth: int) -> str:
+        fields = value.fields()
+        parts = (f"{printable(field)} = {self.text(held, depth - 1)}" for field, held in fields)
+        return self._braced(name, parts, len(fields))
+
+    def _array(self, value: Array, depth: int) -> str:
+        name = printable(value.type.name)
+        name = f"{name[:-2]}[{value.length}]" if name.endswith("[]") else f"{name}({value.length})"
+        if not depth:
+            return name
+        elements = (value.children(index, 1)[0].value for index in range(value.length))
+        parts = (self.text(element, depth - 1) for element in elements)
+        return self._braced(
+            name, islice(parts, _BRIEF_ELEMENTS if self._limits.brief else None), value.length
+        )
+
+    def _braced(self, name: str, parts: Iterator[str], total: int) -> str:
+        shown: list[str] = []
+        written = self._written
+        while (
+            len(shown) < self._limits.elements
+            and self._has_room()
+            and (part := next(parts, None)) is not None
+        ):
+            shown.append(part)
+            self._parts_left -= 1
+            self._written = written = written + len(part) + len(", ")
+        return f"{name} {{{', '.join(shown)}{'...' if len(shown) < total else ''}}}"
+
+    def _has_room(self) -> bool:
+        return self._parts_left > 0 and (self._limits.width is None or self._written < self._limits.width)
 
 
-def _format(value: Value, limits: Limits, nested: bool) -> str:
+def _scalar(value: Value, limits: Limits) -> str:
+    if value is None:
+        return _OPTIMIZED_OUT
     if isinstance(value, String):
         count = min(value.length, limits.characters, MAX_ELEMENTS)
         return quoted(value.prefix(count)) + ("..." if count < value.length else "")
-    if isinstance(value, Object):
-        return _format_object(value, limits, nested)
-    if isinstance(value, Array):
-        return _format_array(value, limits, nested)
     if isinstance(value, Unavailable):
         return UnknownText(f"<{printable(value.reason)}>")
     if isinstance(value, Enum):
@@ -105,35 +181,3 @@ def _format(value: Value, limits: Limits, nested: bool) -> str:
     if isinstance(value, Character):
         return quoted(chr(value.code), "'") if 0 <= value.code <= _LAST_CODE_POINT else _NOT_A_CHARACTER
     return repr(value).lower() if isinstance(value, bool) else repr(value)
-
-
-def _format_object(value: Object, limits: Limits, nested: bool) -> str:
-    if value.view and isinstance(view := value.view(), Summary):
-        return _format(view.value, limits, nested)
-    name = printable(value.type.name)
-    if nested or limits.brief or value.members is None:
-        return f"{name} {{...}}" if value.address is None else f"{name}@{value.address:#x}"
-    fields = value.fields()
-    parts = [
-        f"{printable(field.name)} = {format_value(field.value, limits, nested=True)}"
-        for field in fields[: limits.elements]
-    ]
-    return _braced(name, parts, len(fields))
-
-
-def _format_array(value: Array, limits: Limits, nested: bool) -> str:
-    element, brackets, rest = printable(value.type.name).rpartition("[]")
-    name = (
-        f"{element}[{value.length}]"
-        if brackets and not rest
-        else f"{element}{brackets}{rest}({value.length})"
-    )
-    if nested:
-        return name
-    limit = min(limits.elements, _BRIEF_ELEMENTS) if limits.brief else limits.elements
-    parts = [format_value(child.value, limits, nested=True) for child in children(value, limit)]
-    return _braced(name, parts, value.length)
-
-
-def _braced(name: str, parts: list[str], total: int) -> str:
-    return f"{name} {{{', '.join(parts)}{'...' if len(parts) < total else ''}}}"

@@ -23,7 +23,7 @@ ARGUMENTS = {
     "Friend = Values.Cat@}, boxed=12, nothing=null, numbers=System.Int32[3] {1, 2, 3}, "
     'words=System.String[2] {"one", null}, grid=System.Int32[,](4) {1, 2, 3, 4}, '
     "list=System.Collections.Generic.List`1[System.Int32] "
-    "{_items = System.Int32[2], _size = 1, _version = 1}",
+    "(1) {6}",
     "generics": 'first="first", second=System.Double[1] {1.5}, count=2',
 }
 LOCALS = ["total = 45", 'caption = "seed 21"', "round = 3", "half = 1.5"]

@@ -137,7 +137,7 @@ def test_roots_are_the_objects_that_the_program_holds(vm):
     for scene in SCENES:
         frames = views[scene][: [frame.function for frame in views[scene]].index("Values.repeat")]
         held = {re.sub("(?<=@)0x.*", "", root.value) for frame in frames for root in frame.slots}
-        assert held - {"null", "java.lang.Class@", "int[2] {1, 2}"} == HELD, scene
+        assert held - {"null", "class Natives", "class Values", "int[2] {1, 2}"} == HELD, scene
     everything = [frame for frames in views.values() for frame in frames]
     assert [frame.notes for frame in everything if frame.notes] == []
     assert [root for frame in everything for root in frame.slots if root.value is None] == []

@@ -15,6 +15,7 @@ from mixbt.adapters.gdb.frame_symbols import FrameSymbols
 from mixbt.adapters.gdb.hooks import Cleanup, Hooks
 from mixbt.adapters.gdb.host import is_dap
 from mixbt.adapters.gdb.inferiors import Inferiors
+from mixbt.adapters.gdb.print_command import Print
 from mixbt.adapters.gdb.run_guards import RunGuards
 from mixbt.adapters.gdb.signals import Signals
 from mixbt.runtimes import RuntimeSigns
@@ -31,6 +32,7 @@ class Control:
         self.symbols = FrameSymbols(inferiors)
         self.breakpoint_notes = BreakpointNotes(inferiors, runtimes)
         Backtrace(inferiors, frame_filter, self.symbols)
+        Print(inferiors, self.symbols)
         hooks = Hooks(inferiors)
         self._frame_commands = FrameCommands(inferiors, self.symbols, hooks)
         RunGuards(inferiors, self.symbols, hooks)

@@ -23,7 +23,7 @@ from mixbt.render.values import format_arguments, format_variable, read_variable
 
 _SELECT_AND_SHOW = ("frame", "up", "down", "frame level", "frame function", "frame address")
 _SELECT = ("select-frame", "select-frame level", "up-silently", "down-silently")
-_EVALUATE = ("print", "output", "printf", "call")
+_EVALUATE = ("output", "printf", "call")
 _NEED_THE_TRUE_PC = ("x", "info registers", "break", "tbreak", "hbreak", "thbreak", "dprintf")
 _SHOW_OTHER_FRAMES_OR_CODE = ("disassemble", "info frame", "thread", "inferior", "rbreak")
 _SUPPRESS = "suppress-cli-notifications"

@@ -17,7 +17,9 @@ from mixbt.adapters.gdb.unwinder import Unwinder
 from mixbt.adapters.gdb.values import print_limits
 from mixbt.commands.catalogue import Command
 from mixbt.model.arch import WORD_MASK
+from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
+from mixbt.model.log import dropping
 from mixbt.render.text import warning
 from mixbt.render.values import Limits
 from mixbt.runtimes import RuntimeSigns
@@ -116,6 +118,14 @@ class Plugin:
 
     def selected_frame(self) -> ManagedFrame | None:
         return self._inferiors.selected_managed()
+
+    def complete_path(self, text: str, word: str | None) -> list[str]:
+        from mixbt.adapters.gdb.print_command import completions
+        from mixbt.api.expressions import Scope
+
+        with dropping(TargetError):
+            return completions(Scope(self.session.runtimes, self.selected_frame()), text, word)
+        return []
 
     def address(self, expression: str) -> int:
         value = gdb.parse_and_eval(expression)

@@ -56,6 +56,12 @@ def run(command: str, from_tty: bool = False) -> None:
         gdb.execute(f"frame apply 1 -q -- {command}{ending}", from_tty)
 
 
+def run_for_user(command: str, from_tty: bool) -> None:
+    """Runs a command in the place of one that the user gave. Hooks run, as they would if it made a stop."""
+    with _stepping_aside() as ending:
+        gdb.execute(command + ending, from_tty)
+
+
 def ask(command: str) -> str:
     """What a command prints."""
     with _quietly() as ending:
@@ -91,12 +97,20 @@ def step_aside() -> None:
 
 @contextmanager
 def _quietly() -> Iterator[str]:
-    """Yields what must follow the command."""
     _State.depth += 1
+    try:
+        with _stepping_aside() as ending:
+            yield ending
+    finally:
+        _State.depth -= 1
+
+
+@contextmanager
+def _stepping_aside() -> Iterator[str]:
+    """Yields what must follow the command."""
     try:
         yield _STEP_ASIDE if _State.holds_breakpoint_commands else ""
     finally:
-        _State.depth -= 1
         if _State.selection is not None:
             (thread, level), _State.selection = _State.selection, None
             thread.switch()

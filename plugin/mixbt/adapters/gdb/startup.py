@@ -177,6 +177,8 @@ class _Command(gdb.Command):
         # GDB breaks words at dashes: it wants only what replaces its last piece.
         typed = text.rpartition(" ")[2]
         kept = len(typed) - len(word or "")
+        if self._command.module == "print" and not typed.startswith("-"):
+            return self._watcher.plugin.complete_path(text, word)
         return [name[kept:] for name in option_names(self._command) if name.startswith(typed)]
 
 

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from struct import pack
 
 import gdb
 
 from mixbt.adapters.common.faults import explain
+from mixbt.adapters.gdb.host import IS_MI, is_dap
 from mixbt.adapters.gdb.output import for_gdb, value_for_gdb
 from mixbt.adapters.gdb.release import GDB_RELEASE
 from mixbt.adapters.gdb.tags import untagged
 from mixbt.formats.writers.frame_scopes import HANDLE_BYTES, HANDLE_FIELD, Constant, Kind
+from mixbt.languages.views import summary_of
 from mixbt.model.arch import WORD
 from mixbt.model.values import NULL, Array, Character, Literal, Object, String, Unavailable, Value, Variable
+from mixbt.render.children import Pager, child_count, has_elements
 from mixbt.render.text import printable
 from mixbt.render.values import MAX_ELEMENTS, Limits, format_value
 
 _BARE_HANDLE_BYTES = 3
 """No C program has integers of this width, so the type alone tells a handle."""
+_BOOLEAN = "int24_t"
 _LONG_LIMIT = 1 << 63
 _UNDEFINED = Literal("undefined")
 _PREFIX = "managed "
@@ -39,6 +44,11 @@ def print_limits() -> Limits:
     return Limits(
         elements, characters if isinstance(characters, int) else MAX_ELEMENTS, bool(options["summary"])
     )
+
+
+def _number_type() -> gdb.Type:
+    """A `double` that our printer can tell from the program's own, and prints in the fewest digits."""
+    return gdb.Value(0.0).type.const().volatile()
 
 
 class _Name(str):
@@ -75,10 +85,46 @@ class _Text:
     def to_string(self) -> str:
         limits = self._printer.last_limits = print_limits()
         try:
-            text = format_value(self._value, limits)
+            text = format_value(
+                self._value, limits._replace(width=None) if self._printer.is_whole else limits
+            )
         except Exception as error:
             text = f"<{explain(error)}>"
         return value_for_gdb(text)
+
+
+class _Tree(_Text, getattr(gdb, "ValuePrinter", object)):  # type: ignore[misc]
+    """A value that an editor can open.
+
+    GDB's own printing would put the children after the text, which already has them. It is the only caller
+    that asks for the hint and then at once for the text, and it is given none.
+    """
+
+    def __init__(self, value: Value, printer: ValuePrinter) -> None:
+        super().__init__(value, printer)
+        self._pager = Pager(value)
+        self._calls: list[str] = []
+
+    def display_hint(self) -> str | None:
+        self._calls.append("hint")
+        return "array" if has_elements(self._value) else None
+
+    def to_string(self) -> str:
+        self._calls.append("text")
+        return super().to_string()
+
+    def children(self) -> Iterator[tuple[str, gdb.Value]]:
+        is_printing = self._calls[:2] == ["hint", "text"]
+        self._calls.append("children")
+        return map(self.child, range(0 if is_printing else min(self.num_children(), MAX_ELEMENTS)))
+
+    def num_children(self) -> int:
+        """With `child`, this lets the DAP server take one page."""
+        return self._pager.count
+
+    def child(self, index: int) -> tuple[str, gdb.Value]:
+        name, value = self._pager.child(index)
+        return for_gdb(name), self._printer.value(value)
 
 
 class _TruePc:
@@ -89,6 +135,18 @@ class _TruePc:
 
     def to_string(self) -> str:
         return gdb.Value(untagged(int(self._pc))).cast(self._pc.type).format_string()
+
+
+class _JniHandle:
+    """Shows what a handle refers to, beside the pointer."""
+
+    def __init__(self, pointer: gdb.Value, referent: Value) -> None:
+        self._pointer = pointer
+        self._referent = referent
+
+    def to_string(self) -> str:
+        text = format_value(self._referent, print_limits())
+        return value_for_gdb(f"({self._pointer.type}) {int(self._pointer):#x} {text}")
 
 
 class ValuePrinter:
@@ -102,17 +160,31 @@ class ValuePrinter:
         """Those with which GDB last printed one of our values."""
         self.has_tags = False
         """Whether some frame has a tagged pc."""
+        self.referent_of: Callable[[gdb.Value], Value] = lambda _: None
+        """Gives what a pointer refers to, if it is a JNI handle."""
+        self.is_whole = False
+        """Whether the user has asked for one value, which then need not fit on a line."""
         self._handle_type: gdb.Type | None = None
+        self._numbers: set[bytes] = set()
+        """The floating-point numbers that `value` has given out."""
         self._values: dict[int, Value] = {}
         self._issued = 0
 
-    def __call__(self, value: gdb.Value) -> _Text | _TruePc | None:
+    def __call__(self, value: gdb.Value) -> _Text | _TruePc | _JniHandle | None:
         kind = value.type
         name = kind.name
         if name is not None and name.startswith(_PREFIX):
             return self._managed(name, value)
         if kind.code == gdb.TYPE_CODE_INT and kind.sizeof == _BARE_HANDLE_BYTES:
-            return _Text(self._values.get(int(value), _OUTDATED), self)
+            if name == _BOOLEAN:
+                return _Text(bool(value), self)
+            return self._of_handle(int(value))
+        if kind.code == gdb.TYPE_CODE_ARRAY and kind.sizeof == kind.target().sizeof == _BARE_HANDLE_BYTES:
+            return self._of_handle(int(value[0]))
+        if self._numbers and kind.code == gdb.TYPE_CODE_FLT and self._is_our_number(value):
+            return _Text(float(value), self)
+        if self.is_whole and (referent := self.referent_of(value)) is not None:
+            return _JniHandle(value, referent)
         is_code_pointer = (
             self.has_tags and kind.code == gdb.TYPE_CODE_PTR and kind.target().code == gdb.TYPE_CODE_FUNC
         )
@@ -128,11 +200,43 @@ class ValuePrinter:
         name, value = for_gdb(printable(variable.name)), variable.value
         if type(value) is int and -_LONG_LIMIT <= value < _LONG_LIMIT:
             return SymbolValue(name, gdb.Value(value))
+        return SymbolValue(name, gdb.Value(self._handle(value, _BARE_HANDLE_BYTES), self._bare_type()))
+
+    def value(self, value: Value) -> gdb.Value:
+        """For the value history or an editor's tree. What GDB computes from it is right, or refused."""
+        summary = summary_of(value)
+        value = (
+            summary.value
+            if summary and summary.is_bare and isinstance(summary.value, (int, float))
+            else value
+        )
+        if isinstance(value, bool):
+            signed = gdb.selected_inferior().architecture().integer_type(8 * _BARE_HANDLE_BYTES, True)
+            return gdb.Value(int(value)).cast(signed)
+        if isinstance(value, int) and -_LONG_LIMIT <= value < 2 * _LONG_LIMIT:
+            return gdb.Value(value)
+        if isinstance(value, float):
+            self._numbers.add(pack("<d", value))
+            return gdb.Value(pack("<d", value), _number_type())
+        # An array that is not in memory takes part in no sum.
+        return gdb.Value(self._handle(value, _BARE_HANDLE_BYTES), self._bare_type().array(0))
+
+    def _bare_type(self) -> gdb.Type:
         if self._handle_type is None:
             self._handle_type = (
                 gdb.selected_inferior().architecture().integer_type(8 * _BARE_HANDLE_BYTES, False)
             )
-        return SymbolValue(name, gdb.Value(self._handle(value, _BARE_HANDLE_BYTES), self._handle_type))
+        return self._handle_type
+
+    def _is_our_number(self, value: gdb.Value) -> bool:
+        if value.type != _number_type() or value.address is not None or value.is_optimized_out:
+            return False
+        return pack("<d", float(value)) in self._numbers
+
+    def _of_handle(self, handle: int) -> _Text:
+        value = self._values.get(handle, _OUTDATED)
+        is_tree = (IS_MI or is_dap()) and isinstance(value, (Object, Array)) and child_count(value)
+        return _Tree(value, self) if is_tree else _Text(value, self)
 
     def constant(self, variable: Variable, position: int) -> Constant:
         """For a symbol file. What GDB computes from it is right, or refused."""
@@ -160,7 +264,7 @@ class ValuePrinter:
 
     def _managed(self, type_name: str, value: gdb.Value) -> _Text | None:
         if type_name == _HANDLE:
-            return _Text(self._values.get(int(value[HANDLE_FIELD]), _OUTDATED), self)
+            return self._of_handle(int(value[HANDLE_FIELD]))
         if type_name == _NUMBER:
             return _Text(float(value), self)
         if type_name == _CHARACTER:

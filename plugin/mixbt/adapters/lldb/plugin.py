@@ -19,6 +19,8 @@ from mixbt.adapters.lldb import (
     signals,
     stepping,
     thread_names,
+    trees,
+    variables,
 )
 from mixbt.adapters.lldb.lines import heading
 from mixbt.adapters.lldb.overrides import answer, refuse
@@ -56,6 +58,8 @@ class Plugin:
         self.passing: set[int] = set()
         """The threads that have stopped, this time, for one of the runtime's own signals."""
         self._result: lldb.SBCommandReturnObject | None = None
+        if not host.IS_COMMAND_LINE:
+            trees.register(self._debugger)
 
     def bt(self, thread: lldb.SBThread, line: str, result: lldb.SBCommandReturnObject) -> bool:
         if not self._enabled:
@@ -83,7 +87,7 @@ class Plugin:
         elif selection.before_use(view, thread, command, words):
             return True
         elif command in host.EXPRESSIONS:
-            return self._evaluate(view, thread, words[0])
+            return variables.jni_handle(view, thread, words[0]) or self._evaluate(view, thread, words[0])
         return False
 
     def list_threads(self, process: lldb.SBProcess) -> bool:

@@ -12,10 +12,11 @@ from mixbt.adapters.lldb.bridges import Bridges
 from mixbt.adapters.lldb.lines import Lines
 from mixbt.adapters.lldb.settings import Settings
 from mixbt.adapters.lldb.stack import Row, Stack
-from mixbt.adapters.lldb.symbols import UNLOADED, function_for, make_module
+from mixbt.adapters.lldb.symbols import UNLOADED, constant, function_for, make_module
 from mixbt.formats.writers.symbol_file import Function
 from mixbt.model.arch import Arch
 from mixbt.model.frames import ManagedFrame
+from mixbt.model.values import Variable
 from mixbt.render.text import printable
 
 _NOWHERE = {8: 1 << 62, 4: 0xFFFF2000}
@@ -156,10 +157,19 @@ class ProvidedFrames:
     def _add_functions(self, frames: Sequence[ManagedFrame]) -> None:
         addresses = dict(zip(frames, range(UNLOADED, UNLOADED + len(frames))))
         if addresses:
-            functions = (function_for(each, at, 1, self._settings) for each, at in addresses.items())
+            make_values = None if host.IS_COMMAND_LINE else self._values
+            functions = (
+                function_for(each, at, 1, self._settings, make_values) for each, at in addresses.items()
+            )
             # Only a function with a file has debug information, by which LLDB tells frames apart.
             module = self._add_module([each._replace(file=host.OWN_MODULE, line=None) for each in functions])
             self._functions.update({each: module.ResolveFileAddress(at) for each, at in addresses.items()})
+
+    def _values(self, variables: Sequence[Variable]) -> lldb.SBValueList:
+        """The children of a value, as the variables of a function that is made for them."""
+        constants = [constant(each, self._settings.limits, self._values) for each in variables]
+        module = self._add_module([Function("children", UNLOADED, 1, host.OWN_MODULE, variables=constants)])
+        return module.ResolveFileAddress(UNLOADED).GetBlock().GetVariables(self._target, True, True, False)
 
     def _add_module(self, functions: Sequence[Function]) -> lldb.SBModule:
         self._modules.append(make_module(self._arch, functions))

@@ -1,12 +1,14 @@
 """Managed frames as LLDB's modules, functions and variables."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from contextlib import suppress
 
 import lldb
 
-from mixbt.adapters.lldb import host
+from mixbt.adapters.lldb import host, trees
 from mixbt.adapters.lldb.settings import Settings
 from mixbt.formats.writers.symbol_file import Constant, Function, symbol_file
 from mixbt.model.arch import WORD, Arch
@@ -51,7 +53,14 @@ def make_module(arch: Arch, functions: Sequence[Function], debug_frame: bytes = 
     return module
 
 
-def function_for(frame: ManagedFrame, address: int, size: int, settings: Settings) -> Function:
+def function_for(
+    frame: ManagedFrame,
+    address: int,
+    size: int,
+    settings: Settings,
+    make_values: trees.MakeValues | None = None,
+) -> Function:
+    """With `make_values`, an editor can open the variables."""
     folder, file = os.path.split(settings.source_file(frame.site) or "")
     return Function(
         title(frame.site),
@@ -60,16 +69,22 @@ def function_for(frame: ManagedFrame, address: int, size: int, settings: Setting
         file or None,
         frame.site.line,
         folder,
-        [_constant(variable, settings.limits) for variable in read_variables(frame.arguments)],
-        [_constant(variable, settings.limits) for variable in read_variables(frame.local_variables)],
+        [constant(variable, settings.limits, make_values) for variable in read_variables(frame.arguments)],
+        [
+            constant(variable, settings.limits, make_values)
+            for variable in read_variables(frame.local_variables)
+        ],
     )
 
 
-def _constant(variable: Variable, limits: Limits) -> Constant:
+def constant(variable: Variable, limits: Limits, make_values: trees.MakeValues | None) -> Constant:
     name, value = printable(variable.name), variable.value
     if type(value) is int and -_LONG_LIMIT <= value < _LONG_LIMIT:
         return Constant(name, "long", True, value.to_bytes(WORD, "little", signed=True))
     kind = value.type.name if isinstance(value, (Object, Array)) else _TYPE_NAMES.get(type(value), "value")
+    if make_values and (handle := trees.handle_for(value, make_values)):
+        data = handle.to_bytes(trees.HANDLE_BYTES, "little")
+        return Constant(name, printable(kind), False, data, format_value(value, limits))
     # A script that takes the number finds what is false, null or zero to be 0.
     is_false = value == NULL or value == Character(0) or (isinstance(value, (bool, float)) and not value)
     return Constant(name, printable(kind), False, bytes([not is_false]), format_value(value, limits))

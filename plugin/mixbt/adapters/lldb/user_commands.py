@@ -119,7 +119,9 @@ def add_commands(debugger: lldb.SBDebugger) -> None:
     host.run(debugger, f'command container add -o -h "{SUMMARY}" mixbt')
     for number, command in enumerate(each for each in (*COMMANDS, PASS_SIGNALS) if each.debugger):
         # Older LLDBs refuse -p.
-        for base, flag in ((_Parsed, "-p"), (_Raw, "")):
+        # Its parser would drop the quotes of `["key"]`.
+        kinds = [(_Raw, "")] if command.module == "print" else [(_Parsed, "-p"), (_Raw, "")]
+        for base, flag in kinds:
             name = f"Command{number}"
             globals()[name] = type(name, (base,), {"command": command})
             if (

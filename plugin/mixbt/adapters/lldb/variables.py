@@ -16,46 +16,86 @@ from mixbt.adapters.lldb.calls import split_command
 from mixbt.adapters.lldb.overrides import answer, refuse
 from mixbt.adapters.lldb.stack import Row
 from mixbt.adapters.lldb.view import View
+from mixbt.api import jni
+from mixbt.api.arithmetic import managed_paths, with_numbers
+from mixbt.api.expressions import Scope
+from mixbt.api.paths import NAME, QUOTED, parse, path_at
+from mixbt.languages.views import plain
 from mixbt.model.errors import TargetError
-from mixbt.model.values import Array, Object, Value, Variable
-from mixbt.render.text import printable
-from mixbt.render.values import children, format_variable, read_variables
+from mixbt.model.values import Variable
+from mixbt.render.values import format_value, format_variable, read_variables
 
 REGISTER = re.compile(
     r"\$(pc|sp|fp|lr|ra|flags|arg\d|[re]?(?:[a-d]x|[sd]i|[sbi]p)|[rxw]\d+[dwb]?|[xyz]mm\d+)\b"
 )
 NO_REGISTERS = "this frame has no registers; select a C frame"
 
-_NAME = r"[^\W\d][\w$]*"
-_STEP = re.compile(rf"\.({_NAME})|\[(\d+)\]")
-_PATH = re.compile(rf"({_NAME})((?:{_STEP.pattern})*)")
-_QUOTED = re.compile(r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""")
 _FORMAT = re.compile(r"\s(-[fG]|--format|--gdb-format)")
 _NO_ARGUMENTS, _NO_LOCALS = {"-a", "--no-args"}, {"-l", "--no-locals"}
-_FORMS = "a variable, followed by any .field and [index]"
 
 
 def expression(view: View, row: Row, line: str) -> bool:
     """Returns False for an expression that has nothing to do with the frame, which is left to LLDB."""
     debugger = view.target.GetDebugger()
     options, text = split_command(line)
-    scope = _scope(row)
-    path = _PATH.fullmatch(text)
-    if text in scope or (path and path[1] in scope):
-        return _print(view, scope, text, options)
+    scope = _scope(view, row)
+    if row.managed is not None:
+        try:
+            paths = managed_paths(scope, text)
+            if text in scope.variables or [path.text for _, path in paths] == [text]:
+                return _print(view, scope, text, options)
+            if paths:
+                return _compute(view, row, options, with_numbers(scope, text))
+        except TargetError as error:
+            return refuse(debugger, str(error))
     if text == "$pc" and row.pc and row.own is None:
         return _print_with_lldb(debugger, options, f"(void *){row.pc:#x}")
-    code = _QUOTED.sub("", text)
+    return _refuses_native_names(view, row, text)
+
+
+def _compute(view: View, row: Row, options: str, text: str) -> bool:
+    return _refuses_native_names(view, row, text) or _print_with_lldb(
+        view.target.GetDebugger(), options, text
+    )
+
+
+def _refuses_native_names(view: View, row: Row, text: str) -> bool:
+    """Whether the expression has been refused, since LLDB would take a part of it from another frame."""
+    debugger, code = view.target.GetDebugger(), re.sub(QUOTED, "", text)
     if row.own is None and REGISTER.search(code):
         return refuse(debugger, NO_REGISTERS)
     lldbs_frame = view.process.GetSelectedThread().GetSelectedFrame()
     in_c_frame = {each.GetName() for each in lldbs_frame.GetVariables(True, True, False, True)}
-    for name in re.findall(rf"(?<![\w$.])(?<!->){_NAME}", code):
-        if name in scope:
-            return refuse(debugger, f"`{name}` is managed, so the expression can only be {_FORMS}")
+    for name in re.findall(rf"(?<![\w$.])(?<!->){NAME}", code):
         if name in in_c_frame or name == "this":
-            return refuse(debugger, f"no variable named `{name}` is known in this frame")
+            return refuse(debugger, str(_scope(view, row).unknown(parse(name))))
+    path = path_at(text, 0)
+    if row.managed is not None and path and path.text == text and isinstance(path.root, str):
+        is_native = (
+            view.target.FindFirstGlobalVariable(path.root) or view.target.FindSymbols(path.root).GetSize()
+        )
+        if not is_native and path.root not in ("true", "false", "nullptr"):
+            return refuse(debugger, str(_scope(view, row).unknown(path)))
     return False
+
+
+def jni_handle(view: View, thread: lldb.SBThread, line: str) -> bool:
+    """Prints a C variable that is a JNI handle, with what it refers to. Returns False for anything else."""
+    options, text = split_command(line)
+    if _FORMAT.search(options) or not re.fullmatch(r"\w+((\.|->)\w+|\[\d+\])*", text):
+        return False
+    value = thread.GetSelectedFrame().GetValueForVariablePath(text)
+    kind = value.GetType().GetUnqualifiedType()
+    while kind.IsTypedefType() and kind.GetName() not in jni.TYPE_NAMES:
+        kind = kind.GetTypedefedType().GetUnqualifiedType()
+    if value.GetError().Fail() or kind.GetName() not in jni.TYPE_NAMES or not kind.IsPointerType():
+        return False
+    referent = jni.referent(view.session.runtimes, kind.GetName(), value.GetValueAsUnsigned())
+    if referent is None:
+        return False
+    shown = format_value(referent, view.settings().limits)
+    answer(view.target.GetDebugger(), f"({value.GetTypeName()}) {value.GetValue()} {shown}\n")
+    return True
 
 
 def frame_variable(view: View, row: Row, words: list[str]) -> bool:
@@ -66,7 +106,7 @@ def frame_variable(view: View, row: Row, words: list[str]) -> bool:
         return refuse(debugger, f"`frame variable {min(unknown)}` does not work in this frame")
     paths = [word for word in words if word not in options]
     for path in paths:
-        _print(view, _scope(row), path, "")
+        _print(view, _scope(view, row), path, "")
     if not paths and row.managed is not None:
         arguments = () if options & _NO_ARGUMENTS else read_variables(row.managed.arguments)
         local = () if options & _NO_LOCALS else read_variables(row.managed.local_variables)
@@ -74,53 +114,27 @@ def frame_variable(view: View, row: Row, words: list[str]) -> bool:
     return True
 
 
-def _scope(row: Row) -> dict[str, Value]:
-    """The frame's variables, and the fields of `this` that they do not hide."""
-    if row.managed is None:
-        return {}
-    own = dict([*read_variables(row.managed.arguments), *read_variables(row.managed.local_variables)])
-    this = own.get("this")
-    return (dict(children(this, 0)) if isinstance(this, Object) else {}) | own
+def _scope(view: View, row: Row) -> Scope:
+    return Scope(view.session.runtimes, row.managed)
 
 
-def _print(view: View, scope: dict[str, Value], path: str, options: str) -> bool:
+def _print(view: View, scope: Scope, path: str, options: str) -> bool:
     debugger = view.target.GetDebugger()
     try:
-        value = _follow(scope, path)
+        value = scope.evaluate(path)
     except TargetError as error:
         return refuse(debugger, str(error))
     if not _FORMAT.search(options):
-        _show(view, [Variable(path, value)])
+        _show(view, [Variable(path, value)], whole=True)
         return True
+    value = plain(value)
     if type(value) is not int:
         return refuse(debugger, "a format applies only to a managed integer")
     return _print_with_lldb(debugger, options, f"{value}L")
 
 
-def _follow(scope: dict[str, Value], path: str) -> Value:
-    if path in scope:
-        return scope[path]
-    found = _PATH.fullmatch(path)
-    if found is None:
-        raise TargetError(f"`{printable(path)}` is not {_FORMS}")
-    if found[1] not in scope:
-        raise TargetError(f"no variable named `{found[1]}` is known in this frame")
-    value, reached = scope[found[1]], found[1]
-    for step in _STEP.finditer(found[2]):
-        field, index = step.groups()
-        fields = dict(children(value, 0)) if isinstance(value, Object) else {}
-        if field in fields:
-            value = fields[field]
-        elif index and isinstance(value, Array) and int(index) < value.length:
-            value = value.element(int(index))
-        else:
-            raise TargetError(f"`{reached}` has no `{step[0]}` that can be read")
-        reached += step[0]
-    return value
-
-
-def _show(view: View, variables: Sequence[Variable]) -> None:
-    limits = view.settings().limits
+def _show(view: View, variables: Sequence[Variable], *, whole: bool = False) -> None:
+    limits = view.settings().limits._replace(width=None) if whole else view.settings().limits
     answer(view.target.GetDebugger(), "".join(f"{format_variable(each, limits)}\n" for each in variables))
 
 

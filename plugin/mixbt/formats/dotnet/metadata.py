@@ -115,6 +115,7 @@ _PDB_ID_SIZE = 20
 _PDB_TABLES = Struct("<24xQ")
 _MAX_NESTING = 64
 _STATIC_FIELD = 0x10
+_ATTRIBUTE_PROLOGUE = 2
 _ATTRIBUTE_PARENT_BITS, _BY_MEMBER_REF, _OF_TYPE_REF = 5, 3, 1
 _FIRST_NAME_READ = 64
 
@@ -256,18 +257,21 @@ class Metadata:
     def has_method(self, type_def: int, name: str) -> bool:
         return name in map(self.method_name, self.members(TYPE_DEF, type_def, 5, METHOD_DEF))
 
-    def has_attribute(self, type_def: int, name: str) -> bool:
-        """Whether a type is marked with the attribute of this full name."""
+    def attribute(self, type_def: int, name: str) -> bytes | None:
+        """The arguments of a type's attribute of this full name. None if it has no such attribute."""
         parent = type_def << _ATTRIBUTE_PARENT_BITS | _HAS_CUSTOM_ATTRIBUTE.index(TYPE_DEF)
         for number in self.rows_with(CUSTOM_ATTRIBUTE, 0, parent):
-            constructor, tag = divmod(self.row(CUSTOM_ATTRIBUTE, number)[1], 8)
-            if tag == _BY_MEMBER_REF:
-                owner, kind = divmod(self.row(MEMBER_REF, constructor)[0], 8)
-                if kind == _OF_TYPE_REF and self.type_name(TYPE_REF, owner) == name:
-                    return True
-            elif self.type_name(TYPE_DEF, self._owner_of(constructor)) == name:
-                return True
-        return False
+            _, constructor, arguments = self.row(CUSTOM_ATTRIBUTE, number)
+            if self._class_constructed_by(constructor) == name:
+                return self.blob(arguments)[_ATTRIBUTE_PROLOGUE:]
+        return None
+
+    def _class_constructed_by(self, constructor: int) -> str | None:
+        row, tag = divmod(constructor, 8)
+        if tag != _BY_MEMBER_REF:
+            return self.type_name(TYPE_DEF, self._owner_of(row))
+        owner, tag = divmod(self.row(MEMBER_REF, row)[0], 8)
+        return self.type_name(TYPE_REF, owner) if tag == _OF_TYPE_REF else None
 
     def _owner_of(self, method: int) -> int:
         """The last type whose list of methods starts no later than this one."""

@@ -27,7 +27,7 @@ OBJECT = "Ljava/lang/Object;"
 PRIMITIVE_SIZES = {"Z": 1, "B": 1, "C": 2, "S": 2, "I": 4, "F": 4, "J": 8, "D": 8}
 
 _OBJECT_TYPE = ManagedType("java.lang.Object", JAVA)
-_STRING_TYPE = ManagedType("java.lang.String", JAVA, lambda: _OBJECT_TYPE)
+STRING_TYPE = ManagedType("java.lang.String", JAVA, lambda: _OBJECT_TYPE)
 _KIND_DESCRIPTORS = {"L": OBJECT, "I": "I", "J": "J", "F": "F", "D": "D"}
 
 
@@ -171,7 +171,7 @@ def string_value(memory: Memory, address: int, data: int, length: int, latin1: b
     """A string of `length` characters, which take one byte each or two."""
     width, encoding = (1, "latin-1") if latin1 else (2, "utf-16-le")
     return String(
-        _STRING_TYPE,
+        STRING_TYPE,
         address,
         length,
         lambda count: memory.read(data, min(count, length) * width).decode(encoding, "replace"),

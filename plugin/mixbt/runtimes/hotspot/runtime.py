@@ -14,7 +14,7 @@ from mixbt.model.locks import Activity, Stall
 from mixbt.model.log import dropped, dropping
 from mixbt.model.runtime import Code, Cursor, Runtime
 from mixbt.model.threads import ManagedThread
-from mixbt.model.values import Object, Value
+from mixbt.model.values import Object, Slot, Value
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
 from mixbt.runtimes.hotspot.heap.moved import MovedError
@@ -139,14 +139,26 @@ class _HotSpot(Runtime):
         return static_field(self.statics_of(type_name), field)
 
     def statics_of(self, type_name: str) -> Object:
-        from mixbt.runtimes.hotspot.heap.statics import statics_of
-
-        return statics_of(self._vm, type_name)
+        return self._vm.statics_of(type_name)
 
     def type_names(self) -> Iterable[str]:
         from mixbt.runtimes.hotspot.heap.statics import classes_by_name
 
         return classes_by_name(self._vm)
+
+    def jni_object(self, handle: int) -> Value:
+        from mixbt.runtimes.hotspot.heap.handles import referent
+
+        return referent(self._vm, handle)
+
+    def jni_method(self, method_id: int) -> str:
+        return self._vm.metadata.method(self._vm.memory.u64(method_id)).name
+
+    def jni_locals(self, thread: ManagedThread, innermost: ManagedFrame) -> Iterable[Slot]:
+        from mixbt.runtimes.hotspot.heap.handles import local_handles
+
+        is_in_native_call = thread.tid is not None and innermost.site.kind == "native"
+        return local_handles(self._vm, thread.address) if is_in_native_call else ()
 
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         from mixbt.runtimes.hotspot.signals import is_expected

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mixbt.lookup.index import Lookup
+from mixbt.model.values import Object
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
 from mixbt.runtimes.hotspot.code.code_cache import CodeCache, code_bounds
@@ -38,7 +39,7 @@ class Vm:
         self.metadata = Metadata(target, structs, self.release, self._source_map_of)
         self.code = CodeCache(target, self.metadata)
         self.threads = Threads(target, structs)
-        self.heap = Heap(target, self.metadata, self.threads)
+        self.heap = Heap(target, self.metadata, self.threads, self.statics_of)
         self.classes_by_name: dict[str, list[int]] = target.stop_cache()
         """Filled by heap/statics.py."""
         self.opcode_names: Callable[[], dict[int, str]] = dict
@@ -62,6 +63,11 @@ class Vm:
         if self.structs.type_of("JavaThread", field) == "OopHandle":
             cell = self.memory.u64(cell)
         return cell and self.heap.handle(cell)
+
+    def statics_of(self, type_name: str) -> Object:
+        from mixbt.runtimes.hotspot.heap.statics import statics_of
+
+        return statics_of(self, type_name)
 
     def _source_map_of(self, klass: int) -> "SourceMap | None":
         from mixbt.runtimes.hotspot.code.source_maps import source_map_of

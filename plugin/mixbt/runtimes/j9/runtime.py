@@ -15,10 +15,10 @@ from mixbt.model.locks import Activity, Stall
 from mixbt.model.log import dropping
 from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime
 from mixbt.model.threads import ManagedThread
-from mixbt.model.values import Object, Value
+from mixbt.model.values import Object, Slot, Value
 from mixbt.process.target import Target
 from mixbt.runtimes.j9.code.methods import RUNTIME
-from mixbt.runtimes.j9.layout.constants import ASSUMPTIONS, Part
+from mixbt.runtimes.j9.layout.constants import ASSUMPTIONS, HAS_JNI_POOL, Part
 from mixbt.runtimes.j9.layout.discovery import find_vm
 from mixbt.runtimes.j9.layout.dumps import own_dump
 from mixbt.runtimes.j9.layout.vm import Vm
@@ -135,6 +135,22 @@ class J9Runtime(Runtime):
 
     def type_names(self) -> Iterable[str]:
         return self._services.heap.classes_by_name()
+
+    def jni_object(self, handle: int) -> Value:
+        from mixbt.runtimes.j9.heap.handles import referent
+
+        return referent(self._services, handle)
+
+    def jni_method(self, method_id: int) -> str:
+        return self._services.methods.at(self._vm.field(method_id, "J9JNIMethodID", "method")).function
+
+    def jni_locals(self, thread: ManagedThread, innermost: ManagedFrame) -> Iterable[Slot]:
+        from mixbt.runtimes.j9.heap.handles import pooled_locals
+        from mixbt.runtimes.j9.stack.frames import SpecialFrame
+
+        is_native = isinstance(innermost, SpecialFrame) and innermost.method and innermost.method.is_native
+        has_pool = isinstance(innermost, SpecialFrame) and innermost.flags & HAS_JNI_POOL
+        return pooled_locals(self._services, thread.address) if is_native and has_pool else ()
 
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         """Whether the signal is part of normal work.

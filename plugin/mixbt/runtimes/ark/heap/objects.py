@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from math import isfinite, isnan
+from struct import pack
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
@@ -21,10 +22,12 @@ from mixbt.model.values import (
     String,
     Unavailable,
     Value,
+    View,
     float64,
     unreadable,
 )
 from mixbt.process.target import Target
+from mixbt.runtimes.ark.heap import collections
 from mixbt.runtimes.ark.layout.releases import FUNCTION_METHOD, RELEASES, Release
 from mixbt.runtimes.common.caches import per_stop
 
@@ -57,6 +60,7 @@ DATA = 16
 _PROPERTIES, _ELEMENTS, _ARRAY_LENGTH = 16, 24, 32
 _SECOND = 24
 """A tree string's second half, or a slice's start."""
+_TYPED_ARRAY_NAME = 40
 _BIGINT_SIGN = 12
 _SYMBOL_DESCRIPTION = _BOX_VALUE = 8
 _DICTIONARY_HEADER, _DICTIONARY_ENTRY = 4, 3
@@ -217,8 +221,28 @@ class Heap:
             # An array, whose type has another number than in the table.
             return _OTHER_LAYOUT
         return Object(
-            self._type_of(name, address, release), address, partial(self._members, address, release)
+            self._type_of(name, address, release),
+            address,
+            partial(self._members, address, release),
+            partial(self._view, name, address, release) if name in collections.CLASSES else None,
         )
+
+    def _view(self, name: str, address: int, release: Release) -> View:
+        memory = self._memory
+        if name in ("Map", "Set"):
+            return collections.linked_table(memory, address, name == "Map", self.value)
+
+        def is_object(word: int) -> bool:
+            kind = self._type(word, release)
+            if kind is None:
+                raise TargetError(f"there is no typed array at {address:#x}")
+            return kind < release.types.proxy
+
+        def number(found: float) -> Value:
+            return found if isinstance(found, int) else _number(int.from_bytes(pack("<d", found), "little"))
+
+        has_name = self._text(memory.u64(address + _TYPED_ARRAY_NAME), release) == name
+        return collections.typed_array(memory, address, name, is_object, number, has_name=has_name)
 
     def _function(self, address: int, release: Release) -> Value:
         if name := self.function_name(address):

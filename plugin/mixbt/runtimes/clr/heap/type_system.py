@@ -64,6 +64,16 @@ class Type:
         return self._u32("BaseSize")
 
     @cached_property
+    def value_size(self) -> int:
+        """The exact size of a struct: its base size, less the header and the padding of its box."""
+        # EEClass::m_cbBaseSizePadding follows the element type, on .NET 8 after two other bytes.
+        element = self.ee_class + self._offsets["EEClass.InternalCorElementType"]
+        padding = self._memory.u8(element + (3 if self._system.major == 8 else 1))
+        if not 2 * WORD <= padding < min(3 * WORD, self.base_size):
+            raise TargetError(f"the size of {self.name} is not known")
+        return self.base_size - padding
+
+    @cached_property
     def parent(self) -> "Type | None":
         parent = self._u64("ParentMethodTable")
         return self._system.type(parent) if parent else None

@@ -9,8 +9,10 @@ from typing import NamedTuple, Protocol
 
 from mixbt.formats.dotnet import signatures
 from mixbt.formats.dotnet.signatures import TypeSignature
+from mixbt.languages.parts import indexed, misfit
 from mixbt.model.arch import WORD
 from mixbt.model.errors import NotInCoreError, TargetError
+from mixbt.model.log import dropping
 from mixbt.model.values import (
     DOTNET,
     NULL,
@@ -22,9 +24,11 @@ from mixbt.model.values import (
     Member,
     Object,
     String,
+    Summary,
     Unavailable,
     Value,
     Variable,
+    View,
     float32,
     float64,
     unreadable,
@@ -41,6 +45,9 @@ FIELD_ROW_MASK = 0x1FFFF  # .NET 8 keeps a hash of the name in the higher bits.
 FIELD_OFFSET_BITS = 27
 _OBJECT_OVERHEAD = 2 * WORD
 _BACKING_FIELD = ">k__BackingField"
+_SPANS = ("System.Span`1[", "System.ReadOnlySpan`1[")
+_MAX_SPAN = (1 << 31) - 1
+_INLINE_ARRAY, _FLAGS = "System.Runtime.CompilerServices.InlineArrayAttribute", "System.FlagsAttribute"
 _NULLABLE = "System.Nullable`1["
 
 
@@ -170,20 +177,16 @@ class Values:
             return self._string(address, of)
         if of.is_value_type and of.element_type in _SCALARS:
             return self.shape_of(of).read(self.load, address + WORD)
+        if of.is_value_type:
+            return self._struct(of, self.load, address + WORD)._replace(address=address)
         return Object(managed_type(of), address, partial(self._members, of, self.load, address + WORD))
 
     def _string(self, address: int, of: Type) -> Value:
-        memory = self._memory
-        length = memory.u32(address + self._offsets["String.m_StringLength"])
+        length = self._memory.u32(address + self._offsets["String.m_StringLength"])
         first = address + self._offsets["String.m_FirstChar"]
         if length > MAX_STRING_LENGTH:
             return _NOT_AN_OBJECT
-        return String(
-            managed_type(of),
-            address,
-            length,
-            lambda count: memory.read(first, 2 * count).decode("utf-16-le", "replace"),
-        )
+        return String(managed_type(of), address, length, partial(self._text, first, length))
 
     def _array(self, address: int, of: Type) -> Value:
         length = self._memory.u32(address + self._offsets["Array.m_NumComponents"])
@@ -204,21 +207,66 @@ class Values:
             return self._enum(of, scalar)
         if scalar or not of.is_value_type:
             return scalar or self.reference
-        kind = managed_type(of)
 
         def read(load: Load, address: int) -> Value:
-            struct = Object(kind, None, partial(self._members, of, load, address))
-            return _nullable(struct.fields()) if kind.name.startswith(_NULLABLE) else struct
+            struct = self._struct(of, load, address)
+            return _nullable(struct.fields()) if of.name.startswith(_NULLABLE) else struct
 
         return Shape(read, of.base_size - _OBJECT_OVERHEAD, is_struct=True)
 
+    def _struct(self, of: Type, load: Load, address: int) -> Object:
+        struct = Object(managed_type(of), None, partial(self._members, of, load, address))
+        if of.name.startswith(_SPANS) or self._inline_length(of):
+            return struct._replace(view=partial(self._elements, of, load, address))
+        return struct
+
+    @per_stop
+    def _inline_length(self, of: Type) -> int:
+        """The number of elements of an inline array; 0 for any other struct."""
+        with dropping(TargetError):
+            return int.from_bytes(
+                (of.assembly.metadata.attribute(of.row, _INLINE_ARRAY) or b"")[:4], "little"
+            )
+        return 0
+
+    def _elements(self, of: Type, load: Load, address: int) -> View:
+        """The view of a span or an inline array."""
+        if count := self._inline_length(of):
+            element, stride = self._fields_of(of)[0].shape, of.value_size // count
+            return indexed(count, lambda index: read_value(element, load, address + index * stride))
+        offsets = {field.name: address + field.offset for field in self._fields_of(of)}
+        if offsets.keys() != {"_reference", "_length"} or not of.arguments:
+            raise misfit()
+        self._types.collector.check_at_rest()
+        first, count = load(offsets["_reference"], WORD, True), load(offsets["_length"], 4)
+        held = of.arguments[0]
+        element, stride = self.shape_of(held), held.value_size if held.is_value_type else WORD
+        if count > _MAX_SPAN or (count and not first):
+            raise misfit()
+        if held.name == "System.Char":
+            text = String(
+                ManagedType("System.String", DOTNET), first, count, partial(self._text, first, count)
+            )
+            return Summary(text, is_bare=False)
+        return indexed(count, lambda index: read_value(element, self.load, first + index * stride))
+
+    def _text(self, first: int, length: int, count: int) -> str:
+        return (
+            self._memory.read(first, 2 * min(count, length)).decode("utf-16-le", "replace") if length else ""
+        )
+
     def _generic_struct(self, signature: TypeSignature, scope: Scope) -> Shape:
         name = scope.spell(signature)
+        definition = self._loaded.named(signature, scope)
         instance = cache(partial(self._loaded.struct_instance, signature, scope))
 
         def base() -> ManagedType | None:
             found = instance()
             return None if found is None else managed_type(found).base
+
+        def elements(load: Load, address: int) -> View | None:
+            found = instance()
+            return None if found is None else self._elements(found, load, address)
 
         def members(load: Load, address: int) -> list[Member]:
             found = instance()
@@ -230,7 +278,11 @@ class Values:
             if name.startswith(_NULLABLE) and signature.arguments[0].element in _SCALARS:
                 held = _SCALARS[signature.arguments[0].element]
                 return held.read(load, address + (held.size or 0)) if load(address, 1) else NULL
-            return Object(ManagedType(name, DOTNET, base), None, partial(members, load, address))
+            kind = ManagedType(name, DOTNET, base, is_struct=True)
+            struct = Object(kind, None, partial(members, load, address))
+            if name.startswith(_SPANS) or (definition and self._inline_length(definition)):
+                return struct._replace(view=partial(elements, load, address))
+            return struct
 
         return Shape(read, None, is_struct=True)
 
@@ -239,7 +291,10 @@ class Values:
         names = cache(lambda: {value: name for name, value in of.assembly.metadata.constants(of.row)})
 
         def read(load: Load, address: int) -> Value:
-            name = names().get(load(address, size))
+            bits = load(address, size)
+            name = names().get(bits)
+            if name is None and of.assembly.metadata.attribute(of.row, _FLAGS) is not None:
+                name = _flag_names(bits, names())
             number = underlying.read(load, address)
             if not name:
                 return number
@@ -268,6 +323,9 @@ class Values:
                 raise TargetError(f"the fields of {owner.name} do not match its metadata")
             shape = self.shape(signatures.parse_field(blob), Scope(owner))
             element, offset = divmod(place, 1 << FIELD_OFFSET_BITS)
+            if name == "_reference" and owner.name.startswith(_SPANS):
+                # In an empty span it points at something else.
+                shape = _POINTER
             yield Field(source_name(name), offset, self.or_scalar(shape, element))
 
     @staticmethod
@@ -289,7 +347,19 @@ def read_value(shape: Shape, load: Load, address: int) -> Value:
 
 
 def managed_type(of: Type) -> ManagedType:
-    return ManagedType(of.name, DOTNET, lambda: managed_type(of.parent) if of.parent else None)
+    return ManagedType(
+        of.name, DOTNET, lambda: managed_type(of.parent) if of.parent else None, of.is_value_type
+    )
+
+
+def _flag_names(bits: int, names: dict[int, str]) -> str | None:
+    """The members that make up a value, as `Enum.ToString` picks them. None if some bit has no name."""
+    picked = []
+    for value in sorted(filter(None, names), reverse=True):
+        if bits & value == value:
+            picked.append(names[value])
+            bits -= value
+    return None if bits else " | ".join(reversed(picked))
 
 
 def _nullable(fields: list[Variable]) -> Value:

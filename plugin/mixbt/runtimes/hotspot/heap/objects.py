@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from struct import Struct
 from typing import TYPE_CHECKING, NamedTuple
@@ -99,7 +99,10 @@ def _assumed() -> dict[str, int]:
 class Heap:
     """Objects move, so what is read is cached for one stop. Addresses that fail a check raise TargetError."""
 
-    def __init__(self, target: Target, metadata: Metadata, threads: Threads) -> None:
+    def __init__(
+        self, target: Target, metadata: Metadata, threads: Threads, statics_by_name: Callable[[str], Object]
+    ) -> None:
+        self._statics_by_name = statics_by_name
         self._target, self._threads = target, threads
         self._memory, self._metadata, self._structs = target.memory, metadata, metadata.structs
         self._values: dict[int, Value] = target.stop_cache()
@@ -245,7 +248,7 @@ class Heap:
             lineage = self._lineage(klass)
             return self.type_of(lineage[1]) if len(lineage) > 1 else None
 
-        return ManagedType(self.class_title(klass), JAVA, base)
+        return ManagedType(self.class_title(klass), JAVA, base, statics_of=self._statics_by_name)
 
     def _loaded_value(self, cell: int) -> Value:
         try:

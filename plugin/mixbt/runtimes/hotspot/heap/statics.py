@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from mixbt.languages.statics import not_initialised, only_class
 from mixbt.model.errors import TargetError
 from mixbt.model.values import Object
-from mixbt.runtimes.hotspot.vm import Vm
+
+if TYPE_CHECKING:
+    from mixbt.runtimes.hotspot.vm import Vm
 
 _MAX_CLASSES = 2_000_000
 

@@ -103,7 +103,7 @@ class Heap:
             superclasses = kind.superclasses()
             return self.type_of(superclasses[-1].address) if superclasses else None
 
-        return ManagedType(type_name(kind.descriptor), JAVA, base)
+        return ManagedType(type_name(kind.descriptor), JAVA, base, statics_of=self.statics_of)
 
     def _mirrored_name(self, mirror: int) -> str | None:
         fields = self.class_of(mirror).fields or ()

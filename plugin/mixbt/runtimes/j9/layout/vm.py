@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 
 from mixbt.formats.java.names import modified_utf8
+from mixbt.model.errors import TargetError
 from mixbt.process.target import Target
 from mixbt.runtimes.common.fields import Fields
 from mixbt.runtimes.common.lists import follow
@@ -14,6 +15,7 @@ from mixbt.runtimes.j9.layout.constants import Part, prove
 from mixbt.runtimes.j9.layout.discovery import Found
 
 _MAX_PROPERTIES = 4096
+_MAX_PUDDLE = 1 << 20
 
 
 class Vm(Fields):
@@ -66,17 +68,25 @@ class Vm(Fields):
         return bool(flags.get("J9VM_GC_COMPRESSED_POINTERS") or flags.get("gc_compressedPointers"))
 
     def system_property(self, name: str) -> str | None:
-        pool = self.own("systemProperties")
-        size, count = self.record("J9Pool", elementSize="Q", elementsPerPuddle="Q")(pool)
         read_property = self.record("J9VMSystemProperty", name="Q", value="Q")
         wanted = name.encode() + b"\0"
-        for puddle in islice(self.puddles(pool), _MAX_PROPERTIES // max(count, 1)):
-            first = self.pointee(puddle, "J9PoolPuddle", "firstElementAddress")
-            for index in range(count):
-                key, value = read_property(first + index * size)
-                if self.memory.readable(key, len(wanted)) and self.memory.read(key, len(wanted)) == wanted:
-                    return self.memory.terminated(value).decode(errors="replace")
+        for element, is_in_use in islice(self.pool_elements(self.own("systemProperties")), _MAX_PROPERTIES):
+            key, value = read_property(element) if is_in_use else (0, 0)
+            if self.memory.readable(key, len(wanted)) and self.memory.read(key, len(wanted)) == wanted:
+                return self.memory.terminated(value).decode(errors="replace")
         return None
+
+    def pool_elements(self, pool: int) -> Iterator[tuple[int, bool]]:
+        """The address of each element of a J9Pool, and whether it is in use (omr/util/pool/pool.c)."""
+        size, count = self.record("J9Pool", elementSize="Q", elementsPerPuddle="Q")(pool)
+        if count > _MAX_PUDDLE:
+            raise TargetError(f"the pool at {pool:#x} is damaged")
+        for puddle in self.puddles(pool):
+            elements = self.pointee(puddle, "J9PoolPuddle", "firstElementAddress")
+            free_bits = puddle + self.blob.size("J9PoolPuddle")
+            for index in range(count):
+                is_free = self.memory.u32(free_bits + index // 32 * 4) >> 31 - index % 32 & 1
+                yield elements + index * size, not is_free
 
     def puddles(self, pool: int) -> Iterator[int]:
         """The blocks in which a J9Pool keeps its elements."""

@@ -1,0 +1,81 @@
+"""Puts numbers in the place of the managed paths in an expression, so that a debugger can do the sums."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from math import isfinite, isnan
+
+from mixbt.api.expressions import Scope
+from mixbt.api.paths import QUOTED, Path, path_at
+from mixbt.languages.views import plain
+from mixbt.model.errors import TargetError
+from mixbt.model.values import NULL, Array, Character, Enum, Object, String, Unavailable, Value
+
+# What cannot begin a path: quoted text, a debugger's variable, or a member of something else.
+_SKIPPED = re.compile(rf"{QUOTED}|(?:\$|\.|->|::)[\w$]*")
+_WORD = re.compile(r"\w+|.", re.DOTALL)
+# A comparison, unless it is with quoted text, which the debugger would have to put into the target.
+_COMPARED_BEFORE, _COMPARED_AFTER = re.compile(r'[^"\s]\s*[=!]=$'), re.compile(r'[=!]=\s*[^"\s]')
+_WORDS = {"true": "1", "false": "0", "null": "0"}
+_LONG_LIMIT = 1 << 63
+
+
+def managed_paths(scope: Scope, text: str) -> list[tuple[int, Path]]:
+    """Each path in an expression that begins with something managed, and its position."""
+    return [(start, path) for start, path in _paths(text) if scope.knows(path)]
+
+
+def with_numbers(scope: Scope, text: str) -> str:
+    """The expression in C, with literals for its managed paths. References can only be compared."""
+    pieces: list[str] = []
+    end = 0
+    for start, path in _paths(text):
+        if scope.knows(path):
+            before, after = text[:start].rstrip(), text[start + len(path.text) :].lstrip()
+            is_compared = bool(_COMPARED_BEFORE.search(before) or _COMPARED_AFTER.match(after))
+            literal = _literal(plain(scope.follow(path)), path, is_compared=is_compared)
+        else:
+            literal = _WORDS.get(path.text, path.text)
+        pieces += text[end:start], literal
+        end = start + len(path.text)
+    return "".join(pieces) + text[end:]
+
+
+def _paths(text: str) -> Iterator[tuple[int, Path]]:
+    position = 0
+    while position < len(text):
+        skipped = _SKIPPED.match(text, position)
+        path = None if skipped else path_at(text, position)
+        if path is not None:
+            yield position, path
+            position += len(path.text)
+        else:
+            word = skipped or _WORD.match(text, position)
+            position = word.end() if word else len(text)
+
+
+def _literal(value: Value, path: Path, *, is_compared: bool) -> str:
+    if value is None or isinstance(value, Unavailable):
+        raise TargetError(f"`{path.text}` is not known: {value.reason if value else 'optimized out'}")
+    if isinstance(value, Character):
+        return f"({value.code})"
+    if isinstance(value, int):
+        return _integer(int(value))
+    if isinstance(value, float):
+        return f"({value!r})" if isfinite(value) else f"({0 if isnan(value) else value > 0 or -1:d}/0.0)"
+    if isinstance(value, Enum):
+        value = value.instance
+        if value.address is None:
+            return _literal(value.field("value__"), path, is_compared=is_compared)
+    if is_compared and value == NULL:
+        return "0"
+    if is_compared and isinstance(value, (Object, Array, String)) and value.address:
+        return _integer(value.address)
+    raise TargetError(f"`{path.text}` is no number or boolean, so it can only be printed by itself")
+
+
+def _integer(number: int) -> str:
+    if number == -_LONG_LIMIT:
+        return f"({number + 1}L - 1)"
+    return f"({number}L)" if number < _LONG_LIMIT else f"({number}UL)"

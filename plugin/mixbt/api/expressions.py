@@ -1,0 +1,191 @@
+"""Gives expressions their values, by the names of one frame and the classes of its process."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import takewhile
+
+from mixbt.api.paths import Path, Step, parse, path_at
+from mixbt.languages import navigation
+from mixbt.languages.statics import static_field
+from mixbt.model.capabilities import Heap, Statics
+from mixbt.model.errors import TargetError
+from mixbt.model.frames import ManagedFrame
+from mixbt.model.log import dropping
+from mixbt.model.runtime import Runtime
+from mixbt.model.values import BEING_MOVED, NULL, Object, Unavailable, Value
+from mixbt.render.values import read_variables
+
+_IMPORTED = ("java.lang.", "System.")
+
+
+def object_at(runtimes: Sequence[Runtime], address: int) -> Value:
+    """The managed object at an address, or TargetError."""
+    for runtime in runtimes:
+        with dropping(TargetError):
+            value = runtime.value_at(address) if isinstance(runtime, Heap) else None
+            if value == BEING_MOVED or not (value is None or isinstance(value, Unavailable)):
+                return value
+    raise TargetError(f"no managed object can be read at {address:#x}")
+
+
+class Scope:
+    """The names that an expression can begin with. It lasts one stop.
+
+    They are, in this order: the frame's variables, the fields of `this`, the statics of the frame's class,
+    and the names of classes.
+    """
+
+    def __init__(self, runtimes: Sequence[Runtime], frame: ManagedFrame | None = None) -> None:
+        self._runtimes = runtimes
+        self._frame = frame
+        self._class_problem: TargetError | None = None
+
+    @cached_property
+    def variables(self) -> dict[str, Value]:
+        frame = self._frame
+        return (
+            dict([*read_variables(frame.arguments), *read_variables(frame.local_variables)]) if frame else {}
+        )
+
+    def evaluate(self, text: str) -> Value:
+        """The value of an expression. TargetError says what is wrong, and lists the names that there are."""
+        return self.variables[text] if text in self.variables else self.follow(parse(text))
+
+    def follow(self, path: Path) -> Value:
+        value, steps = self._start(path)
+        reached = path.text[: len(path.text) - sum(len(step.text) for step in steps)]
+        for step in steps:
+            if value is None or isinstance(value, Unavailable):
+                raise TargetError(f"`{reached}` is not known: {value.reason if value else 'optimized out'}")
+            if value == NULL:
+                raise TargetError(f"`{reached}` is null")
+            if step.is_field:
+                value = navigation.field(value, str(step.key))
+            else:
+                value = navigation.element(value, self._key(step))
+            reached += step.text
+        return value
+
+    def knows(self, path: Path) -> bool:
+        """Whether the path begins with something managed, and so is not the debugger's to evaluate."""
+        if isinstance(path.root, int):
+            return bool(path.steps) or "@" in path.text
+        if path.root in self.variables or self._holder_of(path.root):
+            return True
+        return bool(path.steps) and self._class_in(path) is not None
+
+    def completions(self, text: str) -> list[str]:
+        """The names that the last, unfinished one of an expression could become."""
+        before, dot, begun = text.rpartition(".")
+        names: list[str] = []
+        if dot:
+            with dropping(TargetError):
+                names += navigation.field_names(self.evaluate(before))
+        else:
+            names += self.variables
+            for holder in self._holders():
+                with dropping(TargetError):
+                    names += holder.field_names()
+        for prefix in self._prefixes if text else ():
+            start = prefix + before + dot
+            names += (
+                name[len(start) :].partition(".")[0] for name in self._classes if name.startswith(start)
+            )
+        return sorted({name for name in names if name.startswith(begun) and path_at(name, 0)})
+
+    def _key(self, step: Step) -> navigation.Key:
+        if not isinstance(step.key, Path):
+            return step.key
+        key = navigation.key_of(self.follow(step.key))
+        if key is None:
+            raise TargetError(f"`{step.key.text}` cannot be an index or a key")
+        return key
+
+    def _start(self, path: Path) -> tuple[Value, Sequence[Step]]:
+        """The value with which a path begins, and the steps that are left."""
+        root, steps = path.root, path.steps
+        if isinstance(root, int):
+            return object_at(self._runtimes, root), steps
+        if root in self.variables:
+            return self.variables[root], steps
+        if holder := self._holder_of(root):
+            return holder.field(root), steps
+        found = self._class_in(path)
+        if found is None:
+            raise self.unknown(path)
+        name, rest = found
+        statics = self._statics_of(name)
+        if rest and rest[0].is_field:
+            return static_field(statics, str(rest[0].key)), rest[1:]
+        return statics, rest
+
+    def unknown(self, path: Path) -> TargetError:
+        """The error for a path that begins with no known name."""
+        names = _dotted(path)
+        causes = []
+        if self._frame is not None:
+            causes.append(f"no variable named `{path.root}` is known in this frame")
+        if self._class_problem is not None:
+            causes.append(str(self._class_problem))
+        elif len(names) > 1 and self._classes:
+            causes.append(f"the class {'.'.join(names[:-1])} is not loaded")
+        cause = ", and ".join(causes) or f"`{path.root}` is no loaded class, and no managed frame is selected"
+        return TargetError(
+            f"{cause}; the frame has {', '.join(self.variables) or 'none'}" if self._frame else cause
+        )
+
+    def _holder_of(self, name: str) -> Object | None:
+        for holder in self._holders():
+            with dropping(TargetError):
+                if name in holder.field_names():
+                    return holder
+        return None
+
+    def _holders(self) -> Iterator[Object]:
+        """`this`, and then the statics of the frame's class and of those around it."""
+        if isinstance(this := self.variables.get("this"), Object):
+            yield this
+        for prefix in self._prefixes:
+            if prefix[:-1] in self._classes and prefix not in _IMPORTED:
+                with dropping(TargetError):
+                    yield self._statics_of(prefix[:-1])
+
+    def _class_in(self, path: Path) -> tuple[str, Sequence[Step]] | None:
+        """The loaded class that the most names at the start of a path spell, and the steps after them."""
+        names = _dotted(path)
+        for count in range(len(names), 0, -1):
+            for prefix in self._prefixes:
+                if (name := prefix + ".".join(names[:count]).replace("$", ".")) in self._classes:
+                    return name, path.steps[count - 1 :]
+        return None
+
+    def _statics_of(self, name: str) -> Object:
+        runtime, own_name = self._classes[name]
+        return runtime.statics_of(own_name)
+
+    @cached_property
+    def _prefixes(self) -> list[str]:
+        """What may be left out before a class's name: the frame's class or package, nothing, or an import."""
+        function = self._frame.site.function if self._frame else ""
+        owners = re.split(r"[.$]", function.partition("[")[0])[:-1]
+        return [*(".".join(owners[:count]) + "." for count in range(len(owners), 0, -1)), "", *_IMPORTED]
+
+    @cached_property
+    def _classes(self) -> dict[str, tuple[Statics, str]]:
+        """Each loaded class's runtime and own name, by its name with a dot before that of a nested class."""
+        found: dict[str, tuple[Statics, str]] = {}
+        for runtime in self._runtimes:
+            try:
+                if isinstance(runtime, Statics):
+                    found |= {name.replace("$", "."): (runtime, name) for name in runtime.type_names()}
+            except TargetError as error:
+                self._class_problem = error
+        return found
+
+
+def _dotted(path: Path) -> list[str]:
+    """The names at the start of a path."""
+    return [str(path.root), *(str(step.key) for step in takewhile(lambda step: step.is_field, path.steps))]

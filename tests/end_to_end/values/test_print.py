@@ -1,0 +1,221 @@
+"""Expressions in the shell and in the debuggers' own commands."""
+
+import json
+import re
+import sys
+
+import pytest
+
+import mixbt
+from tests.support import dap, frontends, mi, processes, tools, views
+from tests.support.subjects import Attach
+
+STOCK = 'java.util.LinkedHashMap (2) {"tea": 3, "jam": 0}'
+
+
+@pytest.fixture(scope="module")
+def program():
+    with views.running_java(25) as running:
+        yield running
+
+
+def place(program, function):
+    """The kernel id of the thread that has a frame, and the frame's number."""
+    with mixbt.attach(program.pid) as process:
+        return next(
+            (thread.tid, number)
+            for thread in process.threads()
+            for number, frame in enumerate(thread.frames())
+            if frame.function == function
+        )
+
+
+def selecting(debugger, program, function):
+    tid, number = place(program, function)
+    if "gdb" in debugger.name:
+        threads = "gdb.selected_inferior().threads()"
+        return f"python next(each for each in {threads} if each.ptid[1] == {tid}).switch()", f"frame {number}"
+    return "thread select 2", f"frame select {number}"
+
+
+def value_in(output):
+    """What follows the name, type or history number."""
+    return re.sub(r"^(\(\w[\w ]*\) )?(\S+ = )?", "", output.strip())
+
+
+def test_the_shell(program):
+    def shell(*words):
+        return processes.run([sys.executable, "-m", "mixbt", "print", program.pid, *words]).output.strip()
+
+    tid, number = place(program, "shop.Views.hold")
+
+    assert shell("stock") == shell("stock", "--thread", tid, "--frame", number) == STOCK
+    assert shell("shop.Views.Config.limits", "--raw").startswith("java.util.LinkedHashMap {keySet = ")
+    assert (
+        shell("order", "--depth", 3) == "shop.Views$Order {id = 7, paid = false, total = 2.5, buyer = null}"
+    )
+    record = json.loads(shell("stock", "--json"))
+    assert (record["value"], record["type"], record["count"]) == (STOCK, "java.util.LinkedHashMap", 2)
+    assert [(each["name"], each["value"]) for each in record["children"]] == [
+        ('["tea"]', "3"),
+        ('["jam"]', "0"),
+    ]
+
+
+def test_print_follows_paths_and_does_sums(debugger, program):
+    true = "1" if "gdb" in debugger.name else "true"
+    expected = {
+        "p this.orders[1].buyer.name": '"Ada"',
+        "p stock": STOCK,
+        'mixbt print stock["tea"]': "3",
+        "p orders[1].paid": "true",
+        "p order.total": "2.5",
+        'p order.id * stock["tea"] + 1': "22",
+        "p order.total * 2 == 5 && orders[1].paid && order.buyer == null && orders[0] == order": true,
+        "p shop.Views.Config.count": str(1 << 40),
+    }
+    refused = {
+        "p order.ide": "it has id, paid, total, buyer",
+        "p ordr": "the frame has this, order, stock, out",
+        "p order.buyer + 1": "`order.buyer` is no number or boolean",
+    }
+    _, _, *outputs = debugger.run_each(
+        Attach(program.pid), *selecting(debugger, program, "shop.Views.hold"), *expected, *refused
+    )
+
+    assert dict(zip(expected, map(value_in, outputs), strict=False)) == expected
+    for output, reason in zip(outputs[len(expected) :], refused.values(), strict=True):
+        assert reason in output
+
+
+def test_gdb_completes_paths_and_keeps_its_history(gdb, program):
+    commands = {
+        "complete p this.orders[1].bu": "p this.orders[1].buyer\n",
+        "complete p sto": "p stock\n",
+        "complete mixbt print shop.Views.Conf": "mixbt print shop.Views.Config\n",
+        "p/x order.id": "$1 = 0x7\n",
+        "p $1 + 1": "$2 = 8\n",
+        "p -elements 1 -- this.orders[1].buyer.name": '$3 = "A"...\n',
+        "pipe p order.id | tr 7 9": "$4 = 9\n",
+        "p $nothing": "$5 = void\n",
+    }
+    _, _, *outputs = gdb.run_each(Attach(program.pid), *selecting(gdb, program, "shop.Views.hold"), *commands)
+
+    assert dict(zip(commands, outputs, strict=True)) == commands
+
+
+def handles_shown(debugger, program):
+    names = (
+        "owner",
+        "order",
+        "text",
+        "numbers",
+        "local",
+        "global",
+        "weak",
+        "method",
+        "deleted",
+        "deleted_global",
+    )
+    _, _, *outputs = debugger.run_each(
+        Attach(program.pid),
+        *selecting(debugger, program, "Java_shop_Views_handles"),
+        *(f"p {name}" for name in names),
+    )
+    return {
+        name: re.sub(r".*?\(j\w+\) 0x\w+ ", "", output.strip())
+        for name, output in zip(names, outputs, strict=True)
+    }
+
+
+HANDLES = {
+    "owner": "class shop.Views",
+    "order": "shop.Views$Order {id = 7, paid = false, total = 2.5, buyer = null}",
+    "text": '"tea"',
+    "numbers": "int[3] {1, 2, 3}",
+    "local": '"local"',
+    "global": '"tea"',
+    "weak": '"tea"',
+    "method": "shop.Views.main",
+    "deleted": "<deleted>",
+    "deleted_global": "<deleted>",
+}
+
+
+def test_jni_handles_show_what_they_refer_to(debugger, program):
+    assert handles_shown(debugger, program) == HANDLES
+
+
+@pytest.mark.parametrize(
+    ("vm", "options"),
+    [
+        (8, ""),
+        *(pytest.param(vm, "", marks=pytest.mark.exhaustive) for vm in (11, 17, 21, 25)),
+        *(pytest.param(vm, "-XX:+UseZGC", marks=pytest.mark.exhaustive) for vm in (17, 25)),
+    ],
+)
+def test_jni_handles_of_other_releases_and_all_local_ones(vm, options):
+    with views.running_java(vm, *options.split()) as running:
+        assert handles_shown(frontends.GDB, running) == HANDLES
+        roots = frontends.GDB.run(Attach(running.pid), "hotspot-frames 1 --all-threads --roots")
+
+    assert re.findall('JNI local = (".*)', roots) == ['"local"', *(f'"extra {n}"' for n in range(40))]
+
+
+def test_mi_opens_a_page_of_a_list(gdb, program):
+    *_, fields, page = mi.transcript(
+        gdb,
+        Attach(program.pid),
+        "-enable-pretty-printing",
+        *selecting(gdb, program, "shop.Views.hold"),
+        "-var-create it * this",
+        "-var-list-children it",
+        "-var-list-children it.orders 1 2",
+        "-var-list-children --all-values it.orders.[1]",
+        "print stock",
+    ).outputs
+
+    assert re.findall(r'exp="(\w+)",numchild="0",value="(.*?)"', fields)[:3] == [
+        ("id", "8"),
+        ("paid", "true"),
+        ("total", "2.5"),
+    ]
+    assert page.startswith(f"$1 = {STOCK}\n")
+
+
+@pytest.mark.parametrize("debugger", [frontends.GDB18, frontends.LLDB22])
+def test_dap_opens_objects_and_pages_of_collections(debugger, program):
+    if debugger is frontends.GDB18:
+        settings = ["set auto-load off", "set debug-file-directory", debugger.load_plugin]
+        options = [word for setting in settings for word in ("-iex", setting)]
+        argv, attaching = [debugger.program, "-nx", "-q", *options, "--interpreter=dap"], {}
+    else:
+        argv = tools.with_own_python([tools.lldb(22, "lldb-dap")])
+        settings = ["settings set symbols.enable-external-lookup false", debugger.load_plugin]
+        attaching = {"stopOnEntry": True, "initCommands": settings}
+    with dap.serving(argv) as client:
+
+        def opened(parent, **page):
+            found = client.request("variables", variablesReference=parent["variablesReference"], **page)
+            return {variable["name"]: variable for variable in found["variables"]}
+
+        def values(variables):
+            return {name: variable["value"] for name, variable in variables.items()}
+
+        client.request("initialize", adapterID="mixbt")
+        client.send("attach", pid=program.pid, **attaching)
+        client.event("initialized")
+        client.request("configurationDone")
+        client.event("stopped")
+        thread = client.request("threads")["threads"][1]["id"]
+        frames = client.request("stackTrace", threadId=thread)["stackFrames"]
+        hold = next(frame for frame in frames if "shop.Views.hold" in frame["name"])
+        variables = opened(client.request("scopes", frameId=hold["id"])["scopes"][0])
+        orders = opened(opened(variables["this"])["orders"], start=1, count=1)
+        buyer = opened(opened(orders["[1]"])["buyer"])
+        stock = opened(variables["stock"])
+        raw = opened(stock.pop("[raw]"))
+        client.request("disconnect")
+
+    assert (list(orders), buyer["name"]["value"]) == (["[1]"], '"Ada"')
+    assert (values(stock), raw["size"]["value"]) == ({'["tea"]': "3", '["jam"]': "0"}, "2")

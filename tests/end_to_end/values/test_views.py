@@ -1,0 +1,127 @@
+"""Compares each view with what the program itself printed of the same object, after a moving collection."""
+
+import pytest
+
+import mixbt
+from mixbt.model.errors import TargetError
+from mixbt.render.values import Limits, format_value
+from tests.support import java, tools, views
+
+
+def exhaustive(*values):
+    return pytest.param(*values, marks=pytest.mark.exhaustive)
+
+
+def text(value):
+    """A value as the programs spell theirs."""
+    if isinstance(value, (mixbt.List, mixbt.Map)):
+        is_map = isinstance(value, mixbt.Map)
+        parts = [f"{text(key)}: {text(value[key])}" if is_map else text(key) for key in value]
+        assert len(parts) == len(value)
+        if "Immutable" in value.type.name and "List" not in value.type.name:
+            parts.sort()
+        return ("{%s}" if is_map else "[%s]") % ", ".join(parts)
+    if isinstance(value, mixbt.Object) and value.value is not value:
+        return text(value.value)
+    if value is None:
+        return "null"
+    return str(value).lower() if isinstance(value, bool) else repr(value)
+
+
+def frame_of(process, function):
+    frames = (frame for thread in process.threads() for frame in thread.frames())
+    return next(frame for frame in frames if frame.function == function)
+
+
+def refusal(frame, expression):
+    with pytest.raises(TargetError) as caught:
+        frame.evaluate(expression)
+    return str(caught.value)
+
+
+def check_paths(frame, paths):
+    assert {path: text(frame.evaluate(path)) for path in paths} == paths
+
+
+@pytest.mark.parametrize(
+    ("vm", "options"),
+    [
+        (8, ""),
+        (25, ""),
+        *(exhaustive(vm, "") for vm in (11, 17, 21, *tools.UNSTABLE_JDK_VERSIONS, java.ZERO)),
+        exhaustive(25, "-XX:+UseZGC"),
+        exhaustive(25, "-XX:+UseG1GC -XX:+UseCompactObjectHeaders"),
+        exhaustive(17, "-XX:+UseParallelGC -XX:-UseCompressedOops"),
+    ],
+)
+def test_java(vm, options):
+    with views.running_java(vm, *options.split()) as program, mixbt.attach(program.pid) as process:
+        shown = {str(name): text(value) for name, value in process.evaluate("shop.Views.all").items()}
+        assert shown == views.printed(program.output)
+
+        frame = frame_of(process, "shop.Views.hold")
+        paths = {
+            "this.orders[1].buyer.friend.friend.name": '"Ada"',
+            "orders[0].total": "2.5",
+            'stock["tea"]': "3",
+            "stock.size": "2",
+            "many[5]": "55",
+            'many[stock["jam"]]': "null",
+            'wide["key59999"]': "59999",
+            "wide[41234]": "41234",
+            'all["subclass"].elementData[0]': '"tea"',
+            "Config.count": str(1 << 40),
+            'shop.Views$Config.limits["jam"]': "0",
+            "Integer.MAX_VALUE": str(2**31 - 1),
+            f"shop.Views$Order@{frame['order'].address:#x}.id": "7",
+        }
+        check_paths(frame, paths)
+        refusals = {
+            "order.ide": "shop.Views$Order has no field ide; it has id, paid, total, buyer",
+            "order.buyer.name": "`order.buyer` is null",
+            "orders[2]": "index 2 is outside the 2 elements of this java.util.ArrayList",
+            'stock["ale"]': 'java.util.LinkedHashMap has no key "ale"; it has "tea", "jam"',
+            "ordr": "no variable named `ordr` is known in this frame; the frame has this, order, stock, out",
+            "shop.Views.Late.value": "the class shop.Views$Late is not initialised",
+        }
+        assert {path: refusal(frame, path) for path in refusals} == refusals
+
+
+@pytest.mark.parametrize("version", [8, exhaustive(9), 10])
+def test_dotnet(version):
+    with views.running_dotnet(version) as program, mixbt.attach(program.pid) as process:
+        shown = {str(name): text(value) for name, value in process.evaluate("Shop.Views.all").items()}
+        assert shown == views.printed(program.output)
+
+        frame = frame_of(process, "Shop.Views.Hold")
+        paths = {
+            "this.orders[1].Buyer.Friend.Name": '"Ada"',
+            'stock["tea"]': "3",
+            "many[5]": "55",
+            "many.Count": "10000000",
+            "span": "[1, 2]",
+            "empty": "[]",
+            "letters": '"cup"',
+            "four": "[1, 0, 0, 4]",
+            "three": "[0, 0, 9]",
+            "triples[1].C": "6",
+            "words": '["tea", "jam"]',
+            "price": "1.25",
+            "discount": "0.5",
+            "Config.Most": "12",
+            "Config.Motto": '"tea first"',
+            "Shop.Config.Count": str(1 << 40),
+            "Shop.Config.Origin.Y": "4",
+            "Shop.Config.Title": '"shop"',
+            "Shop.Config.Mine": "<one for each thread>",
+        }
+        check_paths(frame, paths)
+        assert refusal(frame, "Late.Value") == "the class Shop.Late is not initialised"
+        assert refusal(frame, "No.Such.Field").startswith(
+            "no variable named `No` is known in this frame, and the class No.Such is not loaded;"
+        )
+        # A cycle ends at the first object that is already open, and a long value at the width.
+        ada = frame.evaluate("orders[1].Buyer")
+        cycle = f'Shop.Buyer {{Name = "Ada", Friend = Shop.Buyer@{ada.address:#x}}}'
+        assert format_value(ada.raw, Limits(depth=9)) == cycle
+        assert len(format_value(frame.evaluate("all").raw, Limits(depth=9))) < 1000
