@@ -45,7 +45,9 @@ def test_the_demo_shows_what_the_readme_shows():
 
 def test_debugger_commands(debugger, core):
     program = native.sframe_only_library()
-    commands = documented("In GDB and LLDB", "mixbt (?!pass)|hotspot-", ADDRESS="$pc", FILE=program)
+    commands = documented(
+        "In GDB and LLDB", "mixbt (?!pass)|hotspot-", ADDRESS="$pc", EXPR="Integer.SIZE", FILE=program
+    )
     commands += [f"hotspot-frames {option}" for option in documented("In GDB and LLDB", "--")]
 
     outputs = dict(zip(commands, debugger.run_each(core, *commands), strict=True))

@@ -16,6 +16,7 @@ from mixbt.model.capabilities import Stalls, Statics, Tasks
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.locks import Stall
+from mixbt.model.log import dropping
 from mixbt.model.runtime import Code
 from mixbt.model.stack_maps import StackMap
 from mixbt.model.tasks import Pool, SearchProgress

@@ -202,13 +202,14 @@ def test_dap_opens_objects_and_pages_of_collections(debugger, program):
         def values(variables):
             return {name: variable["value"] for name, variable in variables.items()}
 
-        client.request("initialize", adapterID="mixbt")
+        client.request("initialize", adapterID="mixbt", supportsVariablePaging=True)
         client.send("attach", pid=program.pid, **attaching)
         client.event("initialized")
         client.request("configurationDone")
         client.event("stopped")
-        thread = client.request("threads")["threads"][1]["id"]
-        frames = client.request("stackTrace", threadId=thread)["stackFrames"]
+        threads = client.request("threads")["threads"]
+        traces = (client.request("stackTrace", threadId=thread["id"]) for thread in threads)
+        frames = (frame for trace in traces for frame in trace["stackFrames"])
         hold = next(frame for frame in frames if "shop.Views.hold" in frame["name"])
         variables = opened(client.request("scopes", frameId=hold["id"])["scopes"][0])
         orders = opened(opened(variables["this"])["orders"], start=1, count=1)

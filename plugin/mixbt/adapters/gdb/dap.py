@@ -7,6 +7,11 @@ from importlib import import_module
 from typing import Any
 
 
+def editor_takes_pages() -> bool:
+    """Whether the editor asks for some children at a time. If not, the server reads them all."""
+    return bool(import_module("gdb.dap.server").client_bool_capability("supportsVariablePaging"))
+
+
 def after_each_selection(action: Callable[[], object]) -> None:
     """The server selects the frame of an `evaluate` request from Python, where no hook or event reaches."""
     requests: Any = import_module("gdb.dap.evaluate")

@@ -8,6 +8,7 @@ from struct import pack
 import gdb
 
 from mixbt.adapters.common.faults import explain
+from mixbt.adapters.gdb.dap import editor_takes_pages
 from mixbt.adapters.gdb.host import IS_MI, is_dap
 from mixbt.adapters.gdb.output import for_gdb, value_for_gdb
 from mixbt.adapters.gdb.release import GDB_RELEASE
@@ -116,11 +117,12 @@ class _Tree(_Text, getattr(gdb, "ValuePrinter", object)):  # type: ignore[misc]
     def children(self) -> Iterator[tuple[str, gdb.Value]]:
         is_printing = self._calls[:2] == ["hint", "text"]
         self._calls.append("children")
-        return map(self.child, range(0 if is_printing else min(self.num_children(), MAX_ELEMENTS)))
+        return map(self.child, range(0 if is_printing else self.num_children()))
 
     def num_children(self) -> int:
         """With `child`, this lets the DAP server take one page."""
-        return self._pager.count
+        is_paged = is_dap() and editor_takes_pages()
+        return self._pager.count if is_paged else min(self._pager.count, MAX_ELEMENTS)
 
     def child(self, index: int) -> tuple[str, gdb.Value]:
         name, value = self._pager.child(index)

@@ -265,6 +265,7 @@ class Plugin:
         if key not in self._views:
             self.forget(process.GetTarget())
             self._views[key] = View(process, self._watcher.command_thread)
+            self._views[key].session.target.on_resume(trees.forget)
             self._notices.forget()
             self._has_passed = False
         return self._views[key]

@@ -1,7 +1,7 @@
 """Lets an editor open managed objects and collections, a page at a time.
 
-LLDB knows a managed variable as an enumeration whose one member is named as the value prints. For a value that
-can be opened, the member's number is a handle, from which `Children` makes more such variables.
+LLDB knows a managed variable as an enumeration whose one member is named as the value prints. For a value
+that can be opened, the member's number is a handle, from which `Children` makes more such variables.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ from mixbt.model.values import Array, Object, Value, Variable
 from mixbt.render.children import Pager
 
 HANDLE_BYTES = 4
+_FIRST_HANDLE = 0x6D69_0000
+"""Far from the numbers that a program's own enumerations have."""
 _PAGE = 100
 
 MakeValues = Callable[[Sequence[Variable]], lldb.SBValueList]
@@ -31,7 +33,7 @@ class _Tree(NamedTuple):
 class _Handles:
     """They last until the target resumes."""
 
-    numbers = count(1)
+    numbers = count(_FIRST_HANDLE)
     trees: dict[int, _Tree] = {}  # noqa: RUF012
 
 
@@ -59,7 +61,8 @@ def register(debugger: lldb.SBDebugger) -> None:
 def is_handle(kind: lldb.SBType, _names: object) -> bool:
     if kind.GetTypeClass() != lldb.eTypeClassEnumeration or kind.GetByteSize() != HANDLE_BYTES:
         return False
-    return bool(kind.GetModule().GetFileSpec().GetFilename() == host.OWN_MODULE)
+    members = kind.GetEnumMembers()
+    return len(members) == 1 and members[0].GetValueAsUnsigned() in _Handles.trees
 
 
 class Children:

@@ -85,12 +85,13 @@ def jni_handle(view: View, thread: lldb.SBThread, line: str) -> bool:
     if _FORMAT.search(options) or not re.fullmatch(r"\w+((\.|->)\w+|\[\d+\])*", text):
         return False
     value = thread.GetSelectedFrame().GetValueForVariablePath(text)
-    kind = value.GetType().GetUnqualifiedType()
-    while kind.IsTypedefType() and kind.GetName() not in jni.TYPE_NAMES:
-        kind = kind.GetTypedefedType().GetUnqualifiedType()
-    if value.GetError().Fail() or kind.GetName() not in jni.TYPE_NAMES or not kind.IsPointerType():
+    kind = value.GetType()
+    while kind.IsTypedefType() and kind.GetName().removeprefix("const ") not in jni.TYPE_NAMES:
+        kind = kind.GetTypedefedType()
+    if value.GetError().Fail() or not (kind.IsTypedefType() and kind.IsPointerType()):
         return False
-    referent = jni.referent(view.session.runtimes, kind.GetName(), value.GetValueAsUnsigned())
+    name = kind.GetName().removeprefix("const ")
+    referent = jni.referent(view.session.runtimes, name, value.GetValueAsUnsigned())
     if referent is None:
         return False
     shown = format_value(referent, view.settings().limits)

@@ -79,16 +79,16 @@ class Vm(Fields):
     def pool_elements(self, pool: int) -> Iterator[tuple[int, bool]]:
         """The address of each element of a J9Pool, and whether it is in use (omr/util/pool/pool.c)."""
         size, count = self.record("J9Pool", elementSize="Q", elementsPerPuddle="Q")(pool)
-        if count > _MAX_PUDDLE:
+        if count > _MAX_PUDDLE or not size:
             raise TargetError(f"the pool at {pool:#x} is damaged")
-        for puddle in self.puddles(pool):
+        for puddle in self._puddles(pool):
             elements = self.pointee(puddle, "J9PoolPuddle", "firstElementAddress")
             free_bits = puddle + self.blob.size("J9PoolPuddle")
             for index in range(count):
                 is_free = self.memory.u32(free_bits + index // 32 * 4) >> 31 - index % 32 & 1
                 yield elements + index * size, not is_free
 
-    def puddles(self, pool: int) -> Iterator[int]:
+    def _puddles(self, pool: int) -> Iterator[int]:
         """The blocks in which a J9Pool keeps its elements."""
         puddles = self._follow_wide(pool + self.blob.offset("J9Pool", "puddleList"))
         first = self._follow_wide(puddles + self.blob.offset("J9PoolPuddleList", "nextPuddle"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mixbt.model.arch import WORD, WORD_MASK
+from mixbt.model.arch import WORD_MASK
 from mixbt.model.errors import TargetError
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.lists import follow
@@ -12,8 +12,6 @@ from mixbt.runtimes.j9.layout import constants
 from mixbt.runtimes.j9.services import Services
 
 _MAX_TABLES = 1024
-_BITS = 32
-_MAX_PUDDLE = 1 << 20
 
 
 class Monitors:
@@ -87,14 +85,4 @@ class Monitors:
         return entries
 
     def _elements(self, pool: int) -> Iterator[int]:
-        """The elements of a J9Pool that are in use. The others have their bits set in a map."""
-        vm = self._vm
-        size, count = vm.record("J9Pool", elementSize="Q", elementsPerPuddle="Q")(pool)
-        if count > _MAX_PUDDLE or size < WORD:
-            raise TargetError(f"the pool at {pool:#x} is damaged")
-        for puddle in vm.puddles(pool):
-            first = vm.pointee(puddle, "J9PoolPuddle", "firstElementAddress")
-            free = puddle + vm.blob.size("J9PoolPuddle")
-            for index in range(count):
-                if not self._memory.u32(free + index // _BITS * 4) >> _BITS - 1 - index % _BITS & 1:
-                    yield first + index * size
+        return (element for element, is_in_use in self._vm.pool_elements(pool) if is_in_use)
