@@ -74,6 +74,7 @@ TOOLS = {
     "jdk27": Tool(apt=("patchelf",), unstable_jdk=27, exhaustive=True),
     "kotlin": Tool(conda="kotlin=2", exhaustive=True),
     "lldb15": Tool(bookworm_lldb=15, exhaustive=True),
+    "tomcat": Tool(apt=("libtomcat10-embed-java libtomcat10-java",), exhaustive=True),
     "lldb18": Tool(conda="lldb=18"),
     "lldb19": Tool(conda="lldb=19"),
     "python39": Tool(conda="python=3.9"),

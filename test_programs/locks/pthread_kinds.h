@@ -1,6 +1,7 @@
 /* One lock of each kind that glibc has, for each of a program's threads. */
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
@@ -8,6 +9,7 @@ enum { MAX_THREADS = 64, DAY = 86400 };
 
 static pthread_mutex_t mutexes[MAX_THREADS];
 static pthread_rwlock_t rwlocks[MAX_THREADS];
+static FILE *streams[MAX_THREADS];
 
 static int is(const char *kind, const char *name) { return !strcmp(kind, name); }
 
@@ -23,6 +25,7 @@ static void take(const char *kind, int index) {
     pthread_mutex_init(&mutexes[index], &attributes);
     if (is(kind, "rwlock")) pthread_rwlock_wrlock(&rwlocks[index]);
     else if (is(kind, "read-held")) pthread_rwlock_rdlock(&rwlocks[index]);
+    else if (is(kind, "stream")) flockfile(streams[index] = fopen("/dev/null", "w"));
     else pthread_mutex_lock(&mutexes[index]);
 }
 
@@ -35,6 +38,8 @@ static void want(const char *kind, int index, int timed, int as_reader) {
         timed ? pthread_rwlock_timedrdlock(rwlock, &limit) : pthread_rwlock_rdlock(rwlock);
     } else if (is(kind, "rwlock") || is(kind, "read-held")) {
         timed ? pthread_rwlock_timedwrlock(rwlock, &limit) : pthread_rwlock_wrlock(rwlock);
+    } else if (is(kind, "stream")) {
+        fputs("text", streams[index]);
     } else {
         timed ? pthread_mutex_timedlock(&mutexes[index], &limit) : pthread_mutex_lock(&mutexes[index]);
     }

@@ -14,7 +14,7 @@ SOURCES = tools.TEST_PROGRAMS / "locks"
 ALLOW_CORES = ("sh", "-c", 'ulimit -c unlimited && exec "$@"', "sh")
 NAME = "planted thread number "
 MUTEXES = ("mutex", "recursive", "checking", "adaptive", "robust", "shared")
-C_KINDS = (*MUTEXES, "rwlock", "read-held", "join")
+C_KINDS = (*MUTEXES, "rwlock", "read-held", "stream", "join")
 MONITORS = ("block", "inflated", "method", "array", "native", "jni")
 JAVA_KINDS = (*MONITORS, "lock", "write", "read", "join", "init", "mutex", "rwlock")
 HELD_BY_READERS = ("read", "read-held")
@@ -61,7 +61,7 @@ def random_plan(seed, kinds, *, virtual=False):
 
 def _how(generator, wanted, is_java):
     ways = ["untimed"] * 6 + ["idle"]
-    if wanted not in (*MONITORS, "init"):
+    if wanted not in (*MONITORS, "init", "stream"):
         ways.append("timed")
     if is_java:
         ways += {"block": ["gives-up", "notified"] * 6, "lock": ["signalled"] * 6}.get(wanted, [])
@@ -105,6 +105,17 @@ def java_argv(vm, program, *words, options=()):
     library = programs.compile_library("locks/plantedjni.c", flags=java.jni_flags())
     properties = (f"-Djava.library.path={library.parent}", "-Djdk.virtualThreadScheduler.parallelism=32")
     return [*java.launcher(vm), *java.OPTIONS, *options, *properties, "-cp", classes, program, *words]
+
+
+def findings_of_stops(pid, count):
+    """The findings of so many stops of a process, which gets a moment to move on before each."""
+    process = mixbt.attach(pid, debug_directories=[])
+    findings = []
+    for _ in range(count):
+        time.sleep(0.01)
+        with process:
+            findings += process.findings()
+    return findings
 
 
 def wait_until(pid, is_there):

@@ -15,7 +15,13 @@ WAITING = "waiting"
 TIMED_WAITING = "timed-waiting"
 """It sleeps, or waits with a time limit."""
 
-MUTEX, RWLOCK, FUTEX, PTHREAD_JOIN = NATIVE_KINDS = ("mutex", "rwlock", "futex", "pthread-join")
+MUTEX, RWLOCK, STREAM, FUTEX, PTHREAD_JOIN = NATIVE_KINDS = (
+    "mutex",
+    "rwlock",
+    "stream",
+    "futex",
+    "pthread-join",
+)
 
 Owner = Union[int, ManagedThread]
 """A thread, by the id under which the target lists it, or as its runtime's `threads` gives it."""

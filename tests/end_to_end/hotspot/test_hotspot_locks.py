@@ -85,7 +85,8 @@ def address(spelled):
 
 def jstack_locks(vm, pid):
     """Each thread's state, wanted object and held monitors. jstack also lists those given up in `wait`."""
-    output = processes.run([java.home(vm) / "bin/jstack", "-J-Xint", pid]).output.partition("\nFound ")[0]
+    home = java.home(25 if vm in tools.UNSTABLE_JDK_VERSIONS else vm)
+    output = processes.run([home / "bin/jstack", "-J-Xint", pid]).output.partition("\nFound ")[0]
     threads = {}
     for name, body in re.findall(r'^"(planted .*?)"(.*?)\n\n', output, re.MULTILINE | re.DOTALL):
         wanted = next((int(found, 16) for found in WANTED.findall(body)), None)
@@ -135,7 +136,7 @@ def test_planted_waits_and_jstacks_lines(vm, mode, options):
         *(
             pytest.param(vm, mode, seed, marks=EXHAUSTIVE)
             for vm in (21, 25, *tools.UNSTABLE_JDK_VERSIONS)
-            for seed, mode in enumerate(planted.MODES, 2)
+            for seed, mode in zip((0, 2, 4), planted.MODES, strict=True)
         ),
     ],
 )
@@ -189,6 +190,19 @@ def test_a_collection_that_waits_for_a_thread(vm):
         )
         program.popen.stdin.close()
         planted.wait_until(program.pid, lambda process: late(process) == [["spinner"]])
+        if vm == 25:
+            assert held_vm_locks(program.pid) >= {"Threads_lock", "Heap_lock"}
+
+
+def held_vm_locks(pid):
+    """The names of the VM's locks in which glibc records one of the process's threads as the owner."""
+    with mixbt.attach(pid, debug_directories=[]) as process:
+        runtime = process._session.runtime("hotspot")
+        structs, memory = runtime._vm.structs, runtime._vm.memory
+        locks = memory.words(structs.static("Mutex", "_mutex_array"), structs.static("Mutex", "_num_mutex"))
+        places = [place for lock in locks for place in range(lock, lock + 64, 8)]
+        tids = {thread.tid for thread in process.threads()}
+        return {runtime.lock_name(place) for place in places if memory.u32(place + 8) in tids}
 
 
 def places(process):
@@ -199,12 +213,8 @@ def places(process):
     ("vm", "stops"), [(25, 15), *(pytest.param(vm, 250, marks=EXHAUSTIVE) for vm in (8, 17, 21, 25))]
 )
 def test_a_busy_program_has_no_deadlock(vm, stops):
-    findings = []
     with processes.running(planted.java_argv(vm, "Crowded", *["virtual"] * (vm > 21))) as program:
-        process = mixbt.attach(program.pid, debug_directories=[])
-        for _ in range(stops):
-            with process:
-                findings += process.findings()
+        findings = planted.findings_of_stops(program.pid, stops)
 
     assert [finding.details for finding in findings if finding.kind == "deadlock"] == []
     assert any(finding.kind == "contention" for finding in findings)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-import mixbt
 from tests.support import containers, cores, planted, processes, programs, qemu, scratch
 from tests.support.cli_frontend import MIXBT
 from tests.support.planted import Step
@@ -180,11 +179,7 @@ def test_with_no_finding_it_says_what_it_looked_for():
 
 @pytest.mark.parametrize("stops", [40, pytest.param(1000, marks=pytest.mark.exhaustive)])
 def test_a_busy_program_has_no_deadlock(stops):
-    kinds = []
     with processes.running([programs.compile_program("locks/crowded.c", flags=["-O2"])]) as program:
-        process = mixbt.attach(program.pid, debug_directories=[])
-        for _ in range(stops):
-            with process:
-                kinds += [finding.kind for finding in process.findings()]
+        findings = planted.findings_of_stops(program.pid, stops)
 
-    assert set(kinds) == {"contention"}
+    assert {finding.kind for finding in findings} == {"contention"}

@@ -1,4 +1,4 @@
-"""What threads wait for in glibc: mutexes, read-write locks and `pthread_join`.
+"""What threads wait for in glibc: mutexes, read-write locks, streams and `pthread_join`.
 
 A lock is known by the futex call and by the shape of the memory around its word. Those shapes are part of
 glibc's ABI (bits/struct_mutex.h, bits/struct_rwlock.h), and are the same on x86-64 and AArch64.
@@ -18,6 +18,7 @@ from mixbt.model.locks import (
     MUTEX,
     PTHREAD_JOIN,
     RWLOCK,
+    STREAM,
     TIMED_WAITING,
     WAITING,
     Activity,
@@ -30,6 +31,7 @@ from mixbt.process.target import Target
 _MUTEX = Struct("<4xIIII4xQQ")
 """After the lock word: the depth, the owner, the number of users, the kind, and two links."""
 _CONTENDED = 2
+_BARRIER_FOR_TWO = (3, 2)
 # nptl/pthreadP.h
 _TYPE_MASK, _RECURSIVE, _ERROR_CHECKING = 3, 1, 2
 _ROBUST, _INHERITS_PRIORITY, _SHARED, _ELISION_FLAGS = 16, 32, 128, 256 | 512
@@ -42,7 +44,7 @@ _PHASE_FUTEX, _WRITERS_FUTEX = 8, 12
 _WRITE_PHASE, _WRITE_LOCKED, _READER_SHIFT, _LAST_RWLOCK_KIND = 1, 2, 3, 2
 
 # struct pthread (nptl/descr.h). The head of its list of robust mutexes follows the id, and holds a constant.
-_X86_64_TID = 0x2D0
+_X86_64_TID, _AARCH64_TID = 0x2D0, 0xD0
 _TID_TO_MARK, _MARK = 0x18, -32
 _MAX_PTHREAD_SIZE = 4096
 
@@ -63,7 +65,7 @@ class Pthreads:
         if call is None:
             return Activity()
         wait = None
-        for recognise in (self._join, self._mutex, self._rwlock, self._other_lock):
+        for recognise in (self._join, self._mutex, self._rwlock, self._stream, self._other_lock):
             with dropping(TargetError):
                 wait = wait or recognise(call, thread.tid)
         if call.timed:
@@ -115,9 +117,23 @@ class Pthreads:
                 return wait._replace(note="it is held for reading, and readers are not recorded")
         return None
 
+    def _stream(self, call: FutexCall, tid: int) -> Wait | None:
+        """The lock of a FILE has a depth, and then its owner's `pthread_t` (sysdeps/nptl/stdio-lock.h)."""
+        if call.operation != WAIT or call.value != _CONTENDED:
+            return None
+        offset = _X86_64_TID if self._target.arch is X86_64 else _AARCH64_TID
+        field = self._memory.u64(call.address + WORD) + offset
+        owner = self._listed_id(self._memory.u32(field)) if self._is_id_field(field) else None
+        if owner is None or owner == tid:
+            return None
+        return self._lock(STREAM, "stdio lock", call.address)._replace(owners=(owner,))
+
     def _other_lock(self, call: FutexCall, _tid: int) -> Wait | None:
         """One of the C library's own locks, such as malloc's, or a mutex that is changing hands."""
         if call.operation != WAIT or call.value != _CONTENDED:
+            return None
+        # A barrier for two threads has the same value in its second round, between its count and its size.
+        if (self._memory.u32(call.address - 4), self._memory.u32(call.address + 4)) == _BARRIER_FOR_TWO:
             return None
         return self._lock(FUTEX, "lock", call.address)._replace(note="no owner is recorded")
 

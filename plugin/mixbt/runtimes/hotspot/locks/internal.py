@@ -38,8 +38,7 @@ def _is_asked_to_stop(vm: Vm, thread: int) -> bool:
     """The tables do not say where a thread has the words that it polls, but their values give them away."""
     structs = vm.structs
     if vm.release == 8:
-        mapping = vm.target.mapping_at(structs.static("os", "_polling_page"))
-        return bool(mapping and mapping.permissions and mapping.permissions.startswith("-"))
+        return _is_protected(vm, structs.static("os", "_polling_page")) is True
     words = vm.memory.words(thread, structs.size("JavaThread") // WORD)
     if vm.release < _FIRST_WITH_POLLING_WORD:
         return structs.static("os", "_polling_page") | _ARMED_BIT_OF_JDK11 in words
@@ -48,7 +47,10 @@ def _is_asked_to_stop(vm: Vm, thread: int) -> bool:
         for word, page in zip(words, words[1:])
         if word in (_ARMED_WORD, _DISARMED_WORD) and page >> 32 and not page % PAGE
     ]
-    if len(pairs) != 1 or pairs[0][0] != _ARMED_WORD:
-        return False
-    mapping = vm.target.mapping_at(pairs[0][1])
-    return not (mapping and mapping.permissions and mapping.permissions.startswith("r"))
+    return len(pairs) == 1 and pairs[0][0] == _ARMED_WORD and _is_protected(vm, pairs[0][1]) is not False
+
+
+def _is_protected(vm: Vm, page: int) -> bool | None:
+    """Whether reading a page faults. None if the target does not say."""
+    mapping = vm.target.mapping_at(page)
+    return None if mapping is None or mapping.permissions is None else "r" not in mapping.permissions
