@@ -25,6 +25,7 @@ void fail(const char *how) {
   if (!strcmp(how, "read-only")) *(volatile char *)constant = 1;
   if (!strcmp(how, "division")) zero = 7 / zero;
   if (!strcmp(how, "trap")) __builtin_trap();
+  if (!strcmp(how, "null-call")) ((void (*)(void))(long)zero)();
   if (!strcmp(how, "overflow")) descend(0);
   if (!strcmp(how, "assertion")) assert(zero);
   if (!strcmp(how, "alarm")) raise(SIGALRM);

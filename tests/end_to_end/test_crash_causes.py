@@ -63,6 +63,13 @@ def test_an_abort_that_no_fault_has_caused(how, handler):
     assert re.search(r"called from (fail|aborts\w*) at", crash["details"][0])
 
 
+def test_a_call_through_a_null_pointer_names_the_caller():
+    (crash,) = reports.report("why", native("null-call", "none"))["findings"]
+
+    line = programs.line_of('"null-call"', FAULTS)
+    assert crash["details"] == [f"in ??, called from fail at {FAULTS}:{line} (faults)"]
+
+
 def test_a_handler_that_returns_with_the_signal_raised_again_leaves_no_address():
     report = reports.report("why", native("unmapped", "again"))
 

@@ -121,6 +121,20 @@ def test_a_saved_report_is_filled_in_as_if_the_symbols_had_been_there(tmp_path, 
     assert mixbt("symbolize", "--symbols", debug_file(), "-", stdin=filled.encode()).output == filled
 
 
+def test_saved_samples_are_filled_in(tmp_path):
+    source = tmp_path / "waits.c"
+    source.write_text('#include <unistd.h>\nint main(void) { write(1, "ready\\n", 6); for (;;) pause(); }\n')
+    program = programs.compile_program(source)
+    with processes.running([native.objcopy(program, "--strip-all")]) as running:
+        saved = mixbt("pid", running.pid, "--samples", 1, "--json").output
+    filled = mixbt("symbolize", "-", "--symbols", program, stdin=saved.encode()).output
+    before, after = (
+        [frame["line"] for frame in json.loads(text)["stacks"][0]["frames"] if frame["function"] == "main"]
+        for text in (saved, filled)
+    )
+    assert (before, after) == ([], [2])
+
+
 def test_a_saved_finding_still_points_at_its_frame():
     saved = json.loads(mixbt("why", symbols.core(), "--json").output)
     saved["findings"] = [{"kind": "crash", "threads": [saved["threads"][0]["tid"]], "frame": 1}]

@@ -65,12 +65,15 @@ def _crash(thread: Thread, fault: Fault, is_overflow: bool) -> Finding:
 
 
 def _places(frames: Sequence[Frame], *, is_sent: bool) -> list[str]:
-    """The first frame, the first beyond the C library if that is another, and the nearest managed one."""
+    """The first frame, its caller if it is in the C library or nowhere, and the nearest managed one."""
     if not frames:
         return []
     named = [frames[0]]
     origins = Origins(frame.site.module for frame in frames)
-    if origins.is_c_library(frames[0].site):
+    is_nowhere = not (frames[0].site.function or frames[0].site.module)
+    if is_nowhere:
+        named += [frame for frame in frames[1:2] if frame.kind != STUB]
+    elif origins.is_c_library(frames[0].site):
         callers = (frame for frame in frames if not origins.is_c_library(frame.site) and frame.kind != STUB)
         named += islice(callers, 1)
     if named[-1].runtime == NATIVE or named[-1].kind == STUB:

@@ -37,7 +37,8 @@ def fill_report(report: Record, symbolizer: Symbolizer, warn: Callable[[str], No
     if "modules" not in report:
         warn("an older mixbt wrote this report with no build IDs, so native frames stay as they are")
     try:
-        threads = report.get("threads", [])
+        # A report of samples has stacks in place of threads.
+        threads = [*report.get("threads", ()), *report.get("stacks", ())]
         modules = {module["base"]: module for module in report.get("modules", ())}
         for thread in threads:
             numbers = _fill_native(thread, modules, symbolizer)
