@@ -75,7 +75,8 @@ public class Views {
             Collections.unmodifiableList(numbers), Collections.synchronizedMap(words), Collections.emptyList(),
             Collections.unmodifiableMap(words), Collections.synchronizedSet(keys), Collections.emptyMap(),
             Collections.singleton(1), Collections.singletonList("a"), Collections.singletonMap("k", 2)));
-        all.put("boxes", Arrays.<Object>asList(1, 2L, (short) -3, (byte) 4, 1.5, 2.5f, true, Colour.GREEN, String.class));
+        all.put("boxes", Arrays.<Object>asList(1, 2L, (short) -3, (byte) 4, 1.5, 2.5f, true, Colour.GREEN));
+        all.put("classes", Arrays.<Object>asList(String.class, int.class, void.class));
         all.put("builder", new StringBuilder("tea and more").delete(3, 12));
         all.put("wide builder", new StringBuffer("gr\u00f6\u00dfe \u65e5\u672c"));
         all.put("optional", Arrays.asList(Optional.of("tea"), Optional.empty()));

@@ -75,7 +75,10 @@ class Scope:
             return bool(path.steps) or "@" in path.text
         if path.root in self.variables or self._holder_of(path.root):
             return True
-        return bool(path.steps) and self._class_in(path) is not None
+        return bool(path.steps) and self.begins_with_class(path)
+
+    def begins_with_class(self, path: Path) -> bool:
+        return self._class_in(path) is not None
 
     def completions(self, text: str) -> list[str]:
         """The names that the last, unfinished one of an expression could become."""

@@ -85,8 +85,15 @@ def _scope(context: Context, process: Process, options: Namespace, path: Path) -
             if path.root in (scope := process.scope(frame.managed)).variables:
                 return scope
             names |= dict.fromkeys(scope.variables)
+    if outside.begins_with_class(path):
+        return outside
+    cause = f"no frame has a variable named `{path.root}`"
+    if path.steps:
+        cause += (
+            f", and the class {path.text.partition('[')[0].rpartition('.')[0] or path.root} is not loaded"
+        )
     listed = ", ".join(islice(names, context.limits.elements)) or "none"
-    raise TargetError(f"`{path.text}` begins with no variable or loaded class; the frames have {listed}")
+    raise TargetError(f"{cause}; the frames have {listed}")
 
 
 class _Records:

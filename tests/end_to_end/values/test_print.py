@@ -40,7 +40,7 @@ def selecting(debugger, program, function):
 
 def value_in(output):
     """What follows the name, type or history number."""
-    return re.sub(r"^(\(\w[\w ]*\) )?(\S+ = )?", "", output.strip())
+    return re.sub(r"^(\(\w[\w ]*\) )?([^ {]+ = )?", "", output.strip())
 
 
 def test_the_shell(program):
@@ -68,6 +68,7 @@ def test_print_follows_paths_and_does_sums(debugger, program):
         "p this.orders[1].buyer.name": '"Ada"',
         "p stock": STOCK,
         'mixbt print stock["tea"]': "3",
+        "p Colour": "shop.Views$Colour {RED = RED, GREEN = GREEN, $VALUES = shop.Views$Colour[2]}",
         "p orders[1].paid": "true",
         "p order.total": "2.5",
         'p order.id * stock["tea"] + 1': "22",

@@ -21,6 +21,7 @@ from mixbt.model.values import Value
 
 if TYPE_CHECKING:
     from mixbt.api.expressions import Scope
+    from mixbt.api.paths import Path
 
 _OPTIONS_AND_EXPRESSION = re.compile(r"((?:-(?:-|.*?\s--)(?:\s+|$))?(?:/\w*\s*)?)(.*)", re.DOTALL)
 _VALUE, _VOID = "_mixbt_value", "$_mixbt_void"
@@ -59,20 +60,19 @@ class Print(gdb.Command):
         return completed_by("call", text, word) if word is not None else gdb.COMPLETE_EXPRESSION
 
     def _for_gdb(self, expression: str) -> str:
-        scope = self._scope()
+        scope = self._inferiors.guarded(self._scope)
         if scope is None or not expression:
             return expression
-        self._symbols.provide()
+        self._inferiors.guarded(self._symbols.provide)
         from mixbt.api.arithmetic import managed_paths, with_numbers
 
-        paths = [path for _, path in managed_paths(scope, expression)]
+        paths = [path for _, path in managed_paths(scope, expression)] or _unknown_to_gdb(expression)
         if [path.text for path in paths] == [expression]:
             if expression in scope.variables and _is_known_to_gdb(expression):
                 return expression
             gdb.set_convenience_variable(_VALUE, self._inferiors.printer.value(scope.follow(paths[0])))
             return f"${_VALUE}"
         if all(path.text in scope.variables and _is_known_to_gdb(path.text) for path in paths):
-            _check_first_name(scope, expression)
             return expression
         return with_numbers(scope, expression)
 
@@ -138,15 +138,16 @@ def _is_known_to_gdb(name: str) -> bool:
         return False
 
 
-def _check_first_name(scope: Scope, expression: str) -> None:
-    """Raises TargetError for a path that neither the frame nor GDB knows, with the names that there are."""
+def _unknown_to_gdb(expression: str) -> list[Path]:
+    """The expression, if it is a path that begins with no C symbol: a class alone, or a wrong name."""
     from mixbt.api.paths import path_at
 
     path = path_at(expression, 0)
     if path is None or path.text != expression or isinstance(path.root, int):
-        return
+        return []
     try:
         gdb.parse_and_eval(f"sizeof {path.root}")
     except gdb.error as error:
         if str(error).startswith("No symbol"):
-            raise scope.unknown(path) from None
+            return [path]
+    return []

@@ -75,7 +75,8 @@ def _refuses_native_names(view: View, row: Row, text: str) -> bool:
             view.target.FindFirstGlobalVariable(path.root) or view.target.FindSymbols(path.root).GetSize()
         )
         if not is_native and path.root not in ("true", "false", "nullptr"):
-            return refuse(debugger, str(_scope(view, row).unknown(path)))
+            # A class alone, or a wrong name.
+            return _print(view, _scope(view, row), text, "")
     return False
 
 

@@ -9,6 +9,7 @@ from mixbt.model.log import dropping
 from mixbt.model.values import Enum, Literal, ManagedType, Member, Object, String, Summary
 
 _MAX_NAME = 1000
+_PRIMITIVES = ("boolean", "byte", "char", "short", "int", "long", "float", "double", "void")
 
 
 def java_object(
@@ -20,7 +21,7 @@ def java_object(
     """Any object but a string or an array. `mirrored_name` names the class of a java.lang.Class."""
     instance = Object(kind, address, members)
     if kind.name == "java.lang.Class":
-        return instance._replace(view=lambda: _class_summary(instance, mirrored_name(address)))
+        return instance._replace(view=lambda: _class_summary(mirrored_name(address)))
     if kind.is_a("java.lang.Enum"):
         with dropping(TargetError):
             name = instance.field("name", inherited=True)
@@ -29,9 +30,5 @@ def java_object(
     return instance
 
 
-def _class_summary(mirror: Object, name: str | None) -> Summary | None:
-    if name is None:
-        # HotSpot has no class for a primitive type, but the object keeps the name once it has been asked.
-        kept = mirror.field("name")
-        name = kept.prefix(_MAX_NAME) if isinstance(kept, String) else None
-    return Summary(Literal(f"class {name}")) if name else None
+def _class_summary(name: str | None) -> Summary | None:
+    return Summary(Literal(name if name in _PRIMITIVES else f"class {name}")) if name else None

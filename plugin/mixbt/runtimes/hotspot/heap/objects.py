@@ -238,9 +238,13 @@ class Heap:
 
         return Object(self.type_of(klass), None, members)
 
-    def _mirrored_name(self, mirror: int) -> str | None:
+    def _mirrored_name(self, mirror: int) -> str:
         klass = self.mirrored_class(mirror)
-        return self.class_title(klass) if klass else None
+        if klass:
+            return self.class_title(klass)
+        # A primitive type has no class, but its arrays have.
+        arrays = self._memory.u64(mirror + self._structs.static("java_lang_Class", "_array_klass_offset"))
+        return self.class_title(arrays).removesuffix("[]") if arrays else "void"
 
     @per_stop
     def type_of(self, klass: int) -> ManagedType:
