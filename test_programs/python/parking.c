@@ -31,3 +31,21 @@ void start_thread(void (*callback)(void)) {
     pthread_t thread;
     pthread_create(&thread, NULL, run_callback, callback);
 }
+
+void lock_ledger(void) { pthread_mutex_lock(&ledger_lock); }
+
+/* Holds the mutex, and calls back once another thread has come to want it. */
+void call_back_with_ledger(void (*callback)(void)) {
+    lock_ledger();
+    parked_threads++;
+    while (__atomic_load_n(&ledger_lock.__data.__lock, __ATOMIC_SEQ_CST) < 2) usleep(1000);
+    puts("ready");
+    fflush(stdout);
+    callback();
+}
+
+/* Sets an exception, as a faulty extension might, and crashes before it returns. */
+void crash_raising(void (*set)(void *, void *), void *type, void *value) {
+    set(type, value);
+    *(volatile int *)0 = 0;
+}

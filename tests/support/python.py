@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support import processes, programs, tools
+from tests.support import dotnet, processes, programs, scratch, tools
 from tests.support.subjects import Launch
 
 SOURCES = tools.TEST_PROGRAMS / "python"
@@ -62,3 +62,24 @@ def shown(stacks):
         [frame.brief for frame in stack.frames if frame.runtime == "python"] for stack in stacks.values()
     )
     return sorted(filter(None, lists))
+
+
+def with_java(*words):
+    """A running JPype program."""
+
+    def build(folder):
+        processes.run([tools.jdk(21) / "bin/javac", "-g", "-d", folder, SOURCES / "Shop.java"])
+
+    jvm = tools.jdk(21) / "lib/server/libjvm.so"
+    return running(WITH_BRIDGES, "with_java.py", jvm, scratch.once("jpype", build), *words)
+
+
+def with_dotnet(*words):
+    """A running pythonnet program."""
+
+    def build(folder):
+        command = dotnet.compiler_command(folder / "Books.dll", [SOURCES / "Shop.cs"], "-optimize-")
+        processes.run(command, dotnet.ENVIRONMENT)
+
+    arguments = tools.dotnet_root(dotnet.NEWEST), scratch.once("pythonnet", build) / "Books.dll"
+    return running(WITH_BRIDGES, "with_dotnet.py", *arguments, *words, env=dotnet.ENVIRONMENT)

@@ -19,7 +19,7 @@ Related = Iterable[tuple[str, Value]]
 
 def chain(
     exception: Object,
-    message_field: str,
+    message_of: Callable[[Object], str | None],
     related: Callable[[Object], Related],
     trace: Callable[[Object], Sequence[ManagedFrame]],
 ) -> list[Cause]:
@@ -38,7 +38,7 @@ def chain(
         message, notes = None, []
         frames: Sequence[ManagedFrame] = ()
         try:
-            message = text_of(each.field(message_field, inherited=True))
+            message = message_of(each)
             for how, inner in reversed(list(related(each))):
                 if isinstance(inner, Object):
                     pending.append((inner, how, depth + 1))
@@ -54,6 +54,11 @@ def chain(
             notes.append(f"only the first {MAX_TRACE:,} frames are read")
         causes.append(Cause(each.type.name, message, frames, relation, depth, "; ".join(notes) or None))
     return causes
+
+
+def message_in(field: str) -> Callable[[Object], str | None]:
+    """Reads the message of exceptions that keep it in one field."""
+    return lambda exception: text_of(exception.field(field, inherited=True))
 
 
 def text_of(value: Value) -> str | None:

@@ -9,6 +9,8 @@ from mixbt.model.frames import ManagedFrame
 from mixbt.model.values import Value
 
 CAUSE, SUPPRESSED = "cause", "suppressed"
+CONTEXT = "context"
+"""The relation of an exception that was being handled when the other was thrown."""
 
 UNHANDLED, PENDING, FAIL_FAST = "Unhandled exception", "Pending exception", "FailFast"
 OUT_OF_MEMORY, STACK_OVERFLOW, FATAL_ERROR = "Out of memory", "Stack overflow", "Fatal error"
@@ -45,7 +47,7 @@ class Cause(NamedTuple):
     frames: Sequence[ManagedFrame]
     """Where it was thrown, innermost first. They hold no variables."""
     relation: str | None = None
-    """CAUSE or SUPPRESSED. None for the outermost."""
+    """CAUSE, SUPPRESSED or CONTEXT. None for the outermost."""
     depth: int = 0
     """How many exceptions enclose it."""
     note: str | None = None

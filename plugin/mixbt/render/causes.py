@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from mixbt.model.causes import CAUSE, SUPPRESSED, Cause, Failure, SignalInfo
+from mixbt.model.causes import CAUSE, CONTEXT, SUPPRESSED, Cause, Failure, SignalInfo
 from mixbt.model.frames import NATIVE, Site
 from mixbt.model.signals import code_name, signal_name
 from mixbt.render.folding import repeats
 from mixbt.render.frames import frame_json, place, title
 from mixbt.render.text import printable, quoted
 
-_LEADS = {None: "", CAUSE: "Caused by: ", SUPPRESSED: "Suppressed: "}
+_LEADS = {None: "", CAUSE: "Caused by: ", SUPPRESSED: "Suppressed: ", CONTEXT: "While handling: "}
 
 
 def signal_text(signal: SignalInfo) -> str:

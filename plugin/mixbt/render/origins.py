@@ -16,6 +16,7 @@ _RUNTIME = re.compile(
     r"dotnet|lib(coreclr|clrjit|clrgc\w*|hostfxr|hostpolicy|coreclrtraceptprovider|System\.[\w.]*Native[\w.]*)\.so"
     r"|java|lib(jvm|jli|jsig|j9\w+29|jclse29|omrsig)\.so"
     r"|ark_js_vm|libark_jsruntime\.so"
+    r"|python[\d.]*|libpython[\w.]*\.so[\d.]*"
 )
 # A program may well have libraries of these names, so they count only in a JDK's own folder.
 _JDK_LIBRARY = re.compile(r"lib(java|nio|net|zip|jimage|verify|management\w*|instrument)\.so")

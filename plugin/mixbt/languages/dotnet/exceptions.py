@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from mixbt.languages.causes import MAX_CAUSES, Related, chain
+from mixbt.languages.causes import MAX_CAUSES, Related, chain, message_in
 from mixbt.model.causes import CAUSE, Cause
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.values import Array, Object
@@ -12,7 +12,7 @@ from mixbt.model.values import Array, Object
 
 def causes(exception: Object, trace: Callable[[Object], Sequence[ManagedFrame]]) -> list[Cause]:
     """The exception and its inner ones. `trace` reads the runtime's record of where one was thrown."""
-    return chain(exception, "_message", _inner, trace)
+    return chain(exception, message_in("_message"), _inner, trace)
 
 
 def _inner(exception: Object) -> Related:

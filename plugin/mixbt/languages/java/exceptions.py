@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from mixbt.formats.java.names import source_path
-from mixbt.languages.causes import MAX_CAUSES, MAX_TRACE, Related, chain, text_of
+from mixbt.languages.causes import MAX_CAUSES, MAX_TRACE, Related, chain, message_in, text_of
 from mixbt.model.causes import CAUSE, OUT_OF_MEMORY, PENDING, SUPPRESSED, UNHANDLED, Cause, Failure
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
@@ -28,7 +28,7 @@ def causes(exception: Object, runtime: str, trace: Callable[[Object], Sequence[M
             return [_frame(runtime, element) for _, element in elements.children(0, MAX_TRACE)]
         return trace(each)
 
-    return chain(exception, "detailMessage", _related, either_trace)
+    return chain(exception, message_in("detailMessage"), _related, either_trace)
 
 
 def failure(pending: Value, stack: Iterable[ManagedFrame | MachineFrame]) -> Failure | None:

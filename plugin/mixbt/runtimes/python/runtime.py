@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from mixbt.lookup.index import Lookup
+from mixbt.model.causes import PENDING, Cause, Failure
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import ManagedFrame
+from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.locks import Activity
 from mixbt.model.runtime import Code, Cursor
 from mixbt.model.threads import ManagedThread
-from mixbt.model.values import Value
+from mixbt.model.values import Object, Value
 from mixbt.process.target import Target
 from mixbt.runtimes.python.code.code_objects import NAME, CodeObjects
+from mixbt.runtimes.python.gil import Gils
+from mixbt.runtimes.python.heap.exceptions import Exceptions
 from mixbt.runtimes.python.heap.objects import Objects
 from mixbt.runtimes.python.layout import checks
 from mixbt.runtimes.python.layout.discovery import find_build
@@ -46,12 +50,16 @@ class Python:
         self._codes = CodeObjects(vm)
         self._runs = Runs(self._objects, self._codes)
         self._threads = Threads(vm, self._runs)
+        self._exceptions = Exceptions(self._objects, self._codes)
+        self._gils = Gils(vm, self._threads)
 
     def status(self) -> Iterable[str]:
         vm = self._vm
         yield f"interpreter: in {vm.build.module.path}"
         source = "its debug offsets" if vm.minor in DEBUG_OFFSETS else f"the table for 3.{vm.minor}"
         yield f"layouts: from {source}, checked against the process"
+        for name, holder in self._gils.holders().items():
+            yield f"{name} is held by thread {holder.tid}"
 
     def cursor(self, tid: int) -> Cursor:
         return PythonCursor(self._vm, self._lookup, self._threads, self._runs, tid)
@@ -69,3 +77,19 @@ class Python:
 
     def value_at(self, address: int) -> Value:
         return self._objects.value_or_reason(address)
+
+    def activity(self, thread: ManagedThread) -> Activity:
+        return self._gils.activity(thread)
+
+    def current_exception(self, thread: ManagedThread) -> Value:
+        readers = (self._exceptions.raised, self._exceptions.handled)
+        return next(
+            filter(None, (read(state) for read in readers for state in self._threads.states(thread))), None
+        )
+
+    def failure(self, thread: ManagedThread, stack: Sequence[ManagedFrame | MachineFrame]) -> Failure | None:
+        raised = next(filter(None, map(self._exceptions.raised, self._threads.states(thread))), None)
+        return Failure(PENDING, raised) if raised else None
+
+    def causes(self, exception: Object) -> list[Cause]:
+        return self._exceptions.causes(exception)

@@ -47,6 +47,7 @@ class Threads:
     def states(self, thread: ManagedThread) -> list[int]:
         return (self._states_by_id(thread.tid) if thread.tid else []) or [thread.address]
 
+    @per_stop
     def with_state(self, state: int) -> ManagedThread | None:
         return next((thread for thread in self.listed() if state in self.states(thread)), None)
 
