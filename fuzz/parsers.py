@@ -40,6 +40,7 @@ from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.process.sources.core.minidump import MinidumpContents
+from mixbt.runtimes.python.code import lines as python_lines
 from tests.support import (
     ark,
     ark_files,
@@ -268,6 +269,12 @@ PARSERS = {
     "j9-tables": Parser(
         read_j9_tables,
         lambda: [j9_samples.LINES, j9_samples.STACK_MAP, j9_samples.JIT_MAPS, j9_samples.WIDE_CODE],
+    ),
+    "python-lines": Parser(
+        each(
+            lambda data: list(python_lines.ranges(data, 1)),
+            lambda data: list(python_lines.ranges_3_10(data, 1)),
+        )
     ),
     "java-bytecode": Parser(read_bytecode, lambda: [bytecode_samples.GUARDED]),
     "java-class-file": Parser(

@@ -7,8 +7,8 @@ import sys
 import pythonnet
 
 library = ctypes.CDLL(sys.argv[1])
-pythonnet.load("coreclr", dotnet_root=sys.argv[2])
-importlib.import_module("clr").AddReference(sys.argv[3])
+pythonnet.load("coreclr")
+importlib.import_module("clr").AddReference(sys.argv[2])
 System = importlib.import_module("System")
 Shop = importlib.import_module("Store").Shop
 
@@ -30,6 +30,6 @@ def deadlock():
     return Shop.Balance
 
 
-if sys.argv[4:]:
+if sys.argv[3:]:
     deadlock()
 checkout("Ada")

@@ -81,5 +81,7 @@ def with_dotnet(*words):
         command = dotnet.compiler_command(folder / "Books.dll", [SOURCES / "Shop.cs"], "-optimize-")
         processes.run(command, dotnet.ENVIRONMENT)
 
-    arguments = tools.dotnet_root(dotnet.NEWEST), scratch.once("pythonnet", build) / "Books.dll"
-    return running(WITH_BRIDGES, "with_dotnet.py", *arguments, *words, env=dotnet.ENVIRONMENT)
+    root, assembly = tools.dotnet_root(dotnet.NEWEST), scratch.once("pythonnet", build) / "Books.dll"
+    return running(
+        WITH_BRIDGES, "with_dotnet.py", assembly, *words, env=dotnet.ENVIRONMENT | {"DOTNET_ROOT": root}
+    )

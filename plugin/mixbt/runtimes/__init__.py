@@ -43,6 +43,7 @@ class RuntimeSigns:
         symbols: tuple[str, ...],
         signals: tuple[str, ...],
         sources: tuple[str, ...],
+        command_prefix: str = "",
     ) -> None:
         self.name = name
         self.title = title
@@ -54,6 +55,8 @@ class RuntimeSigns:
         self.signals = signals
         # Endings of the names of its source files.
         self.sources = sources
+        # How the commands of its own GDB script begin, if it has one.
+        self.command_prefix = command_prefix
 
     def listed_in(self, listing: str) -> bool:
         """Whether any line of `listing` ends with one of the runtime's files."""
@@ -98,5 +101,6 @@ KNOWN = (
         ("Py_GetVersion",),
         (),
         (".py",),
+        "py-",
     ),
 )

@@ -15,6 +15,7 @@ from mixbt.adapters.gdb.frame_symbols import FrameSymbols
 from mixbt.adapters.gdb.hooks import Cleanup, Hooks
 from mixbt.adapters.gdb.host import is_dap
 from mixbt.adapters.gdb.inferiors import Inferiors
+from mixbt.adapters.gdb.other_scripts import OtherScripts
 from mixbt.adapters.gdb.print_command import Print
 from mixbt.adapters.gdb.run_guards import RunGuards
 from mixbt.adapters.gdb.signals import Signals
@@ -39,6 +40,7 @@ class Control:
         hooks.around("save breakpoints", self._around_saving, needs_a_stop=False)
         hooks.before("stop", self._before_stop_is_shown, needs_a_stop=False)
         hooks.install()
+        self.other_scripts = OtherScripts(inferiors, self.symbols, hooks, runtimes)
         gdb.events.stop.connect(lambda _: inferiors.guarded(self.signals.on_stop))
         if is_dap():
             after_each_selection(lambda: inferiors.guarded(self.symbols.provide))

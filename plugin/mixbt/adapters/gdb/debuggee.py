@@ -53,19 +53,19 @@ class Debuggee:
         self.session.start_over()
         self.resumed()
 
-    def claim(self, pending: gdb.PendingFrame, running: bool) -> Claim:
+    def claim(self, pending: gdb.PendingFrame, running: bool, machine_only: bool) -> Claim:
         """While `running`, GDB unwinds at stops that it does not announce: nothing is kept across them."""
         level, trail = pending.level(), self._trail
         self._threads.unwinding = True
         try:
             if trail is None or level <= self._last_level or self._trail_thread is not gdb.selected_thread():
-                trail = self._begin(pending, running)
+                trail = self._begin(pending, running, machine_only)
             self._last_level = level
             return trail.claims.get(level) or trail.claim(pending, level)
         finally:
             self._threads.unwinding = False
 
-    def _begin(self, innermost: gdb.PendingFrame, running: bool) -> Trail:
+    def _begin(self, innermost: gdb.PendingFrame, running: bool, machine_only: bool) -> Trail:
         if running:
             self.resumed()
         thread, known = gdb.selected_thread(), self.trail()
@@ -73,7 +73,9 @@ class Debuggee:
         if known is not None and (known.top.pc, known.top.sp) == (state.top.pc, state.top.sp):
             return known
         self._threads[state.tid] = state
-        self._trail = Trail(self.session, self.registers, self._known_files, state, stepping=running)
+        self._trail = Trail(
+            self.session, self.registers, self._known_files, state, stepping=running or machine_only
+        )
         self._trail_thread = thread
         earlier, self._earlier_top = self._earlier_top, state.top
         may_be_a_return = running and earlier is not None and innermost.level() == 0

@@ -50,6 +50,9 @@ class Hooks(gdb.Command):
         self._hooks[_hook_name("hook", command)] = _Hook(action, needs_a_stop, runs_commands)
         self._hooks[_hook_name("hookpost", command)] = _Hook(None)
 
+    def after(self, command: str, action: Callable[[], None]) -> None:
+        self._hooks[_hook_name("hookpost", command)] = _Hook(action, needs_a_stop=False)
+
     def install(self) -> None:
         """Puts our line into each hook that lacks it. GDB calls this again after every `define`."""
         self._hooks.setdefault("hookpost-define", _Hook(self.install, needs_a_stop=False))

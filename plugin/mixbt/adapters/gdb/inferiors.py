@@ -49,6 +49,8 @@ class Inferiors:
         self.active = False
         """Whether GDB's frames are ours to unwind."""
         self.runtime_expected = False
+        self.machine_frames_only = False
+        """Whether managed frames get no GDB frames of their own, for another script's sake."""
         self.printer = ValuePrinter()
         self._debuggees: dict[gdb.Inferior, Debuggee | TargetError] = {}
         self._own_files = False

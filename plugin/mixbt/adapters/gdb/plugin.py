@@ -55,6 +55,7 @@ class Plugin:
             self._expected.append(signs)
             self._control.breakpoint_notes.review()
             self.apply_settings()
+        self._control.other_scripts.look_for_commands()
         self._watch_signals()
 
     def expect_sframe(self) -> None:

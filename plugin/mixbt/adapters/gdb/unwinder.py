@@ -39,7 +39,10 @@ class Unwinder:
             return None
         try:
             debuggee = self._inferiors.selected()
-            frame_id, pc, registers = debuggee.claim(pending_frame, self._inferiors.running)[:3]
+            claim = debuggee.claim(
+                pending_frame, self._inferiors.running, self._inferiors.machine_frames_only
+            )
+            frame_id, pc, registers = claim[:3]
         except KeyboardInterrupt:
             self._inferiors.interrupted()
             raise

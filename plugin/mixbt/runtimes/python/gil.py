@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mixbt.languages.c.futex import WAIT, WAIT_BITSET
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.locks import BLOCKED, Activity, Wait
 from mixbt.model.threads import ManagedThread
@@ -9,7 +10,7 @@ from mixbt.runtimes.python.stack.threads import Threads
 from mixbt.runtimes.python.vm import Vm
 
 _FUTEX_ARGUMENTS = {X86_64.name: (X86_64.register("rdi"), X86_64.register("rsi")), AARCH64.name: (0, 1)}
-_FUTEX_OPERATION, _FUTEX_WAITS = 0x7F, (0, 9)
+_FUTEX_FLAGS = 128 | 256
 _CONDITION_SIZE = 48
 
 
@@ -57,7 +58,6 @@ class Gils:
         if native is None:
             return 0
         address, operation = map(native.top.registers.get, _FUTEX_ARGUMENTS[target.arch.name])
-        is_wait = (
-            operation is not None and operation >> 9 == 0 and operation & _FUTEX_OPERATION in _FUTEX_WAITS
-        )
-        return address or 0 if is_wait else 0
+        if address is None or operation is None or operation & ~_FUTEX_FLAGS not in (WAIT, WAIT_BITSET):
+            return 0
+        return address

@@ -1,0 +1,68 @@
+"""`mixbt why` on Python programs."""
+
+import json
+import time
+
+import pytest
+
+from tests.support import cores, processes, programs, python
+from tests.support.cli_frontend import MIXBT
+
+
+def findings(target):
+    output = processes.run([*MIXBT, "why", target, "--json"], check=False).output
+    return json.JSONDecoder().raw_decode(output, output.index("{"))[0]["findings"]
+
+
+def deadlock(process):
+    """The lines on the two waits, without their threads. The last one begins just after "ready"."""
+    deadline = time.monotonic() + 30
+    while not (found := [each for each in findings(process.pid) if each["kind"] == "deadlock"]):
+        assert time.monotonic() < deadline, findings(process.pid)
+    (finding,) = found
+    assert len(finding["threads"]) == 2
+    assert process.pid in finding["threads"]
+    return sorted(line.partition(" waits for ")[2] for line in finding["details"] if " waits for " in line)
+
+
+@pytest.mark.parametrize("minor", python.RELEASES)
+def test_the_exception_being_raised_has_its_causes(minor):
+    core = cores.kernel_core(python.launch(minor, "raising.py"))
+    crash, exception = findings(core.path)
+
+    def line(text):
+        return programs.line_of(text, python.SOURCES / "raising.py")
+
+    assert crash["kind"] == "crash"
+    assert [(each["relation"], each["type"], each["message"]) for each in exception["causes"]] == [
+        (None, "RuntimeError", "no total, 7"),
+        ("cause", "ValueError", "invalid literal for int() with base 10: 'no number'"),
+        ("context", "KeyError", "tea"),
+    ]
+    assert [[(at["function"], at["line"]) for at in each["frames"]] for each in exception["causes"]] == [
+        [("total", line("raise Runtime")), ("<module>", line("    total()"))],
+        [("price", line("no number")), ("total", line('"tea"'))],
+        [("look_up", line("{}[key]")), ("price", line("    look_up(key)"))],
+    ]
+
+
+@pytest.mark.parametrize("minor", python.RELEASES)
+def test_a_deadlock_with_a_pthread_mutex(minor):
+    with python.running(minor, "deadlock.py") as process:
+        gil, mutex = deadlock(process)
+    assert gil == f"the GIL, which {process.pid} holds"
+    assert "<ledger_lock>" in mutex
+
+
+def test_a_deadlock_with_a_java_monitor():
+    with python.with_java("deadlock") as process:
+        gil, monitor = deadlock(process)
+    assert gil == f"the GIL, which {process.pid} holds"
+    assert monitor.startswith("the monitor of java.lang.Object@")
+
+
+def test_a_deadlock_with_a_dotnet_lock():
+    with python.with_dotnet("deadlock") as process:
+        gil, lock = deadlock(process)
+    assert gil == f"the GIL, which {process.pid} holds"
+    assert "System.Object@" in lock
