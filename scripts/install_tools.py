@@ -83,8 +83,6 @@ TOOLS = {
     "python312": Tool(conda="python=3.12 jpype1 pythonnet"),
     "python313": Tool(conda="python=3.13", exhaustive=True),
     "python314": Tool(conda="python=3.14 python-gil"),
-    # Only this package has CPython's own script for GDB.
-    "python-gdb": Tool(apt=("python3-dbg",), exhaustive=True),
     "python-arm64": Tool(
         arm64=tuple(
             f"python{n}-minimal libpython{n}-minimal libpython{n}-stdlib libc6 zlib1g libexpat1 libffi8"

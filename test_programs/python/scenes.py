@@ -9,6 +9,7 @@ import threading
 import time
 
 library = ctypes.CDLL(sys.argv[1])
+finish = os.abort if sys.argv[2:] else library.ready_and_park
 CALLBACK = ctypes.CFUNCTYPE(None)
 
 
@@ -97,7 +98,7 @@ def started_by_c():
 def report(count):
     while library.parked() < count:
         time.sleep(0.01)
-    faulthandler.dump_traceback(sys.stdout); library.ready_and_park()  # noqa: E702  # fmt: skip
+    faulthandler.dump_traceback(sys.stdout); finish()  # noqa: E702  # fmt: skip
 
 
 SCENES = (lambda: plain(3), through_c, in_generator, in_throw, in_coroutine, in_property)
@@ -105,5 +106,4 @@ for scene in SCENES:
     threading.Thread(target=scene, daemon=True).start()
 entry = CALLBACK(started_by_c)
 library.start_thread(entry)
-print("pid", os.getpid(), flush=True)
 report(len(SCENES) + 1)

@@ -8,7 +8,8 @@ import pythonnet
 
 library = ctypes.CDLL(sys.argv[1])
 pythonnet.load("coreclr")
-importlib.import_module("clr").AddReference(sys.argv[2])
+sys.path.append(sys.argv[2])
+importlib.import_module("clr").AddReference("Books")
 System = importlib.import_module("System")
 Shop = importlib.import_module("Store").Shop
 

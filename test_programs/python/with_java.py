@@ -23,10 +23,10 @@ def checkout(customer):
 
 
 def deadlock():
-    lock = jpype.java.lang.Object()
+    lock = jpype.java.util.Vector()
     Shop.callBackLocked(lock, jpype.java.lang.Thread.currentThread(), report)
-    with jpype.synchronized(lock):
-        pass
+    # JPype keeps the GIL while it calls hashCode, which a Vector synchronizes.
+    hash(lock)
 
 
 if sys.argv[4:]:

@@ -81,7 +81,7 @@ def with_dotnet(*words):
         command = dotnet.compiler_command(folder / "Books.dll", [SOURCES / "Shop.cs"], "-optimize-")
         processes.run(command, dotnet.ENVIRONMENT)
 
-    root, assembly = tools.dotnet_root(dotnet.NEWEST), scratch.once("pythonnet", build) / "Books.dll"
+    root, folder = tools.dotnet_root(dotnet.NEWEST), scratch.once("pythonnet", build)
     return running(
-        WITH_BRIDGES, "with_dotnet.py", assembly, *words, env=dotnet.ENVIRONMENT | {"DOTNET_ROOT": root}
+        WITH_BRIDGES, "with_dotnet.py", folder, *words, env=dotnet.ENVIRONMENT | {"DOTNET_ROOT": root}
     )

@@ -16,7 +16,7 @@ def findings(target):
 
 def deadlock(process):
     """The lines on the two waits, without their threads. The last one begins just after "ready"."""
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 6
     while not (found := [each for each in findings(process.pid) if each["kind"] == "deadlock"]):
         assert time.monotonic() < deadline, findings(process.pid)
     (finding,) = found
@@ -58,7 +58,7 @@ def test_a_deadlock_with_a_java_monitor():
     with python.with_java("deadlock") as process:
         gil, monitor = deadlock(process)
     assert gil == f"the GIL, which {process.pid} holds"
-    assert monitor.startswith("the monitor of java.lang.Object@")
+    assert monitor.startswith("the monitor of java.util.Vector@")
 
 
 def test_a_deadlock_with_a_dotnet_lock():
@@ -66,3 +66,8 @@ def test_a_deadlock_with_a_dotnet_lock():
         gil, lock = deadlock(process)
     assert gil == f"the GIL, which {process.pid} holds"
     assert "System.Object@" in lock
+
+
+def test_the_holder_of_the_gil_is_named_though_no_thread_waits():
+    core = cores.kernel_core(python.launch(14, "raising.py"))
+    assert processes.run([*MIXBT, "why", core.path], check=False).output.count("holds the GIL") == 1

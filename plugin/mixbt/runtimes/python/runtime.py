@@ -93,3 +93,8 @@ class Python:
 
     def causes(self, exception: Object) -> list[Cause]:
         return self._exceptions.causes(exception)
+
+    def monitors(self, thread: ManagedThread, frames: Sequence[ManagedFrame]) -> dict[int, list[str]]:
+        """The GIL counts as held by the innermost frame."""
+        held = [name for name, holder in self._gils.holders().items() if holder == thread]
+        return {0: held} if held and frames else {}

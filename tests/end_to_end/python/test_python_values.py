@@ -1,0 +1,70 @@
+"""Arguments, locals and paths of Python frames."""
+
+import mixbt
+import pytest
+
+from tests.support import cores, frontends, python
+
+LOCALS = {
+    "nothing": "None",
+    "big": str(2**100),
+    "negative": str(-(2**31)),
+    "ratio": "0.1",
+    "latin": '"café"',
+    "wide": '"値段"',
+    "astral": '"a\U0001f600"',
+    "data": "bytes(3) {97, 98, 0}",
+    "buffer": "bytearray(3) {120, 121, 122}",
+    "pair": 'tuple(2) {1, "two"}',
+    "prices": 'dict (2) {"tea": 3, 7: 8.5}',
+    "numbers": "set (2) {1, 5}",
+    "point": "Point {x = 1, y = -2.5}",
+    "kind": "class Item",
+    "basket": "Basket (2) {1, 2}",
+    "item": 'Item {name = "tea", price = 3}',
+    "reordered": 'Item {price = 9, name = "late"}',
+    "opened": 'Item {name = "nut", price = 5}',
+    "attributes": 'dict (2) {"name": "nut", "price": 5}',
+    "counts": 'Counter (2) {"a": 2, "b": 1}',
+    "error": "KeyError {args = tuple(1)}",
+}
+PATHS = {
+    "items[1].price": "4",
+    'prices["tea"]': "3",
+    "prices[7]": "8.5",
+    "error.args[0]": '"absent"',
+    'options["colour"]': '"red"',
+}
+
+
+def core(minor):
+    return cores.kernel_core(python.launch(minor, "values.py"), ready="ready")
+
+
+@pytest.mark.parametrize("minor", python.RELEASES)
+def test_arguments_and_locals(minor):
+    output = frontends.CLI.run(core(minor), "mixbt stacks --full")
+    head, *lines = output.partition("[python] hold ")[2].partition("\n#")[0].splitlines()
+    found = dict(line.strip().split(" = ", 1) for line in lines)
+
+    assert head.startswith(
+        '(count=42, label="order", flag=True, rest=tuple(2) {1, 2}, options=dict (1) {"colour": "red"})'
+    )
+    assert found.keys() - LOCALS.keys() == {"closure", "items"}
+    assert {name: found[name] for name in LOCALS} == LOCALS
+
+
+def test_paths(debugger):
+    number = next(
+        frame.number for frame in debugger.stacks(core(14)).stopped.frames if frame.function == "hold"
+    )
+    select = f"frame {number}" if debugger in frontends.GDBS else f"frame select {number}"
+    _, *outputs = debugger.run_each(core(14), select, *(f"mixbt print {path}" for path in PATHS))
+    assert [output.strip().rpartition(" = ")[2] for output in outputs] == list(PATHS.values())
+
+
+def test_scripts_get_their_own_none_and_booleans():
+    with mixbt.open_core(core(14).path) as process:
+        frame = next(each for each in process.threads()[0].frames() if each.function == "hold")
+        assert frame.evaluate("nothing") is None
+        assert frame.evaluate("flag") is True
