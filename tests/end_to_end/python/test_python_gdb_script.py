@@ -1,4 +1,4 @@
-"""CPython's own GDB commands, beside ours. conda-forge's GDB 12 comes with the script, and with its Python."""
+"""CPython's own GDB commands, beside ours. conda-forge's GDB 12 has the script, and a Python for it."""
 
 import pytest
 

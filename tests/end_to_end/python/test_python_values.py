@@ -1,8 +1,8 @@
 """Arguments, locals and paths of Python frames."""
 
-import mixbt
 import pytest
 
+import mixbt
 from tests.support import cores, frontends, python
 
 LOCALS = {
@@ -66,5 +66,5 @@ def test_paths(debugger):
 def test_scripts_get_their_own_none_and_booleans():
     with mixbt.open_core(core(14).path) as process:
         frame = next(each for each in process.threads()[0].frames() if each.function == "hold")
-        assert frame.evaluate("nothing") is None
-        assert frame.evaluate("flag") is True
+        assert frame["nothing"] is None
+        assert frame["flag"] is True
