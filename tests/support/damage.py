@@ -112,7 +112,6 @@ def report(session, tid):
     """All that the commands can say of one thread."""
     context = _Context(session, tid)
     context.run("mixbt stacks", f"--thread {tid} --full")
-    context.run("mixbt why")
     frames = {frame.pc: frame for frame in _entries(session, tid) if isinstance(frame, ManagedFrame)}
     for runtime in session.runtimes:
         context.run(f"{runtime.name}-frames", "--slots --roots")
