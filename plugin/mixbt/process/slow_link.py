@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from mixbt.formats.elf.file import PF_W
 from mixbt.model.arch import PAGE
-from mixbt.model.errors import TargetError
+from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.log import dropping
 from mixbt.process.modules import Module
 from mixbt.process.source import Source
@@ -17,11 +18,15 @@ _LONGEST_READ = 2 * PAGE
 
 class SlowLink:
     def __init__(
-        self, source: Source, blocks: dict[int, bytes], module_at: Callable[[int], Module | None]
+        self,
+        source: Source,
+        stop_cache: Callable[[], dict[Any, Any]],
+        module_at: Callable[[int], Module | None],
     ) -> None:
-        """`blocks` is an empty cache that lasts one stop."""
+        """`stop_cache` makes an empty cache that lasts one stop."""
         self._source = source
-        self._blocks = blocks
+        self._blocks: dict[int, bytes] = stop_cache()
+        self._refused: dict[tuple[int, int], UnreadableMemoryError] = stop_cache()
         self._module_at = module_at
 
     def read(self, address: int, size: int) -> bytes:
@@ -29,14 +34,24 @@ class SlowLink:
             return constant
         step = self._source.block_size
         if size != step or address % step:
-            return self._source.read(address, size)
+            return self._ask(address, size)
         if address not in self._blocks:
             # Reading ahead may run into unmapped memory.
             with dropping(TargetError):
                 start, end = self._worth_reading(address)
-                data = self._source.read(start, end - start)
+                data = self._ask(start, end - start)
                 self._blocks.update((start + at, data[at : at + step]) for at in range(0, len(data), step))
-        return self._blocks.get(address) or self._source.read(address, size)
+        return self._blocks.get(address) or self._ask(address, size)
+
+    def _ask(self, address: int, size: int) -> bytes:
+        """Reads over the link, unless it has refused the same read: checks follow many null pointers."""
+        if refusal := self._refused.get((address, size)):
+            raise refusal.with_traceback(None)
+        try:
+            return self._source.read(address, size)
+        except UnreadableMemoryError as error:
+            self._refused[address, size] = error
+            raise
 
     def _worth_reading(self, address: int) -> tuple[int, int]:
         """Stacks and tables are read upwards, so each read is twice as long as the run that leads to it."""

@@ -199,7 +199,7 @@ class Target:
             return self.source.read
         from mixbt.process.slow_link import SlowLink
 
-        return SlowLink(self.source, self.stop_cache(), self.module_at).read
+        return SlowLink(self.source, self.stop_cache, self.module_at).read
 
     def _find_modules(self) -> list[Module]:
         self._modules = self._finder.find(self.mappings)
