@@ -10,7 +10,9 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -167,27 +169,11 @@ def choose_sources(names: list[str]) -> tuple[list[str], list[str]]:
     return list(dict.fromkeys(debian_packages)), conda_tools
 
 
-def install_for_arm64(name: str) -> None:
+def unpack_once(name: str, unpack: Callable[[Path], None]) -> None:
     mark = tools_directory() / name / FINISHED_MARK
     if not mark.exists():
-        print(f"Unpacking arm64 packages into {mark.parent}", flush=True)
-        unpack_arm64(TOOLS[name].arm64, mark.parent)
-        mark.touch()
-
-
-def install_unstable_jdk(name: str) -> None:
-    mark = tools_directory() / name / FINISHED_MARK
-    if not mark.exists():
-        print(f"Unpacking a JDK of Debian unstable into {mark.parent}", flush=True)
-        unpack_unstable_jdk(TOOLS[name].unstable_jdk, mark.parent)
-        mark.touch()
-
-
-def install_bookworm_lldb(name: str) -> None:
-    mark = tools_directory() / name / FINISHED_MARK
-    if not mark.exists():
-        print(f"Unpacking an LLDB of Debian 12 into {mark.parent}", flush=True)
-        unpack_bookworm_lldb(TOOLS[name].bookworm_lldb, mark.parent)
+        print(f"Unpacking Debian's packages into {mark.parent}", flush=True)
+        unpack(mark.parent)
         mark.touch()
 
 
@@ -204,9 +190,9 @@ def install_from_npm(name: str, package: str, member: str) -> None:
 def install(names: list[str]) -> None:
     for name in names:
         if TOOLS[name].arm64:
-            install_for_arm64(name)
+            unpack_once(name, partial(unpack_arm64, TOOLS[name].arm64))
         if TOOLS[name].bookworm_lldb:
-            install_bookworm_lldb(name)
+            unpack_once(name, partial(unpack_bookworm_lldb, TOOLS[name].bookworm_lldb))
         if source := TOOLS[name].npm:
             install_from_npm(name, *source)
     names = [
@@ -221,7 +207,7 @@ def install(names: list[str]) -> None:
             sys.exit(f"apt could not install: {' '.join(debian_packages)}")
     for name in names:
         if TOOLS[name].unstable_jdk:
-            install_unstable_jdk(name)
+            unpack_once(name, partial(unpack_unstable_jdk, TOOLS[name].unstable_jdk))
 
 
 def main() -> None:

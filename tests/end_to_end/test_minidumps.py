@@ -65,6 +65,12 @@ def test_the_fault_is_that_in_a_core():
     assert first_line(minidumps.saved(symbols.launch(), "stack").path) == expected
 
 
+def test_print_says_that_it_reads_no_c_variables():
+    result = symbols.mixbt("print", minidumps.saved(symbols.launch(), "stack").path, "row")
+
+    assert (result.status, result.warnings[-1].endswith("C variables need a debugger")) == (1, True)
+
+
 def test_the_modules_alone_serve_in_place_of_the_mappings():
     # lld puts code at another offset in the file than in memory.
     dump = minidumps.saved(scenes("-fuse-ld=lld"), "stack")

@@ -66,6 +66,11 @@ def test_the_report_is_the_same(command, make, tmp_path):
     assert [without_cpp(run_on(platform, *arguments)) for platform in PLATFORMS] == [expected] * 2
 
 
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_values_are_printed(platform, tmp_path):
+    assert run_on(platform, "print", java_core(tmp_path), "path") == '"cat.png"\n'
+
+
 def saved_report():
     return symbols.mixbt("core", symbols.core(), "--json").output
 

@@ -92,7 +92,9 @@ def _scope(context: Context, process: Process, options: Namespace, path: Path) -
         cause += (
             f", and the class {path.text.partition('[')[0].rpartition('.')[0] or path.root} is not loaded"
         )
-    listed = ", ".join(islice(names, context.limits.elements)) or "none"
+    if not names:
+        raise TargetError(f"{cause}; only managed frames are searched, and C variables need a debugger")
+    listed = ", ".join(islice(names, context.limits.elements))
     raise TargetError(f"{cause}; the frames have {listed}")
 
 

@@ -39,6 +39,15 @@ def test_our_commands_print_what_they_do_in_a_newer_lldb():
     assert outputs == LLDB19.run_each(kernel_core(), *commands)
 
 
+def test_values_are_printed():
+    number = CLI.stacks(kernel_core()).stopped.functions.index("Album.décode")
+    commands = (f"frame select {number}", "mixbt print path", "p path", "frame variable path", "up", "p page")
+
+    _, *paths, _, page = LLDB15.run_each(kernel_core(), *commands)
+
+    assert [text.split()[-1] for text in (*paths, page)] == [*['"cat.png"'] * 3, "1"]
+
+
 def test_a_program_runs_and_steps_once_its_first_signal_is_passed():
     commands = ("continue", "bt", "finish", "bt", "breakpoint disable 1", "continue", "bt")
 
@@ -51,6 +60,12 @@ def test_a_program_runs_and_steps_once_its_first_signal_is_passed():
     assert list(map(managed, stacks)) == [COUNTING, COUNTING, AT_THE_CRASH]
     assert "caught 20" in transcript.program_output
     assert page.split()[-1] == "1"
+
+
+def test_arks_values_are_printed_on_32_bit_arm():
+    core = Capture("5.0.3-cpp-nested-arm").core()
+
+    assert LLDB15.run_each(core, "frame select 5", "mixbt print arg1")[1] == '"hello"\n'
 
 
 @pytest.mark.parametrize(
