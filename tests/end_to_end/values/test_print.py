@@ -96,13 +96,17 @@ def test_gdb_completes_paths_and_keeps_its_history(gdb, program):
         "complete mixbt print shop.Views.Conf": "mixbt print shop.Views.Config\n",
         "p/x order.id": "$1 = 0x7\n",
         "p $1 + 1": "$2 = 8\n",
-        "p -elements 1 -- this.orders[1].buyer.name": '$3 = "A"...\n',
+        "p -pretty -- this.orders[1].buyer.name": '$3 = "Ada"\n',
         "pipe p order.id | tr 7 9": "$4 = 9\n",
         "p $nothing": "$5 = void\n",
+        "p order != this && order != null": "$6 = 1\n",
     }
-    _, _, *outputs = gdb.run_each(Attach(program.pid), *selecting(gdb, program, "shop.Views.hold"), *commands)
+    _, _, *outputs, refused = gdb.run_each(
+        Attach(program.pid), *selecting(gdb, program, "shop.Views.hold"), *commands, "p $3 + 1"
+    )
 
     assert dict(zip(commands, outputs, strict=True)) == commands
+    assert "Cannot perform pointer math" in refused
 
 
 def handles_shown(debugger, program):

@@ -17,13 +17,14 @@ from mixbt.adapters.gdb.frame_symbols import FrameSymbols
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import for_gdb
 from mixbt.adapters.gdb.quiet_commands import ask, run_for_user
-from mixbt.model.values import Value
+from mixbt.model.values import Array, Object, String, Value
 
 if TYPE_CHECKING:
     from mixbt.api.expressions import Scope
     from mixbt.api.paths import Path
 
 _OPTIONS_AND_EXPRESSION = re.compile(r"((?:-(?:-|.*?\s--)(?:\s+|$))?(?:/\w*\s*)?)(.*)", re.DOTALL)
+_COMPARISON = re.compile(r"[=!]=")
 _VALUE, _VOID = "_mixbt_value", "$_mixbt_void"
 
 
@@ -73,7 +74,11 @@ class Print(gdb.Command):
             gdb.set_convenience_variable(_VALUE, self._inferiors.printer.value(scope.follow(paths[0])))
             return f"${_VALUE}"
         if all(path.text in scope.variables and _is_known_to_gdb(path.text) for path in paths):
-            return expression
+            references = [
+                path for path in paths if isinstance(scope.variables[path.text], (Object, Array, String))
+            ]
+            if not (references and _COMPARISON.search(expression)):
+                return expression
         return with_numbers(scope, expression)
 
     def _referent(self, value: gdb.Value) -> Value:

@@ -23,7 +23,7 @@ from mixbt.render.values import MAX_ELEMENTS, Limits, format_value
 
 _BARE_HANDLE_BYTES = 3
 """No C program has integers of this width, so the type alone tells a handle."""
-_BOOLEAN = "int24_t"
+_BOOLEAN, _NOTHING = "int24_t", "int0_t"
 _LONG_LIMIT = 1 << 63
 _UNDEFINED = Literal("undefined")
 _PREFIX = "managed "
@@ -181,8 +181,8 @@ class ValuePrinter:
             if name == _BOOLEAN:
                 return _Text(bool(value), self)
             return self._of_handle(int(value))
-        if kind.code == gdb.TYPE_CODE_ARRAY and kind.sizeof == kind.target().sizeof == _BARE_HANDLE_BYTES:
-            return self._of_handle(int(value[0]))
+        if kind.code == gdb.TYPE_CODE_PTR and kind.target().name == _NOTHING:
+            return self._of_handle(int(value))
         if self._numbers and kind.code == gdb.TYPE_CODE_FLT and self._is_our_number(value):
             return _Text(float(value), self)
         if self.is_whole and (referent := self.referent_of(value)) is not None:
@@ -220,8 +220,9 @@ class ValuePrinter:
         if isinstance(value, float):
             self._numbers.add(pack("<d", value))
             return gdb.Value(pack("<d", value), _number_type())
-        # An array that is not in memory takes part in no sum.
-        return gdb.Value(self._handle(value, _BARE_HANDLE_BYTES), self._bare_type().array(0))
+        # GDB refuses to add to, or index, a pointer to something of no size.
+        nothing = gdb.selected_inferior().architecture().integer_type(0).pointer()
+        return gdb.Value(self._handle(value, nothing.sizeof), nothing)
 
     def _bare_type(self) -> gdb.Type:
         if self._handle_type is None:

@@ -27,6 +27,9 @@ def referent(vm: Vm, handle: int) -> Value:
             if cell in cells:
                 return _local(vm, thread.address, cell) if cell in in_use else DELETED_HANDLE
     address = vm.heap.handle(cell)
+    if not address:
+        # ZGC gives even null a colour.
+        return _CLEARED if tag == _WEAK else DELETED_HANDLE
     return DELETED_HANDLE if address == _deleted_mark(vm) else vm.heap.value(address)
 
 
