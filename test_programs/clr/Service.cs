@@ -1,6 +1,7 @@
 // A Kestrel service on loopback, with three ways to hang.
 using System;
 using System.Linq;
+using System.Runtime.CompilerServices;
 using System.Threading;
 using System.Threading.Tasks;
 using Microsoft.AspNetCore.Builder;
@@ -37,6 +38,8 @@ static class Service
         return await reply.Task;
     }
 
+    // .NET records no frame for a method that it has inlined.
+    [MethodImpl(MethodImplOptions.NoInlining)]
     static string Block() => Ask().Result;
 
     static void Main()

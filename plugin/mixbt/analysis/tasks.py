@@ -7,14 +7,11 @@ from collections.abc import Iterator
 
 from mixbt.analysis.places import own_frame, spelled
 from mixbt.analysis.survey import Finding, Survey
-from mixbt.api.tasks import Task, blocked_by, grouped
-from mixbt.model.frames import Site
+from mixbt.api.tasks import Task, blocked_by, urgency
 from mixbt.model.locks import BLOCKED, TIMED_WAITING, WAITING
 from mixbt.model.tasks import Pool
-from mixbt.render.origins import Origins
 
 _MAX_PLACES, _MAX_GROUPS = 3, 5
-_FRAMEWORKS = ("Microsoft.AspNetCore.", "Microsoft.Extensions.")
 
 
 def find(survey: Survey) -> Iterator[Finding]:
@@ -25,11 +22,7 @@ def find(survey: Survey) -> Iterator[Finding]:
     for pool in process.pools():
         yield from _starvation(survey, pool)
     if not any(finding.kind in ("crash", "stack-overflow", "exception") for finding in survey.findings):
-        groups = grouped(task for task in process.tasks(virtual_threads=False) if not task.running_on)
-        lines = [line for group in groups if (line := _awaiting(group))]
-        if lines:
-            survey.remarks += ["Waiting without a thread; `mixbt tasks` has the whole chains:"]
-            survey.remarks += [f"  {line}" for line in lines[:_MAX_GROUPS]]
+        survey.remarks.extend(_remarks(process.tasks(virtual_threads=False)))
 
 
 def _starvation(survey: Survey, pool: Pool) -> Iterator[Finding]:
@@ -50,16 +43,19 @@ def _starvation(survey: Survey, pool: Pool) -> Iterator[Finding]:
     )
 
 
-def _awaiting(group: list[Task]) -> str | None:
-    """A line on tasks at one place. None if they are only in libraries, such as a server's idle loops."""
-    frame = next((frame for frame in group[0].frames if _is_programs(frame.site)), None)
-    if frame is None:
-        return None
-    who = "1 task awaits" if len(group) == 1 else f"{len(group)} tasks await"
-    count = len(blocked_by(group))
-    behind = f", and {count} thread{' is' if count == 1 else 's are'} blocked on that" if count else ""
-    return f"{who} {group[0].awaits or 'something'} in {spelled(frame)}{behind}"
-
-
-def _is_programs(site: Site) -> bool:
-    return Origins(()).is_programs(site) and not site.function.startswith(_FRAMEWORKS)
+def _remarks(tasks: list[Task]) -> Iterator[str]:
+    """A line for each place in the program's own code at which tasks wait."""
+    places: dict[tuple[str | None, str], list[Task]] = {}
+    for task in tasks:
+        if not task.running_on and (frame := task.own_frame):
+            places.setdefault((task.awaits, spelled(frame)), []).append(task)
+    if places:
+        yield "Waiting without a thread; `mixbt tasks` has the whole chains:"
+    ranked = sorted(places.items(), key=lambda row: urgency(row[1]), reverse=True)
+    for (awaits, place), group in ranked[:_MAX_GROUPS]:
+        who = "1 task awaits" if len(group) == 1 else f"{len(group)} tasks await"
+        count = len(blocked_by(group))
+        behind = f", and {count} thread{' is' if count == 1 else 's are'} blocked on that" if count else ""
+        yield f"  {who} {awaits or 'something'} in {place}{behind}"
+    if ranked[_MAX_GROUPS:]:
+        yield f"  ... and others at {len(ranked) - _MAX_GROUPS} more places"

@@ -10,6 +10,9 @@ from mixbt.api.stops import Stop
 from mixbt.api.threads import Thread
 from mixbt.model.capabilities import Tasks
 from mixbt.model.tasks import SearchProgress
+from mixbt.render.origins import Origins
+
+_FRAMEWORKS = ("Microsoft.AspNetCore.", "Microsoft.Extensions.")
 
 
 class Task(NamedTuple):
@@ -24,6 +27,13 @@ class Task(NamedTuple):
     """The thread that runs its innermost async method. `frames` are then that method's logical callers."""
     name: str | None = None
     """A virtual thread's."""
+
+    @property
+    def own_frame(self) -> Frame | None:
+        """The innermost frame of the program's own code. A server's idle loops have none."""
+        origins = Origins(())
+        own = (frame for frame in self.frames if origins.is_programs(frame.site))
+        return next((frame for frame in own if not frame.site.function.startswith(_FRAMEWORKS)), None)
 
 
 def find_tasks(stop: Stop, threads: Iterable[Thread], progress: SearchProgress | None) -> Iterator[Task]:
@@ -41,12 +51,17 @@ def find_tasks(stop: Stop, threads: Iterable[Thread], progress: SearchProgress |
 
 
 def grouped(tasks: Iterable[Task]) -> list[list[Task]]:
-    """The tasks at equal places. First come those that block threads, and then the largest groups."""
+    """The tasks at equal places, the most urgent group first."""
     groups: dict[object, list[Task]] = {}
     for task in tasks:
         places = tuple((frame.function, frame.file, frame.line or frame.site.offset) for frame in task.frames)
         groups.setdefault((task.awaits, task.running_on, places), []).append(task)
-    return sorted(groups.values(), key=lambda group: (-len(blocked_by(group)), -len(group)))
+    return sorted(groups.values(), key=urgency, reverse=True)
+
+
+def urgency(group: Sequence[Task]) -> tuple[bool, int, int]:
+    """A rank: the program's own tasks are highest, then those that block threads, and then large groups."""
+    return group[0].own_frame is not None, len(blocked_by(group)), len(group)
 
 
 def blocked_by(group: Iterable[Task]) -> list[int | None]:

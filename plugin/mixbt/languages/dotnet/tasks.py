@@ -67,9 +67,9 @@ def successors(task: Object) -> list[Object]:
 
 
 def short_name(source: Object) -> str:
-    """Its type without namespace and generic arguments, such as `SemaphoreSlim.TaskNode`."""
+    """Its type without generic arguments and the namespaces of tasks, such as `SemaphoreSlim.TaskNode`."""
     name = source.type.name.partition("[")[0]
-    library = r"^(System|Microsoft)\.((Threading|Tasks|Sources|Channels|Runtime|CompilerServices)\.)*"
+    library = r"^System\.((Threading|Tasks|Sources|Channels|Runtime|CompilerServices)\.)+"
     return re.sub(r"`\d+", "", re.sub(library, "", name))
 
 

@@ -53,10 +53,12 @@ class Tasks:
 
     def chains(self, progress: SearchProgress | None) -> Iterator[AwaitChain]:
         """One chain for each async method that awaits no other."""
-        types, waits = self._box_types(), self._runtime.waits
-        boxes = [
-            box for at in (self._search.find(types, progress) if types else ()) if (box := self._box(at))
-        ]
+        try:
+            types = self._box_types()
+            hits = self._search.find(types, progress) if types else []
+        except TargetError as error:
+            raise TargetError(f".NET's heap cannot be searched: {error}") from None
+        boxes, waits = [box for hit in hits if (box := self._box(hit))], self._runtime.waits
         blocked: dict[int | None, list[ManagedThread]] = {}
         for thread in self._runtime.threads():
             with dropping(TargetError):

@@ -14,9 +14,11 @@ from mixbt.runtimes.clr.heap.collector import Collector
 from mixbt.runtimes.common.lists import follow
 
 # Words of GcDacVars, and indexes in its tables of offsets (gc/gcinterface.dacvars.def, gc/dac_*_fields.h).
-_GENERATION_SIZE, _GENERATION_COUNT, _GENERATIONS, _EPHEMERAL, _ALLOCATED = 1, 2, 6, 10, 15
+_GENERATION_SIZE, _GENERATIONS, _EPHEMERAL, _ALLOCATED = 1, 6, 10, 15
 _HEAP_COUNT, _HEAPS, _HEAP_OFFSETS, _GENERATION_OFFSETS = 22, 23, 30, 31
 _ALLOCATED_IN_HEAP, _EPHEMERAL_IN_HEAP, _GENERATIONS_IN_HEAP, _FIRST_REGION = 0, 1, 18, 1
+_MIDDLE, _OLDEST = 1, 2
+"""The generations after these hold only large objects and pinned arrays, and are not searched."""
 _MAX_HEAPS = 1024
 _CHUNK = 256 << 10
 
@@ -31,18 +33,23 @@ class HeapSearch:
     def __init__(self, memory: Memory, collector: Collector) -> None:
         self._memory, self._collector = memory, collector
         self._found_earlier: dict[Region, list[int]] = {}
+        self._middle_starts: set[int] = set()
 
     def prepare(self, types: Collection[int], progress: SearchProgress | None) -> None:
-        """Searches the older generations of a process that is running, so that `find` need not."""
-        self._found_earlier = self._search(
-            [each for each in self._regions() if each.generation], types, progress
-        )
+        """Searches the oldest generation of a process that is running, so that `find` need not."""
+        regions = list(self._regions())
+        self._middle_starts = {each.start for each in regions if each.generation == _MIDDLE}
+        oldest = [each for each in regions if each.generation == _OLDEST]
+        self._found_earlier = self._search(oldest, types, progress)
 
     def find(self, types: Collection[int], progress: SearchProgress | None) -> list[int]:
         """The addresses that hold one of these MethodTables. Each must still be shown to be an object."""
-        self._collector.check_at_rest()
         earlier, self._found_earlier = self._found_earlier, {}
+        self._collector.check_at_rest()
         regions = list(self._regions())
+        # If the middle generation has been collected since, its objects may have filled gaps in the oldest.
+        if not self._middle_starts <= {each.start for each in regions if each.generation == _MIDDLE}:
+            earlier = {}
         found = earlier | self._search([each for each in regions if each not in earlier], types, progress)
         return [at for region in regions for at in found[region] if self._memory.u64(at) & -WORD in types]
 
@@ -78,7 +85,7 @@ class HeapSearch:
         to_first_region = memory.i32(table[_GENERATION_OFFSETS] + 4 * _FIRST_REGION)
         seen: set[int] = set()
         for generations, ephemeral, allocated in heaps:
-            for generation in range(table[_GENERATION_COUNT]):
+            for generation in range(_OLDEST + 1):
                 head = memory.u64(generations + generation * table[_GENERATION_SIZE] + to_first_region)
                 for region in follow(head, lambda at: memory.u64(at + 6 * WORD), "the collector's regions"):
                     end, committed, reserved, _, start = memory.words(region, 5)
