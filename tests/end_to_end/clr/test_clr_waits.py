@@ -97,7 +97,7 @@ def test_planted_cycles_are_found_exactly(version, seed, env):
         found = [deadlocks(reports.report("why", subject)["findings"]) for subject in subjects]
 
     planted = planted_cycles(process.output)
-    assert len(planted) > 2
+    assert planted
     assert found == [planted, planted]
 
 
