@@ -24,7 +24,8 @@ _DOING = {RUNNING: "is running", BLOCKED: "is blocked", WAITING: "waits", TIMED_
 
 def find(survey: Survey) -> Iterator[Finding]:
     survey.looked_for.append("deadlocks, locks that threads wait for, and threads that hold up a collection")
-    graph = _Graph(survey.threads)
+    # Debuggers list threads in different orders. Those with no id go last.
+    graph = _Graph(sorted(survey.threads, key=lambda thread: (thread.tid is None, thread.tid or 0)))
     explained: set[Thread] = set()
     certain = {thread: owners for thread, owners in graph.edges.items() if not graph.waits[thread].timed}
     deadlocks = cycles(certain)

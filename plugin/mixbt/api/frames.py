@@ -104,3 +104,8 @@ class Frame:
 
     def __repr__(self) -> str:
         return f"<Frame {self}>"
+
+
+def managed_records(frames: list[Frame]) -> list[ManagedFrame]:
+    """The `managed` of many frames at once, for a caller that has checked their stop."""
+    return [frame._managed for frame in frames if frame._managed]

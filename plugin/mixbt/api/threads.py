@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-from mixbt.api.frames import Frame
+from mixbt.api.frames import Frame, managed_records
 from mixbt.api.stops import StaleError, Stop
 from mixbt.api.values import wrap
 from mixbt.model.capabilities import Exceptions, Failures, JniHandles, Monitors, OwnDumps
@@ -135,13 +135,14 @@ class Thread:
     def monitors(self, snapshot: Snapshot) -> dict[Frame, list[str]]:
         """The objects whose monitors the frames of this thread's snapshot hold, newest first."""
         self._stop.check("thread")
+        snapshot._stop.check("snapshot")
         held: dict[Frame, list[str]] = {}
         for runtime, thread in self._known.managed:
             if not isinstance(runtime, Monitors):
                 continue
-            frames = [frame for frame in snapshot.managed_frames() if frame.runtime == runtime.name]
+            frames = [frame for frame in snapshot.managed_frames() if frame.site.runtime == runtime.name]
             with dropping(TargetError):
-                found = runtime.monitors(thread, [record for frame in frames if (record := frame.managed)])
+                found = runtime.monitors(thread, managed_records(frames))
                 held.update({frames[index]: objects for index, objects in found.items()})
         return held
 

@@ -8,8 +8,9 @@ import signal
 import pytest
 
 import mixbt
-from tests.support import frontends, java, planted, processes, scratch, tools
+from tests.support import cores, frontends, java, planted, processes, scratch, tools
 from tests.support.planted import Step
+from tests.support.subjects import Launch
 
 EXHAUSTIVE = pytest.mark.exhaustive
 STATES = {"RUNNABLE": "running", "BLOCKED": "blocked", "WAITING": "waiting", "TIMED_WAITING": "timed-waiting"}
@@ -164,7 +165,24 @@ def test_a_cycle_through_java_and_c_in_a_debugger(debugger):
         r"in Planted\.inMethod \(Planted\.java:\d+\)\n",
         text,
     )
-    assert re.findall(rf"{planted.NAME}(\d)", threads) == ["0", "1"]
+    assert sorted(re.findall(rf"{planted.NAME}(\d)", threads)) == ["0", "1"]
+
+
+def test_a_core_has_full_thread_names_and_the_users_own_stay(debugger):
+    core = cores.kernel_core(
+        Launch(planted.java_argv(17, "Planted", Step("block", 0, "idle"))), ready="ready"
+    )
+    if "lldb" in debugger.name:
+        named, _, plain = debugger.run_each(core, "thread list", "mixbt off", "thread list")
+    else:
+        first, *_ = debugger.run_each(core, "info threads")
+        number = re.search(r'^[* ] (\d+) .*"Finalizer"', first, re.MULTILINE)[1]
+        naming = (f"thread {number}", "thread name mine")
+        *_, named, _, plain = debugger.run_each(core, *naming, "info threads", "mixbt off", "info threads")
+        assert ['"mine"' in text and "Finalizer" not in text for text in (named, plain)] == [True, True]
+
+    assert [f"{planted.NAME}0" in text for text in (named, plain)] == [True, False]
+    assert len(re.findall("LWP|tid = ", named)) == len(re.findall("LWP|tid = ", plain)) > 10
 
 
 def test_a_lock_whose_owner_has_ended():

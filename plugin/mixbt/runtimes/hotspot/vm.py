@@ -60,7 +60,7 @@ class Vm:
     def thread_object(self, thread: int, field: str = "_threadObj") -> int:
         """The java.lang.Thread in a field of a JavaThread, or 0 before it has one."""
         cell = thread + self.structs.offset("JavaThread", field)
-        if self.structs.type_of("JavaThread", field) == "OopHandle":
+        if self._threads_have_handles:
             cell = self.memory.u64(cell)
         return cell and self.heap.handle(cell)
 
@@ -68,6 +68,10 @@ class Vm:
         from mixbt.runtimes.hotspot.heap.statics import statics_of
 
         return statics_of(self, type_name)
+
+    @cached_property
+    def _threads_have_handles(self) -> bool:
+        return self.structs.type_of("JavaThread", "_threadObj") == "OopHandle"
 
     def _source_map_of(self, klass: int) -> "SourceMap | None":
         from mixbt.runtimes.hotspot.code.source_maps import source_map_of
