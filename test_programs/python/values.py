@@ -44,6 +44,7 @@ def hold(count, label, *rest, flag=True, **options):
     attributes = vars(opened)
     counts = collections.Counter("aab")
     error = KeyError("absent")
+    numbered, is_open = enumerate(pair), False
     deleted = 1
     del deleted
     library.ready_and_park()

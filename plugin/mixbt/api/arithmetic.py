@@ -10,7 +10,19 @@ from mixbt.api.expressions import Scope
 from mixbt.api.paths import QUOTED, Path, path_at
 from mixbt.languages.views import plain
 from mixbt.model.errors import TargetError
-from mixbt.model.values import NULL, Array, Character, Enum, Object, String, Unavailable, Value
+from mixbt.model.values import (
+    FALSE,
+    NONE,
+    NULL,
+    TRUE,
+    Array,
+    Character,
+    Enum,
+    Object,
+    String,
+    Unavailable,
+    Value,
+)
 
 # What cannot begin a path: quoted text, a debugger's variable, or a member of something else.
 _SKIPPED = re.compile(rf"{QUOTED}|(?:\$|\.|->|::)[\w$]*")
@@ -60,6 +72,8 @@ def _literal(value: Value, path: Path, *, is_compared: bool) -> str:
         raise TargetError(f"`{path.text}` is not known: {value.reason if value else 'optimized out'}")
     if isinstance(value, Character):
         return f"({value.code})"
+    if value in (TRUE, FALSE):
+        value = value == TRUE
     if isinstance(value, int):
         return _integer(int(value))
     if isinstance(value, float):
@@ -68,7 +82,7 @@ def _literal(value: Value, path: Path, *, is_compared: bool) -> str:
         value = value.instance
         if value.address is None:
             return _literal(value.field("value__"), path, is_compared=is_compared)
-    if is_compared and value == NULL:
+    if is_compared and value in (NULL, NONE):
         return "0"
     if is_compared and isinstance(value, (Object, Array, String)) and value.address:
         return _integer(value.address)

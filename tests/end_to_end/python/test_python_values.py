@@ -7,6 +7,7 @@ from tests.support import cores, frontends, python
 
 LOCALS = {
     "nothing": "None",
+    "is_open": "False",
     "big": str(2**100),
     "negative": str(-(2**31)),
     "ratio": "0.1",
@@ -50,8 +51,25 @@ def test_arguments_and_locals(minor):
     assert head.startswith(
         '(count=42, label="order", flag=True, rest=tuple(2) {1, 2}, options=dict (1) {"colour": "red"})'
     )
-    assert found.keys() - LOCALS.keys() == {"closure", "items"}
+    assert found.keys() - LOCALS.keys() == {"closure", "items", "numbered"}
+    assert found["numbered"].startswith("enumerate@0x")
     assert {name: found[name] for name in LOCALS} == LOCALS
+
+
+def test_none_and_booleans_work_in_gdbs_expressions():
+    gdb = frontends.GDB
+    number = next(frame.number for frame in gdb.stacks(core(14)).stopped.frames if frame.function == "hold")
+    expressions = (
+        "flag",
+        "is_open",
+        "nothing",
+        "flag ? 1 : 2",
+        "is_open ? 1 : 2",
+        "nothing ? 1 : 2",
+        "item.name",
+    )
+    _, *outputs = gdb.run_each(core(14), f"frame {number}", *(f"print {each}" for each in expressions))
+    assert [output.split()[-1] for output in outputs] == ["True", "False", "None", "1", "2", "2", '"tea"']
 
 
 def test_paths(debugger):

@@ -16,7 +16,18 @@ from mixbt.adapters.gdb.tags import untagged
 from mixbt.formats.writers.frame_scopes import HANDLE_BYTES, HANDLE_FIELD, Constant, Kind
 from mixbt.languages.views import summary_of
 from mixbt.model.arch import WORD
-from mixbt.model.values import NULL, Array, Character, Literal, Object, String, Unavailable, Value, Variable
+from mixbt.model.values import (
+    PLAIN_LITERALS,
+    TRUE,
+    Array,
+    Character,
+    Literal,
+    Object,
+    String,
+    Unavailable,
+    Value,
+    Variable,
+)
 from mixbt.render.children import Pager, child_count, has_elements
 from mixbt.render.text import printable
 from mixbt.render.values import MAX_ELEMENTS, Limits, format_value
@@ -28,7 +39,8 @@ _LONG_LIMIT = 1 << 63
 _UNDEFINED = Literal("undefined")
 _PREFIX = "managed "
 _HANDLE, _NUMBER, _CHARACTER = (_PREFIX + name for name in ("value", "number", "character"))
-_ZEROS = {_PREFIX + literal.text: literal for literal in (NULL, _UNDEFINED)}
+_TRUTHS = {_PREFIX + literal.text: literal for literal in (*PLAIN_LITERALS, _UNDEFINED)}
+"""The literals that count as 0 or 1 in an expression, by the names of their types."""
 _OUTDATED = Unavailable("from an earlier stop")
 
 
@@ -256,8 +268,8 @@ class ValuePrinter:
             return Constant(name, _NUMBER, Kind.FLOAT, pack("<d", value))
         if isinstance(value, Character) and 0 <= value.code < 1 << 16:
             return Constant(name, _CHARACTER, Kind.UNSIGNED, pack("<H", value.code))
-        if isinstance(value, Literal) and value in _ZEROS.values():
-            return Constant(name, _PREFIX + value.text, Kind.UNSIGNED, bytes(1))
+        if isinstance(value, Literal) and value in _TRUTHS.values():
+            return Constant(name, _PREFIX + value.text, Kind.UNSIGNED, bytes([value == TRUE]))
         is_reference = isinstance(value, (String, Array)) or (
             isinstance(value, Object) and value.address is not None
         )
@@ -272,7 +284,8 @@ class ValuePrinter:
             return _Text(float(value), self)
         if type_name == _CHARACTER:
             return _Text(Character(int(value)), self)
-        return _Text(_ZEROS[type_name], self) if type_name in _ZEROS and not value else None
+        literal = _TRUTHS.get(type_name)
+        return _Text(literal, self) if literal and int(value) == (literal == TRUE) else None
 
     def _handle(self, value: Value, size: int) -> bytes:
         self._issued = (self._issued + 1) % (1 << 8 * _BARE_HANDLE_BYTES)

@@ -40,6 +40,12 @@ def set_keys(vm: Vm, address: int) -> Iterator[int]:
             yield key
 
 
+def has_attributes(vm: Vm, kind: int) -> bool:
+    """Whether the instances of a type can have a dict."""
+    is_managed = vm.minor > 10 and vm.field(kind, "type", "flags") & _MANAGED_DICT
+    return bool(is_managed or vm.field(kind, "type", "dictoffset"))
+
+
 def attribute_pairs(vm: Vm, address: int) -> Pairs:
     """What `vars()` would give of an object."""
     memory, kind = vm.memory, vm.type_of(address)

@@ -52,6 +52,8 @@ class Kind(NamedTuple):
     """The type, and then its bases."""
     builtin: int | None
     """The first of those whose contents can be read."""
+    is_opaque: bool
+    """Whether its instances have neither a dict nor a declared field that holds an object."""
 
 
 class Objects:
@@ -67,7 +69,7 @@ class Objects:
         kind = self.kind(vm.type_of(address))
         members = partial(self._members, address, kind)
         if kind.builtin is None:
-            return Object(kind.type, address, members)
+            return Object(kind.type, address, None if kind.is_opaque else members)
         read = partial(self._readers[kind.builtin], address, kind.type)
         if kind.builtin == kind.lineage[0]:
             contents = read()
@@ -95,7 +97,10 @@ class Objects:
         name = vm.memory.terminated(vm.field(address, "type", "name")).decode(errors="replace")
         read_base = (lambda: self.kind(lineage[1]).type) if lineage[1:] else None
         builtin = next((each for each in lineage if each in self._readers), None)
-        return Kind(ManagedType(name, LANGUAGE, read_base), lineage, builtin)
+        is_opaque = not dicts.has_attributes(vm, address) and not any(
+            slot.kind in _OBJECT_MEMBERS for each in lineage for slot in vm.slots(each)
+        )
+        return Kind(ManagedType(name, LANGUAGE, read_base), lineage, builtin, is_opaque)
 
     @cached_property
     def _constants(self) -> dict[int, Value]:
