@@ -1,4 +1,4 @@
-/** Threads catch null references all the time, while the main one crashes in C or ends the process. */
+/** Threads catch exceptions all the time, while the main one crashes in C or ends the process. */
 public class Crowd {
     static native int pause();
 
@@ -6,11 +6,13 @@ public class Crowd {
 
     static volatile int caught;
 
-    static void missNulls(int restMillis) {
+    static int zero;
+
+    static void miss(boolean divides, int restMillis) {
         for (;;) {
             try {
-                caught += ((int[]) null).length;
-            } catch (NullPointerException expected) {
+                caught += divides ? 1 / zero : ((int[]) null).length;
+            } catch (ArithmeticException | NullPointerException expected) {
                 caught++;
             }
             java.util.concurrent.locks.LockSupport.parkNanos(restMillis * 1_000_000L);
@@ -20,11 +22,12 @@ public class Crowd {
     public static void main(String[] arguments) {
         System.load(arguments[0]);
         for (int i = 0; i < 2; i++) {
-            Thread thread = new Thread(() -> missNulls(Integer.parseInt(arguments[2])));
+            boolean divides = i == 1 && Boolean.getBoolean("divide");
+            Thread thread = new Thread(() -> miss(divides, Integer.parseInt(arguments[2])));
             thread.setDaemon(true);
             thread.start();
         }
-        while (caught < 4)
+        while (caught < Integer.getInteger("misses", 4))
             Thread.yield();
         pause();
         if (arguments[1].equals("crash"))

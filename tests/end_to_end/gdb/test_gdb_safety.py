@@ -9,18 +9,13 @@ from tests.support import (
     album,
     dap,
     differential_programs,
-    java,
     mi,
-    processes,
     programs,
-    scratch,
     terminals,
-    tools,
 )
 from tests.support.frontends import GDB, GDB12, GDB14, GDB18
 from tests.support.gdb_frontend import SETTINGS
-from tests.support.hazards import LENGTH_LINE, hazards
-from tests.support.subjects import Launch
+from tests.support.hazards import LENGTH_LINE, crowd, hazards
 
 CANNOT_BE_SET = re.compile(r"mixbt: breakpoint \d+ cannot be set: (\S+) is managed code")
 PENDING = "python print([point.pending for point in gdb.breakpoints() if point.location])"
@@ -28,15 +23,6 @@ PENDING = "python print([point.pending for point in gdb.breakpoints() if point.l
 
 def exhaustive(*values):
     return pytest.param(*values, marks=pytest.mark.exhaustive)
-
-
-def crowd(ending, rest_millis):
-    javac = [tools.jdk(17) / "bin/javac", "-J-XX:TieredStopAtLevel=1", album.FOLDER / "Crowd.java", "-d"]
-    classes = scratch.once("crowd", lambda folder: processes.run([*javac, folder]), key=javac)
-    library = programs.compile_library("debugging/crowd.c")
-    return Launch(
-        [*java.launcher(17), "-Xint", "-Xmx32m", "-cp", classes, "Crowd", library, ending, rest_millis]
-    )
 
 
 def values(outputs):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support import album, dap, differential_programs, tools
 from tests.support.frontends import LLDB18, LLDB19, LLDB22
-from tests.support.hazards import HAZARDS, LENGTH_LINE, hazards
+from tests.support.hazards import HAZARDS, LENGTH_LINE, crowd, hazards
 
 REFUSED = "error: mixbt: "
 
@@ -31,6 +31,23 @@ def test_ordinary_signals_pass_and_a_fault_with_no_handler_stops(lldb, fault, fu
     assert transcript.program_output == "outlived a broken pipe\nwoke a reader\n"
     assert re.findall(r"stop reason = signal (\w+)", transcript.loading) == ["SIGSEGV"]
     assert lldb.parse_stack(transcript.outputs[0]).functions == [function]
+
+
+@pytest.mark.parametrize("lldb", [exhaustive(LLDB18), exhaustive(LLDB19), LLDB22])
+def test_different_signals_at_one_stop_are_each_judged_by_their_own_details(lldb):
+    transcript = lldb.transcript(crowd("end", 0, "-Ddivide=true", "-Dmisses=40"))
+
+    assert "stop reason = signal" not in transcript.loading
+    assert transcript.program_output == "finished\n"
+
+
+@pytest.mark.parametrize("lldb", [exhaustive(LLDB19), LLDB22])
+def test_a_call_leaves_other_threads_their_signals(lldb):
+    commands = ("breakpoint delete 1", "p Java_Crowd_pause()", "continue")
+    transcript = lldb.transcript(crowd("end", 0), *commands, before=["b Java_Crowd_pause"])
+
+    assert transcript.outputs[1] == "(int) 1\n"
+    assert transcript.program_output == "finished\n"
 
 
 def test_no_breakpoint_binds_to_managed_code_and_print_is_right_or_refuses(lldb):

@@ -64,6 +64,7 @@ class Call:
 
     def run(self, at_own_signal: Callable[[], bool]) -> lldb.SBCommandReturnObject | None:
         """Returns the outcome, unless the call was resumed: then `resumed_outcome` has it."""
+        host.spare_other_signals(self._thread)
         slot = self._process.AllocateMemory(WORD, _READ_WRITE, lldb.SBError())
         if slot == lldb.LLDB_INVALID_ADDRESS:
             return None
@@ -77,8 +78,10 @@ class Call:
                     return self._resume(slot, at_own_signal)
                 return result
             finally:
+                host.spare_other_signals(self._thread)
                 if self._is_open():
                     _abandon(self._thread)
+                    host.spare_other_signals(self._thread)
                 self._process.DeallocateMemory(slot)
 
     def resumed_outcome(self) -> lldb.SBCommandReturnObject:

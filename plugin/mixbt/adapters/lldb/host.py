@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import lldb
 
@@ -73,22 +75,65 @@ def is_local(process: lldb.SBProcess) -> bool:
     return _status(_status(process.GetProcessID(), "TracerPid"), "PPid") == os.getpid()
 
 
-def process_status(process: lldb.SBProcess) -> str:
-    """The text of /proc/PID/status on the machine of the process. It is empty if it cannot be read."""
+def process_status(process: lldb.SBProcess, tid: int | None = None) -> str:
+    """The text of /proc/PID/status, or of a thread's, on the target. It is empty if it cannot be read."""
+    pid = tid or process.GetProcessID()
     if is_local(process):
-        return _local_status(process.GetProcessID())
+        return _local_status(pid)
 
     def request(packet: str) -> str:
-        reply = run(process.GetTarget().GetDebugger(), f"process plugin packet send vFile:{packet}") or ""
-        return reply.partition("response: F")[2]
+        return _ask_server(process, f"vFile:{packet}", "F")
 
-    path = f"/proc/{process.GetProcessID()}/status"
+    path = f"/proc/{pid}/status"
     descriptor = request(f"open:{path.encode().hex()},0,0").strip()
     if not descriptor.isalnum():
         return ""
     status = request(f"pread:{descriptor},2000,0").partition(";")[2]
     request(f"close:{descriptor}")
     return status
+
+
+@contextmanager
+def current_in_server(thread: lldb.SBThread) -> Iterator[None]:
+    """Makes the debug server answer for this thread. LLDB asks for a siginfo without naming one."""
+    process = thread.GetProcess()
+    before = _ask_server(process, "qC", "QC").strip()
+    if not before or before.rpartition(".")[2].lstrip("0") == f"{thread.GetThreadID():x}":
+        yield
+        return
+    _ask_server(process, f"Hg{thread.GetThreadID():x}", "OK")
+    try:
+        yield
+    finally:
+        _ask_server(process, f"Hg{before}", "OK")
+
+
+def spare_other_signals(thread: lldb.SBThread) -> None:
+    """Keeps an expression in `thread` from spoiling the signals that other threads are about to take.
+
+    To allocate memory, lldb-server makes a system call in its current thread, which is the last that had an
+    event. That thread loses the details of its signal, and a runtime then takes a null check for a crash.
+    """
+    process = thread.GetProcess()
+    signalled = {each.GetThreadID() for each in process if each.GetStopReason() == lldb.eStopReasonSignal}
+    if not signalled - {thread.GetThreadID()}:
+        return
+    tids = [each.GetThreadID() for each in (thread, *process) if each.GetThreadID() not in signalled]
+    # A SIGSTOP that is still on its way to a thread would come before the system call, which then fails.
+    quiet = (tid for tid in tids if re.search(r"^SigPnd:\s*0+$", process_status(process, tid), re.MULTILINE))
+    if tids:
+        _ask_server(process, f"Hg{next(quiet, tids[0]):x}", "OK")
+
+
+def _ask_server(process: lldb.SBProcess, packet: str, prefix: str) -> str:
+    """What follows `prefix` in the debug server's reply. It is empty for another reply, or with no server."""
+    result = lldb.SBCommandReturnObject()
+    interpreter = process.GetTarget().GetDebugger().GetCommandInterpreter()
+    interpreter.HandleCommand(
+        f"process plugin packet send {packet}", lldb.SBExecutionContext(process), result
+    )
+    output: str = result.GetOutput() or ""
+    return output.partition(f"response: {prefix}")[2]
 
 
 def _status(pid: int, field: str) -> int:

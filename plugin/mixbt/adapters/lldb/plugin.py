@@ -334,6 +334,8 @@ class Plugin:
         if stops.passing and stops.others and view.process.GetSelectedThread() not in stops.others:
             # LLDB keeps the selected thread if it has a reason to stop, and else takes the first that has.
             view.process.SetSelectedThread(stops.others[0])
+        if stops.passing and stops.others:
+            host.spare_other_signals(stops.others[0])
         return stops.is_routine
 
     def _say_problems(self, view: View) -> None:

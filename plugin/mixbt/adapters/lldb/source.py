@@ -115,7 +115,8 @@ class Process:
 
 def stop_signal(thread: lldb.SBThread) -> Signal:
     """The signal of a thread that has been stopped by one."""
-    info = thread.GetSiginfo()
+    with host.current_in_server(thread):
+        info = thread.GetSiginfo()
 
     def member(*path: str) -> lldb.SBValue:
         """LLDB 18 follows no expression path in this value."""
