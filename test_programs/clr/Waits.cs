@@ -162,6 +162,7 @@ static class Program
 
     static async Task<int> Reserve(string item, int amount)
     {
+        if (false) await Task.Delay(1);
         await Task.CompletedTask;
         int doubled = 2 * amount;
         await slots.WaitAsync(); // reserve

@@ -50,7 +50,7 @@ def read_pdb(data):
             pdb.source(point.document).read_embedded()
         pdb.local_names(row, 20)
         pdb.hoisted_in_scope(row, 20)
-        pdb.await_offset(row, 0)
+        pdb.await_offsets(row)
 
 
 def read_debug_info(read, packed):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Container, Iterator
 from struct import iter_unpack
@@ -119,3 +120,19 @@ def may_end_in_store_to_local(code: bytes) -> bool:
     return bool(code) and (
         code[-1] in _STORE_LOCAL_0_TO_3 or code[-2:-1] == _STORE_LOCAL_SHORT or code[-4:-2] == _STORE_LOCAL
     )
+
+
+# ldc.i4 in its three forms; perhaps dup and stloc; and stfld.
+_STORE = re.compile(
+    rb"\x02(?:([\x16-\x1e])|\x1f(.)|\x20(....))(?:\x25(?:[\x0a-\x0d]|\x13.))?\x7d....\Z", re.DOTALL
+)
+_LDC_0, _LONGEST_STORE = 0x16, 14
+
+
+def constant_stored_before(code: bytes, offset: int) -> int | None:
+    """The constant that the instructions just before an offset store in a field of `this`, if they do."""
+    store = _STORE.search(code[max(0, offset - _LONGEST_STORE) : offset])
+    if store is None:
+        return None
+    short, byte, word = store.groups()
+    return short[0] - _LDC_0 if short else int.from_bytes(byte or word, "little", signed=True)

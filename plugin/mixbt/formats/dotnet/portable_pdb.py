@@ -131,15 +131,15 @@ class PortablePdb:
         scopes = enumerate(_SCOPE.iter_unpack(blob[: len(blob) - len(blob) % _SCOPE.size]), 1)
         return {number for number, (start, length) in scopes if start <= il_offset < start + length}
 
-    def await_offset(self, method: int, number: int) -> int | None:
-        """The IL offset at which a state machine yields in its await of this number."""
+    def await_offsets(self, method: int) -> list[int]:
+        """The IL offsets at which a state machine yields, one for each await that can be reached."""
         blob = self._custom_information(method << _PARENT_TAG_BITS, _ASYNC_STEPPING) or b""
         reader = ByteReader(blob[4:])
         offsets = []
         while not reader.at_end:
             offsets.append(reader.unpack(_SCOPE)[0])
             read_unsigned(reader)  # the method in which it resumes
-        return offsets[number] if 0 <= number < len(offsets) else None
+        return offsets
 
     def _embedded_source(self, document: int) -> bytes | None:
         """Its first four bytes are 0, or the size of a text that is deflated."""

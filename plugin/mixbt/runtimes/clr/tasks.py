@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from mixbt.formats.dotnet.il import constant_stored_before
 from mixbt.formats.dotnet.metadata import METHOD_DEF, TYPE_DEF
 from mixbt.languages.dotnet import tasks
 from mixbt.model.errors import TargetError
@@ -124,9 +125,14 @@ class Tasks:
         metadata = assembly.metadata
         rows = metadata.members(TYPE_DEF, machine.row, _METHOD_LIST, METHOD_DEF)
         row = next((row for row in rows if metadata.method_name(row) == "MoveNext"), 0)
-        site = Site(NAME, "async", Method(machine, row, (), machine.name).name, module=assembly.name)
+        method = Method(machine, row, (), machine.name)
+        site = Site(NAME, "async", method.name, module=assembly.name)
         pdb = None if assembly.problem or assembly.is_edited or not row else assembly.pdb
-        offset = pdb.await_offset(row, state) if pdb else None
+        offset = None
+        with dropping(TargetError):
+            # The compiler also numbers awaits that cannot be reached, so their order will not do.
+            offsets, code = (pdb.await_offsets(row), method.il_code()) if pdb else ([], b"")
+            offset = next((each for each in offsets if constant_stored_before(code, each) == state), None)
         point = pdb.point_at(row, offset) if pdb and offset is not None else None
         if pdb is None or offset is None or point is None:
             return site, set()
