@@ -26,5 +26,5 @@ try:
     total()
 except RuntimeError as error:
     caught = error
-arguments = map(ctypes.py_object, (RuntimeError, caught))
+arguments = map(ctypes.py_object, (RuntimeError, sys.argv[2] if sys.argv[2:] else caught))
 ctypes.PyDLL(sys.argv[1]).crash_raising(ctypes.pythonapi.PyErr_SetObject, *arguments)

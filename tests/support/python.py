@@ -4,13 +4,17 @@ import re
 
 import pytest
 
-from tests.support import dotnet, processes, programs, scratch, tools
+from tests.support import dotnet, frontends, processes, programs, scratch, tools
 from tests.support.subjects import Launch
 
 SOURCES = tools.TEST_PROGRAMS / "python"
 IN_CI = (12, 14)
 ALL = (10, 11, 12, 13, 14)
 RELEASES = [pytest.param(minor, marks=() if minor in IN_CI else pytest.mark.exhaustive) for minor in ALL]
+FRONTENDS = [
+    pytest.param(each, marks=pytest.mark.exhaustive if each in (frontends.GDB18, frontends.LLDB19) else ())
+    for each in frontends.FRONTENDS
+]
 WITH_BRIDGES = 12
 """The release that has JPype and pythonnet."""
 

@@ -2,7 +2,6 @@
 
 import shlex
 import shutil
-import sys
 
 import pytest
 
@@ -92,9 +91,9 @@ def test_stacks_leaves_the_selected_thread_and_frame_alone(gdb):
 def test_a_mapped_file_with_the_ending_of_ark_bytecode_is_no_runtime(gdb, tmp_path):
     scene = tmp_path / "scene.abc"
     scene.write_text("Ogawa\n")
-    script = f"import mmap, os; view = mmap.mmap(os.open({str(scene)!r}, os.O_RDWR), 0); os.abort()"
+    program = programs.compile_program("ark/maps_file.c")
     mappings, hooks, status = gdb.run_each(
-        Launch([sys.executable, "-c", script]), "info proc mappings", "show user", "mixbt status"
+        Launch([program, scene]), "info proc mappings", "show user", "mixbt status"
     )
     assert str(scene) in mappings
     assert ("hook" in hooks, "Ark" in status) == (False, False)

@@ -29,6 +29,7 @@ def ours(frontend, process):
     return [(frame.runtime, *frame.brief) for frame in stack.frames if frame.brief[1] in OURS]
 
 
+@pytest.mark.parametrize("frontend", python.FRONTENDS)
 def test_jpype(frontend, jpype):
     assert ours(frontend, jpype)[1:] == [
         at("native", "ready_and_park", "parking.c", "    park();"),
@@ -41,6 +42,7 @@ def test_jpype(frontend, jpype):
     ]
 
 
+@pytest.mark.parametrize("frontend", python.FRONTENDS)
 def test_pythonnet(frontend, pythonnet):
     assert ours(frontend, pythonnet)[1:] == [
         at("native", "ready_and_park", "parking.c", "    park();"),

@@ -72,6 +72,7 @@ def test_none_and_booleans_work_in_gdbs_expressions():
     assert [output.split()[-1] for output in outputs] == ["True", "False", "None", "1", "2", "2", '"tea"']
 
 
+@pytest.mark.parametrize("debugger", [frontends.GDB, frontends.LLDB22])
 def test_paths(debugger):
     number = next(
         frame.number for frame in debugger.stacks(core(14)).stopped.frames if frame.function == "hold"

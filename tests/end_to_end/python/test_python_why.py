@@ -16,7 +16,7 @@ def findings(target):
 
 def deadlock(process):
     """The lines on the two waits, without their threads. The last one begins just after "ready"."""
-    deadline = time.monotonic() + 6
+    deadline = time.monotonic() + processes.TIME_LIMIT
     while not (found := [each for each in findings(process.pid) if each["kind"] == "deadlock"]):
         assert time.monotonic() < deadline, findings(process.pid)
     (finding,) = found
@@ -52,6 +52,13 @@ def test_a_deadlock_with_a_pthread_mutex(minor):
         gil, mutex = deadlock(process)
     assert gil == f"the GIL, which {process.pid} holds"
     assert "<ledger_lock>" in mutex
+
+
+@pytest.mark.parametrize("minor", python.RELEASES)
+def test_an_exception_that_c_has_set_from_a_message(minor):
+    """Before 3.12 there is no instance yet."""
+    _, exception = findings(cores.kernel_core(python.launch(minor, "raising.py", "text")).path)
+    assert [(each["type"], each["message"]) for each in exception["causes"]] == [("RuntimeError", "text")]
 
 
 def test_a_deadlock_with_a_java_monitor():
