@@ -15,7 +15,7 @@ _DEBUGGING_AIDS = ["pdb"]
 
 def own_process() -> None:
     """Says that no other code shares this interpreter."""
-    _DEBUGGING_AIDS[:] = "inspect", "pdb", "pprint", "traceback"
+    _DEBUGGING_AIDS[:] = "inspect", "logging.config", "pdb", "pprint", "traceback"
 
 
 class _OnFirstCall(ModuleType):

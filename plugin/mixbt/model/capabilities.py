@@ -6,6 +6,7 @@ protocol here, and leaves `Runtime` as it is. Every method may raise TargetError
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from collections.abc import Iterable, Sequence
 from typing import Protocol, runtime_checkable
 
@@ -17,8 +18,14 @@ from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Object, Slot, Value
 
 
+class _ByClass(type(Protocol)):  # type: ignore[misc]
+    """Has `isinstance` look at each class once. Reports ask for every thread, and `typing` looks anew."""
+
+    __instancecheck__ = ABCMeta.__instancecheck__
+
+
 @runtime_checkable
-class Heap(Protocol):
+class Heap(Protocol, metaclass=_ByClass):
     """Reads objects that no frame leads to."""
 
     def value_at(self, address: int) -> Value:
@@ -26,7 +33,7 @@ class Heap(Protocol):
 
 
 @runtime_checkable
-class Statics(Protocol):
+class Statics(Protocol, metaclass=_ByClass):
     """Reads static fields."""
 
     def static(self, type_name: str, field: str) -> Value:
@@ -40,7 +47,7 @@ class Statics(Protocol):
 
 
 @runtime_checkable
-class JniHandles(Protocol):
+class JniHandles(Protocol, metaclass=_ByClass):
     """Knows what the handles of C code refer to."""
 
     def jni_object(self, handle: int) -> Value:
@@ -54,7 +61,7 @@ class JniHandles(Protocol):
 
 
 @runtime_checkable
-class Exceptions(Protocol):
+class Exceptions(Protocol, metaclass=_ByClass):
     """Knows what its threads are throwing."""
 
     def current_exception(self, thread: ManagedThread) -> Value:
@@ -62,7 +69,7 @@ class Exceptions(Protocol):
 
 
 @runtime_checkable
-class Failures(Protocol):
+class Failures(Protocol, metaclass=_ByClass):
     """Knows why a thread has failed, and what an exception wraps."""
 
     def failure(self, thread: ManagedThread, stack: Sequence[ManagedFrame | MachineFrame]) -> Failure | None:
@@ -73,7 +80,7 @@ class Failures(Protocol):
 
 
 @runtime_checkable
-class Locks(Protocol):
+class Locks(Protocol, metaclass=_ByClass):
     """Knows what its threads wait for."""
 
     def activity(self, thread: ManagedThread) -> Activity:
@@ -81,7 +88,7 @@ class Locks(Protocol):
 
 
 @runtime_checkable
-class Stalls(Protocol):
+class Stalls(Protocol, metaclass=_ByClass):
     """Stops its threads for its own work, such as a collection."""
 
     def stall(self) -> Stall | None:
@@ -89,7 +96,7 @@ class Stalls(Protocol):
 
 
 @runtime_checkable
-class NamedLocks(Protocol):
+class NamedLocks(Protocol, metaclass=_ByClass):
     """Has names for locks of its own that are pthread mutexes."""
 
     def lock_name(self, address: int) -> str | None:
@@ -97,7 +104,7 @@ class NamedLocks(Protocol):
 
 
 @runtime_checkable
-class Monitors(Protocol):
+class Monitors(Protocol, metaclass=_ByClass):
     """Records which frame took which monitor."""
 
     def monitors(self, thread: ManagedThread, frames: Sequence[ManagedFrame]) -> dict[int, list[str]]:
@@ -109,7 +116,7 @@ class Monitors(Protocol):
 
 
 @runtime_checkable
-class Tasks(Protocol):
+class Tasks(Protocol, metaclass=_ByClass):
     """Has async methods, which it finds by a search of its heap, and a pool of threads that runs them."""
 
     def search_ahead(self, progress: SearchProgress | None) -> None:
@@ -121,7 +128,7 @@ class Tasks(Protocol):
 
 
 @runtime_checkable
-class Signals(Protocol):
+class Signals(Protocol, metaclass=_ByClass):
     """Raises signals in its normal work."""
 
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
@@ -129,7 +136,7 @@ class Signals(Protocol):
 
 
 @runtime_checkable
-class OwnDumps(Protocol):
+class OwnDumps(Protocol, metaclass=_ByClass):
     """Writes cores of itself, which record a false signal."""
 
     def true_signal(self, tid: int) -> int | None:
