@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mixbt.formats.dwarf.expression import evaluate_expression
+from mixbt.lookup.plain_rules import RETURN_ADDRESS, plain_form
 from mixbt.model.arch import WORD_MASK, Arch, Registers
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
@@ -42,6 +43,27 @@ def frame_address(rule: UnwindRule, frame: MachineFrame, memory: Memory) -> int:
 
 def unwind(rule: UnwindRule, frame: MachineFrame, memory: Memory, arch: Arch) -> MachineFrame | None:
     """The caller, or None in the outermost frame. A saved register that cannot be had is left unknown."""
+    plain = plain_form(rule, arch)
+    registers = frame.registers
+    if plain is None or plain.base not in registers:
+        return _unwind_by_parts(rule, frame, memory, arch)
+    base, cfa_offset, words_offset, words, numbers, unchanged = plain
+    address = registers[base]
+    try:
+        caller = dict(zip(numbers, memory.unpack(words, address + words_offset)))
+    except TargetError:
+        # Some of the words may still be readable.
+        return _unwind_by_parts(rule, frame, memory, arch)
+    for number in unchanged:
+        if number in registers:
+            caller[number] = registers[number]
+    sp = caller[arch.sp] = (address + cfa_offset) & WORD_MASK
+    return MachineFrame(caller.pop(RETURN_ADDRESS) & arch.code_address_mask, sp, caller, rule.signal_frame)
+
+
+def _unwind_by_parts(
+    rule: UnwindRule, frame: MachineFrame, memory: Memory, arch: Arch
+) -> MachineFrame | None:
     cfa_location, return_address, saved, _, signal_frame, _ = rule
     if return_address is None:
         return None

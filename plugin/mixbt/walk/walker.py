@@ -75,12 +75,13 @@ def walk(session: Session, thread: KnownThread) -> Iterator[ManagedFrame | Machi
     """A thread's mixed stack, innermost first. The API makes a Frame of each, and names the native ones."""
     if thread.native is None:
         return _managed_only(*thread.managed[0])
-    return entries(_without_data(session, link) for link in links(session, thread.native))
+    chain = links(session, thread.native)
+    return entries(_without_data(session, link) if link.gap else link for link in chain)
 
 
 def _without_data(session: Session, link: Link) -> Link:
     """The link, less its frame if the thread has jumped into data. Only a debugger needs a frame there."""
-    if link.gap and link.native and link.native.interrupted and is_data(session.target, link.native.pc):
+    if link.native and link.native.interrupted and is_data(session.target, link.native.pc):
         return link._replace(native=None)
     return link
 
