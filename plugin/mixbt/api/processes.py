@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from mixbt.analysis.survey import Finding, Survey
 from mixbt.api.code import code_at
 from mixbt.api.stops import SessionGetter, Stop
-from mixbt.api.tasks import Task, find_tasks
 from mixbt.api.threads import Thread
 from mixbt.api.values import wrap
 from mixbt.model.arch import Arch
@@ -19,13 +17,15 @@ from mixbt.model.locks import Stall
 from mixbt.model.log import dropping
 from mixbt.model.runtime import Code
 from mixbt.model.stack_maps import StackMap
-from mixbt.model.tasks import Pool, SearchProgress
 from mixbt.runtimes import KNOWN
 from mixbt.walk.session import Session
 from mixbt.walk.walker import KnownThread, known_threads
 
 if TYPE_CHECKING:
+    from mixbt.analysis.survey import Finding, Survey
     from mixbt.api.expressions import Scope
+    from mixbt.api.tasks import Task
+    from mixbt.model.tasks import Pool, SearchProgress
 
 _Process = TypeVar("_Process", bound="Process")
 
@@ -81,6 +81,8 @@ class Process:
 
     def survey(self) -> Survey:
         """The findings, with what was looked for and what could not be looked at."""
+        from mixbt.analysis.survey import Survey
+
         survey = Survey(self)
         survey.run()
         return survey
@@ -93,6 +95,8 @@ class Process:
 
     def tasks(self, *, virtual_threads: bool = True) -> list[Task]:
         """What waits without a thread. For .NET this searches the heap."""
+        from mixbt.api.tasks import find_tasks
+
         return list(
             find_tasks(Stop(self._get_session), self.threads() if virtual_threads else (), self.progress)
         )

@@ -8,14 +8,15 @@ from __future__ import annotations
 
 from abc import ABCMeta
 from collections.abc import Iterable, Sequence
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from mixbt.model.causes import Cause, Failure
-from mixbt.model.frames import MachineFrame, ManagedFrame
-from mixbt.model.locks import Activity, Stall
-from mixbt.model.tasks import AwaitChain, Pool, SearchProgress
-from mixbt.model.threads import ManagedThread
-from mixbt.model.values import Object, Slot, Value
+if TYPE_CHECKING:
+    from mixbt.model.causes import Cause, Failure
+    from mixbt.model.frames import MachineFrame, ManagedFrame
+    from mixbt.model.locks import Activity, Stall
+    from mixbt.model.tasks import AwaitChain, Pool, SearchProgress
+    from mixbt.model.threads import ManagedThread
+    from mixbt.model.values import Object, Slot, Value
 
 
 class _ByClass(type(Protocol)):  # type: ignore[misc]

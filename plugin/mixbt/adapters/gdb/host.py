@@ -3,14 +3,19 @@
 import re
 import sys
 from collections.abc import Callable
-from pathlib import Path
 
 import gdb
 
-_COMMAND_LINE = Path("/proc/self/cmdline")
-_OWN_ARGUMENTS = _COMMAND_LINE.read_bytes().partition(b"-args\0")[0] if _COMMAND_LINE.exists() else b""
 
-IS_MI = re.search(rb"\0--?(i|ui|interp\w*)[=\0]mi", _OWN_ARGUMENTS) is not None
+def _own_arguments() -> bytes:
+    try:
+        with open("/proc/self/cmdline", "rb") as file:
+            return file.read().partition(b"-args\0")[0]
+    except FileNotFoundError:
+        return b""
+
+
+IS_MI = re.search(rb"\0--?(i|ui|interp\w*)[=\0]mi", _own_arguments()) is not None
 """Whether an editor drives GDB through MI, whose commands run no hooks."""
 
 

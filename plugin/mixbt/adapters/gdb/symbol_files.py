@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from itertools import count
-from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 import gdb
 
@@ -15,6 +15,9 @@ from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import path_of
 from mixbt.adapters.gdb.quiet_commands import ask
 from mixbt.model.errors import TargetError
+
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
 
 
 class SymbolFiles:
@@ -46,6 +49,8 @@ class SymbolFiles:
         return None
 
     def add(self, contents: bytes) -> None:
+        from tempfile import TemporaryDirectory
+
         try:
             self._folder = self._folder or TemporaryDirectory(prefix="mixbt-")
             path = os.path.join(self._folder.name, f"frames-{next(self._serial)}")

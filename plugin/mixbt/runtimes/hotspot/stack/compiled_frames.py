@@ -208,7 +208,7 @@ class CompiledFrame(ManagedFrame):
         if activation.place.code.is_wrapper:
             return [self._wrappers_lock()] if self._method.is_synchronized else []
         described = activation.place.monitors_at(self._depth)
-        return list(filter(None, map(activation.address_of, reversed(described))))
+        return list(filter(None, map(activation.address_of, reversed(described)))) if described else []
 
     def _wrappers_lock(self) -> int:
         """What a synchronized native method locks. Its receiver is the lowest handle that it passes to C."""
