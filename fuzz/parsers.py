@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
+from mixbt.api import paths
 from mixbt.arch.aarch64 import instructions as aarch64_instructions
 from mixbt.arch.arm import a32, thumb
 from mixbt.arch.x86_64 import instructions as x86_64_instructions
@@ -279,6 +280,9 @@ PARSERS = {
     "java-bytecode": Parser(read_bytecode, lambda: [bytecode_samples.GUARDED]),
     "java-class-file": Parser(
         read_class_file, lambda: [(java_programs.classes() / "Basket.class").read_bytes()]
+    ),
+    "expressions": Parser(
+        lambda data: paths.parse(data.decode(errors="replace")), lambda: [b'a.b[c[1]]["k\\n"]', b"T@0x10.x"]
     ),
     "java-names": Parser(read_java_names, lambda: [b"([[IJLjava/lang/String;)V", b"[La/\xc0\x80;"]),
     "java-smap": Parser(read_smap, lambda: [smap_samples.KOTLIN.encode(), smap_samples.JSP.encode()]),

@@ -27,8 +27,9 @@ from mixbt.model.values import (
 # What cannot begin a path: quoted text, a debugger's variable, or a member of something else.
 _SKIPPED = re.compile(rf"{QUOTED}|(?:\$|\.|->|::)[\w$]*")
 _WORD = re.compile(r"\w+|.", re.DOTALL)
-# A comparison, unless it is with quoted text, which the debugger would have to put into the target.
-_COMPARED_BEFORE, _COMPARED_AFTER = re.compile(r'[^"\s]\s*[=!]=$'), re.compile(r'[=!]=\s*[^"\s]')
+# The two sides of a comparison. Quoted text is left out, as the debugger would put it into the target.
+_WITH_NO_TEXT = re.compile(r'[^"\s]\s*[=!]=$'), re.compile(r'[=!]=\s*[^"\s]')
+_WITH_NULL = re.compile(r"\b(null|0)\s*[=!]=$"), re.compile(r"[=!]=\s*(null|0)\b")
 _WORDS = {"true": "1", "false": "0", "null": "0"}
 _LONG_LIMIT = 1 << 63
 
@@ -45,8 +46,10 @@ def with_numbers(scope: Scope, text: str) -> str:
     for start, path in _paths(text):
         if scope.knows(path):
             before, after = text[:start].rstrip(), text[start + len(path.text) :].lstrip()
-            is_compared = bool(_COMPARED_BEFORE.search(before) or _COMPARED_AFTER.match(after))
-            literal = _literal(plain(scope.follow(path)), path, is_compared=is_compared)
+            value = plain(scope.follow(path))
+            # Most languages compare strings by their text, so an address would mislead.
+            left, right = _WITH_NULL if isinstance(value, String) else _WITH_NO_TEXT
+            literal = _literal(value, path, is_compared=bool(left.search(before) or right.match(after)))
         else:
             literal = _WORDS.get(path.text, path.text)
         pieces += text[end:start], literal

@@ -80,8 +80,10 @@ def test_the_stop_names_the_method_and_print_is_right_or_refuses(gdb):
 
 
 def test_references_are_true_and_never_compared_by_their_handles(gdb):
-    _, *outputs = gdb.run_each(album.launch(), "frame 2", "print path ? 1 : 2", "print path == widths")
-    assert values(outputs) == ["1", "Attempt to take address of value not located in memory."]
+    commands = ("print path ? 1 : 2", "print page == widths", "print path != null", "output path == widths")
+    _, *outputs, strings = gdb.run_each(album.launch(), "frame 2", *commands, "print path == page.title")
+    assert values(outputs) == ["1", "0", "1", "Attempt to take address of value not located in memory."]
+    assert "`path` is no number or boolean" in strings
 
 
 def test_the_selected_frame_has_its_true_address(gdb):
