@@ -25,6 +25,13 @@ def native(how, handler):
     return Launch([programs.compile_program(FAULTS), how, handler])
 
 
+def why(subject, frontend=CLI):
+    """The report, less what a runtime's other threads happened to wait for at that moment."""
+    report = reports.report("why", subject, frontend)
+    lasting = [finding for finding in report["findings"] if finding["kind"] not in ("contention", "stall")]
+    return report | {"findings": lasting}
+
+
 def taker(report, finding):
     thread = next(each for each in report["threads"] if each["tid"] == finding["threads"][0])
     return reports.place(thread["frames"][finding["frame"]])
@@ -36,7 +43,7 @@ def test_the_first_signal_of_a_c_program(how, handler):
     number, code, source = NATIVE[how]
     core = cores.kernel_core(native(how, handler))
 
-    report = reports.report("why", core)
+    report = why(core)
 
     (crash,) = report["findings"]
     assert (crash["kind"], crash["signal"], crash["code"]) == ("crash", number, code)
@@ -48,7 +55,7 @@ def test_the_first_signal_of_a_c_program(how, handler):
 
 @pytest.mark.parametrize("handler", ["none", "plain", "info"])
 def test_a_stack_overflow_in_c(handler):
-    (overflow,) = reports.report("why", native("overflow", handler))["findings"]
+    (overflow,) = why(native("overflow", handler))["findings"]
 
     assert (overflow["kind"], overflow["signal"]) == ("stack-overflow", signal.SIGSEGV)
     line = programs.line_of("descend(depth + 1)", FAULTS)
@@ -57,28 +64,28 @@ def test_a_stack_overflow_in_c(handler):
 
 @pytest.mark.parametrize(("how", "handler"), [("assertion", "none"), ("alarm", "plain"), ("alarm", "info")])
 def test_an_abort_that_no_fault_has_caused(how, handler):
-    (crash,) = reports.report("why", native(how, handler))["findings"]
+    (crash,) = why(native(how, handler))["findings"]
 
     assert (crash["signal"], crash["address"], crash["frame"]) == (signal.SIGABRT, None, 0)
     assert re.search(r"called from (fail|aborts\w*) at", crash["details"][0])
 
 
 def test_a_call_through_a_null_pointer_names_the_caller():
-    (crash,) = reports.report("why", native("null-call", "none"))["findings"]
+    (crash,) = why(native("null-call", "none"))["findings"]
 
     line = programs.line_of('"null-call"', FAULTS)
     assert crash["details"] == [f"in ??, called from fail at {FAULTS}:{line} (faults)"]
 
 
 def test_a_handler_that_returns_with_the_signal_raised_again_leaves_no_address():
-    report = reports.report("why", native("unmapped", "again"))
+    report = why(native("unmapped", "again"))
 
     (crash,) = report["findings"]
     assert (crash["signal"], crash["address"], taker(report, crash)[0]) == (signal.SIGSEGV, None, "fail")
 
 
 def test_a_crash_under_a_debugger(frontend):
-    (crash,) = reports.report("why", native("unmapped", "none"), frontend)["findings"]
+    (crash,) = why(native("unmapped", "none"), frontend)["findings"]
 
     assert (crash["signal"], crash["code"], crash["address"], crash["frame"]) == (
         signal.SIGSEGV,
@@ -114,7 +121,7 @@ def dying(mode, version=dotnet.NEWEST):
 def test_dotnet_traces_equal_the_runtimes_own(mode, version):
     core = dying(mode, version)
 
-    (finding,) = reports.report("why", core)["findings"]
+    (finding,) = why(core)["findings"]
 
     assert finding["summary"].startswith("FailFast" if "fast" in mode else "Unhandled exception")
     assert finding["message"] == ("the ledger is corrupt" if "fast" in mode else None)
@@ -136,7 +143,7 @@ def test_dotnet_traces_equal_the_runtimes_own(mode, version):
     ],
 )
 def test_other_ends_of_dotnet(mode, kinds, start, source, version):
-    findings = reports.report("why", dying(mode, version))["findings"]
+    findings = why(dying(mode, version))["findings"]
 
     assert [finding["kind"] for finding in findings] == kinds
     assert findings[0]["summary"].startswith(start)
@@ -173,7 +180,7 @@ JVMS = [
 def test_a_jvms_first_signal_and_pending_exception(mode, vm):
     core = jvm_core(vm, mode, "-XX:-ShowHiddenFrames")
 
-    report = reports.report("why", core)
+    report = why(core)
 
     crash, pending = report["findings"]
     assert (crash["signal"], crash["address"]) == (signal.SIGSEGV, "0x18")
@@ -189,7 +196,7 @@ def test_a_jvms_first_signal_and_pending_exception(mode, vm):
 
 @pytest.mark.parametrize("vm", JVMS)
 def test_a_jvm_that_aborts_for_want_of_memory(vm):
-    (finding,) = reports.report("why", jvm_core(vm, "memory", "-XX:+CrashOnOutOfMemoryError"))["findings"]
+    (finding,) = why(jvm_core(vm, "memory", "-XX:+CrashOnOutOfMemoryError"))["findings"]
 
     assert finding["summary"].startswith('Out of memory: "Java heap space"')
     line = programs.line_of("hoard.add", java.SOURCES / "Causes.java")
@@ -209,7 +216,7 @@ def test_openj9s_trace_equals_the_vms_own():
         else:
             expected.append((re.sub("^(Suppressed|Caused by): ", "", line), []))
 
-    findings = reports.report("why", Core(capture.core))["findings"]
+    findings = why(Core(capture.core))["findings"]
 
     (causes,) = (finding["causes"] for finding in findings if finding["kind"] == "exception")
     assert expected == [
@@ -222,6 +229,6 @@ def test_openj9s_trace_equals_the_vms_own():
 
 
 def test_openj9s_own_dump_has_the_true_signal():
-    findings = reports.report("why", Core(j9_captures.Capture("vm-dump-sigfpe").core))["findings"]
+    findings = why(Core(j9_captures.Capture("vm-dump-sigfpe").core))["findings"]
 
     assert [(finding["kind"], finding["signal"]) for finding in findings] == [("crash", signal.SIGFPE)]
