@@ -38,6 +38,7 @@ test-all: .deps .venv/.dev
 	$(BIN)/python -m pytest -n 2 --exhaustive $(ARGS)
 
 bench: tools
+	$(PIP_INSTALL) --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
 
 damage: tools
