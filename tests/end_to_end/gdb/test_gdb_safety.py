@@ -79,6 +79,17 @@ def test_the_stop_names_the_method_and_print_is_right_or_refuses(gdb):
     assert arguments.startswith("values = null\nno = false\nzero = 0.0\n")
 
 
+def test_examining_memory_takes_no_managed_name_for_a_c_symbol(gdb):
+    commands = ("display 1", "x/d &counter", "up 3", "x/d &counter", "output counter")
+    _, in_c, _, refused, value = gdb.run_each(
+        differential_programs.launch("jni"), *commands, before=["break inner"]
+    )
+
+    assert "<counter>:" in in_c
+    assert re.match(r"mixbt: `\w+` would be taken for a C symbol here", refused)
+    assert value == "1"
+
+
 def test_references_are_true_and_never_compared_by_their_handles(gdb):
     commands = ("print path ? 1 : 2", "print page == widths", "print path != null", "output path == widths")
     _, *outputs, strings = gdb.run_each(album.launch(), "frame 2", *commands, "print path == page.title")

@@ -24,7 +24,7 @@ from mixbt.render.values import format_arguments, format_variable, read_variable
 _SELECT_AND_SHOW = ("frame", "up", "down", "frame level", "frame function", "frame address")
 _SELECT = ("select-frame", "select-frame level", "up-silently", "down-silently")
 _EVALUATE = ("output", "printf", "call")
-_NEED_THE_TRUE_PC = ("x", "info registers", "break", "tbreak", "hbreak", "thbreak", "dprintf")
+_NEED_THE_TRUE_PC = ("info registers", "break", "tbreak", "hbreak", "thbreak", "dprintf")
 _SHOW_OTHER_FRAMES_OR_CODE = ("disassemble", "info frame", "thread", "inferior", "rbreak")
 _SUPPRESS = "suppress-cli-notifications"
 _FRAMES_FOR_ALL, _FRAMES_FOR_SOME = 20_000, 200
@@ -44,6 +44,7 @@ class FrameCommands:
             hooks.before(command, symbols.provide_for_list)
         hooks.before("info args", lambda: self._before_listing(arguments=True))
         hooks.before("info locals", lambda: self._before_listing(arguments=False))
+        hooks.around("x", self._around_examining)
         for command in _NEED_THE_TRUE_PC:
             hooks.around(command, self._with_true_pc)
         for command in _SHOW_OTHER_FRAMES_OR_CODE:
@@ -122,14 +123,31 @@ class FrameCommands:
         return describe(managed.site, managed.pc, format_arguments(read_variables(managed.arguments), limits))
 
     def _before_evaluating(self) -> None:
+        if not self._symbols.provide():
+            self._refuse_namesakes(self._symbols.obstacle)
+
+    def _around_examining(self) -> Cleanup:
+        """`x` needs the true pc, at which a frame with a stand-in address has no variables."""
+        has_variables = self._symbols.provide() and not self._symbols.is_tagged()
+        cleanup = self._with_true_pc()
+        try:
+            if not has_variables:
+                self._refuse_namesakes("`x` cannot see this frame's variables")
+        except gdb.GdbError:
+            cleanup(False)
+            raise
+        return cleanup
+
+    def _refuse_namesakes(self, obstacle: str) -> None:
+        """For a frame whose variables GDB does not know, and would look for among the C symbols."""
         managed = self._inferiors.selected_managed()
-        if self._symbols.provide() or managed is None:
+        if managed is None:
             return
         variables = (*read_variables(managed.arguments), *read_variables(managed.local_variables))
         for name in filter(_means_something, (variable.name for variable in variables)):
             raise gdb.GdbError(
                 diagnostic(
-                    f"`{name}` would be taken for a C symbol here: {self._symbols.obstacle}. "
+                    f"`{name}` would be taken for a C symbol here: {obstacle}. "
                     "`info args` and `info locals` show this frame's variables."
                 )
             )
