@@ -60,14 +60,16 @@ def test_no_breakpoint_binds_to_managed_code_and_print_is_right_or_refuses(lldb)
         "p zero",
         "p no",
     )
-    refused = ("p no ? 1 : 2", "p zero -1", "expression zero + 1", "p values[0]")
-    transcript = lldb.transcript(hazards("default"), *commands, *refused, before=[f"b {place}"])
-    _, by_name, _, listing, zero, no, *refusals = transcript.outputs
+    sums = ("p no ? 1 : 2", "p zero -1", "expression zero + 1")
+    refused = ("p values[0]", "p values + 1")
+    transcript = lldb.transcript(hazards("default"), *commands, *sums, *refused, before=[f"b {place}"])
+    _, by_name, _, listing, zero, no, choice, less, more, *refusals = transcript.outputs
 
     assert transcript.loading.count(f"mixbt: breakpoint 1 cannot be set: {place} is managed") == 1
     assert "mixbt: breakpoint 2 cannot be set: Hazards.main is managed" in by_name
     assert re.findall(r"locations = (\d+)", listing) == ["0"] * 3
     assert (zero, no) == ("zero = 0.0\n", "no = false\n")
+    assert [each.split()[-1] for each in (choice, less, more)] == ["2", "-1", "1"]
     assert [each[: len(REFUSED)] for each in refusals] == [REFUSED] * len(refused)
 
 
