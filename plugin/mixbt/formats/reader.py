@@ -68,6 +68,10 @@ class ByteReader:
         return values
 
     def uleb(self) -> int:
+        data, position = self.data, self.position
+        if 0 <= position < len(data) and (value := data[position]) < 0x80:
+            self.position = position + 1
+            return value
         value = 0
         for shift in range(0, _MAX_LEB128_BITS, 7):
             byte = self.u8()

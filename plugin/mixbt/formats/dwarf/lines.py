@@ -25,6 +25,8 @@ _EXTENDED, _COPY, _ADVANCE_PC, _ADVANCE_LINE, _SET_FILE, _SET_COLUMN, _NEGATE_ST
 _CONST_ADD_PC, _FIXED_ADVANCE_PC = 8, 9
 _END_SEQUENCE, _SET_ADDRESS = 1, 2
 _PATH, _DIRECTORY_INDEX = 1, 2
+_SHORT_DISCRIMINATOR = b"\x02\x04"
+"""The length and the opcode of a DW_LNE_set_discriminator whose operand is one byte."""
 
 _Row = tuple[int, int, int]
 """Address, file number, line."""
@@ -47,9 +49,13 @@ class LineTable:
         self._instruction_size = reader.u8()
         reader.skip(1 if version >= 4 else 0)  # Operations in an instruction.
         self._starts_as_statement = bool(reader.u8())
-        self._line_base, self._line_range, self._opcode_base = reader.i8(), reader.u8(), reader.u8()
-        if not self._line_range:
+        line_base, line_range, self._opcode_base = reader.i8(), reader.u8(), reader.u8()
+        if not line_range:
             raise TargetError("a line table has a line range of 0")
+        # What each special opcode adds to the address and to the line.
+        adjusted = range(-self._opcode_base, 0x100 - self._opcode_base)
+        self._address_steps = [each // line_range * self._instruction_size for each in adjusted]
+        self._line_steps = [line_base + each % line_range for each in adjusted]
         self._operand_counts = b"\0" + reader.take(self._opcode_base - 1)
         if version == 5:
             sizes = FormSizes(version, offset_size, unit.address_size)
@@ -96,8 +102,11 @@ class LineTable:
                 yield rows, end
 
     def _sequence(self, reader: ByteReader) -> tuple[list[_Row], int]:
-        """Of the rows at one address the last counts, unless one before it is a statement in its file."""
-        step, line_base, line_range = self._instruction_size, self._line_base, self._line_range
+        """Of the rows at one address the last counts, unless one before it is a statement in its file.
+
+        One unit may have millions of opcodes, so the common ones with short operands are read in place.
+        """
+        step, address_steps, line_steps = self._instruction_size, self._address_steps, self._line_steps
         data, position, opcode_base = self._data, reader.position, self._opcode_base
         rows: list[_Row] = []
         address, file, line, statement = 0, 1, 1, self._starts_as_statement
@@ -107,8 +116,8 @@ class LineTable:
             position += 1
             if opcode >= opcode_base or opcode == _COPY:
                 if opcode != _COPY:
-                    address += (opcode - opcode_base) // line_range * step
-                    line += line_base + (opcode - opcode_base) % line_range
+                    address += address_steps[opcode]
+                    line += line_steps[opcode]
                 if address != last_address and (line or not self._fills_gaps):
                     rows.append((address, file, line))
                     last_address, last_is_statement = address, statement
@@ -118,8 +127,19 @@ class LineTable:
                 position += 1
             elif opcode == _NEGATE_STMT:
                 statement = not statement
+            elif opcode == _ADVANCE_LINE and (operand := data[position]) < 0x80:
+                line += (operand ^ 0x40) - 0x40
+                position += 1
+            elif opcode == _ADVANCE_LINE and data[position + 1] < 0x80:
+                line += (((data[position + 1] ^ 0x40) - 0x40) << 7) + (operand & 0x7F)
+                position += 2
+            elif opcode == _SET_FILE and data[position] < 0x80:
+                file = data[position]
+                position += 1
             elif opcode == _CONST_ADD_PC:
-                address += (0xFF - opcode_base) // line_range * step
+                address += address_steps[0xFF]
+            elif opcode == _EXTENDED and data.startswith(_SHORT_DISCRIMINATOR, position):
+                position += len(_SHORT_DISCRIMINATOR) + 1
             else:
                 reader.position = position
                 if opcode == _ADVANCE_LINE:

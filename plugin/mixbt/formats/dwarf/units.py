@@ -1,17 +1,15 @@
 """The units of `.debug_info` and their entries, in DWARF 2 to 5. Only what is asked for is decoded.
 
-pyelftools parses the abbreviations. Its own units inflate every section whole and decode every entry that
-they pass, which takes seconds in a large file.
+pyelftools only names the constants. Its own units inflate every section whole and decode every entry that
+they pass, which takes seconds in a large file, and its parser of abbreviations is several times slower.
 """
 
 from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import cached_property
-from io import BytesIO
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mixbt.formats.dwarf import forms
 from mixbt.formats.dwarf.forms import FormSizes, read_value
@@ -19,13 +17,13 @@ from mixbt.formats.dwarf.sections import DebugSection, unit_length
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.lean_import import lean_import
 from mixbt.formats.reader import ByteReader
-from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 
 with lean_import():
-    from elftools.common.exceptions import ELFParseError
-    from elftools.common.utils import struct_parse
-    from elftools.dwarf.structs import DWARFStructs
+    from elftools.dwarf.enums import ENUM_DW_AT, ENUM_DW_TAG, DW_FORM_raw2name
+
+_TAGS = {number: name for name, number in ENUM_DW_TAG.items()}
+_ATTRIBUTES = {number: name for name, number in ENUM_DW_AT.items()}
 
 # DW_RLE_*
 _END, _BASE_X, _STARTX_ENDX, _STARTX_LENGTH, _OFFSET_PAIR, _BASE, _START_END, _START_LENGTH = range(8)
@@ -47,19 +45,28 @@ class Abbreviation(NamedTuple):
     has_code: bool
 
 
-def _parse_abbreviation(section: DebugSection, offset: int) -> tuple[int, Any, int]:
-    """Its code, its declaration and its size."""
-    structs = DWARFStructs(little_endian=True, dwarf_format=32, address_size=WORD)
-    stream = BytesIO(section.read(offset, _LONGEST_ABBREVIATION))
-    with suppress(ELFParseError):
-        code: int = struct_parse(structs.the_Dwarf_uleb128, stream)
-        if code:
-            return code, struct_parse(structs.Dwarf_abbrev_declaration, stream), stream.tell()
-    raise TargetError(f"an abbreviation is missing at offset {offset:#x} of {section.name}")
+def _parse_abbreviation(
+    section: DebugSection, offset: int, sizes: FormSizes
+) -> tuple[int, Abbreviation, int]:
+    """Its code, itself and its size (DWARF 5, section 7.5.3)."""
+    reader = ByteReader(section.read(offset, _LONGEST_ABBREVIATION))
+    number = reader.uleb
+    attributes = []
+    try:
+        code, tag, children = number(), number(), reader.u8()
+        while code and (pair := (number(), number())) != (0, 0):
+            name, form = _ATTRIBUTES.get(pair[0], "?"), DW_FORM_raw2name.get(pair[1]) or str(pair[1])
+            attributes.append((name, form, reader.sleb() if form == "DW_FORM_implicit_const" else 0))
+    except TargetError:
+        code = 0
+    if not code or children > 1:
+        raise TargetError(f"an abbreviation is missing at offset {offset:#x} of {section.name}")
+    return code, _abbreviation(_TAGS.get(tag, "?"), bool(children), attributes, sizes), reader.position
 
 
-def _abbreviation(declaration: Any, form_sizes: FormSizes) -> Abbreviation:
-    attributes = [(each["name"], each["form"], each["value"] or 0) for each in declaration["attr_spec"]]
+def _abbreviation(
+    tag: str, has_children: bool, attributes: list[tuple[str, str, int]], form_sizes: FormSizes
+) -> Abbreviation:
     sizes = [0]
     for _, form, _ in attributes:
         size = form_sizes[form]
@@ -68,8 +75,8 @@ def _abbreviation(declaration: Any, form_sizes: FormSizes) -> Abbreviation:
         else:
             sizes.append(size)
     return Abbreviation(
-        declaration["tag"],
-        declaration["children_flag"] == "DW_CHILDREN_yes",
+        tag,
+        has_children,
         attributes,
         sizes,
         ends_in_sibling=attributes[-1:] == [("DW_AT_sibling", "DW_FORM_ref4", 0)],
@@ -144,11 +151,11 @@ class Unit:
     def abbreviation(self, code: int) -> Abbreviation:
         """The table is read only as far as the wanted one: often only the unit's first entry is needed."""
         while code not in self._abbreviations:
-            number, declaration, size = _parse_abbreviation(
-                self.file.section("abbrev"), self._next_abbreviation
+            number, abbreviation, size = _parse_abbreviation(
+                self.file.section("abbrev"), self._next_abbreviation, self.sizes
             )
             self._next_abbreviation += size
-            self._abbreviations[number] = _abbreviation(declaration, self.sizes)
+            self._abbreviations[number] = abbreviation
         return self._abbreviations[code]
 
     def children(self, parent: Entry) -> tuple[list[int], list[Abbreviation]]:
