@@ -98,9 +98,9 @@ def test_references_are_true_and_never_compared_by_their_handles(gdb):
 
 
 def test_the_selected_frame_has_its_true_address(gdb):
-    look = ("print $pc", "x/i $pc", "disassemble")
+    look = ("print/x $pc", "x/i $pc", "disassemble")
     backtrace, shown, *outputs = gdb.run_each(
-        album.launch(), "bt", "frame 3", *look, "display 1", "up", *look, "frame apply 5 -q print $pc"
+        album.launch(), "bt", "frame 3", *look, "display 1", "up", *look, "frame apply 5 -q print/x $pc"
     )
 
     frames = gdb.parse_stack(backtrace).frames

@@ -17,6 +17,7 @@ from mixbt.adapters.gdb.frame_symbols import FrameSymbols
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import for_gdb
 from mixbt.adapters.gdb.quiet_commands import ask, run_for_user
+from mixbt.adapters.gdb.tags import untagged
 from mixbt.model.values import Array, Object, String, Value
 
 if TYPE_CHECKING:
@@ -25,6 +26,9 @@ if TYPE_CHECKING:
 
 _OPTIONS_AND_EXPRESSION = re.compile(r"((?:-(?:-|.*?\s--)(?:\s+|$))?(?:/\w*\s*)?)(.*)", re.DOTALL)
 _COMPARISON = re.compile(r"[=!]=")
+_PC = re.compile(r'("(?:[^"\\]|\\.)*")|\$(?:pc|rip)\b')
+"""The register, or else a string, in which its name is only text."""
+_TRUE_PC = "_mixbt_pc"
 _VALUE, _VOID = "_mixbt_value", "$_mixbt_void"
 
 
@@ -65,6 +69,11 @@ class Print(gdb.Command):
         if scope is None or not expression:
             return expression
         self._inferiors.guarded(self._symbols.provide)
+        if self._symbols.is_tagged():
+            frame = gdb.selected_frame()
+            true_pc = gdb.Value(untagged(frame.pc())).cast(frame.read_register("pc").type)
+            gdb.set_convenience_variable(_TRUE_PC, true_pc)
+            expression = _PC.sub(lambda found: found[1] or f"${_TRUE_PC}", expression)
         from mixbt.api.arithmetic import managed_paths, with_numbers
 
         paths = [path for _, path in managed_paths(scope, expression)] or _unknown_to_gdb(expression)
