@@ -20,10 +20,11 @@ def json_report(process: Process, stacks: Sequence[Stack], /, **more: object) ->
     """The report. `more` are a command's own members, such as its findings."""
     runtimes = [{"name": runtime.name, "version": runtime.version} for runtime in process.runtimes()]
     places: dict[tuple[Site, int | None], str] = {}
-    threads = ", ".join([_thread(stack, places) for stack in stacks])
+    threads = [(", " if index else "") + _thread(stack, places) for index, stack in enumerate(stacks)]
     modules = [each._asdict() | {"base": hex(each.base)} for each in process.modules()]
     head = _members(format=FORMAT, runtimes=runtimes, modules=modules, **more)
-    return f'{{{head}, "threads": [{threads}], {_members(problems=process.problems())}}}'
+    # The threads come to megabytes, so they are copied only once.
+    return "".join([f'{{{head}, "threads": [', *threads, f"], {_members(problems=process.problems())}}}"])
 
 
 def _members(**members: object) -> str:
@@ -44,8 +45,9 @@ def _thread(stack: Stack, places: dict[tuple[Site, int | None], str]) -> str:
             members += ", " + _members(
                 arguments=_variables(printed.arguments), locals=_variables(printed.local_variables)
             )
-        members += f', "holds": {json.dumps(stack.holds[entry])}' if entry in stack.holds else ', "holds": []'
-        frames.append(f'{{{members}, "sp": null}}' if sp is None else f'{{{members}, "sp": "{sp:#x}"}}')
+        holds = json.dumps(stack.holds[entry]) if stack.holds and entry in stack.holds else "[]"
+        sp_text = "null" if sp is None else f'"{hex(sp)}"'
+        frames.append(f'{{{members}, "holds": {holds}, "sp": {sp_text}}}')
     head = _members(
         tid=stack.tid,
         name=stack.name,

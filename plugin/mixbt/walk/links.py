@@ -110,8 +110,8 @@ class Linker:
         session = self._session
         source = None
         try:
-            source = session.lookup.unwind_source(frame.lookup_pc)
-            if defer and not hosted and source in _READ_BY_DEBUGGERS and self._debugger_goes_on(frame):
+            source = session.lookup.unwind_source(frame.lookup_pc) if defer else None
+            if not hosted and source in _READ_BY_DEBUGGERS and self._debugger_goes_on(frame):
                 return _deferred(hosted, frame, note)
             rule = session.lookup.unwind_rule(frame.lookup_pc)
         except TargetError as error:
