@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Optional, Union
 
-from mixbt.analysis.places import own_frame
 from mixbt.api.frames import Frame
 from mixbt.commands.report import Printed, Stack
 from mixbt.model.frames import NATIVE, SIGNAL, STUB, Site
@@ -118,6 +117,8 @@ def _lock_lines(stack: Stack) -> dict[Frame, list[str]]:
     """A runtime's wait goes under its top frame, and the C library's under the program's call."""
     lines = {frame: [hold_line(each) for each in monitors] for frame, monitors in stack.holds.items()}
     if wait := stack.activity.wait:
+        from mixbt.analysis.places import own_frame
+
         frames = [entry for entry in stack.entries if isinstance(entry, Frame)]
         managed = (frame for frame in frames if frame.runtime != NATIVE and frame.kind != STUB)
         waiter = own_frame(frames) if wait.is_native else next(managed, None)

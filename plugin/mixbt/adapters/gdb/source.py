@@ -21,7 +21,6 @@ from mixbt.model.log import dropping
 from mixbt.model.threads import Thread
 from mixbt.process.source import REMOTE_BLOCK, Mapping, ObjectFile, Source
 from mixbt.process.sources.core.source import CoreSource
-from mixbt.process.sources.live.source import ProcessSource
 
 _ON_TARGET = "target:"
 _MAPPING_LINE = re.compile(
@@ -58,6 +57,8 @@ class LiveSource:
         self._registers = registers
         self._threads = threads
         local = inferior.connection is not None and inferior.connection.type == "native"
+        from mixbt.process.sources.live.source import ProcessSource
+
         self._process = ProcessSource(inferior.pid, _roots()) if local else None
         self.arch = registers.arch
         self.block_size = PAGE if local else REMOTE_BLOCK
