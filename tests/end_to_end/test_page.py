@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.support import browser, frontends, java, processes, sampling
+from tests.support import browser, dotnet, frontends, java, processes, programs, sampling, tools
 from tests.support.cli_frontend import MIXBT
 
 ODD_NAME = "</script><!-- <img src=x> $data & ñ"
@@ -89,6 +89,23 @@ def test_the_targets_text_stays_text_and_values_need_full(shop, chromium):
     with browser.opened(chromium, output) as page:
         page.fill("#search", "<img")
         assert [f'"{ODD_NAME}"' in title for title in texts(page, "#list summary")] == [True]
+        assert page.locator("img").count() == 0
+
+
+def test_a_dotnet_page_keeps_text_as_text_and_an_exceptions_message_to_itself(chromium):
+    library = programs.compile_library("clr/native.c")
+    till = dotnet.application(tools.TEST_PROGRAMS / "page/Till.cs", library)
+    with dotnet.running(dotnet.command([tools.dotnet(dotnet.NEWEST), till, f"{ODD_NAME}\x1b\n"])) as process:
+        output, full = report("pid", process), report("pid", process, "--full")
+
+    assert [(secret in output, secret in full) for secret in ("sesame", "card 4111")] == [(False, True)] * 2
+    with browser.opened(chromium, output) as page:
+        page.fill("#search", "<img")
+        page.wait_for_selector("#list details[open] div.line")
+        assert [rf'"{ODD_NAME}\x1b\n"' in title for title in texts(page, "#list summary")] == [True]
+        (shown,) = texts(page, "#list details[open]")
+        assert "Current exception: System.FormatException" in shown
+        assert "[clr] Till.Zähle () at Till.cs:" in shown
         assert page.locator("img").count() == 0
 
 

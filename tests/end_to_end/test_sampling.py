@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import mixbt
-from tests.support import processes, programs, sampling
+from tests.support import dotnet, processes, programs, sampling, tools
 from tests.support.cli_frontend import MIXBT
 
 IDLE = 5
@@ -111,6 +111,23 @@ def test_a_library_that_takes_anothers_place_has_its_own_names(tmp_path):
             while not {"first", "other"} & set(functions):
                 functions = [frame.function for _, taken in attached.sample() for frame in taken.stack()]
             assert functions[functions.index("run") - 1] == name
+
+
+def test_jit_code_that_takes_unloaded_codes_place_has_its_own_name():
+    library = programs.compile_library("clr/native.c")
+    program = dotnet.application(tools.TEST_PROGRAMS / "sampling/Unloads.cs", library)
+    with dotnet.running(dotnet.command([tools.dotnet(dotnet.NEWEST), program])) as process:
+        attached = mixbt.attach(process.pid, debug_directories=[])
+        places = []
+        for index in range(8):
+            sampling.send(process, f"Job{index}")
+            process.wait_for_line(f"in Job{index}")
+            frames = [entry for _, taken in attached.sample(only=process.pid) for entry in taken.stack()]
+            (job,) = (frame for frame in frames if "Job" in (frame.function or ""))
+            assert job.function.endswith(f"Job{index}")
+            places.append(job.pc)
+
+    assert len(set(places)) < len(places), "no address was used twice"
 
 
 def test_a_process_that_only_waits():
