@@ -55,6 +55,7 @@ def test_a_stripped_frame_shows_its_module_and_offset():
     assert processes.run(["addr2line", "-fe", symbols.library(), offset]).output.split()[0] == "pixel_at"
     assert mixbt("core", symbols.core()).output.splitlines()[1].endswith(f" in ?? () from {path}+{offset}")
     assert mixbt("core", symbols.core(), "--folded").output.endswith(f";crash;libcodec.so+{offset} 1\n")
+    assert f"  in ?? (libcodec.so+{offset})" in mixbt("why", symbols.core()).output.splitlines()
 
 
 @pytest.mark.parametrize("form", ["folder", "file", "archive", "nested archive"])
@@ -133,6 +134,64 @@ def test_saved_samples_are_filled_in(tmp_path):
         for text in (saved, filled)
     )
     assert (before, after) == ([], [2])
+
+
+def test_a_saved_report_reads_as_the_brief_text_of_its_core():
+    saved = json.dumps(report()).encode()
+    for options in ((), ("--symbols", debug_file())):
+        text = mixbt("symbolize", "-", "--brief", *options, stdin=saved).output.splitlines()
+        direct = mixbt("core", symbols.core(), "--brief", *options).output.splitlines()
+        # JSON does not keep the address of the fault.
+        assert direct[0].startswith(text[0].removesuffix(":"))
+        assert text[1:] == direct[1:]
+
+
+def test_saved_samples_in_one_function_become_one_stack():
+    saved = report()
+    (thread,) = saved["threads"]
+    first, *callers = thread["frames"]
+    moved = first | {name: hex(int(first[name], 16) + 1) for name in ("pc", "module_offset")}
+    saved.update(threads=[], samples=4, running=True, seconds=1, stopped_seconds=0)
+    saved["stacks"] = [
+        {"threads": [{"tid": 7, "name": "w", "count": count}], "incomplete": None, "frames": [top, *callers]}
+        for count, top in ((3, first), (1, moved))
+    ]
+
+    def headings(*options):
+        text = mixbt("symbolize", "-", "--brief", *options, stdin=json.dumps(saved).encode()).output
+        return re.findall(r"(?m)^(.*), in thread 7", text)
+
+    assert headings() == ["75.0% (3)", "25.0% (1)"]
+    assert headings("--symbols", debug_file()) == ["100.0% (4)"]
+
+
+def test_a_saved_reports_text_stays_text():
+    saved = json.loads(mixbt("why", symbols.core(), "--json").output)
+    thread, odd = saved["threads"][0], "\x1b[2J"
+    saved["findings"][0].update(summary=odd, details=[odd])
+    thread.update(name=odd, exception=odd, incomplete=odd)
+    thread["frames"][0].update(runtime=odd, function=odd, offset=odd, holds=[odd], uncertain=odd)
+    text = mixbt("symbolize", "-", "--brief", stdin=json.dumps(saved).encode()).output
+    assert (text.count("\x1b"), text.count(r"\x1b[2J")) == (0, 10)
+
+    thread["frames"][0]["function"] = 7
+    result = mixbt("symbolize", "-", "--brief", stdin=json.dumps(saved).encode())
+    assert (result.status, result.output, "damaged" in result.warnings[-1]) == (1, "", True)
+
+
+def test_a_finding_gives_a_stripped_frames_offset(tmp_path):
+    source = tmp_path / "relocks.c"
+    source.write_text(
+        "#include <pthread.h>\n#include <unistd.h>\nstatic pthread_mutex_t lock;\n"
+        "static void *take(void *none) { pthread_mutex_lock(&lock); pthread_mutex_lock(&lock); return 0; }\n"
+        "int main(void) { pthread_t other; pthread_create(&other, 0, take, 0);\n"
+        "  while (*(volatile int *)&lock != 2) usleep(1000);\n"
+        '  write(1, "ready\\n", 6); for (;;) pause(); }\n'
+    )
+    with processes.running([native.objcopy(programs.compile_program(source), "--strip-all")]) as running:
+        text = mixbt("why", running.pid).output
+    (place,) = re.findall(r"(?m)^ +in \?\? \((.+\+0x\w+)\)$", text)
+    assert f"?? () from {place}\n      waits for the pthread mutex" in text
 
 
 def test_a_saved_finding_still_points_at_its_frame():

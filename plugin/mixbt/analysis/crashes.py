@@ -80,7 +80,7 @@ def _places(frames: Sequence[Frame], *, is_sent: bool) -> list[str]:
         managed = [frame for frame in frames if frame.runtime != NATIVE and frame.kind != STUB]
         # A Java native method has no line, so its caller says more.
         named += [frame for frame in managed[:2] if frame.line][:1] or managed[:1]
-    line = "in " + ", called from ".join(function_and_place(frame.site) for frame in named)
+    line = "in " + ", called from ".join(function_and_place(frame.site, frame.pc) for frame in named)
     return [f"{line}, where it was when the signal came" if is_sent and len(named) == 1 else line]
 
 
@@ -90,7 +90,7 @@ def _repeating(frames: Sequence[Frame]) -> list[str]:
         return ["No frames repeat near the top of the stack."]
     cycle = frames[repeat.start : repeat.start + repeat.period]
     lines = ["This frame repeats:" if repeat.period == 1 else f"These {repeat.period} frames repeat:"]
-    lines += [f"  {function_and_place(frame.site)}" for frame in cycle[:_LISTED_REPEATING]]
+    lines += [f"  {function_and_place(frame.site, frame.pc)}" for frame in cycle[:_LISTED_REPEATING]]
     return (
         [*lines, f"  ... and {len(cycle) - _LISTED_REPEATING} more"] if cycle[_LISTED_REPEATING:] else lines
     )

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 from mixbt.model.frames import NATIVE, SIGNAL, STUB
-from mixbt.render.frames import place, with_short_paths
+from mixbt.render.frames import place, stripped_offset, with_short_paths
 from mixbt.render.origins import Origins
 from mixbt.render.text import quoted
 from mixbt.render.waits import carrying
@@ -33,7 +33,8 @@ def label(thread: Thread) -> str:
 def spelled(frame: Frame) -> str:
     """A frame within a sentence: `shop.Ledger.post (Ledger.java:31)`."""
     file, line = place(with_short_paths(frame.site))
-    where = f"{file}:{line}" if line is not None else file or frame.module
+    module = frame.module and frame.module + stripped_offset(frame.site, frame.pc)
+    where = f"{file}:{line}" if line is not None else file or module
     return f"{frame.function or '??'} ({where})" if where else frame.function or "??"
 
 

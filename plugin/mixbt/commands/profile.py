@@ -67,17 +67,17 @@ class Profile:
             (stack for stack in self._stacks.values() if stack.count), key=lambda stack: -stack.count
         )
 
-    def add(self, tid: int | None, name: str | None, walked: Sequence[Frame | Gap]) -> None:
+    def add(self, tid: int | None, name: str | None, walked: Sequence[Frame | Gap], count: int = 1) -> None:
         # A note is about one frame's details at one instant, so it does not hold for the whole count.
         entries = [entry for entry in walked if isinstance(entry, Frame) or entry.kind is not GapKind.NOTE]
         key = tuple([entry.kind if isinstance(entry, Gap) else self._name(entry) for entry in entries])
         top = next((entry for entry in entries if isinstance(entry, Frame)), None)
         if top is not None:
-            self.places[_place(top.site)] += 1
+            self.places[_place(top.site)] += count
         if key not in self._stacks:
             self._stacks[key] = HotStack(entries)
         self._stacks[key].merge(entries)
-        self._stacks[key].threads[tid, name] += 1
+        self._stacks[key].threads[tid, name] += count
 
     def _name(self, frame: Frame) -> str:
         key = frame.site, frame.pc

@@ -11,8 +11,9 @@ from mixbt.api.symbolizer import Symbolizer
 from mixbt.commands import stacks
 from mixbt.commands.context import Context
 from mixbt.commands.dispatch import UsageError
+from mixbt.commands.render_saved import saved_text
 from mixbt.commands.symbolize_log import filled_log
-from mixbt.commands.symbolize_report import fill_report, saved_report
+from mixbt.commands.symbolize_report import Record, fill_report, refusing_damage, saved_report
 from mixbt.formats.stored_file import read_at_most
 from mixbt.model.errors import TargetError
 
@@ -28,6 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a cppcrash, appfreeze, jscrash or sanitizer log, or a saved --json report; - is standard input",
     )
     stacks.add_symbol_arguments(parser, several=True)
+    parser.add_argument("--brief", action="store_true", help="give a saved report as short text, not as JSON")
 
 
 def run(context: Context, options: Namespace) -> Iterator[str]:
@@ -41,9 +43,16 @@ def run(context: Context, options: Namespace) -> Iterator[str]:
         yield from filled_log(text, symbolizer, context.warn)
     else:
         fill_report(report, symbolizer, context.warn)
-        yield json.dumps(report)
+        yield from _brief(context, report) if options.brief else [json.dumps(report)]
     for problem in symbolizer.problems():
         context.warn(problem)
+
+
+def _brief(context: Context, report: Record) -> list[str]:
+    with refusing_damage():
+        for problem in report.get("problems", ()):
+            context.warn(f"when the report was made: {problem}")
+        return list(saved_text(report, colour=context.colour))
 
 
 def _read(path: str) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from mixbt.api.symbolizer import Symbolizer
@@ -36,7 +37,7 @@ def saved_report(text: str) -> Record | None:
 def fill_report(report: Record, symbolizer: Symbolizer, warn: Callable[[str], None]) -> None:
     if "modules" not in report:
         warn("an older mixbt wrote this report with no build IDs, so native frames stay as they are")
-    try:
+    with refusing_damage():
         # A report of samples has stacks in place of threads.
         threads = [*report.get("threads", ()), *report.get("stacks", ())]
         modules = {module["base"]: module for module in report.get("modules", ())}
@@ -46,7 +47,14 @@ def fill_report(report: Record, symbolizer: Symbolizer, warn: Callable[[str], No
                 if finding.get("frame") in numbers and finding["threads"][:1] == [thread["tid"]]:
                     finding["frame"] = numbers[finding["frame"]]
         _fill_scripts([frame for thread in threads for frame in thread["frames"]], symbolizer)
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    """Turns the errors that come of a report's wrong fields into one message."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, KeyError, TypeError, ValueError) as error:
         raise TargetError(
             f"the report is damaged: a field is missing or of the wrong kind ({error})"
         ) from None

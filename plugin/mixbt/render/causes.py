@@ -8,7 +8,7 @@ from mixbt.model.causes import CAUSE, CONTEXT, SUPPRESSED, Cause, Failure, Signa
 from mixbt.model.frames import NATIVE, Site
 from mixbt.model.signals import code_name, signal_name
 from mixbt.render.folding import repeats
-from mixbt.render.frames import frame_json, place, title
+from mixbt.render.frames import frame_json, place, stripped_offset, title
 from mixbt.render.text import printable, quoted
 
 _LEADS = {None: "", CAUSE: "Caused by: ", SUPPRESSED: "Suppressed: ", CONTEXT: "While handling: "}
@@ -24,13 +24,15 @@ def signal_text(signal: SignalInfo) -> str:
     return text if signal.address is None else f"{text} at address {signal.address:#x}"
 
 
-def function_and_place(site: Site) -> str:
-    """Such as `decode_row at codec.c:4 (libcodec.so)`."""
+def function_and_place(site: Site, pc: int | None = None) -> str:
+    """Such as `decode_row at codec.c:4 (libcodec.so)`, or `?? (libcodec.so+0x1139)`."""
     file, line = place(site)
     text = title(site)
     if file:
         text += f" at {file}" if line is None else f" at {file}:{line}"
-    return f"{text} ({printable(site.module_name)})" if site.runtime == NATIVE and site.module_name else text
+    if site.runtime != NATIVE or not site.module_name:
+        return text
+    return f"{text} ({printable(site.module_name)}{stripped_offset(site, pc)})"
 
 
 def failure_title(failure: Failure, causes: Sequence[Cause]) -> str:
