@@ -107,8 +107,14 @@ static class Program
         Start("task", null, () => new TaskCompletionSource().Task.Wait());
         Start("timed task", null, () => new TaskCompletionSource().Task.Wait(Hour));
         Start("result", null, () => _ = new TaskCompletionSource<int>().Task.Result);
+        CancellationToken timed = new CancellationTokenSource(Hour).Token, plain = new CancellationTokenSource().Token;
+        var linked = CancellationTokenSource.CreateLinkedTokenSource(plain, timed).Token;
+        Start("token", null, () => new TaskCompletionSource().Task.Wait(plain));
+        Start("timed token", null, () => new TaskCompletionSource().Task.Wait(timed));
+        Start("timed linked token", null, () => new TaskCompletionSource().Task.Wait(linked));
+        Start("timed semaphore", null, () => slots.Wait(timed));
         Start("join", null, owner.Join);
-        Settle(2 * guards.Count + 8);
+        Settle(2 * guards.Count + 12);
     }
 
     /// <summary>Each thread holds one lock, and wants that of a random other thread, perhaps with a timeout.</summary>

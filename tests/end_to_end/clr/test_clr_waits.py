@@ -41,6 +41,10 @@ def test_every_kind_of_wait(version):
         "semaphore": ("waiting", "semaphore", None),
         "task": ("waiting", "task", None),
         "timed task": ("timed-waiting", "task", None),
+        "token": ("waiting", "task", None),
+        "timed token": ("timed-waiting", "task", None),
+        "timed linked token": ("timed-waiting", "task", None),
+        "timed semaphore": ("timed-waiting", "semaphore", None),
         "result": ("waiting", "task", None),
         "join": ("waiting", "join", "owner") if version >= 10 else ("waiting", None, None),
     }

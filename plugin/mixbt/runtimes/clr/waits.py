@@ -7,7 +7,7 @@ from itertools import islice, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 from mixbt.languages.c.futex import futex_call
-from mixbt.languages.dotnet import tasks
+from mixbt.languages.dotnet import cancellation, tasks
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, ManagedFrame
@@ -27,6 +27,7 @@ _THREAD_WORDS, _DAC_GLOBALS = 160, 100
 _SYNC_INDEX, _INDEX_MASK, _IS_HELD = 28, 0x3FFFFFF, 1
 _ENTERING, _WAITING, _INFINITE = 0, 1, 0xFFFFFFFF
 _THREADING = "System.Threading."
+_CANCELLABLE = ("ManualResetEventSlim.Wait", "SemaphoreSlim.WaitUntilCountOrTimeout")
 _WAITING_FRAMES, _RUNNING_FRAMES = 8, 2000
 _BOX_NAME, _TASK_RUNNER = "AsyncStateMachineBox`1", f"{tasks.TASK}.ExecuteWithThreadLocal"
 
@@ -58,6 +59,8 @@ class Waits:
         if wait is None and blocking:
             name = self._named(blocking.object)
             wait = Wait("notify", name, f"a pulse of {name}", is_lock=False)
+        if wait and wait.kind in ("task", "semaphore"):
+            timed = timed or self._has_token_with_deadline(thread)
         state = TIMED_WAITING if timed else WAITING
         if wait and wait.kind in ("lock", "rw-lock"):
             state = BLOCKED
@@ -85,6 +88,14 @@ class Waits:
         native = self._target.thread(thread.tid) if thread.tid else None
         call = futex_call(self._target, native.top) if native else None
         return call is not None and not call.timed
+
+    def _has_token_with_deadline(self, thread: ManagedThread) -> bool:
+        """The library's loop looks at its token after each wake, so even optimised code keeps that."""
+        for frame in self._waiting_frames(thread):
+            if frame.site.function.endswith(_CANCELLABLE):
+                with dropping(TargetError):
+                    return cancellation.has_deadline(root.value for root in frame.roots())
+        return False
 
     def _managed_id(self, thread: ManagedThread) -> int | None:
         """.NET 8 does not describe the field, so some thread's object must have the same number."""
