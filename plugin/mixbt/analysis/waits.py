@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from mixbt.analysis.cycles import cycles, post_order, reversed_edges
 from mixbt.analysis.places import label, own_frame, spelled
 from mixbt.analysis.survey import Finding, Survey
-from mixbt.model.locks import BLOCKED, RUNNING, TIMED_WAITING, WAITING, Owner, Stall
+from mixbt.model.locks import BLOCKED, MUTEX, RUNNING, RWLOCK, STREAM, TIMED_WAITING, WAITING, Owner, Stall
 from mixbt.render.waits import awaited, waiting
 
 if TYPE_CHECKING:
@@ -64,6 +64,7 @@ def _threads(count: int) -> str:
 class _Graph:
     def __init__(self, threads: Sequence[Thread]) -> None:
         self._by_identity = {identity: thread for thread in threads for identity in thread.identities}
+        self._has_several_threads = len(threads) > 1
         self.waits = {thread: wait for thread in threads if (wait := thread.waits_for)}
         self.edges = {thread: self._listed(wait.owners) for thread, wait in self.waits.items()}
 
@@ -76,7 +77,21 @@ class _Graph:
         if behind:
             details.append(f"{behind} more {'thread waits' if behind == 1 else 'threads wait'} behind them.")
         what = "1 thread waits for itself" if len(cycle) == 1 else f"{len(cycle)} threads wait for each other"
-        return Finding("deadlock", f"Deadlock: {what}.", [thread.tid for thread in cycle], details, cycle)
+        doubt = self._doubt(cycle)
+        summary = f"Possible deadlock: {what}." if doubt else f"Deadlock: {what}."
+        details += [doubt] if doubt else []
+        tids = [thread.tid for thread in cycle]
+        return Finding("deadlock", summary, tids, details, cycle, {"certain": not doubt})
+
+    def _doubt(self, cycle: list[Thread]) -> str | None:
+        """How the cycle could still end. A pthread lock records who took it, and not who will release it."""
+        for thread in cycle:
+            kind, owners = self.waits[thread].kind, self.edges[thread]
+            if kind in (MUTEX, RWLOCK, STREAM) and any(owner.activity.carries for owner in owners):
+                return "The lock records only a carrier. Another virtual thread may have taken it there."
+            if kind == MUTEX and owners == [thread] and self._has_several_threads:
+                return "If the program uses this mutex as a semaphore, another thread may still unlock it."
+        return None
 
     def stall(self, stall: Stall) -> Finding:
         late = self._listed(stall.threads)

@@ -151,7 +151,7 @@ def test_the_text_of_a_deadlock():
 @pytest.mark.parametrize(
     ("plan", "kind", "members", "words"),
     [
-        ([Step("mutex", 0)], "deadlock", [0], "1 thread waits for itself"),
+        ([Step("mutex", 0)], "deadlock", [0], "Possible deadlock: 1 thread waits for itself"),
         ([Step("mutex", 0, "ends"), Step("mutex", 0)], "contention", [1], "has ended"),
         ([Step("read-held", 0, "idle"), Step("mutex", 0)], "contention", [1], "readers are not recorded"),
         ([Step("inheriting", 0, "idle"), Step("mutex", 0)], "contention", [0, 1], "pthread mutex"),
