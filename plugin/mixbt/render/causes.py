@@ -43,13 +43,16 @@ def failure_title(failure: Failure, causes: Sequence[Cause]) -> str:
 
 def cause_lines(causes: Sequence[Cause]) -> Iterator[str]:
     """Each exception with its message, and under it the frames in which it was thrown."""
-    # A lone cause continues its parent's column. Those that have siblings are set further in.
-    indents = {-1: ""}
+    # A lone cause continues its parent's column. Those that have siblings are set further in,
+    # and what they hold further still, or the next sibling would read as its cause.
+    indents, inner_indents = {-1: ""}, {-1: ""}
     for index, cause in enumerate(causes):
-        indent = indents.get(cause.depth - 1, "")
-        if cause.relation == SUPPRESSED or _is_one_of_several(causes, index):
-            indent += "  "
+        indent = inner_indents.get(cause.depth - 1, "")
+        has_siblings = cause.relation != SUPPRESSED and _is_one_of_several(causes, index)
+        if cause.relation == SUPPRESSED or has_siblings:
+            indent = indents.get(cause.depth - 1, "") + "  "
         indents[cause.depth] = indent
+        inner_indents[cause.depth] = indent + "  " if has_siblings else indent
         message = "" if cause.message is None else f": {printable(cause.message)}"
         yield f"{indent}{_LEADS[cause.relation]}{printable(cause.type)}{message}"
         sites = [frame.site for frame in cause.frames]
