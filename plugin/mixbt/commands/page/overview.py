@@ -35,6 +35,7 @@ def overview_of(survey: Survey, shown: Sequence[Thread]) -> Overview:
     ]
     members: Record = {
         "findings": findings,
+        "remarks": [printable(line) for line in survey.remarks],
         "lookedFor": [printable(line) for line in survey.looked_for],
         "notExamined": [printable(line) for line in survey.not_examined],
         "waits": _waits(survey, places),

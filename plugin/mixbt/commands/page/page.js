@@ -30,6 +30,7 @@ function showFindings() {
       addButton(card, "", data.threads[index].title, () => goToThreads([index])));
     return card;
   });
+  if (data.remarks.length) addCard("quiet", data.remarks[0], data.remarks.slice(1));
   if (!data.findings.length) addCard("quiet", "No cause was found. mixbt looked for:", data.lookedFor);
   if (data.notExamined.length) addCard("quiet", "It could not look at:", data.notExamined);
 }
