@@ -10,12 +10,12 @@ from mixbt.api import paths
 from mixbt.arch.aarch64 import instructions as aarch64_instructions
 from mixbt.arch.arm import a32, thumb
 from mixbt.arch.x86_64 import instructions as x86_64_instructions
-from mixbt.formats import device_log, tables
+from mixbt.formats import device_log, siginfo, tables
 from mixbt.formats.ark.an import AnFile
 from mixbt.formats.ark.name_cache import NameCache
 from mixbt.formats.ark.source_map import SourceMaps
 from mixbt.formats.ark.stack_maps import CallSites, Encoding
-from mixbt.formats.dotnet import ready_to_run, signatures, unwind_x64
+from mixbt.formats.dotnet import il, ready_to_run, signatures, unwind_x64
 from mixbt.formats.dotnet.access import reader_of
 from mixbt.formats.dotnet.debug_info import skip_jit_prefix
 from mixbt.formats.dwarf.call_frame_rows import rows
@@ -264,6 +264,20 @@ PARSERS = {
         dotnet_samples.read_pdb, lambda: [dotnet.assembly("Threads").with_suffix(".pdb").read_bytes()]
     ),
     "clr-signatures": Parser(each(signatures.parse_method, signatures.parse_field, signatures.parse_locals)),
+    "clr-il": Parser(
+        each(
+            il.changeable_arguments,
+            il.has_throw,
+            lambda data: il.reachable(data, 0, {9}),
+            lambda data: il.reassigned_and_used(data, range(2, 40), 2),
+            lambda data: il.constant_stored_before(data, len(data)),
+        ),
+        lambda: [bytes.fromhex("03 0a 06 45 01000000 01000000 7a 02 1f09 25 0a 7d 01000004")],
+    ),
+    "siginfo": Parser(
+        lambda data: [siginfo.parse_siginfo(data, size) for size in (4, 8)],
+        lambda: [bytes([11, *bytes(7), 1]).ljust(siginfo.SIZE, b"\0")],
+    ),
     "clr-code-tables": Parser(read_dotnet_code),
     "hotspot-streams": Parser(read_hotspot_streams),
     "j9-blob": Parser(j9_samples.read_blob, lambda: [j9_samples.blob()]),
