@@ -2,7 +2,7 @@ import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
 
-/** Crashes in C with an exception pending, or runs out of memory. */
+/** Crashes in C with an exception pending, hangs in its handler of uncaught ones, or runs out of memory. */
 public class Causes {
     static native void crashAfterCallback();
 
@@ -44,6 +44,13 @@ public class Causes {
         List<byte[]> hoard = new ArrayList<>();
         while (words[0].equals("memory")) hoard.add(new byte[1 << 20]);
         asksForTraces = words[0].equals("printed");
+        if (words[0].equals("uncaught")) {
+            Thread.setDefaultUncaughtExceptionHandler((thread, error) -> {
+                System.out.println("ready");
+                while (true) java.util.concurrent.locks.LockSupport.park();
+            });
+            callback();
+        }
         System.loadLibrary("causes");
         crashAfterCallback();
     }

@@ -9,7 +9,7 @@ import mixbt
 from tests.support import cores, dotnet, j9_captures, java, programs, qemu, reports, tools
 from tests.support.dotnet_checks import line_of
 from tests.support.frontends import CLI
-from tests.support.subjects import Core, Launch
+from tests.support.subjects import Attach, Core, Launch
 
 FAULTS = tools.TEST_PROGRAMS / "native/faults.c"
 # The signal, its si_code, and some text of the line that takes it.
@@ -191,7 +191,17 @@ def test_a_jvms_first_signal_and_pending_exception(mode, vm):
     assert [[cause["type"], cause["message"]] for cause in pending["causes"]] == reports.rows(
         core.output, "cause"
     )
+    assert report["threads"][0]["causes"] == pending["causes"]
     assert [cause["relation"] for cause in pending["causes"]] == [None, "cause", "suppressed"]
+
+
+@pytest.mark.parametrize("vm", JVMS)
+def test_a_thread_in_its_handler_of_uncaught_exceptions(vm):
+    with java.running(vm, "Causes", "uncaught", options=["-XX:-ShowHiddenFrames"]) as process:
+        (finding,) = why(Attach(process.pid))["findings"]
+
+    assert finding["summary"].startswith("Unhandled exception: java.lang.IllegalStateException")
+    assert reports.found_causes(finding) == reports.printed_causes(process.output)
 
 
 @pytest.mark.parametrize("vm", JVMS)

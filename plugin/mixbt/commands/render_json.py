@@ -10,6 +10,7 @@ from mixbt.commands.report import Stack, Variables
 from mixbt.model.frames import Site
 from mixbt.model.gaps import Gap
 from mixbt.model.locks import Wait
+from mixbt.render.causes import cause_json
 from mixbt.render.frames import frame_json
 from mixbt.render.values import UnknownText
 
@@ -57,6 +58,7 @@ def _thread(stack: Stack, places: dict[tuple[Site, int | None], str]) -> str:
         carries=stack.activity.carries,
         waits_for=_wait(stack.activity.wait),
         exception=stack.exception,
+        causes=[cause_json(cause) for cause in stack.chain],
         incomplete="; ".join(notes) or None,
     )
     return f'{{{head}, "frames": [{", ".join(frames)}]}}'

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from mixbt.api.frames import Frame
 from mixbt.api.processes import Process
 from mixbt.api.threads import Snapshot, Thread
-from mixbt.model.causes import SignalInfo
+from mixbt.model.causes import Cause, SignalInfo
 from mixbt.model.gaps import Gap
 from mixbt.model.locks import Activity
 from mixbt.model.values import Variable
@@ -43,6 +43,8 @@ class Stack(NamedTuple):
     activity: Activity = Activity()
     holds: Mapping[Frame, Sequence[str]] = MappingProxyType({})
     """The objects whose monitors each frame holds."""
+    chain: Sequence[Cause] = ()
+    """The exceptions that `causes` tells of."""
 
 
 Taken = list[tuple[Stack, Snapshot]]
@@ -85,8 +87,9 @@ def _with_causes(stack: Stack, thread: Thread) -> Stack:
     fault = thread.fault()
     failure, causes = thread.failure(fault)
     title = [failure_title(failure, ())] if failure and fault else []
-    lines = [*title, *(f"  {line}" for line in cause_lines(causes or thread.causes()))]
-    return stack._replace(first_signal=fault and fault.signal, causes=tuple(lines))
+    chain = causes or thread.causes()
+    lines = [*title, *(f"  {line}" for line in cause_lines(chain))]
+    return stack._replace(first_signal=fault and fault.signal, causes=tuple(lines), chain=chain)
 
 
 def _variables(frames: Iterable[Frame], limits: Limits) -> dict[Frame, Printed]:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
 
 from mixbt.formats.java.names import source_path
 from mixbt.languages.causes import MAX_CAUSES, MAX_TRACE, Related, chain, message_in, text_of
 from mixbt.model.causes import CAUSE, OUT_OF_MEMORY, PENDING, SUPPRESSED, UNHANDLED, Cause, Failure
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
+from mixbt.model.log import dropping
 from mixbt.model.values import Array, Object, Value
 
 RECORDED = "recorded"
@@ -33,11 +35,12 @@ def causes(exception: Object, runtime: str, trace: Callable[[Object], Sequence[M
 
 def failure(pending: Value, stack: Iterable[ManagedFrame | MachineFrame]) -> Failure | None:
     """The exception that is ending a thread, or else the one that is pending on it."""
-    for frame in stack:
-        if isinstance(frame, ManagedFrame) and frame.site.function in _DISPATCHERS:
-            for _, value in frame.arguments()[1:]:
-                if isinstance(value, Object):
-                    return Failure(UNHANDLED, value)
+    with dropping(TargetError):
+        for frame in islice(stack, MAX_TRACE):
+            if isinstance(frame, ManagedFrame) and frame.site.function in _DISPATCHERS:
+                for _, value in frame.arguments()[1:]:
+                    if isinstance(value, Object):
+                        return Failure(UNHANDLED, value)
     if not isinstance(pending, Object):
         return None
     return Failure(OUT_OF_MEMORY if pending.type.is_a("java.lang.OutOfMemoryError") else PENDING, pending)

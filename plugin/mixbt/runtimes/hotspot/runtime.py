@@ -122,7 +122,9 @@ class _HotSpot(Runtime):
         from mixbt.languages.java.exceptions import failure
         from mixbt.runtimes.hotspot.failures import out_of_memory
 
-        return out_of_memory(self._vm, stack) or failure(self.current_exception(thread), stack)
+        # A thread that has taken no signal may be in its handler for uncaught exceptions.
+        frames = self.frames(thread) if thread.tid and not stack else stack
+        return out_of_memory(self._vm, stack) or failure(self.current_exception(thread), frames)
 
     def causes(self, exception: Object) -> list[Cause]:
         from mixbt.languages.java.exceptions import causes
