@@ -37,7 +37,8 @@ def _linked(source: Object) -> Iterator[Object]:
     registrations = [source.field(name) for name in ("_reg1", "_reg2") if name in names]
     if "_linkingRegistrations" in names and isinstance(many := source.field("_linkingRegistrations"), Array):
         registrations += [value for _, value in many.children(0, _MAX_SOURCES)]
-    for value in registrations:
+    for registration in registrations:
+        value = registration
         for name in ("_node", "Registrations", "Source"):
             value = value.field(name) if isinstance(value, Object) else None
         if isinstance(value, Object):
