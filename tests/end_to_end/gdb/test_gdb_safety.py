@@ -69,13 +69,15 @@ def test_the_stop_names_the_method_and_print_is_right_or_refuses(gdb):
         "next",
     )
     commands = [*right, *(step for each in disturbances for step in (each, "output zero"))]
-    transcript = gdb.transcript(hazards("default"), *commands, "display 1", "output zero", "info args")
+    without_symbol = ("display 1", "output zero", "print zero == 0", "info args")
+    transcript = gdb.transcript(hazards("default"), *commands, *without_symbol)
 
     assert re.search(rf"in \[hotspot\] Hazards.length \(values=null, .*:{LENGTH_LINE}\n", transcript.loading)
     assert values(transcript.outputs[: len(right)]) == list(right.values())
-    *after_each, _, refused, arguments = transcript.outputs[len(right) :]
+    *after_each, _, refused, printed, arguments = transcript.outputs[len(right) :]
     assert after_each[1::2] == ["0.0"] * len(disturbances)
     assert refused.startswith("mixbt: `zero` would be taken for a C symbol here")
+    assert values([printed]) == ["1"]
     assert arguments.startswith("values = null\nno = false\nzero = 0.0\n")
 
 

@@ -136,7 +136,7 @@ class Backtrace(gdb.Command):
                 with self._filter.only(rest):
                     run(f"{_OWN} {options}")
                 return
-            if each.is_native:
+            if each.is_native and _can_end_at(last, full=request.has("full")):
                 budget -= levels.stop
                 _print_native(each, options)
             elif plain and all(claim and claim.managed for _, claim in each.frames):
@@ -228,6 +228,18 @@ def _runs(frames: Iterator[gdb.Frame], trail: Trail) -> Iterator[_Run]:
         yield current
     if inlined:
         yield _Run(True, inlined)
+
+
+def _can_end_at(frame: gdb.Frame, *, full: bool) -> bool:
+    """Whether a run of C frames may be printed with a limit that hides all frames beyond this one.
+
+    GDB finds some arguments of optimised code in the debug information of the caller, which may be an
+    interpreter's loop. It aborts if it looks for the caller of an inlined function, and the limit hides that.
+    """
+    if frame.type() == gdb.INLINE_FRAME:
+        return False
+    # The filter would leave out constant locals.
+    return full or (caller := frame.older()) is None or caller.function() is None
 
 
 def _print_native(each: _Run, options: str) -> None:

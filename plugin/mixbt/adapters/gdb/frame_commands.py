@@ -123,7 +123,8 @@ class FrameCommands:
         return describe(managed.site, managed.pc, format_arguments(read_variables(managed.arguments), limits))
 
     def _before_evaluating(self) -> None:
-        if not self._symbols.provide():
+        # Our `print` has already put values in the place of the variables that GDB does not know.
+        if not self._symbols.provide() and not self._inferiors.printer.is_whole:
             self._refuse_namesakes(self._symbols.obstacle)
 
     def _around_examining(self) -> Cleanup:
@@ -157,6 +158,9 @@ class FrameCommands:
         if not self._symbols.provide() and managed is not None:
             for variable in read_variables(managed.arguments if arguments else managed.local_variables):
                 write_line(format_variable(variable, print_limits()))
+            if self._inferiors.selected().session.target.module_at(gdb.selected_frame().pc()):
+                # A hook cannot keep GDB's own command from running.
+                write_line(diagnostic("what follows is of the C function that runs this frame"))
 
     def _with_true_pc(self) -> Cleanup:
         if self._symbols.is_tagged():

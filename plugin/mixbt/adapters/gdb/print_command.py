@@ -68,7 +68,8 @@ class Print(gdb.Command):
         scope = self._inferiors.guarded(self._scope)
         if scope is None or not expression:
             return expression
-        self._inferiors.guarded(self._symbols.provide)
+        # A frame with no symbol of ours has the variables of the C function that runs it.
+        known = _names_in_selected_frame() if self._inferiors.guarded(self._symbols.provide) else set()
         if self._symbols.is_tagged():
             frame = gdb.selected_frame()
             true_pc = gdb.Value(untagged(frame.pc())).cast(frame.read_register("pc").type)
@@ -78,11 +79,11 @@ class Print(gdb.Command):
 
         paths = [path for _, path in managed_paths(scope, expression)] or _unknown_to_gdb(expression)
         if [path.text for path in paths] == [expression]:
-            if expression in scope.variables and _is_known_to_gdb(expression):
+            if expression in scope.variables and expression in known:
                 return expression
             gdb.set_convenience_variable(_VALUE, self._inferiors.printer.value(scope.follow(paths[0])))
             return f"${_VALUE}"
-        if all(path.text in scope.variables and _is_known_to_gdb(path.text) for path in paths):
+        if all(path.text in scope.variables and path.text in known for path in paths):
             references = [
                 path for path in paths if isinstance(scope.variables[path.text], (Object, Array, String))
             ]
@@ -144,12 +145,12 @@ def _split(argument: str) -> tuple[str, str]:
     return found[1], found[2]
 
 
-def _is_known_to_gdb(name: str) -> bool:
-    """Whether the selected frame has a variable of this name in its generated symbol."""
+def _names_in_selected_frame() -> set[str]:
+    """Those of the variables in its generated symbol."""
     try:
-        return any(symbol.name == name for symbol in gdb.selected_frame().block())
+        return {symbol.name for symbol in gdb.selected_frame().block()}
     except RuntimeError:
-        return False
+        return set()
 
 
 def _unknown_to_gdb(expression: str) -> list[Path]:
