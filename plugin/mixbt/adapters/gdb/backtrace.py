@@ -17,6 +17,7 @@ import gdb
 from mixbt.adapters.gdb.claims import NOWHERE, Claim
 from mixbt.adapters.gdb.frame_filter import FrameFilter
 from mixbt.adapters.gdb.frame_symbols import FrameSymbols
+from mixbt.adapters.gdb.host import IS_MI
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import NOTICES, for_gdb, value_for_gdb, write_line
 from mixbt.adapters.gdb.quiet_commands import ask, run, setting
@@ -136,7 +137,7 @@ class Backtrace(gdb.Command):
                 with self._filter.only(rest):
                     run(f"{_OWN} {options}")
                 return
-            if each.is_native and _can_end_at(last, full=request.has("full")):
+            if each.is_native and (_is_counted(levels.start) or _can_end_at(last, request)):
                 budget -= levels.stop
                 _print_native(each, options)
             elif plain and all(claim and claim.managed for _, claim in each.frames):
@@ -230,20 +231,29 @@ def _runs(frames: Iterator[gdb.Frame], trail: Trail) -> Iterator[_Run]:
         yield _Run(True, inlined)
 
 
-def _can_end_at(frame: gdb.Frame, *, full: bool) -> bool:
+def _is_counted(first: int) -> bool:
+    """Whether a plain count selects the run that starts here. Under MI, GDB would add that more follow."""
+    return not first and not IS_MI
+
+
+def _can_end_at(frame: gdb.Frame, request: _Request) -> bool:
     """Whether a run of C frames may be printed with a limit that hides all frames beyond this one.
 
     GDB finds some arguments of optimised code in the debug information of the caller, which may be an
-    interpreter's loop. It aborts if it looks for the caller of an inlined function, and the limit hides that.
+    interpreter's loop. It aborts if it looks for the caller of an inlined function beyond the limit.
     """
     if frame.type() == gdb.INLINE_FRAME:
         return False
-    # The filter would leave out constant locals.
-    return full or (caller := frame.older()) is None or caller.function() is None
+    if request.options or gdb.parameter("print frame-info") != "auto":
+        # The filter would leave out constant locals and source lines.
+        return True
+    return (caller := frame.older()) is None or caller.function() is None
 
 
 def _print_native(each: _Run, options: str) -> None:
     def command(first: int, last: int) -> str:
+        if _is_counted(first):
+            return f"{_OWN} -no-filters {options} {last + 1}"
         return f"with backtrace limit {last + 1} -- {_OWN} -no-filters {options} -{last + 1 - first}"
 
     first = each.frames[0][0].level()
