@@ -7,17 +7,13 @@ from collections.abc import Iterable
 
 from mixbt.model.frames import NATIVE, STUB, Site
 from mixbt.process.maps import DELETED, file_name
+from mixbt.runtimes import KNOWN
 
 _C_LIBRARY = re.compile(
     r"lib(c|pthread|dl|rt|m|gcc_s|stdc\+\+|c\+\+|c\+\+abi)(-[\d.]+)?\.so[\d.]*"
     r"|(ld-linux|ld-musl|libc\.musl)[\w-]*\.so[\d.]*|ld-[\d.]+\.so|\[vdso\]|linux-vdso\.so\.1"
 )
-_RUNTIME = re.compile(
-    r"dotnet|lib(coreclr|clrjit|clrgc\w*|hostfxr|hostpolicy|coreclrtraceptprovider|System\.[\w.]*Native[\w.]*)\.so"
-    r"|java|lib(jvm|jli|jsig|j9\w+29|jclse29|omrsig)\.so"
-    r"|ark_js_vm|libark_jsruntime\.so"
-    r"|python[\d.]*|libpython[\w.]*\.so[\d.]*"
-)
+_RUNTIME = re.compile("|".join(signs.binaries for signs in KNOWN))
 # A program may well have libraries of these names, so they count only in a JDK's own folder.
 _JDK_LIBRARY = re.compile(r"lib(java|nio|net|zip|jimage|verify|management\w*|instrument)\.so")
 _JDK_FOLDER = re.compile(r"(.*/)\w+/libjvm\.so")

@@ -43,6 +43,7 @@ class RuntimeSigns:
         symbols: tuple[str, ...],
         signals: tuple[str, ...],
         sources: tuple[str, ...],
+        binaries: str,
         command_prefix: str = "",
     ) -> None:
         self.name = name
@@ -55,6 +56,8 @@ class RuntimeSigns:
         self.signals = signals
         # Endings of the names of its source files.
         self.sources = sources
+        # A pattern for the names of its own programs and libraries, whose frames brief reports fold.
+        self.binaries = binaries
         # How the commands of its own GDB script begin, if it has one.
         self.command_prefix = command_prefix
 
@@ -76,6 +79,7 @@ KNOWN = (
         ("step_ark", "step_ark_managed_native_frame"),
         (),
         (".ets", ".ts", ".js"),
+        r"ark_js_vm|libark_jsruntime\.so",
     ),
     RuntimeSigns(
         "clr",
@@ -84,8 +88,18 @@ KNOWN = (
         ("g_dacTable", NATIVE_AOT_SYMBOL),
         ("SIGSEGV", "SIGFPE", "SIGPIPE", "SIGRTMIN"),
         (".cs", ".fs", ".vb", ".razor", ".cshtml"),
+        r"dotnet|lib(coreclr|clrjit|clrgc\w*|hostfxr|hostpolicy|coreclrtraceptprovider)\.so"
+        r"|libSystem\.[\w.]*Native[\w.]*\.so",
     ),
-    RuntimeSigns("j9", "OpenJ9", ("/libj9vm29.so",), (), (*_JVM_SIGNALS, "SIGRTMIN"), _JAVA_SOURCES),
+    RuntimeSigns(
+        "j9",
+        "OpenJ9",
+        ("/libj9vm29.so",),
+        (),
+        (*_JVM_SIGNALS, "SIGRTMIN"),
+        _JAVA_SOURCES,
+        r"lib(j9\w+29|jclse29|omrsig)\.so",
+    ),
     RuntimeSigns(
         "hotspot",
         "HotSpot",
@@ -93,6 +107,7 @@ KNOWN = (
         ("gHotSpotVMStructs",),
         (*_JVM_SIGNALS, "SIGILL", "SIGUSR2"),
         _JAVA_SOURCES,
+        r"java|lib(jvm|jli|jsig)\.so",
     ),
     RuntimeSigns(
         "python",
@@ -101,6 +116,7 @@ KNOWN = (
         ("Py_GetVersion",),
         (),
         (".py",),
+        r"python[\d.]*|libpython[\w.]*\.so[\d.]*",
         "py-",
     ),
 )
