@@ -59,6 +59,7 @@ def test_embedded_frames_stand_before_the_interpreters_own(minor):
     with processes.running(argv, {"PYTHONHOME": python.home(minor)}) as process:
         stacks = CLI.stacks(process.subject)
     check(stacks, process.output)
+    assert stacks.containing("through_c").name == "Thread-2 (through_c)"
     for stack in stacks.values():
         pairs = zip(stack.frames, stack.frames[1:], strict=False)
         hosts = {outer.pc for inner, outer in pairs if (inner.runtime, outer.runtime) == ("python", "native")}

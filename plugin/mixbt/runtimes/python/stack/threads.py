@@ -5,11 +5,15 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropping
 from mixbt.model.threads import ManagedThread, Thread
+from mixbt.model.values import Object, String
 from mixbt.process.thread_ids import ThreadTable, pthread_span
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.python.stack.runs import Run, Runs
 from mixbt.runtimes.python.vm import Vm
+
+_MAX_NAME = 200
 
 
 class _Index(NamedTuple):
@@ -35,13 +39,13 @@ class Threads:
         found, taken = [], set()
         for tid in self._target.thread_ids():
             if states := self._states_by_id(tid):
-                found.append(ManagedThread(tid, None, states[0]))
+                found.append(ManagedThread(tid, self._name(states[0]), states[0]))
                 taken.update(states)
         for state in self._index().states:
             if state not in taken and self._runs.of(state):
                 recorded = vm.field(state, "thread", "tid") if vm.has("thread", "tid") else None
                 is_free = recorded not in self._target.thread_ids()
-                found.append(ManagedThread(recorded if is_free else None, None, state))
+                found.append(ManagedThread(recorded if is_free else None, self._name(state), state))
         return found
 
     def states(self, thread: ManagedThread) -> list[int]:
@@ -60,6 +64,18 @@ class Threads:
 
     def runs_by_id(self, tid: int) -> list[Run]:
         return self.runs(self._states_by_id(tid))
+
+    def _name(self, state: int) -> str | None:
+        """The name of a thread that `threading` has started. Its outermost frame has the `Thread` object."""
+        with dropping(TargetError):
+            for run in self._runs.of(state)[-1:]:
+                for frame in self._runs.frames(run._replace(records=run.records[-1:])):
+                    site = frame.site
+                    if site.function == "_bootstrap" and (site.file or "").endswith("threading.py"):
+                        thread = next((each.value for each in frame.arguments()), None)
+                        name = thread.field("_name") if isinstance(thread, Object) else None
+                        return name.prefix(min(name.length, _MAX_NAME)) if isinstance(name, String) else None
+        return None
 
     @per_stop
     def _states_by_id(self, tid: int) -> list[int]:
