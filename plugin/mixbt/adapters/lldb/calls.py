@@ -39,10 +39,14 @@ def split_command(line: str) -> tuple[str, str]:
     return found[1].rstrip(), found[2].strip()
 
 
+def may_call(expression: str) -> bool:
+    return _CALL.search(expression) is not None
+
+
 def needs_care(debugger: lldb.SBDebugger, line: str) -> bool:
     """Whether the command may call a function, and the user has not said what is to happen if that stops."""
     options, expression = split_command(line)
-    if not _CALL.search(expression) or _OWN_CHOICE.search(options):
+    if not may_call(expression) or _OWN_CHOICE.search(options):
         return False
     settings = (host.run(debugger, f"settings show {name}") or "" for name in (_UNWIND, _IGNORE_BREAKPOINTS))
     return all("true" in each for each in settings)
@@ -69,10 +73,10 @@ class Call:
         if slot == lldb.LLDB_INVALID_ADDRESS:
             return None
         # LLDB does not fetch the result of a resumed call. The argument of its wrapper function leads to it.
-        line = f"{self._options} *(void **){slot:#x} = $__lldb_arg; {self._expression}"
+        expression = f"*(void **){slot:#x} = $__lldb_arg; {self._expression}"
         with _stops_withheld(self._process):
             try:
-                result = self._start(line)
+                result = self._start(expression)
                 self.was_stopped = self._is_open()
                 if self.was_stopped and at_own_signal():
                     return self._resume(slot, at_own_signal)
@@ -86,13 +90,28 @@ class Call:
 
     def resumed_outcome(self) -> lldb.SBCommandReturnObject:
         """The result, printed as the command would have. The frame of the call must be selected again."""
+        return self._fetch_result(self._thread.GetSelectedFrame().EvaluateExpression)
+
+    def finish(self, result: lldb.SBCommandReturnObject) -> None:
+        """Shows the outcome as that of the user's own command."""
+        answer(self._debugger, result.GetOutput() or "", error_text(result))
+
+    def _execute(self, expression: str) -> lldb.SBCommandReturnObject:
+        return host.execute(self._debugger, f"{self._options} {expression}")
+
+    def _void_outcome(self) -> lldb.SBCommandReturnObject:
+        return lldb.SBCommandReturnObject()
+
+    def _fetch_result(
+        self, evaluate: Callable[[str, lldb.SBExpressionOptions], lldb.SBValue]
+    ) -> lldb.SBCommandReturnObject:
         options = lldb.SBExpressionOptions()
         options.SetSuppressPersistentResult(True)
         pointer = f"(__typeof__({self._expression}) *)"
-        null = self._thread.GetSelectedFrame().EvaluateExpression(f"{pointer}0", options)
+        null = evaluate(f"{pointer}0", options)
         kind, error = null.GetType().GetPointeeType(), lldb.SBError()
         if kind.GetCanonicalType().GetBasicType() == lldb.eBasicTypeVoid:
-            return lldb.SBCommandReturnObject()
+            return self._void_outcome()
         if not 0 < kind.GetByteSize() <= len(self._result):
             return _failure(
                 "mixbt: the expression has run, but a signal of the runtime made LLDB lose its value"
@@ -101,18 +120,19 @@ class Call:
         self._process.WriteMemory(copy, self._result[: kind.GetByteSize()], error)
         # LLDB prints the type as it is spelled here. The last spelling always compiles.
         for cast in (f"({kind.GetName()} *)", f"(struct {kind.GetName()} *)", pointer):
-            result = host.execute(self._debugger, f"{self._options} *{cast}{copy:#x}")
+            result = self._execute(f"*{cast}{copy:#x}")
             if result.Succeeded():
                 break
         return result
 
-    def _start(self, line: str) -> lldb.SBCommandReturnObject:
+    def _start(self, expression: str) -> lldb.SBCommandReturnObject:
         stop = self._process.GetStopID(True)
+        unwinds = "true" in (host.run(self._debugger, f"settings show {_UNWIND}") or "")
         host.run(self._debugger, f"settings set {_UNWIND} false")
         try:
-            return host.execute(self._debugger, line)
+            return self._execute(expression)
         finally:
-            host.run(self._debugger, f"settings set {_UNWIND} true")
+            host.run(self._debugger, f"settings set {_UNWIND} {str(unwinds).lower()}")
             self.has_run = self._process.GetStopID(True) != stop
 
     def _is_open(self) -> bool:
@@ -136,10 +156,9 @@ class Call:
         return None
 
 
-def report(debugger: lldb.SBDebugger, result: lldb.SBCommandReturnObject) -> None:
-    """Shows the outcome of a Call as that of the user's own command."""
-    error = _LEFT.sub(_RETURNED, _ADDED.sub("", result.GetError() or ""))
-    answer(debugger, result.GetOutput() or "", error)
+def error_text(result: lldb.SBCommandReturnObject) -> str:
+    """The error of a Call, as LLDB would have put it."""
+    return _LEFT.sub(_RETURNED, _ADDED.sub("", result.GetError() or ""))
 
 
 class AllThreadsRun:

@@ -125,6 +125,11 @@ def spare_other_signals(thread: lldb.SBThread) -> None:
         _ask_server(process, f"Hg{next(quiet, tids[0]):x}", "OK")
 
 
+def server_allocates(process: lldb.SBProcess) -> bool:
+    """Whether the debug server allocates memory itself, which this tries. Otherwise LLDB calls `mmap`."""
+    return re.match(r"[0-9a-f]{4}", _ask_server(process, "_M1,r", "")) is not None
+
+
 def _ask_server(process: lldb.SBProcess, packet: str, prefix: str) -> str:
     """What follows `prefix` in the debug server's reply. It is empty for another reply, or with no server."""
     result = lldb.SBCommandReturnObject()

@@ -14,7 +14,9 @@ from mixbt.adapters.lldb import (
     backtrace,
     breakpoints,
     calls,
+    conditions,
     host,
+    script_calls,
     selection,
     signals,
     stepping,
@@ -41,6 +43,10 @@ _EDITOR_DEPTH = 1000
 """An editor asks for frames without a command, so each thread is walked at the stop, this far."""
 _THREADS_AFTER_A_STEP = 50
 """With more than these, an editor gets only the stepped thread mixed, so that stepping stays quick."""
+_WATCH_CAUTION = (
+    "mixbt: LLDB cuts off a call in a watch at a signal of the runtime, which may then abort. "
+    "Call what runs managed code with `p` in the debug console."
+)
 
 
 class Plugin:
@@ -58,6 +64,8 @@ class Plugin:
         self.passing: set[int] = set()
         """The threads that have stopped, this time, for one of the runtime's own signals."""
         self._result: lldb.SBCommandReturnObject | None = None
+        self._has_reserve = False
+        script_calls.install()
         if not host.IS_COMMAND_LINE:
             trees.register(self._debugger)
 
@@ -89,6 +97,15 @@ class Plugin:
         elif command in host.EXPRESSIONS:
             return variables.jni_handle(view, thread, words[0]) or self._evaluate(view, thread, words[0])
         return False
+
+    def call_for_script(self, thread: lldb.SBThread, call: calls.Call) -> bool:
+        """Returns False if the call is left to LLDB."""
+        if not self._enabled:
+            return False
+        view = self._view(thread.GetProcess())
+        view.refresh()
+        view.state_changed(moves_frames=False)
+        return self._can_pass(view) and bool(view.session.runtimes) and self._call(view, thread, call)
 
     def list_threads(self, process: lldb.SBProcess) -> bool:
         """True if `thread list` has been carried out."""
@@ -135,6 +152,7 @@ class Plugin:
             view.withdraw()
         if self._refuses(view, command):
             return True
+        self._prepare_conditions(view)
         view.use_own_frames()
         return False
 
@@ -147,6 +165,7 @@ class Plugin:
         view.refresh_memory()
         passes = stream is not None and self._passes_signals(view, stream)
         self._explain_breakpoints(view, walk=not passes)
+        self._prepare_conditions(view)
         if passes:
             return True
         # On the command line this may be the event thread, which must not wait for itself.
@@ -267,7 +286,7 @@ class Plugin:
             self._views[key] = View(process, self._watcher.command_thread)
             self._views[key].session.target.on_resume(trees.forget)
             self._notices.forget()
-            self._has_passed = False
+            self._has_passed = self._has_reserve = False
         return self._views[key]
 
     def _selected_view(self) -> View:
@@ -288,6 +307,10 @@ class Plugin:
         view.state_changed(moves_frames=False)
         if not (self._can_pass(view) and view.session.runtimes and calls.needs_care(self._debugger, line)):
             return False
+        return self._call(view, thread, calls.Call(thread, line))
+
+    def _call(self, view: View, thread: lldb.SBThread, call: calls.Call) -> bool:
+        """Returns False if nothing has run, and the expression is left to LLDB."""
 
         def at_own_signal() -> bool:
             view.refresh_memory()
@@ -295,7 +318,7 @@ class Plugin:
 
         tid, number = thread.GetThreadID(), view.selected_number(thread)
         top = view.headings.get(tid) or heading(thread)
-        call = calls.Call(thread, line)
+        selected = view.process.GetSelectedThread()
         try:
             result = call.run(at_own_signal)
             if call.was_stopped and host.is_stopped(view.process):
@@ -303,14 +326,24 @@ class Plugin:
                 view.reselect(thread, number)
                 view.headings[tid] = top
                 result = call.resumed_outcome() if result is None else result
+                view.process.SetSelectedThread(selected)
             # An expression that does not compile is left to LLDB, which shows best where the mistake is.
             if result is None or not (call.has_run or result.Succeeded()):
                 return False
-            calls.report(self._debugger, result)
+            call.finish(result)
         except Exception as error:
             # LLDB must not make the call a second time.
             self.complain(error)
         return True
+
+    def _prepare_conditions(self, view: View) -> None:
+        found = list(conditions.in_use(view.target))
+        if not (found and self._can_pass(view) and view.session.runtimes):
+            return
+        self._has_reserve = self._has_reserve or conditions.reserve_memory(view.process)
+        for owner, text in found:
+            if line := conditions.caution(owner, text):
+                self.say_once(line)
 
     def _explain_breakpoints(self, view: View, *, walk: bool = True) -> None:
         for line in breakpoints.explanations(view.session, view.process, walk=walk):
@@ -331,6 +364,8 @@ class Plugin:
             self._has_passed = True
             name = next(iter(stops.passing.values()))
             stream.Print(passing_notice(name, f"{PASS_SIGNALS.name} off") + "\n")
+            if not host.IS_COMMAND_LINE:
+                self.say_once(_WATCH_CAUTION)
         if stops.passing and stops.others and view.process.GetSelectedThread() not in stops.others:
             # LLDB keeps the selected thread if it has a reason to stop, and else takes the first that has.
             view.process.SetSelectedThread(stops.others[0])

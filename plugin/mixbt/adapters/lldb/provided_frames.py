@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -13,14 +14,17 @@ from mixbt.adapters.lldb.lines import Lines
 from mixbt.adapters.lldb.settings import Settings
 from mixbt.adapters.lldb.stack import Row, Stack
 from mixbt.adapters.lldb.symbols import UNLOADED, constant, function_for, make_module
+from mixbt.adapters.lldb.trees import MakeValues
 from mixbt.formats.writers.symbol_file import Function
 from mixbt.model.arch import Arch
 from mixbt.model.frames import ManagedFrame
-from mixbt.model.values import Variable
+from mixbt.model.values import Unavailable, Variable
 from mixbt.render.text import printable
 
 _NOWHERE = {8: 1 << 62, 4: 0xFFFF2000}
 """By pointer size: an address that no program has."""
+_ADDRESS_OF = re.compile(r"(?:^|[(,*]|\*\s*\))\s*&[\s(]*(\w+)")
+_NO_ADDRESS = Unavailable("a managed variable has no address")
 _EDITOR_FUNCTIONS = 500
 """An editor sees a frame's variables only if its function is known from the start. So many get one."""
 
@@ -34,7 +38,9 @@ class Frame:
         pc: int | None,
         context: lldb.SBSymbolContext | None,
         variables: Callable[[], lldb.SBValueList] | None,
+        make_values: MakeValues | None = None,
     ) -> None:
+        self._make_values = make_values
         self._name = name
         self._pc = pc
         self._context = context
@@ -82,6 +88,10 @@ class Frame:
         self, name: str, _options: int, error: lldb.SBError
     ) -> lldb.SBValue:
         value = self.get_variables().GetFirstValueByName(name)
+        addressed = _ADDRESS_OF.findall(name)
+        if self._make_values and any(map(self.get_variables().GetFirstValueByName, addressed)):
+            # After an error, an editor would ask LLDB, which gives the address of a copy.
+            return self._make_values([Variable(name, _NO_ADDRESS)]).GetValueAtIndex(0)
         if not value.IsValid():
             error.SetErrorString(f"no variable named '{name}' found in this frame")
         return value
@@ -133,7 +143,7 @@ class ProvidedFrames:
         name = call if file else call + place
         if row.site.uncertain and not host.IS_COMMAND_LINE:
             name += f" <{printable(row.site.uncertain)}>"
-        return Frame(name, pc, context, variables)
+        return Frame(name, pc, context, variables, self._values)
 
     def _place(self, file: str, line: int) -> lldb.SBSymbolContext:
         if (file, line) not in self._places:

@@ -106,6 +106,9 @@ class Watcher:
                 self._wanted.add(key)
         return key in self._wanted
 
+    def has_runtime(self, process: lldb.SBProcess) -> bool:
+        return self.wants(process) and process.GetUniqueID() in self._with_runtime
+
     @property
     def is_my_turn(self) -> bool:
         """Whether the plugin itself has caused what LLDB is doing."""
