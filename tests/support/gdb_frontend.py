@@ -37,7 +37,9 @@ class Gdb(Debugger):
         return int(re.search(r" (\d+)\.\S+\n", processes.run([self.program, "--version"]).output)[1])
 
     def batch(self, commands):
-        options = [word for command in (*SETTINGS, *commands) for word in ("-ex", command)]
+        # Our GDB 12 has no debuginfod, and would say so.
+        settings = [each for each in SETTINGS if "debuginfod" not in each or self.version > 12]
+        options = [word for command in (*settings, *commands) for word in ("-ex", command)]
         return [self.program, "-nx", "-batch", *options]
 
     def load_subject(self, subject, program_log):

@@ -71,7 +71,7 @@ def test_loading_prints_nothing_imports_little_and_may_be_repeated(lldb):
     assert status == "mixbt is on.\nNo runtime: there is no process or core.\n"
     assert "merge threads whose stacks are equal" in usage
     assert re.findall(r"^ +([\w-]+) +-- ", manual, re.MULTILINE) == [
-        *("off", "on", "pass-signals", "stacks", "status", "tables", "tasks", "where", "why")
+        *("off", "on", "pass-signals", "print", "stacks", "status", "tables", "tasks", "where", "why")
     ]
 
 

@@ -20,9 +20,10 @@ def allow_utf8() -> None:
 
 
 def path_of(file: gdb.Objfile | gdb.Progspace) -> str:
-    """The file's path, also where it is no text in GDB's character set."""
+    """The file's path as Python's own file functions take it. GDB's character set may be another."""
     try:
-        return file.filename or ""
+        path = file.filename or ""
+        return path if path.isascii() else os.fsdecode(path.encode(gdb.host_charset()))
     except UnicodeDecodeError as error:
         return os.fsdecode(error.object)
 
