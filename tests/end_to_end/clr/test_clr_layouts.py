@@ -67,7 +67,7 @@ def report(core):
     session.lookup = opened(core).lookup
     process, problems = Process(lambda: session), []
     with mock.patch.object(target, "report", problems.append):
-        taken = take_snapshots(process, None, Limits())
+        taken = take_snapshots(process, None, Limits(raw=True))
     stacks = [stack._replace(entries=list(snapshot.managed_frames())) for stack, snapshot in taken]
     return json.loads(json_report(process, stacks)) | {"problems": problems + session.problems()}
 

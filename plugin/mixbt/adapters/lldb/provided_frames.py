@@ -132,7 +132,9 @@ class ProvidedFrames:
         call, place = self._lines.call(row)
         if row.managed is None and row.pc and row.site.kind != "inlined" and self._bridges.in_module(row.pc):
             address = self._target.ResolveLoadAddress(stack.hops[row.hop].frame.lookup_pc)
-            return Frame(call, row.pc, address.GetSymbolContext(lldb.eSymbolContextEverything), None)
+            # LLDB prints the module by itself, unless the frame has no name at all.
+            name = printable(row.site.function) or "??"
+            return Frame(name, row.pc, address.GetSymbolContext(lldb.eSymbolContextEverything), None)
         file = self._settings.source_file(row.site)
         context = self._place(file, row.site.line or 0) if file else None
         if row.managed is not None and row.managed in self._functions:
