@@ -43,6 +43,7 @@ def own_frames(stacks):
 
 
 @pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("lldb", frontends.LLDBS)
 def test_native_frames_equal_those_in_a_core(lldb, style):
     stacks = CLI.stacks(minidumps.saved(scenes(), style, lldb))
 

@@ -12,7 +12,7 @@ CALL = "int result = crash(rows);"
 
 
 def search_in(debugger, place):
-    if debugger in frontends.GDBS:
+    if debugger.name.startswith("gdb"):
         return f'directory "{place}"'
     return f'settings set target.source-map . "{place}"'
 

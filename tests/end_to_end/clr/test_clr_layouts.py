@@ -66,8 +66,10 @@ def report(core):
     session = Session(target, ())
     session.lookup = opened(core).lookup
     process, problems = Process(lambda: session), []
-    with mock.patch.object(target, "report", problems.append):
-        taken = take_snapshots(process, None, Limits(raw=True))
+    # Fields are compared, since a view that cannot be read gives way to them.
+    no_views = mock.patch("mixbt.render.values.view_of", return_value=None)
+    with mock.patch.object(target, "report", problems.append), no_views:
+        taken = take_snapshots(process, None, Limits())
     stacks = [stack._replace(entries=list(snapshot.managed_frames())) for stack, snapshot in taken]
     return json.loads(json_report(process, stacks)) | {"problems": problems + session.problems()}
 
@@ -81,7 +83,7 @@ def is_part_of(shown, truth):
         return shown is None
     known = re.split(r"<[a-z][a-z ]+>|\{\.\.\.\}|\{<fields>.*?\}", shown)
     # An enum whose type cannot be found shows as its number.
-    pattern = re.sub(r"(?<==\\ )\d+\b", r"(\g<0>|[A-Z]\\w*)", ".*".join(map(re.escape, known)))
+    pattern = re.sub(r"(?<==\\ )\d+\b", r"(\g<0>|[A-Z]\\w*(?: \\| \\w+)*)", ".*".join(map(re.escape, known)))
     return re.match(pattern, truth) is not None
 
 
