@@ -5,7 +5,7 @@ import re
 import shutil
 import zipfile
 
-from tests.support import album, frontends
+from tests.support import album
 from tests.support.subjects import Launch
 
 CALL = "int result = crash(rows);"
