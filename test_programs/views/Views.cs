@@ -27,8 +27,10 @@ static class Config {
     public static Point Origin = new() { X = 3, Y = 4 };
     public static Dictionary<string, int> Limits = new() { ["tea"] = 3, ["jam"] = 0 };
     public static string Title { get; set; } = "shop";
+    public static int[,] Grid = { { 1, 2, 3 }, { 4, 5, 6 } };
+    public static Array Years = Array.CreateInstance(typeof(int), new[] { 2 }, new[] { 2020 });
     [ThreadStatic] public static int Mine;
-    static Config() { }
+    static Config() { Years.SetValue(9, 2021); }
 }
 
 class Views {

@@ -11,7 +11,20 @@ public class Views {
     static class Order { int id; boolean paid; double total; Buyer buyer; }
     static class Basket extends ArrayList<String> { int size = -1; }
     static class Late { static int value = Integer.parseInt("7"); }
-    static class Config {
+    static class Defaults {
+        static byte level = -3;
+        static float rate = 0.1f;
+        static double precise = rate;
+        static char mark = 'z';
+        static Map<Object, String> odd = new LinkedHashMap<>();
+        static {
+            for (Object key : new Object[] {'1', "1", 1, true, null, "RED", Colour.RED}) {
+                odd.put(key, key == null ? "none" : key.getClass().getSimpleName());
+            }
+        }
+    }
+
+    static class Config extends Defaults {
         static long count = 1L << 40;
         static Map<String, Integer> limits = new LinkedHashMap<>();
     }

@@ -18,7 +18,9 @@ from mixbt.model.values import (
     Array,
     Character,
     Enum,
+    Negative,
     Object,
+    Single,
     String,
     Unavailable,
     Value,
@@ -32,6 +34,7 @@ _WITH_NO_TEXT = re.compile(r'[^"\s]\s*[=!]=$'), re.compile(r'[=!]=\s*[^"\s]')
 _WITH_NULL = re.compile(r"\b(null|0)\s*[=!]=$"), re.compile(r"[=!]=\s*(null|0)\b")
 _WORDS = {"true": "1", "false": "0", "null": "0"}
 _LONG_LIMIT = 1 << 63
+_CASTS = {1: "(signed char)", 2: "(short)", 4: "(int)"}
 
 
 def managed_paths(scope: Scope, text: str) -> list[tuple[int, Path]]:
@@ -49,12 +52,19 @@ def with_numbers(scope: Scope, text: str) -> str:
             value = plain(scope.follow(path))
             # Most languages compare strings by their text, so an address would mislead.
             left, right = _WITH_NULL if isinstance(value, String) else _WITH_NO_TEXT
-            literal = _literal(value, path, is_compared=bool(left.search(before) or right.match(after)))
+            literal = _literal(value, path.text, is_compared=bool(left.search(before) or right.match(after)))
         else:
             literal = _WORDS.get(path.text, path.text)
         pieces += text[end:start], literal
         end = start + len(path.text)
     return "".join(pieces) + text[end:]
+
+
+def for_format(value: Value, name: str) -> str:
+    """The value in C, as wide as it is in the program, for a format such as `/x`."""
+    value = plain(value)
+    cast = _CASTS.get(value.size, "") if isinstance(value, Negative) else ""
+    return cast + _literal(value, name, is_compared=False)
 
 
 def _paths(text: str) -> Iterator[tuple[int, Path]]:
@@ -70,26 +80,28 @@ def _paths(text: str) -> Iterator[tuple[int, Path]]:
             position = word.end() if word else len(text)
 
 
-def _literal(value: Value, path: Path, *, is_compared: bool) -> str:
+def _literal(value: Value, name: str, *, is_compared: bool) -> str:
     if value is None or isinstance(value, Unavailable):
-        raise TargetError(f"`{path.text}` is not known: {value.reason if value else 'optimized out'}")
+        raise TargetError(f"`{name}` is not known: {value.reason if value else 'optimized out'}")
     if isinstance(value, Character):
         return f"({value.code})"
     if value in (TRUE, FALSE):
         value = value == TRUE
     if isinstance(value, int):
         return _integer(int(value))
+    if isinstance(value, Single) and isfinite(value):
+        return f"({value!r}f)"
     if isinstance(value, float):
         return f"({value!r})" if isfinite(value) else f"({0 if isnan(value) else value > 0 or -1:d}/0.0)"
     if isinstance(value, Enum):
         value = value.instance
         if value.address is None:
-            return _literal(value.field("value__"), path, is_compared=is_compared)
+            return _literal(value.field("value__"), name, is_compared=is_compared)
     if is_compared and value in (NULL, NONE):
         return "0"
     if is_compared and isinstance(value, (Object, Array, String)) and value.address:
         return _integer(value.address)
-    raise TargetError(f"`{path.text}` is no number or boolean, so it can only be printed by itself")
+    raise TargetError(f"`{name}` is no number or boolean, so it can only be printed by itself")
 
 
 def _integer(number: int) -> str:

@@ -19,6 +19,9 @@ from mixbt.model.values import BEING_MOVED, NULL, Object, Unavailable, Value
 from mixbt.render.values import read_variables
 
 _IMPORTED = ("java.lang.", "System.")
+_ROOT_CLASSES = ("java.lang.Object", "System.Object", "System.ValueType")
+_MAX_BASES = 64
+_KEYWORDS: dict[str, navigation.Key] = {"true": True, "false": False, "null": NULL}
 
 
 def object_at(runtimes: Sequence[Runtime], address: int) -> Value:
@@ -100,8 +103,12 @@ class Scope:
         return sorted({name for name in names if name.startswith(begun) and path_at(name, 0)})
 
     def _key(self, step: Step) -> navigation.Key:
+        if isinstance(step.key, str) and step.text.rstrip("]").rstrip().endswith("'"):
+            return navigation.Letter(step.key)
         if not isinstance(step.key, Path):
             return step.key
+        if step.key.text in _KEYWORDS and step.key.text not in self.variables:
+            return _KEYWORDS[step.key.text]
         key = navigation.key_of(self.follow(step.key))
         if key is None:
             raise TargetError(f"`{step.key.text}` cannot be an index or a key")
@@ -122,8 +129,21 @@ class Scope:
         name, rest = found
         statics = self._statics_of(name)
         if rest and rest[0].is_field:
-            return static_field(statics, str(rest[0].key)), rest[1:]
+            field = str(rest[0].key)
+            return static_field(self._declarer(statics, field) or statics, field), rest[1:]
         return statics, rest
+
+    def _declarer(self, statics: Object, field: str) -> Object | None:
+        """The statics of the class, or of its nearest base, that has a field."""
+        for _ in range(_MAX_BASES):
+            if field in statics.field_names():
+                return statics
+            base = statics.type.base
+            name = base.name.replace("$", ".") if base else None
+            if name is None or name not in self._classes or name in _ROOT_CLASSES:
+                break
+            statics = self._statics_of(name)
+        return None
 
     def unknown(self, path: Path) -> TargetError:
         """The error for a path that begins with no known name."""

@@ -15,7 +15,8 @@ QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _ROOT = re.compile(rf"(?:{NAME}[\w$.`\[\],<>|/]*@)?(?P<address>0[xX][0-9a-fA-F]+)|(?P<name>{NAME})")
 _FIELD = re.compile(r"\.((?:<[\w<>$]*>)?[\w$#]+)")
 _OPENING, _CLOSING = re.compile(r"\[\s*"), re.compile(r"\s*\]")
-_LITERAL = re.compile(rf"(?P<number>-?(?:0[xX][0-9a-fA-F]+|\d{{1,30}}))(?=\s*\])|(?P<text>{QUOTED})")
+_COMMA = re.compile(r"\s*,\s*")
+_LITERAL = re.compile(rf"(?P<number>-?(?:0[xX][0-9a-fA-F]+|\d{{1,30}}))(?=\s*[],])|(?P<text>{QUOTED})")
 _MAX_NESTING = 16
 
 
@@ -45,19 +46,31 @@ def path_at(text: str, start: int, nesting: int = 0) -> Path | None:
     root = _ROOT.match(text, start)
     if root is None or nesting > _MAX_NESTING:
         return None
-    steps, end = [], root.end()
-    while step := _step_at(text, end, nesting):
-        steps.append(step)
-        end += len(step.text)
+    steps: list[Step] = []
+    end = root.end()
+    while found := _steps_at(text, end, nesting):
+        steps += found
+        end += sum(len(step.text) for step in found)
     return Path(root["name"] or int(root["address"], 16), tuple(steps), text[start:end])
 
 
-def _step_at(text: str, start: int, nesting: int) -> Step | None:
+def _steps_at(text: str, start: int, nesting: int) -> list[Step]:
+    """A field, or one step for each of the indexes between two brackets."""
     if field := _FIELD.match(text, start):
-        return Step(field[1], True, field[0])
+        return [Step(field[1], True, field[0])]
+    steps: list[Step] = []
     opening = _OPENING.match(text, start)
-    if opening is None:
-        return None
+    while opening and (step := _index_after(opening, nesting)):
+        end = opening.start() + len(step.text)
+        if closing := _CLOSING.match(text, end):
+            return [*steps, step._replace(text=step.text + closing[0])]
+        steps.append(step)
+        opening = _COMMA.match(text, end)
+    return []
+
+
+def _index_after(opening: re.Match[str], nesting: int) -> Step | None:
+    text, start = opening.string, opening.start()
     key: str | int | Path
     if literal := _LITERAL.match(text, opening.end()):
         number, end = literal["number"], literal.end()
@@ -66,8 +79,7 @@ def _step_at(text: str, start: int, nesting: int) -> Step | None:
         key, end = inner, opening.end() + len(inner.text)
     else:
         return None
-    closing = _CLOSING.match(text, end)
-    return Step(key, False, text[start : closing.end()]) if closing else None
+    return Step(key, False, text[start:end])
 
 
 def _unquoted(literal: str) -> str:

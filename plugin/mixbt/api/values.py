@@ -34,6 +34,10 @@ def wrap(value: model.Value, stop: Stop) -> Any:
         return Enum(value, stop)
     if isinstance(value, model.Object):
         return _wrap_object(value, stop)
+    if isinstance(value, model.Single):
+        return float(value)
+    if isinstance(value, model.Negative):
+        return int(value)
     return value
 
 

@@ -18,18 +18,31 @@ from mixbt.model.values import (
     Enum,
     Items,
     Literal,
+    Negative,
     Object,
     String,
     Unavailable,
     Value,
 )
 
-Key = Union[str, int, Object]
-"""A string also finds a character or a member of an enum. An object finds itself."""
+Key = Union[str, int, Object, Literal]
+"""A string also finds a character or a member of an enum, if no string matches. An object finds itself."""
 
 _LENGTHS = ("length", "Length", "size", "Count")
 _LISTED_KEYS = 20
 _MAX_LISTED_KEY = 60
+
+
+class Letter(str):
+    """A key that is a character."""
+
+    __slots__ = ()
+
+
+class _MemberName(str):
+    """A key that is a member of an enum."""
+
+    __slots__ = ()
 
 
 class NoElementError(TargetError):
@@ -62,6 +75,8 @@ def element(value: Value, key: Key) -> Value:
     if isinstance(view, Entries):
         return _look_up(view, key, _title(value))
     if isinstance(key, int):
+        if isinstance(value, Array) and value.dimensions:
+            return _in_first_dimension(value, key)
         if isinstance(value, Array):
             return value.element(_checked(key, value.length, value))
         if isinstance(view, Items):
@@ -69,7 +84,7 @@ def element(value: Value, key: Key) -> Value:
         if isinstance(value, String):
             units = value.prefix(_checked(key, value.length, value) + 2).encode("utf-16-le")
             return Character(int.from_bytes(units[2 * key : 2 * key + 2], "little"))
-    if isinstance(value, Object) and value.type.language == JS and not isinstance(key, Object):
+    if isinstance(value, Object) and value.type.language == JS and isinstance(key, (str, int)):
         return field(value, str(key))
     if view or isinstance(value, (Array, String)):
         raise NoElementError(f"{_title(value)} takes a number for an index")
@@ -83,9 +98,9 @@ def key_of(value: Value) -> Key | None:
     if isinstance(value, String):
         return value.prefix(value.length)
     if isinstance(value, Character):
-        return chr(value.code)
+        return Letter(chr(value.code))
     if isinstance(value, Enum):
-        return value.name
+        return _MemberName(value.name)
     return value if isinstance(value, (int, Object)) else None
 
 
@@ -105,12 +120,35 @@ def _checked(index: int, length: int, value: Value) -> int:
     return index
 
 
+def _in_first_dimension(array: Array, index: int) -> Value:
+    """An element, or if more dimensions follow, a row. A row is no object, and has no address."""
+    indexes, *rest = array.dimensions
+    if index not in indexes:
+        raise NoElementError(
+            f"index {index} is outside {indexes.start} to {indexes.stop - 1} in this {_title(array)}"
+        )
+    position, length = index - indexes.start, array.length // len(indexes)
+    if not rest:
+        return array.element(position)
+    kind = array.type._replace(name=array.type.name.removesuffix(",]") + "]")
+    return Array(kind, 0, length, lambda each: array.element(position * length + each), tuple(rest))
+
+
 def _look_up(view: Entries, key: Key, title: str) -> Value:
-    likely = view.likely(key) if view.likely and not isinstance(key, Object) else ()
+    likely = view.likely(key) if view.likely and isinstance(key, (str, int)) else ()
+    of_another_kind = []
     for pairs in (likely, islice(view.read_from(0), MAX_STEPS)):
         for candidate, value in pairs:
             if _matches(candidate, key):
-                return value
+                if (
+                    isinstance(key, Object)
+                    or isinstance(candidate, Literal)
+                    or _kind(key_of(candidate)) is _kind(key)
+                ):
+                    return value
+                of_another_kind.append(value)
+    if of_another_kind:
+        return of_another_kind[0]
     if view.length > MAX_STEPS:
         raise TargetError(
             f"the key is not among the first {MAX_STEPS:,} of this {title}, and no more are searched"
@@ -118,6 +156,10 @@ def _look_up(view: Entries, key: Key, title: str) -> Value:
     wanted = "such key" if isinstance(key, Object) else f"key {_spelled(key)}"
     listed = ", ".join(_spelled_keys(islice(view.read_from(0), _LISTED_KEYS))) or "none"
     raise NoElementError(f"{title} has no {wanted}; it has {listed}{'...' * (view.length > _LISTED_KEYS)}")
+
+
+def _kind(key: Key | None) -> type:
+    return int if isinstance(key, Negative) else type(key)
 
 
 def _matches(candidate: Value, key: Key) -> bool:
@@ -129,7 +171,7 @@ def _matches(candidate: Value, key: Key) -> bool:
     if isinstance(candidate, String) and not (isinstance(key, str) and candidate.length <= 2 * len(key)):
         return False
     if isinstance(candidate, Literal):
-        return candidate != NULL and candidate.text == key
+        return candidate == key or (candidate != NULL and candidate.text == key)
     return key_of(candidate) == key
 
 
@@ -139,7 +181,9 @@ def _spelled_keys(pairs: Iterable[Pair]) -> Iterator[str]:
         yield _spelled(found) if isinstance(found, (str, int)) else _title(plain(key))
 
 
-def _spelled(key: str | int) -> str:
+def _spelled(key: str | int | Literal) -> str:
+    if isinstance(key, Literal):
+        return key.text
     return f'"{key}"' if isinstance(key, str) else str(key)
 
 

@@ -34,6 +34,19 @@ class Character(NamedTuple):
     code: int
 
 
+class Single(float):
+    """A single-precision number, held as the shortest decimal that names it."""
+
+    __slots__ = ()
+
+
+class Negative(int):
+    """An integer below zero that knows its width, without which its bits cannot be shown."""
+
+    size = 8
+    """In bytes."""
+
+
 class ManagedType(NamedTuple):
     """The actual type of a value."""
 
@@ -94,6 +107,8 @@ class Array(NamedTuple):
     length: int
     element: Callable[[int], Value]
     """Takes an index that is known to be in range."""
+    dimensions: tuple[range, ...] = ()
+    """The indexes of a .NET array that has several, or a lower bound. `element` still counts from 0."""
 
     def children(self, start: int, count: int) -> list[Variable]:
         """A page of the elements, named `[0]` and so on. One that cannot be read is Unavailable."""
@@ -224,6 +239,15 @@ def _attempt(read: Callable[[], Value]) -> Value:
         return unreadable(error)
 
 
+def signed(bits: int, size: int) -> int:
+    """The signed integer that so many bytes hold."""
+    if bits < 1 << 8 * size - 1:
+        return bits
+    number = Negative(bits - (1 << 8 * size))
+    number.size = size
+    return number
+
+
 def float32(bits: int) -> float:
     """The shortest decimal that names this single-precision number: 0.1, not 0.10000000149011612."""
     data = pack("<I", bits & 0xFFFFFFFF)
@@ -232,10 +256,10 @@ def float32(bits: int) -> float:
         short = float(f"{exact:.{digits}g}")
         try:
             if pack("<f", short) == data:
-                return short
+                return Single(short)
         except OverflowError:
             continue
-    return exact
+    return Single(exact)
 
 
 def float64(bits: int) -> float:

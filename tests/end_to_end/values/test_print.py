@@ -73,6 +73,8 @@ def test_print_follows_paths_and_does_sums(debugger, program):
         "p order.total": "2.5",
         'p order.id * stock["tea"] + 1': "22",
         "p order.total * 2 == 5 && orders[1].paid && order.buyer == null && orders[0] == order": true,
+        "p Config.rate == 0.1f && Config.rate != 0.1": true,
+        "p/x Config.level": "0xfd",
         "p shop.Views.Config.count": str(1 << 40),
     }
     refused = {
@@ -100,6 +102,13 @@ def test_gdb_completes_paths_and_keeps_its_history(gdb, program):
         "pipe p order.id | tr 7 9": "$4 = 9\n",
         "p $nothing": "$5 = void\n",
         "p order != this && order != null": "$6 = 1\n",
+        "p/x Config.mark": "$7 = 0x7a\n",
+        r"python gdb.execute('define hook-call\nif 1\necho hooked:\nend\nend')": "",
+        "p 8": "$8 = 8\n",
+        "call 9": "hooked:$9 = 9\n",
+        "p Config.rate": "$10 = 0.1\n",
+        "p $10 == 0.1f": "$11 = 1\n",
+        "p Config.precise": "$12 = 0.10000000149011612\n",
     }
     _, _, *outputs, refused = gdb.run_each(
         Attach(program.pid), *selecting(gdb, program, "shop.Views.hold"), *commands, "p $3 + 1"

@@ -5,7 +5,7 @@ import pytest
 import mixbt
 from mixbt.model.errors import TargetError
 from mixbt.render.values import Limits, format_value
-from tests.support import java, tools, views
+from tests.support import cores, dotnet, java, tools, views
 
 
 def exhaustive(*values):
@@ -72,6 +72,12 @@ def test_java(vm, options):
             'all["subclass"].elementData[0]': '"tea"',
             "Config.count": str(1 << 40),
             'shop.Views$Config.limits["jam"]': "0",
+            "Config.level": "-3",
+            'Config.odd["1"]': '"String"',
+            "Config.odd['1']": '"Character"',
+            "Config.odd[true]": '"Boolean"',
+            "Config.odd[null]": '"none"',
+            "Config.odd[Colour.RED]": '"Colour"',
             "Integer.MAX_VALUE": str(2**31 - 1),
             f"shop.Views$Order@{frame['order'].address:#x}.id": "7",
         }
@@ -85,6 +91,24 @@ def test_java(vm, options):
             "shop.Views.Late.value": "the class shop.Views$Late is not initialised",
         }
         assert {path: refusal(frame, path) for path in refusals} == refusals
+
+
+def check_core(core, program, expression):
+    with mixbt.open_core(core.path) as process:
+        shown = {str(name): text(value) for name, value in process.evaluate(expression).items()}
+    assert shown == views.printed(program.output)
+
+
+@pytest.mark.exhaustive
+def test_java_from_a_core():
+    with views.running_java(17) as program:
+        check_core(cores.gcore(program), program, "shop.Views.all")
+
+
+@pytest.mark.exhaustive
+def test_dotnet_from_a_core():
+    with views.running_dotnet(10) as program:
+        check_core(dotnet.createdump(program, "heap", 10), program, "Shop.Views.all")
 
 
 @pytest.mark.parametrize("version", [8, exhaustive(9), 10])
@@ -108,6 +132,9 @@ def test_dotnet(version):
             "words": '["tea", "jam"]',
             "price": "1.25",
             "discount": "0.5",
+            "Config.Grid[1, 2]": "6",
+            "Config.Grid[1]": "System.Int32[3] {4, 5, 6}",
+            "Config.Years[2021]": "9",
             "Config.Most": "12",
             "Config.Motto": '"tea first"',
             "Shop.Config.Count": str(1 << 40),

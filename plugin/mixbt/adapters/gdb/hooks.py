@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, Optional
 
 import gdb
@@ -56,8 +57,7 @@ class Hooks(gdb.Command):
     def install(self) -> None:
         """Puts our line into each hook that lacks it. GDB calls this again after every `define`."""
         self._hooks.setdefault("hookpost-define", _Hook(self.install, needs_a_stop=False))
-        _, *listed = _USER_COMMAND.split(ask("show user"))
-        bodies = dict(zip(listed[::2], listed[1::2]))
+        bodies = _user_commands()
         for name in self._hooks:
             ours, body = f"{_COMMAND} {name}\n", bodies.get(name, "")
             if ours not in body:
@@ -65,7 +65,7 @@ class Hooks(gdb.Command):
                 # Ours is next to the command. At a stop it is first, so that theirs sees the new frames.
                 ours_first = "hookpost-" in name or name == "hook-stop"
                 lines = [ours.strip(), theirs] if ours_first else [theirs, ours.strip()]
-                ask("\n".join(filter(None, [f"define {name}", *lines, "end"])))
+                _define(name, lines)
 
     def invoke(self, argument: str, _from_tty: bool) -> None:
         hook = self._hooks.get(argument)
@@ -96,6 +96,34 @@ class Hooks(gdb.Command):
         cleanup = self._cleanups.pop(name, None)
         if cleanup is not None:
             self._inferiors.guarded(lambda: cleanup(succeeded))
+
+
+@contextmanager
+def without_user_hooks(command: str) -> Iterator[None]:
+    """Takes the user's lines out of a command's hooks, while we run it in the place of another."""
+    names = _hook_name("hook", command), _hook_name("hookpost", command)
+    theirs = {
+        name: body
+        for name, body in _user_commands().items()
+        if name in names and _OUR_LINE.sub("", body).strip()
+    }
+    try:
+        for name, body in theirs.items():
+            _define(name, [line.strip() for line in _OUR_LINE.findall(body)])
+        yield
+    finally:
+        for name, body in theirs.items():
+            _define(name, [body.strip()])
+
+
+def _user_commands() -> dict[str, str]:
+    """The body of each, by its name."""
+    _, *listed = _USER_COMMAND.split(ask("show user"))
+    return dict(zip(listed[::2], listed[1::2]))
+
+
+def _define(name: str, lines: list[str]) -> None:
+    ask("\n".join(filter(None, [f"define {name}", *lines, "end"])))
 
 
 def _hook_name(kind: str, command: str) -> str:

@@ -14,6 +14,7 @@ import gdb
 
 from mixbt.adapters.common.faults import explain
 from mixbt.adapters.gdb.frame_symbols import FrameSymbols
+from mixbt.adapters.gdb.hooks import without_user_hooks
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import for_gdb
 from mixbt.adapters.gdb.quiet_commands import ask, run_for_user
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from mixbt.api.paths import Path
 
 _OPTIONS_AND_EXPRESSION = re.compile(r"((?:-(?:-|.*?\s--)(?:\s+|$))?(?:/\w*\s*)?)(.*)", re.DOTALL)
+_NUMBER_FORMAT = re.compile(r"/\w*[xzotduacf]\w*\s*$")
 _COMPARISON = re.compile(r"[=!]=")
 _PC = re.compile(r'("(?:[^"\\]|\\.)*")|\$(?:pc|rip)\b')
 """The register, or else a string, in which its name is only text."""
@@ -44,12 +46,13 @@ class Print(gdb.Command):
         options, expression = _split(argument)
         printer, count = self._inferiors.printer, gdb.history_count()
         try:
-            expression = self._for_gdb(expression)
+            expression = self._for_gdb(expression, has_format=bool(_NUMBER_FORMAT.search(options)))
         except Exception as error:
             raise gdb.GdbError(for_gdb(explain(error))) from None
         printer.is_whole = True
         try:
-            run_for_user(f"call {options}{expression}", from_tty)
+            with without_user_hooks("call"):
+                run_for_user(f"call {options}{expression}", from_tty)
         except gdb.error as error:
             raise gdb.GdbError(str(error)) from None
         finally:
@@ -64,7 +67,7 @@ class Print(gdb.Command):
         # GDB asks first with no word, to learn where words break.
         return completed_by("call", text, word) if word is not None else gdb.COMPLETE_EXPRESSION
 
-    def _for_gdb(self, expression: str) -> str:
+    def _for_gdb(self, expression: str, *, has_format: bool) -> str:
         scope = self._inferiors.guarded(self._scope)
         if scope is None or not expression:
             return expression
@@ -75,10 +78,12 @@ class Print(gdb.Command):
             true_pc = gdb.Value(untagged(frame.pc())).cast(frame.read_register("pc").type)
             gdb.set_convenience_variable(_TRUE_PC, true_pc)
             expression = _PC.sub(lambda found: found[1] or f"${_TRUE_PC}", expression)
-        from mixbt.api.arithmetic import managed_paths, with_numbers
+        from mixbt.api.arithmetic import for_format, managed_paths, with_numbers
 
         paths = [path for _, path in managed_paths(scope, expression)] or _unknown_to_gdb(expression)
         if [path.text for path in paths] == [expression]:
+            if has_format:
+                return for_format(scope.follow(paths[0]), expression)
             if expression in scope.variables and expression in known:
                 return expression
             gdb.set_convenience_variable(_VALUE, self._inferiors.printer.value(scope.follow(paths[0])))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from struct import pack
+from struct import pack, unpack
 
 import gdb
 
@@ -23,10 +23,12 @@ from mixbt.model.values import (
     Character,
     Literal,
     Object,
+    Single,
     String,
     Unavailable,
     Value,
     Variable,
+    float32,
 )
 from mixbt.render.children import Pager, child_count, has_elements
 from mixbt.render.text import printable
@@ -62,6 +64,15 @@ def print_limits() -> Limits:
 def _number_type() -> gdb.Type:
     """A `double` that our printer can tell from the program's own, and prints in the fewest digits."""
     return gdb.Value(0.0).type.const().volatile()
+
+
+def _widened_type() -> gdb.Type:
+    """The same, for a `double` that has the exact value of a single-precision number."""
+    return gdb.Value(0.0).type.volatile()
+
+
+def _as_single(number: float) -> float:
+    return float32(int.from_bytes(pack("<f", number), "little"))
 
 
 class _Name(str):
@@ -196,7 +207,7 @@ class ValuePrinter:
         if kind.code == gdb.TYPE_CODE_PTR and kind.target().name == _NOTHING:
             return self._of_handle(int(value))
         if self._numbers and kind.code == gdb.TYPE_CODE_FLT and self._is_our_number(value):
-            return _Text(float(value), self)
+            return _Text(_as_single(float(value)) if kind == _widened_type() else float(value), self)
         if self.is_whole and (referent := self.referent_of(value)) is not None:
             return _JniHandle(value, referent)
         is_code_pointer = (
@@ -212,8 +223,8 @@ class ValuePrinter:
     def wrap(self, variable: Variable) -> SymbolValue:
         """For a frame decorator. Integers stay GDB's own, which obey `set radix`."""
         name, value = for_gdb(printable(variable.name)), variable.value
-        if type(value) is int and -_LONG_LIMIT <= value < _LONG_LIMIT:
-            return SymbolValue(name, gdb.Value(value))
+        if isinstance(value, int) and not isinstance(value, bool) and -_LONG_LIMIT <= value < _LONG_LIMIT:
+            return SymbolValue(name, gdb.Value(int(value)))
         return SymbolValue(name, gdb.Value(self._handle(value, _BARE_HANDLE_BYTES), self._bare_type()))
 
     def value(self, value: Value) -> gdb.Value:
@@ -230,8 +241,10 @@ class ValuePrinter:
         if isinstance(value, int) and -_LONG_LIMIT <= value < 2 * _LONG_LIMIT:
             return gdb.Value(value)
         if isinstance(value, float):
-            self._numbers.add(pack("<d", value))
-            return gdb.Value(pack("<d", value), _number_type())
+            is_single = isinstance(value, Single)
+            data = pack("<d", unpack("<f", pack("<f", value))[0] if is_single else value)
+            self._numbers.add(data)
+            return gdb.Value(data, _widened_type() if is_single else _number_type())
         # GDB refuses to add to, or index, a pointer to something of no size.
         nothing = gdb.selected_inferior().architecture().integer_type(0).pointer()
         return gdb.Value(self._handle(value, nothing.sizeof), nothing)
@@ -244,7 +257,8 @@ class ValuePrinter:
         return self._handle_type
 
     def _is_our_number(self, value: gdb.Value) -> bool:
-        if value.type != _number_type() or value.address is not None or value.is_optimized_out:
+        is_our_type = value.type in (_number_type(), _widened_type())
+        if not is_our_type or value.address is not None or value.is_optimized_out:
             return False
         return pack("<d", float(value)) in self._numbers
 
@@ -265,7 +279,9 @@ class ValuePrinter:
         if isinstance(value, int) and 0 <= value < 2 * _LONG_LIMIT:
             return Constant(name, "unsigned long", Kind.UNSIGNED, pack("<Q", value))
         if isinstance(value, float):
-            return Constant(name, _NUMBER, Kind.FLOAT, pack("<d", value))
+            return Constant(
+                name, _NUMBER, Kind.FLOAT, pack("<f" if isinstance(value, Single) else "<d", value)
+            )
         if isinstance(value, Character) and 0 <= value.code < 1 << 16:
             return Constant(name, _CHARACTER, Kind.UNSIGNED, pack("<H", value.code))
         if isinstance(value, Literal) and value in _TRUTHS.values():
@@ -281,7 +297,7 @@ class ValuePrinter:
         if type_name == _HANDLE:
             return self._of_handle(int(value[HANDLE_FIELD]))
         if type_name == _NUMBER:
-            return _Text(float(value), self)
+            return _Text(_as_single(float(value)) if value.type.sizeof < WORD else float(value), self)
         if type_name == _CHARACTER:
             return _Text(Character(int(value)), self)
         literal = _TRUTHS.get(type_name)

@@ -79,7 +79,7 @@ def function_for(
 
 def constant(variable: Variable, limits: Limits, make_values: trees.MakeValues | None) -> Constant:
     name, value = printable(variable.name), variable.value
-    if type(value) is int and -_LONG_LIMIT <= value < _LONG_LIMIT:
+    if isinstance(value, int) and not isinstance(value, bool) and -_LONG_LIMIT <= value < _LONG_LIMIT:
         return Constant(name, "long", True, value.to_bytes(WORD, "little", signed=True))
     kind = value.type.name if isinstance(value, (Object, Array)) else _TYPE_NAMES.get(type(value), "value")
     if make_values and (handle := trees.handle_for(value, make_values)):

@@ -17,7 +17,7 @@ from mixbt.adapters.lldb.overrides import answer, refuse
 from mixbt.adapters.lldb.stack import Row
 from mixbt.adapters.lldb.view import View
 from mixbt.api import jni
-from mixbt.api.arithmetic import managed_paths, with_numbers
+from mixbt.api.arithmetic import for_format, managed_paths, with_numbers
 from mixbt.api.expressions import Scope
 from mixbt.api.paths import NAME, QUOTED, parse, path_at
 from mixbt.languages.views import plain
@@ -130,9 +130,9 @@ def _print(view: View, scope: Scope, path: str, options: str) -> bool:
         _show(view, [Variable(path, value)], whole=True)
         return True
     value = plain(value)
-    if type(value) is not int:
+    if not isinstance(value, int) or isinstance(value, bool):
         return refuse(debugger, "a format applies only to a managed integer")
-    return _print_with_lldb(debugger, options, f"{value}L")
+    return _print_with_lldb(debugger, options, for_format(value, path))
 
 
 def _show(view: View, variables: Sequence[Variable], *, whole: bool = False) -> None:

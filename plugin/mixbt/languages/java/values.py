@@ -19,6 +19,7 @@ from mixbt.model.values import (
     Variable,
     float32,
     float64,
+    signed,
     unreadable,
 )
 from mixbt.process.memory import Memory
@@ -117,10 +118,9 @@ def typed_value(descriptor: str, bits: int | None, read_reference: ReferenceRead
     size = PRIMITIVE_SIZES.get(descriptor)
     if size is None:
         return read_reference(bits) if bits else NULL
-    sign = 1 << (8 * size - 1)
-    bits &= 2 * sign - 1
+    bits &= (1 << 8 * size) - 1
     if descriptor in "IJSB":
-        return (bits ^ sign) - sign
+        return signed(bits, size)
     if descriptor == "Z":
         return bits != 0
     if descriptor == "C":

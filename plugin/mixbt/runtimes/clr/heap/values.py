@@ -31,6 +31,7 @@ from mixbt.model.values import (
     View,
     float32,
     float64,
+    signed,
     unreadable,
 )
 from mixbt.process.target import Target
@@ -79,8 +80,7 @@ def _scalar(size: int, convert: Callable[[int], Value]) -> Shape:
 
 
 def _signed(size: int) -> Shape:
-    sign = 1 << 8 * size - 1
-    return Shape(lambda load, address: (load(address, size) ^ sign) - sign, size)
+    return Shape(lambda load, address: signed(load(address, size), size), size)
 
 
 _POINTER = _scalar(WORD, lambda bits: Literal(hex(bits)))
@@ -193,11 +193,15 @@ class Values:
         bounds = address + self._offsets["Array.!"]
         first = bounds + WORD * of.rank
         held = of.held
+        # The length of each dimension, and then the lower bound of each.
+        numbers = self._memory.unpack(Struct(f"<{2 * of.rank}i"), bounds) if of.rank else ()
+        dimensions = tuple(range(low, low + count) for count, low in zip(numbers, numbers[of.rank :]))
         return Array(
             managed_type(of),
             address,
             length,
             lambda index: self.shape_of(held).read(self.load, first + index * of.component_size),
+            dimensions,
         )
 
     @per_stop
