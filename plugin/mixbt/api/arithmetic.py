@@ -63,6 +63,8 @@ def with_numbers(scope: Scope, text: str) -> str:
 def for_format(value: Value, name: str) -> str:
     """The value in C, as wide as it is in the program, for a format such as `/x`."""
     value = plain(value)
+    if isinstance(value, Enum) and value.instance.address is None:
+        value = value.instance.field("value__")
     cast = _CASTS.get(value.size, "") if isinstance(value, Negative) else ""
     return cast + _literal(value, name, is_compared=False)
 
