@@ -68,7 +68,7 @@ def _number_type() -> gdb.Type:
 
 def _widened_type() -> gdb.Type:
     """The same, for a `double` that has the exact value of a single-precision number."""
-    return gdb.Value(0.0).type.volatile()
+    return gdb.Value(0.0).type.const()
 
 
 def _as_single(number: float) -> float:
@@ -207,7 +207,8 @@ class ValuePrinter:
         if kind.code == gdb.TYPE_CODE_PTR and kind.target().name == _NOTHING:
             return self._of_handle(int(value))
         if self._numbers and kind.code == gdb.TYPE_CODE_FLT and self._is_our_number(value):
-            return _Text(_as_single(float(value)) if kind == _widened_type() else float(value), self)
+            is_single = str(kind) == str(_widened_type())
+            return _Text(_as_single(float(value)) if is_single else float(value), self)
         if self.is_whole and (referent := self.referent_of(value)) is not None:
             return _JniHandle(value, referent)
         is_code_pointer = (
