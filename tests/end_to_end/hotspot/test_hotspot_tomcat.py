@@ -23,7 +23,10 @@ def test_the_first_lines_name_the_guilty_source_lines(vm, tmp_path):
     processes.run([tools.jdk(17) / "bin/javac", "-cp", class_path, "-d", tmp_path, SOURCE])
 
     def is_hung(process):
-        return sum(bool(each.waits_for and each.waits_for.is_lock) for each in process.threads()) == REQUESTS
+        """On their way to the servlet, the requests may all wait for one of Tomcat's own locks."""
+        waiting = [each for each in process.threads() if each.waits_for and each.waits_for.is_lock]
+        in_the_servlet = [any(frame.function == "Bank.doGet" for frame in each.frames()) for each in waiting]
+        return sum(in_the_servlet) == REQUESTS
 
     argv = [*java.launcher(vm), "-Xmx64m", "-cp", class_path, "Bank"]
     with processes.running(argv) as server, contextlib.ExitStack() as connections:
@@ -34,7 +37,7 @@ def test_the_first_lines_name_the_guilty_source_lines(vm, tmp_path):
         planted.wait_until(server.pid, is_hung)
         lines = processes.run([*MIXBT, "why", server.pid]).output.splitlines()[:20]
 
-    assert lines[0] == "Deadlock: 2 threads wait for each other."
+    assert lines[0] == "Deadlock: 2 threads wait for each other.", "\n".join(lines)
     assert {lines[2].strip(), lines[4].strip()} == {
         f"in Bank.post (Bank.java:{programs.line_of('wants the audit', SOURCE)})",
         f"in Bank.check (Bank.java:{programs.line_of('wants the ledger', SOURCE)})",
