@@ -14,8 +14,16 @@ EVERY = (1 << 64) - 1
 HANDLES_ALL = Dispositions(PID, EVERY, 0)
 
 
+class NullChecking:
+    def __init__(self, name):
+        self.name = name
+
+    def expects_signal(self, number, frame, address):
+        return address == 8
+
+
 def session(name, library="/lib/libc.so.6"):
-    runtime = SimpleNamespace(name=name, expects_signal=lambda number, frame, address: address == 8)
+    runtime = NullChecking(name)
     target = SimpleNamespace(modules=[SimpleNamespace(path=library)])
     return SimpleNamespace(runtimes=[runtime], each_runtime=lambda: [runtime], refusals={}, target=target)
 

@@ -17,8 +17,12 @@ MOUNT_AND_RUN = 'mount --bind "$0" "$1" && shift && exec "$@"'
 
 
 def _share(source, copy):
+    """A link would change the time by which an assembly is taken to have arrived, also for other tests."""
     try:
-        os.link(os.path.realpath(source), copy)
+        if str(source).endswith(".dll"):
+            shutil.copy(source, copy)
+        else:
+            os.link(os.path.realpath(source), copy)
     except OSError:
         shutil.copy(source, copy)
 

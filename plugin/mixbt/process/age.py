@@ -25,11 +25,14 @@ def is_newer_than_core(source: Source, local_path: str) -> bool:
 def is_newer_than_target(source: Source, local_path: str, by_arrival: bool = False) -> bool:
     """Than the core, or the start of the process. False if that is not known, as for a remote process.
 
-    Deployment often keeps the date of the build. With `by_arrival`, the moment of the copy counts too.
+    Deployment often keeps the date of the build. With `by_arrival`, the moment of the copy counts too,
+    unless the file has several names: adding one changes that time as well.
     """
     with suppress(OSError):
         status = os.stat(local_path)
-        written = max(status.st_mtime, status.st_ctime) if by_arrival else status.st_mtime
+        written = (
+            max(status.st_mtime, status.st_ctime) if by_arrival and status.st_nlink == 1 else status.st_mtime
+        )
         moment = _start_of_process(source) if source.live else os.path.getmtime(getattr(source, "path", ""))
         return moment is not None and written > moment
     return False

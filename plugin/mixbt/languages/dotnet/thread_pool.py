@@ -20,6 +20,9 @@ def pool(static: Callable[[str, str], Value], workers: Sequence[ManagedThread]) 
     work = _object(static("System.Threading.ThreadPool", "s_workQueue"))
     shared = [work.field("workItems"), work.field("highPriorityWorkItems")]
     queued = sum(map(_shared_length, [*shared, *_elements(work.field("_assignableWorkItemQueues"))]))
+    if "_nextWorkItemToProcess" in work.field_names():
+        # .NET 9 keeps the next item aside, out of every queue.
+        queued += isinstance(work.field("_nextWorkItemToProcess"), Object)
     with dropping(TargetError):
         lists = "System.Threading.ThreadPoolWorkQueue.WorkStealingQueueList"
         for own in _elements(static(lists, "s_queues")):
