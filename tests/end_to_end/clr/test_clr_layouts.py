@@ -69,7 +69,7 @@ def report(core):
     # Fields are compared, since a view that cannot be read gives way to them.
     no_views = mock.patch("mixbt.render.values.view_of", return_value=None)
     with mock.patch.object(target, "report", problems.append), no_views:
-        taken = take_snapshots(process, None, Limits())
+        taken = take_snapshots(process, None, Limits(width=None))
     stacks = [stack._replace(entries=list(snapshot.managed_frames())) for stack, snapshot in taken]
     return json.loads(json_report(process, stacks)) | {"problems": problems + session.problems()}
 
