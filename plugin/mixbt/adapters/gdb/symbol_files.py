@@ -42,7 +42,7 @@ class SymbolFiles:
 
     def obstacle_to_removal(self) -> str | None:
         """Why a file that is loaded now might have to stay."""
-        if "Num Enb" in ask("info display"):
+        if _has_displays():
             return "GDB cannot drop this frame's symbols again while a `display` is set"
         if (point := next(iter(_movable_breakpoints()), None)) is not None:
             return f"dropping this frame's symbols again would move breakpoint {point.number}"
@@ -66,7 +66,7 @@ class SymbolFiles:
         """Removes them all and returns True, unless that would disturb something and they can stay."""
         if not self._loaded:
             return False
-        if not even_so and (self.obstacle() or "Num Enb" in ask("info display")):
+        if not even_so and (self.obstacle() or _has_displays()):
             return False
         known = {path_of(objfile) for objfile in gdb.objfiles()}
         with self._inferiors.changing_own_files():
@@ -80,6 +80,10 @@ class SymbolFiles:
     def _on_breakpoint(self, point: gdb.Breakpoint) -> None:
         if _is_movable(point):
             self._addresses[point] = _address_now(point)
+
+
+def _has_displays() -> bool:
+    return "Num Enb" in ask("info display")
 
 
 def _is_movable(point: gdb.Breakpoint) -> bool:
