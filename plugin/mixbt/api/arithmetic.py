@@ -11,19 +11,17 @@ from mixbt.api.paths import QUOTED, Path, path_at
 from mixbt.languages.views import plain
 from mixbt.model.errors import TargetError
 from mixbt.model.values import (
-    FALSE,
-    NONE,
-    NULL,
-    TRUE,
     Array,
     Character,
     Enum,
+    Meaning,
     Negative,
     Object,
     Single,
     String,
     Unavailable,
     Value,
+    meaning_of,
 )
 
 # What cannot begin a path: quoted text, a debugger's variable, or a member of something else.
@@ -87,8 +85,8 @@ def _literal(value: Value, name: str, *, is_compared: bool) -> str:
         raise TargetError(f"`{name}` is not known: {value.reason if value else 'optimized out'}")
     if isinstance(value, Character):
         return f"({value.code})"
-    if value in (TRUE, FALSE):
-        value = value == TRUE
+    if meaning_of(value) in (Meaning.TRUE, Meaning.FALSE):
+        value = meaning_of(value) == Meaning.TRUE
     if isinstance(value, int):
         return _integer(int(value))
     if isinstance(value, Single) and isfinite(value):
@@ -99,7 +97,7 @@ def _literal(value: Value, name: str, *, is_compared: bool) -> str:
         value = value.instance
         if value.address is None:
             return _literal(value.field("value__"), name, is_compared=is_compared)
-    if is_compared and value in (NULL, NONE):
+    if is_compared and meaning_of(value) == Meaning.NULL:
         return "0"
     if is_compared and isinstance(value, (Object, Array, String)) and value.address:
         return _integer(value.address)

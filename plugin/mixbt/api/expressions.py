@@ -15,7 +15,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.log import dropping
 from mixbt.model.runtime import Runtime
-from mixbt.model.values import BEING_MOVED, NULL, Object, Unavailable, Value
+from mixbt.model.values import BEING_MOVED, NULL, Literal, Meaning, Object, Unavailable, Value
 from mixbt.render.values import read_variables
 
 _IMPORTED = ("java.lang.", "System.")
@@ -37,8 +37,8 @@ def object_at(runtimes: Sequence[Runtime], address: int) -> Value:
 class Scope:
     """The names that an expression can begin with. It lasts one stop.
 
-    They are, in this order: the frame's variables, the fields of `this`, the statics of the frame's class,
-    and the names of classes.
+    They are, in this order: the frame's variables, the fields of `this`, the frame's namespaces, the statics
+    of the frame's class, and the names of classes.
     """
 
     def __init__(self, runtimes: Sequence[Runtime], frame: ManagedFrame | None = None) -> None:
@@ -63,8 +63,8 @@ class Scope:
         for step in steps:
             if value is None or isinstance(value, Unavailable):
                 raise TargetError(f"`{reached}` is not known: {value.reason if value else 'optimized out'}")
-            if value == NULL:
-                raise TargetError(f"`{reached}` is null")
+            if isinstance(value, Literal) and value.meaning == Meaning.NULL:
+                raise TargetError(f"`{reached}` is {value.text}")
             if step.is_field:
                 value = navigation.field(value, str(step.key))
             else:
@@ -168,9 +168,11 @@ class Scope:
         return None
 
     def _holders(self) -> Iterator[Object]:
-        """`this`, and then the statics of the frame's class and of those around it."""
+        """`this`, the frame's namespaces, and the statics of the frame's class and of those around it."""
         if isinstance(this := self.variables.get("this"), Object):
             yield this
+        with dropping(TargetError):
+            yield from self._frame.namespaces() if self._frame else ()
         for prefix in self._prefixes:
             if prefix[:-1] in self._classes and prefix not in _IMPORTED:
                 with dropping(TargetError):

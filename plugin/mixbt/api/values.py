@@ -14,6 +14,7 @@ from mixbt.render.values import Limits, format_value
 _Raw = TypeVar("_Raw", model.Object, model.Array, model.String)
 _Element = TypeVar("_Element")
 _LAST_CODE_POINT = 0x10FFFF
+_MEANINGS = {model.Meaning.NULL: None, model.Meaning.TRUE: True, model.Meaning.FALSE: False}
 
 
 def wrap(value: model.Value, stop: Stop) -> Any:
@@ -23,7 +24,7 @@ def wrap(value: model.Value, stop: Stop) -> Any:
     if isinstance(value, model.Unavailable):
         return Unknown(value.reason)
     if isinstance(value, model.Literal):
-        return model.PLAIN_LITERALS.get(value, Literal(value.text))
+        return _MEANINGS.get(value.meaning or "", Literal(value.text))
     if isinstance(value, model.Character):
         return chr(value.code) if 0 <= value.code <= _LAST_CODE_POINT else Unknown("not a character")
     if isinstance(value, model.String):

@@ -82,8 +82,7 @@ def element(value: Value, key: Key) -> Value:
         if isinstance(view, Items):
             return next(view.read_from(_checked(key, view.length, value)), None)
         if isinstance(value, String):
-            units = value.prefix(_checked(key, value.length, value) + 2).encode("utf-16-le")
-            return Character(int.from_bytes(units[2 * key : 2 * key + 2], "little"))
+            return _character(value, _checked(key, value.length, value))
     if isinstance(value, Object) and value.type.language == JS and isinstance(key, (str, int)):
         return field(value, str(key))
     if view or isinstance(value, (Array, String)):
@@ -101,6 +100,8 @@ def key_of(value: Value) -> Key | None:
         return Letter(chr(value.code))
     if isinstance(value, Enum):
         return _MemberName(value.name)
+    if isinstance(value, Literal):
+        return value if value.meaning else None
     return value if isinstance(value, (int, Object)) else None
 
 
@@ -114,7 +115,17 @@ def _holders(value: Value) -> Iterator[Object]:
             yield each
 
 
+def _character(text: String, index: int) -> Character:
+    if text.type.indexing.counts_code_points:
+        return Character(ord(text.prefix(index + 1)[index]))
+    units = text.prefix(index + 2).encode("utf-16-le")
+    return Character(int.from_bytes(units[2 * index : 2 * index + 2], "little"))
+
+
 def _checked(index: int, length: int, value: Value) -> int:
+    """The position that an index stands for."""
+    if -length <= index < 0 and isinstance(value, (Object, Array, String)):
+        index += length if value.type.indexing.counts_from_end else 0
     if not 0 <= index < length:
         raise NoElementError(f"index {index} is outside the {length} elements of this {_title(value)}")
     return index

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from mixbt.model.arch import Registers
-from mixbt.model.values import Slot, Variable
+from mixbt.model.values import Object, Slot, Variable
 
 MAX_FRAMES = 2_000_000
 """No walk goes deeper. An overflow of an 8 MiB stack has at most about 520,000 frames."""
@@ -101,6 +101,10 @@ class ManagedFrame:
 
     def local_variables(self) -> Sequence[Variable]:
         """The local variables that are in scope."""
+        return ()
+
+    def namespaces(self) -> Sequence[Object]:
+        """Objects whose fields the function can name like variables, such as its globals. Nearest first."""
         return ()
 
     def slots(self) -> Sequence[Slot]:

@@ -16,10 +16,18 @@ from mixbt.model.errors import (
 )
 
 
+class Meaning:
+    """What a language's own word for null, true or false stands for."""
+
+    NULL, TRUE, FALSE = "null", "true", "false"
+
+
 class Literal(NamedTuple):
     """A value that shows as it is spelled here: null, undefined, a native pointer."""
 
     text: str
+    meaning: str | None = None
+    """One of `Meaning`, by which scripts and debuggers compute with it."""
 
 
 class Unavailable(NamedTuple):
@@ -47,18 +55,28 @@ class Negative(int):
     """In bytes."""
 
 
+class Indexing(NamedTuple):
+    """How a language counts the elements of its sequences and strings."""
+
+    counts_from_end: bool = False
+    """Whether the index -1 is the last element."""
+    counts_code_points: bool = False
+    """Whether a string is made of code points, and not of UTF-16 units."""
+
+
 class ManagedType(NamedTuple):
     """The actual type of a value."""
 
     name: str
     """As the language spells it, such as `shop.Cart` or `int[]`."""
     language: str
-    """JAVA, DOTNET or JS."""
+    """Such as JAVA, DOTNET or JS."""
     read_base: Callable[[], ManagedType | None] | None = None
     """None for a root class, and where the base is not known."""
     is_struct: bool = False
     statics_of: Callable[[str], Object] | None = None
     """Gives the static fields of any class of the same runtime, where a view may need them."""
+    indexing: Indexing = Indexing()
 
     def static(self, type_name: str, field: str) -> Value:
         if self.statics_of is None:
@@ -94,7 +112,7 @@ class String(NamedTuple):
     type: ManagedType
     address: int
     length: int
-    """In UTF-16 units."""
+    """In UTF-16 units, unless its type's `indexing` says otherwise."""
     prefix: Callable[[int], str]
     """Gives the first so many characters."""
 
@@ -212,13 +230,15 @@ JAVA, DOTNET, JS = "java", "dotnet", "js"
 BEING_MOVED = Unavailable("being moved by the collector")
 DELETED_HANDLE = Unavailable("deleted")
 
-NULL = Literal("null")
-NONE, TRUE, FALSE = Literal("None"), Literal("True"), Literal("False")
-PLAIN_LITERALS = {NULL: None, NONE: None, TRUE: True, FALSE: False}
-"""The literals that a script gets as its own null and booleans."""
+NULL = Literal("null", Meaning.NULL)
 
 _FLOAT32_DIGITS = 9
 _MAX_BASES = 1000
+
+
+def meaning_of(value: Value) -> str | None:
+    """The `Meaning` of a value that is some language's null, true or false."""
+    return value.meaning if isinstance(value, Literal) else None
 
 
 def unreadable(error: TargetError) -> Unavailable:

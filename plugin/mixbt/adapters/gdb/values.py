@@ -17,11 +17,10 @@ from mixbt.formats.writers.frame_scopes import HANDLE_BYTES, HANDLE_FIELD, Const
 from mixbt.languages.views import summary_of
 from mixbt.model.arch import WORD
 from mixbt.model.values import (
-    PLAIN_LITERALS,
-    TRUE,
     Array,
     Character,
     Literal,
+    Meaning,
     Object,
     Single,
     String,
@@ -41,8 +40,8 @@ _LONG_LIMIT = 1 << 63
 _UNDEFINED = Literal("undefined")
 _PREFIX = "managed "
 _HANDLE, _NUMBER, _CHARACTER = (_PREFIX + name for name in ("value", "number", "character"))
-_TRUTHS = {_PREFIX + literal.text: literal for literal in (*PLAIN_LITERALS, _UNDEFINED)}
-"""The literals that count as 0 or 1 in an expression, by the names of their types."""
+_TRUTHS: dict[str, Literal] = {}
+"""The literals that have been given to GDB as 0 or 1, by the names of their types."""
 _OUTDATED = Unavailable("from an earlier stop")
 
 
@@ -285,8 +284,9 @@ class ValuePrinter:
             )
         if isinstance(value, Character) and 0 <= value.code < 1 << 16:
             return Constant(name, _CHARACTER, Kind.UNSIGNED, pack("<H", value.code))
-        if isinstance(value, Literal) and value in _TRUTHS.values():
-            return Constant(name, _PREFIX + value.text, Kind.UNSIGNED, bytes([value == TRUE]))
+        if isinstance(value, Literal) and (value.meaning or value == _UNDEFINED):
+            _TRUTHS[_PREFIX + value.text] = value
+            return Constant(name, _PREFIX + value.text, Kind.UNSIGNED, bytes([value.meaning == Meaning.TRUE]))
         is_reference = isinstance(value, (String, Array)) or (
             isinstance(value, Object) and value.address is not None
         )
@@ -302,7 +302,7 @@ class ValuePrinter:
         if type_name == _CHARACTER:
             return _Text(Character(int(value)), self)
         literal = _TRUTHS.get(type_name)
-        return _Text(literal, self) if literal and int(value) == (literal == TRUE) else None
+        return _Text(literal, self) if literal and int(value) == (literal.meaning == Meaning.TRUE) else None
 
     def _handle(self, value: Value, size: int) -> bytes:
         self._issued = (self._issued + 1) % (1 << 8 * _BARE_HANDLE_BYTES)

@@ -14,7 +14,7 @@ from mixbt.formats.writers.symbol_file import Constant, Function, symbol_file
 from mixbt.model.arch import WORD, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
-from mixbt.model.values import FALSE, NONE, NULL, Array, Character, Object, String, Variable
+from mixbt.model.values import Array, Character, Meaning, Object, String, Variable, meaning_of
 from mixbt.render.frames import title
 from mixbt.render.text import printable
 from mixbt.render.values import Limits, format_value, read_variables
@@ -86,5 +86,6 @@ def constant(variable: Variable, limits: Limits, make_values: trees.MakeValues |
         data = handle.to_bytes(trees.HANDLE_BYTES, "little")
         return Constant(name, printable(kind), False, data, format_value(value, limits))
     # A script that takes the number finds what is false, null or zero to be 0.
-    is_false = value in (NULL, NONE, FALSE, Character(0)) or (isinstance(value, (bool, float)) and not value)
+    is_zero = value == Character(0) or (isinstance(value, (bool, float)) and not value)
+    is_false = is_zero or meaning_of(value) in (Meaning.NULL, Meaning.FALSE)
     return Constant(name, printable(kind), False, bytes([not is_false]), format_value(value, limits))

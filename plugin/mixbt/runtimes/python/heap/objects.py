@@ -7,12 +7,10 @@ from functools import cached_property, partial
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
+from mixbt.languages.python.spelling import FALSE, INDEXING, LANGUAGE, NONE, TRUE
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnavailableError
 from mixbt.model.values import (
-    FALSE,
-    NONE,
-    TRUE,
     Array,
     Entries,
     Items,
@@ -33,7 +31,6 @@ from mixbt.runtimes.python.heap import dicts
 from mixbt.runtimes.python.layout.releases import OB_SIZE
 from mixbt.runtimes.python.vm import Vm
 
-LANGUAGE = "python"
 _TYPE_SUBCLASS = 1 << 31
 _OBJECT_MEMBERS = (6, 16)
 """T_OBJECT and T_OBJECT_EX: the kinds of declared field that hold an object."""
@@ -100,7 +97,7 @@ class Objects:
         is_opaque = not dicts.has_attributes(vm, address) and not any(
             slot.kind in _OBJECT_MEMBERS for each in lineage for slot in vm.slots(each)
         )
-        return Kind(ManagedType(name, LANGUAGE, read_base), lineage, builtin, is_opaque)
+        return Kind(ManagedType(name, LANGUAGE, read_base, indexing=INDEXING), lineage, builtin, is_opaque)
 
     @cached_property
     def _constants(self) -> dict[int, Value]:

@@ -1,0 +1,1 @@
+"""What belongs to Python and its standard library."""
