@@ -1,15 +1,29 @@
 """The one error that bad or missing target data raises."""
 
+from __future__ import annotations
+
 
 class TargetError(Exception):
     """The target's memory or files cannot be used. The message is one line, written for the user."""
+
+    def __init__(self, cause: str, remedy: str | None = None) -> None:
+        """`cause` says what is wrong, and `remedy` what the user can do about it."""
+        super().__init__(f"{cause}; {remedy}" if remedy else cause)
+        self.cause = cause
+        self.remedy = remedy
+
+    def within(self, context: str) -> TargetError:
+        """An error with the same remedy, whose cause starts with `context`, such as what has failed."""
+        return TargetError(f"{context}: {self.cause}", self.remedy)
 
 
 class UnreadableMemoryError(TargetError):
     """Nothing can be read at an address."""
 
+    _why = ""
+
     def __init__(self, address: int) -> None:
-        super().__init__(f"cannot read memory at {address:#x}")
+        super().__init__(f"cannot read memory at {address:#x}{self._why}")
         self.address = address
 
 
@@ -20,15 +34,13 @@ class NotInCoreError(UnreadableMemoryError):
 class CutOffError(NotInCoreError):
     """The memory was dumped, but lies in the part of the core that is lost."""
 
-    def __str__(self) -> str:
-        return f"{super().__str__()}: the core is truncated"
+    _why = ": the core is truncated"
 
 
 class LeftOutError(NotInCoreError):
     """The memory is none of the ranges that a minidump holds."""
 
-    def __str__(self) -> str:
-        return f"{super().__str__()}: the minidump leaves it out"
+    _why = ": the minidump leaves it out"
 
 
 class UnavailableError(TargetError):

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, Protocol, Union
 
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
+from mixbt.model.gaps import Note
 from mixbt.model.rules import UnwindRule
 from mixbt.model.threads import ManagedThread
 
@@ -21,8 +22,8 @@ class Replaces(NamedTuple):
     frames: Sequence[ManagedFrame]
     """Innermost first. With none, it shows as a stub."""
     rule: UnwindRule
-    note: str | None = None
-    """A message on what is missing or uncertain after these frames. The walk makes a Gap of it."""
+    note: Note | None = None
+    """What is missing or uncertain after these frames."""
 
 
 class Hosts(NamedTuple):
@@ -31,14 +32,14 @@ class Hosts(NamedTuple):
     frames: Sequence[ManagedFrame]
     rule: UnwindRule | None = None
     """Only for assembly that the native tables do not unwind."""
-    note: str | None = None
+    note: Note | None = None
 
 
 class Stuck(NamedTuple):
     """The machine frame is the runtime's generated code, but its caller cannot be found."""
 
     frames: Sequence[ManagedFrame]
-    note: str
+    note: Note
     """Why not."""
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from mixbt.formats.elf.file import PF_X, Elf
 from mixbt.model.arch import ARM
 from mixbt.model.frames import MachineFrame
+from mixbt.model.gaps import Note
 from mixbt.process import packages
 from mixbt.process.maps import DELETED, VDSO
 from mixbt.process.target import Target
@@ -13,6 +14,7 @@ from mixbt.walk.session import Session
 FROM_CODE = "prologue"
 """The source of a rule that no table gave."""
 _SHF_ALLOC, _SHF_EXECINSTR, _SHF_TLS = 2, 4, 0x400
+_SUPPLY_IT = "supply it under the sysroot"
 
 
 def is_code(target: Target, address: int) -> bool:
@@ -55,15 +57,15 @@ def is_stack_base(session: Session, frame: MachineFrame) -> bool:
     return memory.readable(frame.lookup_pc) and not _follows_call(session.target, frame.pc)
 
 
-def not_code(target: Target, frame: MachineFrame) -> str:
-    """The message for a frame whose pc is not code."""
+def not_code(target: Target, frame: MachineFrame) -> Note:
+    """The note for a frame whose pc is not code."""
     what = f"the {'program counter' if frame.interrupted else 'return address'} {frame.pc:#x}"
     module = target.module_at(frame.pc)
-    return f"{what} is in the data of {module.name}" if module else f"{what} is not in any code"
+    return Note(f"{what} is in the data of {module.name}" if module else f"{what} is not in any code")
 
 
-def why_no_rule(session: Session, frame: MachineFrame) -> str:
-    """The message for a frame that nothing unwinds: the cause, and any remedy."""
+def why_no_rule(session: Session, frame: MachineFrame) -> Note:
+    """The note for a frame that nothing unwinds."""
     target = session.target
     module = target.module_at(frame.lookup_pc)
     if not is_code(target, frame.lookup_pc):
@@ -71,24 +73,26 @@ def why_no_rule(session: Session, frame: MachineFrame) -> str:
     if module is None:
         mapping = target.mapping_at(frame.pc)
         if mapping is not None and mapping.path == VDSO:
-            return f"{frame.pc:#x} is in the vDSO, which the core leaves out; debug the live process"
+            return Note(f"{frame.pc:#x} is in the vDSO, which the core leaves out", "debug the live process")
         if (
             mapping is not None
             and mapping.path.endswith(packages.ENDINGS)
             and not target.find_file(mapping.path)
         ):
-            return f"{frame.pc:#x} is in {mapping.path}, which is missing; supply it under the sysroot"
-        return f"no known runtime or module owns the code at {frame.pc:#x}"
+            return Note(f"{frame.pc:#x} is in {mapping.path}, which is missing", _SUPPLY_IT)
+        return Note(f"no known runtime or module owns the code at {frame.pc:#x}")
     if is_stack_base(session, frame):
-        return (
+        return Note(
             f"this stack begins here: the return address {frame.pc:#x} starts a function and follows no call"
         )
     if module.elf is None or module.file is None:
         if module.path.endswith(DELETED):
             path = module.path.removesuffix(DELETED)
-            return f"{path} was deleted or replaced after it was loaded; supply it under the sysroot"
-        return f"{module.path} is missing or is another build; supply it under the sysroot"
-    return f"{module.name} has no unwind data for {frame.pc:#x}, and the code there does not prove its caller"
+            return Note(f"{path} was deleted or replaced after it was loaded", _SUPPLY_IT)
+        return Note(f"{module.path} is missing or is another build", _SUPPLY_IT)
+    return Note(
+        f"{module.name} has no unwind data for {frame.pc:#x}, and the code there does not prove its caller"
+    )
 
 
 def _follows_call(target: Target, pc: int) -> bool:

@@ -12,7 +12,7 @@ from mixbt.lookup.module_index import GO
 from mixbt.model.arch import AARCH64, ARM
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, STUB, MachineFrame, ManagedFrame, Site
-from mixbt.model.gaps import Gap, GapKind
+from mixbt.model.gaps import Gap, GapKind, Note
 from mixbt.model.log import dropped
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import NO_PC, Hosts, Replaces, Stuck
@@ -44,12 +44,12 @@ class Link(NamedTuple):
     """What is missing before these frames."""
 
 
-def _deferred(hosted: Sequence[ManagedFrame], frame: MachineFrame, note: str | None) -> Link:
+def _deferred(hosted: Sequence[ManagedFrame], frame: MachineFrame, note: Note | None) -> Link:
     return Link(hosted, frame, caller=None, gap=_noted(note), deferred=True)
 
 
-def _noted(message: str | None) -> Gap | None:
-    return Gap.from_message(message) if message else None
+def _noted(note: Note | None) -> Gap | None:
+    return Gap(GapKind.NOTE, *note) if note else None
 
 
 class Linker:
@@ -79,7 +79,7 @@ class Linker:
                 step = cursor.step(frame)
             except TargetError as error:
                 # Native code that a table covers still unwinds, whatever state the runtime is in.
-                problem = f"{name}: {error}"
+                problem = Note.of(error, name)
                 step = Hosts((), note=problem) if self._has_table(frame) else Stuck((), problem)
             if step is None:
                 continue
@@ -93,7 +93,7 @@ class Linker:
         if frame.pc == NO_PC and hosted:
             return self._jump(hosted, None, frame, note)
         link = self._link_native(frame, hosted, note, defer)
-        if note and link.gap and note not in str(link.gap):
+        if note and link.gap and str(note) not in str(link.gap):
             # The runtime's note still holds where the native frame cannot be unwound.
             return link._replace(gap=link.gap._replace(earlier=_noted(note)))
         return link
@@ -105,7 +105,7 @@ class Linker:
         return self._follow(frames, None, frame, step.rule, step.note)
 
     def _link_native(
-        self, frame: MachineFrame, hosted: Sequence[ManagedFrame], note: str | None, defer: bool
+        self, frame: MachineFrame, hosted: Sequence[ManagedFrame], note: Note | None, defer: bool
     ) -> Link:
         session = self._session
         source = None
@@ -117,7 +117,7 @@ class Linker:
         except TargetError as error:
             if defer and source != GO:
                 return _deferred(hosted, frame, note)
-            return self._jump(hosted, frame, frame, str(error))
+            return self._jump(hosted, frame, frame, Note.of(error))
         if rule is not None:
             if frame.interrupted and self._arch is ARM and not rule.signal_frame:
                 from mixbt.walk.arm_frames import interrupted_rule
@@ -173,7 +173,7 @@ class Linker:
         native: MachineFrame | None,
         frame: MachineFrame,
         rule: UnwindRule,
-        note: str | None,
+        note: Note | None,
     ) -> Link:
         """The link to the caller that the rule gives, if that passes the checks."""
         try:
@@ -189,23 +189,26 @@ class Linker:
                 symbols = (self._session.lookup.symbol(each.lookup_pc) for each in (frame, caller))
                 check_caller(*(symbol.name if symbol else "" for symbol in symbols))
         except TargetError as error:
-            return self._jump(frames, native, frame, f"the caller cannot be found: {error}")
+            return self._jump(frames, native, frame, Note.of(error, "the caller cannot be found"))
         if caller is None or (caller.pc == 0 and not caller.interrupted):
             # Frames that a runtime still holds had no machine frame to stand before.
             anchor = self._anchor(frame.sp)
             if anchor is not None:
-                note = note or "the place of the remaining frames among the native ones is unknown"
+                note = note or Note("the place of the remaining frames among the native ones is unknown")
             return Link(frames, native, anchor, gap=_noted(note))
         if rule.signed_return_address:
             caller.pc = self._session.target.without_signature(caller.pc)
         caller.pc &= self._code_mask
         if caller.sp < frame.sp and not self._may_switch_stacks(rule, frame, caller):
-            return self._jump(frames, native, frame, "the next frame would lie below this one on the stack")
+            return self._jump(
+                frames, native, frame, Note("the next frame would lie below this one on the stack")
+            )
         if (caller.pc, caller.sp) in self._visited:
-            return self._jump(frames, native, frame, "the next frame would repeat an earlier one")
+            return self._jump(frames, native, frame, Note("the next frame would repeat an earlier one"))
         self._depth += len(frames) or 1
         if self._depth >= MAX_FRAMES:
-            return Link(frames, native, None, gap=_noted(f"stopped at the limit of {MAX_FRAMES:,} frames"))
+            limit = Gap(GapKind.NOTE, f"stopped at the limit of {MAX_FRAMES:,} frames")
+            return Link(frames, native, None, gap=limit)
         return Link(frames, native, caller, rule, _noted(note) if note else None)
 
     def _may_switch_stacks(self, rule: UnwindRule, frame: MachineFrame, caller: MachineFrame) -> bool:
@@ -226,12 +229,12 @@ class Linker:
         frames: Sequence[ManagedFrame],
         native: MachineFrame | None,
         frame: MachineFrame,
-        why: str | None,
+        why: Note | None,
     ) -> Link:
         """The link of a frame that cannot be unwound: to the next anchor, if there is one."""
         anchor = self._anchor(frame.sp)
         kind = GapKind.STOPPED if anchor is None else GapKind.SKIPPED
-        return Link(frames, native, anchor, gap=None if why is None else Gap.from_message(why, kind))
+        return Link(frames, native, anchor, gap=None if why is None else Gap(kind, *why))
 
     def _skip_non_frame(self, frame: MachineFrame) -> Link:
         """The link of the next anchor, which takes the place of a return address that is not code."""

@@ -104,7 +104,7 @@ def own_view(runtime: Runtime, thread: ManagedThread) -> Iterator[ManagedFrame |
     try:
         yield from runtime.frames(thread)
     except TargetError as error:
-        yield Gap.from_message(str(error), GapKind.STOPPED)
+        yield Gap(GapKind.STOPPED, error.cause, error.remedy)
 
 
 def _managed_only(runtime: Runtime, thread: ManagedThread) -> Iterator[ManagedFrame | Gap]:

@@ -14,6 +14,7 @@ from mixbt.model.arch import PAGE, WORD_MASK, X86_64
 from mixbt.model.causes import Cause, Failure
 from mixbt.model.errors import CutOffError, TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
+from mixbt.model.gaps import Note
 from mixbt.model.locks import Activity
 from mixbt.model.log import dropped, dropping
 from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime, Step, Stuck
@@ -223,7 +224,7 @@ class ClrRuntime(Runtime):
             return None
         self.report_other_copies()
         frames = (ManagedFrame(Site(NAME, "unknown", UNKNOWN_METHOD), frame.pc, frame.sp),)
-        return Stuck(frames, "this code belongs to a second .NET runtime, which is not read")
+        return Stuck(frames, Note("this code belongs to a second .NET runtime, which is not read"))
 
     def starts_method(self, address: int) -> bool:
         with dropping(TargetError):
@@ -263,7 +264,7 @@ class ClrRuntime(Runtime):
         mapping = self.target.mapping_at(frame.pc)
         module = mapping.path if mapping and not mapping.path.startswith(DOUBLE_MAPPED) else None
         site = Site(NAME, "unknown", UNKNOWN_METHOD, module=module or None)
-        return Stuck((ManagedFrame(site, frame.pc, frame.sp),), str(error))
+        return Stuck((ManagedFrame(site, frame.pc, frame.sp),), Note.of(error))
 
     def _unproven_assemblies(self) -> list[str]:
         """The files that nothing proves to be the loaded builds.

@@ -58,7 +58,7 @@ class Tasks:
             types = self._box_types()
             hits = self._search.find(types, progress) if types else []
         except TargetError as error:
-            raise TargetError(f".NET's heap cannot be searched: {error}") from None
+            raise error.within(".NET's heap cannot be searched") from None
         boxes, waits = [box for hit in hits if (box := self._box(hit))], self._runtime.waits
         blocked: dict[int | None, list[ManagedThread]] = {}
         for thread in self._runtime.threads():

@@ -46,5 +46,5 @@ def native_frames(
                 raise TargetError(f"no unwind table covers {frame.pc:#x}")
             frame = caller_of(target, rule, frame)
         except TargetError as error:
-            raise UnwindError(str(error)) from error
+            raise UnwindError(error.cause, error.remedy) from error
     raise UnwindError(f"stopped at the limit of {limit:,} native frames")

@@ -45,7 +45,7 @@ def attach(target: Target, lookup: Lookup) -> Runtime | None:
         vm = Vm(target, lookup, module, structs)
     except TargetError as error:
         if module.file is None:
-            raise TargetError(f"{error}; supply {module.path} under the sysroot") from None
+            raise TargetError(str(error), f"supply {module.path} under the sysroot") from None
         if target.live and not target.memory.readable(target.exported(STRUCTS_SYMBOL, module) or 0):
             return None
         raise

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from mixbt.model.arch import AARCH64_RET, WORD, X86_64, X86_64_RET
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
+from mixbt.model.gaps import Note
 from mixbt.model.rules import known_caller, leaf_rule
 from mixbt.model.runtime import NO_PC, Hosts, Replaces, Step, Stuck
 from mixbt.runtimes.ark.code.compiled import is_code_file
@@ -23,9 +24,9 @@ from mixbt.runtimes.ark.vm import Vm
 _FRAMES_IN_A_STEP = 1000
 """A longer stretch takes several steps, so that the top of an overflowed stack is had at once."""
 
-_ONE_BLOCK = (
-    "these JS frames are shown as one block, since their places among the native frames are unknown; "
-    "supply libark_jsruntime.so with its symbols"
+_ONE_BLOCK = Note(
+    "these JS frames are shown as one block, since their places among the native frames are unknown",
+    "supply libark_jsruntime.so with its symbols",
 )
 
 
@@ -110,7 +111,7 @@ class ArkCursor:
         try:
             shown.extend(found for found in named_frames(self._vm, start) if not found.site.internal)
         except TargetError as error:
-            return Hosts(shown, note=str(error))
+            return Hosts(shown, note=Note.of(error))
         return Hosts(shown)
 
     def _generated(self, frame: MachineFrame) -> Step | None:
@@ -129,7 +130,7 @@ class ArkCursor:
             shown.append(ManagedFrame(stub_site(code.symbol), frame.pc, frame.sp))
         if start is None:
             return Stuck(
-                shown, "no Ark frame was found for this generated code, which may still be making one"
+                shown, Note("no Ark frame was found for this generated code, which may still be making one")
             )
         frames = named_frames(vm, start)
         return self._stretch(frame, frames, shown)
@@ -163,8 +164,8 @@ class ArkCursor:
                         shown, known_caller(frame.pc or activation.fp, activation.fp, {}, RUNTIME)
                     )
         except TargetError as error:
-            return Stuck(shown, str(error))
-        return Stuck(shown, "the Ark frames end with no entry frame")
+            return Stuck(shown, Note.of(error))
+        return Stuck(shown, Note("the Ark frames end with no entry frame"))
 
     def _leave(self, frame: MachineFrame, entry: ArkFrame, shown: list[ManagedFrame]) -> Step:
         activation = entry.activation
@@ -186,7 +187,8 @@ class ArkCursor:
                 return None
             self._has_loop = True
             return Hosts(
-                (), note="JS frames are missing here: no JSThread of a known layout belongs to this thread"
+                (),
+                note=Note("JS frames are missing here: no JSThread of a known layout belongs to this thread"),
             )
         if not self._has_loop:
             self._has_loop = True

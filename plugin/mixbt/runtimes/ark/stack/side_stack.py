@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
+from mixbt.model.gaps import Note
 from mixbt.runtimes.ark.layout.frame_types import INTERPRETER_ENTRY, Role
 from mixbt.runtimes.ark.stack.frames import ArkFrame
 from mixbt.runtimes.ark.stack.naming import Start, named_frames
@@ -14,7 +15,7 @@ from mixbt.runtimes.ark.vm import Vm
 
 class Piece(NamedTuple):
     frames: list[ArkFrame]
-    note: str | None = None
+    note: Note | None = None
     """Why the side stack ends here."""
 
     @property
@@ -35,7 +36,7 @@ def _pieces(vm: Vm, start: Start) -> Iterator[Piece]:
                 yield Piece(frames)
                 frames = []
     except TargetError as error:
-        yield Piece(frames, f"JS frames are missing after these: {error}")
+        yield Piece(frames, Note.of(error, "JS frames are missing after these"))
     else:
         if frames:
             yield Piece(frames)

@@ -11,6 +11,7 @@ from mixbt.formats.dotnet.metadata import Metadata
 from mixbt.formats.dotnet.pe import MAX_SYMBOLS_SIZE, PdbReference, PeImage
 from mixbt.formats.dotnet.portable_pdb import PortablePdb
 from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.gaps import Note
 from mixbt.model.log import dropped, dropping
 from mixbt.process.age import is_newer_than_target
 from mixbt.process.maps import DELETED, is_file
@@ -24,6 +25,7 @@ _MAPPED = 1  # PEImageLayout::FLAG_MAPPED
 _IS_EDIT_AND_CONTINUE = 8  # Module::m_dwTransientFlags
 _MAX_PATH = 8192
 _HEADER_SIZE = 256
+USE_A_SYSROOT = "put the target's copy at the same path under a sysroot"
 
 
 def base_name(path: str) -> str:
@@ -77,14 +79,14 @@ class Assembly:
 
     @property
     def metadata(self) -> Metadata:
-        if isinstance(self._metadata, str):
-            raise TargetError(self._metadata)
+        if isinstance(self._metadata, Note):
+            raise TargetError(*self._metadata)
         return self._metadata
 
     @cached_property
-    def problem(self) -> str | None:
+    def problem(self) -> Note | None:
         """Why there is no metadata."""
-        return self._metadata if isinstance(self._metadata, str) else None
+        return self._metadata if isinstance(self._metadata, Note) else None
 
     @property
     def is_edited(self) -> bool:
@@ -125,27 +127,28 @@ class Assembly:
         return self.path or (mapping.path if mapping else "")
 
     @cached_property
-    def _metadata(self) -> Metadata | str:
+    def _metadata(self) -> Metadata | Note:
         if not self._base:
             return self._emitted_metadata()
-        remedy = "put the target's copy at the same path under a sysroot"
         try:
             metadata = Metadata(self._target.memory.read, self.image.metadata_position())
             if self._is_the_loaded_build(metadata):
                 return metadata
-            problem = f"{self._file} is not the assembly that the target loaded; {remedy}"
+            problem = Note(f"{self._file} is not the assembly that the target loaded", USE_A_SYSROOT)
             if self._target.live:
-                problem = f"{self._file} was overwritten after the process had loaded it"
+                problem = Note(f"{self._file} was overwritten after the process had loaded it")
         except UnreadableMemoryError as error:
             dropped(error)
             state = "is damaged or is another file" if self._target.find_file(self._file) else "is missing"
-            problem = f"{self._file or 'an assembly'} {state}; {remedy}"
+            problem = Note(f"{self._file or 'an assembly'} {state}", USE_A_SYSROOT)
         except TargetError as error:
-            problem = f"{self._file or 'an assembly'} is damaged or is another file ({error}); {remedy}"
-        self._target.report(problem)
+            problem = Note(
+                f"{self._file or 'an assembly'} is damaged or is another file ({error})", USE_A_SYSROOT
+            )
+        self._target.report(str(problem))
         return problem
 
-    def _emitted_metadata(self) -> Metadata | str:
+    def _emitted_metadata(self) -> Metadata | Note:
         memory, offsets = self._target.memory, self._offsets
         try:
             if "Module.DynamicMetadata" in offsets:
@@ -153,7 +156,7 @@ class Assembly:
                 return Metadata(memory.read, copy + offsets["DynamicMetadata.Data"])
         except TargetError as error:
             dropped(error)
-        return "the runtime keeps no readable metadata for an assembly that Reflection.Emit made"
+        return Note("the runtime keeps no readable metadata for an assembly that Reflection.Emit made")
 
     def _is_the_loaded_build(self, metadata: Metadata) -> bool:
         """Whether nothing in the process contradicts the file.

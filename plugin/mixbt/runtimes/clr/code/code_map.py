@@ -241,7 +241,7 @@ class CodeMap:
             cold_code = range(first_cold[0], last[1])
         if address in cold_code:
             raise ColdCodeError(
-                "the cold part of a method is not unwound; build without --hot-cold-splitting"
+                "the cold part of a method is not unwound", "build without --hot-cold-splitting"
             )
         # Only a method's entry is in the map. Its funclets follow it.
         entries = info + offsets["ReadyToRunInfo.EntryPointToMethodDescMap"]

@@ -12,10 +12,11 @@ from mixbt.lookup.index import Lookup
 from mixbt.model.arch import AARCH64, WORD, X86_64
 from mixbt.model.errors import CutOffError, TargetError, UnreadableMemoryError
 from mixbt.model.frames import STUB, Site
+from mixbt.model.gaps import Note
 from mixbt.model.log import dropped, dropping
 from mixbt.model.rules import UnwindRule
 from mixbt.process.target import Target
-from mixbt.runtimes.clr.code.assemblies import base_name
+from mixbt.runtimes.clr.code.assemblies import USE_A_SYSROOT, base_name
 from mixbt.runtimes.clr.code.code_map import FIRST_PACKED_BOUNDS, Body, CodeMap, ColdCodeError, Stub
 from mixbt.runtimes.clr.code.machine import Machine
 from mixbt.runtimes.clr.code.machines import machine_for
@@ -61,7 +62,7 @@ class Code(NamedTuple):
 
 class Place:
     def __init__(
-        self, site: Site, rule: UnwindRule, code: Code | None = None, note: str | None = None
+        self, site: Site, rule: UnwindRule, code: Code | None = None, note: Note | None = None
     ) -> None:
         self.site = site
         self.rule = rule
@@ -102,7 +103,7 @@ class Places:
         except MismatchError:
             raise
         except TargetError as error:
-            raise TargetError(self._explain(error, address)) from None
+            raise self._explain(error, address) from None
         is_dynamic = place and place.code and not (place.code.method and place.code.method.row)
         (self._passing if found is None or found.collectible or is_dynamic else self.lasting)[key] = place
         return place
@@ -159,21 +160,24 @@ class Places:
         mapped = [mapping for mapping in self.target.mappings if mapping.path.startswith(DOUBLE_MAPPED)]
         return bool(mapped) and not any(self.target.memory.readable(mapping.start) for mapping in mapped)
 
-    def _explain(self, error: TargetError, address: int) -> str:
+    def _explain(self, error: TargetError, address: int) -> TargetError:
+        """The error to show for a failed read of the code's records: its likely cause, or else itself."""
         if self.target.live or isinstance(error, (ColdCodeError, CutOffError, MismatchError)):
-            return str(error)
+            return TargetError(error.cause, error.remedy)
         mapping = self.target.mapping_at(address)
         if self._lacks_jit_memory:
             why = self.target.why_absent("set bit 1 of coredump_filter, as in 0x33, and dump again")
-            problem = f"the core lacks the JIT's memory; {why}"
+            problem = TargetError("the core lacks the JIT's memory", why)
         elif mapping and mapping.path.endswith(".dll"):
             if self._is_outside_file(error, mapping.path):
-                return f"the core lacks the runtime's record of this code in {base_name(mapping.path)}"
+                return TargetError(
+                    f"the core lacks the runtime's record of this code in {base_name(mapping.path)}"
+                )
             state = "is damaged or is another build" if self.target.find_file(mapping.path) else "is missing"
-            problem = f"{mapping.path} {state}; put the target's copy at the same path under a sysroot"
+            problem = TargetError(f"{mapping.path} {state}", USE_A_SYSROOT)
         else:
-            return str(error)
-        self.target.report(problem)
+            return TargetError(error.cause, error.remedy)
+        self.target.report(str(problem))
         return problem
 
     def _is_outside_file(self, error: TargetError, path: str) -> bool:
@@ -197,7 +201,7 @@ class Places:
                 return Place(site, rule, code)
             assembly = method.owner.assembly
         except TargetError as error:
-            note = f"a method cannot be named: {self._explain(error, pc)}"
+            note = Note.of(self._explain(error, pc), "a method cannot be named")
             return Place(Site(NAME, found.kind, UNKNOWN_METHOD), rule, code, note)
         site = site._replace(module=assembly.name)
         try:

@@ -89,7 +89,7 @@ def _layout_of(target: Target, module: Module) -> Layout | None:
             return None
     except TargetError:
         why = target.why_absent("dump anonymous memory too")
-        raise TargetError(f"the core lacks the data of {module.name}; {why}") from None
+        raise TargetError(f"the core lacks the data of {module.name}", why) from None
     described = _described(target, module)
     if target.arch is not X86_64 and not (described.offsets and major >= 10):
         raise TargetError(f"on {target.arch.name}, only .NET 10 is supported, and its {LIBRARY} is needed")
@@ -138,7 +138,7 @@ def _search_dac_table(target: Target, module: Module, release: Release) -> int:
             candidate = start + WORD * (index + 1 - _LEADING_DAC_GLOBALS)
             if run >= _LEADING_DAC_GLOBALS and _leads_to_a_thread(memory, candidate, release):
                 return candidate
-    raise TargetError(f"{module.path} is missing or is another build; supply it under the sysroot")
+    raise TargetError(f"{module.path} is missing or is another build", "supply it under the sysroot")
 
 
 def _leads_to_a_thread(memory: Memory, table: int, release: Release) -> bool:
@@ -156,7 +156,7 @@ def _version(target: Target, module: Module) -> tuple[int, str]:
             return major, f"{major}.{minor}.{build // 100}"
     if named := re.search(r"/((\d{1,4})\.\d+\.[^/]+)/[^/]+$", module.path):
         return int(named[2]), named[1]
-    raise TargetError(f"the version of {module.path} cannot be read; supply the file under the sysroot")
+    raise TargetError(f"the version of {module.path} cannot be read", "supply the file under the sysroot")
 
 
 def _data_segments(target: Target, module: Module) -> Iterator[tuple[int, bytes]]:

@@ -59,12 +59,12 @@ class Offsets(dict[str, int], Fields):
 
     def mismatch(self, subject: str) -> MismatchError:
         """Notes that something is withheld, and returns the error to raise."""
-        problem = (
-            f"{subject} are left out, as they do not fit the known layout of .NET {self._version}; "
-            "this build differs, or the memory is damaged"
+        error = MismatchError(
+            f"{subject} are left out, as they do not fit the known layout of .NET {self._version}",
+            "this build differs, or the memory is damaged",
         )
-        self._target.report(problem)
-        return MismatchError(problem)
+        self._target.report(str(error))
+        return error
 
     @contextmanager
     def reading(self, subject: str) -> Iterator[None]:

@@ -10,6 +10,7 @@ from mixbt.lookup.evaluate import frame_address, unwind
 from mixbt.model.arch import AARCH64, WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
+from mixbt.model.gaps import Note
 from mixbt.model.log import dropping
 from mixbt.model.rules import ABSOLUTE, Location, UnwindRule, known_caller
 from mixbt.model.runtime import Replaces, Step, Stuck
@@ -133,7 +134,7 @@ class ClrCursor:
             caller = unwind(place.rule, frame, runtime.target.memory, runtime.target.arch)
             if caller and runtime.places.is_return_address(caller.pc):
                 return Replaces((shown,), place.rule)
-        return Stuck((shown,), "the caller cannot be confirmed without the runtime's Frames")
+        return Stuck((shown,), Note("the caller cannot be confirmed without the runtime's Frames"))
 
     def _recorded(self, frame: MachineFrame) -> MachineFrame | None:
         """The runtime's record of a frame that native unwinding arrived at, if that is better."""

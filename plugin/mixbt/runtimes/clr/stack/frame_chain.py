@@ -119,7 +119,7 @@ class FrameChain:
         except CutOffError:
             raise
         except TargetError as error:
-            raise MisfitError(str(error)) from None
+            raise MisfitError(error.cause, error.remedy) from None
         if frame is None or frame.interrupted or kind == FAULTING:
             return frame
         _expect(self._is_code(frame.pc))

@@ -69,4 +69,4 @@ def _managed_frames(runtime: ClrRuntime, thread: ManagedThread) -> Iterator[Mana
                 caller = caller_of(runtime.target, step.rule, frame)
         frame = caller or cursor.next_anchor(frame.sp)
     if problem:
-        raise TargetError(problem)
+        raise TargetError(*problem)

@@ -101,7 +101,7 @@ class Interpreter:
             saved, locals_base, address = vm.memory.unpack(self._words, fp + self._lowest)
             method = vm.metadata.method(address)
         except TargetError as error:
-            raise TargetError(f"the interpreted frame at {fp:#x} leads to no method: {error}") from None
+            raise error.within(f"the interpreted frame at {fp:#x} leads to no method") from None
         bci = None
         if not method.is_native:
             bci = method.saved_bci(saved)

@@ -8,6 +8,7 @@ from mixbt.arch.instructions import LOAD
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, STUB, MachineFrame, ManagedFrame, Site
+from mixbt.model.gaps import Note
 from mixbt.runtimes.hotspot.code.code_cache import CompiledMethod
 from mixbt.runtimes.hotspot.layout.platforms import LAST_SP, LINKAGE, NAME, SENDER_SP
 from mixbt.runtimes.hotspot.stack.compiled_frames import StubActivation
@@ -15,7 +16,7 @@ from mixbt.runtimes.hotspot.stack.java_frames import InterpretedFrame
 from mixbt.runtimes.hotspot.stack.server import Server, stub_site
 from mixbt.runtimes.hotspot.vm import Vm
 
-IN_TRANSIT = "the VM is moving a virtual thread's frames; stop it again a moment later"
+IN_TRANSIT = Note("the VM is moving a virtual thread's frames", "stop it again a moment later")
 
 _DO_YIELD, _WAIT = "jdk.internal.vm.Continuation.doYield", "java.lang.Object.wait0"
 _MONITORENTER = 194
@@ -81,7 +82,7 @@ def may_be_freezing(vm: Vm, top: ManagedFrame | None, sp: int) -> bool:
 
 def mounted_frames(
     server: Server, entry: int, pc: int, in_transit: bool
-) -> tuple[list[ManagedFrame], str | None]:
+) -> tuple[list[ManagedFrame], Note | None]:
     """The frames of the continuation that was entered by the frame that holds `entry`, then that frame; and
     any problem.
     """
@@ -91,9 +92,9 @@ def mounted_frames(
         for frame in () if in_transit else heap_frames(server, _entered_at(server.vm, entry)):
             frames.append(frame)
     except TargetError as error:
-        why = str(error)
+        why = Note.of(error)
     frames.append(ManagedFrame(_ENTER_SPECIAL, pc, entry, entry + ENTRY_SIZE))
-    return frames, why and f"frames are missing before enterSpecial: {why}"
+    return frames, why and Note(f"frames are missing before enterSpecial: {why.cause}", why.remedy)
 
 
 def _entered_at(vm: Vm, entry: int) -> int:

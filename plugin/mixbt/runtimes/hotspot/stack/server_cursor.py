@@ -8,6 +8,7 @@ from mixbt.lookup.evaluate import unwind
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
+from mixbt.model.gaps import Note
 from mixbt.model.log import dropping
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import Replaces, Step, Stuck
@@ -32,6 +33,7 @@ _SIZED_ONLY = (*_DEOPTIMISERS, "SafepointBlob")
 _ENTERED_FROM_BYTECODES = ("safepoint entry points", "throw exception entrypoints")
 _UNWINDER = "exception handling"
 _THREAD_ANCHOR = -1
+_BEING_REBUILT = Note("the VM is rebuilding this thread's frames", "stop it again a moment later")
 
 
 class ServerCursor:
@@ -120,7 +122,7 @@ class ServerCursor:
                 for each in step.frames:
                     yield ManagedFrame(_ENTRY, each.pc, each.sp, each.fp) if each.site is _CALL_STUB else each
                 if not isinstance(step, Replaces) or step.note:
-                    raise TargetError(step.note or "the caller of this code cannot be found")
+                    raise TargetError(*step.note or Note("the caller of this code cannot be found"))
                 frame = unwind(step.rule, frame, vm.memory, vm.arch)
 
     def _first_generated(self, top: MachineFrame) -> MachineFrame | None:
@@ -147,7 +149,7 @@ class ServerCursor:
         self._anchor = None
         vm = self._vm
         if not self._low <= vm.memory.u64(return_slot) & vm.arch.code_address_mask < self._high:
-            return Stuck(frames, f"{return_slot:#x} holds no return address into Java code")
+            return Stuck(frames, Note(f"{return_slot:#x} holds no return address into Java code"))
         self._after_java, self._frame_end = True, return_slot + WORD
         return Replaces(frames, rule)
 
@@ -226,7 +228,7 @@ class ServerCursor:
         if blob.name in _DEOPTIMISERS and server.interpreter_at(
             vm.memory.u64(frame.sp + blob.frame_size - WORD)
         ):
-            return Stuck(frames, "the VM is rebuilding this thread's frames; stop it again a moment later")
+            return Stuck(frames, _BEING_REBUILT)
         step = self._derived_step(frames, self._calling_stub_rules(blob, frame), frame, is_java=False)
         self._stub = StubActivation(blob, frame.pc, frame.sp) if isinstance(step, Replaces) else None
         if blob.name == _UPCALL:
@@ -254,7 +256,7 @@ class ServerCursor:
             if self._server.leads_to_caller(rule, frame, may_be_native=not is_java):
                 self._after_java, self._frame_end = is_java, frame.sp if is_java else None
                 return Replaces(frames, rule)
-        why = f"the frame of the code at {frame.pc:#x} is changing; stop the thread again"
+        why = Note(f"the frame of the code at {frame.pc:#x} is changing", "stop the thread again")
         return Stuck(frames, why)
 
     def _return_barrier(self, blob: Blob, frame: MachineFrame, is_return_address: bool) -> Step:

@@ -9,6 +9,7 @@ from mixbt.lookup.evaluate import frame_address
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, MachineFrame, ManagedFrame
+from mixbt.model.gaps import Note
 from mixbt.model.log import dropped
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import NO_PC, Hosts, Step
@@ -39,7 +40,7 @@ class Run(NamedTuple):
     """Innermost first, and the entry frame last if the chain got that far."""
     wrapper: int
     """An address in the native frame that made the call."""
-    problem: str | None = None
+    problem: Note | None = None
 
 
 class Chain(NamedTuple):
@@ -82,7 +83,7 @@ class Zero:
             sp, fp = self._top(thread)
         if is_running and not fp:
             return Chain(
-                [Run([], thread.stack_high, "the top of Zero's stack cannot be found")],
+                [Run([], thread.stack_high, Note("the top of Zero's stack cannot be found"))],
                 is_running=True,
                 is_settled=False,
             )
@@ -94,7 +95,7 @@ class Zero:
             for record in run.records:
                 yield from read_frames(self.vm, record, chain.is_running)
             if run.problem:
-                raise TargetError(run.problem)
+                raise TargetError(*run.problem)
 
     def _runs(self, thread: JavaThread, sp: int, fp: int) -> Iterator[Run]:
         memory = self.vm.memory
@@ -111,11 +112,11 @@ class Zero:
                     yield Run(records, memory.u64(fp + CALL_WRAPPER))
                     records = []
                 sp, fp = fp + WORD, memory.u64(fp)
-            problem = (
+            problem = Note(
                 f"the chain of Zero frames breaks off at {fp:#x}, where there is no frame of a known type"
             )
         except TargetError as error:
-            problem = str(error)
+            problem = Note.of(error)
         yield Run(records, thread.stack_high, problem)
 
     def _top(self, thread: JavaThread) -> tuple[int, int]:
@@ -227,7 +228,7 @@ class ZeroCursor:
             try:
                 frames += self._shown(record)
             except TargetError as error:
-                problem = f"Java frames are missing: {error}"
+                problem = Note.of(error, "Java frames are missing")
                 break
         self._run, self._record = self._run + 1, 0
         return Hosts(frames, note=problem)

@@ -62,14 +62,16 @@ def find_vm(target: Target) -> Found | None:
                 blob, origin = load(target, ras, library[0].path)
                 if memory.u64(vm + blob.offset("J9JavaVM", "j9ras")) == ras:
                     return Found(ras, vm, blob, origin)
-                problem = TargetError(f"the DDR blob {origin} does not fit this VM; supply that of its build")
+                problem = TargetError(
+                    f"the DDR blob {origin} does not fit this VM", "supply that of its build"
+                )
             except TargetError as error:
                 problem = error
         started = started or bool(memory.u64(ras + _RAS_SERVICE_LEVEL))
     if target.live and not started:
         return None
     why = target.why_absent("dump with coredump_filter 0x7f")
-    raise problem or TargetError(f"the VM had not started, or the core lacks its memory; {why}")
+    raise problem or TargetError("the VM had not started, or the core lacks its memory", why)
 
 
 def _likely_mappings(target: Target) -> list[Mapping]:
@@ -94,7 +96,7 @@ def _blob_in_file(target: Target, _ras: int, library: str) -> tuple[Blob, str]:
     data = target.map_file(path)
     if data is None:
         raise TargetError(
-            f"the target holds no usable DDR blob and {path} is missing; supply it under the sysroot"
+            f"the target holds no usable DDR blob and {path} is missing", "supply it under the sysroot"
         )
     return Blob(data), f"in {path}"
 

@@ -66,7 +66,7 @@ class J9Cursor:
                 # With no Java frame to stand for, the anchor is the C function that made the entry.
                 return unwind(entry.rule, anchor, target.memory, target.arch)
             if note:
-                target.report(note)
+                target.report(str(note))
         return None
 
     def _stack(self) -> JavaStack | None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from mixbt.model.errors import TargetError
+from mixbt.model.gaps import Note
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.entries import Entry, entries_of
 from mixbt.runtimes.j9.stack.frames import JavaFrame
@@ -21,20 +22,20 @@ class JavaStack:
         self._tid = tid
         self.bounds = stack_bounds(services, thread, "J9VMThread")
         self.entries: list[Entry] = []
-        self._doubt: str | None = None
-        self._error: str | None = None
+        self._doubt: Note | None = None
+        self._error: Note | None = None
         self._groups: list[list[JavaFrame]] = [[]]
         try:
             self.entries.extend(entries_of(services.vm, thread))
         except TargetError as error:
-            self._doubt = f"the thread's calls from C into Java cannot all be found: {error}"
+            self._doubt = Note.of(error, "the thread's calls from C into Java cannot all be found")
 
     def frames(self) -> Iterator[JavaFrame]:
         yield from self._walk()
         if self._doubt:
-            raise TargetError(self._doubt)
+            raise TargetError(*self._doubt)
 
-    def group(self, index: int) -> tuple[list[JavaFrame], str | None]:
+    def group(self, index: int) -> tuple[list[JavaFrame], Note | None]:
         """The Java methods that run in one entry from C, and what is missing among them."""
         groups = self._groups
         try:
@@ -44,10 +45,12 @@ class JavaStack:
                 if not frame.site.internal:
                     groups[-1].append(frame)
         except TargetError as error:
-            self._error = f"Java frames are missing: {error}"
+            self._error = Note.of(error, "Java frames are missing")
         ends_here = index == min(len(groups), len(self.entries)) - 1
-        notes = (self._doubt if index == 0 else None, self._error if ends_here else None)
-        return groups[index] if index < len(groups) else [], "; ".join(filter(None, notes)) or None
+        note = self._doubt if index == 0 else None
+        if ends_here and self._error:
+            note = Note(f"{note}; {self._error.cause}", self._error.remedy) if note else self._error
+        return groups[index] if index < len(groups) else [], note
 
     @cached_property
     def _shared_walk(self) -> Iterator[JavaFrame]:

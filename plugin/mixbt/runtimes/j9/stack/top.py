@@ -13,6 +13,7 @@ from functools import partial
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
+from mixbt.model.gaps import Note
 from mixbt.model.log import dropping
 from mixbt.runtimes.common.native import UnwindError, native_frames
 from mixbt.runtimes.j9.layout.constants import JIT_JNI_TYPE, JIT_RESOLVE_TYPE, MAX_FRAME_TYPE, VM_ACCESS
@@ -22,12 +23,12 @@ from mixbt.runtimes.j9.stack.top_interpreted import Loop
 from mixbt.runtimes.j9.stack.trial import IN_TRANSIT, RETRY, Candidates, Start, Trial
 
 _MAX_NATIVE_FRAMES = 512
-_NO_REGISTERS = (
+_NO_REGISTERS = Note(
     "the innermost Java frames are uncertain: the thread was running, and the core lacks its registers"
 )
 
 
-def find_top(trial: Trial, tid: int | None) -> tuple[Start, str | None]:
+def find_top(trial: Trial, tid: int | None) -> tuple[Start, Note | None]:
     """Where the walk starts, and what is missing or uncertain if it does."""
     if not trial.entries or not _may_be_running(trial):
         return trial.saved, None
@@ -35,7 +36,7 @@ def find_top(trial: Trial, tid: int | None) -> tuple[Start, str | None]:
         if trial.frames(start):
             return start, doubt
     raise TargetError(
-        f"no Java frames follow from the state of the thread, which may be between two methods; {RETRY}"
+        "no Java frames follow from the state of the thread, which may be between two methods", RETRY
     )
 
 

@@ -6,6 +6,7 @@ from typing import Optional, Union
 
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
+from mixbt.model.gaps import Note
 from mixbt.model.log import dropping
 from mixbt.runtimes.j9.layout.constants import INVISIBLE, JIT_JNI_TYPE, JIT_RESOLVE, JIT_RESOLVE_TYPE
 from mixbt.runtimes.j9.services import Services
@@ -21,11 +22,11 @@ from mixbt.runtimes.j9.stack.walk import (
 )
 
 Start = Union[Interpreted, Compiled]
-Candidates = Iterator[tuple[Start, Optional[str]]]
+Candidates = Iterator[tuple[Start, Optional[Note]]]
 """Each with what is missing or uncertain if the walk starts there."""
 
 RETRY = "step a few instructions or stop it again"
-IN_TRANSIT = f"the innermost Java frames are missing: the thread is between two methods; {RETRY}"
+IN_TRANSIT = Note("the innermost Java frames are missing: the thread is between two methods", RETRY)
 
 _FRAMES_CHECKED = 32
 

@@ -9,6 +9,7 @@ from mixbt.lookup.evaluate import frame_address
 from mixbt.lookup.index import Lookup
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.gaps import Note
 from mixbt.model.runtime import NO_PC, Hosts, Step
 from mixbt.runtimes.python.stack.runs import Run, Runs
 from mixbt.runtimes.python.stack.threads import Threads
@@ -62,6 +63,6 @@ class PythonCursor:
             try:
                 frames.extend(self._reader.frames(run))
             except TargetError as error:
-                note = f"Python frames are missing: {error}"
+                note = Note.of(error, "Python frames are missing")
         self._next = last + 1
         return Hosts(frames, note=note)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
+from mixbt.model.gaps import Note
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.python.code.code_objects import CodeObjects
@@ -28,7 +29,7 @@ class Run(NamedTuple):
     """An address in the C frame of that call. None if the chain breaks off before it is found."""
     records: list[int]
     """CPython's frames, innermost first."""
-    problem: str | None = None
+    problem: Note | None = None
 
 
 class Runs:
@@ -46,7 +47,7 @@ class Runs:
         try:
             runs.extend(read(state))
         except TargetError as error:
-            runs.append(Run(None, [], str(error)))
+            runs.append(Run(None, [], Note.of(error)))
         return runs
 
     def frames(self, run: Run) -> Iterator[PythonFrame]:
@@ -55,7 +56,7 @@ class Runs:
             if frame := self._frame(record):
                 yield frame
         if run.problem:
-            raise TargetError(run.problem)
+            raise TargetError(*run.problem)
 
     def _frame(self, record: int) -> PythonFrame | None:
         """None for a frame that is still being set up, and for one that only serves the interpreter."""
@@ -108,7 +109,7 @@ class Runs:
                 yield Run(cframe, self._up_to_entry(list(self._chain(first, end))))
             except TargetError as error:
                 # For a few instructions, a new C frame is linked in but holds whatever was on the stack.
-                yield Run(cframe, [], str(error))
+                yield Run(cframe, [], Note.of(error))
 
     def _up_to_entry(self, records: list[int]) -> list[int]:
         """The frames of one run, which must end with the one by which C entered it."""
