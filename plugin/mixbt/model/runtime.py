@@ -12,7 +12,7 @@ from mixbt.model.threads import ManagedThread
 
 NO_PC = 0
 """The pc of an anchor that stands for managed frames alone, with no machine frame known to hold them."""
-SIGILL, SIGBUS, SIGFPE, SIGSEGV = 4, 7, 8, 11
+SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV = 4, 6, 7, 8, 11
 """The target's numbers, from Linux's asm-generic/signal.h."""
 
 

@@ -1,5 +1,7 @@
 """Real cores, changed in the few words by which another moment or another class would differ."""
 
+import struct
+
 import pytest
 
 from mixbt import Process
@@ -10,6 +12,9 @@ from mixbt.walk.walker import known_threads, walk
 from tests.support.damage import AlteredCore
 from tests.support.j9_captures import Capture, java_frames, tid
 from tests.support.subjects import Core
+
+# The events of dumps, from oti/j9dump.h.
+ON_FAULT, ON_ABORT, ON_SYSTHROW = 0x2000, 0x20000, 0x40000
 
 
 def main_of(capture):
@@ -56,6 +61,24 @@ def test_a_dump_by_the_vm_has_no_signal_if_nothing_crashed():
     crash_info = field_address(capture, int(capture.expected["j9ras"], 16), "J9RAS", "crashInfo")
     session = AlteredCore(Core(capture.core), {crash_info: 0}).session()
     assert {thread.signal for thread in Process(lambda: session).threads()} == {None}
+
+
+@pytest.mark.parametrize("name", ["vm-system-dump", "vm-dump-sigfpe"])
+@pytest.mark.parametrize(("event", "signals"), [(ON_ABORT, [("main", 6)]), (ON_SYSTHROW, [])])
+def test_a_dump_by_the_vm_on_abort_has_that_signal(name, event, signals):
+    """Each capture's record of its event, a fault, is changed. The handler of an abort records no crash."""
+    capture = Capture(name)
+    vm = capture.frames()[0].services.vm
+    sp = vm.target.thread(vm.target.thread_ids()[0]).top.sp
+    context = struct.pack("<3Q", vm.address, int(main_of(capture)["j9vmthread"], 16), ON_FAULT)
+    flags = field_address(
+        capture, sp + vm.memory.read(sp, 4096).index(context), "J9RASdumpContext", "eventFlags"
+    )
+    crash_info = field_address(capture, vm.ras, "J9RAS", "crashInfo")
+
+    session = AlteredCore(Core(capture.core), {crash_info: 0, flags: event}).session()
+
+    assert [(each.name, each.signal) for each in Process(lambda: session).threads() if each.signal] == signals
 
 
 def test_a_forked_child_that_crashed_keeps_its_signal():

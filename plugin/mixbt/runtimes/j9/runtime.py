@@ -20,7 +20,7 @@ from mixbt.process.target import Target
 from mixbt.runtimes.j9.code.methods import RUNTIME
 from mixbt.runtimes.j9.layout.constants import ASSUMPTIONS, HAS_JNI_POOL, Part
 from mixbt.runtimes.j9.layout.discovery import find_vm
-from mixbt.runtimes.j9.layout.dumps import own_dump
+from mixbt.runtimes.j9.layout.dumps import OwnDump, own_dump
 from mixbt.runtimes.j9.layout.vm import Vm
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.cursor import J9Cursor
@@ -68,7 +68,7 @@ class J9Runtime(Runtime):
         yield f"the blob states {total - vm.proof.unstated} of the {total} constants that are relied on"
         for part, contradiction in vm.proof.contradictions.items():
             yield f"{part.value} are left out: {contradiction}"
-        if dump := own_dump(vm):
+        if dump := self._own_dump:
             cause = (
                 f"thread {dump.crashed} took signal {dump.signal}" if dump.crashed else "it recorded no crash"
             )
@@ -162,11 +162,15 @@ class J9Runtime(Runtime):
         return (is_division or is_null_check) and self._services.jit.body_at(frame.pc) is not None
 
     def true_signal(self, tid: int) -> int | None:
-        dump = own_dump(self._vm)
+        dump = self._own_dump
         if dump is None:
             return None
         own_id = dump.writer if tid in self._vm.target.thread_ids() else tid
         return dump.signal if own_id == dump.crashed else 0
+
+    @cached_property
+    def _own_dump(self) -> OwnDump | None:
+        return own_dump(self._vm, self._threads)
 
     def _stack_of_tid(self, tid: int) -> JavaStack | None:
         thread = self._threads.find(tid)
