@@ -27,6 +27,7 @@ CASES = (
     ),
     (java.ZERO, "interpreted", "", 1000),
     *((vm, "tiered", options, 400) for vm, options in COLLECTORS),
+    *((vm, "tiered", "-XX:+UnlockDiagnosticVMOptions -XX:+DebugNonSafepoints", 400) for vm in (8, 17, 25)),
 )
 COLUMNS = (
     "stops",

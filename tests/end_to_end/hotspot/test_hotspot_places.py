@@ -17,6 +17,7 @@ FAULTS = (java.SOURCES / "Faults.java").read_text(encoding="utf-8").split("\n")
 INLINING = [
     f"-XX:CompileCommand={each}" for each in ("quiet", "dontinline,Faults::record", "exclude,Faults::misuse*")
 ]
+PROFILED = "-XX:+DebugNonSafepoints"
 
 
 def line_of(text):
@@ -55,13 +56,13 @@ def test_what_is_left_out_has_a_note(frontend):
     ]
 
 
-def test_a_crash_has_its_line_if_the_jit_recorded_every_instruction():
-    stack = frontends.CLI.stacks(crash(17, "inlined-unsafe", *INLINING, "-XX:+DebugNonSafepoints")).stopped
+@pytest.mark.parametrize("how", ["inlined-unsafe", "checksum"])
+def test_the_records_that_profilers_ask_for_change_no_place(how):
+    plain, profiled = (
+        frontends.CLI.stacks(crash(17, how, *INLINING, *options)).stopped for options in ((), [PROFILED])
+    )
 
-    assert places(stack)[-4:-2] == [
-        ("Faults.readBetweenCalls", line_of("long value = unsafe")),
-        ("Faults.handle", line_of("readBetweenCalls(")),
-    ]
+    assert [frame.brief[1:] for frame in profiled.managed] == [frame.brief[1:] for frame in plain.managed]
 
 
 @pytest.mark.parametrize("vm", [8, 21, *NEWEST])
@@ -146,7 +147,7 @@ def test_a_page_has_its_own_line(tmp_path):
     ("vm", "mode", "options"),
     [
         (8, "C1", ""),
-        (17, "tiered", ""),
+        (17, "tiered", f"-XX:+UnlockDiagnosticVMOptions {PROFILED}"),
         (21, "interpreted", "-XX:+UseZGC"),
         (25, "tiered", "-XX:+UseZGC"),
         (ZERO, "interpreted", ""),

@@ -7,7 +7,7 @@ Only what holds on every way through the bytecode from the ones to the others is
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 from mixbt.arch.decoders import decoder_for
@@ -80,7 +80,8 @@ class _Body:
     """The flow of control in a compiled method. Among safepoints, None stands for any place in it."""
 
     def __init__(self, vm: Vm, code: CompiledMethod) -> None:
-        self._vm, self._code = vm, code
+        self._code = code
+        self._is_safepoint = partial(vm.oop_maps.is_safepoint, code)
         start, size = code.verified_entry, code.stubs_start - code.verified_entry
         if size > _MAX_CODE_SIZE:
             raise TargetError("the compiled method is too large to analyse")
@@ -89,16 +90,11 @@ class _Body:
 
     def own_record(self, at: int) -> Safepoint | None:
         """The safepoint of this instruction, or of the call that has just returned to it."""
-        code, instruction = self._code, self.instructions[at]
         if own := self._safepoint_of(at):
             return own
-        # With -XX:+DebugNonSafepoints, other instructions are recorded too, by where they end.
-        end = at + instruction.size
-        if code.has_safepoint(end) and not self._is_safepoint(end):
-            return code.safepoint(end)
         before = self.ending_at.get(at)
         if before is not None and self.instructions[before].flow == CALL and self._is_safepoint(at):
-            return code.safepoint(at) if len(self.passed_before(at)) == 1 else None
+            return self._code.safepoint(at) if len(self.passed_before(at)) == 1 else None
         return None
 
     def passed_before(self, start: int) -> list[Safepoint | None]:
@@ -148,9 +144,6 @@ class _Body:
         elif before is not None and self.instructions[before].flow == CALL:
             return None
         return self._code.safepoint(at) if self._is_safepoint(at) else None
-
-    def _is_safepoint(self, pc: int) -> bool:
-        return self._code.has_safepoint(pc) and self._vm.oop_maps.at(self._code, pc) is not None
 
 
 def _shared_place(

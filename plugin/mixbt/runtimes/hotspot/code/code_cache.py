@@ -208,7 +208,7 @@ class CompiledMethod(Blob):
             return None
         return self._own("_orig_pc_offset")
 
-    def has_safepoint(self, pc: int) -> bool:
+    def has_record(self, pc: int) -> bool:
         return self._record(pc) is not None
 
     def safepoint(self, pc: int) -> Safepoint | None:

@@ -41,7 +41,7 @@ class MidCode:
         for executed in self._run(frame, code):
             machine, pc, instruction, leaves = executed
             moves_sp |= any(effect.register == self._arch.sp for effect in instruction.effects)
-            if instruction.flow == CALL and code.has_safepoint(pc + instruction.size):
+            if instruction.flow == CALL and self._vm.oop_maps.is_safepoint(code, pc + instruction.size):
                 return self._whole_frame(machine, code.frame_size)
             if instruction.flow == RETURN:
                 return self._exit(executed)

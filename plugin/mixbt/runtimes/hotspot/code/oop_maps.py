@@ -11,7 +11,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.rules import UNDEFINED, Location, stored_at
 from mixbt.model.stack_maps import Reference, StackMap
 from mixbt.process.target import Target
-from mixbt.runtimes.hotspot.code.code_cache import Blob
+from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod
 from mixbt.runtimes.hotspot.code.metadata import Metadata
 from mixbt.runtimes.hotspot.layout.platforms import NAME, STACK_SLOT
 from mixbt.runtimes.hotspot.layout.structs import VmStructs
@@ -50,11 +50,7 @@ class OopMaps:
         return numbers[vm_register // 2] if vm_register // 2 < len(numbers) else None
 
     def at(self, blob: Blob, pc: int) -> list[OopMapEntry] | None:
-        maps = blob.field("CodeBlob", "_oop_maps")
-        if not maps:
-            return None
-        find = self._immutable if self._structs.has("ImmutableOopMapSet", "_count") else self._of_jdk8
-        found = find(maps, pc - blob.code_start)
+        found = self._find(blob, pc)
         if found is None:
             return None
         count, data, size = found
@@ -63,6 +59,13 @@ class OopMaps:
         if any(kind == OOP and (self.stack_offset(place) or 0) % WORD for kind, place, _ in entries):
             raise TargetError(f"the oop map of {pc:#x} does not fit its frame")
         return entries
+
+    def is_safepoint(self, code: CompiledMethod, pc: int) -> bool:
+        """Whether the JIT's record of this pc is one that the VM itself relies on. Those have an oop map.
+
+        With -XX:+DebugNonSafepoints other instructions have records too, but some name the wrong method.
+        """
+        return code.has_record(pc) and self._find(code, pc) is not None
 
     def first_pc(self, blob: Blob) -> int:
         """The address of a blob's first map. That of a native method's wrapper holds for its whole call."""
@@ -106,6 +109,14 @@ class OopMaps:
         if offset is not None:
             return stored_at(self._arch.sp, offset)
         return Location(UNDEFINED if number is None else number)
+
+    def _find(self, blob: Blob, pc: int) -> tuple[int, int, int] | None:
+        """A map's number of entries, their address, and a bound on their size."""
+        maps = blob.field("CodeBlob", "_oop_maps")
+        if not maps:
+            return None
+        find = self._immutable if self._structs.has("ImmutableOopMapSet", "_count") else self._of_jdk8
+        return find(maps, pc - blob.code_start)
 
     def _immutable(self, maps: int, pc_offset: int) -> tuple[int, int, int] | None:
         """The number of entries, their address, and at most how many bytes they take."""

@@ -12,7 +12,7 @@ from mixbt.model.log import dropping
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import Code
 from mixbt.model.stack_maps import StackMap
-from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod
+from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod, Safepoint
 from mixbt.runtimes.hotspot.code.interpreter import Interpreter
 from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, NAME, entry_rule, interpreted_rule, sized_rule
 from mixbt.runtimes.hotspot.stack.compiled_frames import CompiledPlace
@@ -123,7 +123,7 @@ class Server:
             pc = self.vm.memory.u64(sp + saved_at)
         site = self.call_sites.get(pc)
         if site is None:
-            safepoint = code.safepoint(pc)
+            safepoint = self._safepoint(code, pc)
             # A wrapper has no scopes, but it has a frame pointer, which shows whether it has pushed more.
             is_whole_wrapper = code.is_wrapper and (
                 fp == sp + code.frame_size - LINKAGE or self._has_oop_map(code, pc)
@@ -168,7 +168,7 @@ class Server:
         kind = (
             "native method wrapper" if blob.is_wrapper else f"JIT code ({_COMPILERS.get(blob.tier, 'JVMCI')})"
         )
-        safepoint = blob.safepoint(address)
+        safepoint = self._safepoint(blob, address)
         sites = CompiledPlace(vm, blob, address, safepoint, exact=False).sites
         return Code(kind, sites, blob.code_start, safepoint and sized_rule(vm.arch, blob.frame_size))
 
@@ -176,6 +176,13 @@ class Server:
         vm = self.vm
         blob = vm.code.blob_at(address) if vm.code_low <= address < vm.code_high else None
         return None if blob is None else vm.oop_maps.stack_map(blob, address)
+
+    def _safepoint(self, code: CompiledMethod, pc: int) -> Safepoint | None:
+        """The record of this pc, if it is a safepoint's. Only those have variables, which is quick to see."""
+        record = code.safepoint(pc)
+        if record is None or any(scope.locals_offset for scope in record.scopes):
+            return record
+        return record if self.vm.oop_maps.is_safepoint(code, pc) else None
 
     def _has_oop_map(self, code: CompiledMethod, pc: int) -> bool:
         return code.frame_size > 0 and self.vm.oop_maps.at(code, pc) is not None
