@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from importlib import import_module
 from typing import IO, TYPE_CHECKING, Any, Union
 
 from mixbt.api.processes import Process
@@ -158,7 +157,6 @@ class LiveProcess(Process):
         if self._holds:
             raise TargetError(f"process {self._source.pid} is stopped already")
         session = self._own_session
-        import_module("mixbt.formats.dwarf.call_frame_rows")
         _ = session.runtimes
         hold = ExitStack()
         hold.enter_context(session.target.symbols.postponing_downloads(session.lookup.files_changed))

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from mixbt.formats import tables
+from mixbt.formats.dwarf import call_frame_rows
 from mixbt.formats.dwarf.call_frames import DEBUG_FRAME, EH_FRAME, CallFrames, Fde
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.elf.symbols import Symbol, SymbolTable, symbol_at
@@ -74,8 +75,6 @@ class ModuleIndex:
     def dwarf_rule(self, fde: Fde, address: int) -> UnwindRule | None:
         rows = self._rows.get(fde.start)
         if rows is None:
-            from mixbt.formats.dwarf import call_frame_rows
-
             rows = self._rows[fde.start] = call_frame_rows.rows(fde, self._target.arch)
         index = bisect_right(rows, address, key=lambda row: row[0])
         return rows[index - 1][1] if index else None

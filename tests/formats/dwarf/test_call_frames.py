@@ -144,12 +144,12 @@ def test_damage_gives_only_target_errors(section):
     )
 
 
-def test_a_program_that_would_take_minutes_is_refused():
+def test_a_program_that_would_fill_the_memory_is_refused():
     fde = next(tables.open_eh_frame(Elf.open(str(programs.compile_program("native/scenes.c")))).entries())[1]
-    lose_each_register = b"".join(bytes([0x07, 0x80 | number & 0x7F, number >> 7]) for number in range(5000))
+    lose_each_register = b"".join(bytes([0x07, number]) for number in range(16))
 
     with pytest.raises(TargetError, match="too large"):
-        rows(fde._replace(program=lose_each_register + b"\x0a" * 5000), X86_64)
+        rows(fde._replace(program=lose_each_register + b"\x0a" * 100_000), X86_64)
 
 
 def evaluate(code, pc=0):

@@ -69,7 +69,9 @@ class Surveyor:
     @per_stop
     def numbering_at(self, fp: int) -> Numbering | None:
         """The numbering of frame types in which a chain of frames starts at `fp`, if the frames prove one."""
-        return None if fp % WORD or fp <= 0 else self._survey(fp)
+        if fp % WORD or fp <= 0 or not self._target.memory.readable(fp - self._target.arch.pointer_size):
+            return None
+        return self._survey(fp)
 
     def numbering_if_damaged(self, fp: int) -> Numbering | None:
         """The numbering that gets furthest along a chain that breaks off before it proves any.

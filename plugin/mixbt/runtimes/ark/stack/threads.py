@@ -301,6 +301,10 @@ class Threads:
         Even an idle thread has one frame there, which nothing but its type and its null link bears out.
         """
         vm = self._vm
+        # Most pointers in a JSThread lead to the VM's code, which a core may well lack.
+        mapping = self._target.mapping_at(fp + TYPE)
+        if mapping is not None and not mapping.may_be("w"):
+            return False
         start = self._start(fp)
         for numbering in (start.numbering,) if start else (vm.surveyor.proven,):
             with dropping(TargetError):
