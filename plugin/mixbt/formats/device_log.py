@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+
+from mixbt.model.records import NamedTuple
 
 # `#01 pc OFFSET[(ADDRESS)] PATH[:LIBRARY][(SYMBOL+DISTANCE)][(BUILD ID)]`
 _NATIVE = re.compile(

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from typing import NamedTuple
 
 from mixbt.arch.decoders import decoder_for
 from mixbt.arch.instructions import (
@@ -27,6 +26,7 @@ from mixbt.arch.instructions import (
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.log import dropped
+from mixbt.model.records import NamedTuple
 from mixbt.model.rules import ABSOLUTE, UNDEFINED, Location, UnwindRule
 from mixbt.process.target import Target
 

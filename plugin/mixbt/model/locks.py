@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Union
+from typing import Union
 
+from mixbt.model.records import NamedTuple
 from mixbt.model.threads import ManagedThread
 
 RUNNING = "running"

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
+from mixbt.model.records import NamedTuple
 from mixbt.model.rules import Location
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+
+from mixbt.model.records import NamedTuple
 
 LONGEST_UNFOLDED = 20
 LONGEST_PERIOD = 256

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.gaps import Gap, GapKind
 from mixbt.model.log import dropping
+from mixbt.model.records import NamedTuple
 from mixbt.model.runtime import Runtime
 from mixbt.model.threads import ManagedThread, Thread
 from mixbt.walk.addresses import is_data

@@ -10,7 +10,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import Any
 
 import gdb
 
@@ -26,6 +26,7 @@ from mixbt.adapters.gdb.trail import Trail
 from mixbt.adapters.gdb.values import print_limits
 from mixbt.model.arch import WORD
 from mixbt.model.frames import ManagedFrame
+from mixbt.model.records import NamedTuple
 from mixbt.render.frames import describe, numbered
 from mixbt.render.text import diagnostic, warning
 from mixbt.render.values import format_arguments, format_variable, read_variables

@@ -11,7 +11,6 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Sequence
 from itertools import count
-from typing import NamedTuple
 
 import gdb
 
@@ -26,6 +25,7 @@ from mixbt.adapters.gdb.tags import no_code, tagged
 from mixbt.adapters.gdb.trail import Trail
 from mixbt.formats.writers.frame_scopes import Constant, Scope, frame_scopes
 from mixbt.model.frames import ManagedFrame
+from mixbt.model.records import NamedTuple
 from mixbt.model.values import Variable
 from mixbt.render.frames import title
 from mixbt.render.text import diagnostic

@@ -9,7 +9,6 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 from mixbt.formats.dwarf import forms
 from mixbt.formats.dwarf.forms import FormSizes, read_value
@@ -18,6 +17,7 @@ from mixbt.formats.elf.file import Elf
 from mixbt.formats.lean_import import lean_import
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
+from mixbt.model.records import NamedTuple
 
 with lean_import():
     from elftools.dwarf.enums import ENUM_DW_AT, ENUM_DW_TAG, DW_FORM_raw2name

@@ -5,10 +5,10 @@ from __future__ import annotations
 from array import array
 from collections.abc import Iterator
 from struct import Struct
-from typing import NamedTuple
 
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.reader import ByteReader, Bytes
+from mixbt.model.records import NamedTuple
 from mixbt.model.search import bisect_right
 
 _SYMBOL = "IBxHQQ"

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from struct import pack
-from typing import NamedTuple
 
 from mixbt.formats.elf.file import SHT_NOBITS, SHT_PROGBITS, SHT_STRTAB, SHT_SYMTAB
 from mixbt.formats.writers.elf_file import Section, c_string, elf_file, sleb, symbol_entry, uleb, with_length
 from mixbt.model.arch import Arch
+from mixbt.model.records import NamedTuple
 
 
 class Constant(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice, takewhile
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from mixbt.languages.c.futex import futex_call
 from mixbt.languages.dotnet import cancellation, tasks
@@ -13,6 +13,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, ManagedFrame
 from mixbt.model.locks import BLOCKED, RUNNING, TIMED_WAITING, WAITING, Activity, Wait
 from mixbt.model.log import dropping
+from mixbt.model.records import NamedTuple
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Array, Object, String
 from mixbt.runtimes.common.caches import per_stop

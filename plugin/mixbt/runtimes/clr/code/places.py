@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import NamedTuple
 
 from mixbt.formats.dotnet.debug_info import EPILOG, NO_MAPPING, PROLOG, DebugInfo
 from mixbt.formats.dotnet.il import has_throw
@@ -14,6 +13,7 @@ from mixbt.model.errors import CutOffError, TargetError, UnreadableMemoryError
 from mixbt.model.frames import STUB, Site
 from mixbt.model.gaps import Note
 from mixbt.model.log import dropped, dropping
+from mixbt.model.records import NamedTuple
 from mixbt.model.rules import UnwindRule
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.code.assemblies import USE_A_SYSROOT, base_name

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
 from mixbt.formats.dotnet import signatures
 from mixbt.formats.dotnet.metadata import TYPE_DEF
@@ -13,6 +12,7 @@ from mixbt.languages.statics import not_initialised, only_class
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
+from mixbt.model.records import NamedTuple
 from mixbt.model.values import NULL, Member, Object, String, Unavailable, Value
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.heap.loaded_types import LoadedTypes, Scope

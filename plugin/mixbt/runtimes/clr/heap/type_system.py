@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
 
 from mixbt.formats.dotnet import signatures
 from mixbt.formats.dotnet.metadata import METHOD_DEF, TYPE_DEF
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
+from mixbt.model.records import NamedTuple
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.code.assemblies import Assemblies, Assembly, base_name
 from mixbt.runtimes.clr.heap.collector import Collector

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from mixbt.formats.java.class_file import SMAP_ATTRIBUTE, UTF8, LineTable, read_class_file
 from mixbt.formats.java.smap import MAX_SMAP_SIZE, Smap
@@ -15,6 +15,7 @@ from mixbt.languages.java.values import LocalVariable
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.model.log import dropping
+from mixbt.model.records import NamedTuple
 
 if TYPE_CHECKING:
     from mixbt.runtimes.hotspot.vm import Vm

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from struct import Struct
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from mixbt.formats.hotspot.streams import FIELD_CONSTANTS, FieldInfo, field_infos
 from mixbt.formats.java.names import type_name
@@ -13,6 +13,7 @@ from mixbt.languages.java.objects import java_object
 from mixbt.languages.java.values import array_value, stored_member, string_value
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
+from mixbt.model.records import NamedTuple
 from mixbt.model.values import (
     JAVA,
     NULL,

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from mixbt.lookup.evaluate import unwind
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, Site
 from mixbt.model.log import dropping
+from mixbt.model.records import NamedTuple
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import Code
 from mixbt.model.stack_maps import StackMap

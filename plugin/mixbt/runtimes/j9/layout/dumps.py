@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
+from mixbt.model.records import NamedTuple
 from mixbt.model.runtime import SIGABRT
 from mixbt.runtimes.j9.layout.vm import Vm
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import cached_property, partial
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from mixbt.languages.python.spelling import FALSE, INDEXING, LANGUAGE, NONE, TRUE
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnavailableError
+from mixbt.model.records import NamedTuple
 from mixbt.model.values import (
     Array,
     Entries,
