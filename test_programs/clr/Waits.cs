@@ -17,7 +17,7 @@ record Guard(string Kind, Action Enter, Func<int, bool> TryEnter, Action Exit)
 {
     static readonly Type lockType = Type.GetType("System.Threading.Lock");
     public static readonly string[] Kinds =
-        lockType == null ? ["monitor", "write", "read", "mutex"] : ["monitor", "write", "read", "mutex", "lock"];
+        ["monitor", "write", "read", "mutex", "handle", .. lockType == null ? Array.Empty<string>() : ["lock"]];
 
     [DllImport("libc")] static extern int pthread_mutex_lock(nint mutex);
     [DllImport("libc")] static extern int pthread_mutex_unlock(nint mutex);
@@ -36,6 +36,9 @@ record Guard(string Kind, Action Enter, Func<int, bool> TryEnter, Action Exit)
             case "mutex":
                 var mutex = (nint)NativeMemory.AllocZeroed(64);
                 return new(kind, () => pthread_mutex_lock(mutex), null, () => pthread_mutex_unlock(mutex));
+            case "handle":
+                var handle = new Mutex();
+                return new(kind, () => handle.WaitOne(), handle.WaitOne, handle.ReleaseMutex);
             default:
                 var gate = Activator.CreateInstance(lockType);
                 T Method<T>(string name, params Type[] types) where T : Delegate => lockType.GetMethod(name, types).CreateDelegate<T>(gate);
@@ -45,6 +48,15 @@ record Guard(string Kind, Action Enter, Func<int, bool> TryEnter, Action Exit)
 
     /// <summary>How a thread that does not hold the lock asks for it.</summary>
     public Action Want { get; init; } = Enter;
+}
+
+/// <summary>Awaits a task, but for no more than an hour.</summary>
+readonly record struct Patience(Task Task) : INotifyCompletion
+{
+    public Patience GetAwaiter() => this;
+    public bool IsCompleted => false;
+    public void GetResult() { }
+    public void OnCompleted(Action next) => Task.WhenAny(Task, Task.Delay(3_600_000)).ContinueWith(_ => next());
 }
 
 static class Program
@@ -85,6 +97,8 @@ static class Program
         Thread.Sleep(-1);
     }
 
+    static async Task Patiently(Task task) => await new Patience(task);
+
     static void Kinds()
     {
         var guards = Guard.Kinds.Select(Guard.Of).ToList();
@@ -114,7 +128,21 @@ static class Program
         Start("timed linked token", null, () => new TaskCompletionSource().Task.Wait(linked));
         Start("timed semaphore", null, () => slots.Wait(timed));
         Start("join", null, owner.Join);
-        Settle(2 * guards.Count + 12);
+        Start("event", null, () => new ManualResetEvent(false).WaitOne());
+        var named = new Mutex(false, $"mixbt-test-{Environment.ProcessId}");
+        Start("names", () => named.WaitOne(), () => Thread.Sleep(-1));
+        Start("named", null, () => named.WaitOne());
+        // The reader is kept out by the writer, which is kept out by the upgradeable reader.
+        var shared = new ReaderWriterLockSlim();
+        Start("upgradeable", shared.EnterUpgradeableReadLock, () => Thread.Sleep(-1));
+        Start("writer", null, shared.EnterWriteLock);
+        SpinWait.SpinUntil(() => shared.WaitingWriteCount == 1);
+        Start("late reader", null, shared.EnterReadLock);
+        // These two would be a cycle, if the await had no time limit.
+        var gate = new Account();
+        var running = new Task(() => Monitor.Enter(gate), TaskCreationOptions.LongRunning);
+        Start("patient", () => { Monitor.Enter(gate); running.Start(); }, () => Patiently(running).Wait());
+        Settle(2 * guards.Count + 19);
     }
 
     /// <summary>Each thread holds one lock, and wants that of a random other thread, perhaps with a timeout.</summary>

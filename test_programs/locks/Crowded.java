@@ -14,7 +14,7 @@ public class Crowded {
     static void step(Random random) throws InterruptedException {
         Object monitor = outer;
         Lock first = random.nextBoolean() ? readWrite.readLock() : readWrite.writeLock();
-        switch (random.nextInt(5)) {
+        switch (random.nextInt(6)) {
             case 0:
                 // The others take `inner` while this thread's frame still lists it, and then want nothing more.
                 synchronized (monitor) { synchronized (inner) { inner.notifyAll(); inner.wait(0, 1); } }
@@ -30,6 +30,12 @@ public class Crowded {
             case 3:
                 Thread helper = new Thread(() -> { synchronized (inner) { garbage = new byte[20000]; } });
                 synchronized (monitor) { helper.start(); helper.join(); }
+                break;
+            case 4:
+                // The joiner has this monitor for a moment after it has begun to wait.
+                Thread shy = new Thread() { public void run() { for (int n = 0; n < 99; n++) synchronized (this) { garbage = this; } } };
+                shy.start();
+                shy.join();
                 break;
             default:
                 outer = new Object();

@@ -3,13 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from mixbt.analysis.cycles import cycles, post_order, reversed_edges
 from mixbt.analysis.places import label, own_frame, spelled
 from mixbt.analysis.survey import Finding, Survey
-from mixbt.model.locks import BLOCKED, MUTEX, RUNNING, RWLOCK, STREAM, TIMED_WAITING, WAITING, Owner, Stall
+from mixbt.languages.java.locks import is_interruptible
+from mixbt.model.locks import (
+    BLOCKED,
+    FOREIGN_OWNER,
+    INTERRUPT,
+    MUTEX,
+    RUNNING,
+    RWLOCK,
+    STREAM,
+    TIMED_WAITING,
+    WAITING,
+    Owner,
+    Stall,
+)
 from mixbt.render.waits import awaited, waiting
 
 if TYPE_CHECKING:
@@ -19,6 +32,7 @@ _MAX_PLACES = 3
 """How many of the places at which a lock's waiters stand are listed."""
 _MAX_WALKED = 200
 """How many of one lock's waiters have their stacks walked."""
+_OTHER_RIDER = "another virtual thread took the lock, which records only their carrier"
 _DOING = {RUNNING: "is running", BLOCKED: "is blocked", WAITING: "waits", TIMED_WAITING: "sleeps"}
 
 
@@ -27,22 +41,30 @@ def find(survey: Survey) -> Iterator[Finding]:
     # Debuggers list threads in different orders. Those with no id go last.
     graph = _Graph(sorted(survey.threads, key=lambda thread: (thread.tid is None, thread.tid or 0)))
     explained: set[Thread] = set()
-    certain = {thread: owners for thread, owners in graph.edges.items() if not graph.waits[thread].timed}
-    deadlocks = cycles(certain)
+    untimed = {thread: owners for thread, owners in graph.edges.items() if not graph.waits[thread].timed}
+    deadlocks = cycles(untimed)
     explained.update(*deadlocks)
+    is_all_stuck = len(_leading_to(explained, untimed)) == len(survey.threads)
     waiters_of = reversed_edges(graph.edges)
     for cycle in deadlocks:
         waiters = [waiter for member in cycle for waiter in waiters_of[member]]
         behind = [thread for waiter in waiters for thread in post_order(waiter, waiters_of, explained)]
-        yield graph.deadlock(cycle, len(behind))
+        yield graph.deadlock(cycle, len(behind), is_all_stuck=is_all_stuck)
     yield from map(graph.stall, survey.process.stalls())
-    queues: dict[tuple[str, str | None], list[Thread]] = {}
+    queues: dict[tuple[str, str], list[Thread]] = {}
     for thread, wait in graph.waits.items():
         # A lock with no owner and no note is free, and on its way to one of its waiters.
         if wait.is_lock and thread not in explained and (wait.owners or wait.note or wait.owner_ended):
-            queues.setdefault((wait.kind, wait.object), []).append(thread)
+            queues.setdefault((wait.kind, awaited(wait)), []).append(thread)
     yield from map(graph.contention, sorted(queues.values(), key=len, reverse=True))
     survey.not_examined.extend(_blind_spots(survey))
+
+
+def _leading_to(ends: set[Thread], edges: Mapping[Thread, Sequence[Thread]]) -> list[Thread]:
+    """Those threads, and all that wait for them."""
+    waiters_of = reversed_edges(edges)
+    seen: set[Thread] = set()
+    return [thread for end in ends for thread in post_order(end, waiters_of, seen)]
 
 
 def _blind_spots(survey: Survey) -> Iterator[str]:
@@ -64,11 +86,11 @@ def _threads(count: int) -> str:
 class _Graph:
     def __init__(self, threads: Sequence[Thread]) -> None:
         self._by_identity = {identity: thread for thread in threads for identity in thread.identities}
-        self._has_several_threads = len(threads) > 1
         self.waits = {thread: wait for thread in threads if (wait := thread.waits_for)}
         self.edges = {thread: self._listed(wait.owners) for thread, wait in self.waits.items()}
 
-    def deadlock(self, cycle: list[Thread], behind: int) -> Finding:
+    def deadlock(self, cycle: list[Thread], behind: int, *, is_all_stuck: bool) -> Finding:
+        """The finding for a cycle. If every thread is stuck, none is left that could break it."""
         details = []
         for thread in cycle:
             details.append(f"{label(thread)} {self._waiting(thread)}")
@@ -77,21 +99,26 @@ class _Graph:
         if behind:
             details.append(f"{behind} more {'thread waits' if behind == 1 else 'threads wait'} behind them.")
         what = "1 thread waits for itself" if len(cycle) == 1 else f"{len(cycle)} threads wait for each other"
-        doubt = self._doubt(cycle)
-        summary = f"Possible deadlock: {what}." if doubt else f"Deadlock: {what}."
-        details += [doubt] if doubt else []
+        ways_out = dict.fromkeys(way for thread in cycle for way in self._ways_out(thread))
+        ways = [way for way in ways_out if way == FOREIGN_OWNER or not is_all_stuck]
+        summary = f"Deadlock: {what}."
+        # The heading has the condition if a healthy program may look like this. A mutex that serves as a
+        # semaphore makes a thread wait for itself.
+        if ways and (len(cycle) == 1 or FOREIGN_OWNER in ways or _OTHER_RIDER in ways):
+            summary = f"Deadlock: {what}, unless {', or '.join(ways)}."
+        elif ways:
+            details.append(f"This lasts unless {', or '.join(ways)}.")
         tids = [thread.tid for thread in cycle]
-        return Finding("deadlock", summary, tids, details, cycle, {"certain": not doubt})
+        return Finding("deadlock", summary, tids, details, cycle, {"certain": not ways})
 
-    def _doubt(self, cycle: list[Thread]) -> str | None:
-        """How the cycle could still end. A pthread lock records who took it, and not who will release it."""
-        for thread in cycle:
-            kind, owners = self.waits[thread].kind, self.edges[thread]
-            if kind in (MUTEX, RWLOCK, STREAM) and any(owner.activity.carries for owner in owners):
-                return "The lock records only a carrier. Another virtual thread may have taken it there."
-            if kind == MUTEX and owners == [thread] and self._has_several_threads:
-                return "If the program uses this mutex as a semaphore, another thread may still unlock it."
-        return None
+    def _ways_out(self, thread: Thread) -> Iterator[str]:
+        """How a thread's wait could end though its owners never act."""
+        wait = self.waits[thread]
+        yield from wait.unless
+        if wait.kind in (MUTEX, RWLOCK, STREAM) and any(each.activity.carries for each in self.edges[thread]):
+            yield _OTHER_RIDER
+        if wait.kind == "lock" and is_interruptible(each.site for each in thread.snapshot().managed_frames()):
+            yield INTERRUPT
 
     def stall(self, stall: Stall) -> Finding:
         late = self._listed(stall.threads)

@@ -24,6 +24,11 @@ MUTEX, RWLOCK, STREAM, FUTEX, PTHREAD_JOIN = NATIVE_KINDS = (
     "pthread-join",
 )
 
+FOREIGN_UNLOCK = "a thread releases a lock that it did not take"
+INTERRUPT = "a waiting thread is interrupted"
+CANCELLATION = "a wait is cancelled"
+FOREIGN_OWNER = "the lock's owner is a thread with the same id in another PID namespace"
+
 Owner = Union[int, ManagedThread]
 """A thread, by the id under which the target lists it, or as its runtime's `threads` gives it."""
 
@@ -47,6 +52,10 @@ class Wait(NamedTuple):
     """Whether the lock is held by a thread that no longer exists."""
     note: str | None = None
     """Why there are no owners, as a clause: "its readers are not recorded"."""
+    held_how: str | None = None
+    """What follows "holds", for a lock with several modes: "for writing"."""
+    unless: tuple[str, ...] = ()
+    """How the wait could end though its owners never act, such as INTERRUPT."""
 
     @property
     def is_native(self) -> bool:

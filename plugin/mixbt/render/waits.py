@@ -30,7 +30,8 @@ def awaited(wait: Wait) -> str:
     """What is waited for, and who holds it or why that is not said."""
     if wait.owners and wait.is_lock:
         verb = "holds" if len(wait.owners) == 1 else "hold"
-        return f"{wait.description}, which {', '.join(map(_owner, wait.owners))} {verb}"
+        held = f"{wait.description}, which {', '.join(map(_owner, wait.owners))} {verb}"
+        return f"{held} {wait.held_how}" if wait.held_how else held
     return f"{wait.description}; {wait.note}" if wait.note else wait.description
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 import socket
 import time
 
@@ -45,10 +46,17 @@ def test_every_kind_of_wait(version):
         "timed token": ("timed-waiting", "task", None),
         "timed linked token": ("timed-waiting", "task", None),
         "timed semaphore": ("timed-waiting", "semaphore", None),
+        "event": ("waiting", None, None),
+        "names": ("waiting", None, None),
+        "named": ("blocked", "mutex", "names"),
+        "upgradeable": ("waiting", None, None),
+        "writer": ("blocked", "rw-lock", "upgradeable"),
+        "late reader": ("blocked", "rw-lock", None),
+        "patient": ("waiting", "task", None),
         "result": ("waiting", "task", None),
         "join": ("waiting", "join", "owner") if version >= 10 else ("waiting", None, None),
     }
-    locks = {"monitor": "monitor", "write": "rw-lock", "read": "rw-lock"} | (
+    locks = {"monitor": "monitor", "write": "rw-lock", "read": "rw-lock", "handle": "lock"} | (
         {"lock": "lock"} if version > 8 else {}
     )
     for name, kind in locks.items():
@@ -59,7 +67,9 @@ def test_every_kind_of_wait(version):
         names = {tid: name for name, (tid, _) in known.items()}
         threads = {names[thread.tid]: thread for thread in process.threads() if thread.tid in names}
         waits = {name: thread.waits_for for name, thread in threads.items()}
-        kinds = {finding.kind for finding in process.findings()}
+        findings = process.findings()
+    # The runtime keeps a named Mutex in a file, which a killed process leaves behind.
+    shutil.rmtree(f"/tmp/.dotnet/shm/session{subject.pid}", ignore_errors=True)
 
     assert expected == {
         name: (threads[name].state, wait and wait.kind, wait and names.get(wait.owner))
@@ -68,7 +78,13 @@ def test_every_kind_of_wait(version):
     assert {name: (thread.tid, thread.managed_id) for name, thread in threads.items()} == known
     assert {name for name, wait in waits.items() if wait and wait.timed} == {n for n in known if "timed" in n}
     assert waits["orphan"].owner_ended
-    assert kinds == {"contention"}
+    assert {name for name, wait in waits.items() if wait and wait.owners and wait.unless} == {"mutex"}
+    assert {finding.kind for finding in findings} == {"contention"}
+    start, shared, holder = "Contention: 1 thread waits for", waits["writer"].object, known["upgradeable"][0]
+    assert sorted(finding.summary for finding in findings if shared in finding.summary) == [
+        f"{start} read access to {shared}; a waiting writer goes first.",
+        f"{start} write access to {shared}, which {holder} holds as the upgradeable reader.",
+    ]
 
 
 def planted_cycles(output):

@@ -8,6 +8,7 @@ import signal
 import pytest
 
 import mixbt
+from mixbt.model import locks
 from tests.support import cores, frontends, java, planted, processes, scratch, tools
 from tests.support.planted import Step
 from tests.support.subjects import Launch
@@ -183,6 +184,31 @@ def test_a_core_has_full_thread_names_and_the_users_own_stay(debugger):
 
     assert [f"{planted.NAME}0" in text for text in (named, plain)] == [True, False]
     assert len(re.findall("LWP|tid = ", named)) == len(re.findall("LWP|tid = ", plain)) > 10
+
+
+@pytest.mark.parametrize("vm", [8, 25, *(pytest.param(vm, marks=EXHAUSTIVE) for vm in (11, 17, 21))])
+def test_futures_and_the_ways_in_which_a_cycle_could_end(vm):
+    of_a_future = f"{locks.INTERRUPT}, or {locks.CANCELLATION}."
+    expected = {
+        ("single",): of_a_future,
+        ("scheduled",): of_a_future,
+        ("bounded",): of_a_future,
+        ("future getter", "future runner"): of_a_future,
+        ("lock plain", "lock polite"): f"{locks.INTERRUPT}.",
+        ("gate",): f"{locks.FOREIGN_UNLOCK}.",
+    }
+
+    def shows_them(process):
+        found = {}
+        for each in process.findings():
+            if each.kind == "deadlock":
+                names = tuple(sorted(thread.name for thread in each.shown))
+                found[names] = (each.details[-1] if names[1:] else each.summary).partition(" unless ")[2]
+        waits = {thread.name: thread.waits_for for thread in process.threads()}
+        return found == expected and waits["growing"] and waits["unqueued"]
+
+    with processes.running(planted.java_argv(vm, "Breakable")) as program:
+        planted.wait_until(program.pid, shows_them)
 
 
 def test_a_lock_whose_owner_has_ended():

@@ -1,6 +1,7 @@
 """`mixbt why` on C programs whose waits are known, since they were planted."""
 
 import json
+import re
 import signal
 from pathlib import Path
 
@@ -141,6 +142,7 @@ def test_the_text_of_a_deadlock():
         f'  {second} "planted" waits for the pthread mutex {mutex}, which {first} holds',
         f"      in want (pthread_kinds.h:{lines[1]})",
         "  1 more thread waits behind them.",
+        "  This lasts unless a thread releases a lock that it did not take.",
     ]
     assert (
         f"pthread_kinds.h:{lines[1]}\n      waits for the pthread mutex {mutex}, which {first} holds\n"
@@ -151,7 +153,8 @@ def test_the_text_of_a_deadlock():
 @pytest.mark.parametrize(
     ("plan", "kind", "members", "words"),
     [
-        ([Step("mutex", 0)], "deadlock", [0], "Possible deadlock: 1 thread waits for itself"),
+        ([Step("mutex", 0)], "deadlock", [0], "1 thread waits for itself, unless a thread releases a lock"),
+        ([Step("robust", 0)], "deadlock", [0], "Deadlock: 1 thread waits for itself."),
         ([Step("mutex", 0, "ends"), Step("mutex", 0)], "contention", [1], "has ended"),
         ([Step("read-held", 0, "idle"), Step("mutex", 0)], "contention", [1], "readers are not recorded"),
         ([Step("inheriting", 0, "idle"), Step("mutex", 0)], "contention", [0, 1], "pthread mutex"),
@@ -165,6 +168,27 @@ def test_single_findings(plan, kind, members, words):
 
     assert (finding["kind"], [numbers[tid] for tid in finding["threads"]]) == (kind, members)
     assert words in finding["summary"]
+
+
+@pytest.mark.parametrize(
+    ("scene", "kind", "summary", "certain"),
+    [
+        ("semaphore", "deadlock", r"Deadlock: 1 thread waits for itself, unless a thread releases .*", False),
+        ("alone", "deadlock", r"Deadlock: 1 thread waits for itself\.", True),
+        ("joined", "deadlock", r"Deadlock: 1 thread waits for itself\.", True),
+        ("shared", "deadlock", r"Deadlock: 1 thread waits for itself, unless .* PID namespace\.", False),
+        ("inconsistent", "deadlock", r"Deadlock: 1 thread waits for itself\.", True),
+        ("forked", "contention", r".*; \d+ locked it, .* the process that forked this one\.", None),
+    ],
+)
+def test_a_finding_claims_only_what_a_mutex_proves(scene, kind, summary, certain):
+    with processes.running([programs.compile_program("locks/relocks.c"), scene]) as process:
+        pid = int(re.search(r"pid (\d+)", process.output)[1])
+        wait_until_asleep(pid)
+        (finding,) = why(pid, "--json")["findings"]
+
+    assert (finding["kind"], finding.get("certain")) == (kind, certain)
+    assert re.fullmatch(summary, finding["summary"])
 
 
 def test_with_no_finding_it_says_what_it_looked_for():

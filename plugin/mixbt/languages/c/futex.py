@@ -11,6 +11,7 @@ from mixbt.process.target import Target
 
 # include/uapi/linux/futex.h
 WAIT, LOCK_PI, WAIT_BITSET, LOCK_PI2 = 0, 6, 9, 13
+HAS_WAITERS = 0x80000000
 _PRIVATE, _CLOCK_REALTIME = 128, 256
 _ARGUMENTS = {
     X86_64.name: [X86_64.register(name) for name in ("rdi", "rsi", "rdx", "r10")],

@@ -9,11 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from struct import Struct
 
-from mixbt.languages.c.futex import LOCK_PI, LOCK_PI2, WAIT, WAIT_BITSET, FutexCall, futex_call
+from mixbt.languages.c.futex import HAS_WAITERS, LOCK_PI, LOCK_PI2, WAIT, WAIT_BITSET, FutexCall, futex_call
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.locks import (
     BLOCKED,
+    FOREIGN_OWNER,
+    FOREIGN_UNLOCK,
     FUTEX,
     MUTEX,
     PTHREAD_JOIN,
@@ -35,8 +37,10 @@ _BARRIER_FOR_TWO = (3, 2)
 # nptl/pthreadP.h
 _TYPE_MASK, _RECURSIVE, _ERROR_CHECKING = 3, 1, 2
 _ROBUST, _INHERITS_PRIORITY, _SHARED, _ELISION_FLAGS = 16, 32, 128, 256 | 512
-_TID_MASK, _HAS_WAITERS = 0x3FFFFFFF, 0x80000000
+_TID_MASK = 0x3FFFFFFF
 _MAX_TID = 1 << 22
+_INCONSISTENT = 0x7FFFFFFF
+"""Stands for the owner of a robust mutex whose last owner died, until the new one has mended it."""
 
 _RWLOCK = Struct("<I4xIIQII16xI")
 """The readers, the phase's futex, the writers' futex, padding, the writer, whether shared, the kind."""
@@ -46,6 +50,7 @@ _WRITE_PHASE, _WRITE_LOCKED, _READER_SHIFT, _LAST_RWLOCK_KIND = 1, 2, 3, 2
 # struct pthread (nptl/descr.h). The head of its list of robust mutexes follows the id, and holds a constant.
 _X86_64_TID, _AARCH64_TID = 0x2D0, 0xD0
 _TID_TO_MARK, _MARK = 0x18, -32
+_TID_TO_ROBUST_LIST, _LINK_IN_MUTEX, _MAX_ROBUST_LIST = 0x10, 32, 2048
 _MAX_PTHREAD_SIZE = 4096
 
 
@@ -85,18 +90,29 @@ class Pthreads:
         depth, owner, users, kind, *links = self._memory.unpack(_MUTEX, call.address)
         if kind & ~(_TYPE_MASK | _ROBUST | _INHERITS_PRIORITY | _SHARED | _ELISION_FLAGS):
             return None
-        can_lock_itself = call.is_proven and kind & _TYPE_MASK not in (_RECURSIVE, _ERROR_CHECKING)
+        is_plain = kind & _TYPE_MASK not in (_RECURSIVE, _ERROR_CHECKING)
+        can_lock_itself = call.is_proven and is_plain
         if kind & _INHERITS_PRIORITY:
             fits, can_lock_itself = call.operation in (LOCK_PI, LOCK_PI2), False
             owner = call.value & _TID_MASK
         elif kind & _ROBUST:
-            fits = call.value == owner | _HAS_WAITERS
+            owner = call.value & _TID_MASK if owner == _INCONSISTENT else owner
+            fits = call.value == owner | HAS_WAITERS
         else:
             fits = call.value == _CONTENDED and call.operation == (WAIT_BITSET if call.timed else WAIT)
             fits = fits and not any(links) and (not depth or kind & _TYPE_MASK == _RECURSIVE)
         if not (fits and users and 0 < owner < _MAX_TID):
             return None
-        wait = self._held(self._lock(MUTEX, "pthread mutex", call.address), owner, bool(kind & _SHARED))
+        wait = self._lock(MUTEX, "pthread mutex", call.address)
+        # Every other kind refuses an unlock by a thread that is not its owner (nptl/pthread_mutex_unlock.c).
+        if is_plain and not kind & (_ROBUST | _INHERITS_PRIORITY):
+            wait = wait._replace(unless=(FOREIGN_UNLOCK,))
+        is_shared = bool(kind & _SHARED) and self._may_be_shared(call.address)
+        if is_shared and kind & _ROBUST and (tid_of_owner := self._listed_id(owner)):
+            if not self._lists_robust_mutex(tid_of_owner, call.address):
+                return wait._replace(note=f"its owner, {owner}, is not among this process's threads")
+            is_shared = False
+        wait = self._held(wait, owner, is_shared)
         return wait if can_lock_itself or tid not in wait.owners else None
 
     def _rwlock(self, call: FutexCall, tid: int) -> Wait | None:
@@ -111,7 +127,7 @@ class Pthreads:
                 continue
             wait = self._lock(RWLOCK, "pthread rwlock", address)
             if readers & _WRITE_PHASE and 0 < writer < _MAX_TID:
-                wait = self._held(wait, writer, bool(shared))
+                wait = self._held(wait, writer, bool(shared) and self._may_be_shared(address))
                 return None if tid in wait.owners else wait
             if not (readers & _WRITE_PHASE or writer) and readers >> _READER_SHIFT:
                 return wait._replace(note="it is held for reading, and readers are not recorded")
@@ -145,10 +161,32 @@ class Pthreads:
     def _held(self, wait: Wait, own_id: int, is_shared: bool) -> Wait:
         owner = self._listed_id(own_id)
         if owner is not None:
-            return wait._replace(owners=(owner,))
+            unless = (*wait.unless, FOREIGN_OWNER) if is_shared else wait.unless
+            return wait._replace(owners=(owner,), unless=unless)
         if is_shared or not self._knows_all_ids:
             return wait._replace(note=f"its owner, {own_id}, is not among this process's threads")
-        return wait._replace(owner_ended=True, note=f"its owner, {own_id}, has ended or was lost in a fork")
+        note = f"{own_id} locked it, and has ended or is a thread of the process that forked this one"
+        return wait._replace(owner_ended=True, note=note)
+
+    def _may_be_shared(self, address: int) -> bool:
+        """Whether another process may have this memory. Linux gives even anonymous shared memory a path."""
+        mapping = self._target.mapping_at(address)
+        if mapping is None:
+            return True
+        return mapping.path.startswith(("/", "[anon_shmem")) and self._target.module_at(address) is None
+
+    def _lists_robust_mutex(self, tid: int, mutex: int) -> bool:
+        """Whether a thread lists the mutex as its own. One in another PID namespace may have its id."""
+        field = self._id_field(tid)
+        if field is None:
+            return False
+        link = head = field + _TID_TO_ROBUST_LIST
+        for _ in range(_MAX_ROBUST_LIST):
+            # The lowest bit marks a mutex that inherits priority.
+            link = self._memory.u64(link) & ~1
+            if link in (head, mutex + _LINK_IN_MUTEX):
+                break
+        return link == mutex + _LINK_IN_MUTEX
 
     def _listed_id(self, own_id: int) -> int | None:
         """The two ids differ where the process was read or dumped from outside its PID namespace."""
@@ -166,7 +204,11 @@ class Pthreads:
         return self._listed.get(own_id)
 
     def _recorded_id(self, tid: int) -> int | None:
-        """The id in a thread's `struct pthread`, which lies at the thread pointer or ends there."""
+        field = self._id_field(tid)
+        return None if field is None else self._memory.u32(field)
+
+    def _id_field(self, tid: int) -> int | None:
+        """Where a thread's `struct pthread` has its id. That starts or ends at the thread pointer."""
         with dropping(TargetError):
             thread = self._target.thread(tid)
             pointer = thread and thread.thread_pointer
@@ -176,7 +218,7 @@ class Pthreads:
                 places = range(pointer + _X86_64_TID, pointer + _X86_64_TID + 1)
             else:
                 places = range(pointer - _TID_TO_MARK - WORD, pointer - _MAX_PTHREAD_SIZE, -WORD)
-            return next((self._memory.u32(place) for place in places if self._is_id_field(place)), None)
+            return next(filter(self._is_id_field, places), None)
         return None
 
     def _is_id_field(self, address: int) -> bool:

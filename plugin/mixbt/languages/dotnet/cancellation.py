@@ -12,15 +12,19 @@ _NEVER = 0xFFFFFFFF
 _MAX_SOURCES = 100
 
 
-def has_deadline(values: Iterable[Value]) -> bool:
-    """Whether a token source among these has a timer set, or is linked to one that has."""
-    sources = [each for each in values if isinstance(each, Object) and each.type.is_a(_SOURCE)]
+def sources_among(values: Iterable[Value]) -> list[Object]:
+    return [each for each in values if isinstance(each, Object) and each.type.is_a(_SOURCE)]
+
+
+def will_cancel(token_sources: Iterable[Object]) -> bool:
+    """Whether one of these is being cancelled or has a timer set, or is linked to such a source."""
+    sources = list(token_sources)
     for _ in range(_MAX_SOURCES):
         if not sources:
             break
         source = sources.pop()
         timer = source.field("_timer", inherited=True)
-        if isinstance(timer, Object) and _is_set(timer):
+        if number(source, "_state") or (isinstance(timer, Object) and _is_set(timer)):
             return True
         sources += _linked(source)
     return False

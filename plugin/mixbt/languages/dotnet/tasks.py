@@ -15,6 +15,7 @@ MAX_CHAIN = 1000
 _COMPLETED, _PROMISE = 0x1600000, 0x2000400
 _WRAPPED = ("m_action", "_continuation", "m_task", "m_completionAction", "_target")
 _MAX_WRAPPERS, _MAX_CONTINUATIONS = 6, 100_000
+_LIBRARY_AWAITERS = "System.Runtime.CompilerServices."
 _AWAITER = re.compile(r"<>u__\d+")
 
 
@@ -41,17 +42,18 @@ def state_machine(task: Object) -> tuple[Object, int] | None:
 
 def awaited(task: Object) -> Object | None:
     """The task or other source for which an async method waits. The compiler clears all other awaiters."""
-    machine, state = state_machine(task) or (None, -1)
-    if machine is None or state < 0:
-        return None
-    awaiters = (machine.field(name) for name in machine.field_names() if _AWAITER.fullmatch(name))
-    return next((source for awaiter in awaiters for source in _objects_in(awaiter, 0)), None)
+    return next((source for awaiter in _awaiters(task) for source in _objects_in(awaiter, 0)), None)
 
 
 def downwards(task: Object) -> list[Object]:
-    """A task, what it awaits, what that awaits, and so on."""
+    """A task, what must finish before it can, what must before that, and so on."""
     chain = [task]
-    while len(chain) < MAX_CHAIN and (inner := awaited(chain[-1])):
+    while len(chain) < MAX_CHAIN:
+        # An awaiter of the program's own may go on before its task has finished, as after a time limit.
+        awaiters = (each for each in _awaiters(chain[-1]) if each.type.name.startswith(_LIBRARY_AWAITERS))
+        inner = next((source for awaiter in awaiters for source in _objects_in(awaiter, 0)), None)
+        if inner is None:
+            break
         chain.append(inner)
     return chain
 
@@ -71,6 +73,13 @@ def short_name(source: Object) -> str:
     name = source.type.name.partition("[")[0]
     library = r"^System\.((Threading|Tasks|Sources|Channels|Runtime|CompilerServices)\.)+"
     return re.sub(r"`\d+", "", re.sub(library, "", name))
+
+
+def _awaiters(task: Object) -> Iterator[Object]:
+    machine, state = state_machine(task) or (None, -1)
+    if machine is not None and state >= 0:
+        awaiters = (machine.field(name) for name in machine.field_names() if _AWAITER.fullmatch(name))
+        yield from (each for each in awaiters if isinstance(each, Object))
 
 
 def _objects_in(value: Value, depth: int) -> Iterator[Object]:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
+from mixbt.languages.java import futures
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import ManagedFrame
-from mixbt.model.locks import Wait
+from mixbt.model.frames import ManagedFrame, Site
+from mixbt.model.locks import CANCELLATION, FOREIGN_UNLOCK, INTERRUPT, Wait
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Array, Enum, Object, String, Unavailable, Value
 
@@ -18,6 +19,7 @@ _THREAD, _VIRTUAL_THREAD = "java.lang.Thread", "java.lang.VirtualThread"
 _OWNABLE = "java.util.concurrent.locks.AbstractOwnableSynchronizer"
 _QUEUED = "java.util.concurrent.locks.AbstractQueued"
 _READ_WRITE = "java.util.concurrent.locks.ReentrantReadWriteLock$Sync"
+_OWNER_CHECKING = "java.util.concurrent.locks.Reentrant"
 _LATCH = "java.util.concurrent.CountDownLatch$Sync"
 _VIRTUAL_THREAD_ENDED = 99
 _MAX_QUEUE = 10_000
@@ -66,14 +68,16 @@ def parked(
         lock = blocker.field("this$0")
         # A signal does not wake the thread. It moves it to the lock's queue, where it sleeps on.
         if isinstance(lock, Object) and thread.address in _queued_threads(lock):
-            return _locking(thread, lock, find, timed)
+            return _locking(lock, find, timed)
         return Wait("condition", name, f"a signal on {name}", timed=timed, is_lock=False)
     if type_name == _LATCH and (frame := frame_of(frames, f"{_VIRTUAL_THREAD}.joinNanos")):
         joined = dict(frame.arguments()).get("this")
         if isinstance(joined, Object):
             return _joining(joined, find, timed)
     if blocker.type.is_a(_OWNABLE):
-        return _locking(thread, blocker, find, timed)
+        return _locking(blocker, find, timed)
+    if blocker.type.is_a(futures.TASK):
+        return _getting(thread, blocker, find, timed)
     return Wait("park", name, name, timed=timed, is_lock=False)
 
 
@@ -87,13 +91,45 @@ def frame_of(frames: Iterable[ManagedFrame], function: str) -> ManagedFrame | No
     return None
 
 
+def is_interruptible(sites: Iterable[Site]) -> bool:
+    """Whether the thread with these frames waits for a lock in a way that an interrupt ends."""
+    functions = (site.function for site in islice(sites, _MAX_WAITING_FRAMES))
+    return any(each.startswith(_QUEUED) and each.endswith("Interruptibly") for each in functions)
+
+
+def unless_woken(wait: Wait | None, is_interrupted: Callable[[], bool]) -> Wait | None:
+    """The wait, with no owners if an interrupt is about to wake the thread, which may then give up."""
+    if wait and wait.owners and wait.kind in ("join", "lock", "task") and is_interrupted():
+        return wait._replace(owners=())
+    return wait
+
+
+def has_interrupt(thread: Value) -> bool:
+    """Whether a java.lang.Thread records an interrupt. Before JDK 14 only the VM does."""
+    return isinstance(thread, Object) and _optional(thread, "interrupted") is True
+
+
 def _joining(thread: Object, find: ThreadFinder, timed: bool) -> Wait:
     other = find(thread)
-    description = f"the end of thread {_name(thread)}"
-    return Wait("join", spelled(thread), description, (other,) if other else (), timed, is_lock=False)
+    wait = Wait("join", spelled(thread), f"the end of thread {_name(thread)}", timed=timed, is_lock=False)
+    return wait._replace(owners=(other,), unless=(INTERRUPT,)) if other else wait
 
 
-def _locking(thread: Object, lock: Object, find: ThreadFinder, timed: bool) -> Wait:
+def _getting(thread: Object, task: Object, find: ThreadFinder, timed: bool) -> Wait:
+    """The wait in `Future.get`, for the thread that runs the task or that alone could."""
+    name = spelled(task)
+    wait = Wait("task", name, f"the task {name}", timed=timed, is_lock=False)
+    if runner := futures.runner(task):
+        owner, place = find(runner), f"runs on {_name(runner)}"
+    elif futures.is_queued_behind(task, thread):
+        owner, place = find(thread), "is queued in the executor of which this is the only thread"
+    else:
+        return wait
+    wait = wait._replace(description=f"{wait.description}, which {place}")
+    return wait._replace(owners=(owner,), unless=(INTERRUPT, CANCELLATION)) if owner else wait
+
+
+def _locking(lock: Object, find: ThreadFinder, timed: bool) -> Wait:
     name = spelled(lock)
     wait = Wait("lock", name, f"the lock {name}", timed=timed)
     owner = lock.field("exclusiveOwnerThread", inherited=True)
@@ -104,11 +140,9 @@ def _locking(thread: Object, lock: Object, find: ThreadFinder, timed: bool) -> W
         if lock.type.name.startswith("java.util.concurrent.locks."):
             return wait
         return Wait("park", name, name, timed=timed, is_lock=False)
-    # The thread is about to wake, and may then give up.
-    if _optional(thread, "interrupted") is True:
-        return wait
     if found := find(owner):
-        return wait._replace(owners=(found,))
+        unless = () if lock.type.name.startswith(_OWNER_CHECKING) else (FOREIGN_UNLOCK,)
+        return wait._replace(owners=(found,), unless=unless)
     if owner.type.name == _VIRTUAL_THREAD and owner.field("state") != _VIRTUAL_THREAD_ENDED:
         return wait._replace(note=f"its owner, {_name(owner)}, is a virtual thread that is not listed")
     if _optional(owner, "eetop") or _optional(owner, "threadRef"):

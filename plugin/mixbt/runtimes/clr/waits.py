@@ -6,16 +6,17 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 from typing import TYPE_CHECKING
 
-from mixbt.languages.c.futex import futex_call
+from mixbt.languages.c.futex import HAS_WAITERS, FutexCall, futex_call
 from mixbt.languages.dotnet import cancellation, tasks
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, ManagedFrame
-from mixbt.model.locks import BLOCKED, RUNNING, TIMED_WAITING, WAITING, Activity, Wait
+from mixbt.model.locks import BLOCKED, CANCELLATION, RUNNING, TIMED_WAITING, WAITING, Activity, Wait
 from mixbt.model.log import dropping
 from mixbt.model.records import NamedTuple
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Array, Object, String
+from mixbt.runtimes.clr.mutexes import awaited_mutex
 from mixbt.runtimes.common.caches import per_stop
 
 if TYPE_CHECKING:
@@ -29,6 +30,13 @@ _SYNC_INDEX, _INDEX_MASK, _IS_HELD = 28, 0x3FFFFFF, 1
 _ENTERING, _WAITING, _INFINITE = 0, 1, 0xFFFFFFFF
 _THREADING = "System.Threading."
 _CANCELLABLE = ("ManualResetEventSlim.Wait", "SemaphoreSlim.WaitUntilCountOrTimeout")
+_MODES = {
+    "TryEnterReadLockCore": "read",
+    "TryEnterWriteLockCore": "write",
+    "TryEnterUpgradeableReadLockCore": "upgradeable",
+}
+_ONE_HANDLE = _THREADING + "WaitHandle.WaitOne"
+_READER_MASK = 0x0FFFFFFF
 _WAITING_FRAMES, _RUNNING_FRAMES = 8, 2000
 _BOX_NAME, _TASK_RUNNER = "AsyncStateMachineBox`1", f"{tasks.TASK}.ExecuteWithThreadLocal"
 
@@ -55,13 +63,19 @@ class Waits:
         blocking = self._blocking(thread)
         if blocking and blocking.is_entering:
             return Activity(BLOCKED, self._monitor(thread, blocking), managed_id)
-        timed = blocking.timed if blocking else not self._sleeps_for_good(thread)
-        wait = self._library_wait(thread)
+        call = None if blocking else self._futex_call(thread)
+        # A Mutex with a name is a robust pthread mutex, which is read as any other.
+        if call and call.value & HAS_WAITERS:
+            return Activity(RUNNING, None, managed_id)
+        # The kernel's time limit is asked for, since optimised frames seldom keep theirs.
+        timed = blocking.timed if blocking else call is None or call.timed
+        wait = self._library_wait(thread) or (self._mutex(thread, call) if call else None)
         if wait is None and blocking:
             name = self._named(blocking.object)
             wait = Wait("notify", name, f"a pulse of {name}", is_lock=False)
-        if wait and wait.kind in ("task", "semaphore"):
-            timed = timed or self._has_token_with_deadline(thread)
+        if wait and wait.kind in ("task", "semaphore") and (sources := self._token_sources(thread)):
+            timed = timed or cancellation.will_cancel(sources)
+            wait = wait._replace(unless=(CANCELLATION,))
         state = TIMED_WAITING if timed else WAITING
         if wait and wait.kind in ("lock", "rw-lock"):
             state = BLOCKED
@@ -84,19 +98,17 @@ class Waits:
     def _is_asleep(self, thread: ManagedThread) -> bool:
         return bool(self._offsets.u32(thread.address, "Thread", "State") & _INTERRUPTIBLE)
 
-    def _sleeps_for_good(self, thread: ManagedThread) -> bool:
-        """Whether the kernel has been given no time limit. Optimised frames seldom keep theirs."""
+    def _futex_call(self, thread: ManagedThread) -> FutexCall | None:
         native = self._target.thread(thread.tid) if thread.tid else None
-        call = futex_call(self._target, native.top) if native else None
-        return call is not None and not call.timed
+        return futex_call(self._target, native.top) if native else None
 
-    def _has_token_with_deadline(self, thread: ManagedThread) -> bool:
+    def _token_sources(self, thread: ManagedThread) -> list[Object]:
         """The library's loop looks at its token after each wake, so even optimised code keeps that."""
         for frame in self._waiting_frames(thread):
             if frame.site.function.endswith(_CANCELLABLE):
                 with dropping(TargetError):
-                    return cancellation.has_deadline(root.value for root in frame.roots())
-        return False
+                    return cancellation.sources_among(root.value for root in frame.roots())
+        return []
 
     def _managed_id(self, thread: ManagedThread) -> int | None:
         """.NET 8 does not describe the field, so some thread's object must have the same number."""
@@ -198,19 +210,35 @@ class Waits:
                     return Wait("join", _name(other), f"the end of thread {each.tid}", (each,), is_lock=False)
         return None
 
+    def _mutex(self, thread: ManagedThread, call: FutexCall) -> Wait | None:
+        if not any(frame.site.function.startswith(_ONE_HANDLE) for frame in self._waiting_frames(thread)):
+            return None
+        with dropping(TargetError):
+            mutex = awaited_mutex(self._memory, call.address)
+            owner = self._by_recorded_id().get(mutex.owner_id) if mutex else None
+            # A released mutex is given to a waiter before that wakes.
+            if mutex and owner and owner != thread:
+                # Optimised code keeps only the handle, and so the managed object cannot be named.
+                return Wait("lock", hex(mutex.state), f"the Mutex {mutex.state:#x}", (owner,))
+        return None
+
     def _shared_lock(self, thread: ManagedThread, lock: Object) -> Wait:
-        wait = Wait("rw-lock", _name(lock), _name(lock))
-        fields = ["_writeLockOwnerId"]
+        called = [frame.site.function.rpartition(".")[2] for frame in self._waiting_frames(thread)]
+        mode = next((_MODES[name] for name in called if name in _MODES), None)
+        wait = Wait("rw-lock", _name(lock), f"{mode} access to {_name(lock)}" if mode else _name(lock))
+        holders = {"_writeLockOwnerId": "for writing"}
         # An upgradeable reader keeps out all but plain readers.
-        modes = ("TryEnterWriteLockCore", "TryEnterUpgradeableReadLockCore")
-        if any(frame.site.function.endswith(modes) for frame in self._waiting_frames(thread)):
-            fields.append("_upgradeLockOwnerId")
-        for field in fields:
+        if mode in ("write", "upgradeable"):
+            holders["_upgradeLockOwnerId"] = "as the upgradeable reader"
+        for field, how in holders.items():
             number = tasks.number(lock, field) or 0
             if number > 0 and number != self._managed_id(thread) and self._by_managed_id():
-                return _owned(wait, self._by_managed_id().get(number))
-        has_readers = (tasks.number(lock, "_owners") or 0) & 0x0FFFFFFF
-        return wait._replace(note="its readers are not recorded") if has_readers else wait
+                return _owned(wait, self._by_managed_id().get(number))._replace(held_how=how)
+        if not (tasks.number(lock, "_owners") or 0) & _READER_MASK:
+            return wait
+        if mode in ("read", "upgradeable"):
+            return wait._replace(note="a waiting writer goes first")
+        return wait._replace(note="it is held for reading, and readers are not recorded")
 
     def _held(self, thread: ManagedThread, functions: tuple[str, ...], type_name: str) -> Object | None:
         """The object of a type that the innermost of these functions works on, if the thread waits there."""
@@ -233,14 +261,15 @@ class Waits:
                     yield frame
 
     @per_stop
-    def _runners(self) -> dict[int | None, ManagedThread]:
-        found: dict[int | None, ManagedThread] = {}
+    def _runners(self) -> dict[int | None, ManagedThread | None]:
+        """The thread of each running task. None if one thread has resumed what another is still leaving."""
+        found: dict[int | None, ManagedThread | None] = {}
         for thread in self._by_recorded_id().values():
             for frame in islice(self._methods(thread), _RUNNING_FRAMES):
                 function = frame.site.function
                 is_box = _BOX_NAME in function and function.endswith(".MoveNext")
                 if (is_box or function == _TASK_RUNNER) and (task := _only(frame, tasks.TASK)):
-                    found[task.address] = thread
+                    found[task.address] = thread if found.get(task.address, thread) == thread else None
         return found
 
     def _named(self, address: int) -> str:

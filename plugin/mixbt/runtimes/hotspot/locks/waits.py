@@ -61,7 +61,7 @@ class Waits:
         if record.is_carried:
             activity = activity._replace(carries=virtual_name(self._vm, record.instance))
         try:
-            wait = self._wait(thread, record)
+            wait = java.unless_woken(self._wait(thread, record), lambda: self._is_interrupted(thread, record))
         except TargetError as error:
             return activity._replace(problem=str(error))
         # A thread says that it is blocked until a moment after it has got the lock.
@@ -86,12 +86,24 @@ class Waits:
         if record.waited:
             instance = self._monitors.object_of(record.waited)
             if status & _IN_WAIT:
-                return java.in_wait(heap.value(instance), self._frames(thread), self._find, timed=timed)
-            return self._initialisation(thread, instance)
+                wait: Wait | None = java.in_wait(
+                    heap.value(instance), self._frames(thread), self._find, timed=timed
+                )
+            else:
+                wait = self._initialisation(thread, instance)
+            # The wait is recorded before the monitor is given up, and until after it has been taken back.
+            return None if wait and wait.owners and self._owner(record.waited) == thread else wait
         if status & _PARKED and isinstance(itself := heap.value(record.instance), Object):
             blocker = heap.value(heap.child(record.instance, "parkBlocker"))
             return java.parked(itself, blocker, self._frames(thread), self._find, timed=timed)
         return None
+
+    def _is_interrupted(self, thread: ManagedThread, record: _Record) -> bool:
+        structs = self._vm.structs
+        if structs.has("OSThread", "_interrupted"):
+            os_thread = structs.read(thread.address, "JavaThread", "_osthread")
+            return bool(structs.read(os_thread, "OSThread", "_interrupted"))
+        return java.has_interrupt(self._heap.value(record.instance))
 
     def _frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
         """The frames, of which none is read until one is wanted."""

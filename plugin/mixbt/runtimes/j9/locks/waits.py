@@ -35,6 +35,7 @@ class Waits:
             return Activity(problem=vm.proof.contradictions[Part.LOCKS])
         itself = self._heap.value(vm.field(thread.address, "J9VMThread", "threadObject"))
         state, wait = self._state_and_wait(thread, itself)
+        wait = java.unless_woken(wait, lambda: java.has_interrupt(itself))
         java_id = None
         with dropping(TargetError):
             java_id = itself.field("tid", inherited=True) if isinstance(itself, Object) else None
@@ -86,7 +87,8 @@ class Waits:
             is_flat = not self._monitors.lock_word(blocker) & constants.LOCK_INFLATED
             if owner and owner != thread.address and (is_entering or is_flat):
                 return BLOCKED, java.entering(value, self._threads().get(owner), self._class_name(value))
-            if public & constants.THREAD_WAITING and flags & constants.OS_WAITING:
+            # The wait is recorded a moment before the monitor is given up.
+            if public & constants.THREAD_WAITING and flags & constants.OS_WAITING and owner != thread.address:
                 if wait := self._initialisation(thread, value):
                     return BLOCKED, wait
                 return waiting, java.in_wait(value, self._frames(thread), self._find, timed=timed)
