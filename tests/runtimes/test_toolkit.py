@@ -6,13 +6,14 @@ from types import SimpleNamespace
 import pytest
 
 from mixbt.model.arch import X86_64
-from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.errors import NotInCoreError, TargetError, UnreadableMemoryError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.rules import leaf_rule
-from mixbt.model.values import Slot
+from mixbt.model.values import Slot, Unavailable
 from mixbt.process.memory import Memory
 from mixbt.runtimes.common import lists
-from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.caches import per_object, per_stop
+from mixbt.runtimes.common.fallbacks import on_error, or_unavailable
 from mixbt.runtimes.common.fields import Fields
 from mixbt.runtimes.common.native import UnwindError, native_frames
 from mixbt.runtimes.common.slots import labelled_words
@@ -111,3 +112,27 @@ def test_native_frames_are_followed_by_tables_or_by_the_runtimes_own_rule():
 def test_native_frames_that_stop_short_of_the_end_say_so(with_tables, limit):
     found, error = until_error(pcs(with_tables, limit=limit))
     assert (found, type(error)) == ([0x10, 0x20], UnwindError)
+
+
+def test_a_method_that_is_kept_per_object_runs_once_for_each_object_and_argument():
+    calls = []
+
+    class Table:
+        @per_object
+        def row(self, number):
+            calls.append(number)
+
+    first, second = Table(), Table()
+    assert [first.row(1), first.row(1), first.row(2), second.row(1)] == [None] * 4
+    assert calls == [1, 2, 1]
+
+
+def test_fallbacks_answer_only_for_the_targets_errors():
+    def fail(error):
+        raise error
+
+    assert on_error(7)(fail)(TargetError("damaged")) == 7
+    assert or_unavailable(fail)(NotInCoreError(16)) == Unavailable("not in the core")
+    for guarded in (on_error(7)(fail), or_unavailable(fail)):
+        with pytest.raises(KeyError):
+            guarded(KeyError())

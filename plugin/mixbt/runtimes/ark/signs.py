@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from mixbt.formats.ark.abc import MAGIC
 from mixbt.model.arch import PAGE
-from mixbt.model.errors import TargetError
-from mixbt.model.log import dropped
 from mixbt.process.maps import DELETED
 from mixbt.process.source import Mapping
 from mixbt.runtimes.ark.code.compiled import is_code_file
 from mixbt.runtimes.ark.code.scripts import BYTECODE_SUFFIXES
 from mixbt.runtimes.ark.vm import Vm
+from mixbt.runtimes.common.fallbacks import on_error
 
 _OWN_NAMES = ("libark_jsruntime.so", "ArkTS Code", "stub.an")
 _OWN_SYMBOLS = ("step_ark", "step_ark_managed_native_frame")
@@ -32,13 +31,10 @@ def has_only_foreign_files(vm: Vm) -> bool:
     return bool(suspects) and not any(_may_be_arks(vm, mapping) for mapping in suspects)
 
 
+@on_error(True)
 def _may_be_arks(vm: Vm, mapping: Mapping) -> bool:
     """A file that is neither in the core nor on the disk cannot be ruled out."""
-    try:
-        page = vm.memory.read(mapping.start, PAGE)
-    except TargetError as error:
-        dropped(error)
-        return True
+    page = vm.memory.read(mapping.start, PAGE)
     if is_code_file(mapping.path):
         return mapping.offset == 0 and page.startswith(_ELF_MAGIC)
     # The VM maps a package from the page in which its bytecode starts.

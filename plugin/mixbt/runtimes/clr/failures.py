@@ -15,6 +15,7 @@ from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.log import dropping
 from mixbt.model.values import NULL, Array, Object
 from mixbt.runtimes.clr.code.places import NAME
+from mixbt.runtimes.common.fallbacks import on_error
 
 if TYPE_CHECKING:
     from mixbt.runtimes.clr.runtime import ClrRuntime
@@ -90,14 +91,13 @@ def _first_char(runtime: ClrRuntime) -> int:
     return runtime.layout.offsets["String.m_FirstChar"]
 
 
+@on_error(0)
 def _pinned_message(stack: Sequence[ManagedFrame | MachineFrame]) -> int | None:
     """The characters that FailFast has pinned, or 0. None if the innermost method is not FailFast."""
     frame = next((frame for frame in stack if isinstance(frame, ManagedFrame)), None)
     if frame is None or "FailFast" not in frame.site.function:
         return None
-    with dropping(TargetError):
-        return next((root.word or 0 for root in frame.roots() if "pinned" in root.label), 0)
-    return 0
+    return next((root.word or 0 for root in frame.roots() if "pinned" in root.label), 0)
 
 
 def _protected_message(

@@ -33,6 +33,7 @@ from mixbt.runtimes.clr.stack.frame_chain import ExplicitFrame, FrameChain
 from mixbt.runtimes.clr.stack.frame_kinds import FrameKinds
 from mixbt.runtimes.clr.stack.threads import Threads
 from mixbt.runtimes.clr.stack.unwound import UnwoundFrames
+from mixbt.runtimes.common.fallbacks import on_error
 
 if TYPE_CHECKING:
     from mixbt.runtimes.clr.heap.statics import Statics
@@ -226,19 +227,17 @@ class ClrRuntime(Runtime):
         frames = (ManagedFrame(Site(NAME, "unknown", UNKNOWN_METHOD), frame.pc, frame.sp),)
         return Stuck(frames, Note("this code belongs to a second .NET runtime, which is not read"))
 
+    @on_error(False)
     def starts_method(self, address: int) -> bool:
-        with dropping(TargetError):
-            found = None if self.target.module_at(address) else self.places.code_map.find(address)
-            return isinstance(found, Body) and found.function.start == address
-        return False
+        found = None if self.target.module_at(address) else self.places.code_map.find(address)
+        return isinstance(found, Body) and found.function.start == address
 
+    @on_error(False)
     def may_be_helper(self, frame: MachineFrame) -> bool:
         """Whether the code is in no method, and has no unwind data."""
         if self.target.module_at(frame.pc):
             return self.places.lacks_unwind_data(frame.pc)
-        with dropping(TargetError):
-            return not isinstance(self.places.code_map.find(frame.pc), Body)
-        return False
+        return not isinstance(self.places.code_map.find(frame.pc), Body)
 
     def place_of(self, frame: MachineFrame) -> Place | None:
         try:
@@ -252,10 +251,9 @@ class ClrRuntime(Runtime):
             return Place(HELPER_SITE, self.places.machine.leaf_rule)
         return place
 
+    @on_error(False)
     def owns(self, frame: MachineFrame) -> bool:
-        with dropping(TargetError):
-            return self.places.code_map.section(frame.lookup_pc)[0] != 0
-        return False
+        return self.places.code_map.section(frame.lookup_pc)[0] != 0
 
     def stuck(self, frame: MachineFrame, error: TargetError) -> Step:
         """The step for code that the runtime's records could not explain."""
@@ -316,19 +314,17 @@ class ClrRuntime(Runtime):
         # Permissions are no guide here: a small dump merges the page with its neighbours, or omits it.
         return abs(frame.pc - self.layout.module.start) < _NEAR_LIBRARY and self._is_leaf_helper(frame)
 
+    @on_error(False)
     def _is_leaf_helper(self, frame: MachineFrame) -> bool:
-        with dropping(TargetError):
-            caller = unwind(self.places.machine.leaf_rule, frame, self.target.memory, self.target.arch)
-            return caller is not None and self.places.is_return_address(caller.pc)
-        return False
+        caller = unwind(self.places.machine.leaf_rule, frame, self.target.memory, self.target.arch)
+        return caller is not None and self.places.is_return_address(caller.pc)
 
+    @on_error(None)
     def _thread_name(self, thread: int) -> str | None:
         """A thread's managed name. The kernel keeps only 15 bytes of it, and a core none."""
-        with dropping(TargetError):
-            address = self.thread_list.managed_object(thread)
-            name = self.contents.values.field(address, "_name") if address else None
-            return name.prefix(min(name.length, _MAX_THREAD_NAME)) if isinstance(name, String) else None
-        return None
+        address = self.thread_list.managed_object(thread)
+        name = self.contents.values.field(address, "_name") if address else None
+        return name.prefix(min(name.length, _MAX_THREAD_NAME)) if isinstance(name, String) else None
 
     def _exception(self, address: int) -> Value:
         values = self.contents.values

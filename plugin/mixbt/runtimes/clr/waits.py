@@ -18,6 +18,7 @@ from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Array, Object, String
 from mixbt.runtimes.clr.mutexes import awaited_mutex
 from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.fallbacks import on_error
 
 if TYPE_CHECKING:
     from mixbt.runtimes.clr.runtime import ClrRuntime
@@ -287,15 +288,12 @@ def _owned(wait: Wait, owner: ManagedThread | None) -> Wait:
     return wait._replace(owners=(owner,))
 
 
+@on_error(None)
 def _only(frame: ManagedFrame, type_name: str) -> Object | None:
     """The frame's `this`. If that is optimised out, its one live object of the type."""
-    with dropping(TargetError):
-        for name, value in frame.arguments()[:1]:
-            if name == "this" and isinstance(value, Object) and value.type.is_a(type_name):
-                return value
-        values = (root.value for root in frame.roots())
-        found = {
-            each.address: each for each in values if isinstance(each, Object) and each.type.is_a(type_name)
-        }
-        return next(iter(found.values())) if len(found) == 1 else None
-    return None
+    for name, value in frame.arguments()[:1]:
+        if name == "this" and isinstance(value, Object) and value.type.is_a(type_name):
+            return value
+    values = (root.value for root in frame.roots())
+    found = {each.address: each for each in values if isinstance(each, Object) and each.type.is_a(type_name)}
+    return next(iter(found.values())) if len(found) == 1 else None

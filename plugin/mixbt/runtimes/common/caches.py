@@ -1,4 +1,4 @@
-"""Answers that are kept until the target resumes."""
+"""Decorators that keep the answers of a method, each for the time that its name says."""
 
 from __future__ import annotations
 
@@ -26,5 +26,19 @@ def per_stop(
         cached = cache(MethodType(method, owner))
         owner._target.on_resume(cached.cache_clear)
         return cached
+
+    return cached_property(cached_for)
+
+
+def per_object(
+    method: Callable[Concatenate[Any, _Arguments], _Result],
+) -> cached_property[Callable[_Arguments, _Result]]:
+    """Makes a method keep its result for each set of arguments for as long as its object lives.
+
+    It is for objects that outlast a stop. The cache refers to its object, so only a collection frees them.
+    """
+
+    def cached_for(owner: Any) -> Callable[..., _Result]:
+        return cache(MethodType(method, owner))
 
     return cached_property(cached_for)

@@ -11,12 +11,13 @@ from mixbt.model.causes import Cause, Failure
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.locks import Activity, Stall
-from mixbt.model.log import dropped, dropping
+from mixbt.model.log import dropped
 from mixbt.model.runtime import Code, Cursor, Runtime
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Object, Slot, Value
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
+from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.hotspot.heap.moved import MovedError
 from mixbt.runtimes.hotspot.layout.platforms import NAME
 from mixbt.runtimes.hotspot.layout.structs import STRUCTS_SYMBOL, VmStructs
@@ -162,18 +163,16 @@ class _HotSpot(Runtime):
         is_in_native_call = thread.tid is not None and innermost.site.kind == "native"
         return local_handles(self._vm, thread.address) if is_in_native_call else ()
 
+    @on_error(False)
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         from mixbt.runtimes.hotspot.signals import is_expected
 
-        with dropping(TargetError):
-            return is_expected(self._vm, self._server, number, frame, fault_address)
-        return False
+        return is_expected(self._vm, self._server, number, frame, fault_address)
 
+    @on_error(None)
     def _identity(self, field: str) -> str | None:
         structs = self._vm.structs
-        with dropping(TargetError):
-            return structs.text(structs.static("Abstract_VM_Version", field))
-        return None
+        return structs.text(structs.static("Abstract_VM_Version", field))
 
     def _thread_name(self, thread: int) -> str | None:
         heap = self._vm.heap
@@ -195,7 +194,6 @@ class _ServerRuntime(_HotSpot):
 
         super().__init__(vm)
         self._server, self._new_cursor = Server(vm), ServerCursor
-        self._unmounted: dict[int, None] = vm.target.stop_cache()
         vm.lookup.add_stack_maps(self._server)
 
     def threads(self) -> Iterator[ManagedThread]:
@@ -210,19 +208,18 @@ class _ServerRuntime(_HotSpot):
 
         try:
             for thread in unmounted_threads(self._vm):
-                self._unmounted[thread] = None
                 yield ManagedThread(None, virtual_name(self._vm, thread), thread, is_virtual=True)
         except TargetError as error:
             self._vm.target.report(f"unmounted virtual threads are missing: {error}")
 
     def current_exception(self, thread: ManagedThread) -> Value:
-        return None if thread.address in self._unmounted else super().current_exception(thread)
+        return None if thread.is_virtual else super().current_exception(thread)
 
     def cursor(self, tid: int) -> Cursor:
         return self._new_cursor(self._server, tid)
 
     def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
-        if thread.address in self._unmounted:
+        if thread.is_virtual:
             from mixbt.runtimes.hotspot.stack.continuations import heap_frames
             from mixbt.runtimes.hotspot.stack.virtual_threads import continuation_of
 

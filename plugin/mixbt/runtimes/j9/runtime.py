@@ -12,11 +12,12 @@ from mixbt.model.causes import Cause, Failure
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.locks import Activity, Stall
-from mixbt.model.log import dropping
 from mixbt.model.runtime import SIGFPE, SIGSEGV, Code, Cursor, Runtime
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Object, Slot, Value
 from mixbt.process.target import Target
+from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.j9.code.methods import RUNTIME
 from mixbt.runtimes.j9.layout.constants import ASSUMPTIONS, HAS_JNI_POOL, Part
 from mixbt.runtimes.j9.layout.discovery import find_vm
@@ -49,14 +50,13 @@ class J9Runtime(Runtime):
         self._services = services
         self._vm = services.vm
         self._threads = services.threads
-        self._stacks: dict[int, JavaStack] = self._vm.target.stop_cache()
+        self._target = services.vm.target
         services.lookup.add_stack_maps(services.jit)
 
     @cached_property
+    @on_error(None)
     def version(self) -> str | None:  # type: ignore[override]
-        with dropping(TargetError):
-            return (self._vm.system_property("java.vm.version") or "").rpartition("openj9-")[2] or None
-        return None
+        return (self._vm.system_property("java.vm.version") or "").rpartition("openj9-")[2] or None
 
     def status(self) -> Iterable[str]:
         vm = self._vm
@@ -176,7 +176,6 @@ class J9Runtime(Runtime):
         thread = self._threads.find(tid)
         return None if thread is None else self._stack(thread, tid)
 
+    @per_stop
     def _stack(self, thread: int, tid: int | None) -> JavaStack:
-        if thread not in self._stacks:
-            self._stacks[thread] = JavaStack(self._services, thread, tid)
-        return self._stacks[thread]
+        return JavaStack(self._services, thread, tid)

@@ -15,7 +15,6 @@ from mixbt.model.records import NamedTuple
 from mixbt.model.stack_maps import StackMap
 from mixbt.process.files import sysroot_remedy
 from mixbt.process.maps import DELETED
-from mixbt.process.source import Mapping
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.code.scripts import JsMethod
 from mixbt.runtimes.ark.heap.objects import Heap, is_pointer
@@ -25,6 +24,8 @@ from mixbt.runtimes.ark.layout.releases import (
     METHOD_3_2_CODE_ENTRY,
     MachineCodeLayout,
 )
+from mixbt.runtimes.common.caches import per_object
+from mixbt.runtimes.common.fallbacks import on_error
 
 _HEADER_PAGE = 4096
 _MAX_AN_SIZE = 2 << 30
@@ -63,7 +64,6 @@ class CodeIndex:
         self._target = target
         self._memory = target.memory
         self._heap = heap
-        self._files: dict[tuple[str, int], AnFile | None] = {}
         self._found: dict[int, Compiled | None] = target.stop_cache()
         # Only a function that uses it leads to JIT code, or to 3.2's copy of an .an file.
         self._seen_in_frames: dict[int, Compiled] = target.stop_cache()
@@ -72,8 +72,9 @@ class CodeIndex:
         if pc not in self._found:
             self._found[pc] = None
             mapping = self._target.mapping_at(pc)
-            if mapping and is_code_file(mapping.path) and (file := self._mapped_file(mapping)):
-                self._found[pc] = self._in_file(file, mapping.start - mapping.offset, pc, interrupted)
+            base = mapping.start - mapping.offset if mapping else 0
+            if mapping and is_code_file(mapping.path) and (file := self._mapped_file(mapping.path, base)):
+                self._found[pc] = self._in_file(file, base, pc, interrupted)
         return self._found[pc] or self._seen_in_frames.get(pc)
 
     def of_function(
@@ -121,18 +122,25 @@ class CodeIndex:
             self._target.report(f"{file.name} is damaged: {error}")
             return None
 
-    def _mapped_file(self, mapping: Mapping) -> AnFile | None:
-        path, base = mapping.path.removesuffix(DELETED), mapping.start - mapping.offset
-        if (path, base) not in self._files:
-            self._files[path, base] = None
-            try:
-                self._files[path, base] = AnFile(self._image(mapping.path, base), path)
-            except TargetError as error:
-                state = "is missing" if isinstance(error, UnreadableMemoryError) else f"is unusable ({error})"
-                self._target.report(
-                    f"{path} {state}, so its code lacks names and stack maps; {sysroot_remedy(path)}"
-                )
-        return self._files[path, base]
+    @per_object
+    def _mapped_file(self, mapped_path: str, base: int) -> AnFile | None:
+        path = mapped_path.removesuffix(DELETED)
+        try:
+            return AnFile(self._image(mapped_path, base), path)
+        except TargetError as error:
+            state = "is missing" if isinstance(error, UnreadableMemoryError) else f"is unusable ({error})"
+            self._target.report(
+                f"{path} {state}, so its code lacks names and stack maps; {sysroot_remedy(path)}"
+            )
+            return None
+
+    @per_object
+    @on_error(None)
+    def _unmapped_file(self, path: str) -> AnFile | None:
+        data = self._target.map_file(path)
+        if data is None:
+            self._target.report(f"AOT frames lack lines; put the application's .an file at {path}")
+        return AnFile(data, path) if data else None
 
     def _image(self, path: str, base: int) -> bytes | mmap.mmap:
         """The local file if its headers are those in memory; else what memory holds, less the code."""
@@ -161,14 +169,7 @@ class CodeIndex:
         release = self._heap.release
         if release is None or release.method is not METHOD_3_2 or method.script.path is None:
             return None
-        path = method.script.path.rpartition(".")[0] + SUFFIX
-        if (path, 0) not in self._files:
-            self._files[path, 0] = None
-            data = self._target.map_file(path)
-            if data is None:
-                self._target.report(f"AOT frames lack lines; put the application's .an file at {path}")
-            self._files[path, 0] = AnFile(data, path) if data else None
-        file = self._files[path, 0]
+        file = self._unmapped_file(method.script.path.rpartition(".")[0] + SUFFIX)
         entry = file.function_of(method.item.offset) if file else None
         if file is None or entry is None:
             return None

@@ -10,6 +10,7 @@ from mixbt.formats.stored_file import StoredFile
 from mixbt.model.errors import TargetError
 from mixbt.model.records import NamedTuple
 from mixbt.process.symbol_store import SymbolStore
+from mixbt.runtimes.common.caches import per_object
 
 if TYPE_CHECKING:
     from mixbt.formats.ark.name_cache import NameCache
@@ -56,7 +57,6 @@ class MapFiles:
     def __init__(self, report: Callable[[str], None]) -> None:
         self._report = report
         self._maps: dict[StoredFile, SourceMaps | None] = {}
-        self._name_caches: dict[StoredFile, NameCache | None] = {}
         self.damaged: set[StoredFile] = set()
 
     def source_map(self, place: StoredFile, file: str) -> SourceMap | None:
@@ -73,16 +73,15 @@ class MapFiles:
             self.damaged.add(place)
             return None
 
+    @per_object
     def name_cache(self, place: StoredFile) -> NameCache | None:
-        if place not in self._name_caches:
-            from mixbt.formats.ark.name_cache import read_name_cache
+        from mixbt.formats.ark.name_cache import read_name_cache
 
-            self._name_caches[place] = None
-            try:
-                self._name_caches[place] = read_name_cache(place)
-            except TargetError as error:
-                self._report(f"{place} is unusable, so names stay obfuscated: {error}")
-        return self._name_caches[place]
+        try:
+            return read_name_cache(place)
+        except TargetError as error:
+            self._report(f"{place} is unusable, so names stay obfuscated: {error}")
+            return None
 
 
 def maps_in(store: SymbolStore, file: str) -> list[StoredFile]:

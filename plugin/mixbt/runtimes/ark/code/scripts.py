@@ -17,13 +17,15 @@ from mixbt.formats.ark.bytecode import (
 from mixbt.formats.ark.line_program import DebugInfo
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
-from mixbt.model.log import dropped, dropping
+from mixbt.model.log import dropping
 from mixbt.process.files import sysroot_remedy
 from mixbt.process.maps import DELETED, file_name, is_file
 from mixbt.process.symbol_store import PACKAGE_SUFFIXES
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.code.origins import Origin
 from mixbt.runtimes.ark.code.sources import Sources
+from mixbt.runtimes.common.caches import per_object, per_stop
+from mixbt.runtimes.common.fallbacks import on_error
 
 if TYPE_CHECKING:
     from mixbt.formats.ark.source_map import Position
@@ -50,7 +52,6 @@ class Script:
         self.abc = AbcFile(lambda offset, size: target.memory.read(base + offset, size))
         self.target = target
         self._sources = sources
-        self._methods: dict[int, JsMethod] = {}
         self._origins: dict[str, Origin | None] = {}
 
     @cached_property
@@ -59,10 +60,9 @@ class Script:
         mapping = self.target.mapping_at(self.base)
         return mapping.path.removesuffix(DELETED) if mapping and is_file(mapping) else None
 
+    @per_object
     def method(self, method_id: int) -> JsMethod:
-        if method_id not in self._methods:
-            self._methods[method_id] = JsMethod(self, self.abc.method(method_id))
-        return self._methods[method_id]
+        return JsMethod(self, self.abc.method(method_id))
 
     def methods_containing(self, address: int) -> list[JsMethod]:
         return [self.method(method.offset) for method in self.abc.methods_containing(address - self.base)]
@@ -86,7 +86,6 @@ class JsMethod:
         self.item = item
         self.start = script.base + item.code_start
         self.size = item.code_size
-        self._sites: dict[tuple[str, int | None], Site] = {}
 
     @cached_property
     def name(self) -> str:
@@ -148,23 +147,15 @@ class JsMethod:
         return self._stores is None or any(offset in scope for offset in self._stores.get(register, ()))
 
     @cached_property
+    @on_error(None)
     def _stores(self) -> dict[int, list[int]] | None:
         offsets: dict[int, list[int]] = {}
-        try:
-            for offset, register in stores(self.bytecode):
-                offsets.setdefault(register, []).append(offset)
-        except TargetError as error:
-            dropped(error)
-            return None
+        for offset, register in stores(self.bytecode):
+            offsets.setdefault(register, []).append(offset)
         return offsets
 
+    @per_object
     def site(self, kind: str, offset: int | None) -> Site:
-        site = self._sites.get((kind, offset))
-        if site is None:
-            site = self._sites[kind, offset] = self._find_site(kind, offset)
-        return site
-
-    def _find_site(self, kind: str, offset: int | None) -> Site:
         script, info = self.script, self.debug_info
         file = line = column = None
         module = script.path and file_name(script.path)
@@ -229,14 +220,14 @@ class Scripts:
     def __init__(self, target: Target) -> None:
         self._target = target
         self.sources = Sources(target)
-        self._by_header: dict[tuple[int, bytes], Script] = {}
-        self._searched: dict[int, list[Script]] = target.stop_cache()
 
     def at(self, base: int) -> Script:
-        key = (base, self._target.memory.read(base, HEADER.size))
-        if key not in self._by_header:
-            self._by_header[key] = Script(self._target, self.sources, base)
-        return self._by_header[key]
+        return self._with_header(base, self._target.memory.read(base, HEADER.size))
+
+    @per_object
+    def _with_header(self, base: int, _header: bytes) -> Script:
+        """The image at `base`. Its header tells it from one that was there before."""
+        return Script(self._target, self.sources, base)
 
     def in_bytecode_file(self, address: int) -> bool:
         mapping = self._target.mapping_at(address)
@@ -247,10 +238,7 @@ class Scripts:
         mapping = self._target.mapping_at(address)
         if mapping is None:
             return []
-        if mapping.start not in self._searched:
-            self._searched[mapping.start] = []
-            self._searched[mapping.start] = self._search(mapping.start, mapping.end)
-        for script in self._searched[mapping.start]:
+        for script in self._search(mapping.start, mapping.end):
             if 0 <= address - script.base < script.abc.size:
                 return script.methods_containing(address)
         return []
@@ -263,6 +251,7 @@ class Scripts:
                 f"{path} is not in the core, so JS frames lack their places; {sysroot_remedy(path)}"
             )
 
+    @per_stop
     def _search(self, start: int, end: int) -> list[Script]:
         """The images in a mapping. One in a package starts anywhere, but usually within the first page."""
         found = []

@@ -24,12 +24,12 @@ from mixbt.model.values import (
     Value,
     View,
     float64,
-    unreadable,
 )
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.heap import collections
 from mixbt.runtimes.ark.layout.releases import FUNCTION_METHOD, RELEASES, Release
 from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.fallbacks import or_unavailable
 
 UNDEFINED = 2
 _NULL = 3
@@ -136,12 +136,10 @@ class Heap:
         return _OTHER_LAYOUT if self.release is None else self._object_or_reason(word)
 
     @per_stop
+    @or_unavailable
     def _object_or_reason(self, address: int) -> Value:
         assert self.release is not None
-        try:
-            return self._object(address, self.release)
-        except TargetError as error:
-            return unreadable(error)
+        return self._object(address, self.release)
 
     def function_name(self, function: int) -> str | None:
         with dropping(TargetError):

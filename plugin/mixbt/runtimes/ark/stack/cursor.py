@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from mixbt.model.arch import AARCH64_RET, WORD, X86_64, X86_64_RET
 from mixbt.model.errors import TargetError
@@ -40,7 +41,6 @@ class ArkCursor:
         self._older: Start | None = None
         """Once a stretch has been reported: the next one."""
         self._paused: tuple[int, Iterator[ArkFrame]] | None = None
-        self._side_stack: SideStack | None = None
         self._has_loop = False
         self._has_looked_ahead = False
 
@@ -58,7 +58,7 @@ class ArkCursor:
             return self._hosted(frame, host)
         if host is Host.UNNAMED and not self._has_loop and not self._has_looked_ahead:
             self._has_looked_ahead = True
-            if self._side().next_with_bytecode() is not None and self._hosts.count_loops(frame) == 0:
+            if self._side.next_with_bytecode() is not None and self._hosts.count_loops(frame) == 0:
                 return self._one_block()
         # A program may have the stubs linked in, like any other code but for the lack of unwind tables.
         if module.file is None or vm.lookup.unwind_source(frame.lookup_pc) is not None:
@@ -79,28 +79,26 @@ class ArkCursor:
     def _next_stretch(self) -> Start | None:
         return self._older if self._has_begun else self._threads.machine_stack(self._tid)
 
+    @cached_property
     def _side(self) -> SideStack:
-        if self._side_stack is None:
-            self._side_stack = SideStack(self._vm, self._threads.side_stack(self._tid))
-        return self._side_stack
+        return SideStack(self._vm, self._threads.side_stack(self._tid))
 
     def _has_side_frames(self) -> bool:
         """A side stack that cannot be read has no frame to stand at an anchor, so it gets a warning."""
-        side = self._side()
-        first = side.peek()
+        first = self._side.peek()
         if first is not None and first.note and not first.frames:
             self._vm.target.report(f"thread {self._tid}: {first.note}")
             return False
-        return side.next_with_bytecode() is not None
+        return self._side.next_with_bytecode() is not None
 
     def _one_block(self) -> Step:
-        frames, note = self._side().take()
+        frames, note = self._side.take()
         return Hosts(frames, note=note or _ONE_BLOCK)
 
     def _anchored(self, frame: MachineFrame) -> Step | None:
         start = self._next_stretch()
         if start is None:
-            return None if self._side().next_with_bytecode() is None else self._one_block()
+            return None if self._side.next_with_bytecode() is None else self._one_block()
         if frame.sp < start.fp + TYPE:
             return None
         if frame.sp == start.fp + TYPE:
@@ -177,11 +175,10 @@ class ArkCursor:
         return Replaces(shown, known_caller(caller.pc, caller.sp, caller.registers, RUNTIME))
 
     def _hosted(self, frame: MachineFrame, host: Host) -> Step | None:
-        side = self._side()
         if host is Host.NATIVE_CALL:
-            piece = side.peek()
-            return None if piece is None or piece.has_bytecode else Hosts(side.take(1).frames)
-        index = side.next_with_bytecode()
+            piece = self._side.peek()
+            return None if piece is None or piece.has_bytecode else Hosts(self._side.take(1).frames)
+        index = self._side.next_with_bytecode()
         if index is None:
             if self._has_loop or self._threads.js_thread(self._tid):
                 return None
@@ -193,13 +190,13 @@ class ArkCursor:
         if not self._has_loop:
             self._has_loop = True
             # A frame is pushed before its loop is called, and may be popped before its loop returns.
-            loops, pieces = self._hosts.count_loops(frame), side.count_with_bytecode()
+            loops, pieces = self._hosts.count_loops(frame), self._side.count_with_bytecode()
             if loops is not None and pieces is not None:
                 if loops == pieces + 1:
                     return None
                 if loops == pieces - 1:
-                    index = side.next_with_bytecode(index + 1) or index
-        frames, note = side.take(index + 1)
+                    index = self._side.next_with_bytecode(index + 1) or index
+        frames, note = self._side.take(index + 1)
         return Hosts(frames, note=note)
 
 

@@ -10,13 +10,14 @@ from mixbt.formats.ark.stack_maps import THIS
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
-from mixbt.model.log import dropped, dropping
+from mixbt.model.log import dropped
 from mixbt.model.values import Slot, Unavailable, Variable
 from mixbt.runtimes.ark.code.functions import Function
 from mixbt.runtimes.ark.heap.objects import HOLE, UNDEFINED, tagged_int
 from mixbt.runtimes.ark.layout.frame_types import IMPLICIT_ARGUMENTS, Role
 from mixbt.runtimes.ark.stack.words import Activation, frame_words, root_words
 from mixbt.runtimes.ark.vm import Vm
+from mixbt.runtimes.common.fallbacks import on_error
 
 _MAX_SHOWN_ARGUMENTS = 255
 _TOP_LEVEL = "func_main_0"
@@ -213,10 +214,9 @@ class CompiledFrame(JsFrame):
     def roots(self) -> Sequence[Slot]:
         return () if self.depth else super().roots()
 
+    @on_error(None)
     def _register(self, number: int) -> int | None:
-        with dropping(TargetError):
-            return self.activation.deopt_value(self.depth, number)
-        return None
+        return self.activation.deopt_value(self.depth, number)
 
 
 def _with_this(vm: Vm, this: int | None, arguments: list[Variable]) -> list[Variable]:

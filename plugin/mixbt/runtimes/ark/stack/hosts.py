@@ -10,6 +10,8 @@ from mixbt.model.frames import MachineFrame
 from mixbt.model.log import dropping
 from mixbt.process.modules import MappedModule, Module
 from mixbt.runtimes.ark.vm import Vm
+from mixbt.runtimes.common.caches import per_object
+from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.common.native import native_frames
 
 _LIBRARY = "ark_jsruntime"
@@ -31,7 +33,6 @@ class Host(Enum):
 class HostFinder:
     def __init__(self, vm: Vm) -> None:
         self._vm = vm
-        self._loops: dict[tuple[Module, range], bool] = {}
 
     def at(self, pc: int, module: Module) -> Host:
         vm = self._vm
@@ -53,18 +54,17 @@ class HostFinder:
                 return host
         return Host.NONE
 
+    @on_error(None)
     def count_loops(self, frame: MachineFrame) -> int | None:
         """How many of this frame and its callers are interpreter loops. None unless all can be unwound."""
         target = self._vm.target
         loops = 0
-        with dropping(TargetError):
-            for each in native_frames(target, self._vm.lookup, frame):
-                module = target.module_at(each.lookup_pc)
-                if module is None:
-                    return None
-                loops += self.at(each.lookup_pc, module) is Host.LOOP
-            return loops
-        return None
+        for each in native_frames(target, self._vm.lookup, frame):
+            module = target.module_at(each.lookup_pc)
+            if module is None:
+                return None
+            loops += self.at(each.lookup_pc, module) is Host.LOOP
+        return loops
 
     def _is_loop(self, pc: int, module: Module) -> bool:
         """Whether the address is in the interpreter loop of a stripped library.
@@ -74,10 +74,9 @@ class HostFinder:
         bounds = self._vm.lookup.function_bounds(pc)
         if bounds is None or len(bounds) < _MIN_LOOP_SIZE:
             return False
-        if (module, bounds) not in self._loops:
-            self._loops[module, bounds] = self._labels_in(module, bounds) >= _MIN_HANDLERS
-        return self._loops[module, bounds]
+        return self._labels_in(module, bounds) >= _MIN_HANDLERS
 
+    @per_object
     def _labels_in(self, module: Module, bounds: range) -> int:
         labels: set[int] = set()
         memory, size = self._vm.memory, self._vm.memory.pointer_size

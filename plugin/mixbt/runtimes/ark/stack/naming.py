@@ -10,7 +10,7 @@ from mixbt.formats.ark.stack_maps import BYTECODE_OFFSET, FUNCTION, INLINED_METH
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, Site
-from mixbt.model.log import dropped, dropping
+from mixbt.model.log import dropping
 from mixbt.model.records import NamedTuple
 from mixbt.runtimes.ark.code.functions import Function
 from mixbt.runtimes.ark.code.scripts import RUNTIME, JsMethod
@@ -21,6 +21,7 @@ from mixbt.runtimes.ark.stack.chain import Record, arguments_below, records
 from mixbt.runtimes.ark.stack.frames import ArkFrame, CompiledFrame, InterpretedFrame
 from mixbt.runtimes.ark.stack.words import Activation
 from mixbt.runtimes.ark.vm import Vm
+from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.common.slots import MAX_FRAME_WORDS, word_at
 
 INLINED = "inlined"
@@ -186,6 +187,7 @@ def _site(method: JsMethod, kind: str, offset: int | None, uncertain: str | None
     return site if uncertain is None else site._replace(uncertain=uncertain)
 
 
+@on_error(None)
 def _live_pc(vm: Vm, method: JsMethod, machine: MachineFrame) -> int | None:
     """The bytecode address in the interpreter's register, if it is an instruction of the method.
 
@@ -193,29 +195,23 @@ def _live_pc(vm: Vm, method: JsMethod, machine: MachineFrame) -> int | None:
     """
     arch = vm.target.arch
     pc = machine.registers.get(arch.register(types.BYTECODE_PC_REGISTERS[arch]), 0)
-    with dropping(TargetError):
-        if 0 <= pc - method.start < method.size:
-            return next(
-                (pc for offset, _ in instructions(method.bytecode) if offset == pc - method.start), None
-            )
+    if 0 <= pc - method.start < method.size:
+        return next((pc for offset, _ in instructions(method.bytecode) if offset == pc - method.start), None)
     return None
 
 
+@on_error(None)
 def _by_bytecode(activation: Activation, word: int, pc: int) -> Function | None:
     """The route that needs no heap layout."""
     vm = activation.vm
-    try:
-        methods = vm.scripts.methods_containing(pc)
-        if len(methods) != 1:
-            return None
-        method = methods[0]
-        if not method.name or method.script in vm.functions.mismatched:
-            return None
-        # Older compilers leave out the implicit arguments that a function does not use.
-        has_all = vm.memory.u64(activation.fp + method.item.register_count * WORD) == word
-    except TargetError as error:
-        dropped(error)
+    methods = vm.scripts.methods_containing(pc)
+    if len(methods) != 1:
         return None
+    method = methods[0]
+    if not method.name or method.script in vm.functions.mismatched:
+        return None
+    # Older compilers leave out the implicit arguments that a function does not use.
+    has_all = vm.memory.u64(activation.fp + method.item.register_count * WORD) == word
     if vm.functions.layout is None:
         vm.target.report("Ark's functions fit no known layout, so some names and arguments are left out")
     return Function(method, IMPLICIT_ARGUMENTS if has_all else None)

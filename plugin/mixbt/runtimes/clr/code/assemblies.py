@@ -20,6 +20,7 @@ from mixbt.runtimes.clr.code import witnesses
 from mixbt.runtimes.clr.layout.discovery import Layout
 from mixbt.runtimes.clr.layout.offsets import MismatchError, Offsets
 from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.fallbacks import on_error
 
 _MAPPED = 1  # PEImageLayout::FLAG_MAPPED
 _IS_EDIT_AND_CONTINUE = 8  # Module::m_dwTransientFlags
@@ -53,18 +54,15 @@ class Assembly:
         self._pe_assembly = offsets.field(module, "Module", "PEAssembly")
 
     @cached_property
+    @on_error("")
     def path(self) -> str:
         """The path of its file.
 
         Empty for an assembly that came from a single-file app, from bytes or from Reflection.Emit.
         """
         memory, offsets = self._target.memory, self._offsets
-        try:
-            image = offsets.field(self._pe_assembly, "PEAssembly", "PEImage")
-            text = memory.terminated(offsets.field(image, "PEImage", "Path"), _MAX_PATH, 2)
-        except TargetError as error:
-            dropped(error)
-            return ""
+        image = offsets.field(self._pe_assembly, "PEAssembly", "PEImage")
+        text = memory.terminated(offsets.field(image, "PEImage", "Path"), _MAX_PATH, 2)
         return text.decode("utf-16-le", "replace")
 
     @cached_property
@@ -89,12 +87,11 @@ class Assembly:
         return self._metadata if isinstance(self._metadata, Note) else None
 
     @property
+    @on_error(False)
     def is_edited(self) -> bool:
         """Whether hot reload has changed it. The runtime then has a writable copy of its metadata."""
-        with dropping(TargetError):
-            is_editable = self._may_have_flag(self._module, "Module", "Flags", _IS_EDIT_AND_CONTINUE)
-            return is_editable and self._may_have_flag(self._pe_assembly, "PEAssembly", "MDImportIsRW", 1)
-        return False
+        is_editable = self._may_have_flag(self._module, "Module", "Flags", _IS_EDIT_AND_CONTINUE)
+        return is_editable and self._may_have_flag(self._pe_assembly, "PEAssembly", "MDImportIsRW", 1)
 
     def _may_have_flag(self, address: int, structure: str, field: str, flag: int) -> bool:
         """A field whose offset fails its check rules nothing out."""
@@ -179,6 +176,7 @@ class Assembly:
         self._doubt()
         return True
 
+    @on_error(False)
     def _needs_no_file(self) -> bool:
         """Whether the target itself holds the image: no file can have changed under it."""
         target = self._target
@@ -187,34 +185,29 @@ class Assembly:
             return True
         if target.live:
             return mapping.path.endswith(DELETED)
-        with dropping(TargetError):
-            image = PeImage(target.source.read, self._base, self._mapped)
-            list(image.pdb_references())
-            metadata = Metadata(target.source.read, image.metadata_position())
-            whole = metadata.extent if self._mapped else range(self._base, self._base + self._loaded_size())
-            return witnesses.is_dumped(target, whole)
-        return False
+        image = PeImage(target.source.read, self._base, self._mapped)
+        list(image.pdb_references())
+        metadata = Metadata(target.source.read, image.metadata_position())
+        whole = metadata.extent if self._mapped else range(self._base, self._base + self._loaded_size())
+        return witnesses.is_dumped(target, whole)
 
     def _loaded_size(self) -> int:
         return self._offsets.u32(self._layout, "PEImageLayout", "Size")
 
+    @on_error(True)
     def _runtime_agrees_with(self, metadata: Metadata) -> bool:
         """Whether the file fits what the runtime has noted.
 
         The runtime keeps no ID of an assembly, but it has noted the sizes of the file and its tables.
         """
         target, offsets = self._target, self._offsets
-        try:
-            file = target.map_file(self.path) if self.path and not (self._mapped or target.live) else None
-            if file is not None and len(file) != self._loaded_size():
-                return False
-            if offsets.u32(self._pe_assembly, "PEAssembly", "MDImportIsRW"):
-                return True
-            importer = offsets.field(self._pe_assembly, "PEAssembly", "MDImport")
-            noted = target.memory.read(importer, witnesses.IMPORTER_SIZE)
-        except TargetError as error:
-            dropped(error)
+        file = target.map_file(self.path) if self.path and not (self._mapped or target.live) else None
+        if file is not None and len(file) != self._loaded_size():
+            return False
+        if offsets.u32(self._pe_assembly, "PEAssembly", "MDImportIsRW"):
             return True
+        importer = offsets.field(self._pe_assembly, "PEAssembly", "MDImport")
+        noted = target.memory.read(importer, witnesses.IMPORTER_SIZE)
         return witnesses.importer_agrees(noted, metadata, self._mapped)
 
     def _doubt(self) -> None:

@@ -12,7 +12,6 @@ from mixbt.model.arch import AARCH64, WORD, X86_64
 from mixbt.model.errors import CutOffError, TargetError, UnreadableMemoryError
 from mixbt.model.frames import STUB, Site
 from mixbt.model.gaps import Note
-from mixbt.model.log import dropped, dropping
 from mixbt.model.records import NamedTuple
 from mixbt.model.rules import UnwindRule
 from mixbt.process.target import Target
@@ -23,6 +22,7 @@ from mixbt.runtimes.clr.code.machines import machine_for
 from mixbt.runtimes.clr.heap.type_system import CANON, Method, TypeSystem
 from mixbt.runtimes.clr.layout.discovery import Layout
 from mixbt.runtimes.clr.layout.offsets import MismatchError
+from mixbt.runtimes.common.fallbacks import on_error
 
 NAME = "clr"
 DOUBLE_MAPPED = "/memfd:doublemapper"
@@ -108,15 +108,12 @@ class Places:
         (self._passing if found is None or found.collectible or is_dynamic else self.lasting)[key] = place
         return place
 
+    @on_error(False)
     def is_return_address(self, address: int) -> bool:
         """Whether it follows a call in managed code."""
         from mixbt.lookup.run_ahead import Runner
 
-        with dropping(TargetError):
-            return self.at(address, interrupted=False) is not None and Runner(self.target).follows_call(
-                address
-            )
-        return False
+        return self.at(address, interrupted=False) is not None and Runner(self.target).follows_call(address)
 
     def may_throw(self, code: Code) -> bool:
         """Whether a call may be a throw: a trap follows it, or its statement has one."""
@@ -128,25 +125,21 @@ class Places:
         end = min((mark for _, mark in code.debug_info.bounds() if mark > start), default=None)
         return has_throw(code.method.il_code()[start:end])
 
+    @on_error(False)
     def lacks_unwind_data(self, address: int) -> bool:
         """Whether this is such code in the runtime's own library. Its write barriers are."""
         library = self.layout.module
-        with dropping(TargetError):
-            return library.covers(address) and bool(library.file) and not self._lookup.unwind_source(address)
-        return False
+        return library.covers(address) and bool(library.file) and not self._lookup.unwind_source(address)
 
     def _never_returns(self, code: Code) -> bool:
         trap = _TRAPS[self.target.arch.name]
         return self.target.memory.read(code.body.start + code.offset, len(trap)) == trap
 
+    @on_error(None)
     def _hijack_stub(self, address: int) -> Place | None:
-        try:
-            function = self._lookup.function_bounds(address)
-            is_stub = function and self.machine.is_hijack_stub(function.start)
-            rule = self._lookup.unwind_rule(address) if is_stub else None
-        except TargetError as error:
-            dropped(error)
-            return None
+        function = self._lookup.function_bounds(address)
+        is_stub = function and self.machine.is_hijack_stub(function.start)
+        rule = self._lookup.unwind_rule(address) if is_stub else None
         if rule is None:
             return None
         cfa = rule.cfa._replace(offset=rule.cfa.offset - WORD)
@@ -218,6 +211,7 @@ class Places:
             self.target.report(f"the line in {site.function} cannot be read: {error}")
         return Place(site, rule, code)
 
+    @on_error(False)
     def _calls_own_block(self, code: Code) -> bool:
         """Whether the frame has called a funclet of its own method, which can only be a finally block."""
         if code.interrupted:
@@ -228,10 +222,8 @@ class Places:
         callee = direct_callee(self.target.memory, self.target.arch, body.start + code.offset)
         if callee is None or callee <= body.start:
             return False
-        with dropping(TargetError):
-            found = self.code_map.find(callee)
-            return isinstance(found, Body) and found.start == body.start
-        return False
+        found = self.code_map.find(callee)
+        return isinstance(found, Body) and found.start == body.start
 
     def _with_il_offset(self, code: Code) -> Code:
         position = code.body.debug_info()

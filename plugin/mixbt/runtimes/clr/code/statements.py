@@ -16,9 +16,10 @@ from mixbt.formats.dotnet.il import may_end_in_store_to_local, reachable
 from mixbt.formats.dotnet.portable_pdb import SequencePoint
 from mixbt.model.arch import X86_64, Arch
 from mixbt.model.errors import TargetError
-from mixbt.model.log import dropped, dropping
+from mixbt.model.log import dropping
 from mixbt.model.records import NamedTuple
 from mixbt.process.memory import Memory
+from mixbt.runtimes.common.fallbacks import on_error
 
 MAX_DECODED = 256 << 10
 """In a larger function, nothing is said of an interrupted instruction."""
@@ -80,20 +81,15 @@ def _is_repeat(one: bytes, other: bytes) -> bool:
     return bool(shorter) and longer.startswith(shorter)
 
 
+@on_error(True)
 def may_be_foreign(
     memory: Memory, arch: Arch, method_start: int, function: range, stretch: Stretch, offset: int
 ) -> bool:
     """Whether the flow of control suggests that the instruction is only laid out in this stretch."""
     if len(function) > MAX_DECODED:
         return True
-    try:
-        code = memory.read(method_start + function.start, len(function))
-        transfers = [
-            each for each in _decoded(code, function.start, arch) if each[1].flow not in (NEXT, CALL)
-        ]
-    except TargetError as error:
-        dropped(error)
-        return True
+    code = memory.read(method_start + function.start, len(function))
+    transfers = [each for each in _decoded(code, function.start, arch) if each[1].flow not in (NEXT, CALL)]
     jumps = [
         (at, at + instruction.target)
         for at, instruction in transfers

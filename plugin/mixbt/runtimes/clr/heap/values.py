@@ -12,7 +12,6 @@ from mixbt.formats.dotnet.signatures import TypeSignature
 from mixbt.languages.parts import indexed, misfit
 from mixbt.model.arch import WORD
 from mixbt.model.errors import NotInCoreError, TargetError
-from mixbt.model.log import dropping
 from mixbt.model.records import NamedTuple
 from mixbt.model.values import (
     DOTNET,
@@ -39,6 +38,7 @@ from mixbt.process.target import Target
 from mixbt.runtimes.clr.heap.loaded_types import LoadedTypes, Scope
 from mixbt.runtimes.clr.heap.type_system import Type, TypeSystem
 from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.fallbacks import on_error, or_unavailable
 
 MAX_STRING_LENGTH = 0x3FFFFFDF  # String.MaxLength
 
@@ -157,14 +157,12 @@ class Values:
         return Shape(read, WORD, True)
 
     @per_stop
+    @or_unavailable
     def object_at(self, address: int) -> Value:
         """The object, or why there is none to show."""
         if not address:
             return NULL
-        try:
-            return self._read_object(address)
-        except TargetError as error:
-            return unreadable(error)
+        return self._read_object(address)
 
     def field(self, address: int, name: str) -> Value:
         found = (field for field in self._fields_of(self._types.type_of(address)) if field.name == name)
@@ -226,13 +224,10 @@ class Values:
         return struct
 
     @per_stop
+    @on_error(0)
     def _inline_length(self, of: Type) -> int:
         """The number of elements of an inline array; 0 for any other struct."""
-        with dropping(TargetError):
-            return int.from_bytes(
-                (of.assembly.metadata.attribute(of.row, _INLINE_ARRAY) or b"")[:4], "little"
-            )
-        return 0
+        return int.from_bytes((of.assembly.metadata.attribute(of.row, _INLINE_ARRAY) or b"")[:4], "little")
 
     def _elements(self, of: Type, load: Load, address: int) -> View:
         """The view of a span or an inline array."""
@@ -344,11 +339,9 @@ def source_name(field: str) -> str:
     return field[1 : -len(_BACKING_FIELD)] if field.endswith(_BACKING_FIELD) else field
 
 
+@or_unavailable
 def read_value(shape: Shape, load: Load, address: int) -> Value:
-    try:
-        return shape.read(load, address)
-    except TargetError as error:
-        return unreadable(error)
+    return shape.read(load, address)
 
 
 def managed_type(of: Type) -> ManagedType:

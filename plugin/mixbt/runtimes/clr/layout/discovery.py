@@ -11,7 +11,7 @@ from typing import Any
 from mixbt.formats.elf.file import PF_W
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
-from mixbt.model.log import dropped, dropping
+from mixbt.model.log import dropped
 from mixbt.model.records import NamedTuple
 from mixbt.process.memory import Memory
 from mixbt.process.modules import Module
@@ -20,6 +20,7 @@ from mixbt.runtimes.clr.layout import roots
 from mixbt.runtimes.clr.layout.offsets import Offsets
 from mixbt.runtimes.clr.layout.releases import RELEASES, Release
 from mixbt.runtimes.clr.layout.type_proofs import TypeProofs
+from mixbt.runtimes.common.fallbacks import on_error
 
 LIBRARY = "libcoreclr.so"
 
@@ -142,11 +143,10 @@ def _search_dac_table(target: Target, module: Module, release: Release) -> int:
     raise TargetError(f"{module.path} is missing or is another build", "supply it under the sysroot")
 
 
+@on_error(False)
 def _leads_to_a_thread(memory: Memory, table: int, release: Release) -> bool:
-    with dropping(TargetError):
-        store_pointer = memory.u64(table + WORD * release.dac_globals["ThreadStore"])
-        return roots.is_thread_store(memory, release.offsets, store_pointer)
-    return False
+    store_pointer = memory.u64(table + WORD * release.dac_globals["ThreadStore"])
+    return roots.is_thread_store(memory, release.offsets, store_pointer)
 
 
 def _version(target: Target, module: Module) -> tuple[int, str]:

@@ -11,16 +11,17 @@ from mixbt.lookup.evaluate import locate
 from mixbt.model.arch import WORD, Registers
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
-from mixbt.model.log import dropped, dropping
+from mixbt.model.log import dropping
 from mixbt.model.rules import CFA, Location, stored_at
 from mixbt.model.stack_maps import Reference, StackMap
 from mixbt.model.values import Slot, Variable
 from mixbt.runtimes.clr.code.places import NAME, Code, Place, Places
 from mixbt.runtimes.clr.code.variables import Local, Planner, Standing, read_locals
 from mixbt.runtimes.clr.heap.hoisted import source_variables
-from mixbt.runtimes.clr.heap.type_system import Method
 from mixbt.runtimes.clr.heap.values import Values
 from mixbt.runtimes.clr.stack.unwound import UnwoundFrames
+from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.common.slots import labelled_words, word_at
 
 if TYPE_CHECKING:
@@ -98,18 +99,14 @@ class _Details:
             return None
         return Planner(self._contents.values, self._machine, self._code, method, self)
 
+    @on_error(None)
     def root_locations(self) -> dict[Location, bool] | None:
-        try:
-            references = self.references
-        except TargetError as error:
-            dropped(error)
-            return None
+        references = self.references
         return None if references is None else {each.location: _UNTRACKED in each.note for each in references}
 
+    @on_error(True)
     def lists_calls(self) -> bool:
-        with dropping(TargetError):
-            return self.gc_info.lists_calls
-        return True
+        return self.gc_info.lists_calls
 
     @property
     def _base_register(self) -> int:
@@ -128,7 +125,7 @@ class Contents:
         self._unwound = unwound
         self.values = Values(places.target, places.types)
         self._memory = places.target.memory
-        self._exact_sites: dict[tuple[Place, int], Site] = places.target.stop_cache()
+        self._target = places.target
 
     def arguments(self, place: Place, registers: Registers) -> Sequence[Variable]:
         details = self._details(place)
@@ -143,15 +140,11 @@ class Contents:
 
     def exact_site(self, place: Place, registers: Registers) -> Site:
         """The site, with the true generic arguments in place of System.__Canon where the frame tells them."""
-        try:
-            kind, context = self._generic_context(place, registers)
-            if context and (place, context) not in self._exact_sites:
-                method = self._instantiated(place, kind, context)
-                self._exact_sites[place, context] = place.site._replace(function=method.name)
-        except TargetError as error:
-            dropped(error)
-            return place.site
-        return self._exact_sites.get((place, context), place.site)
+        with dropping(TargetError):
+            is_method, context = self._generic_context(place, registers)
+            if context:
+                return self._instantiated(place, is_method, context)
+        return place.site
 
     def stack_map_at(self, address: int) -> StackMap | None:
         for interrupted in (False, True):
@@ -263,14 +256,15 @@ class Contents:
                 return False, self.places.types.type_of(address).handle
         return False, 0
 
-    def _instantiated(self, place: Place, is_method: bool, context: int) -> Method:
+    @per_stop
+    def _instantiated(self, place: Place, is_method: bool, context: int) -> Site:
         types = self.places.types
         shared = place.code and place.code.method
         if shared:
             exact = types.method(context) if is_method else shared._replace(owner=types.type(context))
             for owner in exact.owner.ancestry() if exact.row == shared.row else ():
                 if (owner.module, owner.row) == (shared.owner.module, shared.owner.row):
-                    return exact._replace(owner=owner)
+                    return place.site._replace(function=exact._replace(owner=owner).name)
         raise TargetError("the generic context belongs to another method")
 
     def _details(self, place: Place) -> _Details | None:

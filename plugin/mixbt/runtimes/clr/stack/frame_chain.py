@@ -13,6 +13,7 @@ from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.code.machine import Machine
 from mixbt.runtimes.clr.layout.offsets import Offsets
 from mixbt.runtimes.clr.layout.roots import FRAME_END
+from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.common.lists import follow
 
 FAULTING = "FaultingExceptionFrame"
@@ -103,13 +104,10 @@ class FrameChain:
                 self._offsets.mismatch(f"the records in some {kind}s")
                 yield ExplicitFrame(address, kind, None, is_misfit=True)
 
+    @on_error(False)
     def leads_to_managed_code(self, address: int, kind: str, stack: range) -> bool:
-        try:
-            frame = self._left_at(address, kind, stack)
-            return frame is not None and self._is_managed(frame.pc + frame.interrupted)
-        except TargetError as error:
-            dropped(error)
-            return False
+        frame = self._left_at(address, kind, stack)
+        return frame is not None and self._is_managed(frame.pc + frame.interrupted)
 
     def _left_at(self, address: int, kind: str, stack: range) -> MachineFrame | None:
         # The variants of HelperMethodFrame differ only in the objects that they protect.

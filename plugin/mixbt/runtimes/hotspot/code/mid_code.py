@@ -10,6 +10,7 @@ from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.rules import UnwindRule
+from mixbt.runtimes.common.caches import per_object
 from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod
 from mixbt.runtimes.hotspot.code.interpreter import Codelet, Interpreter
 from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, NAME, SENDER_SP, sized_rule
@@ -27,8 +28,6 @@ class MidCode:
         self._vm, self._arch = vm, vm.arch
         self.runner = Runner(vm.target, vm.platform.thread)
         self._decode = self.runner.decode
-        # The interpreter never changes, so this is cached for the process.
-        self._frame_counts: dict[int, int] = {}
 
     def in_method(self, code: CompiledMethod, frame: MachineFrame) -> UnwindRule | None:
         whole = sized_rule(self._arch, code.frame_size)
@@ -81,32 +80,28 @@ class MidCode:
             if rule is not None:
                 yield rule
 
+    @per_object
     def frames_open(self, interpreter: Interpreter, codelet: Codelet, pc: int) -> int:
         """How many frames the interpreter has open for the current method.
 
         It is 1 if fp is that of the method's frame, and 0 before that is set up and after it is left.
         """
-        if pc not in self._frame_counts:
-            # A method's entry has no frame until it has set fp and then saved its caller's sp.
-            is_linked = _METHOD_ENTRY not in interpreter.description(codelet)
-            count, at, opened = int(is_linked), codelet.start, False
-            while at < pc:
-                instruction = self._decode(at)
-                if is_linked:
-                    ends_path = instruction.flow in (JUMP, INDIRECT, RETURN, HALT)
-                    count = (
-                        1
-                        if ends_path
-                        else count + self._opens_frame(instruction) - self._closes_frame(instruction)
-                    )
-                else:
-                    is_linked = opened and self._saves_sender_sp(instruction)
-                    count, opened = int(is_linked), opened or self._opens_frame(instruction)
-                at += instruction.size
-            if at != pc:
-                raise TargetError(f"{pc:#x} is not the start of one of the interpreter's instructions")
-            self._frame_counts[pc] = count
-        return self._frame_counts[pc]
+        # A method's entry has no frame until it has set fp and then saved its caller's sp.
+        is_linked = _METHOD_ENTRY not in interpreter.description(codelet)
+        count, at, opened = int(is_linked), codelet.start, False
+        while at < pc:
+            instruction = self._decode(at)
+            if not is_linked:
+                is_linked = opened and self._saves_sender_sp(instruction)
+                count, opened = int(is_linked), opened or self._opens_frame(instruction)
+            elif instruction.flow in (JUMP, INDIRECT, RETURN, HALT):
+                count = 1
+            else:
+                count += self._opens_frame(instruction) - self._closes_frame(instruction)
+            at += instruction.size
+        if at != pc:
+            raise TargetError(f"{pc:#x} is not the start of one of the interpreter's instructions")
+        return count
 
     def between_interpreted_frames(
         self, interpreter: Interpreter, codelet: Codelet, frame: MachineFrame

@@ -12,6 +12,7 @@ from functools import cached_property
 from mixbt.model.arch import PAGE, WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
+from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.hotspot.vm import Vm
 
 _CALL_STUB_RETURN = ("StubRoutines", "_call_stub_return_address")
@@ -25,10 +26,9 @@ class StubNames:
     def __init__(self, vm: Vm) -> None:
         self._vm = vm
 
+    @on_error(None)
     def at(self, pc: int) -> str | None:
-        with dropping(TargetError):
-            return self._name(self._vm.memory.u64(self._head), pc) if self._head else None
-        return None
+        return self._name(self._vm.memory.u64(self._head), pc) if self._head else None
 
     @cached_property
     def _head(self) -> int | None:

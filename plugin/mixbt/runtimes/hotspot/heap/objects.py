@@ -23,10 +23,10 @@ from mixbt.model.values import (
     String,
     Unavailable,
     Value,
-    unreadable,
 )
 from mixbt.process.target import Target
 from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.fallbacks import or_unavailable
 from mixbt.runtimes.hotspot.code.metadata import ACC_STATIC, Metadata
 from mixbt.runtimes.hotspot.heap.moved import MovedError
 from mixbt.runtimes.hotspot.stack.threads import Threads
@@ -106,17 +106,11 @@ class Heap:
         self._statics_by_name = statics_by_name
         self._target, self._threads = target, threads
         self._memory, self._metadata, self._structs = target.memory, metadata, metadata.structs
-        self._values: dict[int, Value] = target.stop_cache()
 
+    @or_unavailable
     def root_value(self, word: int, frame: int | None = None) -> Value:
         """For a reference in compiled code, or in the frame that has this stack pointer."""
-        try:
-            address = self.root(word, frame)
-            if address not in self._values:
-                self._values[address] = self.value(address)
-            return self._values[address]
-        except TargetError as error:
-            return unreadable(error)
+        return self.value(self.root(word, frame))
 
     def root(self, word: int, frame: int | None = None) -> int:
         return self._current(self._zgc.root(word, frame) if word and self._zgc else word)
@@ -205,6 +199,7 @@ class Heap:
         value = self.value(string)
         return value.prefix(_MAX_NAME) if isinstance(value, String) else None
 
+    @per_stop
     def value(self, address: int) -> Value:
         if not address:
             return NULL
@@ -221,12 +216,10 @@ class Heap:
             self.type_of(klass), address, lambda: self._members(address, klass), self._mirrored_name
         )
 
+    @or_unavailable
     def value_at(self, address: int) -> Value:
         """The object at an address that comes from the user, and so may be stale."""
-        try:
-            return self.value(self._current(address))
-        except TargetError as error:
-            return unreadable(error)
+        return self.value(self._current(address))
 
     def statics_of(self, klass: int) -> Object:
         def members() -> list[Member]:
@@ -255,11 +248,9 @@ class Heap:
 
         return ManagedType(self.class_title(klass), JAVA, base, statics_of=self._statics_by_name)
 
+    @or_unavailable
     def _loaded_value(self, cell: int) -> Value:
-        try:
-            return self.value(self.load(cell))
-        except TargetError as error:
-            return unreadable(error)
+        return self.value(self.load(cell))
 
     def _members(self, address: int, klass: int) -> list[Member]:
         return [

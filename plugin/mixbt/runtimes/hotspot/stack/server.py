@@ -6,13 +6,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mixbt.lookup.evaluate import unwind
-from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, Site
-from mixbt.model.log import dropping
 from mixbt.model.records import NamedTuple
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import Code
 from mixbt.model.stack_maps import StackMap
+from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod, Safepoint
 from mixbt.runtimes.hotspot.code.interpreter import Interpreter
 from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, NAME, entry_rule, interpreted_rule, sized_rule
@@ -135,25 +134,24 @@ class Server:
             site = self.call_sites[pc] = CallSite(place, sized_rule(self.vm.arch, code.frame_size))
         return site
 
+    @on_error(False)
     def leads_to_caller(self, rule: UnwindRule, frame: MachineFrame, *, may_be_native: bool) -> bool:
         """Whether a rule that was worked out, not recorded, gives a frame that is making a call."""
         vm = self.vm
-        with dropping(TargetError):
-            caller = unwind(rule, frame, vm.memory, vm.arch)
-            if caller is None:
-                return False
-            if not vm.code_low <= caller.pc < vm.code_high:
-                return may_be_native and self.mid_code.runner.follows_call(caller.pc)
-            if interpreter := self.interpreter_at(caller.pc):
-                fp = caller.registers.get(vm.arch.fp, 0)
-                return fp > frame.sp and (may_be_native or bool(interpreter.frame(caller.pc, caller.sp, fp)))
-            blob = vm.code.blob_at(caller.pc)
-            if isinstance(blob, CompiledMethod) and self.call_site(blob, caller.pc, caller.sp):
-                return True
-            return blob is not None and (
-                self.is_continuation_stubs(blob) or self.mid_code.runner.follows_call(caller.pc)
-            )
-        return False
+        caller = unwind(rule, frame, vm.memory, vm.arch)
+        if caller is None:
+            return False
+        if not vm.code_low <= caller.pc < vm.code_high:
+            return may_be_native and self.mid_code.runner.follows_call(caller.pc)
+        if interpreter := self.interpreter_at(caller.pc):
+            fp = caller.registers.get(vm.arch.fp, 0)
+            return fp > frame.sp and (may_be_native or bool(interpreter.frame(caller.pc, caller.sp, fp)))
+        blob = vm.code.blob_at(caller.pc)
+        if isinstance(blob, CompiledMethod) and self.call_site(blob, caller.pc, caller.sp):
+            return True
+        return blob is not None and (
+            self.is_continuation_stubs(blob) or self.mid_code.runner.follows_call(caller.pc)
+        )
 
     def code_at(self, address: int) -> Code | None:
         vm = self.vm

@@ -13,6 +13,7 @@ from mixbt.model.log import dropped
 from mixbt.model.records import NamedTuple
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import NO_PC, Hosts, Step
+from mixbt.runtimes.common.caches import per_object
 from mixbt.runtimes.hotspot.stack.threads import ANCHOR, JavaThread
 from mixbt.runtimes.hotspot.stack.zero_frames import (
     CALL_WRAPPER,
@@ -65,15 +66,12 @@ class Zero:
         self.vm = vm
         self._kinds = frame_kinds(vm.release)
         self._stack_offset: int | None = None
-        self._roles: dict[int, Role] = {}
 
+    @per_object
     def role_at(self, pc: int) -> Role:
-        role = self._roles.get(pc)
-        if role is None:
-            symbol = self.vm.lookup.symbol(pc)
-            found = (native for name, native in _RUNNERS.items() if symbol and name in symbol.name)
-            role = self._roles[pc] = Role(next(found, None), self.vm.lookup.unwind_rule(pc))
-        return role
+        symbol = self.vm.lookup.symbol(pc)
+        found = (native for name, native in _RUNNERS.items() if symbol and name in symbol.name)
+        return Role(next(found, None), self.vm.lookup.unwind_rule(pc))
 
     def chain(self, thread: JavaThread) -> Chain:
         vm = self.vm

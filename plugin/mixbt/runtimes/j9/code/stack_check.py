@@ -9,9 +9,8 @@ from __future__ import annotations
 import re
 
 from mixbt.model.arch import X86_64, Arch
-from mixbt.model.errors import TargetError
-from mixbt.model.log import dropping
 from mixbt.process.memory import Memory
+from mixbt.runtimes.common.fallbacks import on_error
 
 # compiler/x/codegen/X86PrivateLinkage.cpp. The check is a `jbe` to: mov edi, SIZE; call; jmp back.
 # A large frame is made before the check, so it is taken down before the call and made again after it.
@@ -25,12 +24,11 @@ _X86_64_SHORT_JBE, _X86_64_NEAR_JBE = b"\x76", b"\x0f\x86"
 _AARCH64_AFTER_CALL = bytes.fromhex("9e0240f9940209cb")
 
 
+@on_error(False)
 def returns_from_stack_check(memory: Memory, arch: Arch, return_address: int) -> bool:
-    with dropping(TargetError):
-        if arch is X86_64:
-            return _x86_64_returns_from_check(memory, return_address)
-        return memory.read(return_address, len(_AARCH64_AFTER_CALL)) == _AARCH64_AFTER_CALL
-    return False
+    if arch is X86_64:
+        return _x86_64_returns_from_check(memory, return_address)
+    return memory.read(return_address, len(_AARCH64_AFTER_CALL)) == _AARCH64_AFTER_CALL
 
 
 def _x86_64_returns_from_check(memory: Memory, return_address: int) -> bool:

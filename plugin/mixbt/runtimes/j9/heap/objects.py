@@ -20,9 +20,9 @@ from mixbt.model.values import (
     Object,
     Unavailable,
     Value,
-    unreadable,
 )
 from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.fallbacks import or_unavailable
 from mixbt.runtimes.j9.heap.classes import RamClass, loaded_classes
 from mixbt.runtimes.j9.heap.collector import Collector
 from mixbt.runtimes.j9.layout import constants
@@ -43,23 +43,21 @@ class Heap:
         self._size = _COMPRESSED if vm.compressed_references else WORD
         self._read_cell = vm.memory.u32 if vm.compressed_references else vm.memory.u64
 
+    @or_unavailable
     def value(self, address: int) -> Value:
         if not address:
             return NULL
         if not self._vm.can_read(Part.VALUES):
             return _OTHER_LAYOUT
-        try:
-            if self._collector.is_moving_objects() or self._is_forwarded(address):
-                return BEING_MOVED
-            kind = self.class_of(address)
-            if kind.is_array:
-                return self._array(address, kind.descriptor)
-            if kind.name == _STRING:
-                return self._string(address, kind)
-            members = partial(self._members, address, kind)
-            return java_object(self.type_of(kind.address), address, members, self._mirrored_name)
-        except TargetError as error:
-            return unreadable(error)
+        if self._collector.is_moving_objects() or self._is_forwarded(address):
+            return BEING_MOVED
+        kind = self.class_of(address)
+        if kind.is_array:
+            return self._array(address, kind.descriptor)
+        if kind.name == _STRING:
+            return self._string(address, kind)
+        members = partial(self._members, address, kind)
+        return java_object(self.type_of(kind.address), address, members, self._mirrored_name)
 
     def value_if_unmoved(self, address: int) -> Value:
         """For a reference that the collector no longer updates. After a collection that could have moved or

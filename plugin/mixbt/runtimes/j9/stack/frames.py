@@ -18,10 +18,11 @@ from mixbt.languages.java.values import (
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
-from mixbt.model.log import dropped, dropping
+from mixbt.model.log import dropped
 from mixbt.model.rules import Location
 from mixbt.model.stack_maps import Reference
 from mixbt.model.values import Slot, Value, Variable
+from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.common.slots import labelled_words, word_addresses
 from mixbt.runtimes.j9.code.jit import Body
 from mixbt.runtimes.j9.code.methods import Method
@@ -112,10 +113,9 @@ class JavaFrame(ManagedFrame):
     def _labels(self) -> Labels:
         raise NotImplementedError
 
+    @on_error(())
     def _known_roots(self) -> Sequence[Slot]:
-        with dropping(TargetError):
-            return self.roots()
-        return ()
+        return self.roots()
 
     def _root(self, address: int, label: str) -> Slot:
         word = self.services.memory.u64(address)

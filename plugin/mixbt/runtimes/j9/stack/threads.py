@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from mixbt.formats.java.names import modified_utf8
-from mixbt.model.errors import TargetError
-from mixbt.model.log import dropping
 from mixbt.model.threads import ManagedThread
 from mixbt.process.thread_ids import ThreadTable, listed_ids, pthread_span
 from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.j9.layout.vm import Vm
 
 _MAX_THREADS = 200_000
@@ -101,15 +100,13 @@ class Threads:
     def _id_offset(self) -> int:
         return self._vm.field(self._vm.ras, "J9RAS", "idOffset")
 
+    @on_error(0)
     def _os_word(self, thread: int, offset: int) -> int:
         """A word of the thread's OS record. Zero if it has ended, and is kept for reuse with none."""
-        with dropping(TargetError):
-            return self._vm.memory.u64(self._vm.field(thread, "J9VMThread", "osThread") + offset)
-        return 0
+        return self._vm.memory.u64(self._vm.field(thread, "J9VMThread", "osThread") + offset)
 
+    @on_error(None)
     def _name(self, thread: int) -> str | None:
         vm = self._vm
-        with dropping(TargetError):
-            name = vm.field(vm.field(thread, "J9VMThread", "omrVMThread"), "OMR_VMThread", "threadName")
-            return modified_utf8(vm.memory.terminated(name))
-        return None
+        name = vm.field(vm.field(thread, "J9VMThread", "omrVMThread"), "OMR_VMThread", "threadName")
+        return modified_utf8(vm.memory.terminated(name))

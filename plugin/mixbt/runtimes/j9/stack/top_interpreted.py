@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from mixbt.model.arch import WORD
-from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
-from mixbt.model.log import dropped, dropping
 from mixbt.model.records import NamedTuple
+from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.j9.code.methods import Method
 from mixbt.runtimes.j9.layout.constants import (
     CALLED_BY_COMPILED_CODE,
@@ -147,12 +146,9 @@ class Loop:
         below = range(a0, a0 - _RECORD_SEARCH_WORDS * WORD, -WORD)
         return any(state.a0 == a0 and state.pc == pc for state in self._records(below))
 
+    @on_error(None)
     def _method(self, address: int) -> Method | None:
-        try:
-            method = self._trial.services.methods.at(address)
-        except TargetError as error:
-            dropped(error)
-            return None
+        method = self._trial.services.methods.at(address)
         return None if method.is_native else method
 
     def _if_called(self, a0: int, method: Method | None) -> Candidates:
@@ -166,6 +162,7 @@ class Loop:
         if self._was_called(start):
             yield start, None
 
+    @on_error(False)
     def _was_called(self, start: Interpreted) -> bool:
         """Whether the caller of the frame at `start` does call its method.
 
@@ -177,9 +174,7 @@ class Loop:
         caller = frames[1]
         if not isinstance(caller, InterpretedFrame) or caller.bci is None:
             return True
-        with dropping(TargetError):
-            return self._trial.services.code_of(caller.method).may_call(caller.bci, frames[0].method)
-        return False
+        return self._trial.services.code_of(caller.method).may_call(caller.bci, frames[0].method)
 
     def _records(self, addresses: range) -> Iterator[Interpreted]:
         """What could be the record of a frame, in which it keeps the registers of its caller."""

@@ -5,9 +5,8 @@ from itertools import islice
 from typing import Optional, Union
 
 from mixbt.model.arch import WORD, X86_64
-from mixbt.model.errors import TargetError
 from mixbt.model.gaps import Note
-from mixbt.model.log import dropping
+from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.j9.layout.constants import INVISIBLE, JIT_JNI_TYPE, JIT_RESOLVE, JIT_RESOLVE_TYPE
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.entries import Entry
@@ -50,11 +49,10 @@ class Trial:
     def field(self, name: str) -> int:
         return self.vm.field(self.thread, "J9VMThread", name)
 
+    @on_error(())
     def frames(self, start: Start) -> Sequence[JavaFrame]:
         """The first few; none at all, unless they hold together."""
-        with dropping(TargetError):
-            return list(islice(Walk(self.services, self.thread, self.entries).frames(start), _FRAMES_CHECKED))
-        return ()
+        return list(islice(Walk(self.services, self.thread, self.entries).frames(start), _FRAMES_CHECKED))
 
     def helper_has_frame(self) -> bool:
         """Whether compiled code has called a JNI function, or a helper that may collect or throw.

@@ -24,9 +24,9 @@ from mixbt.model.values import (
     Value,
     View,
     float64,
-    unreadable,
 )
 from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.common.fallbacks import or_unavailable
 from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.python.heap import dicts
 from mixbt.runtimes.python.layout.releases import OB_SIZE
@@ -75,11 +75,9 @@ class Objects:
                 return contents
         return Object(kind.type, address, members, lambda: _as_view(read()))
 
+    @or_unavailable
     def value_or_reason(self, address: int) -> Value:
-        try:
-            return self.value_at(address)
-        except TargetError as error:
-            return unreadable(error)
+        return self.value_at(address)
 
     def namespace(self, address: int) -> list[tuple[str, int]]:
         """The names in a dict, with the addresses of their values. Any other mapping gives none."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mixbt.model.arch import WORD
-from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
-from mixbt.model.values import Slot, Unavailable, Value, Variable, unreadable
+from mixbt.model.values import Slot, Unavailable, Value, Variable
+from mixbt.runtimes.common.fallbacks import or_unavailable
 from mixbt.runtimes.python.code.code_objects import CodeObject, Declared
 from mixbt.runtimes.python.heap.objects import Objects
 
@@ -58,12 +58,10 @@ class PythonFrame(ManagedFrame):
     def _place(self, variable: Declared) -> int:
         return self._record + self._objects.vm.offset("frame", "variables") + variable.position * WORD
 
+    @or_unavailable
     def _value(self, variable: Declared) -> Value:
         vm = self._objects.vm
-        try:
-            address = vm.memory.u64(self._place(variable)) & ~REFERENCE_TAGS
-            if address and variable.in_cell and vm.is_exactly(address, "PyCell_Type"):
-                address = vm.field(address, "cell", "value")
-            return self._objects.value_at(address) if address else _UNBOUND
-        except TargetError as error:
-            return unreadable(error)
+        address = vm.memory.u64(self._place(variable)) & ~REFERENCE_TAGS
+        if address and variable.in_cell and vm.is_exactly(address, "PyCell_Type"):
+            address = vm.field(address, "cell", "value")
+        return self._objects.value_at(address) if address else _UNBOUND
