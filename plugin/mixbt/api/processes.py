@@ -10,7 +10,7 @@ from mixbt.api.stops import SessionGetter, Stop
 from mixbt.api.threads import Thread
 from mixbt.api.values import wrap
 from mixbt.model.arch import Arch
-from mixbt.model.capabilities import Stalls, Statics, Tasks
+from mixbt.model.capabilities import Stalls, Statics, Tasks, VerifierMaps
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.locks import Stall
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from mixbt.api.expressions import Scope
     from mixbt.api.tasks import Task
     from mixbt.model.tasks import Pool, SearchProgress
+    from mixbt.model.verifier_maps import VerifierMap
 
 _Process = TypeVar("_Process", bound="Process")
 
@@ -178,6 +179,8 @@ class Process:
 
     def static(self, type_name: str, field: str) -> Any:
         """A static field, by its class's full name. TargetError says why there is none."""
+        from mixbt.languages.statics import static_field
+
         stop = Stop(self._get_session)
         reasons = []
         for runtime in stop.session.runtimes:
@@ -185,10 +188,15 @@ class Process:
                 reasons.append(f"mixbt does not read the statics of {runtime.name}")
                 continue
             try:
-                return wrap(runtime.static(type_name, field), stop)
+                return wrap(static_field(runtime.statics_of(type_name), field), stop)
             except TargetError as error:
                 reasons.append(str(error))
         raise TargetError(", and ".join(reasons) or "no managed runtime is loaded")
+
+    def verifier_map(self, frame: ManagedFrame) -> VerifierMap | None:
+        """The verifier's types for the slots of a frame's method. None if its runtime keeps none."""
+        runtimes = (each for each in self._get_session().runtimes if isinstance(each, VerifierMaps))
+        return next(filter(None, (runtime.verifier_map(frame) for runtime in runtimes)), None)
 
     def code_at(self, address: int) -> Code:
         """The functions and the unwind rule at an address. TargetError if it is no known code."""

@@ -1,16 +1,15 @@
 """`j9-stackmap`: the verifier's types for the slots of an OpenJ9 frame, or for raw pre-verify entries."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 
 from mixbt.commands.context import Context, process_of
 from mixbt.formats.j9.preverify import preverify_slots
 from mixbt.formats.j9.slot_types import spell
-from mixbt.formats.j9.verifier_maps import Entry, MapFrame
 from mixbt.model.errors import TargetError
+from mixbt.model.verifier_maps import TypesAt
 from mixbt.render.text import printable
-from mixbt.runtimes.j9.stack.frames import JavaFrame
 
 _BYTE_ORDERS = {"little": "<", "big": ">"}
 _MAX_PREVERIFY_LENGTH = 1 << 20
@@ -42,13 +41,13 @@ def run(context: Context, options: Namespace) -> Iterator[str]:
 
 def _of_selected_frame(context: Context, *, every: bool) -> Iterator[str]:
     frame = context.selected_frame()
-    if not isinstance(frame, JavaFrame) or frame.method is None:
+    found = process_of(context).verifier_map(frame) if frame else None
+    if found is None:
         raise TargetError("the selected frame is no OpenJ9 frame; select one that `bt` tags with [j9]")
-    method, bci = frame.method, frame.bci
-    if bci is None and not method.is_native and not every:
-        raise TargetError(f"the bytecode index of {method.function} is not known; try --all")
-    yield method.function + method.descriptor + ("" if bci is None else f" at bci {bci}")
-    entries = frame.services.code_of(method).verifier_frames()
+    function, descriptor, is_native, bci, entries = found
+    if bci is None and not is_native and not every:
+        raise TargetError(f"the bytecode index of {function} is not known; try --all")
+    yield function + descriptor + ("" if bci is None else f" at bci {bci}")
     if every:
         yield from chain.from_iterable(map(_describe, entries))
         return
@@ -60,11 +59,7 @@ def _of_selected_frame(context: Context, *, every: bool) -> Iterator[str]:
     yield from _describe(in_force)
 
 
-def _describe(entry: MapFrame) -> Iterator[str]:
+def _describe(entry: TypesAt) -> Iterator[str]:
     yield f"Types at bci {entry.bci}:"
-    yield f"  locals:{_slots(entry.local)}"
-    yield f"  stack:{_slots(entry.stack)}"
-
-
-def _slots(entries: Sequence[Entry]) -> str:
-    return spell(chain.from_iterable(entries))
+    yield f"  locals:{entry.local}"
+    yield f"  stack:{entry.stack}"

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from mixbt.model.tasks import AwaitChain, Pool, SearchProgress
     from mixbt.model.threads import ManagedThread
     from mixbt.model.values import Object, Slot, Value
+    from mixbt.model.verifier_maps import VerifierMap
 
 
 class _ByClass(type(Protocol)):  # type: ignore[misc]
@@ -37,11 +38,11 @@ class Heap(Protocol, metaclass=_ByClass):
 class Statics(Protocol, metaclass=_ByClass):
     """Reads static fields."""
 
-    def static(self, type_name: str, field: str) -> Value:
-        """The field's value. TargetError if the class is not loaded, not initialised, or loaded twice."""
-
     def statics_of(self, type_name: str) -> Object:
-        """A class's own static fields, as the fields of one object. It fails as `static` does."""
+        """A class's own static fields, as the fields of one object.
+
+        TargetError if the class is not loaded, not initialised, or loaded twice.
+        """
 
     def type_names(self) -> Iterable[str]:
         """The names of the loaded classes."""
@@ -142,3 +143,11 @@ class OwnDumps(Protocol, metaclass=_ByClass):
 
     def true_signal(self, tid: int) -> int | None:
         """The signal that the thread took, or 0, in such a dump. None in any other."""
+
+
+@runtime_checkable
+class VerifierMaps(Protocol, metaclass=_ByClass):
+    """Keeps the types that its verifier has for the slots of methods."""
+
+    def verifier_map(self, frame: ManagedFrame) -> VerifierMap | None:
+        """The map of a frame's method. None unless the frame is one of this runtime's, and has a method."""

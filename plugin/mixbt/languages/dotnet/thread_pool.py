@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from mixbt.languages.dotnet.tasks import number
+from mixbt.languages.statics import static_field
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
 from mixbt.model.tasks import Pool
@@ -14,10 +15,10 @@ from mixbt.model.values import Array, Object, Value
 _MAX_QUEUES = 10_000
 
 
-def pool(static: Callable[[str, str], Value], workers: Sequence[ManagedThread]) -> Pool:
-    instance = static("System.Threading.PortableThreadPool", "ThreadPoolInstance")
+def pool(statics_of: Callable[[str], Object], workers: Sequence[ManagedThread]) -> Pool:
+    instance = static_field(statics_of("System.Threading.PortableThreadPool"), "ThreadPoolInstance")
     counts = number(_object(instance, "_separated", "counts"), "_data") or 0
-    work = _object(static("System.Threading.ThreadPool", "s_workQueue"))
+    work = _object(static_field(statics_of("System.Threading.ThreadPool"), "s_workQueue"))
     shared = [work.field("workItems"), work.field("highPriorityWorkItems")]
     queued = sum(map(_shared_length, [*shared, *_elements(work.field("_assignableWorkItemQueues"))]))
     if "_nextWorkItemToProcess" in work.field_names():
@@ -25,7 +26,7 @@ def pool(static: Callable[[str, str], Value], workers: Sequence[ManagedThread]) 
         queued += isinstance(work.field("_nextWorkItemToProcess"), Object)
     with dropping(TargetError):
         lists = "System.Threading.ThreadPoolWorkQueue.WorkStealingQueueList"
-        for own in _elements(static(lists, "s_queues")):
+        for own in _elements(static_field(statics_of(lists), "s_queues")):
             queued += max(0, (number(own, "m_tailIndex") or 0) - (number(own, "m_headIndex") or 0))
     return Pool(workers, counts & 0xFFFF, counts >> 32 & 0xFFFF, queued)
 

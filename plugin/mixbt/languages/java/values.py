@@ -49,6 +49,11 @@ class Declared(NamedTuple):
     descriptor: str
     slot: int
 
+    @property
+    def value_slot(self) -> int:
+        """The slot that holds its value. For a long or a double, both JVMs use the second of the two."""
+        return self.slot + 1 if self.descriptor in ("J", "D") else self.slot
+
 
 ReferenceReader = Callable[[int], Value]
 """The value of the object at an address other than zero. None unless it proves to be an object."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from mixbt.formats.ark.stack_maps import BYTECODE_OFFSET
@@ -135,6 +135,10 @@ class ArkRuntime(Runtime):
     def _newest(self, tid: int) -> Start | None:
         return self._threads.machine_stack(tid) or self._threads.side_stack(tid)
 
+    def _innermost_frames(self, tid: int) -> Iterable[ManagedFrame]:
+        start = self._newest(tid)
+        return islice(named_frames(self._vm, start), _FRAMES_SEARCHED) if start else ()
+
     def _survey(self) -> None:
         for tid in self._vm.target.thread_ids():
             with dropping(TargetError):
@@ -146,8 +150,7 @@ class ArkRuntime(Runtime):
         """Names each thread's frames, which chooses the source maps that they need."""
         for tid in self._vm.target.thread_ids():
             with dropping(TargetError):
-                start = self._newest(tid)
-                deque(islice(named_frames(self._vm, start), _FRAMES_SEARCHED) if start else (), maxlen=0)
+                deque(self._innermost_frames(tid), maxlen=0)
 
     def _sites_in_frames(self, address: int) -> list[Site]:
         """The sites of the frames that are at an address.
@@ -157,8 +160,7 @@ class ArkRuntime(Runtime):
         for tid in self._vm.target.thread_ids():
             sites = []
             with dropping(TargetError):
-                start = self._newest(tid)
-                for frame in islice(named_frames(self._vm, start), _FRAMES_SEARCHED) if start else ():
+                for frame in self._innermost_frames(tid):
                     if frame.pc == address and frame.site.file:
                         sites.append(frame.site)
                         if frame.site.kind != INLINED:

@@ -147,7 +147,7 @@ class ClrRuntime(Runtime):
         from mixbt.languages.dotnet.thread_pool import pool
 
         workers = [thread for thread in self.threads() if thread.name == _POOL_THREAD]
-        return pool(self.static, workers) if workers else None
+        return pool(self.statics_of, workers) if workers else None
 
     @cached_property
     def waits(self) -> Waits:
@@ -163,11 +163,6 @@ class ClrRuntime(Runtime):
 
     def value_at(self, address: int) -> Value:
         return self.contents.values.object_at(address)
-
-    def static(self, type_name: str, field: str) -> Value:
-        from mixbt.languages.statics import static_field
-
-        return static_field(self.statics_of(type_name), field)
 
     def statics_of(self, type_name: str) -> Object:
         return self._statics.statics_of(type_name)

@@ -136,18 +136,12 @@ class _HotSpot(Runtime):
     def value_at(self, address: int) -> Value:
         return self._vm.heap.value_at(address)
 
-    def static(self, type_name: str, field: str) -> Value:
-        from mixbt.languages.statics import static_field
-
-        return static_field(self.statics_of(type_name), field)
-
     def statics_of(self, type_name: str) -> Object:
-        return self._vm.statics_of(type_name)
+        return self._vm.heap.statics_of(type_name)
 
     def type_names(self) -> Iterable[str]:
-        from mixbt.runtimes.hotspot.heap.statics import classes_by_name
 
-        return classes_by_name(self._vm)
+        return self._vm.heap.classes_by_name()
 
     def jni_object(self, handle: int) -> Value:
         from mixbt.runtimes.hotspot.heap.handles import referent

@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mixbt.lookup.index import Lookup
-from mixbt.model.values import Object
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
 from mixbt.runtimes.hotspot.code.code_cache import CodeCache, code_bounds
@@ -39,9 +38,7 @@ class Vm:
         self.metadata = Metadata(target, structs, self.release, self._source_map_of)
         self.code = CodeCache(target, self.metadata)
         self.threads = Threads(target, structs)
-        self.heap = Heap(target, self.metadata, self.threads, self.statics_of)
-        self.classes_by_name: dict[str, list[int]] = target.stop_cache()
-        """Filled by heap/statics.py."""
+        self.heap = Heap(target, self.metadata, self.threads)
         self.opcode_names: Callable[[], dict[int, str]] = dict
         """Gives the interpreter's own names for its opcodes. Zero has none."""
 
@@ -63,11 +60,6 @@ class Vm:
         if self._threads_have_handles:
             cell = self.memory.u64(cell)
         return cell and self.heap.handle(cell)
-
-    def statics_of(self, type_name: str) -> Object:
-        from mixbt.runtimes.hotspot.heap.statics import statics_of
-
-        return statics_of(self, type_name)
 
     @cached_property
     def _threads_have_handles(self) -> bool:

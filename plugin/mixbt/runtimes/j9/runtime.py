@@ -25,9 +25,11 @@ from mixbt.runtimes.j9.layout.dumps import OwnDump, own_dump
 from mixbt.runtimes.j9.layout.vm import Vm
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.cursor import J9Cursor
+from mixbt.runtimes.j9.stack.frames import JavaFrame, SpecialFrame
 from mixbt.runtimes.j9.stack.java_stack import JavaStack
 
 if TYPE_CHECKING:
+    from mixbt.model.verifier_maps import VerifierMap
     from mixbt.runtimes.j9.locks.waits import Waits
 
 _NULL_PAGE = 4096
@@ -125,11 +127,6 @@ class J9Runtime(Runtime):
     def value_at(self, address: int) -> Value:
         return self._services.heap.value(address)
 
-    def static(self, type_name: str, field: str) -> Value:
-        from mixbt.languages.statics import static_field
-
-        return static_field(self.statics_of(type_name), field)
-
     def statics_of(self, type_name: str) -> Object:
         return self._services.heap.statics_of(type_name)
 
@@ -146,11 +143,18 @@ class J9Runtime(Runtime):
 
     def jni_locals(self, thread: ManagedThread, innermost: ManagedFrame) -> Iterable[Slot]:
         from mixbt.runtimes.j9.heap.handles import pooled_locals
-        from mixbt.runtimes.j9.stack.frames import SpecialFrame
 
         is_native = isinstance(innermost, SpecialFrame) and innermost.method and innermost.method.is_native
         has_pool = isinstance(innermost, SpecialFrame) and innermost.flags & HAS_JNI_POOL
         return pooled_locals(self._services, thread.address) if is_native and has_pool else ()
+
+    def verifier_map(self, frame: ManagedFrame) -> VerifierMap | None:
+        from mixbt.model.verifier_maps import VerifierMap
+
+        if not isinstance(frame, JavaFrame) or (method := frame.method) is None:
+            return None
+        entries = self._services.code_of(method).verifier_types()
+        return VerifierMap(method.function, method.descriptor, method.is_native, frame.bci, entries)
 
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         """Whether the signal is part of normal work.

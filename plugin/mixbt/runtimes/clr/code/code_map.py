@@ -12,6 +12,7 @@ from mixbt.formats.dotnet.ready_to_run import ReadyToRunImage
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.records import NamedTuple
+from mixbt.model.search import bisect_right
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.code.machine import Machine
 from mixbt.runtimes.clr.layout.discovery import Layout
@@ -262,13 +263,7 @@ class CodeMap:
 
     def _function_among(self, table: int, count: int, base: int, address: int) -> tuple[int, Function] | None:
         u32, size = self._memory.u32, self._machine.entry_size
-        low, high = 0, count
-        while low < high:
-            middle = (low + high) // 2
-            if base + u32(table + middle * size) <= address:
-                low = middle + 1
-            else:
-                high = middle
+        low = bisect_right(range(table, table + count * size, size), address - base, key=u32)
         if low == 0:
             return None
         function = Function(*self._machine.function(table + (low - 1) * size, base))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from mixbt.model.arch import WORD
@@ -32,43 +32,47 @@ class TypeProofs:
         self._dac_table = dac_table
 
     def __iter__(self) -> Iterator[Proof]:
-        def proof(subject: str, holds: str, **types: str) -> Proof:
+        def proof(subject: str, holds: Callable[[], bool], **types: str) -> Proof:
             entries = (f"{name}.{field}" for name, fields in types.items() for field in fields.split())
-            return Proof(subject, tuple(entries), getattr(self, holds), is_checked_again=subject != _VALUES)
+            return Proof(subject, tuple(entries), holds, is_checked_again=subject != _VALUES)
 
         yield proof(
             _NAMES,
-            "_method_tables",
+            self._method_tables,
             MethodTable="MTFlags BaseSize MTFlags2 NumVirtuals ParentMethodTable Module EEClassOrCanonMT",
             EEClass="MethodTable",
         )
         yield proof(
             _NAMES,
-            "_images",
+            self._images,
             Module="PEAssembly",
             PEAssembly="PEImage",
             PEImage="LoadedImageLayout",
             PEImageLayout="Base Size Flags",
         )
-        yield proof("the paths of .NET assemblies", "_paths", PEImage="Path")
-        yield proof("the checks of .NET assemblies' files", "_importers", PEAssembly="MDImportIsRW MDImport")
-        yield proof("the symbols that came with .NET assemblies", "_symbols", Module="GrowableSymbolStream")
-        yield proof("the signs of hot reload", "_module_flags", Module="Flags")
-        yield proof(_VALUES, "_classes", EEClass="FieldDescList InternalCorElementType")
-        yield proof(_VALUES, "_objects", String="m_StringLength m_FirstChar", Array="! m_NumComponents")
+        yield proof("the paths of .NET assemblies", self._paths, PEImage="Path")
+        yield proof(
+            "the checks of .NET assemblies' files", self._importers, PEAssembly="MDImportIsRW MDImport"
+        )
+        yield proof(
+            "the symbols that came with .NET assemblies", self._symbols, Module="GrowableSymbolStream"
+        )
+        yield proof("the signs of hot reload", self._module_flags, Module="Flags")
+        yield proof(_VALUES, self._classes, EEClass="FieldDescList InternalCorElementType")
+        yield proof(_VALUES, self._objects, String="m_StringLength m_FirstChar", Array="! m_NumComponents")
         yield proof(
             _VALUES,
-            "_lookup_maps",
+            self._lookup_maps,
             Module="TypeDefToMethodTableMap TypeRefToMethodTableMap",
             ModuleLookupMap="Next TableData Count SupportedFlagsMask",
         )
         yield proof(
             _VALUES,
-            "_instantiations",
+            self._instantiations,
             Module="AvailableTypeParams",
             EETypeHashTable="Buckets VolatileEntryValue VolatileEntryNextEntry",
         )
-        yield proof(_VALUES, "_pointer_types", ParamTypeDesc="TypeArg")
+        yield proof(_VALUES, self._pointer_types, ParamTypeDesc="TypeArg")
 
     def _method_tables(self) -> bool:
         string, root = self._string, self._word(self._string, "MethodTable.ParentMethodTable")

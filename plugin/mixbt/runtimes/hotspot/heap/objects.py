@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from struct import Struct
 from typing import TYPE_CHECKING
@@ -11,6 +11,7 @@ from mixbt.formats.hotspot.streams import FIELD_CONSTANTS, FieldInfo, field_info
 from mixbt.formats.java.names import type_name
 from mixbt.languages.java.objects import java_object
 from mixbt.languages.java.values import array_value, stored_member, string_value
+from mixbt.languages.statics import not_initialised, only_class
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.records import NamedTuple
@@ -44,6 +45,7 @@ _OLD_FIELD = Struct("<6H")
 _OLD_FIELD_TAG_BITS, _OLD_FIELD_INJECTED, _OLD_FIELD_GENERIC = 2, 0x400, 0x800
 _MAX_FIELD_TABLE = 1 << 20
 _MAX_SUPERCLASSES = 1000
+_MAX_CLASSES = 2_000_000
 _MAX_NAME = 1000
 _STRING = "java/lang/String"
 
@@ -100,10 +102,7 @@ def _assumed() -> dict[str, int]:
 class Heap:
     """Objects move, so what is read is cached for one stop. Addresses that fail a check raise TargetError."""
 
-    def __init__(
-        self, target: Target, metadata: Metadata, threads: Threads, statics_by_name: Callable[[str], Object]
-    ) -> None:
-        self._statics_by_name = statics_by_name
+    def __init__(self, target: Target, metadata: Metadata, threads: Threads) -> None:
         self._target, self._threads = target, threads
         self._memory, self._metadata, self._structs = target.memory, metadata, metadata.structs
 
@@ -221,7 +220,39 @@ class Heap:
         """The object at an address that comes from the user, and so may be stale."""
         return self.value(self._current(address))
 
-    def statics_of(self, klass: int) -> Object:
+    def all_classes(self) -> Iterator[int]:
+        """Every loaded class: they form a tree under java.lang.Object."""
+        child, sibling = (self._structs.reader("Klass", link) for link in ("_subklass", "_next_sibling"))
+        pending = [self.well_known("Object")]
+        seen: set[int] = set()
+        while pending:
+            if klass := pending.pop():
+                if klass in seen or len(seen) == _MAX_CLASSES:
+                    raise TargetError("the VM's tree of classes is damaged")
+                seen.add(klass)
+                yield klass
+                pending += child(klass), sibling(klass)
+
+    @per_stop
+    def classes_by_name(self) -> dict[str, list[int]]:
+        """The loaded classes, less those of arrays."""
+        found: dict[str, list[int]] = {}
+        for klass in self.all_classes():
+            name = self._metadata.internal_name(klass)
+            if not name.startswith("["):
+                found.setdefault(name.replace("/", "."), []).append(klass)
+        return found
+
+    def is_initialised(self, klass: int) -> bool:
+        state = self._structs.read(klass, "InstanceKlass", "_init_state")
+        return state == self._structs.constant("InstanceKlass::fully_initialized")
+
+    def statics_of(self, name: str) -> Object:
+        """The static fields of the class that Java calls `name`."""
+        klass = only_class(name, self.classes_by_name().get(name, ()))
+        if not self.is_initialised(klass):
+            raise not_initialised(name)
+
         def members() -> list[Member]:
             mirror = self.mirror(klass)
             return [
@@ -246,7 +277,7 @@ class Heap:
             lineage = self._lineage(klass)
             return self.type_of(lineage[1]) if len(lineage) > 1 else None
 
-        return ManagedType(self.class_title(klass), JAVA, base, statics_of=self._statics_by_name)
+        return ManagedType(self.class_title(klass), JAVA, base, statics_of=self.statics_of)
 
     @or_unavailable
     def _loaded_value(self, cell: int) -> Value:

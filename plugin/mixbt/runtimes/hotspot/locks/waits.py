@@ -14,7 +14,6 @@ from mixbt.model.runtime import Runtime
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Object
 from mixbt.runtimes.common.caches import per_stop
-from mixbt.runtimes.hotspot.heap.statics import all_classes
 from mixbt.runtimes.hotspot.locks.monitors import ANONYMOUS, Monitors
 from mixbt.runtimes.hotspot.stack.compiled_frames import CompiledFrame
 from mixbt.runtimes.hotspot.stack.java_frames import InterpretedFrame
@@ -131,7 +130,7 @@ class Waits:
         )
         layout = structs.reader("Klass", "_layout_helper")
         found = {}
-        for klass in all_classes(self._vm):
+        for klass in self._heap.all_classes():
             # That of an array's class is negative.
             if layout(klass) > 0 and state(klass) == wanted:
                 mirror = heap.mirror(klass)

@@ -15,7 +15,7 @@ from mixbt.formats.hotspot.scope_values import (
     ScopeValueReader,
 )
 from mixbt.formats.hotspot.streams import CALLEE_SAVED, NARROW_OOP
-from mixbt.languages.java.values import Declared, is_reference, slot_count, typed_value, variables
+from mixbt.languages.java.values import Declared, is_reference, typed_value, variables
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
@@ -107,9 +107,8 @@ class CompiledPlace:
 
 
 def _where(slots: Sequence[ScopeValue], variable: Declared) -> ScopeValue:
-    """Where a variable is kept. Of the two slots of a long or a double, the second describes it."""
-    slot = variable.slot + slot_count(variable.descriptor) - 1
-    return slots[slot] if slot < len(slots) else None
+    """Where a variable is kept."""
+    return slots[variable.value_slot] if variable.value_slot < len(slots) else None
 
 
 class _Activation(NamedTuple):

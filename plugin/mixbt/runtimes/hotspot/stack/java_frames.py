@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from mixbt.formats.java.names import type_name
 from mixbt.languages.java.values import (
     Declared,
+    argument_slots,
     declared_locals,
     is_reference,
-    slot_count,
     slot_name,
     typed_value,
     variables,
@@ -115,15 +115,11 @@ class InterpretedFrame(ManagedFrame):
 
     def local_labels(self) -> dict[int, Slot]:
         method = self.method
-        count = (
-            sum(slot_count(each.descriptor) for each in method.arguments)
-            if method.is_native
-            else method.max_locals
-        )
+        count = argument_slots(method.arguments) if method.is_native else method.max_locals
         labels = {self._local(slot): Slot(self._local(slot), None, f"local {slot}") for slot in range(count)}
         declared = [*method.arguments, *locals_of(self.vm, method, self.bci)]
         for each, variable in zip(declared, variables(declared, self._value)):
-            place = self._local(each.slot + slot_count(each.descriptor) - 1)
+            place = self._local(each.value_slot)
             labels[place] = Slot(place, None, f"local {each.slot} ({each.name})", variable.value)
         return labels
 
@@ -137,11 +133,8 @@ class InterpretedFrame(ManagedFrame):
         return typed_value(variable.descriptor, self._read_slot(variable), self._reference_value)
 
     def _read_slot(self, variable: Declared) -> int | None:
-        place = self.locals_base - WORD * variable.slot
-        if is_reference(variable.descriptor):
-            bits = self._reference_at(place)
-        else:
-            bits = self.vm.memory.u64(place - WORD * (slot_count(variable.descriptor) - 1))
+        place = self.locals_base - WORD * variable.value_slot
+        bits = self._reference_at(place) if is_reference(variable.descriptor) else self.vm.memory.u64(place)
         # A frame that was once compiled comes back with zeros in its dead variables.
         if not bits and not self.method.is_native and self.method.has_been_hot:
             live = () if self.bci is None else self.vm.slot_types.live_locals(self.method, self.bci)

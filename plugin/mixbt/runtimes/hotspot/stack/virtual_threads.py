@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from mixbt.model.errors import TargetError
 from mixbt.runtimes.common.lists import follow
-from mixbt.runtimes.hotspot.heap.statics import is_initialised
 from mixbt.runtimes.hotspot.vm import Vm
 
 MAX_LISTED = 100_000
@@ -56,7 +55,7 @@ def _are_in_use(vm: Vm) -> bool:
         return False
     kin = (klass for child in _subclasses(vm, thread) for klass in _subclasses(vm, child))
     return any(
-        vm.metadata.internal_name(klass) == _VIRTUAL_THREAD and is_initialised(vm, klass) for klass in kin
+        vm.metadata.internal_name(klass) == _VIRTUAL_THREAD and vm.heap.is_initialised(klass) for klass in kin
     )
 
 
@@ -73,9 +72,9 @@ def _thread_sets(vm: Vm) -> Iterator[int]:
     boot_loader = read(heap.well_known("Thread"), "Klass", "_class_loader_data")
     for klass in _linked(vm, read(boot_loader, "ClassLoaderData", "_klasses"), "Klass", "_next_link"):
         name = vm.metadata.internal_name(klass)
-        if name == _ROOT_CONTAINER and is_initialised(vm, klass):
+        if name == _ROOT_CONTAINER and vm.heap.is_initialised(klass):
             yield heap.load(heap.static_cell(klass, "VTHREADS"))
-        elif name == _CONTAINERS and is_initialised(vm, klass):
+        elif name == _CONTAINERS and vm.heap.is_initialised(klass):
             for reference in _members(vm, heap.load(heap.static_cell(klass, "CONTAINER_REGISTRY"))):
                 container = heap.child(reference, "referent")
                 field = container and _THREAD_SETS.get(vm.metadata.internal_name(heap.klass(container)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 
 from mixbt.formats.j9 import bytecodes, slot_types
 from mixbt.formats.j9.verifier_maps import MapFrame, map_frames
@@ -13,6 +14,7 @@ from mixbt.formats.java.names import class_name
 from mixbt.languages.java.values import OBJECT
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropped
+from mixbt.model.verifier_maps import TypesAt
 from mixbt.runtimes.j9.code.methods import Method
 from mixbt.runtimes.j9.layout.constants import CONSTANT_DESCRIPTORS, CONSTANT_DYNAMIC, STATIC, Part
 
@@ -80,6 +82,11 @@ class MethodCode:
             raise TargetError(f"the stack map of {method.function} is damaged")
         data = memory.read(address + 4, size) if address else b""
         return map_frames(data, arguments, self._class_at, self._created_at)
+
+    def verifier_types(self) -> Iterator[TypesAt]:
+        """Each entry of the method's stack map, spelled as the VM's own dumper does."""
+        for bci, local, stack in self.verifier_frames():
+            yield TypesAt(bci, *(slot_types.spell(chain.from_iterable(each)) for each in (local, stack)))
 
     @cached_property
     def _code(self) -> bytes:

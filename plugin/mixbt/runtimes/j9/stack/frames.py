@@ -9,7 +9,6 @@ from mixbt.languages.java.values import (
     Declared,
     declared_locals,
     is_reference,
-    slot_count,
     slot_name,
     typed_value,
     unnamed_locals,
@@ -134,9 +133,9 @@ class JavaFrame(ManagedFrame):
 
     def _variable_labels(self, a0: int, declared: Sequence[Declared]) -> Labels:
         labels = {}
-        for name, descriptor, slot in declared:
-            labels[a0 - slot * WORD] = f"first slot of {name}"
-            labels[_address(a0, Declared(name, descriptor, slot))] = name
+        for variable in declared:
+            labels[a0 - variable.slot * WORD] = f"first slot of {variable.name}"
+            labels[_address(a0, variable)] = variable.name
         return labels
 
 
@@ -411,5 +410,4 @@ class CompiledFrame(JavaFrame):
 
 
 def _address(a0: int, variable: Declared) -> int:
-    """The address of a variable. A long or a double is in the second of its two slots."""
-    return a0 - (variable.slot + slot_count(variable.descriptor) - 1) * WORD
+    return a0 - variable.value_slot * WORD
