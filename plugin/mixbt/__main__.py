@@ -1,5 +1,3 @@
-import sys
+from mixbt.adapters.cli import script
 
-from mixbt.adapters.cli import main
-
-sys.exit(main())
+script()

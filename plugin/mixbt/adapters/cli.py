@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
+import atexit
 import gc
 import os
 import sys
 from collections.abc import Iterable
-from itertools import islice
-from typing import TYPE_CHECKING, NoReturn
 
 from mixbt import __version__
 from mixbt.adapters.common.faults import explain
-from mixbt.commands import dispatch
 from mixbt.commands.catalogue import COMMANDS, SUMMARY
+from mixbt.commands.lines import in_batches
 from mixbt.formats import lean_import
-from mixbt.model.errors import TargetError
+from mixbt.model.errors import TargetError, UsageError
 from mixbt.render.colours import terminal_takes_colour
 from mixbt.render.text import warning
 
+TYPE_CHECKING = False  # `mixbt --version` and `--help` need neither `typing` nor a parser.
 if TYPE_CHECKING:
+    from typing import NoReturn
+
     from mixbt.render.values import Limits
 
 _REPORT, _NO_REPORT, _WRONG_USAGE, _INTERRUPTED = 0, 1, 2, 130
-_LINES_PER_WRITE = 512
 _NEEDS_DEBUGGER = "this command needs a debugger"
 _EXAMPLES = """\
 Examples:
@@ -64,19 +65,35 @@ class _Shell:
         try:
             return int(expression, 0)
         except ValueError:
-            raise dispatch.UsageError(f"{expression!r} is not an address; write it as 0x1234") from None
+            raise UsageError(f"{expression!r} is not an address; write it as 0x1234") from None
 
     def warn(self, message: str) -> None:
         print(warning(message), file=sys.stderr)
 
 
+def script() -> NoReturn:
+    """The whole life of a `mixbt` process."""
+    status = _NO_REPORT
+
+    def exit_at_once() -> None:
+        """Python would now free each object and module, which the kernel does all at once."""
+        if status == _REPORT:
+            os._exit(status)
+
+    # Handlers run newest first, so this one comes after those of all that the command imports.
+    atexit.register(exit_at_once)
+    status = main()
+    sys.exit(status)
+
+
 def main() -> int:
+    """Runs the command line, and returns the exit status. All output has been flushed by then."""
     # One short run: collecting cycles among its many small records would only cost time.
     gc.disable()
     lean_import.own_process()
     try:
         _write(_lines(sys.argv[1:]))
-    except dispatch.UsageError as error:
+    except UsageError as error:
         print(f"mixbt: {error}", file=sys.stderr)
         return _WRONG_USAGE
     except BrokenPipeError:
@@ -96,24 +113,25 @@ def _lines(words: list[str]) -> Iterable[str]:
     commands = {command.name.split()[1]: command for command in COMMANDS if command.shell}
     usage = f"usage: mixbt {{{','.join(commands)}}} ..."
     if not words:
-        raise dispatch.UsageError(f"name a command\n{usage}")
+        raise UsageError(f"name a command\n{usage}")
     if words[0] in ("-h", "--help"):
         listing = [f"  {name:<11}{command.summary}" for name, command in commands.items()]
         return [_EXAMPLES, usage, "", SUMMARY, "", *listing, "", "`mixbt COMMAND --help` lists its options."]
     if words[0] == "--version":
         return [f"mixbt {__version__}"]
     if words[0] not in commands:
-        raise dispatch.UsageError(f"there is no command {words[0]!r}\n{usage}")
+        raise UsageError(f"there is no command {words[0]!r}\n{usage}")
+    from mixbt.commands import dispatch
+
     return dispatch.run(commands[words[0]], words[1:], _Shell(), in_shell=True)
 
 
 def _write(lines: Iterable[str]) -> None:
     if sys.stdout is None:
         raise TargetError("cannot write the report: standard output is closed")
-    remaining = iter(lines)
-    while batch := list(islice(remaining, _LINES_PER_WRITE)):
+    for text in in_batches(lines):
         try:
-            sys.stdout.buffer.write("\n".join([*batch, ""]).encode(sys.stdout.encoding, "backslashreplace"))
+            sys.stdout.buffer.write(text.encode(sys.stdout.encoding, "backslashreplace"))
             sys.stdout.buffer.flush()
         except OSError as error:
             # Python would flush, and fail, again at exit.

@@ -17,6 +17,7 @@ from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.gaps import Gap
 from mixbt.model.locks import Activity, Owner, Wait
 from mixbt.model.log import dropping
+from mixbt.model.records import NamedTuple
 from mixbt.model.values import Object, Slot, Value
 from mixbt.walk.walker import KnownThread, own_view, walk
 
@@ -174,11 +175,7 @@ class Thread:
         """The whole stack, walked now. This keeps a live process stopped for the shortest time."""
         stop = self._stop
         stop.check("thread")
-        entries = [
-            Frame(entry.site, entry.pc, entry.sp, stop, entry) if isinstance(entry, ManagedFrame) else entry
-            for entry in walk(stop.session, self._known)
-        ]
-        return Snapshot(entries, stop)
+        return Snapshot(walk(stop.session, self._known), stop)
 
     def __repr__(self) -> str:
         return f"<Thread {self.tid} {self.name!r}>"
@@ -187,24 +184,39 @@ class Thread:
         stop = self._stop
         stop.check("thread")
         for entry in entries:
-            if isinstance(entry, ManagedFrame):
-                yield Frame(entry.site, entry.pc, entry.sp, stop, entry)
-            else:
-                yield from Snapshot([entry], stop).stack()
+            yield from Snapshot([entry], stop).stack()
             stop.check("thread")
+
+
+class _Unnamed(NamedTuple):
+    """A native frame less its registers, which would take most of a snapshot's memory."""
+
+    lookup_pc: int
+    pc: int
+    sp: int
 
 
 class Snapshot:
     """A stack that has been walked. Native frames get their names from files, so that can wait until a
     live process is running again."""
 
-    def __init__(self, entries: list[Frame | MachineFrame | Gap], stop: Stop) -> None:
-        self._entries = entries
+    def __init__(self, walked: Iterable[ManagedFrame | MachineFrame | Gap], stop: Stop) -> None:
         self._stop = stop
+        self._entries: list[Frame | Gap | _Unnamed] = []
+        self._managed: list[Frame] = []
+        for entry in walked:
+            if isinstance(entry, MachineFrame):
+                self._entries.append(_Unnamed._make((entry.lookup_pc, entry.pc, entry.sp)))
+            elif isinstance(entry, ManagedFrame):
+                frame = Frame(entry.site, entry.pc, entry.sp, stop, entry)
+                self._entries.append(frame)
+                self._managed.append(frame)
+            else:
+                self._entries.append(entry)
 
     def managed_frames(self) -> list[Frame]:
         """The managed frames alone, which takes no look at any file."""
-        return [entry for entry in self._entries if isinstance(entry, Frame)]
+        return list(self._managed)
 
     def stack(self) -> list[Frame | Gap]:
         """The frames and gaps, innermost first."""
@@ -212,10 +224,12 @@ class Snapshot:
         if session.is_closed:
             raise StaleError("this snapshot's core has been closed; list its frames inside the `with` block")
         named: list[Frame | Gap] = []
+        native_sites = session.lookup.native_sites
         for entry in self._entries:
-            if isinstance(entry, MachineFrame):
-                for site in session.lookup.native_sites(entry.lookup_pc):
-                    named.append(Frame(site, entry.pc, entry.sp, stop))
+            if isinstance(entry, _Unnamed):
+                lookup_pc, pc, sp = entry
+                for site in native_sites(lookup_pc):
+                    named.append(Frame(site, pc, sp, stop))
             else:
                 named.append(entry)
         return named

@@ -7,16 +7,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
 
 from mixbt.commands.catalogue import Command
+from mixbt.commands.lines import whole_lines
+from mixbt.model.errors import UsageError
 
 if TYPE_CHECKING:
     from mixbt.commands.context import Context
 
+__all__ = ["UsageError", "option_names", "parser_for", "run", "run_line"]
+
 _HELP_WIDTH = 100
 _EXPRESSION_WORD = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\S)+"""
-
-
-class UsageError(Exception):
-    """The command's words are wrong. The message ends with its usage."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -55,7 +55,7 @@ def run(command: Command, words: list[str], context: "Context", *, in_shell: boo
     lines: Iterable[str] = import_module(f"mixbt.commands.{command.module}").run(
         context, parser.parse_args(words)
     )
-    return lines
+    return lines if in_shell else whole_lines(lines)
 
 
 def run_line(command: Command, line: str, context: "Context") -> Iterable[str]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Optional
 
 from mixbt.api.processes import Process
+from mixbt.commands.lines import LinePart
 from mixbt.commands.report import Stack, Variables
 from mixbt.model.frames import Site
 from mixbt.model.gaps import Gap
@@ -16,39 +18,55 @@ from mixbt.render.values import UnknownText
 
 FORMAT = 1
 
+_Places = dict[tuple[int, Optional[int]], str]
+"""The members of each place that has been met, by the identity of its site and by its pc.
+
+Stacks repeat a few places very often, so each is encoded only once. The stacks keep the sites alive.
+"""
+
 
 def json_report(process: Process, stacks: Sequence[Stack], /, **more: object) -> str:
     """The report. `more` are a command's own members, such as its findings."""
+    return "".join(json_parts(process, stacks, **more))
+
+
+def json_parts(process: Process, stacks: Sequence[Stack], /, **more: object) -> Iterator[str]:
+    """The same line, a thread at a time. The threads come to megabytes."""
     runtimes = [{"name": runtime.name, "version": runtime.version} for runtime in process.runtimes()]
-    places: dict[tuple[Site, int | None], str] = {}
-    threads = [(", " if index else "") + _thread(stack, places) for index, stack in enumerate(stacks)]
     modules = [each._asdict() | {"base": hex(each.base)} for each in process.modules()]
     head = _members(format=FORMAT, runtimes=runtimes, modules=modules, **more)
-    # The threads come to megabytes, so they are copied only once.
-    return "".join([f'{{{head}, "threads": [', *threads, f"], {_members(problems=process.problems())}}}"])
+    end = f"], {_members(problems=process.problems())}}}"
+    places: _Places = {}
+    yield LinePart(f'{{{head}, "threads": [')
+    for index, stack in enumerate(stacks):
+        yield LinePart((", " if index else "") + _thread(stack, places))
+    yield end
 
 
 def _members(**members: object) -> str:
-    """An object less its braces. Stacks repeat a few places very often, so each is encoded only once."""
+    """An object less its braces."""
     return json.dumps(members)[1:-1]
 
 
-def _thread(stack: Stack, places: dict[tuple[Site, int | None], str]) -> str:
+def _thread(stack: Stack, places: _Places) -> str:
     frames = []
     notes: dict[str, None] = {}
+    variables, holds = stack.variables, stack.holds
     for entry in stack.entries:
         if isinstance(entry, Gap):
             notes[str(entry)] = None
             continue
-        key, sp = (entry.site, entry.pc), entry.sp
-        members = places.get(key) or places.setdefault(key, place_members(*key))
-        if stack.variables and (printed := stack.variables.get(entry)):
+        key, sp = (id(entry.site), entry.pc), entry.sp
+        members = places.get(key) or places.setdefault(key, place_members(entry.site, entry.pc))
+        if variables and (printed := variables.get(entry)):
             members += ", " + _members(
                 arguments=_variables(printed.arguments), locals=_variables(printed.local_variables)
             )
-        holds = json.dumps(stack.holds[entry]) if stack.holds and entry in stack.holds else "[]"
-        sp_text = "null" if sp is None else f'"{hex(sp)}"'
-        frames.append(f'{{{members}, "holds": {holds}, "sp": {sp_text}}}')
+        held = json.dumps(holds[entry]) if holds and entry in holds else "[]"
+        if sp is None:
+            frames.append(f'{{{members}, "holds": {held}, "sp": null}}')
+        else:
+            frames.append(f'{{{members}, "holds": {held}, "sp": "{hex(sp)}"}}')
     head = _members(
         tid=stack.tid,
         name=stack.name,

@@ -11,7 +11,7 @@ from mixbt.commands.report import Printed, Stack
 from mixbt.model.frames import NATIVE, SIGNAL, STUB, Site
 from mixbt.model.gaps import Gap, GapKind
 from mixbt.model.signals import signal_name
-from mixbt.render.folding import repeats
+from mixbt.render.folding import LONGEST_UNFOLDED, Repeat, repeats
 from mixbt.render.frames import SIGNAL_HANDLER, describe, numbered, stripped_offset, title, with_short_paths
 from mixbt.render.text import diagnostic, printable, quoted
 from mixbt.render.waits import carrying, hold_line, wait_line
@@ -134,13 +134,12 @@ class Rows:
         self._address_digits = address_digits
         self._short_paths = short_paths
         self._descriptions: dict[tuple[Site, int | None], str] = {}
+        self._repeats: dict[tuple[int | None, ...], tuple[list[Site | None], list[Repeat]]] = {}
 
     def of(self, stack: Stack) -> Iterator[Row]:
         descriptions = self._descriptions
         entries = stack.entries
-        # Values differ from one level of a recursion to the next, so they play no part in folding.
-        keys = [index if isinstance(entry, Gap) else _place(entry) for index, entry in enumerate(entries)]
-        folds = {repeat.start + repeat.period: repeat for repeat in repeats(keys)}
+        folds = {repeat.start + repeat.period: repeat for repeat in self._repeats_in(entries)}
         lock_lines = _lock_lines(stack)
         index = number = 0
         while index < len(entries):
@@ -180,6 +179,19 @@ class Rows:
             if entry.site.uncertain:
                 yield Gap(GapKind.NOTE, entry.site.uncertain), None, diagnostic(entry.site.uncertain)
             number += 1
+
+    def _repeats_in(self, entries: Sequence[Frame | Gap]) -> list[Repeat]:
+        """The threads of a pool mostly have the same stack, so each distinct one is searched once."""
+        if len(entries) <= LONGEST_UNFOLDED:
+            return []
+        # Values differ from one level of a recursion to the next, so they play no part in folding.
+        pcs = tuple([entry.pc if isinstance(entry, Frame) else None for entry in entries])
+        sites = [entry.site if isinstance(entry, Frame) else None for entry in entries]
+        known = self._repeats.get(pcs)
+        if known is None or known[0] != sites:
+            keys = [index if isinstance(entry, Gap) else _place(entry) for index, entry in enumerate(entries)]
+            known = self._repeats[pcs] = sites, list(repeats(keys))
+        return known[1]
 
     def _describe(self, site: Site, pc: int | None, arguments: str = "") -> str:
         shown = with_short_paths(site) if self._short_paths else site

@@ -110,9 +110,9 @@ def render(context: Context, process: Process, options: Namespace, reading: Read
 
         yield from stacks_page(process, stacks, reading.overview, values=options.full)
     elif options.json:
-        from mixbt.commands.render_json import json_report
+        from mixbt.commands.render_json import json_parts
 
-        yield json_report(process, stacks)
+        yield from json_parts(process, stacks)
     elif options.folded:
         yield from folded_report(stacks)
     elif options.brief:

@@ -1,4 +1,4 @@
-"""The one error that bad or missing target data raises."""
+"""The error that bad or missing target data raises, with its kinds, and the error for a wrong command."""
 
 from __future__ import annotations
 
@@ -54,3 +54,7 @@ class UnavailableError(TargetError):
 
 class NoFieldError(TargetError):
     """An object has no field of the name that was asked for. The message lists those that it has."""
+
+
+class UsageError(Exception):
+    """A command's words are wrong. The message ends with its usage."""

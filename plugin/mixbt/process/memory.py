@@ -94,6 +94,10 @@ class Memory:
 
     def terminated(self, address: int, limit: int = 4096, width: int = 1) -> bytes:
         """A string up to its zero, of characters `width` bytes wide. Over `limit` bytes is an error."""
+        start = address & self.mask
+        block = self.blocks.get(address >> self.shift, b"")
+        if width == 1 and (end := block.find(0, start, start + limit)) >= 0:
+            return block[start:end]
         text = b""
         while len(text) <= limit:
             at = address + len(text)

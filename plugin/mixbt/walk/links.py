@@ -84,6 +84,8 @@ class Linker:
             if step is None:
                 continue
             self._on_other_stack = None
+            if isinstance(step, Replaces) and step.frames:
+                return self._follow(step.frames, None, frame, step.rule, step.note)
             if not isinstance(step, Hosts):
                 return self._link_generated(frame, name, step)
             if step.rule is not None:
@@ -209,7 +211,8 @@ class Linker:
         if self._depth >= MAX_FRAMES:
             limit = Gap(GapKind.NOTE, f"stopped at the limit of {MAX_FRAMES:,} frames")
             return Link(frames, native, None, gap=limit)
-        return Link(frames, native, caller, rule, _noted(note) if note else None)
+        # Nearly every frame ends here, and `_make` takes half the time of a call of the class.
+        return Link._make((frames, native, caller, rule, _noted(note) if note else None, False, None))
 
     def _may_switch_stacks(self, rule: UnwindRule, frame: MachineFrame, caller: MachineFrame) -> bool:
         """Whether the caller may lie lower, on a stack of a runtime, a signal handler or a fiber."""

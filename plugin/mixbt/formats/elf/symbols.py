@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import islice
 from struct import Struct
 
 from mixbt.formats.elf.file import Elf
@@ -12,7 +13,7 @@ from mixbt.model.records import NamedTuple
 from mixbt.model.search import bisect_right
 
 _SYMBOL = "IBxHQQ"
-_SYMBOL_SIZE = 24
+_SYMBOL_SIZE, _START_OFFSET = 24, 8
 _SYMBOL_32 = "IIIBxH"
 _STT_FUNC, _STT_GNU_IFUNC = 2, 10
 _RELOCATION = "QQq"
@@ -21,6 +22,8 @@ _NAMING_TYPES = (0, 1, 2, 10)  # STT_NOTYPE, STT_OBJECT, STT_FUNC, STT_GNU_IFUNC
 _SHN_UNDEF, _SHN_ABS = 0, 0xFFF1
 _NAME_TABLES = {".symtab": ".strtab", ".dynsym": ".dynstr"}
 _MAX_LOOK_BACK = 256
+_BLOCK_SIZE, _FIRST_LETTER, _LETTERS = 1 << 8, 1 << 16, 1 << 16
+_MAX_SCANS, _SYMBOLS_FOR_EACH_SCAN = 2000, 16
 
 
 class Symbol(NamedTuple):
@@ -36,19 +39,22 @@ class _Candidate(NamedTuple):
 
 
 class SymbolTable:
-    """Only the addresses are sorted up front; a symbol is decoded when a search meets it."""
+    """A symbol is decoded when a search meets it.
+
+    Sorting a large table takes longer than a report's few searches. So the first searches scan for the
+    symbols of one block of addresses after another, and the table is sorted once that has cost as much.
+    """
 
     def __init__(self, symbols: Bytes, names: Bytes, byte_order: str) -> None:
         """The symbols are in the form of ELF64."""
         self._symbols = symbols
         self._names = names
         self._layout = Struct(byte_order + _SYMBOL)
-        words = array("Q")
-        words.frombytes(symbols[: len(symbols) - len(symbols) % _SYMBOL_SIZE])
+        self._whole = memoryview(symbols)[: len(symbols) - len(symbols) % _SYMBOL_SIZE]
+        self._starts: Sequence[int] = self._whole.cast("Q")[1::3]
+        self._scans_left = min(_MAX_SCANS, len(self._starts) // _SYMBOLS_FOR_EACH_SCAN)
         if byte_order == ">":
-            words.byteswap()
-        self._starts = words[1::3].tolist()
-        self._order = sorted(range(len(self._starts)), key=self._starts.__getitem__)
+            self._starts, self._scans_left = [row[3] for row in self._layout.iter_unpack(self._whole)], 0
 
     @classmethod
     def all_of(cls, elf: Elf) -> Iterator[SymbolTable]:
@@ -59,9 +65,8 @@ class SymbolTable:
 
     def before(self, address: int) -> Iterator[_Candidate]:
         """From the address downwards, as far as the first symbol with a size and all its aliases."""
-        position = bisect_right(self._order, address, key=self._starts.__getitem__)
         floor = 0
-        for index in reversed(self._order[max(0, position - _MAX_LOOK_BACK) : position]):
+        for index in islice(self._downwards(address), _MAX_LOOK_BACK):
             name_offset, info, section, start, size = self._layout.unpack_from(
                 self._symbols, index * _SYMBOL_SIZE
             )
@@ -74,6 +79,42 @@ class SymbolTable:
             if name and not name.startswith(("$", ".L")):
                 yield _Candidate(Symbol(name, start, size), info >> 4 == _STB_LOCAL)
                 floor = start if size else floor
+
+    def _downwards(self, address: int) -> Iterator[int]:
+        """The indexes of the symbols that start at or below the address, nearest first."""
+        starts = self._starts
+        while self._scans_left > 0 and address >= 0:
+            low, candidates = address & -_BLOCK_SIZE, list(self._scan(address))
+            self._scans_left -= 1 + len(candidates) // _SYMBOLS_FOR_EACH_SCAN
+            found = [index for index in candidates if low <= starts[index] <= address]
+            yield from sorted(found, key=starts.__getitem__)[::-1]
+            address = low - 1
+        if address >= 0:
+            position = bisect_right(self._order, address, key=starts.__getitem__)
+            yield from map(self._order.__getitem__, range(position - 1, -1, -1))
+
+    def _scan(self, address: int) -> Iterator[int]:
+        """The indexes of the symbols in the address's block, and in those that have the same letter."""
+        letter = chr(_FIRST_LETTER + address // _BLOCK_SIZE % _LETTERS)
+        index = -1
+        while (index := self._letters.find(letter, index + 1)) >= 0:
+            yield index
+
+    @cached_property
+    def _letters(self) -> str:
+        """One letter for each symbol, made of the second and third bytes of its address.
+
+        Python searches a string in C. Each of these letters is a valid one, above the surrogates.
+        """
+        text = bytearray(_FIRST_LETTER.to_bytes(4, "little")) * len(self._starts)
+        text[0::4] = self._whole[_START_OFFSET + 1 :: _SYMBOL_SIZE]
+        text[1::4] = self._whole[_START_OFFSET + 2 :: _SYMBOL_SIZE]
+        return text.decode("utf-32-le")
+
+    @cached_property
+    def _order(self) -> list[int]:
+        starts = list(self._starts)
+        return sorted(range(len(starts)), key=starts.__getitem__)
 
 
 def _widened(symbols: Bytes, elf: Elf) -> bytes:

@@ -86,7 +86,7 @@ class ClrCursor:
                 return self._unconfirmed(frame, place)
         self._reached = frame.sp
         rule = self._unhijacked(place.rule, frame) if self._hijacked else place.rule
-        return Replaces((ClrFrame(self._runtime, place, frame),), rule, place.note)
+        return Replaces._make(((ClrFrame(self._runtime, place, frame),), rule, place.note))
 
     def next_anchor(self, sp: int) -> MachineFrame | None:
         """The next managed frame that the runtime has recorded.

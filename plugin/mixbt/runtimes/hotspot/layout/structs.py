@@ -180,19 +180,19 @@ class VmStructs:
     ) -> Iterator[tuple[int, ...]]:
         """A table's rows, up to the one whose first column is zero. The columns come in the order given."""
         if not 0 < stride <= _MAX_STRIDE or any(
-            offset + Struct(code).size > stride for offset, code in columns
+            not 0 <= offset <= stride - Struct(code).size for offset, code in columns
         ):
             raise TargetError("HotSpot's description of its structures is damaged")
-        readers = [(Struct("<" + code).unpack_from, offset) for offset, code in columns]
-        data = b""
-        for start in range(0, _MAX_ENTRIES * stride, stride):
-            if len(data) < start + stride:
-                end = address + len(data)
-                data += self._memory.read(
-                    end, -(address + start + stride) % PAGE + start + stride - len(data)
-                )
-            row = tuple([unpack(data, start + offset)[0] for unpack, offset in readers])
-            if not row[0]:
-                return
-            yield row
+        layouts = [
+            Struct(f"<{offset}x{code}{stride - offset - Struct(code).size}x") for offset, code in columns
+        ]
+        end = address + _MAX_ENTRIES * stride
+        while address < end:
+            # The next page may be unreadable, so it is touched only for a row that reaches into it.
+            data = self._memory.read(address, max(1, (PAGE - address % PAGE) // stride) * stride)
+            address += len(data)
+            for row in zip(*[[value for (value,) in layout.iter_unpack(data)] for layout in layouts]):
+                if not row[0]:
+                    return
+                yield row
         raise TargetError("HotSpot's description of its structures has no end")

@@ -76,7 +76,7 @@ class CompiledPlace:
         is_narrow: bool = False,
         extended_sp: int = 0,
     ) -> list[CompiledFrame]:
-        activation = _Activation(self, sp, fp, callee, is_narrow, extended_sp or sp)
+        activation = _Activation._make((self, sp, fp, callee, is_narrow, extended_sp or sp))
         if len(self.sites) == 1:
             return [CompiledFrame(self.sites[0], activation, 0)]
         return [CompiledFrame(site, activation, depth) for depth, site in enumerate(self.sites)]

@@ -151,7 +151,7 @@ class ServerCursor:
         if not self._low <= vm.memory.u64(return_slot) & vm.arch.code_address_mask < self._high:
             return Stuck(frames, Note(f"{return_slot:#x} holds no return address into Java code"))
         self._after_java, self._frame_end = True, return_slot + WORD
-        return Replaces(frames, rule)
+        return Replaces._make((frames, rule, None))
 
     def _at_call_site(self, site: CallSite, frame: MachineFrame, stub: StubActivation | None) -> Step:
         frames = site.place.frames(

@@ -73,8 +73,15 @@ class Threads:
         return ThreadTable({thread: range(thread.stack_low, thread.stack_high) for thread in self})
 
     def with_id(self, tid: int) -> JavaThread | None:
-        own_id = self._target.own_id(tid)
-        return next((thread for thread in self if self.recorded_id(thread.address) == own_id), None)
+        return self._by_id().get(self._target.own_id(tid))
+
+    @per_stop
+    def _by_id(self) -> dict[int | None, JavaThread]:
+        found: dict[int | None, JavaThread] = {}
+        for thread in self:
+            with dropping(TargetError):
+                found.setdefault(self.recorded_id(thread.address), thread)
+        return found
 
     def recorded_id(self, thread: int) -> int | None:
         if not self._structs.has("OSThread", "_thread_id"):
