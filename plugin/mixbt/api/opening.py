@@ -15,8 +15,8 @@ from mixbt.formats.elf.file import MAGIC, open_regular
 from mixbt.model.errors import TargetError
 from mixbt.process.symbol_store import SymbolStore
 from mixbt.process.target import Target
+from mixbt.walk.known_thread import KnownThread
 from mixbt.walk.session import DEFAULT_DEBUG_DIRECTORIES, Session
-from mixbt.walk.walker import KnownThread
 
 if TYPE_CHECKING:
     from mixbt.process.sources.live.source import ProcessSource

@@ -19,8 +19,9 @@ from mixbt.model.records import NamedTuple
 from mixbt.model.runtime import Code
 from mixbt.model.stack_maps import StackMap
 from mixbt.runtimes import KNOWN
+from mixbt.walk.known_thread import KnownThread
 from mixbt.walk.session import Session
-from mixbt.walk.walker import KnownThread, known_threads
+from mixbt.walk.walker import known_threads
 
 if TYPE_CHECKING:
     from mixbt.analysis.survey import Finding, Survey

@@ -19,7 +19,8 @@ from mixbt.model.locks import Activity, Owner, Wait
 from mixbt.model.log import dropping
 from mixbt.model.records import NamedTuple
 from mixbt.model.values import Object, Slot, Value
-from mixbt.walk.walker import KnownThread, own_view, walk
+from mixbt.walk.known_thread import KnownThread
+from mixbt.walk.walker import own_view, walk
 
 _FAILURE_FRAMES = 256
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Protocol
 
 from mixbt.formats.elf.dynamic import DT_DEBUG, DynamicSymbols
 from mixbt.formats.elf.file import ET_EXEC, PT_DYNAMIC, PT_INTERP, Elf, Segment
@@ -13,16 +13,26 @@ from mixbt.model.log import dropped, dropping
 from mixbt.process.files import under_roots
 from mixbt.process.maps import path_text
 from mixbt.process.memory import Memory
-from mixbt.process.source import Mapping
-from mixbt.process.sources.core.notes import AT_BASE, AT_ENTRY, AT_EXECFN, AT_SYSINFO_EHDR
+from mixbt.process.source import Mapping, ObjectFile, Source
+from mixbt.process.sources.core.notes import AT_BASE, AT_ENTRY, AT_EXECFN, AT_SYSINFO_EHDR, CoreNotes
 
 if TYPE_CHECKING:
-    from mixbt.process.sources.core.source import CoreSource
+    from mixbt.process.sources.core.minidump import MinidumpContents
 
 MAX_LIBRARIES = 10_000
 
 
-def files_from_link_map(core: "CoreSource", report: Callable[[str], None]) -> list[Mapping]:
+class _Core(Source, Protocol):
+    """What is needed here of a core."""
+
+    @property
+    def notes(self) -> "CoreNotes | MinidumpContents": ...
+
+    @property
+    def loaded_files(self) -> Sequence[ObjectFile]: ...
+
+
+def files_from_link_map(core: _Core, report: Callable[[str], None]) -> list[Mapping]:
     memory = Memory(core.read, PAGE, pointer_size=core.arch.pointer_size)
     auxv = core.notes.auxv
     name = _string(memory, auxv.get(AT_EXECFN, 0)) or core.notes.command.partition(" ")[0]
@@ -47,7 +57,7 @@ def files_from_link_map(core: "CoreSource", report: Callable[[str], None]) -> li
     return mappings
 
 
-def _copies(core: "CoreSource", path: str) -> Iterator[str]:
+def _copies(core: _Core, path: str) -> Iterator[str]:
     name = os.path.basename(path)
     yield from (loaded.path for loaded in core.loaded_files if os.path.basename(loaded.path) == name)
     yield from under_roots(core.roots, path)

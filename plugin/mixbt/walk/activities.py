@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable
 
 from mixbt.languages.c.futex import can_read_calls
 from mixbt.languages.c.pthreads import Pthreads
 from mixbt.lookup.demangle import demangle
+from mixbt.lookup.index import Lookup
 from mixbt.model.capabilities import Locks, NamedLocks
 from mixbt.model.errors import TargetError
 from mixbt.model.locks import RUNNING, Activity
 from mixbt.model.log import dropped, dropping
-
-if TYPE_CHECKING:
-    from mixbt.walk.session import Session
-    from mixbt.walk.walker import KnownThread
+from mixbt.model.runtime import Runtime
+from mixbt.process.target import Target
+from mixbt.walk.known_thread import KnownThread
 
 
 class Activities:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._pthreads = Pthreads(session.target, self._lock_name)
+    def __init__(self, target: Target, lookup: Lookup, runtimes: Callable[[], Iterable[Runtime]]) -> None:
+        self._target, self._lookup, self._runtimes = target, lookup, runtimes
+        self._pthreads = Pthreads(target, self._lock_name)
 
     def of(self, thread: KnownThread) -> Activity:
         """A runtime's answer, unless the thread has left it and waits for a lock or a thread in C."""
@@ -47,7 +47,7 @@ class Activities:
         return min(found, key=lambda each: (not each.wait, each.state in (None, RUNNING)), default=Activity())
 
     def _in_c_library(self, thread: KnownThread) -> Activity:
-        target = self._session.target
+        target = self._target
         if not can_read_calls(target):
             return Activity(problem=f"pthread locks are not read on {target.arch.name}")
         if thread.native is not None:
@@ -57,12 +57,11 @@ class Activities:
         return Activity(problem="pthread locks are found from registers, which the target lacks")
 
     def _lock_name(self, address: int) -> str | None:
-        session = self._session
-        for runtime in session.runtimes:
+        for runtime in self._runtimes():
             with dropping(TargetError):
                 if isinstance(runtime, NamedLocks) and (name := runtime.lock_name(address)):
                     return name
-        symbol = session.lookup.symbol(address)
+        symbol = self._lookup.symbol(address)
         if symbol is None or not symbol.size:
             return None
         return demangle(symbol.name) + (f"+{address - symbol.start}" if address > symbol.start else "")

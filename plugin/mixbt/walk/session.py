@@ -56,7 +56,7 @@ class Session:
     def activities(self) -> Activities:
         from mixbt.walk.activities import Activities
 
-        return Activities(self)
+        return Activities(self.target, self.lookup, lambda: self.runtimes)
 
     def runtime(self, name: str) -> Runtime:
         """The runtime of this name, or TargetError. It is tried with no sign too, as when it is linked in."""

@@ -8,28 +8,12 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.gaps import Gap, GapKind
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.model.runtime import Runtime
 from mixbt.model.threads import ManagedThread, Thread
 from mixbt.walk.addresses import is_data
+from mixbt.walk.known_thread import KnownThread
 from mixbt.walk.links import Link, Linker
 from mixbt.walk.session import Session
-
-
-class KnownThread(NamedTuple):
-    """A thread that the kernel knows, or some runtimes, or both."""
-
-    native: Thread | None
-    managed: list[tuple[Runtime, ManagedThread]]
-
-    @property
-    def tid(self) -> int | None:
-        return self.native.tid if self.native else self.managed[0][1].tid
-
-    @property
-    def name(self) -> str | None:
-        names = [thread.name for _, thread in self.managed]
-        return next(filter(None, names), self.native.name if self.native else None)
 
 
 def known_threads(session: Session, only: int | None = None) -> list[KnownThread]:

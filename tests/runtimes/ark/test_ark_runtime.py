@@ -15,7 +15,8 @@ from mixbt.render.values import Limits, format_value
 from mixbt.runtimes.ark.code import functions
 from mixbt.runtimes.ark.heap import objects as heap
 from mixbt.runtimes.ark.stack import threads
-from mixbt.walk.walker import KnownThread, walk
+from mixbt.walk.known_thread import KnownThread
+from mixbt.walk.walker import walk
 from tests.support import ark, ark_files
 from tests.support.ark import Capture, JsFrame
 from tests.support.damage import AlteredCore

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import takewhile
 from struct import Struct
-from typing import TYPE_CHECKING
 
 from mixbt.languages.causes import MAX_TRACE, text_of
 from mixbt.model.arch import WORD, X86_64
@@ -14,11 +13,10 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.log import dropping
 from mixbt.model.values import NULL, Array, Object
+from mixbt.runtimes.clr.code.methods import method_at
 from mixbt.runtimes.clr.code.places import NAME
+from mixbt.runtimes.clr.vm import Vm
 from mixbt.runtimes.common.fallbacks import on_error
-
-if TYPE_CHECKING:
-    from mixbt.runtimes.clr.runtime import ClrRuntime
 
 # StackTraceArray: a header that starts with the count, and then each frame's ip, sp, MethodDesc and flags.
 _HEADER_SIZE, _ELEMENT = 16, Struct("<Q8xQI4x")
@@ -27,7 +25,7 @@ _PROTECTED_BY_FAIL_FAST = 3
 _MAX_NATIVE_BYTES = 1 << 20
 
 
-def thrown_from(runtime: ClrRuntime, exception: Object) -> list[ManagedFrame]:
+def thrown_from(runtime: Vm, exception: Object) -> list[ManagedFrame]:
     """The frames that the exception has passed, innermost first."""
     memory = runtime.target.memory
     array = exception.field("_stackTrace", inherited=True)
@@ -46,9 +44,9 @@ def thrown_from(runtime: ClrRuntime, exception: Object) -> list[ManagedFrame]:
     return [_frame(runtime, *element) for element in _ELEMENT.iter_unpack(elements)]
 
 
-def _frame(runtime: ClrRuntime, ip: int, method_desc: int, flags: int) -> ManagedFrame:
+def _frame(runtime: Vm, ip: int, method_desc: int, flags: int) -> ManagedFrame:
     """The frame, with a line only if the code at `ip` still belongs to that method."""
-    method = runtime.places.types.method(method_desc)
+    method = method_at(runtime.places.types, method_desc)
     is_call = bool(flags & _IP_IS_IN_CALL)
     pc = ip + (1 if runtime.target.arch is X86_64 else 4) if is_call else ip
     with dropping(TargetError):
@@ -59,7 +57,7 @@ def _frame(runtime: ClrRuntime, ip: int, method_desc: int, flags: int) -> Manage
     return ManagedFrame(Site(NAME, "unknown", method.name), pc or None, None)
 
 
-def failure(runtime: ClrRuntime, thread: int, stack: Sequence[ManagedFrame | MachineFrame]) -> Failure | None:
+def failure(runtime: Vm, thread: int, stack: Sequence[ManagedFrame | MachineFrame]) -> Failure | None:
     """Why the runtime aborted on this thread. None if it was other code that aborted."""
     native = list(takewhile(lambda frame: isinstance(frame, MachineFrame), stack))
     library = runtime.layout.module
@@ -87,7 +85,7 @@ def failure(runtime: ClrRuntime, thread: int, stack: Sequence[ManagedFrame | Mac
     return Failure(FATAL_ERROR if is_fatal else UNHANDLED, current)
 
 
-def _first_char(runtime: ClrRuntime) -> int:
+def _first_char(runtime: Vm) -> int:
     return runtime.layout.offsets["String.m_FirstChar"]
 
 
@@ -100,9 +98,7 @@ def _pinned_message(stack: Sequence[ManagedFrame | MachineFrame]) -> int | None:
     return next((root.word or 0 for root in frame.roots() if "pinned" in root.label), 0)
 
 
-def _protected_message(
-    runtime: ClrRuntime, thread: int, stack: Sequence[ManagedFrame | MachineFrame]
-) -> int | None:
+def _protected_message(runtime: Vm, thread: int, stack: Sequence[ManagedFrame | MachineFrame]) -> int | None:
     """The string that FailFast was given on .NET 8, where it is native code. None if it was not called.
 
     Its frame has a GCFrame: the thread, the address of its three references, and their number.

@@ -4,28 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from mixbt.formats.dotnet.il import constant_stored_before
 from mixbt.formats.dotnet.metadata import METHOD_DEF, TYPE_DEF
 from mixbt.languages.dotnet import tasks
+from mixbt.languages.dotnet.hoisted import source_variables
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
 from mixbt.model.log import dropping
 from mixbt.model.tasks import AwaitChain, SearchProgress
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Object, Variable
-from mixbt.runtimes.clr.code.assemblies import base_name
+from mixbt.runtimes.clr.code.methods import Method
 from mixbt.runtimes.clr.code.places import NAME
-from mixbt.runtimes.clr.heap.hoisted import source_variables
 from mixbt.runtimes.clr.heap.loaded_types import MAX_INSTANTIATIONS, LoadedTypes
 from mixbt.runtimes.clr.heap.modules import Modules
 from mixbt.runtimes.clr.heap.search import HeapSearch
-from mixbt.runtimes.clr.heap.type_system import Method, Type
+from mixbt.runtimes.clr.heap.type_system import Type
+from mixbt.runtimes.clr.layout.assemblies import base_name
+from mixbt.runtimes.clr.vm import Vm
+from mixbt.runtimes.clr.waits import Waits
 from mixbt.runtimes.common.caches import per_stop
-
-if TYPE_CHECKING:
-    from mixbt.runtimes.clr.runtime import ClrRuntime
 
 _BOXES = (tasks.BOX, tasks.BOX.replace(".AsyncStateMachineBox", ".DebugFinalizableAsyncStateMachineBox"))
 _METHOD_LIST = 5
@@ -43,7 +42,8 @@ class _AsyncFrame(ManagedFrame):
 
 
 class Tasks:
-    def __init__(self, runtime: ClrRuntime) -> None:
+    def __init__(self, runtime: Vm, waits: Waits) -> None:
+        self._waits = waits
         self._runtime, self._target = runtime, runtime.target
         self._types = runtime.places.types
         self._search = HeapSearch(runtime.target.memory, self._types.collector)
@@ -59,7 +59,7 @@ class Tasks:
             hits = self._search.find(types, progress) if types else []
         except TargetError as error:
             raise error.within(".NET's heap cannot be searched") from None
-        boxes, waits = [box for hit in hits if (box := self._box(hit))], self._runtime.waits
+        boxes, waits = [box for hit in hits if (box := self._box(hit))], self._waits
         blocked: dict[int | None, list[ManagedThread]] = {}
         for thread in self._runtime.threads():
             with dropping(TargetError):

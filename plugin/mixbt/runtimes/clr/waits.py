@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice, takewhile
-from typing import TYPE_CHECKING
 
 from mixbt.languages.c.futex import HAS_WAITERS, FutexCall, futex_call
 from mixbt.languages.dotnet import cancellation, tasks
@@ -17,11 +16,10 @@ from mixbt.model.records import NamedTuple
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Array, Object, String
 from mixbt.runtimes.clr.mutexes import awaited_mutex
+from mixbt.runtimes.clr.stack.own_view import own_view
+from mixbt.runtimes.clr.vm import Vm
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.fallbacks import on_error
-
-if TYPE_CHECKING:
-    from mixbt.runtimes.clr.runtime import ClrRuntime
 
 _INTERRUPTIBLE = 0x02000000
 """The thread's state while it is in Sleep, Wait or Join, or sleeps on a lock."""
@@ -52,7 +50,7 @@ class _Blocking(NamedTuple):
 
 
 class Waits:
-    def __init__(self, runtime: ClrRuntime) -> None:
+    def __init__(self, runtime: Vm) -> None:
         self._runtime, self._target = runtime, runtime.target
         self._memory, self._offsets = runtime.target.memory, runtime.layout.offsets
         self._has_proven_ids = False
@@ -257,7 +255,7 @@ class Waits:
 
     def _methods(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
         with dropping(TargetError):
-            for frame in self._runtime.frames(thread):
+            for frame in own_view(self._runtime, thread):
                 if not frame.site.internal and frame.site.kind != STUB:
                     yield frame
 

@@ -12,12 +12,12 @@ from mixbt.runtimes.hotspot.code.metadata import Metadata
 from mixbt.runtimes.hotspot.heap.objects import Heap
 from mixbt.runtimes.hotspot.layout.platforms import platform_of
 from mixbt.runtimes.hotspot.layout.structs import VmStructs
-from mixbt.runtimes.hotspot.stack.threads import Threads
+from mixbt.runtimes.hotspot.layout.threads import Threads
 
 if TYPE_CHECKING:
+    from mixbt.languages.java.source_maps import SourceMap
     from mixbt.runtimes.hotspot.code.bytecodes import SlotTypes
     from mixbt.runtimes.hotspot.code.oop_maps import OopMaps
-    from mixbt.runtimes.hotspot.code.source_maps import SourceMap
 
 
 class Vm:
@@ -66,6 +66,6 @@ class Vm:
         return self.structs.type_of("JavaThread", "_threadObj") == "OopHandle"
 
     def _source_map_of(self, klass: int) -> "SourceMap | None":
-        from mixbt.runtimes.hotspot.code.source_maps import source_map_of
+        from mixbt.runtimes.hotspot.heap.source_maps import source_map_of
 
-        return source_map_of(self, klass)
+        return source_map_of(self.target, self.metadata, self.heap, klass)

@@ -19,9 +19,9 @@ from mixbt.process.target import Target
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.j9.code.methods import RUNTIME
+from mixbt.runtimes.j9.dumps import OwnDump, own_dump
 from mixbt.runtimes.j9.layout.constants import ASSUMPTIONS, HAS_JNI_POOL, Part
 from mixbt.runtimes.j9.layout.discovery import find_vm
-from mixbt.runtimes.j9.layout.dumps import OwnDump, own_dump
 from mixbt.runtimes.j9.layout.vm import Vm
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.cursor import J9Cursor

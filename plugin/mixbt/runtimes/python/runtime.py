@@ -14,8 +14,8 @@ from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Object, Value
 from mixbt.process.target import Target
 from mixbt.runtimes.python.code.code_objects import NAME, CodeObjects
+from mixbt.runtimes.python.exceptions import Exceptions
 from mixbt.runtimes.python.gil import Gils
-from mixbt.runtimes.python.heap.exceptions import Exceptions
 from mixbt.runtimes.python.heap.objects import Objects
 from mixbt.runtimes.python.layout import checks
 from mixbt.runtimes.python.layout.discovery import find_build

@@ -15,11 +15,12 @@ from mixbt.model.gaps import Note
 from mixbt.model.records import NamedTuple
 from mixbt.model.rules import UnwindRule
 from mixbt.process.target import Target
-from mixbt.runtimes.clr.code.assemblies import USE_A_SYSROOT, base_name
 from mixbt.runtimes.clr.code.code_map import FIRST_PACKED_BOUNDS, Body, CodeMap, ColdCodeError, Stub
 from mixbt.runtimes.clr.code.machine import Machine
 from mixbt.runtimes.clr.code.machines import machine_for
-from mixbt.runtimes.clr.heap.type_system import CANON, Method, TypeSystem
+from mixbt.runtimes.clr.code.methods import Method, method_at
+from mixbt.runtimes.clr.heap.type_system import CANON, TypeSystem
+from mixbt.runtimes.clr.layout.assemblies import USE_A_SYSROOT, base_name
 from mixbt.runtimes.clr.layout.discovery import Layout
 from mixbt.runtimes.clr.layout.offsets import MismatchError
 from mixbt.runtimes.common.fallbacks import on_error
@@ -187,7 +188,7 @@ class Places:
         code = Code(found, pc - found.start, interrupted, is_whole, None, None, None)
         # With no name, a frame still unwinds.
         try:
-            method = self.types.method(found.method_desc)
+            method = method_at(self.types, found.method_desc)
             site = Site(NAME, STUB if method.is_il_stub else found.kind, method.name)
             code = code._replace(method=method)
             if not method.row:

@@ -16,9 +16,9 @@ from mixbt.model.records import NamedTuple
 from mixbt.model.rules import Location
 from mixbt.model.values import Unavailable, Value, Variable, unreadable
 from mixbt.runtimes.clr.code.machine import Machine
+from mixbt.runtimes.clr.code.methods import Method
 from mixbt.runtimes.clr.code.places import Code
 from mixbt.runtimes.clr.heap.loaded_types import Scope
-from mixbt.runtimes.clr.heap.type_system import Method
 from mixbt.runtimes.clr.heap.values import Load, Shape, Values
 
 _IN_FLOAT_REGISTER = Unavailable("in a floating-point register")

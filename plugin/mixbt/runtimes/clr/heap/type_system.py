@@ -1,25 +1,28 @@
-"""MethodTables and MethodDescs (vm/methodtable.h, vm/method.hpp; RuntimeTypeSystem.md)."""
+"""MethodTables and TypeDescs (vm/methodtable.h; RuntimeTypeSystem.md)."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from mixbt.formats.dotnet import signatures
-from mixbt.formats.dotnet.metadata import METHOD_DEF, TYPE_DEF
+from mixbt.formats.dotnet.metadata import GENERIC_PARAM, TYPE_DEF
 from mixbt.model.arch import WORD
-from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
+from mixbt.model.errors import TargetError, UnreadableMemoryError
+from mixbt.model.log import dropping
 from mixbt.process.target import Target
-from mixbt.runtimes.clr.code.assemblies import Assemblies, Assembly, base_name
 from mixbt.runtimes.clr.heap.collector import Collector
-from mixbt.runtimes.clr.layout import method_checks
+from mixbt.runtimes.clr.layout.assemblies import Assemblies, Assembly, base_name
 from mixbt.runtimes.clr.layout.discovery import Layout
+from mixbt.runtimes.clr.layout.offsets import Offsets
 from mixbt.runtimes.common.caches import per_stop
 
 CANON = "System.__Canon"
 """Stands for any reference type in code that several instantiations share."""
+NAMES = "the names of some .NET methods and types"
+"""What users lose if a type or a method fails its check."""
 MAX_TYPE_DEPTH = 32
 MAX_TYPE_NAME = 4096
 
+_OWNER_COLUMN = 2
 _TYPE_DESC = 2
 _CANONICAL_TAGS = 3
 _HAS_COMPONENT_SIZE = 1 << 31
@@ -27,17 +30,13 @@ _GENERICS_MASK = 0x30
 _CATEGORY_MASK, _VALUE_TYPE, _ARRAY, _SINGLE_DIMENSION = 0xC0000, 0x40000, 0x80000, 0x20000
 _ARRAY_BASE_SIZE = 24
 _MAX_RANK = 32
-_MAX_TYPE_ARGUMENTS = 256
+MAX_TYPE_ARGUMENTS = 256
 # .NET 8: MethodTable::WFLAGS2_ENUM.
 _HAS_MODULE_OVERRIDE, _EARLIER_SLOTS, _HAS_INTERFACE_MAP = 0x10, 0x0F, 0x02
 _VTABLE_SLOTS_PER_CHUNK = 8
 # .NET 8: METHODTABLE_TOKEN_OVERFLOW, and what precedes the optional member that then has the row.
 _TOKEN_OVERFLOW = 0xFFFF
 _FIXED_SLOTS, _HAS_GENERIC_STATICS, _GENERIC_STATICS_WORDS = 2, 0x04, 2
-
-_CLASSIFICATION_MASK, _ARRAY_METHOD, _INSTANTIATED, _DYNAMIC = 7, 4, 5, 7
-_TOKEN_REMAINDER_BITS = 12
-_IS_IL_STUB = 0x8000
 
 
 class Type:
@@ -119,7 +118,7 @@ class Type:
         """What an array holds or a pointer points to."""
         if self.is_array:
             element = self._u64("PerInstInfo")
-            method_checks.check_element(self._offsets, lambda: self._system.type(element))
+            check_names(self._offsets, lambda: bool(self._system.type(element).element_type))
             return self._system.type(element)
         return self._system.type(
             self._memory.u64(self.handle - _TYPE_DESC + self._offsets["ParamTypeDesc.TypeArg"])
@@ -141,8 +140,8 @@ class Type:
         dictionaries = self._u64("PerInstInfo")
         own = memory.u16(dictionaries - WORD + offsets["GenericsDictInfo.NumDicts"]) - 1
         count = memory.u16(dictionaries - WORD + offsets["GenericsDictInfo.NumTypeArgs"])
-        method_checks.check_instance(offsets, self, own + 1, count)
-        return memory.words(memory.u64(dictionaries + WORD * own), min(count, _MAX_TYPE_ARGUMENTS))
+        check_names(offsets, lambda: self._fits_metadata(own + 1, count))
+        return memory.words(memory.u64(dictionaries + WORD * own), min(count, MAX_TYPE_ARGUMENTS))
 
     @cached_property
     def arguments(self) -> tuple["Type", ...]:
@@ -157,6 +156,18 @@ class Type:
             yield current
             current = current.parent
         raise TargetError(f"the type at {self.handle:#x} derives from itself")
+
+    def _fits_metadata(self, dictionaries: int, arguments: int) -> bool:
+        """Whether a generic instance can have these counts.
+
+        A type has a dictionary for itself and for each generic ancestor.
+        """
+        if dictionaries != sum(ancestor.is_generic for ancestor in self.ancestry()):
+            return False
+        if self.assembly.problem or self.row > self.assembly.metadata.counts[TYPE_DEF]:
+            return arguments > 0
+        parameters = self.assembly.metadata.rows_with(GENERIC_PARAM, _OWNER_COLUMN, self.row << 1)
+        return arguments == len(list(parameters))
 
     def _spell(self, depth: int) -> str:
         if self._name is None:
@@ -211,28 +222,10 @@ class Type:
         return self._memory.u64(self.handle + self._offsets["MethodTable." + field])
 
 
-class Method(NamedTuple):
-    owner: Type
-    row: int
-    """In the MethodDef table; 0 for a method that the runtime or the program generated."""
-    arguments: tuple[Type, ...] = ()
-    generated_name: str = ""
-    is_il_stub: bool = False
-
-    @property
-    def name(self) -> str:
-        """As a stack trace spells it, with the generic arguments in brackets."""
-        if not self.row:
-            return self.generated_name
-        assembly = self.owner.assembly
-        if not assembly.has_row(METHOD_DEF, self.row):
-            return f"{base_name(assembly.name)}!{0x06000000 | self.row:#010x}"
-        arguments = bracketed([argument.name for argument in self.arguments])
-        return f"{self.owner.name}.{assembly.metadata.method_name(self.row)}{arguments}"
-
-    def il_code(self) -> bytes:
-        assembly = self.owner.assembly
-        return assembly.image.il_code(assembly.metadata.method_body(self.row))
+def check_names(offsets: Offsets, holds: Callable[[], bool]) -> None:
+    """Raises TargetError if a check fails. A small dump has only what leads to a name, and passes."""
+    with dropping(UnreadableMemoryError):
+        offsets.require(NAMES, holds)
 
 
 def bracketed(names: Sequence[str]) -> str:
@@ -261,51 +254,3 @@ class TypeSystem:
         found = self.type(self.memory.u64(reference) & -WORD)
         _ = found.ee_class
         return found
-
-    def method(self, address: int) -> Method:
-        return method_checks.checked_method(self.offsets, self.memory, address, self._read_method)
-
-    def _read_method(self, address: int) -> Method:
-        memory, offsets = self.memory, self.offsets
-        chunk = (
-            address
-            - offsets["MethodDescChunk.!"]
-            - WORD * memory.u8(address + offsets["MethodDesc.ChunkIndex"])
-        )
-        owner = self.type(memory.u64(chunk + offsets["MethodDescChunk.MethodTable"]))
-        classification = memory.u16(address + offsets["MethodDesc.Flags"]) & _CLASSIFICATION_MASK
-        if classification == _DYNAMIC:
-            is_il_stub = bool(
-                memory.u32(address + offsets["StoredSigMethodDesc.ExtendedFlags"]) & _IS_IL_STUB
-            )
-            return Method(owner, 0, (), self._dynamic_name(address, is_il_stub), is_il_stub)
-        if classification == _ARRAY_METHOD:
-            return Method(owner, 0, (), "array access", True)
-        mask = (1 << _TOKEN_REMAINDER_BITS) - 1
-        row = (
-            memory.u16(chunk + offsets["MethodDescChunk.FlagsAndTokenRange"]) & mask
-        ) << _TOKEN_REMAINDER_BITS
-        row |= memory.u16(address + offsets["MethodDesc.Flags3AndTokenRemainder"]) & mask
-        if not row:
-            raise TargetError(f"{address:#x} is not a MethodDesc")
-        if classification != _INSTANTIATED:
-            return Method(owner, row)
-        count = min(
-            memory.u16(address + offsets["InstantiatedMethodDesc.NumGenericArgs"]), _MAX_TYPE_ARGUMENTS
-        )
-        handles = (
-            memory.words(memory.u64(address + offsets["InstantiatedMethodDesc.PerInstInfo"]), count)
-            if count
-            else ()
-        )
-        return Method(owner, row, tuple(map(self.type, handles)))
-
-    def _dynamic_name(self, address: int, is_il_stub: bool) -> str:
-        try:
-            name = self.memory.terminated(
-                self.memory.u64(address + self.offsets["DynamicMethodDesc.MethodName"])
-            )
-        except TargetError:
-            # Small dumps leave the name out.
-            return "IL_STUB" if is_il_stub else "<dynamic method>"
-        return name.decode(errors="replace")

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mixbt.formats.dotnet.metadata import METHOD_DEF
+from mixbt.languages.dotnet.hoisted import source_variables
 from mixbt.lookup.evaluate import locate
 from mixbt.model.arch import WORD, Registers
 from mixbt.model.errors import TargetError
@@ -15,9 +16,9 @@ from mixbt.model.log import dropping
 from mixbt.model.rules import CFA, Location, stored_at
 from mixbt.model.stack_maps import Reference, StackMap
 from mixbt.model.values import Slot, Variable
+from mixbt.runtimes.clr.code.methods import method_at
 from mixbt.runtimes.clr.code.places import NAME, Code, Place, Places
 from mixbt.runtimes.clr.code.variables import Local, Planner, Standing, read_locals
-from mixbt.runtimes.clr.heap.hoisted import source_variables
 from mixbt.runtimes.clr.heap.values import Values
 from mixbt.runtimes.clr.stack.unwound import UnwoundFrames
 from mixbt.runtimes.common.caches import per_stop
@@ -261,7 +262,7 @@ class Contents:
         types = self.places.types
         shared = place.code and place.code.method
         if shared:
-            exact = types.method(context) if is_method else shared._replace(owner=types.type(context))
+            exact = method_at(types, context) if is_method else shared._replace(owner=types.type(context))
             for owner in exact.owner.ancestry() if exact.row == shared.row else ():
                 if (owner.module, owner.row) == (shared.owner.module, shared.owner.row):
                     return place.site._replace(function=exact._replace(owner=owner).name)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from typing import TYPE_CHECKING
 
 from mixbt.lookup.evaluate import frame_address, unwind
 from mixbt.model.arch import AARCH64, WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
+from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.gaps import Note
 from mixbt.model.log import dropping
 from mixbt.model.rules import ABSOLUTE, Location, UnwindRule, known_caller
@@ -18,11 +17,8 @@ from mixbt.runtimes.clr.code.places import NAME, Place
 from mixbt.runtimes.clr.layout.offsets import MismatchError
 from mixbt.runtimes.clr.stack.frame_chain import FAULTING, TRANSITION_FRAMES, ExplicitFrame
 from mixbt.runtimes.clr.stack.frames import ClrFrame
+from mixbt.runtimes.clr.vm import HELPER_SITE, Vm
 
-if TYPE_CHECKING:
-    from mixbt.runtimes.clr.runtime import ClrRuntime
-
-HELPER_SITE = Site(NAME, STUB, "runtime helper")
 _UNCONFIRMED = "the line is left out: without the runtime's Frames, a call cannot be told from a fault"
 
 
@@ -41,7 +37,7 @@ class ClrCursor:
         "_tid",
     )
 
-    def __init__(self, runtime: ClrRuntime, tid: int, thread: int = 0) -> None:
+    def __init__(self, runtime: Vm, tid: int, thread: int = 0) -> None:
         self._runtime = runtime
         self._known = runtime.places.lasting
         self._tid = tid

@@ -1,21 +1,18 @@
 """One activation of a method. What it holds is read by `contents`, which is loaded when first needed."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from mixbt.model.arch import Registers
 from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.values import Slot, Variable
 from mixbt.runtimes.clr.code.places import Place
-
-if TYPE_CHECKING:
-    from mixbt.runtimes.clr.runtime import ClrRuntime
+from mixbt.runtimes.clr.vm import Vm
 
 
 class ClrFrame(ManagedFrame):
     __slots__ = ("_place", "_registers", "_runtime")
 
-    def __init__(self, runtime: "ClrRuntime", place: Place, frame: MachineFrame) -> None:
+    def __init__(self, runtime: Vm, place: Place, frame: MachineFrame) -> None:
         registers: Registers = frame.registers
         self.site = runtime.contents.exact_site(place, registers) if place.is_shared else place.site
         self.pc = frame.pc

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
@@ -13,14 +12,12 @@ from mixbt.model.threads import ManagedThread
 from mixbt.runtimes.clr.code.places import NAME
 from mixbt.runtimes.clr.stack.cursor import ClrCursor
 from mixbt.runtimes.clr.stack.frame_chain import ExplicitFrame
+from mixbt.runtimes.clr.vm import Vm
 from mixbt.runtimes.common.lists import cycle_guard
 from mixbt.runtimes.common.native import caller_of
 
-if TYPE_CHECKING:
-    from mixbt.runtimes.clr.runtime import ClrRuntime
 
-
-def own_view(runtime: ClrRuntime, thread: ManagedThread) -> Iterator[ManagedFrame]:
+def own_view(runtime: Vm, thread: ManagedThread) -> Iterator[ManagedFrame]:
     chain = runtime.explicit_frames(thread.address)
     explicit = next(chain, None)
     for frame in _managed_frames(runtime, thread):
@@ -33,7 +30,7 @@ def own_view(runtime: ClrRuntime, thread: ManagedThread) -> Iterator[ManagedFram
     yield from (_listed(runtime, rest) for rest in chain)
 
 
-def _listed(runtime: ClrRuntime, explicit: ExplicitFrame) -> ManagedFrame:
+def _listed(runtime: Vm, explicit: ExplicitFrame) -> ManagedFrame:
     """An explicit Frame as a frame to show.
 
     Its sp is its own address, and its pc is where managed code goes on.
@@ -44,7 +41,7 @@ def _listed(runtime: ClrRuntime, explicit: ExplicitFrame) -> ManagedFrame:
     return ManagedFrame(site, managed.pc if managed else None, explicit.address, fp)
 
 
-def _managed_frames(runtime: ClrRuntime, thread: ManagedThread) -> Iterator[ManagedFrame]:
+def _managed_frames(runtime: Vm, thread: ManagedThread) -> Iterator[ManagedFrame]:
     """A thread's managed frames.
 
     Native unwind data is used where it is there, as only that recovers every callee-saved register.

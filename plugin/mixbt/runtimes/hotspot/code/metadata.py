@@ -22,7 +22,7 @@ from mixbt.runtimes.hotspot.layout.platforms import NAME
 from mixbt.runtimes.hotspot.layout.structs import VmStructs
 
 if TYPE_CHECKING:
-    from mixbt.runtimes.hotspot.code.source_maps import SourceMap
+    from mixbt.languages.java.source_maps import SourceMap
 
 ACC_STATIC, ACC_SYNCHRONIZED, ACC_NATIVE = 0x8, 0x20, 0x100
 

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from mixbt.model.arch import WORD
 from mixbt.model.values import DELETED_HANDLE, Slot, Unavailable, Value
 from mixbt.runtimes.common.lists import follow
-
-if TYPE_CHECKING:
-    from mixbt.runtimes.hotspot.vm import Vm
+from mixbt.runtimes.hotspot.vm import Vm
 
 _TAGS, _WEAK = 3, 1
 _CLEARED = Unavailable("collected or deleted")

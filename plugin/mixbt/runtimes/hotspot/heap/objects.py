@@ -30,7 +30,7 @@ from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.fallbacks import or_unavailable
 from mixbt.runtimes.hotspot.code.metadata import ACC_STATIC, Metadata
 from mixbt.runtimes.hotspot.heap.moved import MovedError
-from mixbt.runtimes.hotspot.stack.threads import Threads
+from mixbt.runtimes.hotspot.layout.threads import Threads
 
 if TYPE_CHECKING:
     from mixbt.runtimes.hotspot.heap.zgc import Zgc

@@ -13,7 +13,7 @@ from mixbt.model.log import dropping
 from mixbt.model.records import NamedTuple
 from mixbt.process.memory import Memory
 from mixbt.runtimes.hotspot.layout.structs import VmStructs
-from mixbt.runtimes.hotspot.stack.threads import JavaThread
+from mixbt.runtimes.hotspot.layout.threads import JavaThread
 
 # The first words of a StackWatermark. Somewhere after them are the stretches of earlier colours.
 _STATE, _WATERMARK, _THREAD, _ITERATOR, _LOCK_OWNER = 1, 2, 4, 5, 6

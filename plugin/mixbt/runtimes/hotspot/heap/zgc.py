@@ -16,7 +16,7 @@ from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.hotspot.heap.moved import MovedError
 from mixbt.runtimes.hotspot.heap.watermarks import Stretch, Watermarks
 from mixbt.runtimes.hotspot.layout.structs import VmStructs
-from mixbt.runtimes.hotspot.stack.threads import JavaThread, Threads
+from mixbt.runtimes.hotspot.layout.threads import JavaThread, Threads
 
 # ZForwardingEntry: whether it is in use, the object's new offset in the heap, and its index in its old page.
 _TO_SHIFT, _INDEX_SHIFT = 1, 46

@@ -13,14 +13,14 @@ from mixbt.model.runtime import Code
 from mixbt.model.stack_maps import StackMap
 from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod, Safepoint
-from mixbt.runtimes.hotspot.code.interpreter import Interpreter
 from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, NAME, entry_rule, interpreted_rule, sized_rule
 from mixbt.runtimes.hotspot.stack.compiled_frames import CompiledPlace
+from mixbt.runtimes.hotspot.stack.interpreter import Interpreter
 from mixbt.runtimes.hotspot.vm import Vm
 
 if TYPE_CHECKING:
-    from mixbt.runtimes.hotspot.code.mid_code import MidCode
     from mixbt.runtimes.hotspot.code.stub_names import StubNames
+    from mixbt.runtimes.hotspot.stack.mid_code import MidCode
 
 _COMPILERS = {1: "C1", 2: "C1", 3: "C1", 4: "C2"}
 
@@ -52,7 +52,7 @@ class Server:
 
     @cached_property
     def mid_code(self) -> MidCode:
-        from mixbt.runtimes.hotspot.code.mid_code import MidCode
+        from mixbt.runtimes.hotspot.stack.mid_code import MidCode
 
         return MidCode(self.vm)
 

@@ -16,12 +16,12 @@ from mixbt.model.threads import ManagedThread
 from mixbt.runtimes.common.lists import cycle_guard
 from mixbt.runtimes.common.native import UnwindError, native_frames
 from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod
-from mixbt.runtimes.hotspot.code.interpreter import Codelet, Interpreter
 from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, NAME, sized_rule
+from mixbt.runtimes.hotspot.layout.threads import ANCHOR
 from mixbt.runtimes.hotspot.stack.compiled_frames import StubActivation
+from mixbt.runtimes.hotspot.stack.interpreter import Codelet, Interpreter
 from mixbt.runtimes.hotspot.stack.java_frames import InterpretedFrame
 from mixbt.runtimes.hotspot.stack.server import CallSite, Server, stub_site
-from mixbt.runtimes.hotspot.stack.threads import ANCHOR
 
 _CALL_STUB = stub_site("call_stub")
 _ENTRY = Site(NAME, "entry", "entry", internal=True)

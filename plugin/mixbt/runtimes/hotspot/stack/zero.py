@@ -14,7 +14,7 @@ from mixbt.model.records import NamedTuple
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import NO_PC, Hosts, Step
 from mixbt.runtimes.common.caches import per_object
-from mixbt.runtimes.hotspot.stack.threads import ANCHOR, JavaThread
+from mixbt.runtimes.hotspot.layout.threads import ANCHOR, JavaThread
 from mixbt.runtimes.hotspot.stack.zero_frames import (
     CALL_WRAPPER,
     ENTRY,

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from mixbt.model.values import DELETED_HANDLE, Slot, Value
 from mixbt.runtimes.common.lists import follow
-
-if TYPE_CHECKING:
-    from mixbt.runtimes.j9.services import Services
+from mixbt.runtimes.j9.services import Services
 
 _MADE_BY_THE_VM = 0
 """JNIFRAME_TYPE_INTERNAL: the first frame of references of a call. PushLocalFrame makes any others."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from mixbt.languages.java.values import (
     Declared,
@@ -37,9 +36,6 @@ from mixbt.runtimes.j9.layout.constants import (
     SYNCHRONIZED,
 )
 from mixbt.runtimes.j9.services import Services
-
-if TYPE_CHECKING:
-    from mixbt.runtimes.j9.stack.walk import Interpreted
 
 CALL_IN = "call-in"
 
@@ -215,10 +211,10 @@ class SpecialFrame(JavaFrame):
 
     __slots__ = ("_pushed", "_registers", "_structure", "a0")
 
-    def describe(self, structure: str, state: Interpreted, flags: int, registers: int) -> None:
+    def describe(self, structure: str, a0: int, pushed: int, flags: int, registers: int) -> None:
         self._structure = structure
-        self.a0 = state.a0
-        self._pushed = state.literals
+        self.a0 = a0
+        self._pushed = pushed
         self.flags = flags
         self._registers = registers
 

@@ -203,7 +203,7 @@ class Walk:
         if self._vm.memory.u64(bp) & INVISIBLE:
             site = site._replace(internal=True)
         frame = SpecialFrame(self._services, site, None, state.sp, bp, method)
-        frame.describe(structure, state, self._flags(bp, structure), self._registers())
+        frame.describe(structure, state.a0, state.literals, self._flags(bp, structure), self._registers())
         if bool(frame.flags & JIT_RESOLVE) != (frame_type == JIT_RESOLVE_TYPE):
             raise TargetError(f"the flags of the Java frame at {bp:#x} do not fit its type")
         return frame
@@ -212,7 +212,7 @@ class Walk:
         self._advance_to(state.a0)
         site = Site(RUNTIME, kind, kind, internal=True)
         frame = SpecialFrame(self._services, site, None, state.sp, state.a0, None)
-        frame.describe(structure, state, self._flags(state.a0, structure), 0)
+        frame.describe(structure, state.a0, state.literals, self._flags(state.a0, structure), 0)
         return frame
 
     def _flags(self, bp: int, structure: str) -> int:

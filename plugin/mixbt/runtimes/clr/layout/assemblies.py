@@ -16,7 +16,7 @@ from mixbt.model.log import dropped, dropping
 from mixbt.process.age import is_newer_than_target
 from mixbt.process.maps import DELETED, is_file
 from mixbt.process.target import Target
-from mixbt.runtimes.clr.code import witnesses
+from mixbt.runtimes.clr.layout import witnesses
 from mixbt.runtimes.clr.layout.discovery import Layout
 from mixbt.runtimes.clr.layout.offsets import MismatchError, Offsets
 from mixbt.runtimes.common.caches import per_stop

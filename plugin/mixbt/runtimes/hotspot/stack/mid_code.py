@@ -12,8 +12,8 @@ from mixbt.model.frames import MachineFrame
 from mixbt.model.rules import UnwindRule
 from mixbt.runtimes.common.caches import per_object
 from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod
-from mixbt.runtimes.hotspot.code.interpreter import Codelet, Interpreter
 from mixbt.runtimes.hotspot.layout.platforms import LINKAGE, NAME, SENDER_SP, sized_rule
+from mixbt.runtimes.hotspot.stack.interpreter import Codelet, Interpreter
 from mixbt.runtimes.hotspot.vm import Vm
 
 _METHOD_ENTRY = "method entry point"
