@@ -12,8 +12,9 @@ from mixbt.process.target import Target
 from mixbt.runtimes.hotspot import vm as vm_module
 from mixbt.runtimes.hotspot.code import bytecodes, code_cache, metadata
 from mixbt.runtimes.hotspot.heap import objects, watermarks, zgc
+from mixbt.runtimes.hotspot.layout import threads
 from mixbt.runtimes.hotspot.layout.platforms import platform_of
-from mixbt.runtimes.hotspot.stack import compiled_frames, continuations, threads
+from mixbt.runtimes.hotspot.stack import compiled_frames, continuations
 from mixbt.walk.session import Session
 from mixbt.walk.walker import known_threads, walk
 from tests.support import java
