@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from mixbt import __version__
 from mixbt.adapters.common.faults import explain
 from mixbt.commands.catalogue import COMMANDS, SUMMARY
-from mixbt.commands.lines import in_batches
+from mixbt.commands.lines import LongLine, in_batches
 from mixbt.formats import lean_import
 from mixbt.model.errors import TargetError, UsageError
 from mixbt.render.colours import terminal_takes_colour
@@ -109,7 +109,7 @@ def main() -> int:
     return _REPORT
 
 
-def _lines(words: list[str]) -> Iterable[str]:
+def _lines(words: list[str]) -> Iterable[str | LongLine]:
     commands = {command.name.split()[1]: command for command in COMMANDS if command.shell}
     usage = f"usage: mixbt {{{','.join(commands)}}} ..."
     if not words:
@@ -126,7 +126,7 @@ def _lines(words: list[str]) -> Iterable[str]:
     return dispatch.run(commands[words[0]], words[1:], _Shell(), in_shell=True)
 
 
-def _write(lines: Iterable[str]) -> None:
+def _write(lines: Iterable[str | LongLine]) -> None:
     if sys.stdout is None:
         raise TargetError("cannot write the report: standard output is closed")
     for text in in_batches(lines):

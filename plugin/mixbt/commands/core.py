@@ -13,6 +13,7 @@ from mixbt.api.opening import CoreProcess, open_core
 from mixbt.commands import stacks
 from mixbt.commands.context import Context
 from mixbt.commands.dispatch import UsageError
+from mixbt.commands.lines import LongLine
 from mixbt.model.errors import TargetError
 
 _STANDARD_INPUT = ("-", "/dev/stdin")
@@ -31,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     stacks.add_arguments(parser)
 
 
-def run(context: Context, options: Namespace) -> Iterable[str]:
+def run(context: Context, options: Namespace) -> Iterable[str | LongLine]:
     process = open_named_core(options.core, options)
     return stacks.render(context, process, options, stacks.snapshots(context, process, options))
 

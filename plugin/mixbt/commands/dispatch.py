@@ -1,5 +1,7 @@
 """Parses a command's words and runs it."""
 
+from __future__ import annotations
+
 import argparse
 import re
 from collections.abc import Iterable
@@ -7,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, NoReturn
 
 from mixbt.commands.catalogue import Command
-from mixbt.commands.lines import whole_lines
+from mixbt.commands.lines import LongLine
 from mixbt.model.errors import UsageError
 
 if TYPE_CHECKING:
@@ -47,18 +49,20 @@ def option_names(command: Command) -> list[str]:
     return [*(word for word in words if word.startswith("--")), "--help"]
 
 
-def run(command: Command, words: list[str], context: "Context", *, in_shell: bool = False) -> Iterable[str]:
+def run(
+    command: Command, words: list[str], context: Context, *, in_shell: bool = False
+) -> Iterable[str | LongLine]:
     """Runs a command on its words, and returns its lines of output."""
     parser = parser_for(command, in_shell=in_shell)
     if "--help" in words or "-h" in words:
         return parser.format_help().splitlines()
-    lines: Iterable[str] = import_module(f"mixbt.commands.{command.module}").run(
+    lines: Iterable[str | LongLine] = import_module(f"mixbt.commands.{command.module}").run(
         context, parser.parse_args(words)
     )
-    return lines if in_shell else whole_lines(lines)
+    return lines
 
 
-def run_line(command: Command, line: str, context: "Context") -> Iterable[str]:
+def run_line(command: Command, line: str, context: Context) -> Iterable[str]:
     """As `run`, for the unsplit text that a debugger passes."""
     import shlex
 
@@ -67,4 +71,4 @@ def run_line(command: Command, line: str, context: "Context") -> Iterable[str]:
         words = re.findall(_EXPRESSION_WORD, line) if command.module == "print" else shlex.split(line)
     except ValueError as error:
         raise UsageError(str(error)) from None
-    return run(command, words, context)
+    return map(str, run(command, words, context))

@@ -1,5 +1,7 @@
 """`mixbt pid`: the stacks of a running process, or samples of them, with no debugger."""
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator
 
@@ -7,6 +9,7 @@ from mixbt.api.opening import LiveProcess, attach
 from mixbt.commands import stacks
 from mixbt.commands.context import Context
 from mixbt.commands.dispatch import UsageError
+from mixbt.commands.lines import LongLine
 
 _DEFAULT_INTERVAL = 50
 _LONGEST_INTERVAL = 24 * 3600 * 1000
@@ -28,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--running", action="store_true", help="sample only the threads that are on a CPU")
 
 
-def run(context: Context, options: Namespace) -> Iterable[str]:
+def run(context: Context, options: Namespace) -> Iterable[str | LongLine]:
     if not options.samples and (options.running or options.interval is not None):
         raise UsageError("--running and --interval need --samples N")
     if options.samples and options.full:

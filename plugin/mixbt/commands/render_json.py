@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import chain
 from typing import Optional
 
 from mixbt.api.processes import Process
-from mixbt.commands.lines import LinePart
+from mixbt.commands.lines import LongLine
 from mixbt.commands.report import Stack, Variables
 from mixbt.model.frames import Site
 from mixbt.model.gaps import Gap
@@ -27,20 +28,18 @@ Stacks repeat a few places very often, so each is encoded only once. The stacks 
 
 def json_report(process: Process, stacks: Sequence[Stack], /, **more: object) -> str:
     """The report. `more` are a command's own members, such as its findings."""
-    return "".join(json_parts(process, stacks, **more))
+    return str(json_line(process, stacks, **more))
 
 
-def json_parts(process: Process, stacks: Sequence[Stack], /, **more: object) -> Iterator[str]:
+def json_line(process: Process, stacks: Sequence[Stack], /, **more: object) -> LongLine:
     """The same line, a thread at a time. The threads come to megabytes."""
     runtimes = [{"name": runtime.name, "version": runtime.version} for runtime in process.runtimes()]
     modules = [each._asdict() | {"base": hex(each.base)} for each in process.modules()]
     head = _members(format=FORMAT, runtimes=runtimes, modules=modules, **more)
     end = f"], {_members(problems=process.problems())}}}"
     places: _Places = {}
-    yield LinePart(f'{{{head}, "threads": [')
-    for index, stack in enumerate(stacks):
-        yield LinePart((", " if index else "") + _thread(stack, places))
-    yield end
+    threads = ((", " if index else "") + _thread(stack, places) for index, stack in enumerate(stacks))
+    return LongLine(chain([f'{{{head}, "threads": ['], threads, [end]))
 
 
 def _members(**members: object) -> str:

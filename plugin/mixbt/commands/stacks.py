@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from mixbt.api.processes import Process
 from mixbt.commands.context import Context, process_of
+from mixbt.commands.lines import LongLine
 from mixbt.commands.render_text import folded_report, text_report
 from mixbt.commands.report import Taken, name_native_frames, snapshots_of, take_snapshots
 from mixbt.model.errors import TargetError
@@ -85,7 +86,7 @@ def _directory(path: str) -> str:
     return path
 
 
-def run(context: Context, options: Namespace) -> Iterable[str]:
+def run(context: Context, options: Namespace) -> Iterable[str | LongLine]:
     process = process_of(context)
     return render(context, process, options, snapshots(context, process, options))
 
@@ -103,16 +104,18 @@ def snapshots(context: Context, process: Process, options: Namespace) -> Reading
     return Reading(snapshots_of(process, threads, values), overview_of(survey, threads))
 
 
-def render(context: Context, process: Process, options: Namespace, reading: Reading) -> Iterator[str]:
+def render(
+    context: Context, process: Process, options: Namespace, reading: Reading
+) -> Iterator[str | LongLine]:
     stacks = name_native_frames(reading.taken)
     if reading.overview:
         from mixbt.commands.page.document import stacks_page
 
         yield from stacks_page(process, stacks, reading.overview, values=options.full)
     elif options.json:
-        from mixbt.commands.render_json import json_parts
+        from mixbt.commands.render_json import json_line
 
-        yield from json_parts(process, stacks)
+        yield json_line(process, stacks)
     elif options.folded:
         yield from folded_report(stacks)
     elif options.brief:
