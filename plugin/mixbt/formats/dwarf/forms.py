@@ -1,5 +1,7 @@
 """How DWARF encodes the values of attributes (DWARF 5, section 7.5.6), for little-endian code."""
 
+from functools import cache
+
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
 
@@ -41,16 +43,24 @@ _FORMS_BY_SIZE = {
 _OFFSET_FORMS = (*_forms("strp ref_addr sec_offset line_strp GNU_ref_alt"), *SUPPLEMENT_STRINGS)
 
 
-class FormSizes(dict[str, int]):
-    def __init__(self, version: int, offset_size: int, address_size: int) -> None:
-        super().__init__((form, size) for size, forms in _FORMS_BY_SIZE.items() for form in forms)
-        self.update(dict.fromkeys(_OFFSET_FORMS, offset_size))
-        self["DW_FORM_addr"] = address_size
-        if version == 2:
-            self["DW_FORM_ref_addr"] = address_size
+class FormSizes:
+    """The size of each form's values in one kind of unit."""
 
-    def __missing__(self, form: str) -> int:
-        raise TargetError(f"the DWARF form {form} is not supported")
+    def __init__(self, version: int, offset_size: int, address_size: int) -> None:
+        self._sizes = {form: size for size, forms in _FORMS_BY_SIZE.items() for form in forms}
+        self._sizes.update(dict.fromkeys(_OFFSET_FORMS, offset_size))
+        self._sizes["DW_FORM_addr"] = address_size
+        if version == 2:
+            self._sizes["DW_FORM_ref_addr"] = address_size
+
+    def __getitem__(self, form: str) -> int:
+        if form not in self._sizes:
+            raise TargetError(f"the DWARF form {form} is not supported")
+        return self._sizes[form]
+
+
+form_sizes = cache(FormSizes)
+"""Gives all units of one kind the same object."""
 
 
 def read_value(reader: ByteReader, size: int) -> int:

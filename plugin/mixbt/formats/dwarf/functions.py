@@ -106,9 +106,8 @@ class DebugInfo:
         if listed and size > _LARGEST_SEARCHED_WHOLE and b"clang" not in compilers:
             return []
         offsets = [offset for offset in self._file.unit_offsets(size)[:-1] if offset not in listed]
-        # These units are not kept: most hold no frame, and together they are as large as the section.
-        roots = ((offset, Unit(self._file, offset).root) for offset in offsets)
-        return sorted((start, -offset, end) for offset, root in roots for start, end in root.ranges())
+        code_of = self._file.code_of_unit
+        return sorted((start, -offset, end) for offset in offsets for start, end in code_of(offset))
 
     def _function(self, unit: Unit, address: int) -> Entry | None:
         # Few functions lie within classes or other functions, and looking there means decoding everything.

@@ -1,5 +1,7 @@
 """Reads parts of debug sections. A compressed one is inflated only as far as the part that is wanted."""
 
+from __future__ import annotations
+
 from bisect import bisect_right
 from struct import Struct
 from typing import Any
@@ -64,9 +66,9 @@ class DebugSection:
         length = unit_length(reader)[0]
         return offset + reader.position + length
 
-    def unit(self, offset: int) -> bytes:
-        """With its length field."""
-        return self.read(offset, self.unit_end(offset) - offset)
+    def unit(self, offset: int, limit: int | None = None) -> bytes:
+        """With its length field. At most `limit` bytes."""
+        return self.read(offset, min(self.unit_end(offset) - offset, limit or self.size))
 
 
 def unit_length(reader: ByteReader) -> tuple[int, int]:

@@ -1,7 +1,7 @@
 """The units of `.debug_info` and their entries, in DWARF 2 to 5. Only what is asked for is decoded.
 
-pyelftools only names the constants. Its own units inflate every section whole and decode every entry that
-they pass, which takes seconds in a large file, and its parser of abbreviations is several times slower.
+The units of pyelftools inflate every section whole and decode every entry that
+they pass, which takes seconds in a large file.
 """
 
 from __future__ import annotations
@@ -11,77 +11,20 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from mixbt.formats.dwarf import forms
-from mixbt.formats.dwarf.forms import FormSizes, read_value
+from mixbt.formats.dwarf.abbreviations import Abbreviation, Abbreviations
+from mixbt.formats.dwarf.forms import form_sizes, read_value
 from mixbt.formats.dwarf.sections import DebugSection, unit_length
 from mixbt.formats.elf.file import Elf
-from mixbt.formats.lean_import import lean_import
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
-
-with lean_import():
-    from elftools.dwarf.enums import ENUM_DW_AT, ENUM_DW_TAG, DW_FORM_raw2name
-
-_TAGS = {number: name for name, number in ENUM_DW_TAG.items()}
-_ATTRIBUTES = {number: name for name, number in ENUM_DW_AT.items()}
 
 # DW_RLE_*
 _END, _BASE_X, _STARTX_ENDX, _STARTX_LENGTH, _OFFSET_PAIR, _BASE, _START_END, _START_LENGTH = range(8)
 
 _EXTRA_HEADER = {2: 12, 4: 8, 5: 8, 6: 12}
 """By DW_UT_*: the identifiers that type units and split units have."""
-_LONGEST_ABBREVIATION = 1024
+_USUAL_ROOT_SIZE = 512
 _RANGES_WINDOW, _MAX_WINDOW = 256, 1 << 22
-
-
-class Abbreviation(NamedTuple):
-    tag: str
-    has_children: bool
-    attributes: list[tuple[str, str, int]]
-    """Name, form and implicit constant."""
-    sizes: list[int]
-    """Of the values, with each run of fixed sizes added up."""
-    ends_in_sibling: bool
-    has_code: bool
-
-
-def _parse_abbreviation(
-    section: DebugSection, offset: int, sizes: FormSizes
-) -> tuple[int, Abbreviation, int]:
-    """Its code, itself and its size (DWARF 5, section 7.5.3)."""
-    reader = ByteReader(section.read(offset, _LONGEST_ABBREVIATION))
-    number = reader.uleb
-    attributes = []
-    try:
-        code, tag, children = number(), number(), reader.u8()
-        while code and (pair := (number(), number())) != (0, 0):
-            name, form = _ATTRIBUTES.get(pair[0], "?"), DW_FORM_raw2name.get(pair[1]) or str(pair[1])
-            attributes.append((name, form, reader.sleb() if form == "DW_FORM_implicit_const" else 0))
-    except TargetError:
-        code = 0
-    if not code or children > 1:
-        raise TargetError(f"an abbreviation is missing at offset {offset:#x} of {section.name}")
-    return code, _abbreviation(_TAGS.get(tag, "?"), bool(children), attributes, sizes), reader.position
-
-
-def _abbreviation(
-    tag: str, has_children: bool, attributes: list[tuple[str, str, int]], form_sizes: FormSizes
-) -> Abbreviation:
-    sizes = [0]
-    for _, form, _ in attributes:
-        size = form_sizes[form]
-        if size >= 0 and sizes[-1] >= 0:
-            sizes[-1] += size
-        else:
-            sizes.append(size)
-    return Abbreviation(
-        tag,
-        has_children,
-        attributes,
-        sizes,
-        ends_in_sibling=attributes[-1:] == [("DW_AT_sibling", "DW_FORM_ref4", 0)],
-        has_code=any(name in ("DW_AT_high_pc", "DW_AT_ranges") for name, _, _ in attributes),
-    )
 
 
 class DebugFile:
@@ -111,6 +54,14 @@ class DebugFile:
             self._units[offset] = Unit(self, offset)
         return self._units[offset]
 
+    def code_of_unit(self, offset: int) -> list[tuple[int, int]]:
+        """The ranges of a unit's code. The unit is not kept, and mostly only its start is read."""
+        try:
+            unit = Unit(self, offset, limit=_USUAL_ROOT_SIZE)
+        except TargetError:
+            unit = Unit(self, offset)
+        return unit.root.ranges()
+
     def unit_offsets(self, past: int) -> list[int]:
         """From the first, up to and including the one that follows offset `past`."""
         info, offsets = self.section("info"), self._unit_offsets
@@ -127,36 +78,28 @@ class DebugFile:
 class Unit:
     """Positions count from the start of the unit."""
 
-    def __init__(self, file: DebugFile, offset: int, abbreviations_start: int = 0) -> None:
+    def __init__(
+        self, file: DebugFile, offset: int, abbreviations_start: int = 0, limit: int | None = None
+    ) -> None:
+        """With a `limit`, only so many of its bytes are read."""
         self.file = file
         self.offset = offset
-        self.data = file.section("info").unit(offset)
+        self.data = file.section("info").unit(offset, limit)
         reader = ByteReader(self.data)
         self.offset_size = unit_length(reader)[1]
         self.version = reader.u16()
         if self.version == 5:
             kind, self.address_size = reader.take(2)
-            self._next_abbreviation = read_value(reader, self.offset_size)
+            table = read_value(reader, self.offset_size)
             self.identifier = int.from_bytes(reader.take(_EXTRA_HEADER.get(kind, 0)), "little")
         else:
-            self._next_abbreviation, self.address_size = read_value(reader, self.offset_size), reader.u8()
+            table, self.address_size = read_value(reader, self.offset_size), reader.u8()
         if not 2 <= self.version <= 5 or self.address_size not in (4, 8):
             raise TargetError(f"the unit at offset {offset:#x} is not DWARF 2 to 5")
-        self._next_abbreviation += abbreviations_start
-        self.sizes = FormSizes(self.version, self.offset_size, self.address_size)
-        self._abbreviations: dict[int, Abbreviation] = {}
+        self.sizes = form_sizes(self.version, self.offset_size, self.address_size)
+        self.abbreviations = Abbreviations(file.section("abbrev"), abbreviations_start + table, self.sizes)
         self._children: dict[int, tuple[list[int], list[Abbreviation]]] = {}
         self.root = Entry(self, reader.position)
-
-    def abbreviation(self, code: int) -> Abbreviation:
-        """The table is read only as far as the wanted one: often only the unit's first entry is needed."""
-        while code not in self._abbreviations:
-            number, abbreviation, size = _parse_abbreviation(
-                self.file.section("abbrev"), self._next_abbreviation, self.sizes
-            )
-            self._next_abbreviation += size
-            self._abbreviations[number] = abbreviation
-        return self._abbreviations[code]
 
     def children(self, parent: Entry) -> tuple[list[int], list[Abbreviation]]:
         """Their positions and kinds."""
@@ -170,7 +113,7 @@ class Unit:
 
     def _scan(self, position: int) -> tuple[list[int], list[Abbreviation]]:
         """Passes over tens of thousands of entries in a large unit, so it makes few calls."""
-        data, known = self.data, self._abbreviations
+        data, known = self.data, self.abbreviations
         reader = ByteReader(data)
         positions, kinds = [], []
         depth = 0
@@ -183,7 +126,7 @@ class Unit:
             if not code:
                 depth -= 1
                 continue
-            abbreviation = known.get(code) or self.abbreviation(code)
+            abbreviation = known[code]
             if not depth:
                 positions.append(start)
                 kinds.append(abbreviation)
@@ -280,11 +223,10 @@ class Entry:
         self.unit = unit
         self.position = position
         reader = ByteReader(unit.data, position)
-        self.abbreviation = unit.abbreviation(reader.uleb())
-        self.values = {
-            name: (form, read_value(reader, unit.sizes[form]) + constant)
-            for name, form, constant in self.abbreviation.attributes
-        }
+        self.abbreviation = kind = unit.abbreviations[reader.uleb()]
+        self.values = dict(zip(kind.head_names, zip(kind.head_forms, reader.unpack(kind.head))))
+        for name, form, constant in kind.tail:
+            self.values[name] = form, read_value(reader, unit.sizes[form]) + constant
         self.end = reader.position
 
     def number(self, attribute: str) -> int | None:

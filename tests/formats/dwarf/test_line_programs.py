@@ -1,0 +1,78 @@
+"""Line programs that are skimmed, and not run, give the same lines."""
+
+import json
+import random
+
+import pytest
+
+from mixbt.formats.dwarf import line_program
+from mixbt.formats.dwarf.functions import DebugInfo
+from mixbt.formats.dwarf.line_program import LineProgram, read_encoding
+from mixbt.formats.dwarf.units import DebugFile
+from mixbt.formats.elf.file import Elf
+from mixbt.formats.reader import ByteReader
+from tests.support import processes, python, tools
+
+ENCODING = read_encoding(ByteReader(bytes([1, 1, 1, 251, 14, 13, 0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1])), 5)
+LOOK_LIKE_OPCODES = (0, 0, 1, 2, 3, 4, 5, 6, 9)
+
+
+def number(generator):
+    more = [generator.randrange(0x80, 0x100) for _ in range(generator.choice((0, 0, 0, 1, 2)))]
+    return bytes([*more, generator.choice((*LOOK_LIKE_OPCODES, generator.randrange(0x80)))])
+
+
+def opcode(generator):
+    """One opcode with its operands, and the change of line that it makes."""
+    operand, special = number(generator), generator.randrange(13, 0x100)
+    choices = [
+        (bytes([special]), (special - 13) % 14 - 5),
+        (b"\3" + operand, ByteReader(operand).sleb()),
+        (bytes([generator.choice((4, 5, 12))]) + operand, 0),
+        (bytes([generator.choice((1, 6, 7, 8, 10))]), 0),
+        (bytes([0, len(operand) + 1, 4]) + operand, 0),
+        (b"\5\0\1\1", 0),
+        (b"\5\0\x09\2\0", 0),
+    ]
+    return generator.choices(choices, (60, 60, 60, 30, 20, 1, 1))[0]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_operands_that_look_like_opcodes(monkeypatch, seed):
+    generator = random.Random(seed)
+    data, line, first_lines = b"", 1, {}
+    for start in range(0x10000, 0x290000, 0x10000):
+        data += b"\0\x09\2" + start.to_bytes(8, "little") + b"\1\x08"
+        first_lines[start] = line
+        for code, change in (opcode(generator) for _ in range(generator.randrange(120))):
+            data, line = data + code, line + change
+        if generator.random() < 0.1:
+            data, line = data + b"\0\1\1", 1
+    data += b"\0\1\1"
+    addresses = [start + offset for start in first_lines for offset in (-1, 0, 20, 100)]
+    generator.shuffle(addresses)
+
+    def places(shortest):
+        monkeypatch.setattr(line_program, "SHORTEST_SKIMMED", shortest)
+        program = LineProgram(data, 0, ENCODING, 8, fills_gaps=False)
+        return {address: program.place(address) for address in addresses}
+
+    skimmed = places(shortest=1)
+    assert skimmed == places(shortest=len(data))
+    assert {start: skimmed[start][1] for start in first_lines} == first_lines
+
+
+def test_a_link_time_optimised_interpreter_equals_llvm():
+    """Of several rows at one address LLVM takes the last, and we prefer a statement, as GDB does."""
+    path = python.interpreter(12)
+    elf = Elf.open(str(path))
+    text, info = elf.section(".text"), DebugInfo(DebugFile(elf))
+    addresses = random.Random(1).sample(range(text.address, text.address + text.size), 300)
+    argv = [tools.llvm("llvm-symbolizer"), "--output-style=JSON", f"--obj={path}", *map(hex, addresses)]
+    expected = [
+        [scope["Line"] for scope in each["Symbol"]] for each in json.loads(processes.run(argv).output)
+    ]
+    found = [[scope.line or 0 for scope in info.scopes(address)] or [0] for address in addresses]
+
+    assert [lines[1:] for lines in found] == [lines[1:] for lines in expected]
+    assert sum(ours == theirs for ours, theirs in zip(found, expected, strict=True)) > 270
