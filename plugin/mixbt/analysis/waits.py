@@ -61,7 +61,7 @@ def find(survey: Survey) -> Iterator[Finding]:
 
 
 def _leading_to(ends: set[Thread], edges: Mapping[Thread, Sequence[Thread]]) -> list[Thread]:
-    """Those threads, and all that wait for them."""
+    """The threads `ends`, and all that wait for them."""
     waiters_of = reversed_edges(edges)
     seen: set[Thread] = set()
     return [thread for end in ends for thread in post_order(end, waiters_of, seen)]

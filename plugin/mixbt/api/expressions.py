@@ -168,7 +168,9 @@ class Scope:
         return None
 
     def _holders(self) -> Iterator[Object]:
-        """`this`, the frame's namespaces, and the statics of the frame's class and of those around it."""
+        """The objects whose fields a bare name may mean: `this`, the frame's namespaces, and the statics of
+        the frame's class and of those around it.
+        """
         if isinstance(this := self.variables.get("this"), Object):
             yield this
         with dropping(TargetError):

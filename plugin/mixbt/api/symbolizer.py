@@ -30,7 +30,7 @@ class Symbolizer:
     def scripts(
         self, frames: Iterable[ScriptFrame], application: Application
     ) -> dict[ScriptFrame, ScriptFrame]:
-        """Those of Ark's frames that can be resolved, each with its name and place in the source."""
+        """The Ark frames that can be resolved, each with its name and place in the source."""
         from mixbt.runtimes.ark.code.logged import LoggedSources
 
         return LoggedSources(self._store, application, self._native.report).originals(frames)

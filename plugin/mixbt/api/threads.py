@@ -72,7 +72,9 @@ class Thread:
         return None
 
     def causes(self) -> list[Cause]:
-        """`exception` and all that it wraps, outermost first, each with the frames in which it was thrown."""
+        """The thread's `exception` and all that it wraps, outermost first, each with the frames in which it
+        was thrown.
+        """
         exception = self.raw_exception
         if isinstance(exception, Object):
             for runtime, thread in self._known.managed:

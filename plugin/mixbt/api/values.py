@@ -289,7 +289,7 @@ class String(_Reference[model.String]):
         return self.raw.prefix(max(0, min(count, len(self))))
 
     def __len__(self) -> int:
-        """In UTF-16 units, as the program counts."""
+        """The length in UTF-16 units, as the program counts."""
         return self.raw.length
 
     def __str__(self) -> str:

@@ -28,7 +28,10 @@ class Effect(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """Only the moves that can build or take down a frame have effects; arithmetic has none."""
+    """One decoded instruction.
+
+    Only the moves that can build or take down a frame have effects; arithmetic has none.
+    """
 
     size: int
     effects: tuple[Effect, ...] = ()

@@ -59,7 +59,10 @@ def run(context: Context, options: Namespace) -> list[str]:
 
 
 def _scope(context: Context, process: Process, options: Namespace, path: Path) -> Scope:
-    """That of the selected or the given frame. With neither, that of the first which has the variable."""
+    """The scope of the selected or the given frame.
+
+    With neither, that of the first which has the variable.
+    """
     is_in_debugger = options.target is None
     if is_in_debugger and options.thread is None and options.frame is None:
         return process.scope(context.selected_frame())

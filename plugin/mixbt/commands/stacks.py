@@ -47,7 +47,10 @@ def add_file_arguments(parser: ArgumentParser) -> None:
 
 
 def add_symbol_arguments(parser: ArgumentParser, *, several: bool = False) -> None:
-    """With `several`, one `--symbols` takes all the paths that follow it."""
+    """Adds the options that say where symbols are.
+
+    With `several`, one `--symbols` takes all the paths that follow it.
+    """
     parser.add_argument(
         "--symbols",
         action="extend",

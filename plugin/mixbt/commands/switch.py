@@ -7,7 +7,7 @@ from mixbt.commands.context import Context
 
 
 def add_arguments(_parser: ArgumentParser) -> None:
-    """These commands take no arguments."""
+    """Adds nothing, since these commands take no arguments."""
 
 
 def run(context: Context, options: Namespace) -> Iterable[str]:

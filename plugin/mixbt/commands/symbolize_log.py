@@ -56,7 +56,10 @@ def filled_log(text: str, symbolizer: Symbolizer, warn: Callable[[str], None]) -
 def _filled_in_place(
     line: str, frames: Sequence[NativeFrame], symbolizer: Symbolizer, is_quoted: bool
 ) -> str:
-    """For frames that have no line of their own, as in a JSON string. Their functions follow in brackets."""
+    """The line with names filled in, for frames that have no line of their own, as in a JSON string.
+
+    Their functions follow in brackets.
+    """
     pieces, position = [], 0
     for frame in frames:
         functions = "; ".join(map(_described, _sites(frame, symbolizer)))
@@ -80,7 +83,7 @@ def _described(site: Site) -> str:
 
 
 def _rewritten(line: str, found: Sequence[ScriptText], originals: Mapping[ScriptFrame, ScriptFrame]) -> str:
-    """In the form that a device gives a frame that it has mapped, which names the package."""
+    """The line in the form that a device gives a frame that it has mapped, which names the package."""
     pieces, position = [], 0
     for frame, start, end in found:
         if original := originals.get(frame):

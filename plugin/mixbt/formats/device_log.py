@@ -75,7 +75,10 @@ def native_frames(line: str) -> Iterator[NativeFrame]:
 
 
 def script_frames(lines: Sequence[str]) -> dict[int, list[ScriptText]]:
-    """By the index of their line. Those that the device has mapped, and given a package, are left out."""
+    """The JS frames in a log, by the index of their line.
+
+    Those that the device has mapped, and given a package, are left out.
+    """
     frames: dict[int, list[ScriptText]] = {}
     is_raw = False
     for index, line in enumerate(lines):

@@ -119,7 +119,7 @@ def _fault(exception: Any) -> tuple[int, int | None]:
 
 
 class Minidump:
-    """`read` takes an offset and a size, and gives fewer bytes at the end of the file."""
+    """One minidump file. `read` takes an offset and a size, and gives fewer bytes at the end of the file."""
 
     def __init__(self, read: Callable[[int, int], bytes], name: str) -> None:
         self._read = read
@@ -136,13 +136,19 @@ class Minidump:
         return self._read(place.offset, min(place.size, MAX_STREAM_SIZE)) if place else b""
 
     def contexts(self) -> dict[int, Context]:
-        """By thread id. That of a thread with a signal is the one in which it took the signal."""
+        """The registers by thread id.
+
+        That of a thread with a signal is the one in which it took the signal.
+        """
         places = [(thread.tid, thread.context) for thread in self._list(_THREADS, _THREAD)]
         places += [(exception.tid, exception.context) for exception in self._exceptions()]
         return {tid: context for tid, place in places if (context := self._context(place))}
 
     def signals(self) -> dict[int, int]:
-        """By thread id. A dump that was merely asked for has some other code in place of a signal."""
+        """The signals by thread id.
+
+        A dump that was merely asked for has some other code in place of a signal.
+        """
         return {exception.tid: exception.code for exception in self._exceptions()}
 
     def faults(self) -> dict[int, tuple[int, int | None]]:
@@ -169,7 +175,7 @@ class Minidump:
         return [each for each in ranges if each.size]
 
     def _large_ranges(self, place: Any, unreadable: Container[int]) -> Iterator[MemoryRange]:
-        """Their contents follow each other to the end of the file."""
+        """The ranges in the list of large memory. Their contents follow each other to the end of the file."""
         head = self._record(_LARGE_LIST, place.offset)
         listed = self._records(_LARGE_RANGE, place.offset + _LARGE_LIST.sizeof(), head.count)
         # LLDB may list a range that it has failed to read, and write nothing for it.

@@ -187,7 +187,7 @@ def function_rows(function: Function) -> Rows:
 
 
 def _default_locations(words: tuple[int, ...], row_info: int, table: Table) -> Iterator[Location | None]:
-    """Of the CFA, the return address and the frame pointer, as far as the row has them."""
+    """The locations of the CFA, the return address and the frame pointer, as far as the row has them."""
     if not words:
         return
     yield Location(table.abi.sp if row_info & _CFA_FROM_SP else table.abi.fp, words[0])

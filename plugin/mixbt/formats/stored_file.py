@@ -25,7 +25,7 @@ class StoredFile(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Its name, less any folder. Archives that were made on Windows may have backslashes."""
+        """The file's name, less any folder. Archives that were made on Windows may have backslashes."""
         if not self.members:
             return os.path.basename(self.path)
         return self.members[-1].replace("\\", "/").rpartition("/")[2]

@@ -115,7 +115,7 @@ def indexed(length: int, element: Callable[[int], Value]) -> Items:
 
 
 def stretch(array: Array, length: int, first: int = 0) -> Items:
-    """So many elements of an array. At its end they go on from its start, as in a ring buffer."""
+    """A run of `length` elements of an array. At its end they go on from its start, as in a ring buffer."""
     if length > array.length or not 0 <= first <= array.length:
         raise misfit()
     return indexed(length, lambda index: array.element((first + index) % array.length))

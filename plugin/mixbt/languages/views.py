@@ -21,7 +21,7 @@ _MAX_WRAPPERS = 16
 
 
 def view_of(value: Value) -> View | None:
-    """None unless this is an object of a class that has a view, and its fields fit."""
+    """The view of a value. None unless this is an object of a class that has a view, and its fields fit."""
     return summary_of(value) or _view(value, "collections")
 
 
@@ -60,7 +60,7 @@ def _view(value: Value, group: str) -> View | None:
 
 
 def _maker(kind: ManagedType | None, group: str) -> Maker | None:
-    """That of the class, or of the nearest base that has one."""
+    """What makes the view of the class, or of the nearest base that has one."""
     for _ in range(_MAX_BASES):
         if kind is None or kind.language not in (JAVA, DOTNET):
             break

@@ -26,7 +26,10 @@ _overruns: list[str] = []
 
 @cache
 def demangle_cpp(name: str) -> str | None:
-    """None if the name is not valid or too costly, or if this machine has no C++ library."""
+    """A C++ name, demangled.
+
+    None if the name is not valid or too costly, or if this machine has no C++ library.
+    """
     call = _library_call()
     if call is None or len(name) > _MAX_SYMBOL_SIZE:
         return None

@@ -22,7 +22,10 @@ MAX_EMBEDDED_SIZE = 256 << 20
 
 
 class DebugFiles:
-    """With no directories, files are sought only by build ID, among the target's symbols."""
+    """Finds separate debug files.
+
+    With no directories, files are sought only by build ID, among the target's symbols.
+    """
 
     def __init__(self, target: Target, directories: Sequence[str]) -> None:
         self._target = target

@@ -15,7 +15,7 @@ _RUST_FAILURES = ("{size limit reached}", "{recursion limit reached}", "{invalid
 
 
 def demangle(symbol: str) -> str:
-    """With a C++ function's parameters. What cannot be demangled stays as it is."""
+    """A symbol's readable name, with a C++ function's parameters. What cannot be demangled stays as it is."""
     if not symbol.startswith(("_Z", "_R")) or len(symbol) > MAX_NAME_SIZE:
         return symbol
     name, at, version = symbol.partition("@")
@@ -24,7 +24,7 @@ def demangle(symbol: str) -> str:
 
 
 def why_mangled(name: str) -> str | None:
-    """For a name as `demangle` left it: one line, if a library that would read it cannot be loaded."""
+    """One line on why `demangle` left a name mangled, if a library that would read it cannot be loaded."""
     if re.match(_RUST, name) and _rust_demangler() is None:
         return "Rust names stay mangled: this Python cannot load the pyderust library"
     if name.startswith("_Z") and not has_library():
@@ -52,7 +52,10 @@ def _rust_demangler() -> Callable[[str], str] | None:
 
 
 def bare_name(symbol: str) -> str:
-    """`ns::f<int>` for `int ns::f<int>(char) const`, as GDB shows a function that has debug information."""
+    """A function's name without its parameters.
+
+    That is `ns::f<int>` for `int ns::f<int>(char) const`, as GDB shows a function that has debug information.
+    """
     name = demangle(symbol)
     if re.match(_RUST, symbol):
         return name

@@ -46,7 +46,10 @@ class Lookup:
         self.modules_changed()
 
     def unwind_rule(self, lookup_pc: int) -> UnwindRule | None:
-        """From the first table that covers the address. TargetError if the function's entry is damaged."""
+        """The unwind rule from the first table that covers the address.
+
+        TargetError if the function's entry is damaged.
+        """
         rule = self._rules.get(lookup_pc)
         if rule is not None:
             return rule
@@ -91,7 +94,7 @@ class Lookup:
         return bounds and range(bounds.start + bias, bounds.stop + bias)
 
     def symbol(self, address: int) -> Symbol | None:
-        """With its name as the file has it, mangled."""
+        """The symbol at an address, with its name as the file has it, mangled."""
         if address not in self._symbols:
             index, bias = self._index_at(address)
             symbol = index.symbol(address - bias) if index else None

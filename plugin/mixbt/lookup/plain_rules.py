@@ -32,7 +32,10 @@ _prepared: dict[int, tuple[PlainRule | None, UnwindRule]] = {}
 
 
 def plain_form(rule: UnwindRule, arch: Arch) -> PlainRule | None:
-    """None if the rule is not plain, and at its first use: many rules are made for a single frame."""
+    """The quick form of a rule.
+
+    None if the rule is not plain, and at its first use: many rules are made for a single frame.
+    """
     key = id(rule)
     if known := _prepared.get(key):
         return known[0]

@@ -93,7 +93,7 @@ class Machine:
         )
 
     def rule(self, source: str, pc: Known | None, sp: Known | None, fp: Known | None) -> UnwindRule | None:
-        """For the stopped frame, given its caller's registers as they will be."""
+        """The rule for the stopped frame, given its caller's registers as they will be."""
         if pc is None or sp is None or pc.origin is None or sp.origin is None:
             return None
         values = {number: self.register(number) for number in self._arch.callee_saved} | {self._arch.fp: fp}
@@ -190,7 +190,10 @@ class Runner:
                 pc = target if flow == JUMP else pc + instruction.size
 
     def rule_from_return(self, frame: MachineFrame, code: range, source: str) -> UnwindRule | None:
-        """For hand-written leaves. A call might never return, with another function after it."""
+        """The rule that follows from a return, for hand-written leaves.
+
+        A call might never return, with another function after it.
+        """
         arch = self._target.arch
         for machine, _, instruction, _ in self.run(frame, code, past_calls=False):
             if instruction.flow == RETURN and instruction.target is not None:
@@ -203,8 +206,10 @@ class Runner:
     def rules_through(
         self, record: Sequence[int], frame: MachineFrame, code: range, source: str
     ) -> Iterator[UnwindRule]:
-        """From the paths that return with the frame pointer and return address that `record` holds. One that
-        has run past a call that never returns, into another function, does not."""
+        """The rules from the paths that return with the frame pointer and return address that `record` holds.
+
+        One that has run past a call that never returns, into another function, does not.
+        """
         arch = self._target.arch
         for machine, _, instruction, _ in self.run(frame, code):
             if instruction.flow == RETURN and instruction.target is not None:

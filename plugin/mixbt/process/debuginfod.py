@@ -75,7 +75,10 @@ def _number_in(variable: str) -> int:
 
 
 def _save(reply: IO[bytes], size: int, path: str, build_id: bytes, name: str) -> None:
-    """Only a whole file of the right build gets its name in the cache. `size` is 0 if it is not known."""
+    """Saves a download in the cache.
+
+    Only a whole file of the right build gets its name in the cache. `size` is 0 if it is not known.
+    """
     from tempfile import TemporaryDirectory
 
     from tqdm import tqdm

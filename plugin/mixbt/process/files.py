@@ -74,7 +74,9 @@ def _outside_sandbox(root: str, tail: str) -> list[str]:
 
 
 def process_roots(pid: int) -> tuple[str, ...]:
-    """Its own root; and ours if we share mounts, as a chrooted process's paths are shown from our root."""
+    """The folders under which a process's files are: its own root; and ours if we share mounts, as a chrooted
+    process's paths are shown from our root.
+    """
     try:
         same_mounts = os.readlink(f"/proc/{pid}/ns/mnt") == os.readlink("/proc/self/ns/mnt")
         if same_mounts and os.readlink(f"/proc/{pid}/root") == "/":
@@ -149,5 +151,5 @@ def local_copies(roots: Sequence[str], mapping: Mapping, will_be_checked: bool =
 
 
 def sysroot_remedy(path: str, wanted: str = "the target's copy") -> str:
-    """For the end of a message about a file that is missing or is another build."""
+    """The remedy at the end of a message about a file that is missing or is another build."""
     return f"put {wanted} at DIR/{path.lstrip('/')} and use DIR as the sysroot"

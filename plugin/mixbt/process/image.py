@@ -80,7 +80,7 @@ class Image:
         return None
 
     def whole_file(self, size: int) -> Elf:
-        """For the vDSO, which is mapped with its section headers."""
+        """The image as a whole file, for the vDSO, which is mapped with its section headers."""
         return Elf(self._read(self.start, min(size, MAX_IMAGE_SIZE)), self._name)
 
     def rebuilt_file(self) -> Elf | None:

@@ -215,7 +215,10 @@ class SecondMapping(Module):
 
 
 class ModuleFinder:
-    """Lives as long as the process, so that a module stays the same object while it is loaded."""
+    """Finds the modules among the mappings.
+
+    It lives as long as the process, so that a module stays the same object while it is loaded.
+    """
 
     def __init__(
         self, source: Source, read: Read, report: Callable[[str], None], symbols: SymbolStore
@@ -318,7 +321,7 @@ class ModuleFinder:
         return None
 
     def _seems_to_be_elf(self, run: Sequence[Mapping]) -> bool:
-        """For a file whose header the target lacks."""
+        """Whether a file whose header the target lacks seems to be ELF."""
         path = run[0].path
         if run[0].build_id or is_library_name(file_name(path)):
             return True
@@ -369,7 +372,7 @@ class ModuleFinder:
 
 
 def _adjoining(mappings: Sequence[Mapping]) -> Sequence[Mapping]:
-    """Those that can be one load of a file. Small segments may all come from the file's first page."""
+    """The mappings that can be one load of a file. Small segments may all come from the file's first page."""
     for count in range(1, len(mappings)):
         gap = mappings[count].start - mappings[count - 1].end
         restarts = mappings[count].offset == 0 and mappings[count - 1].offset > 0

@@ -33,7 +33,7 @@ class _Member(NamedTuple):
 
 
 class Packages:
-    """Lives as long as the process."""
+    """Finds libraries that are mapped from packages. It lives as long as the process."""
 
     def __init__(self, roots: Sequence[str], read: Read) -> None:
         self._roots = roots
@@ -67,7 +67,10 @@ class Packages:
         return listed or self._loaded_at(mapping)
 
     def _loaded_at(self, mapping: Mapping) -> _Member | None:
-        """Without the package, the target's memory still tells a library and its name."""
+        """The library of a package that a mapping holds.
+
+        Without the package, the target's memory still tells a library and its name.
+        """
         try:
             image = Image(self._read, mapping.start, mapping.path)
         except TargetError as error:
@@ -110,7 +113,7 @@ def _libraries_named(package: str, name: str) -> Iterator[Elf]:
 
 
 def _stored_libraries(package: str) -> list[_Member]:
-    """Those that can be mapped: they are not compressed, and start on a page."""
+    """The libraries that can be mapped: they are not compressed, and start on a page."""
     from zipfile import ZIP_STORED, BadZipFile, ZipFile
 
     members = []

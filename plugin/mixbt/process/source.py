@@ -29,7 +29,7 @@ class Mapping(NamedTuple):
     """It stands for a whole module, whose segments were not recorded. So the offset says nothing."""
 
     def may_be(self, permission: str) -> bool:
-        """Also true where the permissions were not recorded."""
+        """Whether the mapping has a permission. It is also true where the permissions were not recorded."""
         return self.permissions is None or permission in self.permissions
 
 
@@ -64,7 +64,10 @@ class Source(Protocol):
         """The crashed or stopped thread first."""
 
     def thread(self, tid: int) -> Thread | None:
-        """With its innermost registers. Inside a debugger's unwinder, only the thread being unwound."""
+        """A thread with its innermost registers.
+
+        Inside a debugger's unwinder, only the thread being unwound.
+        """
 
     def problems(self) -> Sequence[str]:
         """What is wrong with the source as a whole, such as a truncated core: one line each."""

@@ -53,7 +53,10 @@ def _in_folder(top: str, report: Report) -> Iterator[Listed]:
 
 
 def _in_file(path: str, report: Report, *, is_named: bool) -> Iterator[Listed]:
-    """`is_named` says that the user gave this very file, so that it ought to be of use."""
+    """What a file holds for the index.
+
+    `is_named` says that the user gave this very file, so that it ought to be of use.
+    """
     file = StoredFile(path)
     try:
         with open_regular(path) as stream:

@@ -87,7 +87,7 @@ class Target:
         return (thread.signature_bits & -thread.signature_bits) - 1
 
     def without_signature(self, address: int) -> int:
-        """For an address that may be signed. A signature takes all bits above the address space."""
+        """An address, less any signature. A signature takes all bits above the address space."""
         if self.arch.marks_pointers and self.mappings:
             address &= (1 << (self.mappings[-1].end - 1).bit_length()) - 1
         return address & self.code_address_mask
@@ -102,7 +102,7 @@ class Target:
         return next(iter(self.modules), None)
 
     def module_at(self, address: int) -> Module | None:
-        """Of modules that overlap, the one that has a file."""
+        """The module at an address. Of modules that overlap, the one that has a file."""
         found = self._modules_at(address)
         if len(found) > 1:
             return next((module for module in found if module.file), found[0])

@@ -39,7 +39,7 @@ def pthread_span(handle: int) -> range:
 def listed_ids(
     target: Target, recorded: Mapping[int, int | None], record_of: Callable[[Thread], int | None]
 ) -> dict[int, int | None]:
-    """For the address of each of a runtime's thread records: the listed id, or else the recorded one.
+    """The id for the address of each of a runtime's thread records: the listed id, or else the recorded one.
 
     `record_of` finds a thread's record by something other than its id, such as its stack.
     """

@@ -123,7 +123,7 @@ class _Printer:
             self._open.discard(value.address)
 
     def _collection(self, name: str, value: Object, depth: int) -> str | None:
-        """None if the object has no such view, or its elements do not fit it."""
+        """The text of a collection. None if the object has no such view, or its elements do not fit it."""
         view, inner = view_of(value), partial(self.text, depth=depth - 1)
         with dropping(TargetError):
             if isinstance(view, Items):

@@ -35,7 +35,10 @@ class Activities:
         )
 
     def in_runtime(self, thread: KnownThread) -> Activity:
-        """Of several runtimes, the one in which the thread waits has the say."""
+        """What the runtimes say of a thread.
+
+        Of several runtimes, the one in which the thread waits has the say.
+        """
         found = []
         for runtime, record in thread.managed:
             try:

@@ -96,7 +96,7 @@ def why_no_rule(session: Session, frame: MachineFrame) -> Note:
 
 
 def _follows_call(target: Target, pc: int) -> bool:
-    """In any of the processor's instruction sets."""
+    """Whether an address follows a call in any of the processor's instruction sets."""
     from mixbt.lookup.run_ahead import Runner
 
     return Runner(target).follows_call(pc) or (

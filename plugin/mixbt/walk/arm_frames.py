@@ -25,7 +25,7 @@ _THUMB_FP = 7
 
 
 def interrupted_rule(session: Session, frame: MachineFrame, from_table: UnwindRule) -> UnwindRule:
-    """For a frame that was stopped at any instruction of a function that has a table."""
+    """The rule for a frame that was stopped at any instruction of a function that has a table."""
     return _first_proven(session, frame, _candidates(session, frame, from_table)) or from_table
 
 

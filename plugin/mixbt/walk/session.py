@@ -47,7 +47,10 @@ class Session:
         return self._runtimes
 
     def each_runtime(self) -> Iterator[Runtime]:
-        """Those that are known come first. Looking for more is slow once many libraries have been loaded."""
+        """Each runtime, the known ones first.
+
+        Looking for more is slow once many libraries have been loaded.
+        """
         known = len(self._runtimes)
         yield from self._runtimes[:known]
         yield from self.runtimes[known:]

@@ -12,7 +12,10 @@ _SHARED_MEMORY = "/memfd:"
 
 
 def needs_hardware(target: Target, address: int) -> bool:
-    """Not even ptrace can write to code that is mapped shared and read-only."""
+    """Whether a breakpoint here must be a hardware one.
+
+    Not even ptrace can write to code that is mapped shared and read-only.
+    """
     mapping = target.mapping_at(address) if target.live else None
     return bool(
         mapping and mapping.path.startswith(_SHARED_MEMORY) and "w" not in (mapping.permissions or "")

@@ -6,7 +6,7 @@ import os
 
 
 def core_listing(path: str) -> str:
-    """That of a core file; empty if it cannot be read."""
+    """The listing of a core file; empty if it cannot be read."""
     from mixbt.model.errors import TargetError
     from mixbt.process.sources.core.source import CoreSource
 

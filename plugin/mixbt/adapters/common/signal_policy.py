@@ -48,7 +48,10 @@ class Dispositions(NamedTuple):
 
 
 def read_dispositions(status: str) -> Dispositions | None:
-    """Those in the text of /proc/PID/status. None if it is not that of a traced process, as under qemu."""
+    """The signal dispositions in the text of /proc/PID/status.
+
+    None if it is not that of a traced process, as under qemu.
+    """
     fields = dict(_STATUS_FIELD.findall(status))
     if fields.get("TracerPid", "0") == "0" or not fields.keys() >= {"Tgid", "SigCgt", "SigIgn"}:
         return None

@@ -28,7 +28,7 @@ class Catchpoints:
         events.breakpoint_deleted.connect(self._on_deleted)
 
     def want(self, groups: Iterable[Iterable[str]]) -> None:
-        """From now on there is one catchpoint for each of these groups of signals."""
+        """Keeps one catchpoint for each of these groups of signals."""
         self._wanted = list(filter(None, map(tuple, groups)))
         self.restore()
 

@@ -36,7 +36,7 @@ class Debuggee:
         self._last_level = 0
 
     def trail(self) -> Trail | None:
-        """Of the selected thread, as far as GDB has unwound it."""
+        """The trail of the selected thread, as far as GDB has unwound it."""
         return self._trail if self._trail_thread is gdb.selected_thread() else None
 
     def resumed(self) -> None:

@@ -128,7 +128,10 @@ class FrameCommands:
             self._refuse_namesakes(self._symbols.obstacle)
 
     def _around_examining(self) -> Cleanup:
-        """`x` needs the true pc, at which a frame with a stand-in address has no variables."""
+        """Gives `x` the true pc for the time of the command.
+
+        At that pc, a frame with a stand-in address has no variables.
+        """
         has_variables = self._symbols.provide() and not self._symbols.is_tagged()
         cleanup = self._with_true_pc()
         try:
@@ -140,7 +143,7 @@ class FrameCommands:
         return cleanup
 
     def _refuse_namesakes(self, obstacle: str) -> None:
-        """For a frame whose variables GDB does not know, and would look for among the C symbols."""
+        """Refuses the names of variables that GDB does not know, and would look for among the C symbols."""
         managed = self._inferiors.selected_managed()
         if managed is None:
             return

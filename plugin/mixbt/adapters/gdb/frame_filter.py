@@ -52,7 +52,7 @@ class FrameFilter:
 
     @contextmanager
     def only(self, levels: range) -> Iterator[None]:
-        """For the time, a backtrace has just these frames."""
+        """Limits backtraces, for the time, to just these frames."""
         self._levels = levels
         try:
             yield

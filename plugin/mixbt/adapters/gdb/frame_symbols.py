@@ -96,7 +96,7 @@ class FrameSymbols:
         return level in self._named
 
     def provide_for_list(self) -> None:
-        """Also tells `list` where to start, which only showing a frame does."""
+        """Provides the symbols, and tells `list` where to start, which only showing a frame does."""
         if self.provide() and not self._list_is_placed:
             self._list_is_placed = True
             ask(f"frame level {gdb.selected_frame().level()}")

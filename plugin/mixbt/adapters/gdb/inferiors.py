@@ -85,7 +85,7 @@ class Inferiors:
         return found
 
     def trail(self) -> Trail | None:
-        """Of the selected thread, as far as GDB has unwound it."""
+        """The trail of the selected thread, as far as GDB has unwound it."""
         found = self._debuggees.get(gdb.selected_inferior())
         return found.trail() if self.active and isinstance(found, Debuggee) else None
 

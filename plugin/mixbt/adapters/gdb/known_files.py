@@ -31,7 +31,10 @@ class KnownFiles:
         self._same_build: dict[tuple[str, int, int], bool] = {}
 
     def cover(self, pc: int) -> bool:
-        """Also true outside any module, where a JIT may have registered its code with GDB."""
+        """Whether GDB knows the file that holds `pc`.
+
+        It is also true outside any module, where a JIT may have registered its code with GDB.
+        """
         return self._path_at(pc) is not None
 
     def can_unwind(self, pc: int) -> bool:
@@ -67,7 +70,10 @@ class KnownFiles:
 
 
 def _loaded_path(module: Module, pc: int) -> str | None:
-    """None if GDB has not loaded the module's file at this address."""
+    """The path under which GDB has loaded a module.
+
+    None if GDB has not loaded the module's file at this address.
+    """
     if isinstance(module, SecondMapping):
         return None
     objfiles = gdb.objfiles()

@@ -27,7 +27,10 @@ class OtherScripts:
         self._hooked: set[str] = set()
 
     def look_for_commands(self) -> None:
-        """Only a command that exists can be hooked. A script comes with its library, or by `source`."""
+        """Hooks the commands that other scripts have added.
+
+        Only a command that exists can be hooked. A script comes with its library, or by `source`.
+        """
         prefixes = [signs.command_prefix for signs in self._runtimes if signs.command_prefix]
         if not prefixes:
             return

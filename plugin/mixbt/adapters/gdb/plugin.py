@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Plugin:
-    """Also the context in which commands run."""
+    """The plugin in one GDB, and the context in which commands run."""
 
     def __init__(self, pass_signals: gdb.Parameter) -> None:
         allow_utf8()

@@ -113,7 +113,7 @@ class Print(gdb.Command):
             return None
 
     def _scope(self) -> Scope | None:
-        """None unless a managed frame is selected."""
+        """The scope in which expressions are evaluated. None unless a managed frame is selected."""
         thread = gdb.selected_thread()
         if not self._inferiors.active or thread is None or not thread.is_stopped():
             return None
@@ -151,7 +151,7 @@ def _split(argument: str) -> tuple[str, str]:
 
 
 def _names_in_selected_frame() -> set[str]:
-    """Those of the variables in its generated symbol."""
+    """The names of the variables in the selected frame's generated symbol."""
     try:
         return {symbol.name for symbol in gdb.selected_frame().block()}
     except RuntimeError:

@@ -23,7 +23,10 @@ class RunGuards:
         hooks.around("return", self._pop)
 
     def _without_symbols(self) -> Cleanup:
-        """These commands act on the frames' pcs and functions, which must be the true ones."""
+        """Withdraws the generated symbols for the time of a command.
+
+        These commands act on the frames' pcs and functions, which must be the true ones.
+        """
         self._symbols.withdraw()
         return self._tidy
 

@@ -66,7 +66,7 @@ class Signals(gdb.Function):
         gdb.events.exited.connect(lambda _: self.on_stop())
 
     def watch(self, runtimes: Iterable[RuntimeSigns]) -> None:
-        """From now on passes the signals of exactly these runtimes."""
+        """Passes from now on the signals of exactly these runtimes."""
         musl = any(is_musl(path_of(objfile)) for objfile in gdb.objfiles())
         self._numbers = sorted({number for signs in runtimes for number in numbers_of(signs, musl=musl)})
         self._update()
@@ -147,7 +147,10 @@ class Signals(gdb.Function):
         return not recent and not _another_thread_waits(thread)
 
     def _can_hold_other_threads(self) -> bool:
-        """That takes a resume in the background, which neither a script nor a function call waits for."""
+        """Whether the other threads can be kept stopped.
+
+        That takes a resume in the background, which neither a script nor a function call waits for.
+        """
         return (IS_MI or is_dap()) and not self._inferiors.in_call and not gdb.parameter("non-stop")
 
     def _pass_again(self) -> None:
@@ -171,7 +174,7 @@ def _is_local() -> bool:
 
 
 def _dispositions() -> Dispositions | None:
-    """None where the target does not tell, as under qemu."""
+    """What the process does with each signal. None where the target does not tell, as under qemu."""
     if not _is_local():
         # A server that cannot read the file draws a warning, not an error.
         return read_dispositions(capture_paths("info proc status")) if _has_real_pid() else None

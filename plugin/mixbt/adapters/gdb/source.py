@@ -29,7 +29,10 @@ _MAPPING_LINE = re.compile(
 
 
 class ThreadStates(dict[int, Thread]):
-    """By kernel id, for one stop. The unwinder adds the thread that it is asked about."""
+    """The threads' registers by kernel id, for one stop.
+
+    The unwinder adds the thread that it is asked about.
+    """
 
     unwinding = False
     """GDB dies if an unwinder switches threads."""

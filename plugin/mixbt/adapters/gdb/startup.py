@@ -90,7 +90,10 @@ class _Watcher:
         self._check_listing(listing)
 
     def _check_core_file(self) -> None:
-        """With no program, GDB 16 takes a core for an i386 one at first, and garbles its mappings."""
+        """Looks for a runtime in the core file itself.
+
+        With no program, GDB 16 takes a core for an i386 one at first, and garbles its mappings.
+        """
         from mixbt.adapters.gdb.source import core_path
         from mixbt.model.errors import TargetError
 

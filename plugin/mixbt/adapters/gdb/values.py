@@ -46,7 +46,7 @@ _OUTDATED = Unavailable("from an earlier stop")
 
 
 def print_limits() -> Limits:
-    """Those in force: while GDB prints a value, a command's own options count too."""
+    """The limits that are in force: while GDB prints a value, a command's own options count too."""
     if GDB_RELEASE < 13:
         options = {"max_elements": gdb.parameter("print elements") or MAX_ELEMENTS, "summary": False}
     else:
@@ -142,7 +142,7 @@ class _Tree(_Text, getattr(gdb, "ValuePrinter", object)):  # type: ignore[misc]
         return map(self.child, range(0 if is_printing else self.num_children()))
 
     def num_children(self) -> int:
-        """With `child`, this lets the DAP server take one page."""
+        """The number of children. With `child`, this lets the DAP server take one page."""
         is_paged = is_dap() and editor_takes_pages()
         return self._pager.count if is_paged else min(self._pager.count, MAX_ELEMENTS)
 
@@ -174,7 +174,7 @@ class _JniHandle:
 
 
 class ValuePrinter:
-    """Its handles last one stop."""
+    """Turns managed values into GDB's. Its handles last one stop."""
 
     name = "mixbt"
 
@@ -221,14 +221,17 @@ class ValuePrinter:
         self._values.clear()
 
     def wrap(self, variable: Variable) -> SymbolValue:
-        """For a frame decorator. Integers stay GDB's own, which obey `set radix`."""
+        """A variable for a frame decorator. Integers stay GDB's own, which obey `set radix`."""
         name, value = for_gdb(printable(variable.name)), variable.value
         if isinstance(value, int) and not isinstance(value, bool) and -_LONG_LIMIT <= value < _LONG_LIMIT:
             return SymbolValue(name, gdb.Value(int(value)))
         return SymbolValue(name, gdb.Value(self._handle(value, _BARE_HANDLE_BYTES), self._bare_type()))
 
     def value(self, value: Value) -> gdb.Value:
-        """For the value history or an editor's tree. What GDB computes from it is right, or refused."""
+        """A GDB value for the value history or an editor's tree.
+
+        What GDB computes from it is right, or refused.
+        """
         summary = summary_of(value)
         value = (
             summary.value
@@ -268,7 +271,7 @@ class ValuePrinter:
         return _Tree(value, self) if is_tree else _Text(value, self)
 
     def constant(self, variable: Variable, position: int) -> Constant:
-        """For a symbol file. What GDB computes from it is right, or refused."""
+        """A constant for a symbol file. What GDB computes from it is right, or refused."""
         name, value = for_gdb(printable(variable.name)), variable.value
         if value is None:
             return Constant(name, "long", Kind.MISSING, bytes(WORD))

@@ -30,7 +30,10 @@ class Request(NamedTuple):
 
 
 def parse_request(current: lldb.SBThread, line: str) -> Request:
-    """From the arguments of `thread backtrace`. In a hook, the `current` thread is not yet selected."""
+    """The request in the arguments of `thread backtrace`.
+
+    In a hook, the `current` thread is not yet selected.
+    """
     process = current.GetProcess()
     values = []
     for names in ("-s|--start", "-c|--count"):

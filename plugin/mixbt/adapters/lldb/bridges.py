@@ -32,7 +32,7 @@ class Hop(NamedTuple):
 
 
 class Bridges:
-    """Is made while no other is loaded."""
+    """The bridges of one stop. It is made while no other is loaded."""
 
     def __init__(self, target: lldb.SBTarget, session: Session) -> None:
         self.named: dict[int, ManagedFrame] = {}

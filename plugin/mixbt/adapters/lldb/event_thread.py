@@ -45,7 +45,10 @@ def unannounced(debugger: lldb.SBDebugger) -> Iterator[None]:
 
 
 def await_events(debugger: lldb.SBDebugger) -> None:
-    """From another thread. The event thread has finished all earlier events once it takes an empty one."""
+    """Waits for LLDB's events, from another thread.
+
+    The event thread has finished all earlier events once it takes an empty one.
+    """
     if not host.IS_COMMAND_LINE:
         return
     listener = debugger.GetListener()

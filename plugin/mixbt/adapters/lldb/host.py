@@ -34,7 +34,7 @@ def run(debugger: lldb.SBDebugger, command: str) -> str | None:
 
 
 def write(file: lldb.SBFile, text: str) -> None:
-    """For the hooks on LLDB's own commands, which are given no result to write to."""
+    """Writes text for the hooks on LLDB's own commands, which are given no result to write to."""
     if text:
         file.Write(text.encode(errors="backslashreplace"))
         file.Flush()

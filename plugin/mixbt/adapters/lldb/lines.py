@@ -77,5 +77,5 @@ def _label(site: Site) -> tuple[str, str]:
 
 
 def _is_hidden(row: Row) -> bool:
-    """By one of LLDB's frame recognizers."""
+    """Whether the row is hidden by one of LLDB's frame recognizers."""
     return _CAN_HIDE and row.own is not None and row.own.IsHidden()

@@ -18,7 +18,10 @@ _callbacks: list[object] = []
 
 
 def override(debugger: lldb.SBDebugger, command: str, callback: Callable[..., bool]) -> None:
-    """`callback` gets the words of the command. If it returns True, LLDB does not run the command."""
+    """Puts a callback before one of LLDB's own commands.
+
+    `callback` gets the words of the command. If it returns True, LLDB does not run the command.
+    """
     interpreter = debugger.GetCommandInterpreter()
     if not interpreter.CommandExists(command.partition(" ")[0]):
         return
@@ -36,7 +39,10 @@ def _override_through_cpp(
     from itertools import count, takewhile
 
     def call(_baton: int, argv: dict[int, bytes]) -> bool:
-        """`argv` is a pointer that can be indexed. Its last word is None."""
+        """Passes a command's words to the callback.
+
+        `argv` is a pointer that can be indexed. Its last word is None.
+        """
         words = takewhile(lambda word: word is not None, (argv[index] for index in count()))
         return callback(*map(os.fsdecode, words))
 

@@ -50,7 +50,7 @@ _WATCH_CAUTION = (
 
 
 class Plugin:
-    """Also the context in which commands run."""
+    """The plugin in one LLDB, and the context in which commands run."""
 
     def __init__(self, watcher: Watcher) -> None:
         self._watcher = watcher

@@ -79,7 +79,10 @@ class Frame:
         return None
 
     def get_variables(self, _filters: object = None) -> lldb.SBValueList:
-        """Only commands and editors ask for these, and they already hold the target's lock."""
+        """The frame's variables.
+
+        Only commands and editors ask for these, and they already hold the target's lock.
+        """
         if self._variables is None:
             self._variables = self._read_variables() if self._read_variables else lldb.SBValueList()
         return self._variables
@@ -113,7 +116,7 @@ class ProvidedFrames:
         self._functions: dict[ManagedFrame, lldb.SBAddress] = {}
 
     def of(self, stacks: Sequence[Stack]) -> dict[int, Sequence[int | Frame]]:
-        """By thread. A number stands for that one of LLDB's own frames."""
+        """The frames of each thread. A number stands for that one of LLDB's own frames."""
         if not host.IS_COMMAND_LINE:
             managed = [row.managed for stack in stacks for row in stack.rows if row.managed and not row.own]
             self._add_functions(managed[:_EDITOR_FUNCTIONS])

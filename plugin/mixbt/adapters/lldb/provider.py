@@ -53,7 +53,10 @@ class Provider:
 
 
 class Registration:
-    """It must end before the process runs on: LLDB would reuse provided frames, with stale numbers."""
+    """The frame provider's registration with LLDB.
+
+    It must end before the process runs on: LLDB would reuse provided frames, with stale numbers.
+    """
 
     def __init__(
         self, process: lldb.SBProcess, frames: ProvidedFrames, stacks: Sequence[Stack], command_thread: int

@@ -100,7 +100,10 @@ def _wrapped(original: Callable[..., lldb.SBValue]) -> Callable[..., lldb.SBValu
 
 
 def _options(target: lldb.SBTarget, given: tuple[Any, ...]) -> lldb.SBExpressionOptions | None:
-    """Those of the call. None if the script has said what is to happen when the call stops or takes long."""
+    """The options of the call.
+
+    None if the script has said what is to happen when the call stops or takes long.
+    """
     options = lldb.SBExpressionOptions()
     if not given:
         setting = host.run(target.GetDebugger(), "settings show target.prefer-dynamic-value") or ""

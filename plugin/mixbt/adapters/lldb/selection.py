@@ -37,7 +37,7 @@ def before_select(view: View, thread: lldb.SBThread, words: list[str]) -> bool:
 
 
 def before_use(view: View, thread: lldb.SBThread, command: str, words: list[str]) -> bool:
-    """For the commands that use the selected frame. True if one has been carried out."""
+    """Prepares for the commands that use the selected frame. True if one has been carried out."""
     # An expression has run: LLDB has lost the selection, and has already chosen this command's frame.
     is_lost = view.stack(thread) is None and view.has_chosen(thread)
     if is_lost or (view.is_applied and not host.HAS_PROVIDERS) or is_in_generated_code(thread):

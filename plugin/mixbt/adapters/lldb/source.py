@@ -55,7 +55,7 @@ class Core(CoreSource):
 
 
 class Process:
-    """Also a core whose file cannot be found."""
+    """A live process as a source, or a core whose file cannot be found."""
 
     live = True
 
@@ -107,7 +107,7 @@ class Process:
         return ()
 
     def modules_changed(self) -> None:
-        """They are listed anew each time."""
+        """Does nothing, since the modules are listed anew each time."""
 
     def resumed(self) -> None:
         self._threads.clear()

@@ -115,7 +115,10 @@ class Watcher:
         return self._turn_holder == threading.get_ident()
 
     def stop_hooks(self, target: lldb.SBTarget) -> StopHooks | None:
-        """Those that the plugin runs. As in LLDB, a target inherits what was added before there was one."""
+        """The stop hooks that the plugin runs.
+
+        As in LLDB, a target inherits what was added before there was one.
+        """
         found = next((hooks for each, hooks in self._stop_hooks if each == target), None)
         if found is None and target.IsValid() and (inherited := self.stop_hooks(lldb.SBTarget())):
             found = type(inherited)(self.debugger, inherited)

@@ -43,7 +43,7 @@ _RESUMED = (lldb.eReturnStatusSuccessContinuingNoResult, lldb.eReturnStatusSucce
 
 
 class Options:
-    """Those of one `target stop-hook add`. LLDB's listing leaves some of them out."""
+    """The options of one `target stop-hook add`. LLDB's listing leaves some of them out."""
 
     def __init__(self, words: list[str]) -> None:
         self._pairs: list[tuple[str, str]] = []
@@ -144,7 +144,7 @@ class UsersHook:
 
 
 class StopHooks:
-    """Those of one target. It is used only while that target is the selected one."""
+    """The stop hooks of one target. It is used only while that target is the selected one."""
 
     def __init__(self, debugger: lldb.SBDebugger, inherited: StopHooks | None = None) -> None:
         self._debugger = debugger

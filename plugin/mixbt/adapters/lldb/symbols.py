@@ -60,7 +60,10 @@ def function_for(
     settings: Settings,
     make_values: trees.MakeValues | None = None,
 ) -> Function:
-    """With `make_values`, an editor can open the variables."""
+    """The function that stands for a frame in a symbol file.
+
+    With `make_values`, an editor can open the variables.
+    """
     folder, file = os.path.split(settings.source_file(frame.site) or "")
     return Function(
         title(frame.site),

@@ -31,14 +31,14 @@ class _Tree(NamedTuple):
 
 
 class _Handles:
-    """They last until the target resumes."""
+    """The handles of values that an editor can open. They last until the target resumes."""
 
     numbers = count(_FIRST_HANDLE)
     trees: dict[int, _Tree] = {}  # noqa: RUF012
 
 
 def handle_for(value: Value, make_values: MakeValues) -> int | None:
-    """None for a value with nothing to open."""
+    """The handle by which an editor opens a value. None for a value with nothing to open."""
     if not isinstance(plain(value), (Object, Array)):
         return None
     handle = next(_Handles.numbers)

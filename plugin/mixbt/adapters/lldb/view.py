@@ -81,13 +81,16 @@ class View:
         return thread.GetThreadID() in self._chosen
 
     def keep_selection(self) -> None:
-        """Before an expression: having called a function, LLDB does not find a provided frame again."""
+        """Remembers the selected frame before an expression.
+
+        Having called a function, LLDB does not find a provided frame again.
+        """
         thread = self.process.GetSelectedThread()
         if self.provides(thread) and thread.GetSelectedFrame().IsSynthetic():
             self._chosen.setdefault(thread.GetThreadID(), thread.GetSelectedFrame().GetFrameID())
 
     def state_changed(self, *, moves_frames: bool) -> None:
-        """Before a command that changes the process without running it."""
+        """Forgets what has been read, before a command that changes the process without running it."""
         self._stop = -1
         if moves_frames and self._registration is not None:
             self._registration.lapse()
@@ -121,7 +124,7 @@ class View:
             self.session.modules_changed()
 
     def stack(self, thread: lldb.SBThread) -> Stack | None:
-        """If it has been prepared, and has more to show than LLDB's own."""
+        """The thread's stack, if it has been prepared, and has more to show than LLDB's own."""
         stack = self._stacks.get(thread.GetThreadID())
         return stack if stack is not None and stack.mixed else None
 

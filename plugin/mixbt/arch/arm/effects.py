@@ -50,7 +50,10 @@ def transfer(
 
 
 def indexed(size: int, registers: list[int], is_load: bool, base: int, offset: int, mode: int) -> Instruction:
-    """`mode` holds the encoding's bits P, U and W: index first, add, and write back."""
+    """A load or a store at a base register and an offset.
+
+    `mode` holds the encoding's bits P, U and W: index first, add, and write back.
+    """
     offset = offset if mode & 2 else -offset
     return transfer(size, registers, is_load, base, offset if mode & 4 else 0, offset if mode & 1 else 0)
 

@@ -71,7 +71,12 @@ def decode(data: bytes) -> Instruction:
     if byte >> 4 == 4:
         rex, byte = byte, reader.u8()
     table, byte = _opcode_table(reader, byte)
-    form = (_ONE_BYTE, _TWO_BYTE)[table][byte] if table < 2 else "b" if table == 3 else "m"
+    if table < 2:
+        form = (_ONE_BYTE, _TWO_BYTE)[table][byte]
+    elif table == 3:
+        form = "b"
+    else:
+        form = "m"
     if form == "!":
         raise TargetError(f"unknown instruction {data[: reader.position].hex()}")
     opcode = table << 8 | byte
@@ -113,7 +118,9 @@ def _operands(reader: ByteReader, rex: int) -> _Operands:
         low, indexed = sib & 7, sib >> 3 & 7 != 4 or bool(rex & _REX_X)
     if mode == 0 and low == 5:
         return _Operands(register, None, None, reader.i32())
-    displacement = reader.i8() if mode == 1 else reader.i32() if mode == 2 else 0
+    displacement = 0
+    if mode in (1, 2):
+        displacement = reader.i8() if mode == 1 else reader.i32()
     return _Operands(register, None, None if indexed else DWARF_NUMBERS[low | high], displacement)
 
 

@@ -22,7 +22,10 @@ class Overview(NamedTuple):
 
 
 def overview_of(survey: Survey, shown: Sequence[Thread]) -> Overview:
-    """`shown` are those of the survey's threads whose stacks the page holds."""
+    """The overview at the top of the page.
+
+    `shown` are those of the survey's threads whose stacks the page holds.
+    """
     places = {thread: index for index, thread in enumerate(shown)}
     findings = [
         {

@@ -64,7 +64,7 @@ def display_name(raw: str) -> str:
 
 
 class AbcFile:
-    """`read(offset, size)` supplies the bytes."""
+    """One `.abc` file. `read(offset, size)` supplies the bytes."""
 
     def __init__(self, read: Callable[[int, int], bytes]) -> None:
         header = read(0, HEADER.size)
@@ -98,7 +98,9 @@ class AbcFile:
         return Method(offset, class_index, name, debug, start, size, registers, arguments)
 
     def methods_containing(self, offset: int) -> list[Method]:
-        """Those with an instruction at this file offset. The first call reads the whole file.
+        """The methods with an instruction at this file offset.
+
+        The first call reads the whole file.
 
         There may be several: in version 9.0.0.0, methods with equal bytecode share it.
         """
@@ -167,7 +169,9 @@ class AbcFile:
         return self.string(offset) if offset else None
 
     def captured_names(self, method: Method, index: int) -> dict[int, str]:
-        """By slot, from a literal array: a count, then each name and its slot."""
+        """The names of captured variables by slot, from a literal array: a count, then each name and its
+        slot.
+        """
         *_, count, table = self._region_of(method)
         start = self._entry(table, count, index)
         items = min(self._window(start, _OFFSET_SIZE).u32() // 2, _MAX_REGISTERS)
@@ -203,7 +207,9 @@ class AbcFile:
         return self._entry(table, count, method.class_index)
 
     def _region_of(self, method: Method) -> tuple[int, ...]:
-        """Its bounds, then the size and offset of its index of classes, and of that of its other items."""
+        """The region of a method: its bounds, then the size and offset of its index of classes, and of that
+        of its other items.
+        """
         regions = self._window(self._regions, self._region_count * _REGION.size)
         for _ in range(self._region_count):
             region = regions.unpack(_REGION)

@@ -110,7 +110,9 @@ class AnFile:
         return next((self._function(*row) for row in rows), None)
 
     def symbol(self, function: Function) -> str | None:
-        """`BCStub_HandleAdd2Imm8V8`, or `<name>@<file>@<method id>@<abc>` for an application's function."""
+        """A function's symbol: `BCStub_HandleAdd2Imm8V8`, or `<name>@<file>@<method id>@<abc>` for an
+        application's function.
+        """
         offset = self._symbols.get(function.start)
         names = self._elf and self._elf.section_data(".strtab")
         if offset is None or not names:

@@ -55,7 +55,7 @@ def instructions(code: bytes) -> Iterator[tuple[int, bytes]]:
 
 
 def call_offsets(code: bytes) -> Iterator[int]:
-    """Of the common calls. The wide and deprecated forms are left out."""
+    """The offsets of the common calls. The wide and deprecated forms are left out."""
     return (offset for offset, instruction in instructions(code) if instruction[0] in _CALLS)
 
 

@@ -46,7 +46,10 @@ class DebugInfo(NamedTuple):
         return _position(self.columns, offset)
 
     def next_column(self, offset: int) -> int | None:
-        """In a release build only calls have a column: that of this call, or of the next on its line."""
+        """The column that stands for an instruction.
+
+        In a release build only calls have a column: that of this call, or of the next on its line.
+        """
         line = self.line(offset)
         end = next((start for start, _ in self.lines if start > offset and self.line(start) != line), None)
         later = (start for start, _ in self.columns if start > offset and (end is None or start < end))

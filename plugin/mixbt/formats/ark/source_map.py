@@ -48,7 +48,10 @@ class SourceMap:
         return self._sources[0] if len(self._sources) == 1 else None
 
     def original(self, line: int, column: int | None) -> Position | None:
-        """From the line's last segment at or before the column, or else its first. None if it has none."""
+        """The place in the source, from the line's last segment at or before the column, or else its first.
+
+        None if it has none.
+        """
         segments = self._segments_of(line)
         if not segments:
             return None
@@ -120,7 +123,7 @@ def json_object(data: bytes) -> dict[str, Any]:
 
 
 def read_source_maps(file: StoredFile) -> SourceMaps | None:
-    """None if an archive lacks that member."""
+    """The source maps in a file. None if an archive lacks that member."""
     data = file.read(MAX_SIZE)
     return None if data is None else SourceMaps(data)
 

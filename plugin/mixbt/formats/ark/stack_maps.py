@@ -59,7 +59,10 @@ class CallSite(NamedTuple):
 
     @property
     def has_own_offset(self) -> bool:
-        """Before 6.0, the one bytecode offset of a call in inlined code is not the outer function's."""
+        """Whether the outer function's bytecode offset is recorded.
+
+        Before 6.0, the one bytecode offset of a call in inlined code is not the outer function's.
+        """
         return INLINED_METHOD not in self.levels[-1]
 
     def as_stack_map(self, address: int, source: str, saved: tuple[tuple[int, Location], ...]) -> StackMap:

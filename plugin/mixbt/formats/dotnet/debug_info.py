@@ -57,7 +57,10 @@ class DebugInfo:
         return self._packed_bounds() if self._packed else self._nibble_bounds()
 
     def il_offset(self, native_offset: int) -> int:
-        """That of the statement, PROLOG or NO_MAPPING. An epilogue is part of the statement before it."""
+        """The IL offset of the statement, PROLOG or NO_MAPPING.
+
+        An epilogue is part of the statement before it.
+        """
         found = NO_MAPPING
         for native, il_offset in self.bounds():
             if native > native_offset:

@@ -122,7 +122,10 @@ class GcInfo:
         self._tables = bits.position
 
     def live_slots(self, offset: int, is_return_address: bool) -> list[GcSlot] | None:
-        """None where the collector could not stop the method. Scratch registers are not left out."""
+        """The slots that hold references at an offset.
+
+        None where the collector could not stop the method. Scratch registers are not left out.
+        """
         bits, shift = self._bits, self._encoding.code_shift
         bits.position = self._tables
         safe_points = [bits.take(self._offset_bits) for _ in range(self._safe_point_count)]
@@ -183,7 +186,7 @@ class GcInfo:
         return tracked, list(self._stack_slots(untracked, UNTRACKED))
 
     def _register_slots(self, count: int) -> Iterator[GcSlot]:
-        """After a slot without flags, the next is a difference."""
+        """The slots that are registers. After a slot without flags, the next is a difference."""
         bits = self._bits
         number = flags = 0
         for index in range(count):

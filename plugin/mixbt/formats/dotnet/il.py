@@ -76,7 +76,7 @@ def reachable(code: bytes, start: int, barriers: Container[int]) -> set[int]:
 
 
 def changeable_arguments(code: bytes) -> set[int]:
-    """Those that are assigned to, or whose address is taken for more than reading a field."""
+    """The arguments that are assigned to, or whose address is taken for more than reading a field."""
     found = set()
     addressed = None
     for _, opcode, operand, _ in instructions(code):
@@ -116,7 +116,10 @@ def has_throw(code: bytes) -> bool:
 
 
 def may_end_in_store_to_local(code: bytes) -> bool:
-    """It looks only at the last bytes, so an operand may pass for such an instruction."""
+    """Whether the code may end by storing to a local.
+
+    It looks only at the last bytes, so an operand may pass for such an instruction.
+    """
     return bool(code) and (
         code[-1] in _STORE_LOCAL_0_TO_3 or code[-2:-1] == _STORE_LOCAL_SHORT or code[-4:-2] == _STORE_LOCAL
     )

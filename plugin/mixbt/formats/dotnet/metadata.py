@@ -170,7 +170,7 @@ class Metadata:
         return self._read(start + index + prefix.position, length)
 
     def guid(self, index: int) -> bytes:
-        """They are numbered from 1."""
+        """One of the GUIDs, which are numbered from 1."""
         start, size = self._stream(_GUID)
         if not 0 < index <= size // _GUID_SIZE:
             raise TargetError(f"the metadata has no GUID {index}")
@@ -212,7 +212,7 @@ class Metadata:
         return self.string(self.row(MODULE, 1)[1])
 
     def type_name(self, table: int, number: int) -> str:
-        """Of a TypeDef or TypeRef, with a dot before a nested type's name, as in a stack trace."""
+        """The name of a TypeDef or TypeRef, with a dot before a nested type's name, as in a stack trace."""
         if (table, number) not in self._type_names:
             self._type_names[table, number] = ".".join(reversed(list(self._name_parts(table, number))))
         return self._type_names[table, number]
@@ -228,7 +228,7 @@ class Metadata:
         return self.row(METHOD_DEF, method)[0]
 
     def parameter_names(self, method: int) -> dict[int, str]:
-        """By position, from 1."""
+        """The names of a method's parameters by position, from 1."""
         rows = (self.row(PARAM, number) for number in self.members(METHOD_DEF, method, 5, PARAM))
         return {position: self.string(name) for _, position, name in rows}
 
@@ -291,7 +291,7 @@ class Metadata:
                 yield self.string(self.row(FIELD, number)[1]), int.from_bytes(value, "little")
 
     def _name_parts(self, table: int, number: int) -> Iterator[str]:
-        """Innermost first."""
+        """The parts of a type's name, innermost first."""
         if table not in (TYPE_DEF, TYPE_REF):
             raise TargetError(f"rows of metadata table {table:#x} are not named types")
         for _ in range(_MAX_NESTING):

@@ -60,7 +60,7 @@ class PortablePdb:
         return found
 
     def points(self, method: int) -> Iterator[SequencePoint]:
-        """By rising offset, less the hidden ones."""
+        """A method's sequence points by rising offset, less the hidden ones."""
         if not self._metadata.counts[METHOD_DEBUG_INFORMATION]:
             return
         document, blob = self._metadata.row(METHOD_DEBUG_INFORMATION, method)
@@ -126,7 +126,7 @@ class PortablePdb:
         return names
 
     def hoisted_in_scope(self, method: int, il_offset: int) -> set[int]:
-        """Those of a state machine's variables, by the numbers that end their fields' names."""
+        """The variables of a state machine that are in scope, by the numbers that end their fields' names."""
         blob = self._custom_information(method << _PARENT_TAG_BITS, _HOISTED_LOCAL_SCOPES) or b""
         scopes = enumerate(_SCOPE.iter_unpack(blob[: len(blob) - len(blob) % _SCOPE.size]), 1)
         return {number for number, (start, length) in scopes if start <= il_offset < start + length}
@@ -142,7 +142,10 @@ class PortablePdb:
         return offsets
 
     def _embedded_source(self, document: int) -> bytes | None:
-        """Its first four bytes are 0, or the size of a text that is deflated."""
+        """The source text that the PDB holds for a document.
+
+        Its first four bytes are 0, or the size of a text that is deflated.
+        """
         blob = self._custom_information(document << _PARENT_TAG_BITS | _DOCUMENT_TAG, _EMBEDDED_SOURCE)
         if blob is None:
             return None

@@ -78,7 +78,10 @@ class UnwindInfo:
         return codes[max(0, count - self._inherits_frame(codes) - offset // INSTRUCTION) :]
 
     def _inherits_frame(self, prologue: list[Code]) -> bool:
-        """On-stack replacement code first has a code for the frame that it takes over, and no instruction."""
+        """Whether the code takes over another's frame.
+
+        On-stack replacement code first has a code for the frame that it takes over, and no instruction.
+        """
         if self._first_instruction is None or not prologue or prologue[-1].registers:
             return False
         size = prologue[-1].release
@@ -99,7 +102,7 @@ class UnwindInfo:
 
 
 def _with_next_pairs(codes: list[Code | None]) -> Iterator[Code]:
-    """In the order of the prologue, where "save next" continues the pair before it."""
+    """The codes in the order of the prologue, where "save next" continues the pair before it."""
     previous = Code()
     for code in reversed(codes):
         following = tuple(number + 2 for number in previous.registers)

@@ -52,7 +52,7 @@ class _Undoing:
 
 
 def info_size(read: Read, position: int) -> int:
-    """With the address of the personality routine, which .NET always adds."""
+    """The size of the unwind info, with the address of the personality routine, which .NET always adds."""
     return _HEADER_SIZE + (2 * read(position, _HEADER_SIZE)[2] + 3 & ~3) + 4
 
 

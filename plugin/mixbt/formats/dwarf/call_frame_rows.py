@@ -131,7 +131,10 @@ class _Table:
         raise TargetError(f"the instruction {opcode:#x} cannot be run")
 
     def _set(self, number: int, place: Location) -> None:
-        """Only the general registers and the return address play a part in a walk."""
+        """Records where a register is saved.
+
+        Only the general registers and the return address play a part in a walk.
+        """
         if number < self._register_count or number == self._cie.return_column:
             self._places[number] = place
 

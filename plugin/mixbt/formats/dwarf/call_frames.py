@@ -105,7 +105,7 @@ class CallFrames:
         return None
 
     def entries(self) -> Iterator[tuple[int, Fde]]:
-        """By offset. Linkers leave the entries of discarded functions behind, at address 0."""
+        """The entries by offset. Linkers leave the entries of discarded functions behind, at address 0."""
         offset = 0
         while offset < len(self._data):
             fde, following = self._entry(offset)

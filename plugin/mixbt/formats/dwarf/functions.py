@@ -50,7 +50,10 @@ class DebugInfo:
         self._functions: dict[tuple[Unit, bool], list[_Span]] = {}
 
     def scopes(self, address: int) -> list[Scope]:
-        """Innermost first; all but the last were inlined. Empty if no unit covers the address."""
+        """The functions at an address, innermost first; all but the last were inlined.
+
+        Empty if no unit covers the address.
+        """
         offset = _covering(self._listed_units[0], address)
         if offset is None:
             offset = _covering(self._unlisted_units, address)

@@ -220,7 +220,9 @@ class LineProgram:
             raise TargetError("a line table ends within a sequence") from None
 
     def _run_opcodes(self, state: _State, rows: list[_Row]) -> _State:
-        """Of the rows at one address the last counts, unless one before it is a statement in its file.
+        """Runs opcodes, and adds their rows.
+
+        Of the rows at one address the last counts, unless one before it is a statement in its file.
 
         One stretch may have very many opcodes, so the common ones with short operands are read in place.
         """

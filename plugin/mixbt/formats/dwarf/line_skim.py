@@ -63,7 +63,9 @@ class Skimmer:
         self._kinds = bytes(kinds)
 
     def effect(self, run: bytes) -> Effect | None:
-        """None if the run ends within an operand, or holds an opcode that is not common.
+        """What a run of opcodes does to the state.
+
+        None if the run ends within an operand, or holds an opcode that is not common.
 
         It must begin with an opcode, and have at most LONGEST bytes.
         """

@@ -75,7 +75,10 @@ def _described_list(reader: ByteReader, sizes: FormSizes) -> list[_Fields]:
 
 
 def _plain_list(reader: ByteReader, numbers: int) -> list[_Fields]:
-    """Before DWARF 5, entries count from 1. A file's name is followed by its directory, time and size."""
+    """A list of folders or files in its older form.
+
+    Before DWARF 5, entries count from 1. A file's name is followed by its directory, time and size.
+    """
     entries: list[_Fields] = [{}]
     while True:
         position = reader.position

@@ -67,7 +67,7 @@ class DebugSection:
         return offset + reader.position + length
 
     def unit(self, offset: int, limit: int | None = None) -> bytes:
-        """With its length field. At most `limit` bytes."""
+        """The bytes of a unit, with its length field. At most `limit` bytes."""
         return self.read(offset, min(self.unit_end(offset) - offset, limit or self.size))
 
 

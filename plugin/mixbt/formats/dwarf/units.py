@@ -63,7 +63,7 @@ class DebugFile:
         return unit.root.ranges()
 
     def unit_offsets(self, past: int) -> list[int]:
-        """From the first, up to and including the one that follows offset `past`."""
+        """The offsets of the units from the first, up to and including the one that follows offset `past`."""
         info, offsets = self.section("info"), self._unit_offsets
         while offsets[-1] <= past and offsets[-1] < info.size:
             offsets.append(info.unit_end(offsets[-1]))
@@ -102,7 +102,7 @@ class Unit:
         self.root = Entry(self, reader.position)
 
     def children(self, parent: Entry) -> tuple[list[int], list[Abbreviation]]:
-        """Their positions and kinds."""
+        """The positions and kinds of an entry's children."""
         if parent.position not in self._children:
             try:
                 found = self._scan(parent.end) if parent.abbreviation.has_children else ([], [])
@@ -146,7 +146,7 @@ class Unit:
         return positions, kinds
 
     def string(self, form: str, value: int, data: bytes) -> str | None:
-        """`data` holds the value, if the string is written in place."""
+        """The string that an attribute gives. `data` holds the value, if the string is written in place."""
         file = self.file
         if form == "DW_FORM_string":
             return ByteReader(data, value).terminated().decode(errors="replace")
@@ -249,7 +249,7 @@ class Entry:
         return unit.file.entry(value) if form == "DW_FORM_ref_addr" else None
 
     def ranges(self) -> list[tuple[int, int]]:
-        """Of its code. Linkers move those of discarded functions to address 0 or 1."""
+        """The ranges of the entry's code. Linkers move those of discarded functions to address 0 or 1."""
         if "DW_AT_ranges" in self.values:
             found = self.unit.range_list(*self.values["DW_AT_ranges"])
         elif "DW_AT_high_pc" in self.values:

@@ -37,7 +37,10 @@ def sysv_hash(name: bytes) -> int:
 
 
 class DynamicSymbols:
-    """`read` takes link addresses. Give `bias` for a loaded image, whose table glibc may have relocated."""
+    """The symbols that a dynamic section exports.
+
+    `read` takes link addresses. Give `bias` for a loaded image, whose table glibc may have relocated.
+    """
 
     def __init__(
         self,

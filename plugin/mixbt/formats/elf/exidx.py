@@ -39,7 +39,7 @@ class ExceptionIndex:
         return range(self._start(index), self._start(index + 1)) if 0 <= index < self._count - 1 else None
 
     def rule_at(self, address: int) -> UnwindRule | None:
-        """None if the table says that the code cannot be unwound."""
+        """The unwind rule at an address. None if the table says that the code cannot be unwound."""
         index = self._index(address)
         if index < 0:
             return None
@@ -58,7 +58,10 @@ class ExceptionIndex:
         return self._address + offset + signed(_ENTRY.unpack_from(self._table, offset)[0], 31) & -2
 
     def _program(self, address: int) -> bytes:
-        """From `.ARM.extab`. The instructions run from the highest byte of each word to the lowest."""
+        """The unwinding instructions in `.ARM.extab`.
+
+        The instructions run from the highest byte of each word to the lowest.
+        """
         head = self._read(address, 4)[::-1]
         if head[0] == 0x80:
             return head[1:]
@@ -95,7 +98,7 @@ class _Frame:
 
 
 def decode(program: bytes) -> UnwindRule | None:
-    """None if the instructions refuse to unwind."""
+    """The rule that unwinding instructions give. None if the instructions refuse to unwind."""
     reader, frame = ByteReader(program), _Frame()
     while not reader.at_end and (opcode := reader.u8()) != _FINISH:
         if opcode < 0x80:

@@ -64,7 +64,7 @@ class SymbolTable:
                 yield cls(symbols if elf.bits == 64 else _widened(symbols, elf), names, elf.byte_order)
 
     def before(self, address: int) -> Iterator[_Candidate]:
-        """From the address downwards, as far as the first symbol with a size and all its aliases."""
+        """The symbols from the address down to the first symbol with a size and all its aliases."""
         floor = 0
         for index in islice(self._downwards(address), _MAX_LOOK_BACK):
             name_offset, info, section, start, size = self._layout.unpack_from(

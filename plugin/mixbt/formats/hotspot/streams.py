@@ -118,7 +118,7 @@ class Scope(NamedTuple):
 
 
 def scopes(stream: Stream) -> list[Scope]:
-    """From the innermost inlined method out to the compiled one (ScopeDesc::decode_body)."""
+    """The scopes from the innermost inlined method out to the compiled one (ScopeDesc::decode_body)."""
     found = []
     while start := stream.position:
         caller = stream.unsigned()
@@ -139,7 +139,7 @@ class OopMapEntry(NamedTuple):
 
 
 def oop_map(stream: Stream, count: int, type_bits: int, kinds: dict[int, int]) -> list[OopMapEntry]:
-    """`kinds` gives our kind for each of the release's own codes that matters."""
+    """The entries of an oop map. `kinds` gives our kind for each of the release's own codes that matters."""
     entries = []
     for _ in range(count):
         packed = stream.unsigned() & _OOP_MAP_VALUE_MASK

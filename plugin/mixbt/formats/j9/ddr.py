@@ -65,7 +65,7 @@ class Blob:
         return self._constants[structure]
 
     def bit_widths(self, structure: str) -> dict[str, int]:
-        """Of the bit fields, whose types are spelled like `uint32_t:13`."""
+        """The widths of the bit fields, whose types are spelled like `uint32_t:13`."""
         types = ((name, self._string(text)) for name, text in self._members(structure, _FIELD_TYPE))
         widths = ((name, text.partition(b":")[2]) for name, text in types)
         return {name: int(width) for name, width in widths if width.isdigit()}

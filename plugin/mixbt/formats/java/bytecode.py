@@ -149,7 +149,10 @@ class Flow:
         raise TargetError("a method's bytecode is too large to analyse")
 
     def between(self, starts: Iterable[int] | None, ends: Iterable[int] | None) -> set[int]:
-        """These instructions, and all on a path from a start to an end. None stands for every instruction."""
+        """The given instructions, and all on a path from a start to an end.
+
+        None stands for every instruction.
+        """
         forward = {
             at: [*self._successors(each), *self._catchers(at)] for at, each in self._instructions.items()
         }
@@ -169,7 +172,10 @@ class Flow:
         return INVOKEVIRTUAL <= self._at(bci).opcode <= INVOKEDYNAMIC
 
     def kinds(self, bci: int, arguments: str, max_locals: int, descriptor_at: DescriptorAt) -> SlotKinds:
-        """Before the instruction runs: a call's arguments are still on the stack. `arguments` are kinds."""
+        """The kinds of the slots before the instruction runs: a call's arguments are still on the stack.
+
+        `arguments` are kinds.
+        """
         goal = self.start_of(bci)
         states = {0: SlotKinds(arguments.ljust(max_locals, UNUSABLE), "")}
         pending = [0]

@@ -42,7 +42,7 @@ def _split_hidden(internal: str) -> tuple[str, str]:
 
 
 def type_name(descriptor: str) -> str:
-    """`[Ljava/lang/String;` is `java.lang.String[]`."""
+    """The name of a type as Java spells it. `[Ljava/lang/String;` is `java.lang.String[]`."""
     element = descriptor.lstrip("[")
     name = PRIMITIVES.get(element) or class_name(element.removeprefix("L").removesuffix(";"))
     return name + "[]" * (len(descriptor) - len(element))

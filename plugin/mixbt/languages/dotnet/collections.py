@@ -33,7 +33,10 @@ def _stack(parts: Parts) -> Items:
 
 
 def _entries_in_use(parts: Parts, link: str) -> tuple[int, Callable[[int], Iterator[Parts]]]:
-    """Their number, and a reader of them from a position on. A removed entry has a link below -1."""
+    """The number of entries in use, and a reader of them from a position on.
+
+    A removed entry has a link below -1.
+    """
     array, count, free = parts.array("_entries"), parts.number("_count"), parts.number("_freeCount")
     if not 0 <= free <= count <= array.length:
         raise misfit()

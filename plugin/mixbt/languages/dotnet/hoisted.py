@@ -22,7 +22,10 @@ _IMPLICIT_ARGUMENT = re.compile(r"this|arg\d+")
 def source_variables(
     arguments: Iterable[Variable], variables: Iterable[Variable], in_scope: Collection[int]
 ) -> list[Variable]:
-    """`in_scope` has the numbers of a state machine's hoisted variables. An inner name hides an outer one."""
+    """The variables as the source names them.
+
+    `in_scope` has the numbers of a state machine's hoisted variables. An inner name hides an outer one.
+    """
     opened: set[str] = set()
 
     def open_up(holder: Object) -> Iterator[Variable]:

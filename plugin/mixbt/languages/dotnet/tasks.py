@@ -69,7 +69,9 @@ def successors(task: Object) -> list[Object]:
 
 
 def short_name(source: Object) -> str:
-    """Its type without generic arguments and the namespaces of tasks, such as `SemaphoreSlim.TaskNode`."""
+    """The name of an object's type without generic arguments and the namespaces of tasks, such as
+    `SemaphoreSlim.TaskNode`.
+    """
     name = source.type.name.partition("[")[0]
     library = r"^System\.((Threading|Tasks|Sources|Channels|Runtime|CompilerServices)\.)+"
     return re.sub(r"`\d+", "", re.sub(library, "", name))

@@ -74,7 +74,10 @@ def _concurrent_queue(parts: Parts) -> Items:
 
 
 def _one_or_two(parts: Parts) -> Items:
-    """`List.of` and `Set.of` mark a missing second element with null, or with one bare Object."""
+    """The view of an immutable collection of one or two elements.
+
+    `List.of` and `Set.of` mark a missing second element with null, or with one bare Object.
+    """
     first, second = parts["e0"], parts["e1"]
     if isinstance(second, Object) and second.type.name == "java.lang.Object":
         mark = parts.object.type.static(_IMMUTABLE.rstrip("$"), "EMPTY")

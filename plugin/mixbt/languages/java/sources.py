@@ -52,7 +52,7 @@ def _jdk_archives(target: Target) -> Iterator[str]:
 
 
 def _jars(target: Target) -> Iterator[str]:
-    """Those that the process has open or mapped, and those that its arguments or CLASSPATH name."""
+    """The jars that the process has open or mapped, and those that its arguments or CLASSPATH name."""
     paths = [*open_files(target.source.roots), *(mapping.path for mapping in target.mappings)]
     strings = start_strings(target)
     folder = next((each.removeprefix("PWD=") for each in strings if each.startswith("PWD=/")), "/")

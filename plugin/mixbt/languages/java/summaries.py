@@ -14,7 +14,7 @@ _NOT_COMPACT = -(1 << 63)
 
 
 def _builder(parts: Parts) -> Summary:
-    """From JDK 9 on the text is in bytes, one or two for a character."""
+    """The text of a string builder. From JDK 9 on the text is in bytes, one or two for a character."""
     array, count = parts.array("value"), parts.number("count")
     is_wide = "coder" in parts and parts.number("coder") == 1
 

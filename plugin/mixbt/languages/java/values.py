@@ -72,7 +72,7 @@ def slot_name(slot: int) -> str:
 
 
 def declared_arguments(descriptor: str, static: bool, table: Iterable[LocalVariable]) -> list[Declared]:
-    """`this` first. Without a table, the others are named after their slots."""
+    """A method's arguments, `this` first. Without a table, the others are named after their slots."""
     names = {row.slot: row.name for row in table if row.start == 0}
     arguments = [] if static else [Declared("this", OBJECT, 0)]
     slot = len(arguments)
@@ -96,7 +96,7 @@ def declared_locals(
 
 
 def unnamed_locals(kinds: str, first: int) -> list[Declared]:
-    """From the slots' kinds in the bytecode. Booleans, bytes, chars and shorts look like ints."""
+    """The locals, from the slots' kinds in the bytecode. Booleans, bytes, chars and shorts look like ints."""
     return [
         Declared(slot_name(slot), _KIND_DESCRIPTORS[kind], slot)
         for slot, kind in enumerate(kinds[first:], first)

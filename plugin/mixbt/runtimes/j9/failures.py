@@ -25,7 +25,7 @@ def thrown_from(services: Services, exception: Object) -> list[ManagedFrame]:
 
 
 def _sites(services: Services, classes: list[tuple[int, range]], pc: int) -> list[Site]:
-    """Those of a return address in compiled code, or that of an address in a method's bytecode."""
+    """The sites of a return address in compiled code, or that of an address in a method's bytecode."""
     if body := services.jit.body_at(pc):
         return [method.site(RECORDED, bci) for method, bci in body.places(pc)]
     vm = services.vm

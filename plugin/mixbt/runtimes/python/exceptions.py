@@ -81,7 +81,10 @@ class Exceptions:
 
 
 def _message(exception: Object) -> str | None:
-    """Its arguments, as far as they are strings and numbers. `__str__` is code, which is never run."""
+    """An exception's arguments, as far as they are strings and numbers.
+
+    `__str__` is code, which is never run.
+    """
     arguments = exception.field("args", inherited=True) if "args" in exception.field_names() else None
     values = [arguments]
     if isinstance(arguments, Array):

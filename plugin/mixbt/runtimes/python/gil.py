@@ -15,7 +15,7 @@ _CONDITION_SIZE = 48
 
 
 class Gils:
-    """From 3.12 on, a subinterpreter may have a GIL of its own."""
+    """The global interpreter locks of a process. From 3.12 on, a subinterpreter may have a GIL of its own."""
 
     def __init__(self, vm: Vm, threads: Threads) -> None:
         self._vm, self._threads = vm, threads

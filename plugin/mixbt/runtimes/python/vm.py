@@ -56,12 +56,12 @@ class Vm(Fields):
         return self._symbols[name]
 
     def interpreters(self) -> Iterator[int]:
-        """Newest first, so that the main one is last."""
+        """The interpreters, newest first, so that the main one is last."""
         first = self.field(self.build.state, "runtime", "interpreters")
         return follow(first, lambda each: self.field(each, "interpreter", "next"), "the list of interpreters")
 
     def thread_states(self, interpreter: int) -> Iterator[int]:
-        """Newest first."""
+        """An interpreter's thread states, newest first."""
         first = self.field(interpreter, "interpreter", "threads")
         return follow(first, lambda each: self.field(each, "thread", "next"), "the list of thread states")
 

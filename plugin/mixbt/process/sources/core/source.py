@@ -203,7 +203,10 @@ class CoreSource:
         return read(count)
 
     def _large_segment_count(self, header: elf.Header, first: Segment) -> int:
-        """It is in section header 0, which the kernel writes last. The notes follow the program headers."""
+        """The number of segments, where the ELF header has no room for it.
+
+        It is in section header 0, which the kernel writes last. The notes follow the program headers.
+        """
         field = self._pread(header.sections_offset + _SH_INFO_OFFSET[header.bits], 4)
         if len(field) == 4:
             return int.from_bytes(field, "little")

@@ -143,7 +143,7 @@ class ProcessSource:
         return [ObjectFile(link)]
 
     def thread_ids(self) -> Sequence[int]:
-        """Those of the last stop, the main thread first."""
+        """The threads of the last stop, the main thread first."""
         tids = {*self._hold.stopped, *self._hold.unstoppable, *self._left_running}
         return sorted(tids, key=lambda tid: (tid != self.pid, tid))
 
@@ -175,7 +175,10 @@ class ProcessSource:
         return TargetError(f"process {self.pid} has ended")
 
     def _memory_is_gone(self) -> bool:
-        """After an exec or an exit the open file gives nothing; until then, address 0 gives an error."""
+        """Whether the memory that was opened no longer exists.
+
+        After an exec or an exit the open file gives nothing; until then, address 0 gives an error.
+        """
         try:
             return not os.pread(self._memory, 1, 0)
         except OSError:

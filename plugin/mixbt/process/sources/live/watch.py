@@ -24,7 +24,7 @@ class ModuleWatch:
         self._times: dict[bytes, int] = {}
 
     def has_changed(self, maps: bytes) -> bool:
-        """`maps` is the text of /proc/PID/maps now."""
+        """Whether the modules have changed. `maps` is the text of /proc/PID/maps now."""
         before = self._named, self._times
         if maps != self._maps:
             self._maps, self._named = maps, _NAMED_MAPPING.findall(maps)

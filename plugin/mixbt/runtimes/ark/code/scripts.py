@@ -210,7 +210,7 @@ class JsMethod:
 
     @cached_property
     def _method_calls(self) -> dict[int, MethodCall]:
-        """By the offset of the load, and by that of the call."""
+        """The calls of methods, by the offset of the load, and by that of the call."""
         with dropping(TargetError):
             return {offset: call for call in method_calls(self.bytecode) for offset in (call.load, call.call)}
         return {}

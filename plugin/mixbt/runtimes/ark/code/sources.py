@@ -43,7 +43,10 @@ class Sources:
         return self._in_use
 
     def origin(self, image_path: str | None, file: str, calls: Calls) -> Origin | None:
-        """From the maps of the file that fit its calls. One in the package was built with them."""
+        """The true source of a file, from the maps of the file that fit its calls.
+
+        One in the package was built with them.
+        """
         holders = self._holders(image_path)
         packages = {each: self._target.find_file(each) for each in holders if each.endswith(PACKAGE_SUFFIXES)}
         inside = [StoredFile(local, (MAPS_IN_PACKAGE,)) for local in packages.values() if local]
@@ -103,7 +106,7 @@ class Sources:
         yield from self._local_files(holders, [MAPS_NAME, f"{posixpath.basename(file)}.map"])
 
     def _local_files(self, holders: Sequence[str], names: Sequence[str]) -> Iterator[StoredFile]:
-        """Those of these names that lie beside a holder."""
+        """The files of these names that lie beside a holder."""
         for folder in dict.fromkeys(map(posixpath.dirname, holders)):
             paths = (self._target.find_file(posixpath.join(folder, name)) for name in names)
             yield from map(StoredFile, filter(None, paths))

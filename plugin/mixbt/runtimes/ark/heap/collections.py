@@ -39,7 +39,10 @@ CLASSES = frozenset(("Map", "Set", *_TYPED_ARRAYS))
 
 
 def linked_table(memory: Memory, address: int, is_map: bool, value: Callable[[int], Value]) -> View:
-    """After the header come the buckets, and then the entries in the order of their making."""
+    """The view of a Map or a Set.
+
+    After the header come the buckets, and then the entries in the order of their making.
+    """
     table = memory.u64(address + _OWN_FIELDS)
     header = memory.words(table + _DATA, 3)
     count, deleted, capacity = (word - (_INT_TAG << 48) for word in header)
@@ -68,7 +71,9 @@ def typed_array(
     *,
     has_name: bool,
 ) -> View:
-    """Its bytes are in an ArrayBuffer, which is a JS object, or for a small one in a ByteArray.
+    """The view of a typed array.
+
+    Its bytes are in an ArrayBuffer, which is a JS object, or for a small one in a ByteArray.
 
     Before 7.0 it `has_name`: a string before its sizes.
     """

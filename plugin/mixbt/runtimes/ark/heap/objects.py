@@ -91,7 +91,9 @@ def _number(bits: int) -> Value:
     if isfinite(number):
         # JS has one type of number: 42.0 is 42.
         return int(number) if number.is_integer() and 0 < abs(number) < _EXACT_INTEGERS else number
-    return Literal("NaN" if isnan(number) else "Infinity" if number > 0 else "-Infinity")
+    if isnan(number):
+        return Literal("NaN")
+    return Literal("Infinity" if number > 0 else "-Infinity")
 
 
 class Heap:
@@ -164,7 +166,10 @@ class Heap:
         return ()
 
     def _type(self, word: int, release: Release) -> int | None:
-        """None unless it has a hidden class: dead slots dangle, and collections move objects."""
+        """The number of an object's type.
+
+        None unless it has a hidden class: dead slots dangle, and collections move objects.
+        """
         if not is_pointer(word):
             return None
         memory = self._memory

@@ -169,7 +169,7 @@ class CodeMap:
         return Body(JIT, start, found[1], method_desc, gc_info, debug_info, collectible)
 
     def _jit_gc_info(self, header: int, code_size: int) -> int:
-        """Its own header repeats the size of the code."""
+        """The address of a JIT-compiled method's GC info. Its own header repeats the size of the code."""
         from mixbt.formats.dotnet.gc_info import GcInfo
 
         position = self._offsets.field(header, "RealCodeHeader", "GCInfo")

@@ -56,7 +56,7 @@ class LoadedTypes:
         self._structs: dict[int, dict[int, list[Type]]] = target.stop_cache()
 
     def named(self, signature: TypeSignature, scope: Scope) -> Type | None:
-        """For a generic instance, its definition."""
+        """The loaded type that a signature names. For a generic instance, its definition."""
         if signature.table not in _LOOKUP_MAPS:
             return None
         return self._look_up(scope.owner.module, signature.table, signature.number)
@@ -118,7 +118,7 @@ class LoadedTypes:
             yield from self._modules(argument, scope)
 
     def _structs_in(self, module: int) -> dict[int, list[Type]]:
-        """By the row of their definition."""
+        """A module's generic structs, by the row of their definition."""
         if module not in self._structs:
             by_row = self._structs[module] = {}
             for _, handle in zip(range(MAX_INSTANTIATIONS), self.instantiations(module)):

@@ -84,7 +84,7 @@ class Type:
 
     @cached_property
     def ee_class(self) -> int:
-        """Its link back proves that this is a MethodTable."""
+        """The address of the type's EEClass. Its link back proves that this is a MethodTable."""
         ee_class = self.canonical._u64("EEClassOrCanonMT")
         if self._memory.u64(ee_class + self._offsets["EEClass.MethodTable"]) != self.canonical.handle:
             raise TargetError(f"{self.handle:#x} is not a MethodTable")
@@ -133,7 +133,7 @@ class Type:
 
     @cached_property
     def argument_handles(self) -> tuple[int, ...]:
-        """Those of the enclosing types come first."""
+        """The handles of the type's generic arguments. Those of the enclosing types come first."""
         if not self.is_generic:
             return ()
         memory, offsets = self._memory, self._offsets
@@ -148,7 +148,7 @@ class Type:
         return tuple(map(self._system.type, self.argument_handles))
 
     def ancestry(self) -> Iterator["Type"]:
-        """Itself first."""
+        """The type, and then its base types."""
         current: Type | None = self
         for _ in range(8 * MAX_TYPE_DEPTH):
             if current is None:
@@ -190,7 +190,10 @@ class Type:
         return name + bracketed([argument._spell(depth) for argument in self.arguments])
 
     def _defining_module(self) -> int:
-        """On .NET 8 the field names the loader module, and an optional slot any other."""
+        """The module that defines the type.
+
+        On .NET 8 the field names the loader module, and an optional slot any other.
+        """
         flags = self._u32("MTFlags2")
         if not flags & _HAS_MODULE_OVERRIDE:
             return self._u64("Module")

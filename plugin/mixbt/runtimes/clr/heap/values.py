@@ -55,7 +55,10 @@ _NULLABLE = "System.Nullable`1["
 
 class Load(Protocol):
     def __call__(self, address: int, size: int, is_reference: bool = False) -> int:
-        """So many bytes at an address, as an unsigned number. A stale reference raises UnavailableError."""
+        """The `size` bytes at an address, as an unsigned number.
+
+        A stale reference raises UnavailableError.
+        """
 
 
 class Shape(NamedTuple):
@@ -310,7 +313,10 @@ class Values:
 
     @per_stop
     def _fields_of(self, of: Type) -> list[Field]:
-        """Inherited ones first. Offsets are from the start of the data, after an object's first word."""
+        """A type's instance fields, inherited ones first.
+
+        Offsets are from the start of the data, after an object's first word.
+        """
         owners = reversed(list(of.ancestry()))
         return [field for owner in owners for field in self._own_fields(owner)]
 

@@ -73,7 +73,7 @@ class FrameKinds:
         return vtables, len(vtables) - layout.release.vtables_after_frames - count
 
     def _witnesses(self) -> dict[int, tuple[int, int]]:
-        """For each first word that is in use, a thread and its Frame that has it."""
+        """A thread and its Frame for each first word that is in use."""
         witnesses: dict[int, tuple[int, int]] = {}
         for thread, _ in islice(self._threads.all(), _SAMPLED_THREADS):
             with dropping(TargetError):

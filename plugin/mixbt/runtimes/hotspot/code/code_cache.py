@@ -203,7 +203,7 @@ class CompiledMethod(Blob):
         return "call trampoline" if self.stubs_start <= pc < self.handlers_start else None
 
     def original_pc_offset(self, pc: int) -> int | None:
-        """If a frame that returns to `pc` has been deoptimised, how far above its sp the true pc is."""
+        """How far above its sp the true pc is, if a frame that returns to `pc` has been deoptimised."""
         if self.is_wrapper or pc not in (self.deopt_handler, self._method_handle_deopt_handler()):
             return None
         return self._own("_orig_pc_offset")

@@ -31,7 +31,7 @@ def referent(vm: Vm, handle: int) -> Value:
 
 
 def local_handles(vm: Vm, thread: int) -> Iterator[Slot]:
-    """Those of the thread's innermost native call."""
+    """The local handles of the thread's innermost native call."""
     for _, in_use in _blocks(vm, thread):
         for cell in in_use:
             if (value := _local(vm, thread, cell)) != DELETED_HANDLE:

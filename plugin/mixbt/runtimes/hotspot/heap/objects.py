@@ -108,7 +108,7 @@ class Heap:
 
     @or_unavailable
     def root_value(self, word: int, frame: int | None = None) -> Value:
-        """For a reference in compiled code, or in the frame that has this stack pointer."""
+        """The value of a reference in compiled code, or in the frame that has this stack pointer."""
         return self.value(self.root(word, frame))
 
     def root(self, word: int, frame: int | None = None) -> int:
@@ -194,7 +194,7 @@ class Heap:
         return (self.load(data + index * self.reference_size) for index in range(length))
 
     def text(self, string: int) -> str | None:
-        """For names, which are cut at a length that no sane one has."""
+        """The text of a string that is a name, cut at a length that no sane one has."""
         value = self.value(string)
         return value.prefix(_MAX_NAME) if isinstance(value, String) else None
 

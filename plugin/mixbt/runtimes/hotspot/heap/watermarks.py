@@ -31,14 +31,17 @@ class Stretch(NamedTuple):
 
 
 class Watermarks:
-    """Lives as long as the process."""
+    """Finds each thread's watermark. It lives as long as the process."""
 
     def __init__(self, memory: Memory, structs: VmStructs) -> None:
         self._memory, self._structs = memory, structs
         self._offset: int | None = None
 
     def stretches(self, thread: JavaThread, is_colour: Callable[[int], bool]) -> list[Stretch]:
-        """Innermost first. Frames beyond the last are of unknown age, as all are during a repair."""
+        """The stretches of a thread's stack, innermost first.
+
+        Frames beyond the last are of unknown age, as all are during a repair.
+        """
         watermark = self._find(thread, is_colour)
         if watermark is None:
             return []
@@ -67,7 +70,10 @@ class Watermarks:
         return []
 
     def _find(self, thread: JavaThread, is_colour: Callable[[int], bool]) -> int | None:
-        """It is what the thread points to that points back, and that has a colour."""
+        """The address of a thread's watermark.
+
+        It is what the thread points to that points back, and that has a colour.
+        """
         size = min(self._structs.size("JavaThread"), _MAX_THREAD_SIZE)
         for offset in range(0, size, WORD) if self._offset is None else (self._offset,):
             with dropping(TargetError):

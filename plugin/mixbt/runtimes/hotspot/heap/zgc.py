@@ -40,7 +40,7 @@ def zgc_of(target: Target, structs: VmStructs, threads: Threads) -> Zgc:
 
 
 class Zgc:
-    """With one generation. Every reference, on a stack too, has a colour in its high bits."""
+    """ZGC with one generation. Every reference, on a stack too, has a colour in its high bits."""
 
     def __init__(self, target: Target, structs: VmStructs, prefix: str) -> None:
         self._target = target
@@ -84,7 +84,7 @@ class Zgc:
         return self._memory.u64(cell)
 
     def _relocated(self, table: int, offset: int) -> int:
-        """For an offset that dates from before the table's relocation."""
+        """The new place of an offset that dates from before the table's relocation."""
         forwarding = self._granule(table, "Forwarding", offset)
         moved = self._entry(forwarding, offset) if forwarding else offset
         if moved is None:
@@ -120,7 +120,10 @@ class _Colours(NamedTuple):
     remembered: int
 
     def era(self, pointer: int) -> int:
-        """Of the four, which one it was made in. Bit 0 flips with young relocations, and bit 1 with old."""
+        """Which of the four eras a pointer was made in.
+
+        Bit 0 flips with young relocations, and bit 1 with old.
+        """
         bits = pointer & self.remapped
         if self.are_inverted:
             bits ^= self.remapped
@@ -129,7 +132,10 @@ class _Colours(NamedTuple):
         return bits.bit_length() - _lowest_bit(self.remapped).bit_length()
 
     def address_shift(self, pointer: int) -> int:
-        """On x86-64 the address starts right after the bit that is set."""
+        """How many bits lie below a pointer's address.
+
+        On x86-64 the address starts right after the bit that is set.
+        """
         return (self.remapped if self.are_inverted else pointer & self.remapped).bit_length()
 
     @property
@@ -169,7 +175,10 @@ class GenerationalZgc(Zgc):
         return address - offset + self._relocated(self._tables[_YOUNG if is_young else _OLD], offset)
 
     def _of_unknown_age(self, address: int) -> int:
-        """It is certain if no object has left its page, or if no page has been put in that one's place."""
+        """Where the object of a reference with no known colour is now.
+
+        It is certain if no object has left its page, or if no page has been put in that one's place.
+        """
         offset = address & self._offset_mask
         left = [table for table in self._tables if self._granule(table, "Forwarding", offset)]
         if not left:

@@ -90,7 +90,7 @@ class Threads:
         return self._structs.read(os_thread, "OSThread", "_thread_id") if os_thread else None
 
     def target_ids(self) -> dict[int, int | None]:
-        """For each thread's address, the id under which the target lists it, or else the recorded one."""
+        """The id under which the target lists each thread's address, or else the recorded one."""
 
         def owner(native: Thread) -> int | None:
             thread = self.owning(native.top.sp)

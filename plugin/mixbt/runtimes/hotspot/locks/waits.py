@@ -203,7 +203,7 @@ class Waits:
 
     @per_stop
     def _record(self, thread: ManagedThread) -> _Record | None:
-        """None for a thread that has no Java object yet."""
+        """What the VM records of a thread. None for a thread that has no Java object yet."""
         heap, monitors = self._heap, self._monitors
         if thread.is_virtual:
             status = self._unmounted_status(thread)

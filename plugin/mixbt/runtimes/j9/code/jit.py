@@ -140,7 +140,7 @@ class Body:
         return {index: first + WORD * order for order, index in enumerate(_set_bits(mask))}
 
     def locked_slots(self, return_address: int) -> list[list[Location]]:
-        """For each of the places of a call, the slots of the objects that its method has locked."""
+        """The slots of the objects that are locked, for each of the places of a call."""
         entry = self.entry(return_address - 1)
         if entry is None or entry.liveness is None or not entry.liveness.monitors:
             return []

@@ -211,7 +211,7 @@ class Method:
             return ()
 
     def _line_table(self, info: int) -> tuple[int, int, int]:
-        """Its address, its size and its number of rows."""
+        """The address, size and number of rows of the line table."""
         counts = self.vm.u32(info, "J9MethodDebugInfo", "lineNumberCount")
         table = info + self.vm.blob.size("J9MethodDebugInfo")
         if not counts & 1:

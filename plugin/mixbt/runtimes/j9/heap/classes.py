@@ -80,7 +80,10 @@ class RamClass:
 
     @cached_property
     def fields(self) -> Sequence[Field] | None:
-        """Inherited ones first. None unless the offsets agree with the class's own map of its references."""
+        """The instance fields, inherited ones first.
+
+        None unless the offsets agree with the class's own map of its references.
+        """
         classes = [*self.superclasses(), self]
         fields = [field for outer, inner in zip(classes, classes[1:]) for field in inner._own_fields(outer)]
         size = self._reference_size
@@ -146,9 +149,10 @@ class RamClass:
             return size if is_reference(field.descriptor) else _SINGLE * slot_count(field.descriptor)
 
         def rank(index: int) -> int:
-            return (
-                1 if is_reference(declared[index].descriptor) else 0 if width(declared[index]) == WORD else 2
-            )
+            """Wide numbers lie first, then references, then the rest."""
+            if is_reference(declared[index].descriptor):
+                return 1
+            return 0 if width(declared[index]) == WORD else 2
 
         if position % WORD and any(width(field) == WORD for field in declared):
             hole, position = position, position + _SINGLE

@@ -60,8 +60,11 @@ class Heap:
         return java_object(self.type_of(kind.address), address, members, self._mirrored_name)
 
     def value_if_unmoved(self, address: int) -> Value:
-        """For a reference that the collector no longer updates. After a collection that could have moved or
-        freed its object, another may lie there, and look just as sound."""
+        """The value of a reference that the collector no longer updates.
+
+        After a collection that could have moved or freed its object, another may lie there, and look just as
+        sound.
+        """
         return self.value(address) if self._collector.has_left_alone(address) else None
 
     def class_of(self, address: int) -> RamClass:

@@ -159,7 +159,7 @@ class InterpretedFrame(JavaFrame):
         return [self._root(address, labels[address]) for address in sorted(addresses) if address in labels]
 
     def locked_objects(self) -> list[int]:
-        """That of a synchronized method. The thread lists those of blocks."""
+        """The object of a synchronized method. The thread lists those of blocks."""
         return [self.services.memory.u64(self.bp + WORD)] if self.method.modifiers & SYNCHRONIZED else []
 
     def _live(self) -> dict[int, str] | None:

@@ -28,7 +28,10 @@ def ranges_3_10(table: bytes, line: int) -> Ranges:
 
 
 def ranges(table: bytes, line: int) -> Ranges:
-    """From 3.11 on. Only the first byte of an entry has its top bit set, so columns need no decoding."""
+    """The ranges of a line table, from 3.11 on.
+
+    Only the first byte of an entry has its top bit set, so columns need no decoding.
+    """
     end = 0
     for index, first in enumerate(table):
         if not first & 0x80:

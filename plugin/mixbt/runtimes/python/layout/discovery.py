@@ -30,7 +30,10 @@ class Build(NamedTuple):
 
 
 def find_build(target: Target) -> Build | None:
-    """None unless a CPython has been started. TargetError for one that cannot be read."""
+    """The build of CPython that is in the target.
+
+    None unless a CPython has been started. TargetError for one that cannot be read.
+    """
     memory = target.memory
     # A program may link the interpreter statically, and still load the library for an extension's sake.
     holders = (module for module in target.modules if module is target.program or "python" in module.name)

@@ -17,7 +17,7 @@ _UNBOUND = Unavailable("unbound")
 
 
 class PythonFrame(ManagedFrame):
-    """Its `fp` is the address of CPython's own record of the frame."""
+    """One Python frame. Its `fp` is the address of CPython's own record of the frame."""
 
     __slots__ = ("_code", "_objects", "_record")
 
@@ -30,7 +30,10 @@ class PythonFrame(ManagedFrame):
         return [Variable(each.name, self._value(each)) for each in declared]
 
     def local_variables(self) -> Sequence[Variable]:
-        """Those that are bound. In a module or a class body they are the names that it has defined."""
+        """The variables that are bound.
+
+        In a module or a class body they are the names that it has defined.
+        """
         declared = self._code.variables[self._code.argument_count :]
         found = [
             Variable(each.name, value) for each in declared if (value := self._value(each)) is not _UNBOUND

@@ -59,7 +59,10 @@ class Runs:
             raise TargetError(*run.problem)
 
     def _frame(self, record: int) -> PythonFrame | None:
-        """None for a frame that is still being set up, and for one that only serves the interpreter."""
+        """The frame that a record stands for.
+
+        None for a frame that is still being set up, and for one that only serves the interpreter.
+        """
         vm = self._vm
         code = self._codes.at(vm.field(record, "frame", "code") & ~REFERENCE_TAGS)
         if vm.minor == 10:
@@ -83,7 +86,10 @@ class Runs:
         return follow(first, lambda each: vm.field(each, "frame", "previous"), "the chain of frames", end=end)
 
     def _cframes(self, state: int) -> list[int]:
-        """Innermost first. The last is the one in the thread state, which stands for no call."""
+        """A thread state's C frames, innermost first.
+
+        The last is the one in the thread state, which stands for no call.
+        """
         vm = self._vm
         first, root = vm.field(state, "thread", "cframe"), state + vm.offset("thread", "root")
         what = "the chain of C frames"
@@ -122,7 +128,10 @@ class Runs:
         raise TargetError("the chain of frames does not lead back into C")
 
     def _paired(self, state: int) -> Iterator[Run]:
-        """In 3.10 each call runs one frame, and links in both that and its C frame."""
+        """The runs of a thread state in CPython 3.10.
+
+        In 3.10 each call runs one frame, and links in both that and its C frame.
+        """
         vm = self._vm
         marks = self._cframes(state)[:-1]
         records = list(self._chain(vm.field(state, "thread", "frame")))

@@ -55,7 +55,7 @@ class Threads:
         return next((thread for thread in self.listed() if state in self.states(thread)), None)
 
     def runs(self, states: list[int]) -> list[Run]:
-        """Those of all of one thread's states, innermost first."""
+        """The runs of all of one thread's states, innermost first."""
         chains = [chain for state in states if (chain := self._runs.of(state))]
         if len(chains) == 1:
             return chains[0]
