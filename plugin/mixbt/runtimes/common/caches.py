@@ -35,7 +35,7 @@ def per_object(
 ) -> cached_property[Callable[_Arguments, _Result]]:
     """Makes a method keep its result for each set of arguments for as long as its object lives.
 
-    It is for objects that outlast a stop. The cache refers to its object, so only a collection frees them.
+    The cache refers to its object, so only a collection frees them. Do not use it where each stop makes many.
     """
 
     def cached_for(owner: Any) -> Callable[..., _Result]:

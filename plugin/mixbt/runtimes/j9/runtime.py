@@ -83,6 +83,7 @@ class J9Runtime(Runtime):
         return iter(self._threads)
 
     def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
+        """The frames, of which none is read until one is wanted."""
         yield from self._stack(thread.address, thread.tid).frames()
 
     def code_at(self, address: int) -> Code | None:

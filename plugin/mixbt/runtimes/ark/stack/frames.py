@@ -8,9 +8,7 @@ from typing import Optional
 from mixbt.formats.ark.bytecode import environment_size
 from mixbt.formats.ark.stack_maps import THIS
 from mixbt.model.arch import WORD
-from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
-from mixbt.model.log import dropped
 from mixbt.model.values import Slot, Unavailable, Variable
 from mixbt.runtimes.ark.code.functions import Function
 from mixbt.runtimes.ark.heap.objects import HOLE, UNDEFINED, tagged_int
@@ -148,13 +146,10 @@ class InterpretedFrame(JsFrame):
             arguments += self._surplus(first, len(arguments))
         return _with_this(activation.vm, activation.word("this"), arguments)
 
+    @on_error(())
     def _environment(self) -> Sequence[int]:
         activation = self.activation
-        try:
-            words = activation.vm.heap.own_environment(activation.word("function"), activation.word("env"))
-        except TargetError as error:
-            dropped(error)
-            return ()
+        words = activation.vm.heap.own_environment(activation.word("function"), activation.word("env"))
         # The bytecode says how many there are, which proves where they start.
         return words if len(words) == environment_size(self.function.method.bytecode) else ()
 

@@ -147,12 +147,10 @@ class Assembly:
 
     def _emitted_metadata(self) -> Metadata | Note:
         memory, offsets = self._target.memory, self._offsets
-        try:
+        with dropping(TargetError):
             if "Module.DynamicMetadata" in offsets:
                 copy = offsets.field(self._module, "Module", "DynamicMetadata")
                 return Metadata(memory.read, copy + offsets["DynamicMetadata.Data"])
-        except TargetError as error:
-            dropped(error)
         return Note("the runtime keeps no readable metadata for an assembly that Reflection.Emit made")
 
     def _is_the_loaded_build(self, metadata: Metadata) -> bool:

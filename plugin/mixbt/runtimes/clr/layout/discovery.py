@@ -11,7 +11,7 @@ from typing import Any
 from mixbt.formats.elf.file import PF_W
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
-from mixbt.model.log import dropped
+from mixbt.model.log import dropped, dropping
 from mixbt.model.records import NamedTuple
 from mixbt.process.memory import Memory
 from mixbt.process.modules import Module
@@ -170,11 +170,8 @@ def _data_segments(target: Target, module: Module) -> Iterator[tuple[int, bytes]
     for mapping in reversed(target.mappings):
         size = min(mapping.end, module.end) - mapping.start & -WORD
         if module.covers(mapping.start) and size <= _MAX_DATA_SEGMENT:
-            try:
+            with dropping(TargetError):
                 yield mapping.start, target.memory.read(mapping.start, size)
-            except TargetError as error:
-                dropped(error)
-                continue
 
 
 class _Described(NamedTuple):

@@ -89,8 +89,7 @@ def mounted_frames(
     frames: list[ManagedFrame] = []
     why = IN_TRANSIT if in_transit else None
     try:
-        for frame in () if in_transit else heap_frames(server, _entered_at(server.vm, entry)):
-            frames.append(frame)
+        frames.extend(() if in_transit else heap_frames(server, _entered_at(server.vm, entry)))
     except TargetError as error:
         why = Note.of(error)
     frames.append(ManagedFrame(_ENTER_SPECIAL, pc, entry, entry + ENTRY_SIZE))

@@ -13,8 +13,9 @@ from mixbt.formats.java.bytecode import Flow, Handler, SlotKinds
 from mixbt.formats.java.names import class_name
 from mixbt.languages.java.values import OBJECT
 from mixbt.model.errors import TargetError
-from mixbt.model.log import dropped
 from mixbt.model.verifier_maps import TypesAt
+from mixbt.runtimes.common.caches import per_object
+from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.j9.code.methods import Method
 from mixbt.runtimes.j9.layout.constants import CONSTANT_DESCRIPTORS, CONSTANT_DYNAMIC, STATIC, Part
 
@@ -30,25 +31,17 @@ class MethodCode:
     def __init__(self, method: Method) -> None:
         self._method = method
         self._vm = method.vm
-        self._live: dict[int, dict[int, str] | None] = {}
-        self._kinds: dict[int, SlotKinds] = {}
 
+    @per_object
+    @on_error(None)
     def live_locals(self, bci: int) -> dict[int, str] | None:
-        """The collector updates only these (stackmap/localmap.c). None if the code cannot be followed."""
-        if bci not in self._live:
-            try:
-                self._live[bci] = self._flow.live_locals(bci)
-            except TargetError as error:
-                dropped(error)
-                self._live[bci] = None
-        return self._live[bci]
+        """The locals that the collector updates (stackmap/localmap.c). None if the code cannot be followed."""
+        return self._flow.live_locals(bci)
 
+    @per_object
     def kinds(self, bci: int) -> SlotKinds:
-        if bci not in self._kinds:
-            method = self._method
-            arguments = standard.kinds_of(each.descriptor for each in method.arguments)
-            self._kinds[bci] = self._flow.kinds(bci, arguments, method.local_slots, self._descriptor_at)
-        return self._kinds[bci]
+        arguments = standard.kinds_of(each.descriptor for each in self._method.arguments)
+        return self._flow.kinds(bci, arguments, self._method.local_slots, self._descriptor_at)
 
     def may_call(self, bci: int, callee: Method) -> bool:
         """Whether the instruction may call `callee`. False if it plainly calls another method, or none."""

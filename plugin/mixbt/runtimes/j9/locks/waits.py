@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from mixbt.languages.java import locks as java
 from mixbt.model.errors import TargetError
@@ -91,12 +91,12 @@ class Waits:
             if public & constants.THREAD_WAITING and flags & constants.OS_WAITING and owner != thread.address:
                 if wait := self._initialisation(thread, value):
                     return BLOCKED, wait
-                return waiting, java.in_wait(value, self._frames(thread), self._find, timed=timed)
+                return waiting, java.in_wait(value, self._runtime.frames(thread), self._find, timed=timed)
         elif flags & constants.OS_PARKED:
             if not (public & constants.THREAD_PARKED and isinstance(itself, Object)):
                 return waiting, None
             return waiting, java.parked(
-                itself, heap.value(blocker), self._frames(thread), self._find, timed=timed
+                itself, heap.value(blocker), self._runtime.frames(thread), self._find, timed=timed
             )
         elif flags & constants.OS_SLEEPING or public & constants.THREAD_SLEEPING:
             return TIMED_WAITING, None
@@ -128,10 +128,6 @@ class Waits:
     def _class_name(self, monitor: Value) -> str | None:
         ram_class = _ram_class(monitor)
         return self._heap.type_of(ram_class).name if ram_class else None
-
-    def _frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
-        """The frames, of which none is read until one is wanted."""
-        yield from self._runtime.frames(thread)
 
     def _find(self, instance: Object) -> ManagedThread | None:
         return self._by_instance().get(instance.address or 0)

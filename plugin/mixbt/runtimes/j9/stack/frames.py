@@ -16,7 +16,7 @@ from mixbt.languages.java.values import (
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
-from mixbt.model.log import dropped
+from mixbt.model.log import dropping
 from mixbt.model.rules import Location
 from mixbt.model.stack_maps import Reference
 from mixbt.model.values import Slot, Value, Variable
@@ -169,12 +169,10 @@ class InterpretedFrame(JavaFrame):
         method = self.method
         if method.variables or self.bci is None:
             return super()._locals()
-        try:
+        with dropping(TargetError):
             kinds = self.services.code_of(method).kinds(self.bci).local
-        except TargetError as error:
-            dropped(error)
-            return ()
-        return unnamed_locals(kinds, method.argument_slots)
+            return unnamed_locals(kinds, method.argument_slots)
+        return ()
 
     def _value(self, variable: Declared) -> Value:
         services = self.services

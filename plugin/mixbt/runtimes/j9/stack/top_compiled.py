@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from mixbt.model.arch import AARCH64, AARCH64_INSTRUCTION_SIZE, AARCH64_RET, WORD, X86_64, X86_64_RET
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
-from mixbt.model.log import dropped
+from mixbt.model.log import dropping
 from mixbt.process.memory import Memory
 from mixbt.runtimes.j9.code.jit import Body
 from mixbt.runtimes.j9.stack.frames import RESOLVE_FRAME
@@ -70,7 +70,7 @@ def starts_in_compiled_code(trial: Trial, host: MachineFrame | None) -> Iterator
 def _in_body(trial: Trial, body: Body, frame: MachineFrame, java_sp: int) -> Iterator[Compiled]:
     built = Compiled(frame.pc, java_sp, frame)
     memory = trial.vm.memory
-    try:
+    with dropping(TargetError):
         if not frame.interrupted:
             yield built
         elif trial.vm.target.arch is X86_64:
@@ -85,9 +85,6 @@ def _in_body(trial: Trial, body: Body, frame: MachineFrame, java_sp: int) -> Ite
             )
         else:
             yield built._replace(return_address=_aarch64_return_address(memory, body, frame, java_sp))
-    except TargetError as error:
-        dropped(error)
-        return
 
 
 def _x86_64_lacks_frame(memory: Memory, body: Body, pc: int) -> bool:
