@@ -6,10 +6,10 @@ from unittest.mock import Mock
 import pytest
 
 from mixbt.formats.dotnet.access import reader_of
+from mixbt.formats.dotnet.nibble_map import nearest_start
 from mixbt.model.arch import AARCH64, WORD_MASK, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.process.memory import Memory
-from mixbt.runtimes.clr.code.code_map import nearest_start
 from mixbt.runtimes.clr.code.machines import machine_for
 from mixbt.runtimes.clr.layout.offsets import Offsets
 from mixbt.runtimes.clr.layout.releases import RELEASES

@@ -8,6 +8,7 @@ from struct import Struct
 
 from mixbt.formats.dotnet import ready_to_run
 from mixbt.formats.dotnet.debug_info import HAS_PATCHPOINTS, DebugInfo, skip_jit_prefix
+from mixbt.formats.dotnet.nibble_map import nearest_start
 from mixbt.formats.dotnet.ready_to_run import ReadyToRunImage
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
@@ -25,7 +26,6 @@ INTERFACE_RESOLVE, INTERFACE_LOOKUP = "interface resolve", "interface lookup"
 FIRST_PACKED_BOUNDS = 10
 """The release in which debug info changed its format."""
 MAX_FUNCLETS = 65536
-MAX_METHOD_SIZE = 64 << 20
 
 _ADDRESS_BITS = 57
 _MAX_FRAGMENTS = 1024
@@ -46,8 +46,6 @@ _STUB_KINDS = {
     8: INTERFACE_LOOKUP,
     9: "virtual call",
 }
-_BYTES_PER_MAP_WORD, _BYTES_PER_NIBBLE, _CODE_ALIGNMENT = 256, 32, 4
-_FIRST_POINTER_NIBBLE = 9
 _BUCKET = Struct("<8Q")
 _SLOTS_PER_BUCKET = 4
 _VALUE_MASK = (1 << 63) - 1
@@ -285,21 +283,3 @@ class CodeMap:
                 break
             seed = seed + step & 0xFFFFFFFF
         return 0
-
-
-def nearest_start(u32: Callable[[int], int], nibbles: int, offset: int) -> int | None:
-    """The last start of a code block at or before `offset`, from the nibble map (inc/nibblemapmacros.h)."""
-    last = offset // _BYTES_PER_MAP_WORD
-    for index in range(last, max(-1, last - MAX_METHOD_SIZE // _BYTES_PER_MAP_WORD), -1):
-        word = u32(nibbles + 4 * index)
-        # From .NET 10 on, a word that lies wholly inside a method points to its start.
-        if word & 15 >= _FIRST_POINTER_NIBBLE:
-            return (word & ~15) + _CODE_ALIGNMENT * ((word & 15) - _FIRST_POINTER_NIBBLE)
-        bucket = (index + 1) * _BYTES_PER_MAP_WORD
-        while word:
-            bucket -= _BYTES_PER_NIBBLE
-            start = bucket + _CODE_ALIGNMENT * ((word & 15) - 1)
-            if word & 15 and start <= offset:
-                return start
-            word >>= 4
-    return None

@@ -8,6 +8,7 @@ from functools import partial
 from struct import Struct
 from typing import Any
 
+from mixbt.formats.dotnet.descriptor import Described, read_descriptor
 from mixbt.formats.elf.file import PF_W
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
@@ -34,7 +35,6 @@ _DESCRIPTOR_START = b'{"version"'
 _VERSION_MARK = b"@(#)Version "
 _MAX_DATA_SEGMENT = 4 << 20
 _LEADING_DAC_GLOBALS = 18
-_FRAME_IDENTIFIER = "FrameIdentifier"
 
 
 class Layout(NamedTuple):
@@ -174,25 +174,10 @@ def _data_segments(target: Target, module: Module) -> Iterator[tuple[int, bytes]
                 yield mapping.start, target.memory.read(mapping.start, size)
 
 
-class _Described(NamedTuple):
-    offsets: dict[str, int]
-    addresses: dict[str, int]
-    frame_kinds: dict[int, str]
-
-
-def _described(target: Target, module: Module) -> _Described:
+def _described(target: Target, module: Module) -> Described:
     """What the runtime's contract descriptor says, if it has one."""
     descriptor, pointers = _descriptor(target, module)
-    if not descriptor:
-        return _Described({}, {}, {})
-    try:
-        return _Described(
-            dict(_described_offsets(descriptor)),
-            dict(_described_addresses(descriptor, pointers)),
-            dict(_described_frame_kinds(descriptor)),
-        )
-    except (AttributeError, LookupError, TypeError, ValueError):
-        raise TargetError("the runtime's contract descriptor is damaged") from None
+    return read_descriptor(descriptor, pointers) if descriptor else Described({}, {}, {})
 
 
 def _descriptor(target: Target, module: Module) -> tuple[Any, tuple[int, ...]]:
@@ -220,27 +205,3 @@ def _descriptor(target: Target, module: Module) -> tuple[Any, tuple[int, ...]]:
         return json.loads(text.rstrip(b"\0")), tuple(at if module.covers(at) else 0 for at in pointers)
     except (ValueError, RecursionError):
         return None, ()
-
-
-def _first(entry: Any) -> Any:
-    """The value of a descriptor's entry, which is a value alone, or a value and its type."""
-    return entry[0] if isinstance(entry, list) else entry
-
-
-def _described_offsets(descriptor: Any) -> Iterator[tuple[str, int]]:
-    for name, fields in descriptor["types"].items():
-        for field, entry in fields.items():
-            yield f"{name}.{field}", int(_first(entry))
-
-
-def _described_addresses(descriptor: Any, pointers: tuple[int, ...]) -> Iterator[tuple[str, int]]:
-    for name, entry in descriptor["globals"].items():
-        value = _first(entry)
-        if isinstance(value, list) and value[0] < len(pointers) and pointers[value[0]]:
-            yield name, pointers[value[0]]
-
-
-def _described_frame_kinds(descriptor: Any) -> Iterator[tuple[int, str]]:
-    for name, entry in descriptor["globals"].items():
-        if name.endswith(_FRAME_IDENTIFIER):
-            yield int(_first(entry), 0), name.removesuffix("Identifier")

@@ -35,7 +35,7 @@ class MethodCode:
     @per_object
     @on_error(None)
     def live_locals(self, bci: int) -> dict[int, str] | None:
-        """The locals that the collector updates (stackmap/localmap.c). None if the code cannot be followed."""
+        """The locals that the collector updates (stackmap/localmap.c). None if they cannot be told."""
         return self._flow.live_locals(bci)
 
     @per_object
