@@ -98,7 +98,7 @@ def test_a_call_outlives_own_signals_and_the_process_a_real_fault(lldb, host):
     value, fault, backtrace, _, rest = transcript.outputs
 
     assert value == "(double) 10.5\n"
-    assert re.match(r"error: .*SIGSEGV.*\nThe process has been returned to the state before", fault)
+    assert re.search(r"error: .*SIGSEGV.*\nThe process has been returned to the state before", fault)
     assert "stop reason = breakpoint 1.1" in backtrace
     # The user's hook has run at the breakpoint, and at none of the runtime's signals.
     assert (transcript.loading + rest).count("(int) $") == 1

@@ -76,7 +76,6 @@ def bt(view: View, current: lldb.SBThread, line: str, result: lldb.SBCommandRetu
             result.Print(host.run(debugger, command) or "")
         else:
             frames = lines.backtrace(stack, numbers, view.selected_number(thread) if is_selected else None)
-            top = view.headings.get(thread.GetThreadID()) or heading(thread)
-            result.Print("\n".join([f"{'*' if is_selected else ' '} {top}", *frames, ""]))
+            result.Print("\n".join([f"{'*' if is_selected else ' '} {heading(thread)}", *frames, ""]))
     result.SetStatus(lldb.eReturnStatusSuccessFinishResult)
     return True

@@ -82,7 +82,7 @@ def process_status(process: lldb.SBProcess, tid: int | None = None) -> str:
         return _local_status(pid)
 
     def request(packet: str) -> str:
-        return _ask_server(process, f"vFile:{packet}", "F")
+        return ask_server(process, f"vFile:{packet}", "F")
 
     path = f"/proc/{pid}/status"
     descriptor = request(f"open:{path.encode().hex()},0,0").strip()
@@ -97,15 +97,15 @@ def process_status(process: lldb.SBProcess, tid: int | None = None) -> str:
 def current_in_server(thread: lldb.SBThread) -> Iterator[None]:
     """Makes the debug server answer for this thread. LLDB asks for a siginfo without naming one."""
     process = thread.GetProcess()
-    before = _ask_server(process, "qC", "QC").strip()
+    before = ask_server(process, "qC", "QC").strip()
     if not before or before.rpartition(".")[2].lstrip("0") == f"{thread.GetThreadID():x}":
         yield
         return
-    _ask_server(process, f"Hg{thread.GetThreadID():x}", "OK")
+    ask_server(process, f"Hg{thread.GetThreadID():x}", "OK")
     try:
         yield
     finally:
-        _ask_server(process, f"Hg{before}", "OK")
+        ask_server(process, f"Hg{before}", "OK")
 
 
 def spare_other_signals(thread: lldb.SBThread) -> None:
@@ -122,15 +122,15 @@ def spare_other_signals(thread: lldb.SBThread) -> None:
     # A SIGSTOP that is still on its way to a thread would come before the system call, which then fails.
     quiet = (tid for tid in tids if re.search(r"^SigPnd:\s*0+$", process_status(process, tid), re.MULTILINE))
     if tids:
-        _ask_server(process, f"Hg{next(quiet, tids[0]):x}", "OK")
+        ask_server(process, f"Hg{next(quiet, tids[0]):x}", "OK")
 
 
 def server_allocates(process: lldb.SBProcess) -> bool:
     """Whether the debug server allocates memory itself, which this tries. Otherwise LLDB calls `mmap`."""
-    return re.match(r"[0-9a-f]{4}", _ask_server(process, "_M1,r", "")) is not None
+    return re.match(r"[0-9a-f]{4}", ask_server(process, "_M1,r", "")) is not None
 
 
-def _ask_server(process: lldb.SBProcess, packet: str, prefix: str) -> str:
+def ask_server(process: lldb.SBProcess, packet: str, prefix: str) -> str:
     """What follows `prefix` in the debug server's reply. It is empty for another reply, or with no server."""
     result = lldb.SBCommandReturnObject()
     interpreter = process.GetTarget().GetDebugger().GetCommandInterpreter()

@@ -16,7 +16,6 @@ from mixbt.adapters.lldb import (
     calls,
     conditions,
     host,
-    script_calls,
     selection,
     signals,
     stepping,
@@ -24,7 +23,6 @@ from mixbt.adapters.lldb import (
     trees,
     variables,
 )
-from mixbt.adapters.lldb.lines import heading
 from mixbt.adapters.lldb.overrides import answer, refuse
 from mixbt.adapters.lldb.source import check_interrupt
 from mixbt.adapters.lldb.user_commands import PASS_SIGNALS
@@ -43,9 +41,9 @@ _EDITOR_DEPTH = 1000
 """An editor asks for frames without a command, so each thread is walked at the stop, this far."""
 _THREADS_AFTER_A_STEP = 50
 """With more than these, an editor gets only the stepped thread mixed, so that stepping stays quick."""
-_WATCH_CAUTION = (
-    "mixbt: LLDB cuts off a call in a watch at a signal of the runtime, which may then abort. "
-    "Call what runs managed code with `p` in the debug console."
+_CUT_OFF = (
+    "mixbt: a signal that is not the runtime's own has interrupted a call that was running managed code. "
+    "If LLDB abandons the call, the runtime may abort later."
 )
 
 
@@ -65,7 +63,7 @@ class Plugin:
         """The threads that have stopped, this time, for one of the runtime's own signals."""
         self._result: lldb.SBCommandReturnObject | None = None
         self._has_reserve = False
-        script_calls.install()
+        self.passing_in_call = calls.Passing()
         if not host.IS_COMMAND_LINE:
             trees.register(self._debugger)
 
@@ -95,17 +93,27 @@ class Plugin:
         elif selection.before_use(view, thread, command, words):
             return True
         elif command in host.EXPRESSIONS:
-            return variables.jni_handle(view, thread, words[0]) or self._evaluate(view, thread, words[0])
+            if variables.jni_handle(view, thread, words[0]):
+                return True
+            view.state_changed(moves_frames=False)
+            if self._can_pass(view):
+                host.spare_other_signals(thread)
         return False
 
-    def call_for_script(self, thread: lldb.SBThread, call: calls.Call) -> bool:
-        """Returns False if the call is left to LLDB."""
-        if not self._enabled:
-            return False
-        view = self._view(thread.GetProcess())
-        view.refresh()
-        view.state_changed(moves_frames=False)
-        return self._can_pass(view) and bool(view.session.runtimes) and self._call(view, thread, call)
+    def on_stop_in_call(self, process: lldb.SBProcess) -> None:
+        """Runs on LLDB's own thread, while the one that has made the call waits."""
+        stopping = calls.stopping_signals(process) if self._enabled and self._pass_signals else None
+        if not stopping:
+            return
+        view = self._view(process)
+        view.refresh_memory()
+        try:
+            others = self.passing_in_call.begin(view, stopping, self._watcher.configured_signals)
+            if any(calls.is_under_managed_code(view, tid) for tid in others):
+                host.write(self._debugger.GetErrorFile(), _CUT_OFF + "\n")
+        finally:
+            # LLDB may put the thread's registers back, and count no stop for that.
+            view.forget_memory()
 
     def list_threads(self, process: lldb.SBProcess) -> bool:
         """True if `thread list` has been carried out."""
@@ -302,48 +310,11 @@ class Plugin:
         reason = stepping.refusal(view, command) if self._enabled else None
         return reason is not None and refuse(self._debugger, reason)
 
-    def _evaluate(self, view: View, thread: lldb.SBThread, line: str) -> bool:
-        """Returns False if the expression is left to LLDB. It may write to memory."""
-        view.state_changed(moves_frames=False)
-        if not (self._can_pass(view) and view.session.runtimes and calls.needs_care(self._debugger, line)):
-            return False
-        return self._call(view, thread, calls.Call(thread, line))
-
-    def _call(self, view: View, thread: lldb.SBThread, call: calls.Call) -> bool:
-        """Returns False if nothing has run, and the expression is left to LLDB."""
-
-        def at_own_signal() -> bool:
-            view.refresh_memory()
-            return self._sort_stops(view).is_routine
-
-        tid, number = thread.GetThreadID(), view.selected_number(thread)
-        top = view.headings.get(tid) or heading(thread)
-        selected = view.process.GetSelectedThread()
-        try:
-            result = call.run(at_own_signal)
-            if call.was_stopped and host.is_stopped(view.process):
-                view.process.SetSelectedThread(thread)
-                view.reselect(thread, number)
-                view.headings[tid] = top
-                result = call.resumed_outcome() if result is None else result
-                view.process.SetSelectedThread(selected)
-            # An expression that does not compile is left to LLDB, which shows best where the mistake is.
-            if result is None or not (call.has_run or result.Succeeded()):
-                return False
-            call.finish(result)
-        except Exception as error:
-            # LLDB must not make the call a second time.
-            self.complain(error)
-        return True
-
     def _prepare_conditions(self, view: View) -> None:
-        found = list(conditions.in_use(view.target))
-        if not (found and self._can_pass(view) and view.session.runtimes):
+        if self._has_reserve or not conditions.are_in_use(view.target):
             return
-        self._has_reserve = self._has_reserve or conditions.reserve_memory(view.process)
-        for owner, text in found:
-            if line := conditions.caution(owner, text):
-                self.say_once(line)
+        if self._can_pass(view) and view.session.runtimes:
+            self._has_reserve = conditions.reserve_memory(view.process)
 
     def _explain_breakpoints(self, view: View, *, walk: bool = True) -> None:
         for line in breakpoints.explanations(view.session, view.process, walk=walk):
@@ -352,20 +323,15 @@ class Plugin:
     def _can_pass(self, view: View) -> bool:
         return self._pass_signals and view.session.target.live
 
-    def _sort_stops(self, view: View) -> signals.Stops:
-        return signals.sort_stops(view, self._watcher.configured_signals)
-
     def _passes_signals(self, view: View, stream: lldb.SBStream) -> bool:
         if not self._can_pass(view):
             return False
-        stops = self._sort_stops(view)
+        stops = signals.sort_stops(view, self._watcher.configured_signals)
         self.passing = set(stops.passing)
         if stops.passing and not self._has_passed:
             self._has_passed = True
             name = next(iter(stops.passing.values()))
             stream.Print(passing_notice(name, f"{PASS_SIGNALS.name} off") + "\n")
-            if not host.IS_COMMAND_LINE:
-                self.say_once(_WATCH_CAUTION)
         if stops.passing and stops.others and view.process.GetSelectedThread() not in stops.others:
             # LLDB keeps the selected thread if it has a reason to stop, and else takes the first that has.
             view.process.SetSelectedThread(stops.others[0])

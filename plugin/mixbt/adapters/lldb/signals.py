@@ -46,10 +46,8 @@ def sort_stops(view: View, configured: set[str]) -> Stops:
         number = thread.GetStopReasonDataAtIndex(0)
         if not signals.GetShouldStop(number):
             continue
-        name = signals.GetSignalAsCString(number)
-        is_users = name in configured or str(number) in configured or signals.GetShouldSuppress(number)
-        if not is_users and _is_expected(view, thread, number):
-            stops.passing[thread.GetThreadID()] = name
+        if can_pass(view, thread, number, configured):
+            stops.passing[thread.GetThreadID()] = signals.GetSignalAsCString(number)
         else:
             stops.others.append(thread)
     return stops
@@ -60,8 +58,13 @@ def _is_internal(thread: lldb.SBThread) -> bool:
     return bool(numbers) and min(numbers) >= _INTERNAL_IDS
 
 
-def _is_expected(view: View, thread: lldb.SBThread, number: int) -> bool:
-    signal = stop_signal(thread)
+def can_pass(view: View, thread: lldb.SBThread, number: int, configured: set[str]) -> bool:
+    """Whether a thread's signal is the runtime's own, and the user has not said what to do with it."""
+    signals = view.process.GetUnixSignals()
+    is_users = configured & {signals.GetSignalAsCString(number), str(number)}
+    if is_users or signals.GetShouldSuppress(number) or not thread.IsValid():
+        return False
+    signal = stop_signal(thread, number)
     try:
         state = view.session.target.thread(thread.GetThreadID())
     except TargetError:

@@ -101,7 +101,9 @@ class Process:
 
     def signal_info(self, tid: int) -> SignalInfo | None:
         thread = self._process.GetThreadByID(tid)
-        return signal_info(*stop_signal(thread)) if thread.GetStopReason() == lldb.eStopReasonSignal else None
+        if thread.GetStopReason() != lldb.eStopReasonSignal:
+            return None
+        return signal_info(*stop_signal(thread, thread.GetStopReasonDataAtIndex(0)))
 
     def problems(self) -> Sequence[str]:
         return ()
@@ -113,7 +115,7 @@ class Process:
         self._threads.clear()
 
 
-def stop_signal(thread: lldb.SBThread) -> Signal:
+def stop_signal(thread: lldb.SBThread, number: int) -> Signal:
     """The signal of a thread that has been stopped by one."""
     with host.current_in_server(thread):
         info = thread.GetSiginfo()
@@ -123,7 +125,7 @@ def stop_signal(thread: lldb.SBThread) -> Signal:
         return reduce(lldb.SBValue.GetChildMemberWithName, path, info)
 
     return Signal(
-        thread.GetStopReasonDataAtIndex(0),
+        number,
         member("si_code").GetValueAsSigned(),
         member("_sifields", "_sigfault", "si_addr").GetValueAsUnsigned(),
         member("_sifields", "_kill", "si_pid").GetValueAsSigned(),

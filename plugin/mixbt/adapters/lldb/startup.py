@@ -49,6 +49,8 @@ class Watcher:
         """Those of the user's scripts."""
         self.command_thread = threading.get_ident()
         self.configured_signals: set[str] = set()
+        self.last_stops: dict[int, int] = {}
+        """For each process whose calls are watched, the number of its last stop outside a call."""
         self._plugin: Plugin | None = None
         self._wanted: set[int] = set()
         self._with_runtime: set[int] = set()
@@ -93,6 +95,17 @@ class Watcher:
         """Whether a stopped process has anything that LLDB alone cannot show."""
         if not host.is_stopped(process):
             return False
+        self._look_at(process)
+        key = process.GetUniqueID()
+        if key in self._with_runtime and key not in self.last_stops and not host.core_path(process):
+            from mixbt.adapters.lldb import every_stop
+
+            self.last_stops[key] = process.GetStopID()
+            with every_stop.selection_kept(process):
+                self._watch_calls()
+        return key in self._wanted
+
+    def _look_at(self, process: lldb.SBProcess) -> None:
         key = process.GetUniqueID()
         look = key, process.GetTarget().GetNumModules()
         if key not in self._with_runtime and look != self._last_look:
@@ -104,10 +117,6 @@ class Watcher:
                 self._with_runtime.add(key)
             if key in self._with_runtime or detection.has_sframe(process.GetTarget()):
                 self._wanted.add(key)
-        return key in self._wanted
-
-    def has_runtime(self, process: lldb.SBProcess) -> bool:
-        return self.wants(process) and process.GetUniqueID() in self._with_runtime
 
     @property
     def is_my_turn(self) -> bool:
@@ -153,7 +162,24 @@ class Watcher:
 
     def on_stop(self, process: lldb.SBProcess, stream: lldb.SBStream | None) -> bool:
         """Whether the process is to go on."""
+        self.stop_passing()
         return self.wants(process) and self.plugin.on_stop(process, stream)
+
+    def on_stop_in_call(self, process: lldb.SBProcess) -> None:
+        """It takes no turn, since the thread that waits for the call may have it."""
+        try:
+            self._look_at(process)
+            if process.GetUniqueID() in self._with_runtime:
+                self.plugin.on_stop_in_call(process)
+        except KeyboardInterrupt:
+            self.plugin.interrupted()
+        except Exception as error:
+            self.plugin.complain(error)
+
+    def stop_passing(self) -> None:
+        """Sets the signals that have passed in a call to stop again."""
+        if self._plugin is not None:
+            self._plugin.passing_in_call.end()
 
     def is_passing(self, thread: lldb.SBThread) -> bool:
         """Whether the thread has stopped only for one of the runtime's own signals."""
@@ -211,6 +237,7 @@ class Watcher:
             self._watch_stops()
 
     def _before_handle(self, _command: str, words: list[str]) -> None:
+        self.stop_passing()
         if any(word.startswith("-") for word in words):
             self.configured_signals.update(words)
 
@@ -248,6 +275,14 @@ class Watcher:
             self.guarded(self._watch_stops)
         return lldb.SBError()
 
+    def _watch_calls(self) -> None:
+        from mixbt.adapters.lldb import every_stop
+
+        if not every_stop.install(self.debugger):
+            self.plugin.say_once(
+                f"mixbt: {every_stop.SETTING} is in use, so a signal of the runtime cuts off a function call"
+            )
+
     def _watch_stops(self) -> None:
         """Gives the selected target the stop hook that passes a runtime's signals."""
         from mixbt.adapters.lldb.stop_hooks import StopHooks
@@ -261,6 +296,7 @@ class Watcher:
             self._stop_hooks.append((target, hooks))
         self._has_new_hook = False
         hooks.take_over(self._hook_additions)
+        self._watch_calls()
         for number in hooks.left_to_lldb:
             self.plugin.say_once(
                 f"mixbt: stop hook {number} keeps the runtime's own signals from passing, as its options are "

@@ -43,8 +43,6 @@ class View:
         self.target.GetBroadcaster().AddListener(self._loads, _LOADS)
         self._stop = self._natural_stop = -1
         # For one stop:
-        self.headings: dict[int, str] = {}
-        """What LLDB said of a thread before a signal in a function call made it forget why it had stopped."""
         self._stacks: dict[int, Stack] = {}
         self._bridges: Bridges | None = None
         self._registration: Registration | None = None
@@ -89,9 +87,13 @@ class View:
         if self.provides(thread) and thread.GetSelectedFrame().IsSynthetic():
             self._chosen.setdefault(thread.GetThreadID(), thread.GetSelectedFrame().GetFrameID())
 
+    def forget_memory(self) -> None:
+        """Has the next refresh read the process anew."""
+        self._stop = -1
+
     def state_changed(self, *, moves_frames: bool) -> None:
         """Forgets what has been read, before a command that changes the process without running it."""
-        self._stop = -1
+        self.forget_memory()
         if moves_frames and self._registration is not None:
             self._registration.lapse()
         else:
@@ -103,7 +105,6 @@ class View:
             if self.is_applied:
                 self.withdraw()
             self._natural_stop = self.process.GetStopID()
-            self.headings = {}
         self.refresh_memory()
 
     def refresh_memory(self) -> None:
@@ -183,16 +184,6 @@ class View:
         thread.SetSelectedFrame(stack.rows[number].own_index)
         if stack.rows[number].own is None:
             self._chosen[stack.tid] = number
-
-    def reselect(self, thread: lldb.SBThread, number: int) -> None:
-        """Selects a frame again, after a stop in the middle of a command."""
-        self._stop = -1
-        self.prepare([thread], 2 * number + 2, [thread] if number else ())
-        stack = self.stack(thread)
-        if stack is None:
-            thread.SetSelectedFrame(number)
-        elif number < len(stack.rows):
-            self.select(thread, stack, number)
 
     def _has_loaded_modules(self) -> bool:
         """Since the last call. Their number does not tell: in a second run, LLDB still lists the first's."""
