@@ -3,8 +3,12 @@ using System;
 using System.Buffers;
 using System.Collections;
 using System.Collections.Concurrent;
+using System.Collections.Frozen;
 using System.Collections.Generic;
+using System.Collections.Immutable;
+using System.Collections.ObjectModel;
 using System.Linq;
+using System.Numerics;
 using System.Runtime.CompilerServices;
 using System.Text;
 
@@ -18,6 +22,9 @@ struct Point { public int X, Y; }
 class Buyer { public string Name { get; set; } public Buyer Friend; }
 class Order { public int Id; public bool Paid; public double Total; public Buyer Buyer; }
 class Basket : List<string> { }
+struct Reading { public int Value; }
+class Shelf<T> { public int Width = 1; }
+class Rack : Shelf<string> { public new int Width = 2; }
 static class Late { public static int Value = int.Parse("7"); static Late() { } }
 
 static class Config {
@@ -29,6 +36,12 @@ static class Config {
     public static string Title { get; set; } = "shop";
     public static int[,] Grid = { { 1, 2, 3 }, { 4, 5, 6 } };
     public static Array Years = Array.CreateInstance(typeof(int), new[] { 2 }, new[] { 2020 });
+    public static int[,,] Cube = { { { 1, 2 }, { 3, 4 } }, { { 5, 6 }, { 7, 8 } } };
+    public static int? Some = 4, None;
+    public static Reading? Last = new Reading { Value = 6 }, Next;
+    public static Rights? Granted = Rights.Read;
+    public static Rack Rack = new();
+    public static KeyValuePair<string, int> Pair = new("tea", 3);
     [ThreadStatic] public static int Mine;
     static Config() { Years.SetValue(9, 2021); }
 }
@@ -37,6 +50,10 @@ class Views {
     static readonly Dictionary<string, object> all = new();
     static byte[] huge = new byte[10_000_000];
     static List<byte> many = new(huge);
+    static Dictionary<string, int> wide = new(), anyCase = new(StringComparer.OrdinalIgnoreCase);
+    static Dictionary<long, int> longs = new();
+    static Dictionary<Guid, int> guids = new();
+    static ConcurrentDictionary<string, int> shared = new();
     static Type late = typeof(Late);
     List<Order> orders = new();
 
@@ -76,13 +93,50 @@ class Views {
         all["flags"] = new List<Rights> { Rights.Read | Rights.Delete, Rights.None, (Rights)5 };
         all["nullable"] = new List<int?> { 4, null };
         all["nested"] = new Dictionary<int, List<decimal>> { [5] = new() { 1.5m } };
+
+        var ring = new ConcurrentQueue<string>();
+        foreach (var word in words.Concat(words).Concat(words)) ring.Enqueue(word);
+        for (int turn = 0; turn < 5; turn++) ring.TryDequeue(out _);
+        var blocking = new BlockingCollection<int> { 1, 2 };
+        all["concurrent others"] = new object[] {
+            ring, new ConcurrentQueue<int>(), new ConcurrentStack<int>(numbers), new ConcurrentBag<int>(numbers), blocking,
+        }.ToList();
+        var table = new Hashtable(dictionary);
+        table.Remove(words[1]);
+        all["others"] = new List<object> {
+            new SortedList<string, int>(dictionary), new ArraySegment<int>(numbers, 2, 3), new ArrayList(words), table,
+            new ObservableCollection<int>(numbers), Array.AsReadOnly(words), numbers.ToList().AsReadOnly(),
+            new ReadOnlyDictionary<string, int>(dictionary), dictionary.Keys, dictionary.Values,
+        };
+        all["priorities"] = new PriorityQueue<string, int>(new[] { ("b", 2), ("a", 1), ("c", 3) });
+        // These have one hash.
+        var colliding = new[] { 0L, 1L << 32 | 1, 2L << 32 | 2, 7L };
+        all["immutable"] = new List<object> {
+            numbers.ToImmutableArray(), words.ToImmutableList(), ImmutableList<int>.Empty, numbers.ToImmutableSortedSet(),
+            words.ToImmutableHashSet(), colliding.ToImmutableHashSet(), dictionary.ToImmutableDictionary(),
+            colliding.ToImmutableDictionary(n => n), dictionary.ToImmutableSortedDictionary(), ImmutableStack.Create(1, 2, 3),
+            ImmutableQueue.Create(1, 2).Enqueue(3).Enqueue(4), ImmutableQueue<int>.Empty,
+        };
+        foreach (int count in new[] { 0, 3, 40 }) {
+            all["frozen " + count] = new List<object> {
+                words[..count].ToFrozenSet(), numbers[..count].ToFrozenSet(), words[..count].ToFrozenDictionary(word => word),
+                numbers[..count].ToFrozenDictionary(n => n, n => -n), Enumerable.Range(0, count).ToFrozenDictionary(n => n, n => -n),
+            };
+        }
+        all["more numbers"] = new List<object> { new BigInteger(-5), -BigInteger.Pow(7, 60), Int128.MinValue, UInt128.MaxValue };
+        all["more times"] = new List<object> {
+            new DateTimeOffset(2024, 3, 1, 0, 5, 9, TimeSpan.FromMinutes(-210)), DateTimeOffset.UtcNow,
+            new DateOnly(2024, 2, 29), new TimeOnly(13, 5, 9, 70),
+        };
     }
 
     static string Text(object value) => value switch {
         null => "null",
         string or StringBuilder or ReadOnlyMemory<char> => $"\"{value}\"",
         Rights rights => rights.ToString().Replace(", ", " | "),
-        DateTime date => date.ToString("o"),
+        DateTime or DateTimeOffset or DateOnly or TimeOnly => ((IFormattable)value).ToString("o", null),
+        PriorityQueue<string, int> queue => Text(queue.UnorderedItems),
+        ValueTuple<string, int> pair => $"{pair.GetType()} {{Item1 = {Text(pair.Item1)}, Item2 = {pair.Item2}}}",
         Memory<int> memory => Text(memory.ToArray()),
         IDictionary map => $"{{{string.Join(", ", map.Keys.Cast<object>().Select(key => $"{Text(key)}: {Text(map[key])}"))}}}",
         IEnumerable items => $"[{string.Join(", ", items.Cast<object>().Select(Text))}]",
@@ -112,6 +166,11 @@ class Views {
         Console.OutputEncoding = new UTF8Encoding(false);
         Fill();
         many[5] = 55;
+        for (int n = 0; n < 250_000; n++) {
+            string key = "Key" + n;
+            wide[key] = anyCase[key] = shared[key] = longs[-n * 100_000L] = guids[new Guid(n, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10)] = n;
+        }
+        foreach (var key in new[] { "", "a", "ab", "abc", "abcd", "abcde", "größe 日本" }) wide[key] = shared[key] = key.Length;
         var views = new Views();
         var ada = new Buyer { Name = "Ada" };
         ada.Friend = ada;

@@ -1,5 +1,6 @@
 package shop;
 
+import java.time.*;
 import java.util.*;
 import java.util.concurrent.*;
 import java.util.concurrent.atomic.*;
@@ -10,6 +11,13 @@ public class Views {
     static class Buyer { String name = "Ada"; Buyer friend = this; }
     static class Order { int id; boolean paid; double total; Buyer buyer; }
     static class Basket extends ArrayList<String> { int size = -1; }
+    static class Shelf { int width = 1; void stand(Views views) throws Exception { views.hold(views.orders.get(0), Config.limits); } }
+    static class Rack extends Shelf { int width = 2; }
+    static class Due implements Delayed {
+        public long getDelay(TimeUnit unit) { return 1; }
+        public int compareTo(Delayed other) { return 0; }
+        public String toString() { return "shop.Views$Due {}"; }
+    }
     static class Late { static int value = Integer.parseInt("7"); }
     static class Defaults {
         static byte level = -3;
@@ -32,6 +40,7 @@ public class Views {
     static final Map<String, Object> all = new LinkedHashMap<>();
     static List<Object> many = new ArrayList<>(Collections.nCopies(1_000_000, null));
     static Map<Object, Object> wide = new HashMap<>();
+    static Map<Object, Object> sorted = new TreeMap<>(), shared = new ConcurrentHashMap<>();
     static Class<?> late = Late.class;
     List<Order> orders = new ArrayList<>();
 
@@ -51,7 +60,8 @@ public class Views {
             ArrayList.class, LinkedList.class, Vector.class, ArrayDeque.class, PriorityQueue.class, HashSet.class,
             LinkedHashSet.class, TreeSet.class, CopyOnWriteArrayList.class, CopyOnWriteArraySet.class,
             ConcurrentLinkedQueue.class, ConcurrentLinkedDeque.class, LinkedBlockingQueue.class,
-            LinkedBlockingDeque.class, ConcurrentSkipListSet.class,
+            LinkedBlockingDeque.class, ConcurrentSkipListSet.class, PriorityBlockingQueue.class,
+            LinkedTransferQueue.class,
         }) {
             Collection<?> items = (Collection<?>) kind.getConstructor(Collection.class).newInstance(numbers);
             items.remove(-100);
@@ -61,7 +71,7 @@ public class Views {
         }
         for (Class<?> kind : new Class<?>[] {
             HashMap.class, LinkedHashMap.class, TreeMap.class, Hashtable.class, ConcurrentHashMap.class,
-            ConcurrentSkipListMap.class, IdentityHashMap.class,
+            ConcurrentSkipListMap.class, IdentityHashMap.class, WeakHashMap.class,
         }) {
             Map<?, ?> map = (Map<?, ?>) kind.getConstructor(Map.class).newInstance(words);
             map.remove("w74");
@@ -98,20 +108,57 @@ public class Views {
         all.put("numbers", Arrays.asList(
             new java.math.BigInteger("-123456789012345678901234567890"), new java.math.BigDecimal("12.50"),
             new java.math.BigDecimal("123456789012345678901234.5")));
+        fillMore(numbers, words);
+        all.put("keys of the weak maps", Arrays.asList(words.keySet(), colliding.keySet()));
         if (!System.getProperty("java.version").startsWith("1.")) {
             for (int count : new int[] {0, 1, 2, 5}) {
                 List<Integer> some = numbers.subList(0, count);
                 Map<Integer, String> map = new HashMap<>();
                 some.forEach(n -> map.put(n, "n" + n));
                 all.put("List.of " + count, List.class.getMethod("copyOf", Collection.class).invoke(null, some));
+                all.put("part of List.of " + count, ((List<?>) all.get("List.of " + count)).subList(count / 2, count));
                 all.put("Set.of " + count, Set.class.getMethod("copyOf", Collection.class).invoke(null, some));
                 all.put("Map.of " + count, Map.class.getMethod("copyOf", Map.class).invoke(null, map));
             }
         }
     }
 
+    static void fillMore(List<Integer> numbers, Map<String, Integer> words) {
+        Map<Colour, String> colours = new EnumMap<>(Colour.class);
+        colours.put(Colour.GREEN, null);
+        all.put("enums", Arrays.asList(
+            colours, new EnumMap<>(Collections.singletonMap(Colour.RED, 1)), EnumSet.of(Colour.GREEN),
+            EnumSet.noneOf(Colour.class), EnumSet.range(Character.UnicodeScript.OGHAM, Character.UnicodeScript.MIAO)));
+        Map<String, Integer> nameless = Collections.singletonMap(null, 1);
+        all.put("null keys", Arrays.asList(new IdentityHashMap<>(nameless), new WeakHashMap<>(nameless)));
+        Map<Object, Integer> forgetful = new WeakHashMap<>(words);
+        forgetful.put(new Object(), -1);
+        all.put("collected key", forgetful);
+        for (Map<?, ?> map : Arrays.asList(words, new HashMap<>(words), new TreeMap<>(words), new ConcurrentHashMap<>(words))) {
+            all.put("sides of " + map.getClass().getSimpleName(), Arrays.asList(map.keySet(), map.values()));
+        }
+        all.put("more wrappers", Arrays.asList(
+            numbers.subList(3, 9), numbers.subList(3, 9).subList(1, 3), Collections.nCopies(3, "x"),
+            Collections.checkedList(numbers, Integer.class), Collections.checkedMap(words, String.class, Integer.class),
+            Collections.asLifoQueue(new ArrayDeque<>(numbers)), new DelayQueue<>(Collections.singleton(new Due()))));
+        LongAdder adder = new LongAdder();
+        adder.add(-7);
+        all.put("more atomics", Arrays.asList(
+            adder, new AtomicIntegerArray(new int[] {1, -2}), new AtomicLongArray(1), new AtomicReferenceArray<>(2)));
+        all.put("ids", Arrays.asList(UUID.randomUUID(), new UUID(-1, 1)));
+        LocalDateTime noon = LocalDateTime.of(2024, 2, 29, 12, 0);
+        all.put("times", Arrays.<Object>asList(
+            Instant.now(), Instant.EPOCH, Instant.MIN, Instant.MAX, Instant.ofEpochSecond(-1, 1000), noon,
+            LocalDate.of(-5, 1, 2), LocalDate.MAX, LocalTime.of(1, 2, 3), LocalTime.of(1, 2, 0, 120_000_000),
+            noon.atOffset(ZoneOffset.ofHoursMinutes(-3, -30)), noon.atZone(ZoneOffset.UTC), ZoneId.of("UTC"),
+            noon.atZone(ZoneId.of("GMT+2")), LocalTime.MAX.atOffset(ZoneOffset.UTC), new Date(1_700_000_000_123L),
+            Duration.ZERO, Duration.ofMinutes(61), Duration.ofMillis(-500), Duration.ofMillis(-3_723_450),
+            Duration.ofSeconds(10), Duration.ofNanos(1), Period.ZERO, Period.of(1, 0, -3)));
+    }
+
     static String text(Object value) {
         if (value instanceof CharSequence) return "\"" + value + "\"";
+        if (value instanceof Date) return ((Date) value).toInstant().toString();
         if (value instanceof Optional) return ((Optional<?>) value).map(Views::text).orElse("empty");
         if (value instanceof AtomicReference) return text(((AtomicReference<?>) value).get());
         List<String> parts = new ArrayList<>();
@@ -145,7 +192,10 @@ public class Views {
         for (int n = 0; n < 60_000; n++) {
             wide.put("key" + n, n);
             wide.put(n, n);
+            shared.put(-1L - n, n);
+            sorted.put("key" + n, n);
         }
+        wide.put(UUID.fromString("123e4567-e89b-12d3-a456-426614174000"), -1);
         Config.limits.put("tea", 3);
         Config.limits.put("jam", 0);
         Views views = new Views();
@@ -157,6 +207,6 @@ public class Views {
             order.buyer = order.paid ? new Buyer() : null;
             views.orders.add(order);
         }
-        views.hold(views.orders.get(0), Config.limits);
+        new Rack().stand(views);
     }
 }

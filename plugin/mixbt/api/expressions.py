@@ -15,7 +15,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.log import dropping
 from mixbt.model.runtime import Runtime
-from mixbt.model.values import BEING_MOVED, NULL, Literal, Meaning, Object, Unavailable, Value
+from mixbt.model.values import BEING_MOVED, NULL, EmptyNullable, Literal, Meaning, Object, Unavailable, Value
 from mixbt.render.values import read_variables
 
 _IMPORTED = ("java.lang.", "System.")
@@ -63,7 +63,8 @@ class Scope:
         for step in steps:
             if value is None or isinstance(value, Unavailable):
                 raise TargetError(f"`{reached}` is not known: {value.reason if value else 'optimized out'}")
-            if isinstance(value, Literal) and value.meaning == Meaning.NULL:
+            asks_nullable = isinstance(value, EmptyNullable) and step.key == "HasValue"
+            if isinstance(value, Literal) and value.meaning == Meaning.NULL and not asks_nullable:
                 raise TargetError(f"`{reached}` is {value.text}")
             if step.is_field:
                 value = navigation.field(value, str(step.key))

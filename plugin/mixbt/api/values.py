@@ -48,6 +48,8 @@ def _wrap_object(value: model.Object, stop: Stop) -> Any:
         return List(value, view, stop)
     if isinstance(view, model.Entries):
         return Map(value, view, stop)
+    if view and value.type.name.startswith("System.Nullable`1["):
+        return wrap(view.value, stop)
     if (
         view
         and view.is_bare
@@ -191,19 +193,29 @@ class Enum(Object):
 
 
 class Array(_Reference[model.Array], Sequence[Any]):
-    """An array, as a sequence. An element costs the same whatever the length."""
+    """An array, as a flat sequence. A .NET array of several dimensions also takes `[row, column]`."""
 
     @overload
-    def __getitem__(self, index: int) -> Any: ...
+    def __getitem__(self, index: int | tuple[int, ...]) -> Any: ...
     @overload
     def __getitem__(self, index: slice) -> list[Any]: ...
-    def __getitem__(self, index: int | slice) -> Any:
+    def __getitem__(self, index: int | slice | tuple[int, ...]) -> Any:
         raw = self.raw
+        if isinstance(index, tuple):
+            return self._in_grid(index)
         if isinstance(index, slice):
             return [self[each] for each in range(raw.length)[index]]
         if not -raw.length <= index < raw.length:
             raise IndexError(f"index {index} is outside the {raw.length} elements of this {raw.type.name}")
         return self._read(lambda: raw.element(index % raw.length))
+
+    def _in_grid(self, indexes: tuple[int, ...]) -> Any:
+        dimensions, position = self.raw.dimensions, 0
+        if len(indexes) != len(dimensions) or not all(map(range.__contains__, dimensions, indexes)):
+            raise IndexError(f"{list(indexes)} is outside this {self.type.name}")
+        for dimension, index in zip(dimensions, indexes):
+            position = position * len(dimension) + index - dimension.start
+        return self[position]
 
     def __len__(self) -> int:
         return self.raw.length

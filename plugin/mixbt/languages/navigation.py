@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Union
 
-from mixbt.languages.parts import MAX_STEPS, Pair
+from mixbt.languages.parts import MAX_STEPS, Pair, expect
 from mixbt.languages.views import plain, summary_of, view_of
 from mixbt.model.errors import NoFieldError, TargetError
 from mixbt.model.values import (
+    DOTNET,
+    JAVA,
     JS,
     NULL,
     Array,
     Character,
+    EmptyNullable,
     Entries,
     Enum,
     Items,
     Literal,
+    ManagedType,
     Negative,
     Object,
     String,
@@ -28,7 +33,16 @@ from mixbt.model.values import (
 Key = Union[str, int, Object, Literal]
 """A string also finds a character or a member of an enum, if no string matches. An object finds itself."""
 
-_LENGTHS = ("length", "Length", "size", "Count")
+_LENGTHS = ("length", "Length", "size", "Count", "length()", "size()", "Count()")
+_NULLABLE = "System.Nullable`1"
+_PROPERTIES = {
+    _NULLABLE: {"HasValue": "hasValue", "Value": "value"},
+    "System.Collections.Generic.KeyValuePair`2": {"Key": "key", "Value": "value"},
+    "System.Collections.Generic.LinkedListNode`1": {"Value": "item"},
+}
+"""The properties of .NET's library that only give a field."""
+_ALWAYS_SEARCHED = 5000
+"""A map up to this size is searched in full, which also finds keys of other types."""
 _LISTED_KEYS = 20
 _MAX_LISTED_KEY = 60
 
@@ -51,21 +65,67 @@ class NoElementError(TargetError):
 
 def field(value: Value, name: str) -> Value:
     """A field of an object, or of what it wraps; or the length of an array, string or collection."""
+    if name in _PROPERTIES[_NULLABLE] and _may_be_nullable(value):
+        return _nullable_property(value, name)
     for holder in _holders(value):
-        if name in holder.field_names():
+        if name in _properties(holder):
+            return holder.field(_properties(holder)[name])
+        with suppress(NoFieldError):
             return holder.field(name)
-    inner = plain(value)
-    sized = inner if isinstance(inner, (Array, String)) else view_of(inner)
-    if name in _LENGTHS and isinstance(sized, (Array, String, Items, Entries)):
+    sized = _sized(value)
+    if name in _LENGTHS and sized is not None:
         return sized.length
     names = ", ".join(field_names(value)) or "none"
+    if name.endswith("()"):
+        raise NoFieldError(f"{name} cannot be called, since no code runs; {_title(value)} has {names}")
     raise NoFieldError(f"{_title(value)} has no field {name}; it has {names}")
 
 
 def field_names(value: Value) -> list[str]:
-    """The names that `field` takes."""
-    names = [name for holder in _holders(value) for name in holder.field_names()]
-    return list(dict.fromkeys([*names, _LENGTHS[0]] if isinstance(value, (Array, String)) else names))
+    """The names that `field` takes. Of those for a length, it has the one that the language uses."""
+    names = [name for holder in _holders(value) for name in (*holder.field_names(), *_properties(holder))]
+    sized = _sized(value)
+    if isinstance(sized, (Array, String)):
+        names.append("Length" if sized.type.language == DOTNET else "length")
+    elif sized is not None and isinstance(value, Object):
+        names.append(_length_name(value.type))
+    return list(dict.fromkeys(names))
+
+
+def _sized(value: Value) -> Array | String | Items | Entries | None:
+    inner = plain(value)
+    sized = inner if isinstance(inner, (Array, String)) else view_of(inner)
+    return sized if isinstance(sized, (Array, String, Items, Entries)) else None
+
+
+def _length_name(kind: ManagedType) -> str:
+    if kind.language == DOTNET:
+        return "Length" if kind.is_struct and "Segment" not in kind.name else "Count"
+    return "size" if kind.language == JAVA or not kind.name.endswith("Array") else "length"
+
+
+def _properties(holder: Object) -> dict[str, str]:
+    return _PROPERTIES.get(holder.type.name.partition("[")[0], {})
+
+
+def _may_be_nullable(value: Value) -> bool:
+    """A `Nullable` that holds a number, a character or a member of an enum is read as just that."""
+    if isinstance(value, Enum):
+        return value.instance.type.language == DOTNET
+    if isinstance(value, Object):
+        return value.type.name.startswith(_NULLABLE)
+    return isinstance(value, (int, float, Character, EmptyNullable))
+
+
+def _nullable_property(value: Value, name: str) -> Value:
+    has_value = not isinstance(value, EmptyNullable)
+    if isinstance(value, Object):
+        has_value, value = expect(value.field("hasValue"), bool), value.field("value")
+    if name == "HasValue":
+        return has_value
+    if not has_value:
+        raise TargetError("the Nullable has no value")
+    return value
 
 
 def element(value: Value, key: Key) -> Value:
@@ -100,9 +160,7 @@ def key_of(value: Value) -> Key | None:
         return Letter(chr(value.code))
     if isinstance(value, Enum):
         return _MemberName(value.name)
-    if isinstance(value, Literal):
-        return value if value.meaning else None
-    return value if isinstance(value, (int, Object)) else None
+    return value if isinstance(value, (int, Object, Literal)) else None
 
 
 def _holders(value: Value) -> Iterator[Object]:
@@ -132,41 +190,50 @@ def _checked(index: int, length: int, value: Value) -> int:
 
 
 def _in_first_dimension(array: Array, index: int) -> Value:
-    """An element, or if more dimensions follow, a row. A row is no object, and has no address."""
+    """An element, or if more dimensions follow, a row."""
     indexes, *rest = array.dimensions
     if index not in indexes:
         raise NoElementError(
             f"index {index} is outside {indexes.start} to {indexes.stop - 1} in this {_title(array)}"
         )
-    position, length = index - indexes.start, array.length // len(indexes)
-    if not rest:
-        return array.element(position)
-    kind = array.type._replace(name=array.type.name.removesuffix(",]") + "]")
-    return Array(kind, 0, length, lambda each: array.element(position * length + each), tuple(rest))
+    return (array.row if rest else array.element)(index - indexes.start)
 
 
 def _look_up(view: Entries, key: Key, title: str) -> Value:
-    likely = view.likely(key) if view.likely and isinstance(key, (str, int)) else ()
     of_another_kind = []
-    for pairs in (likely, islice(view.read_from(0), MAX_STEPS)):
-        for candidate, value in pairs:
-            if _matches(candidate, key):
-                if (
-                    isinstance(key, Object)
-                    or isinstance(candidate, Literal)
-                    or _kind(key_of(candidate)) is _kind(key)
-                ):
-                    return value
-                of_another_kind.append(value)
+    for candidate, value in _candidates(view, key):
+        if _matches(candidate, key):
+            is_exact = isinstance(key, Object) or isinstance(plain(candidate), Literal)
+            if is_exact or _kind(key_of(candidate)) is _kind(key):
+                return value
+            of_another_kind.append(value)
     if of_another_kind:
         return of_another_kind[0]
-    if view.length > MAX_STEPS:
+    if view.length > MAX_STEPS and not _is_settled_by_hash(view, key):
         raise TargetError(
             f"the key is not among the first {MAX_STEPS:,} of this {title}, and no more are searched"
         )
     wanted = "such key" if isinstance(key, Object) else f"key {_spelled(key)}"
     listed = ", ".join(_spelled_keys(islice(view.read_from(0), _LISTED_KEYS))) or "none"
     raise NoElementError(f"{title} has no {wanted}; it has {listed}{'...' * (view.length > _LISTED_KEYS)}")
+
+
+def _candidates(view: Entries, key: Key) -> Iterator[Pair]:
+    """The entries that may have a key, the most likely first."""
+    if view.likely and isinstance(key, (str, int)):
+        yield from view.likely(key)
+    if not _is_settled_by_hash(view, key):
+        yield from islice(view.read_from(0), MAX_STEPS)
+
+
+def _is_settled_by_hash(view: Entries, key: Key) -> bool:
+    """Whether the map is large, and cannot have the key outside its `likely` entries."""
+    if view.length <= _ALWAYS_SEARCHED or view.is_hashed_as_expected is None:
+        return False
+    if not isinstance(key, (str, int)) or _kind(key) not in (str, int):
+        return False
+    first, _ = next(view.read_from(0))
+    return _kind(key_of(first)) is _kind(key) and view.is_hashed_as_expected(key)
 
 
 def _kind(key: Key | None) -> type:
@@ -182,14 +249,14 @@ def _matches(candidate: Value, key: Key) -> bool:
     if isinstance(candidate, String) and not (isinstance(key, str) and candidate.length <= 2 * len(key)):
         return False
     if isinstance(candidate, Literal):
-        return candidate == key or (candidate != NULL and candidate.text == key)
+        return candidate == key or (candidate != NULL and candidate.text == str(key))
     return key_of(candidate) == key
 
 
 def _spelled_keys(pairs: Iterable[Pair]) -> Iterator[str]:
     for key, _ in pairs:
         found = key.prefix(min(key.length, _MAX_LISTED_KEY)) if isinstance(key, String) else key_of(key)
-        yield _spelled(found) if isinstance(found, (str, int)) else _title(plain(key))
+        yield _spelled(found) if isinstance(found, (str, int, Literal)) else _title(plain(key))
 
 
 def _spelled(key: str | int | Literal) -> str:

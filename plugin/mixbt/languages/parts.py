@@ -37,12 +37,14 @@ class Parts:
     def __init__(self, value: Value) -> None:
         self.object = expect(value, Object)
         members = self.object.members() if self.object.members else ()
-        self._readers = dict(reversed(members))
+        self._readers = {member.name: member.read for member in reversed(members)}
 
     def __contains__(self, name: str) -> bool:
         return name in self._readers
 
     def __getitem__(self, name: str) -> Value:
+        if "::" in name:
+            return self.object.field(name)
         if name not in self._readers:
             raise misfit()
         return self._readers[name]()
@@ -81,7 +83,7 @@ def chain(first: Value, link: str) -> Iterator[Parts]:
 
 
 def in_order(root: Value, left: str, right: str) -> Iterator[Parts]:
-    """The nodes of a binary tree, from left to right."""
+    """The nodes of a binary tree, from left to right. Its leaves are null."""
     seen: set[int | None] = set()
     above: list[Parts] = []
     while root != NULL or above:
@@ -159,6 +161,26 @@ def counted(walk: Iterable[object]) -> int:
     if count > _MAX_UNCOUNTED:
         raise TargetError(f"the collection has more than {_MAX_UNCOUNTED:,} elements, and no count of them")
     return count
+
+
+def window(view: object, first: int, length: int) -> Items:
+    """The view of a part of a list."""
+    if not isinstance(view, Items) or not 0 <= first <= first + length <= view.length:
+        raise misfit()
+    return Items(length, lambda start: islice(view.read_from(first + start), max(length - start, 0)))
+
+
+def side_by_side(names: Array, held: Array, length: int) -> Entries:
+    """The view of a map that has its keys in one array and its values in another."""
+    columns = stretch(names, length), stretch(held, length)
+    return Entries(length, lambda start: zip(columns[0].read_from(start), columns[1].read_from(start)))
+
+
+def values(entries: object) -> Items:
+    """The view of the values of a map."""
+    if not isinstance(entries, Entries):
+        raise misfit()
+    return Items(entries.length, lambda start: (value for _, value in entries.read_from(start)))
 
 
 def keys(entries: object) -> Items:

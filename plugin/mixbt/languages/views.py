@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
-from mixbt.model.values import DOTNET, JAVA, ManagedType, Object, Summary, Value, View
+from mixbt.model.values import DOTNET, JAVA, Array, ManagedType, Object, Summary, Value, View
 
 if TYPE_CHECKING:
     from mixbt.languages.parts import Parts
@@ -39,6 +39,23 @@ def plain(value: Value) -> Value:
             break
         value = summary.value
     return value
+
+
+def wrapped_view(wrappers: Mapping[str, str], field: str, parts: Parts) -> View | None:
+    """The view of the collection in a wrapper's field. `wrappers` names that field for each class."""
+    from mixbt.languages.parts import Parts, expect, misfit, stretch
+
+    # Wrappers are few, unless they form a cycle.
+    for _ in range(_MAX_WRAPPERS):
+        held = parts[field]
+        if isinstance(held, Array):
+            return stretch(held, held.length)
+        inner = expect(held, Object)
+        outer = next((name for name in wrappers if inner.type.is_a(name)), None)
+        if outer is None:
+            return view_of(inner)
+        field, parts = wrappers[outer], Parts(inner)
+    raise misfit()
 
 
 def without_view(value: Object) -> Object:

@@ -31,6 +31,12 @@ class Literal(NamedTuple):
     """One of `Meaning`, by which scripts and debuggers compute with it."""
 
 
+class EmptyNullable(Literal):
+    """A .NET `Nullable` that has no value. It equals any other null."""
+
+    __slots__ = ()
+
+
 class Unavailable(NamedTuple):
     """A value that cannot be known, though the compiler has kept it. It shows as its reason in brackets."""
 
@@ -132,7 +138,21 @@ class Array(NamedTuple):
     def children(self, start: int, count: int) -> list[Variable]:
         """A page of the elements, named `[0]` and so on. One that cannot be read is Unavailable."""
         indexes = range(self.length)[start : start + count]
-        return [Variable(f"[{index}]", _attempt(partial(self.element, index))) for index in indexes]
+        return [Variable(self._label(index), _attempt(partial(self.element, index))) for index in indexes]
+
+    def row(self, position: int) -> Array:
+        """One row of an array that has several dimensions. It is no object, and has no address."""
+        first, *rest = self.dimensions
+        length = self.length // len(first)
+        kind = self.type._replace(name=self.type.name.removesuffix(",]") + "]")
+        return Array(kind, 0, length, lambda index: self.element(position * length + index), tuple(rest))
+
+    def _label(self, position: int) -> str:
+        indexes: list[int] = []
+        for dimension in reversed(self.dimensions):
+            position, within = divmod(position, len(dimension) or 1)
+            indexes.insert(0, dimension.start + within)
+        return str(indexes or [position])
 
 
 class Member(NamedTuple):
@@ -140,6 +160,14 @@ class Member(NamedTuple):
 
     name: str
     read: Callable[[], Value]
+    owner: str = ""
+    """The full name of the class that declares it, in the languages where one field can hide another."""
+
+    @property
+    def qualified_name(self) -> str:
+        """The name after that of its class, as in `Base::size`."""
+        class_name = self.owner.partition("[")[0].replace("$", ".").rpartition(".")[2]
+        return f"{class_name.partition('`')[0]}::{self.name}"
 
 
 class Object(NamedTuple):
@@ -154,7 +182,7 @@ class Object(NamedTuple):
     """Gives a view that only the runtime can make. `languages/views.py` knows the others."""
 
     def field_names(self) -> list[str]:
-        """The names of the fields, each once, though a subclass may reuse one."""
+        """The names of the fields. One that a subclass's field hides has its qualified name."""
         return list(dict.fromkeys(member.name for member in self._members()))
 
     def member(self, name: str, *, inherited: bool = False) -> Member:
@@ -162,9 +190,9 @@ class Object(NamedTuple):
 
         A subclass's field hides its base's. Code that knows a library's class asks for the `inherited` one.
         """
-        members = self._members()
+        members = self.members() if self.members else ()
         for member in members if inherited else reversed(members):
-            if member.name == name:
+            if name == (member.qualified_name if member.owner and "::" in name else member.name):
                 return member
         names = ", ".join(self.field_names()) or "none that can be read"
         raise NoFieldError(f"{self.type.name} has no field {name}; it has {names}")
@@ -175,14 +203,21 @@ class Object(NamedTuple):
 
     def fields(self) -> list[Variable]:
         """Every field, read now."""
-        return [Variable(name, read()) for name, read in self._members()]
+        return [Variable(member.name, member.read()) for member in self._members()]
 
     def children(self, start: int, count: int) -> list[Variable]:
         """A page of the fields. One that cannot be read is Unavailable."""
-        return [Variable(name, _attempt(read)) for name, read in self._members()[start : start + count]]
+        return [Variable(each.name, _attempt(each.read)) for each in self._members()[start : start + count]]
 
     def _members(self) -> Sequence[Member]:
-        return self.members() if self.members else ()
+        members = self.members() if self.members else ()
+        visible = {member.name: member for member in members}
+        if len(visible) == len(members):
+            return members
+        return [
+            each._replace(name=each.qualified_name) if each.owner and visible[each.name] is not each else each
+            for each in members
+        ]
 
 
 class Enum(NamedTuple):
@@ -221,6 +256,8 @@ class Entries(NamedTuple):
     """Gives keys and values from a position on. It raises TargetError if they do not fit the length."""
     likely: Callable[[str | int], Iterator[tuple[Value, Value]]] | None = None
     """Gives the few entries among which a key's hash would put it."""
+    is_hashed_as_expected: Callable[[str | int], bool] | None = None
+    """Whether a key of the same type as the first one can be nowhere but among the `likely` entries."""
 
 
 View = Union[Summary, Items, Entries]
@@ -232,6 +269,7 @@ BEING_MOVED = Unavailable("being moved by the collector")
 DELETED_HANDLE = Unavailable("deleted")
 
 NULL = Literal("null", Meaning.NULL)
+EMPTY_NULLABLE = EmptyNullable(*NULL)
 
 _FLOAT32_DIGITS = 9
 _MAX_BASES = 1000

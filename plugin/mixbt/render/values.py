@@ -140,14 +140,21 @@ class _Printer:
 
     def _array(self, value: Array, depth: int) -> str:
         name = printable(value.type.name)
-        name = f"{name[:-2]}[{value.length}]" if name.endswith("[]") else f"{name}({value.length})"
-        if not depth:
-            return name
-        elements = (value.children(index, 1)[0].value for index in range(value.length))
-        parts = (self.text(element, depth - 1) for element in elements)
-        return self._braced(
-            name, islice(parts, _BRIEF_ELEMENTS if self._limits.brief else None), value.length
-        )
+        if value.dimensions:
+            name = f"{name.rpartition('[')[0]}[{','.join(map(_extent, value.dimensions))}]"
+        else:
+            name = f"{name[:-2]}[{value.length}]" if name.endswith("[]") else f"{name}({value.length})"
+        return self._elements(name, value, depth) if depth else name
+
+    def _elements(self, name: str, value: Array, depth: int) -> str:
+        """Each row of an array of several dimensions has braces of its own."""
+        if len(value.dimensions) > 1 and value.length:
+            count = len(value.dimensions[0])
+            parts = (self._elements("", value.row(index), depth).lstrip() for index in range(count))
+        else:
+            count = value.length
+            parts = (self.text(value.children(index, 1)[0].value, depth - 1) for index in range(count))
+        return self._braced(name, islice(parts, _BRIEF_ELEMENTS if self._limits.brief else None), count)
 
     def _braced(self, name: str, parts: Iterator[str], total: int) -> str:
         shown: list[str] = []
@@ -164,6 +171,11 @@ class _Printer:
 
     def _has_room(self) -> bool:
         return self._parts_left > 0 and (self._limits.width is None or self._written < self._limits.width)
+
+
+def _extent(indexes: range) -> str:
+    """The length of a dimension, or if it does not begin at 0, its first and last index."""
+    return f"{indexes.start}..{indexes.stop - 1}" if indexes.start else str(len(indexes))
 
 
 def _scalar(value: Value, limits: Limits) -> str:

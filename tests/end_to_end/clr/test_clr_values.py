@@ -21,7 +21,7 @@ ARGUMENTS = {
     "struct method": "this=Values.Point {X = 5, Y = 6}",
     "objects": 'this=Values.Cat {legs = 4, Name = "Tom", Coat = Green, Home = Values.Point {...}, '
     "Friend = Values.Cat@}, boxed=12, nothing=null, numbers=System.Int32[3] {1, 2, 3}, "
-    'words=System.String[2] {"one", null}, grid=System.Int32[,](4) {1, 2, 3, 4}, '
+    'words=System.String[2] {"one", null}, grid=System.Int32[2,2] {{1, 2}, {3, 4}}, '
     "list=System.Collections.Generic.List`1[System.Int32] "
     "(1) {6}",
     "generics": 'first="first", second=System.Double[1] {1.5}, count=2',

@@ -7,6 +7,8 @@ from mixbt.model.errors import TargetError
 from mixbt.render.values import Limits, format_value
 from tests.support import cores, dotnet, java, tools, views
 
+SHORT_KEYS = ("", "a", "ab", "abc", "abcd", "abcde", "größe 日本")
+
 
 def exhaustive(*values):
     return pytest.param(*values, marks=pytest.mark.exhaustive)
@@ -18,7 +20,7 @@ def text(value):
         is_map = isinstance(value, mixbt.Map)
         parts = [f"{text(key)}: {text(value[key])}" if is_map else text(key) for key in value]
         assert len(parts) == len(value)
-        if "Immutable" in value.type.name and "List" not in value.type.name:
+        if "ImmutableCollections" in value.type.name and "List" not in value.type.name:
             parts.sort()
         return ("{%s}" if is_map else "[%s]") % ", ".join(parts)
     if isinstance(value, mixbt.Object) and value.value is not value:
@@ -69,7 +71,15 @@ def test_java(vm, options):
             'many[stock["jam"]]': "null",
             'wide["key59999"]': "59999",
             "wide[41234]": "41234",
+            'wide["123e4567-e89b-12d3-a456-426614174000"]': "-1",
+            "shared[-60000]": "59999",
+            'sorted["key9999"]': "9999",
             'all["subclass"].elementData[0]': '"tea"',
+            'all["subclass"].size': "-1",
+            'all["subclass"].ArrayList::size': "2",
+            'all["subclass"].size()': "2",
+            'all["builder"].length()': "3",
+            'all["enums"][1]["RED"]': "1",
             "Config.count": str(1 << 40),
             'shop.Views$Config.limits["jam"]': "0",
             "Config.level": "-3",
@@ -91,6 +101,14 @@ def test_java(vm, options):
             "shop.Views.Late.value": "the class shop.Views$Late is not initialised",
         }
         assert {path: refusal(frame, path) for path in refusals} == refusals
+        assert refusal(frame, "shared[5]").startswith(
+            "java.util.concurrent.ConcurrentHashMap has no key 5; it"
+        )
+        assert refusal(frame, "order.hashCode()").startswith(
+            "hashCode() cannot be called, since no code runs"
+        )
+        hidden = {"this": "shop.Views$Rack {Shelf::width = 1, width = 2}", "this.Shelf::width": "1"}
+        check_paths(frame_of(process, "shop.Views$Shelf.stand"), hidden)
 
 
 def check_core(core, program, expression):
@@ -134,7 +152,27 @@ def test_dotnet(version):
             "discount": "0.5",
             "Config.Grid[1, 2]": "6",
             "Config.Grid[1]": "System.Int32[3] {4, 5, 6}",
+            "Config.Cube": "System.Int32[2,2,2] {{{1, 2}, {3, 4}}, {{5, 6}, {7, 8}}}",
+            "Config.Years": "System.Int32[2020..2021] {0, 9}",
             "Config.Years[2021]": "9",
+            "Config.Some.Value": "4",
+            "Config.Some.HasValue": "true",
+            "Config.None.HasValue": "false",
+            "Config.Next.HasValue": "false",
+            "Config.Last.Value": "Shop.Reading {Value = 6}",
+            "Config.Last.Value.Value": "6",
+            "Config.Granted.Value": "Read",
+            "discount.Value": "0.5",
+            "discount.HasValue": "true",
+            'all["nullable"][1].HasValue': "false",
+            "Config.Pair.Key": '"tea"',
+            "Config.Rack": "Shop.Rack {Shelf::Width = 1, Width = 2}",
+            "Config.Rack.Shelf::Width": "1",
+            "span.Length": "2",
+            **{f'{name}["Key249999"]': "249999" for name in ("wide", "anyCase", "shared")},
+            **{f'{name}["{key}"]': str(len(key)) for name in ("wide", "shared") for key in SHORT_KEYS},
+            "longs[-24999900000]": "249999",
+            'guids["0003d08f-0001-0002-0304-05060708090a"]': "249999",
             "Config.Most": "12",
             "Config.Motto": '"tea first"',
             "Shop.Config.Count": str(1 << 40),
@@ -143,6 +181,11 @@ def test_dotnet(version):
             "Shop.Config.Mine": "<one for each thread>",
         }
         check_paths(frame, paths)
+        for absent in ('wide["none"]', 'anyCase["none"]', 'shared["none"]', "longs[1]"):
+            assert " has no key " in refusal(frame, absent)
+        assert refusal(frame, "Config.None.Value") == "`Config.None` is null"
+        grid = frame.evaluate("Config.Grid")
+        assert (grid[1, 0], grid.raw.children(3, 1)) == (4, [("[1, 0]", 4)])
         assert refusal(frame, "Late.Value") == "the class Shop.Late is not initialised"
         assert refusal(frame, "No.Such.Field").startswith(
             "no variable named `No` is known in this frame, and the class No.Such is not loaded;"

@@ -3,23 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 
+from mixbt.languages.dotnet import concurrent, immutable
+from mixbt.languages.dotnet.hashes import hash_codes, is_predictable
 from mixbt.languages.parts import (
+    MAX_STEPS,
     Pair,
     Parts,
-    cells,
+    buckets,
     chain,
     expect,
     in_order,
     indexed,
+    keys,
     misfit,
+    side_by_side,
     stretch,
+    values,
     walked,
     walked_entries,
     walked_items,
+    window,
 )
-from mixbt.model.values import Entries, Items, Value, View
+from mixbt.languages.trees import towards
+from mixbt.languages.views import wrapped_view
+from mixbt.model.values import NULL, Array, Entries, Items, Value, View
 
 _END_OF_CHAIN = -1
 _INDEX_MASK = 0x7FFFFFFF
@@ -52,7 +62,27 @@ def _entries_in_use(parts: Parts, link: str) -> tuple[int, Callable[[int], Itera
 
 def _dictionary(parts: Parts) -> Entries:
     length, read_from = _entries_in_use(parts, "next")
-    return Entries(length, lambda start: map(_pair, read_from(start)))
+    table, array = parts.array("_buckets"), parts.array("_entries")
+
+    def likely(key: str | int) -> Iterator[Pair]:
+        # While it grows, the new buckets lead into entries that are not yet in place.
+        for code in hash_codes(key) if 0 < table.length == array.length else ():
+            index = expect(table.element(code % table.length), int) - 1
+            seen: set[int] = set()
+            while index != _END_OF_CHAIN:
+                if index in seen or len(seen) > MAX_STEPS or not 0 <= index < array.length:
+                    raise misfit()
+                seen.add(index)
+                entry = Parts(array.element(index))
+                yield _pair(entry)
+                index = entry.number("next")
+
+    def is_hashed_as_expected(key: str | int) -> bool:
+        first = next(read_from(0))
+        sample = first["key"], first["hashCode"]
+        return table.length == array.length and is_predictable(parts["_comparer"], sample, key)
+
+    return Entries(length, lambda start: map(_pair, read_from(start)), likely, is_hashed_as_expected)
 
 
 def _pair(entry: Parts) -> Pair:
@@ -64,14 +94,29 @@ def _hash_set(parts: Parts) -> Items:
     return Items(length, lambda start: (entry["Value"] for entry in read_from(start)))
 
 
-def _concurrent_dictionary(parts: Parts) -> Entries:
-    tables = parts.child("_tables")
+def _hashtable(parts: Parts) -> Entries:
+    """It is gone through from its end. The key of a removed entry is the table itself."""
+    table = _unwrapped(parts).array("_buckets")
 
     def walk() -> Iterator[Pair]:
-        for bucket in cells(tables.array("_buckets")):
-            yield from ((node["_key"], node["_value"]) for node in chain(Parts(bucket)["_node"], "_next"))
+        for index in buckets(table):
+            bucket = Parts(table.element(table.length - 1 - index))
+            key = bucket["key"]
+            if key != NULL and not (isinstance(key, Array) and key.address == table.address):
+                yield key, bucket["val"]
 
-    return walked_entries(sum(expect(count, int) for count in cells(tables.array("_countPerLock"))), walk)
+    return walked_entries(parts.number("_count"), walk)
+
+
+def _unwrapped(parts: Parts) -> Parts:
+    """The wrappers of `ArrayList` and `Hashtable` are subclasses that leave their inherited fields empty."""
+    if parts.object.type.name.startswith(("System.Collections.ArrayList.", "System.Collections.Hashtable.")):
+        raise misfit()
+    return parts
+
+
+def _list(parts: Parts) -> Items:
+    return stretch(parts.array("_items"), parts.number("_size"))
 
 
 def _linked_list(parts: Parts) -> Items:
@@ -88,26 +133,37 @@ def _sorted_set(parts: Parts) -> Items:
 
 
 def _sorted_dictionary(parts: Parts) -> Entries:
-    pairs = _sorted_set(parts.child("_set"))
-    return Entries(pairs.length, lambda start: (_pair(Parts(pair)) for pair in pairs.read_from(start)))
+    tree = parts.child("_set")
+    pairs = _sorted_set(tree)
+    return Entries(
+        pairs.length,
+        lambda start: (_pair(Parts(pair)) for pair in pairs.read_from(start)),
+        partial(towards, tree["root"], "Left", "Right", lambda node: _pair(node.child("Item"))),
+    )
+
+
+def _part_of(array: Array, first: int, length: int) -> Items:
+    return window(stretch(array, array.length), first, length)
 
 
 def _memory(parts: Parts) -> Items:
     """The top bit of the index says that the array is pinned."""
-    array, first, length = (
-        parts.array("_object"),
-        parts.number("_index") & _INDEX_MASK,
-        parts.number("_length"),
-    )
-    if first + length > array.length:
-        raise misfit()
-    return stretch(array, length, first)
+    return _part_of(parts.array("_object"), parts.number("_index") & _INDEX_MASK, parts.number("_length"))
 
 
 _GENERIC = "System.Collections.Generic."
+_WRAPPERS = {
+    "System.Collections.ObjectModel.Collection`1": "items",
+    "System.Collections.ObjectModel.ReadOnlyCollection`1": "list",
+    "System.Collections.ObjectModel.ReadOnlyDictionary`2": "m_dictionary",
+    "System.Collections.Concurrent.BlockingCollection`1": "_collection",
+}
 
 VIEWS: dict[str, Callable[[Parts], View | None]] = {
-    _GENERIC + "List`1": lambda parts: stretch(parts.array("_items"), parts.number("_size")),
+    **concurrent.VIEWS,
+    **immutable.VIEWS,
+    **{name: partial(wrapped_view, _WRAPPERS, field) for name, field in _WRAPPERS.items()},
+    _GENERIC + "List`1": _list,
     _GENERIC + "Queue`1": lambda parts: stretch(
         parts.array("_array"), parts.number("_size"), parts.number("_head")
     ),
@@ -119,7 +175,17 @@ VIEWS: dict[str, Callable[[Parts], View | None]] = {
     # It shares the tree of another set, and shows only a part of that.
     _GENERIC + "SortedSet`1.TreeSubSet": lambda _: None,
     _GENERIC + "SortedDictionary`2": _sorted_dictionary,
-    "System.Collections.Concurrent.ConcurrentDictionary`2": _concurrent_dictionary,
+    _GENERIC + "SortedList`2": lambda parts: side_by_side(
+        parts.array("keys"), parts.array("values"), parts.number("_size")
+    ),
+    _GENERIC + "PriorityQueue`2": lambda parts: stretch(parts.array("_nodes"), parts.number("_size")),
+    _GENERIC + "Dictionary`2.KeyCollection": lambda parts: keys(_dictionary(parts.child("_dictionary"))),
+    _GENERIC + "Dictionary`2.ValueCollection": lambda parts: values(_dictionary(parts.child("_dictionary"))),
+    "System.Collections.ArrayList": lambda parts: _list(_unwrapped(parts)),
+    "System.Collections.Hashtable": _hashtable,
+    "System.ArraySegment`1": lambda parts: _part_of(
+        parts.array("_array"), parts.number("_offset"), parts.number("_count")
+    ),
     "System.Memory`1": _memory,
     "System.ReadOnlyMemory`1": _memory,
 }

@@ -1,11 +1,12 @@
-"""The views of .NET's decimals, times, GUIDs, nullables and builders, spelled as .NET spells them."""
+"""The views of .NET's numbers, times, GUIDs, nullables and builders, spelled as .NET spells them."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from mixbt.languages.parts import Parts, chain, expect, misfit
-from mixbt.model.values import DOTNET, NULL, Character, Literal, ManagedType, String, Summary
+from mixbt.model.values import DOTNET, NULL, Character, Literal, ManagedType, String, Summary, signed
 
 _TICKS_PER_SECOND = 10**7
 _SECONDS_PER_DAY = 86400
@@ -13,6 +14,7 @@ _LAST_TICK = 3155378975999999999
 _KIND_SHIFT = 62
 _KINDS = ("", "Z", " local", " local")
 _MAX_SCALE = 28
+_MAX_MAGNITUDE = 256
 _STRING = ManagedType("System.String", DOTNET)
 
 
@@ -26,15 +28,47 @@ def _decimal(parts: Parts) -> Summary:
     return Summary(Literal(f"{sign}{whole}.{fraction:0{scale}}" if scale else f"{sign}{whole}"))
 
 
-def _date_time(parts: Parts) -> Summary:
+def _moment(ticks: int) -> str:
     from datetime import datetime, timedelta
 
-    kind, ticks = divmod(parts.number("_dateData"), 1 << _KIND_SHIFT)
-    if ticks > _LAST_TICK:
+    if not 0 <= ticks <= _LAST_TICK:
         raise misfit()
     seconds, fraction = divmod(ticks, _TICKS_PER_SECOND)
-    moment = datetime.min + timedelta(seconds=seconds)
-    return Summary(Literal(f"{moment.isoformat()}.{fraction:07}{_KINDS[kind]}"))
+    return f"{(datetime.min + timedelta(seconds=seconds)).isoformat()}.{fraction:07}"
+
+
+def _date_time(parts: Parts) -> Summary:
+    kind, ticks = divmod(parts.number("_dateData"), 1 << _KIND_SHIFT)
+    return Summary(Literal(_moment(ticks) + _KINDS[kind]))
+
+
+def _date_time_offset(parts: Parts) -> Summary:
+    """It keeps the time in UTC."""
+    ticks, minutes = parts.child("_dateTime").number("_dateData"), parts.number("_offsetMinutes")
+    moment = _moment(ticks % (1 << _KIND_SHIFT) + minutes * 60 * _TICKS_PER_SECOND)
+    return Summary(
+        Literal(f"{moment}{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}")
+    )
+
+
+def _date_only(parts: Parts) -> Summary:
+    ticks = parts.number("_dayNumber") * _SECONDS_PER_DAY * _TICKS_PER_SECOND
+    return Summary(Literal(_moment(ticks).partition("T")[0]))
+
+
+def _big_integer(parts: Parts) -> Summary:
+    """A small one is all in its sign."""
+    words, number = parts.array("_bits"), parts.number("_sign")
+    if words.length > _MAX_MAGNITUDE or (words.length and words.type.name != "System.UInt32[]"):
+        raise misfit()
+    if words.length:
+        number *= sum(expect(words.element(index), int) << 32 * index for index in range(words.length))
+    return Summary(Literal(str(number)))
+
+
+def _wide_integer(parts: Parts, *, is_signed: bool) -> Summary:
+    bits = parts.number("_upper") << 64 | parts.number("_lower")
+    return Summary(Literal(str(signed(bits, 16) if is_signed else bits)))
 
 
 def _time_span(parts: Parts) -> Summary:
@@ -92,6 +126,12 @@ def _text_memory(parts: Parts) -> Summary | None:
 VIEWS: dict[str, Callable[[Parts], Summary | None]] = {
     "System.Decimal": _decimal,
     "System.DateTime": _date_time,
+    "System.DateTimeOffset": _date_time_offset,
+    "System.DateOnly": _date_only,
+    "System.TimeOnly": lambda parts: Summary(Literal(_moment(parts.number("_ticks")).partition("T")[2])),
+    "System.Numerics.BigInteger": _big_integer,
+    "System.Int128": partial(_wide_integer, is_signed=True),
+    "System.UInt128": partial(_wide_integer, is_signed=False),
     "System.TimeSpan": _time_span,
     "System.Guid": _guid,
     "System.Nullable`1": lambda parts: Summary(parts["value"] if expect(parts["hasValue"], bool) else NULL),

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain as joined
 
 from mixbt.languages.parts import (
+    MAX_STEPS,
     Pair,
     Parts,
     buckets,
@@ -18,17 +20,22 @@ from mixbt.languages.parts import (
     indexed,
     keys,
     misfit,
+    side_by_side,
     stretch,
+    values,
     walked_entries,
     walked_items,
+    window,
 )
-from mixbt.languages.views import view_of
+from mixbt.languages.trees import towards
+from mixbt.languages.views import view_of, wrapped_view
 from mixbt.model.values import NULL, Array, Entries, Items, Object, Value, View
 
 # The hashes of ConcurrentHashMap's special nodes.
 _MOVED, _TREE = -1, -2
 _MAX_RESIZES = 32
-_MAX_WRAPPERS = 16
+_LOOK_AHEAD = 4096
+_UUID_LENGTH = 36
 _U32 = 0xFFFFFFFF
 
 _Bucket = Callable[[Array, int], Iterable[Parts]]
@@ -78,15 +85,16 @@ def _one_or_two(parts: Parts) -> Items:
 
     `List.of` and `Set.of` mark a missing second element with null, or with one bare Object.
     """
-    first, second = parts["e0"], parts["e1"]
-    if isinstance(second, Object) and second.type.name == "java.lang.Object":
-        mark = parts.object.type.static(_IMMUTABLE.rstrip("$"), "EMPTY")
-        second = NULL if expect(mark, Object).address == second.address else second
+    first, second = parts["e0"], _unmasked(parts["e1"], parts, _IMMUTABLE.rstrip("$"), "EMPTY")
     return indexed(1 if second == NULL else 2, (first, second).__getitem__)
 
 
+def _pair(node: Parts) -> Pair:
+    return node["key"], node["val" if "val" in node else "value"]
+
+
 def _pairs(nodes: Iterable[Parts]) -> Iterator[Pair]:
-    return ((node["key"], node["val" if "val" in node else "value"]) for node in nodes)
+    return map(_pair, nodes)
 
 
 def _bucket(table: Array, index: int) -> Iterator[Parts]:
@@ -111,15 +119,34 @@ def _concurrent_bucket(table: Array, index: int, resizes: int = 0) -> Iterator[P
         yield from chain(first, "next")
 
 
+def _hash_codes(key: str | int) -> set[int]:
+    """What `hashCode` gives for the String, UUID, Integer or Long that a key may stand for."""
+    if isinstance(key, int):
+        return {key & _U32, (key ^ key >> 32) & _U32}
+    code = 0
+    for unit in memoryview(key.encode("utf-16-le", "surrogatepass")).cast("H"):
+        code = 31 * code + unit & _U32
+    with suppress(ValueError):
+        bits = int(key.replace("-", ""), 16) if len(key) == _UUID_LENGTH else code
+        return {code, (bits ^ bits >> 32 ^ bits >> 64 ^ bits >> 96) & _U32}
+    return {code}
+
+
+def _places(table: Array, key: str | int) -> set[int]:
+    return {(code ^ code >> 16) & table.length - 1 for code in _hash_codes(key)} if table.length else set()
+
+
 def _likely(table: Array, bucket: _Bucket, key: str | int) -> Iterator[Pair]:
-    """The entries in the bucket of a String, an Integer or a Long that is not negative."""
-    if isinstance(key, str):
-        code = 0
-        for unit in memoryview(key.encode("utf-16-le", "surrogatepass")).cast("H"):
-            code = 31 * code + unit & _U32
-    else:
-        code = (key if key < 0 else key ^ key >> 32) & _U32
-    return _pairs(bucket(table, (code ^ code >> 16) & table.length - 1) if table.length else ())
+    return _pairs(node for index in _places(table, key) for node in bucket(table, index))
+
+
+def _is_filled_up_to(table: Array, key: str | int) -> bool:
+    """A HashMap that grows puts its new table in use, and then fills both halves from their starts."""
+    half = max(table.length // 2, 1)
+    return all(
+        any(table.element(each) != NULL for each in range(index, (index // half + 1) * half)[:_LOOK_AHEAD])
+        for index in _places(table, key)
+    )
 
 
 def _hash_map(parts: Parts) -> Entries:
@@ -131,7 +158,9 @@ def _hash_map(parts: Parts) -> Entries:
         return joined.from_iterable(chain(first, "next") for first in cells(table))
 
     entries = walked_entries(parts.number("size"), lambda: _pairs(nodes()))
-    return entries._replace(likely=partial(_likely, table, _bucket))
+    return entries._replace(
+        likely=partial(_likely, table, _bucket), is_hashed_as_expected=partial(_is_filled_up_to, table)
+    )
 
 
 def _concurrent_map(parts: Parts) -> Entries:
@@ -143,7 +172,9 @@ def _concurrent_map(parts: Parts) -> Entries:
         for index in buckets(table):
             yield from _pairs(_concurrent_bucket(table, index))
 
-    return walked_entries(length, walk)._replace(likely=partial(_likely, table, _concurrent_bucket))
+    return walked_entries(length, walk)._replace(
+        likely=partial(_likely, table, _concurrent_bucket), is_hashed_as_expected=lambda _: True
+    )
 
 
 def _hashtable(parts: Parts) -> Entries:
@@ -153,11 +184,16 @@ def _hashtable(parts: Parts) -> Entries:
         for index in buckets(table):
             yield from _pairs(_bucket(table, table.length - 1 - index))
 
-    return walked_entries(parts.number("count"), walk)
+    def likely(key: str | int) -> Iterator[Pair]:
+        for code in _hash_codes(key) if table.length else ():
+            yield from _pairs(_bucket(table, (code & _U32 >> 1) % table.length))
+
+    return walked_entries(parts.number("count"), walk)._replace(likely=likely)
 
 
 def _tree_map(parts: Parts) -> Entries:
-    return walked_entries(parts.number("size"), lambda: _pairs(in_order(parts["root"], "left", "right")))
+    entries = walked_entries(parts.number("size"), lambda: _pairs(in_order(parts["root"], "left", "right")))
+    return entries._replace(likely=partial(towards, parts["root"], "left", "right", _pair))
 
 
 def _skip_list(parts: Parts) -> Entries:
@@ -186,21 +222,102 @@ def _single_entry(key: str, value: str, parts: Parts) -> Entries:
     return walked_entries(1, lambda: [(parts[key], parts[value])])
 
 
-def _wrapped(field: str, parts: Parts) -> View | None:
-    """The view of the collection that does the work. Wrappers are few, unless they form a cycle."""
-    for _ in range(_MAX_WRAPPERS):
-        inner = expect(parts[field], Object)
-        outer = next((name for name in _WRAPPERS if inner.type.is_a(name)), None)
-        if outer is None:
-            return view_of(inner)
-        field, parts = _WRAPPERS[outer], Parts(inner)
-    raise misfit()
+def _map_in(field: str, parts: Parts) -> View | None:
+    """The view of the map that a set, or a collection of values, stands on."""
+    if not expect(parts[field], Object).type.is_a(_UTIL + "AbstractMap"):
+        raise misfit()
+    if "reversed" in parts and parts.number("reversed"):
+        return None
+    return view_of(parts[field])
 
 
 def _keys_in(field: str, parts: Parts) -> Items:
-    if not expect(parts[field], Object).type.is_a(_UTIL + "AbstractMap"):
+    return keys(_map_in(field, parts))
+
+
+def _values_in(field: str, parts: Parts) -> Items:
+    return values(_map_in(field, parts))
+
+
+def _sublist(parts: Parts) -> Items:
+    """It is void once its list has been changed by another way."""
+    whole = parts.child("root" if "root" in parts else "this$0")
+    if "offset" in whole or ("modCount" in whole and whole["modCount"] != parts["modCount"]):
         raise misfit()
-    return keys(view_of(parts[field]))
+    if not whole.object.type.name.startswith(_IMMUTABLE) and "elementData" not in whole:
+        raise misfit()
+    return window(view_of(whole.object), parts.number("offset"), parts.number("size"))
+
+
+def _unmasked(value: Value, parts: Parts, owner: str, mask: str) -> Value:
+    """Null, if this is the plain object that a class keeps in its place."""
+    if isinstance(value, Object) and value.type.name in ("java.lang.Object", owner + "$1"):
+        return (
+            NULL if expect(parts.object.type.static(owner, mask), Object).address == value.address else value
+        )
+    return value
+
+
+def _identity_map(parts: Parts) -> Entries:
+    entries, owner = _flat_map(parts), _UTIL + "IdentityHashMap"
+    return Entries(
+        entries.length,
+        lambda start: (
+            (_unmasked(key, parts, owner, "NULL_KEY"), held) for key, held in entries.read_from(start)
+        ),
+    )
+
+
+def _weak_map(parts: Parts) -> Entries:
+    """Its size still counts the keys that have been collected."""
+    table = parts.array("table")
+
+    def walk() -> Iterator[Pair]:
+        for index in buckets(table):
+            for node in chain(table.element(table.length - 1 - index), "Entry::next"):
+                if node["referent"] != NULL:
+                    yield _unmasked(node["referent"], parts, _UTIL + "WeakHashMap", "NULL_KEY"), node["value"]
+
+    return walked_entries(counted(walk()), walk)
+
+
+def _enum_map(parts: Parts) -> Entries:
+    members = parts.array("keyUniverse")
+    slots = side_by_side(members, parts.array("vals"), members.length)
+
+    def walk() -> Iterator[Pair]:
+        for key, held in slots.read_from(0):
+            if held != NULL:
+                yield key, _unmasked(held, parts, _UTIL + "EnumMap", "NULL")
+
+    return walked_entries(parts.number("size"), walk)
+
+
+def _enum_set(parts: Parts) -> Items:
+    """It has a bit for each member, in one long or in an array of them."""
+    members, bits = parts.array("universe"), parts["elements"]
+
+    def has(index: int) -> bool:
+        word = bits.children(index // 64, 1)[0].value if isinstance(bits, Array) else bits
+        return bool(expect(word, int) >> index % 64 & 1)
+
+    if members.length > (64 * bits.length if isinstance(bits, Array) else 64) or members.length > MAX_STEPS:
+        raise misfit()
+    present = list(filter(has, range(members.length)))
+    return indexed(len(present), lambda index: members.element(present[index]))
+
+
+def _transfer_queue(parts: Parts) -> Items:
+    """Its nodes also stand for consumers that wait. On JDK 8, one that was taken may hold itself."""
+
+    def walk() -> Iterator[Value]:
+        for node in chain(parts["head"], "next"):
+            item = node["item"]
+            is_itself = isinstance(item, Object) and item.address == node.object.address
+            if node["isData"] and item != NULL and not is_itself:
+                yield item
+
+    return walked_items(counted(walk()), walk)
 
 
 def _properties(parts: Parts) -> View | None:
@@ -214,11 +331,15 @@ _WRAPPERS = {
     _HELPER + "SynchronizedCollection": "c",
     _HELPER + "UnmodifiableMap": "m",
     _HELPER + "SynchronizedMap": "m",
+    _HELPER + "CheckedCollection": "c",
+    _HELPER + "CheckedMap": "m",
+    _HELPER + "AsLIFOQueue": "q",
     _CONCURRENT + "CopyOnWriteArraySet": "al",
+    _CONCURRENT + "DelayQueue": "q",
 }
 
 VIEWS: dict[str, Callable[[Parts], View | None]] = {
-    **{name: partial(_wrapped, field) for name, field in _WRAPPERS.items()},
+    **{name: partial(wrapped_view, _WRAPPERS, field) for name, field in _WRAPPERS.items()},
     _UTIL + "ArrayList": partial(_first_of, "elementData", "size"),
     _UTIL + "Vector": partial(_first_of, "elementData", "elementCount"),
     _UTIL + "PriorityQueue": partial(_first_of, "queue", "size"),
@@ -231,7 +352,26 @@ VIEWS: dict[str, Callable[[Parts], View | None]] = {
     _UTIL + "TreeMap": _tree_map,
     _UTIL + "Hashtable": _hashtable,
     _UTIL + "Properties": _properties,
-    _UTIL + "IdentityHashMap": _flat_map,
+    _UTIL + "IdentityHashMap": _identity_map,
+    _UTIL + "WeakHashMap": _weak_map,
+    _UTIL + "EnumMap": _enum_map,
+    _UTIL + "EnumSet": _enum_set,
+    _UTIL + "ArrayList$SubList": _sublist,
+    _UTIL + "HashMap$KeySet": partial(_keys_in, "this$0"),
+    _UTIL + "HashMap$Values": partial(_values_in, "this$0"),
+    _UTIL + "LinkedHashMap$LinkedKeySet": partial(_keys_in, "this$0"),
+    _UTIL + "LinkedHashMap$LinkedValues": partial(_values_in, "this$0"),
+    _UTIL + "TreeMap$KeySet": partial(_keys_in, "m"),
+    _UTIL + "TreeMap$Values": partial(_values_in, "this$0"),
+    _CONCURRENT + "ConcurrentHashMap$ValuesView": partial(_values_in, "map"),
+    _CONCURRENT + "LinkedTransferQueue": _transfer_queue,
+    _CONCURRENT + "ScheduledThreadPoolExecutor$DelayedWorkQueue": partial(_first_of, "queue", "size"),
+    **{
+        f"{_CONCURRENT}atomic.Atomic{name}Array": partial(_whole, "array")
+        for name in ("Integer", "Long", "Reference")
+    },
+    _HELPER + "CopiesList": lambda parts: indexed(parts.number("n"), lambda _: parts["element"]),
+    _IMMUTABLE + "SubList": _sublist,
     _CONCURRENT + "CopyOnWriteArrayList": partial(_whole, "array"),
     _CONCURRENT + "PriorityBlockingQueue": partial(_first_of, "queue", "size"),
     _CONCURRENT + "ArrayBlockingQueue": lambda parts: stretch(

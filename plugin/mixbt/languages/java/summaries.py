@@ -1,16 +1,18 @@
-"""The views of Java's boxes, builders, optionals, atomics and big numbers."""
+"""The views of Java's boxes, builders, optionals, atomics, big numbers, UUIDs and times."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
 
+from mixbt.languages.java.times import SPELLINGS
 from mixbt.languages.java.values import STRING_TYPE
-from mixbt.languages.parts import Parts, expect, misfit
-from mixbt.model.values import NULL, Character, Literal, String, Summary
+from mixbt.languages.parts import Parts, cells, expect, misfit
+from mixbt.model.values import NULL, Character, Literal, String, Summary, signed
 
 _MAX_MAGNITUDE = 256
 _NOT_COMPACT = -(1 << 63)
+_U64 = (1 << 64) - 1
 
 
 def _builder(parts: Parts) -> Summary:
@@ -59,6 +61,20 @@ def _big_decimal(parts: Parts) -> Summary:
     return Summary(Literal(str(Decimal(f"{digits}E{-parts.number('scale')}"))))
 
 
+def _uuid(parts: Parts) -> str:
+    digits = "".join(f"{parts.number(name) & _U64:016x}" for name in ("mostSigBits", "leastSigBits"))
+    return "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))
+
+
+def _adder(parts: Parts) -> Summary:
+    total = parts.number("base") + sum(Parts(cell).number("value") for cell in cells(parts.array("cells")))
+    return Summary(signed(total & _U64, 8), is_bare=False)
+
+
+def _spelled(spell: Callable[[Parts], str], parts: Parts) -> Summary:
+    return Summary(Literal(spell(parts)))
+
+
 def _held(parts: Parts, *, is_bare: bool) -> Summary:
     return Summary(parts["value"], is_bare)
 
@@ -74,4 +90,7 @@ VIEWS: dict[str, Callable[[Parts], Summary]] = {
     "java.lang.AbstractStringBuilder": _builder,
     "java.math.BigInteger": lambda parts: Summary(Literal(str(_big_integer(parts)))),
     "java.math.BigDecimal": _big_decimal,
+    "java.util.concurrent.atomic.LongAdder": _adder,
+    "java.util.UUID": partial(_spelled, _uuid),
+    **{name: partial(_spelled, spell) for name, spell in SPELLINGS.items()},
 }

@@ -146,10 +146,10 @@ def array_type(descriptor: str) -> ManagedType:
 
 
 def stored_member(
-    memory: Memory, name: str, address: int, descriptor: str, load_reference: ReferenceReader
+    memory: Memory, name: str, address: int, descriptor: str, load_reference: ReferenceReader, owner: str = ""
 ) -> Member:
     """A field that is read, as `stored_value` does, only when it is asked for."""
-    return Member(name, lambda: stored_value(memory, address, descriptor, load_reference))
+    return Member(name, lambda: stored_value(memory, address, descriptor, load_reference), owner)
 
 
 def array_value(

@@ -15,6 +15,7 @@ from mixbt.model.errors import NotInCoreError, TargetError
 from mixbt.model.records import NamedTuple
 from mixbt.model.values import (
     DOTNET,
+    EMPTY_NULLABLE,
     NULL,
     Array,
     Character,
@@ -27,7 +28,6 @@ from mixbt.model.values import (
     Summary,
     Unavailable,
     Value,
-    Variable,
     View,
     float32,
     float64,
@@ -77,6 +77,7 @@ class Field(NamedTuple):
     name: str
     offset: int
     shape: Shape
+    owner: str
 
 
 def _scalar(size: int, convert: Callable[[int], Value]) -> Shape:
@@ -216,7 +217,7 @@ class Values:
 
         def read(load: Load, address: int) -> Value:
             struct = self._struct(of, load, address)
-            return _nullable(struct.fields()) if of.name.startswith(_NULLABLE) else struct
+            return _nullable(struct) if of.name.startswith(_NULLABLE) else struct
 
         return Shape(read, of.base_size - _OBJECT_OVERHEAD, is_struct=True)
 
@@ -280,7 +281,7 @@ class Values:
         def read(load: Load, address: int) -> Value:
             if name.startswith(_NULLABLE) and signature.arguments[0].element in _SCALARS:
                 held = _SCALARS[signature.arguments[0].element]
-                return held.read(load, address + (held.size or 0)) if load(address, 1) else NULL
+                return held.read(load, address + (held.size or 0)) if load(address, 1) else EMPTY_NULLABLE
             kind = ManagedType(name, DOTNET, base, is_struct=True)
             struct = Object(kind, None, partial(members, load, address))
             if name.startswith(_SPANS) or (definition and self._inline_length(definition)):
@@ -307,8 +308,8 @@ class Values:
 
     def _members(self, of: Type, load: Load, address: int) -> list[Member]:
         return [
-            Member(name, partial(read_value, shape, load, address + offset))
-            for name, offset, shape in self._fields_of(of)
+            Member(name, partial(read_value, shape, load, address + offset), owner)
+            for name, offset, shape, owner in self._fields_of(of)
         ]
 
     @per_stop
@@ -332,7 +333,7 @@ class Values:
             if name == "_reference" and owner.name.startswith(_SPANS):
                 # In an empty span it points at something else.
                 shape = _POINTER
-            yield Field(source_name(name), offset, self.or_scalar(shape, element))
+            yield Field(source_name(name), offset, self.or_scalar(shape, element), owner.name)
 
     @staticmethod
     def or_scalar(shape: Shape, element: int) -> Shape:
@@ -366,9 +367,14 @@ def _flag_names(bits: int, names: dict[int, str]) -> str | None:
     return None if bits else " | ".join(reversed(picked))
 
 
-def _nullable(fields: list[Variable]) -> Value:
+def _nullable(struct: Object) -> Value:
+    """What it holds. Around a struct it stays, so that `.Value` cannot be taken for a field of that."""
+    fields = struct.fields()
     if len(fields) != 2:
         return _TYPE_NOT_FOUND
-    if not isinstance(fields[0].value, bool):
-        return fields[0].value
-    return fields[1].value if fields[0].value else NULL
+    (_, has_value), (_, held) = fields
+    if not isinstance(has_value, bool):
+        return has_value
+    if not has_value:
+        return EMPTY_NULLABLE
+    return struct if isinstance(held, Object) else held

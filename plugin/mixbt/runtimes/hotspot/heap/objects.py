@@ -284,10 +284,17 @@ class Heap:
         return self.value(self.load(cell))
 
     def _members(self, address: int, klass: int) -> list[Member]:
+        memory, load = self._memory, self._loaded_value
         return [
-            stored_member(
-                self._memory, field.name, address + field.offset, field.descriptor, self._loaded_value
-            )
+            stored_member(memory, field.name, address + field.offset, field.descriptor, load, owner)
+            for owner, field in self._instance_fields(klass)
+        ]
+
+    @per_stop
+    def _instance_fields(self, klass: int) -> list[tuple[str, Field]]:
+        """Each with the name of the class that declares it, inherited ones first."""
+        return [
+            (self.type_of(holder).name, field)
             for holder in reversed(self._lineage(klass))
             for field in self._declared_fields(holder).values()
             if not (field.static or field.injected)

@@ -36,6 +36,8 @@ class Field(NamedTuple):
     """Empty for one that only the VM knows."""
     descriptor: str
     offset: int = 0
+    owner: str = ""
+    """The class that declares an instance field, as Java spells it."""
 
 
 def _static_run(field: Field) -> int:
@@ -85,10 +87,14 @@ class RamClass:
         None unless the offsets agree with the class's own map of its references.
         """
         classes = [*self.superclasses(), self]
-        fields = [field for outer, inner in zip(classes, classes[1:]) for field in inner._own_fields(outer)]
+        fields = [
+            field._replace(owner=inner.name.replace("/", "."))
+            for outer, inner in zip(classes, classes[1:])
+            for field in inner._own_fields(outer)
+        ]
         size = self._reference_size
         end = size + self._word("totalInstanceSize")
-        for _, descriptor, offset in fields:
+        for _, descriptor, offset, _ in fields:
             if offset >= end or self._is_reference_slot(offset // size - 1) != is_reference(descriptor):
                 return None
         # Padding against false sharing (@Contended) moves every field.

@@ -80,7 +80,7 @@ class Heap:
             raise not_initialised(name)
         members = [
             stored_member(self._memory, field, cell, descriptor, self._load_uncompressed)
-            for field, descriptor, cell in kind.statics()
+            for field, descriptor, cell, _ in kind.statics()
         ]
         return Object(self.type_of(kind.address), None, lambda: members)
 
@@ -133,8 +133,8 @@ class Heap:
         if kind.fields is None:
             raise TargetError(f"the layout of {type_name(kind.descriptor)} is not known")
         return [
-            stored_member(self._memory, name, address + offset, descriptor, self._load)
-            for name, descriptor, offset in kind.fields
+            stored_member(self._memory, name, address + offset, descriptor, self._load, owner)
+            for name, descriptor, offset, owner in kind.fields
         ]
 
     def _array(self, address: int, descriptor: str) -> Array:
