@@ -1,4 +1,4 @@
-// Parks many threads at the bottom of deep stacks. Arguments: threads, frames.
+// Parks many threads at the bottom of deep stacks. Arguments: threads, frames, and perhaps "tick".
 using System;
 using System.Runtime.CompilerServices;
 using System.Threading;
@@ -30,6 +30,30 @@ static class Program
         while (Native.parked() < threads)
             Thread.Sleep(1);
         Console.WriteLine("ready");
+        if (args[^1] == "tick")
+            Tick();
         Native.park(0);
+    }
+
+    // Wakes each millisecond, and answers each line of input with its longest wait since the last answer.
+    static void Tick()
+    {
+        using var asked = new SemaphoreSlim(0);
+        new Thread(() =>
+        {
+            while (Console.ReadLine() != null)
+                asked.Release();
+        }) { IsBackground = true }.Start();
+        for (var answers = 0; ; answers++)
+        {
+            var longest = TimeSpan.Zero;
+            for (var clock = System.Diagnostics.Stopwatch.StartNew(); asked.CurrentCount == 0; clock.Restart())
+            {
+                Thread.Sleep(1);
+                longest = clock.Elapsed > longest ? clock.Elapsed : longest;
+            }
+            asked.Wait();
+            Console.WriteLine($"longest{answers} {(long)longest.TotalNanoseconds}");
+        }
     }
 }

@@ -11,8 +11,8 @@ import pytest
 
 from mixbt.model.errors import TargetError
 from mixbt.process.sources.live import source as process_module
-from mixbt.process.sources.live.ptrace import list_threads, thread_state
 from mixbt.process.sources.live.source import ProcessSource
+from mixbt.process.sources.live.tasks import list_threads, thread_state
 from mixbt.process.target import Target
 from tests.support import processes, programs, subject, tools
 

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from typing import IO, TYPE_CHECKING, Any, Union
+from typing import IO, TYPE_CHECKING, Any, TypeVar, Union
 
 from mixbt.api.processes import Process
 from mixbt.api.stops import Stop
@@ -21,6 +21,7 @@ from mixbt.walk.session import DEFAULT_DEBUG_DIRECTORIES, Session
 if TYPE_CHECKING:
     from mixbt.process.sources.live.source import ProcessSource
 
+_Result = TypeVar("_Result")
 Path = Union[str, "os.PathLike[str]"]
 Progress = Callable[[IO[bytes]], AbstractContextManager[Callable[[int], object]]]
 """Gives the context in which a stream is unpacked. Its value is called with each count of bytes read."""
@@ -145,6 +146,25 @@ class LiveProcess(Process):
             self.check_alive()
         return taken
 
+    def read_threads(self, read: Callable[[Thread], _Result], *, only: int | None = None) -> list[_Result]:
+        """Outside a `with` block this stops the process only to copy memory, and reads one such copy.
+
+        `read` may then be called more than once for a thread, so it should do nothing but read.
+        """
+        if self._holds:
+            return super().read_threads(read, only=only)
+        from mixbt.api.short_stops import ShortStops
+
+        with self._prepared() as hold:
+            self._holds.append(hold)
+            hold.callback(self._holds.clear)
+            reading = ShortStops(
+                self._source, self._own_session, self._forget_last_stop, lambda: self._threads(only), read
+            )
+            results = reading.run()
+        self.check_alive()
+        return results
+
     def __enter__(self) -> LiveProcess:
         with self._prepared() as hold:
             hold.enter_context(self._source.stopped())
@@ -159,7 +179,7 @@ class LiveProcess(Process):
         session = self._own_session
         _ = session.runtimes
         hold = ExitStack()
-        hold.enter_context(session.target.symbols.postponing_downloads(session.lookup.files_changed))
+        hold.enter_context(session.target.symbols.postponing_downloads(session.files_changed))
         return hold
 
     def _forget_last_stop(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mixbt.api.code import code_at
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from mixbt.model.verifier_maps import VerifierMap
 
 _Process = TypeVar("_Process", bound="Process")
+_Result = TypeVar("_Result")
 
 
 class RuntimeInfo(NamedTuple):
@@ -77,6 +78,12 @@ class Process:
     def thread(self, tid: int) -> Thread:
         """The thread with this kernel id. TargetError if there is none."""
         return self._threads(tid)[0]
+
+    def read_threads(self, read: Callable[[Thread], _Result], *, only: int | None = None) -> list[_Result]:
+        """The results of `read` for each thread, or just for the one with the id `only`."""
+        results = [read(thread) for thread in self._threads(only)]
+        self.check_alive()
+        return results
 
     def findings(self) -> list[Finding]:
         """Why the program crashed or hangs, worst first."""

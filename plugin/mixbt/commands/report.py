@@ -53,7 +53,7 @@ Taken = list[tuple[Stack, Snapshot]]
 
 def take_snapshots(process: Process, only: int | None, values: Limits | None) -> Taken:
     """Reads all that needs a stopped target, of every thread or of the one with the id `only`."""
-    return snapshots_of(process, process.threads() if only is None else [process.thread(only)], values)
+    return process.read_threads(lambda thread: _snapshot(thread, values), only=only)
 
 
 def snapshots_of(process: Process, threads: Iterable[Thread], values: Limits | None) -> Taken:

@@ -155,6 +155,10 @@ class Target:
             # With the process, its memory and the way to its files are gone, and nothing else is amiss.
             self._problems[self.ending() or problem] = None
 
+    @property
+    def problem_count(self) -> int:
+        return len(self._problems)
+
     def problems(self) -> list[str]:
         if ending := self.ending():
             self._problems[ending] = None

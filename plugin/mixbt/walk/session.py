@@ -75,6 +75,11 @@ class Session:
         self._report_native_aot()
         return [*self.refusals.values(), *self.target.problems()]
 
+    @property
+    def problem_count(self) -> int:
+        """Rises with each new problem, and costs nothing to ask."""
+        return len(self.refusals) + self.target.problem_count
+
     def resumed(self) -> None:
         """Forgets the last stop. A runtime that was still starting may be ready at the next."""
         self.stop_number += 1
@@ -86,12 +91,23 @@ class Session:
         self.lookup.modules_changed()
         self.look_for_runtimes()
 
+    def files_changed(self) -> None:
+        self.lookup.files_changed()
+
     def start_over(self) -> None:
         """Forgets all that was looked up, since Ctrl-C may have left any cache half filled."""
         self.lookup = Lookup(self.target, self._debug_directories)
         self._runtimes = []
         self.resumed()
         self.modules_changed()
+
+    def forget_everything(self) -> None:
+        """Starts over, and also forgets the modules and the problems."""
+        self.target = Target(self.target.source, symbols=self.target.symbols)
+        self.refusals.clear()
+        self._examined.clear()
+        vars(self).pop("activities", None)
+        self.start_over()
 
     def look_for_runtimes(self) -> None:
         self._candidates = None

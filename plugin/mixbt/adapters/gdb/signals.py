@@ -34,7 +34,7 @@ from mixbt.adapters.gdb.quiet_commands import ask, hold_breakpoint_commands
 from mixbt.adapters.gdb.registers import kernel_id
 from mixbt.adapters.gdb.source import current_signal
 from mixbt.model.errors import TargetError
-from mixbt.process.sources.live.ptrace import thread_state
+from mixbt.process.sources.live.tasks import thread_state
 from mixbt.render.text import diagnostic
 from mixbt.runtimes import RuntimeSigns
 

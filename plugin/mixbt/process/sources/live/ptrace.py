@@ -17,10 +17,12 @@ from contextlib import contextmanager, suppress
 from struct import Struct
 
 from mixbt.model.records import NamedTuple
+from mixbt.process.sources.live.tasks import list_threads, thread_state
 from mixbt.process.sources.registers import NT_ARM_TLS, NT_PRSTATUS
 
 PTRACE_DETACH = 17
 PTRACE_GETSIGINFO, PTRACE_GETREGSET, PTRACE_SEIZE, PTRACE_INTERRUPT = 0x4202, 0x4204, 0x4206, 0x4207
+PTRACE_GET_RSEQ_CONFIGURATION = 0x420F
 PTRACE_EVENT_STOP = 128
 
 STOP_TIMEOUT = 1.0
@@ -28,15 +30,18 @@ STOP_TIMEOUT = 1.0
 _POLL_INTERVAL = 0.0002
 _REAP_INTERVAL = 0.05
 _SEIZE_ATTEMPTS = 3
-_STAT_START = 128  # Enough for the id, the name and the state.
 _WALL = 0x40000000  # __WALL in include/uapi/linux/wait.h
 _SIGNAL_INFO = Struct("=i4xi116x")  # si_signo and si_code of siginfo_t
+_RSEQ_CONFIGURATION = Struct("=Q16x")  # rseq_abi_pointer of struct ptrace_rseq_configuration
 _MAX_REGISTER_SET = 512
+_HAS_TLS_SET = os.uname().machine != "x86_64"
 
 
 class StoppedThread(NamedTuple):
     registers: bytes
     thread_pointer: bytes
+    rseq_area: int
+    """Where the kernel notes the CPU that the thread is on, or 0."""
 
 
 class Hold:
@@ -50,35 +55,20 @@ class Hold:
         self.seconds = 0.0
 
 
-def thread_state(pid: int, tid: int) -> str:
-    """The letter of proc(5); X for a thread that is gone."""
-    try:
-        file = os.open(f"/proc/{pid}/task/{tid}/stat", os.O_RDONLY)
-        try:
-            return os.read(file, _STAT_START).rpartition(b") ")[2][:1].decode() or "X"
-        finally:
-            os.close(file)
-    except OSError:
-        return "X"
-
-
-def list_threads(pid: int) -> list[int]:
-    try:
-        return list(map(int, os.listdir(f"/proc/{pid}/task")))
-    except OSError:
-        return []
-
-
 @contextmanager
 def holding(
-    pid: int, only: Sequence[int] | None = None, work: Callable[[Hold], None] | None = None
+    pid: int,
+    only: Sequence[int] | None = None,
+    work: Callable[[Hold], None] | None = None,
+    busiest: Sequence[int] = (),
 ) -> Iterator[Hold]:
     """Holds the listed threads, or else all, for the `with` block.
 
     With `work`, the hold lasts only for that call, which is made before the block and on the tracing thread.
     That saves two switches between our threads, each of which takes milliseconds on a busy machine.
+    The `busiest` threads are stopped after the others and let go before them, since they feel it most.
     """
-    tracer = _Tracer(pid, only, work)
+    tracer = _Tracer(pid, only, work, busiest)
     # Ctrl-Z would leave the process stopped for as long as we are.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
     try:
@@ -93,7 +83,9 @@ def holding(
 
 
 class _Tracer:
-    def __init__(self, pid: int, only: Sequence[int] | None, work: Callable[[Hold], None] | None) -> None:
+    def __init__(
+        self, pid: int, only: Sequence[int] | None, work: Callable[[Hold], None] | None, last: Sequence[int]
+    ) -> None:
         self.hold = Hold()
         self.failure: Exception | None = None
         self.ready, self._release, self._running = allocate_lock(), allocate_lock(), allocate_lock()
@@ -102,9 +94,13 @@ class _Tracer:
         self._pid = pid
         self._only = only
         self._work = work
+        self._last = last
         self._seized: list[int] = []
+        self._signals: dict[int, int] = {}
+        """For each stopped thread, the signal that it stopped to take, or 0."""
         self._own_id: int | None = None
         self._buffer = ctypes.create_string_buffer(_MAX_REGISTER_SET)
+        self._vector = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), 0)
         self._ptrace = ctypes.CDLL(None).ptrace
         self._ptrace.argtypes = (ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p)
         self._ptrace.restype = ctypes.c_long
@@ -122,7 +118,7 @@ class _Tracer:
             if not self._work:
                 self.ready.release()
                 self._release.acquire()
-            for tid in self._seized:
+            for tid in reversed(self._seized):
                 self._detach(tid)
             self.hold.seconds = time.monotonic() - began
             if self._work:
@@ -152,10 +148,12 @@ class _Tracer:
         seen: set[int] = set()
         while new := [tid for tid in list_threads(self._pid) if tid not in seen]:
             seen.update(new)
-            seized = [tid for tid in new if self._seize(tid)]
-            if self.hold.refused:
-                return
-            self._await(seized, deadline)
+            last = [tid for tid in self._last if tid in new]
+            for batch in [tid for tid in new if tid not in last], last:
+                seized = [tid for tid in batch if self._seize(tid)]
+                if self.hold.refused:
+                    return
+                self._await(seized, max(deadline, time.monotonic() + STOP_TIMEOUT / 2))
             if time.monotonic() > deadline + STOP_TIMEOUT:
                 return
 
@@ -186,16 +184,32 @@ class _Tracer:
     def _collect(self, tid: int) -> bool:
         """Requests fail until the thread has stopped."""
         registers = self._register_set(tid, NT_PRSTATUS)
-        if registers:
-            self.hold.stopped[tid] = StoppedThread(registers, self._register_set(tid, NT_ARM_TLS))
-        return bool(registers)
+        if not registers:
+            return False
+        thread_pointer = self._register_set(tid, NT_ARM_TLS) if _HAS_TLS_SET else b""
+        self.hold.stopped[tid] = StoppedThread(registers, thread_pointer, self._rseq_area(tid))
+        self._note_signal(tid)
+        return True
 
     def _register_set(self, tid: int, kind: int) -> bytes:
-        vector = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), _MAX_REGISTER_SET)
+        vector = self._vector
+        vector[1] = _MAX_REGISTER_SET
         return b"" if self._ptrace(PTRACE_GETREGSET, tid, kind, vector) else self._buffer.raw[: vector[1]]
+
+    def _rseq_area(self, tid: int) -> int:
+        """Linux tells it since 5.13."""
+        if self._ptrace(PTRACE_GET_RSEQ_CONFIGURATION, tid, _RSEQ_CONFIGURATION.size, self._buffer) < 0:
+            return 0
+        return int(_RSEQ_CONFIGURATION.unpack_from(self._buffer)[0])
+
+    def _note_signal(self, tid: int) -> None:
+        if self._ptrace(PTRACE_GETSIGINFO, tid, None, self._buffer) == 0:
+            number, code = _SIGNAL_INFO.unpack_from(self._buffer)
+            self._signals[tid] = 0 if code >> 8 == PTRACE_EVENT_STOP else number
 
     def _detach(self, tid: int) -> None:
         """Hands back the signal that the thread stopped to take, if that came before our interruption did."""
-        if self._ptrace(PTRACE_GETSIGINFO, tid, None, self._buffer) == 0:
-            number, code = _SIGNAL_INFO.unpack_from(self._buffer)
-            self._ptrace(PTRACE_DETACH, tid, None, 0 if code >> 8 == PTRACE_EVENT_STOP else number)
+        if tid not in self._signals:
+            self._note_signal(tid)
+        if tid in self._signals:
+            self._ptrace(PTRACE_DETACH, tid, None, self._signals[tid])

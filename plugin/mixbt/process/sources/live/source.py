@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from mixbt.formats.elf import file as elf
@@ -12,14 +12,18 @@ from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.threads import Thread
 from mixbt.process.files import process_roots, under_roots
-from mixbt.process.maps import parse_maps
+from mixbt.process.maps import find_mapping, parse_maps
 from mixbt.process.source import Mapping, ObjectFile
-from mixbt.process.sources.live.ptrace import Hold, holding, list_threads, thread_state
+from mixbt.process.sources.live.memory_copy import MemoryCopy
+from mixbt.process.sources.live.ptrace import Hold, StoppedThread, holding
+from mixbt.process.sources.live.tasks import list_threads, thread_name, thread_state
 from mixbt.process.sources.live.watch import ModuleWatch
 from mixbt.process.sources.registers import register_set
 
 CAP_SYS_PTRACE = 19  # Linux's include/uapi/linux/capability.h
 _YAMA_SCOPE = "/proc/sys/kernel/yama/ptrace_scope"
+_RED_ZONE = 128
+_LARGEST_GUESSED_STACK = 128 << 10
 
 
 class ProcessSource:
@@ -55,6 +59,8 @@ class ProcessSource:
             each for root in roots or ("",) for each in ((root,) if root else process_roots(living))
         ]
         self._hold = Hold()
+        self._threads: dict[int, Thread | None] = {}
+        self._copy: MemoryCopy | None = None
         self._left_running: Sequence[int] = ()
         self._problems: list[str] = []
         self._watch = ModuleWatch(self._directory)
@@ -71,14 +77,16 @@ class ProcessSource:
         return self._hold.seconds
 
     @contextmanager
-    def stopped(self) -> Iterator[None]:
+    def stopped(self, busiest: Sequence[int] = ()) -> Iterator[None]:
         """Call Target.resumed on entering, to forget the memory that was read while the process ran."""
         self._left_running = ()
-        with holding(self.pid) as hold:
+        with holding(self.pid, busiest=busiest) as hold:
             self._accept(hold)
             yield
 
-    def stop_for(self, work: Callable[[], None], only: Sequence[int] | None) -> None:
+    def stop_for(
+        self, work: Callable[[], None], only: Sequence[int] | None, busiest: Sequence[int] = ()
+    ) -> None:
         """Stops the listed threads, or else all, for one call. Ctrl-C waits for the end of that."""
 
         def accept_and_work(hold: Hold) -> None:
@@ -87,15 +95,71 @@ class ProcessSource:
 
         # A runtime compares the ids that it recorded with those of all threads.
         self._left_running = () if only is None else list_threads(self.pid)
-        with holding(self.pid, only, accept_and_work):
+        with holding(self.pid, only, accept_and_work, busiest):
             pass
+
+    def prepare_copy(self, pages: Iterable[int]) -> MemoryCopy:
+        return MemoryCopy(self._memory, pages, self._is_mapped)
+
+    def fill(self, copy: MemoryCopy, busiest: Sequence[int]) -> None:
+        """Copies the pages of a stopped process, and the stacks of its busiest threads, which may have grown.
+
+        Memory and mappings are read from the copy until the next stop.
+        """
+        copy.take(_read(f"{self._directory}/maps"), map(self._used_stack, busiest))
+        for tid in self._hold.unstoppable:
+            self.thread(tid)  # Its pc and sp come from /proc, and only now are those of this instant.
+        self._copy = copy
+
+    def read_from(self, copy: MemoryCopy | None) -> None:
+        """Chooses between the copy of the last stop and the process itself."""
+        self._copy = copy
+
+    @property
+    def hold(self) -> Hold:
+        """What the last stop found."""
+        return self._hold
+
+    def moved_since(self, earlier: Hold) -> set[int]:
+        """The threads that have started, ended or changed their registers between that stop and the last."""
+        now, before = self._hold.stopped, earlier.stopped
+        moved = {*self._hold.unstoppable, *earlier.unstoppable, *(now.keys() ^ before.keys())}
+        for tid in now.keys() & before.keys():
+            # The number of a system call differs once it has been restarted, and is not among the registers.
+            if now[tid] != before[tid] and self._place(now[tid]) != self._place(before[tid]):
+                moved.add(tid)
+        return moved
+
+    def _place(self, stopped: StoppedThread) -> object:
+        top = self._decode(stopped)
+        return top and (top[0].pc, top[0].registers, top[1])
+
+    def _decode(self, stopped: StoppedThread | None) -> tuple[MachineFrame, int | None] | None:
+        """The innermost frame and the thread pointer."""
+        if not stopped or len(stopped.registers) < self._registers.layout.size:
+            return None
+        top, thread_pointer = self._registers.decode(stopped.registers)
+        return top, thread_pointer or int.from_bytes(stopped.thread_pointer[:8], "little") or None
+
+    def _is_mapped(self, address: int) -> bool:
+        return find_mapping(self._mappings_in(self._maps()), address) is not None
+
+    def _used_stack(self, tid: int) -> range:
+        """A guess from the mappings as last parsed, since parsing them again would lengthen the stop."""
+        decoded = self._decode(self._hold.stopped.get(tid))
+        sp = decoded[0].sp if decoded else 0
+        mapping = find_mapping(self._parsed_maps[1], sp)
+        if mapping is None:
+            return range(0)
+        start = max((sp - _RED_ZONE) // PAGE * PAGE, mapping.start)
+        return range(start, min(mapping.end, start + _LARGEST_GUESSED_STACK))
 
     def _accept(self, hold: Hold) -> None:
         if hold.refused:
             raise TargetError(explain_refusal(self.pid, hold.refused))
         if not (hold.stopped or hold.unstoppable or self._left_running) or self._memory_is_gone():
             raise self._ended()
-        self._hold = hold
+        self._hold, self._threads, self._copy = hold, {}, None
         self._problems = [
             f"thread {tid} is blocked in the kernel and did not stop, so only its pc and sp are known; "
             f"/proc/{tid}/stack shows what it waits for"
@@ -116,9 +180,11 @@ class ProcessSource:
 
     def modules_have_changed(self) -> bool:
         """Whether a library may have been loaded or unloaded since the last call."""
-        return self._watch.has_changed(_read(f"{self._directory}/maps"))
+        return self._watch.has_changed(self._maps())
 
     def read(self, address: int, size: int) -> bytes:
+        if self._copy:
+            return self._copy.read(address, size)
         try:
             data = os.pread(self._memory, size, address)
         except (OSError, OverflowError):
@@ -128,10 +194,15 @@ class ProcessSource:
         return data
 
     def mappings(self) -> Sequence[Mapping]:
-        text = _read(f"{self._directory}/maps")
+        return list(self._mappings_in(self._maps()))
+
+    def _maps(self) -> bytes:
+        return self._copy.maps if self._copy else _read(f"{self._directory}/maps")
+
+    def _mappings_in(self, text: bytes) -> Sequence[Mapping]:
         if text != self._parsed_maps[0]:
             self._parsed_maps = text, parse_maps(text)
-        return list(self._parsed_maps[1])
+        return self._parsed_maps[1]
 
     def object_files(self) -> Sequence[ObjectFile]:
         """The program by its own name if it still has one, so that files beside it can be found."""
@@ -148,12 +219,15 @@ class ProcessSource:
         return sorted(tids, key=lambda tid: (tid != self.pid, tid))
 
     def thread(self, tid: int) -> Thread | None:
+        if tid not in self._threads:
+            self._threads[tid] = self._read_thread(tid)
+        return self._threads[tid]
+
+    def _read_thread(self, tid: int) -> Thread | None:
         task = f"/proc/{self.pid}/task/{tid}"
-        name = _read(f"{task}/comm").removesuffix(b"\n").decode(errors="replace") or None
-        stopped = self._hold.stopped.get(tid)
-        if stopped and len(stopped.registers) >= self._registers.layout.size:
-            top, thread_pointer = self._registers.decode(stopped.registers)
-            thread_pointer = thread_pointer or int.from_bytes(stopped.thread_pointer[:8], "little") or None
+        name = thread_name(self.pid, tid)
+        if decoded := self._decode(self._hold.stopped.get(tid)):
+            top, thread_pointer = decoded
             return Thread(tid, top, name, 0, thread_pointer)
         # For a blocked thread this file ends with its sp and pc.
         fields = _read(f"{task}/syscall").split() if tid in self._hold.unstoppable else []
