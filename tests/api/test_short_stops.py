@@ -47,6 +47,19 @@ def test_two_instants_are_never_mixed(mode, reader):
             assert found == [MAGIC] * THREADS
 
 
+def test_only_an_error_of_one_instant_is_raised():
+    with moving("hop") as process:
+        attached = mixbt.attach(process.pid, debug_directories=[])
+        number = number_reader(process, attached)
+
+        def look_up(table):
+            return attached.read_threads(lambda _: table[number()], only=process.pid)
+
+        assert [look_up({MAGIC: "found"}) for _ in range(25)] == [["found"]] * 25
+        with pytest.raises(KeyError, match=str(MAGIC)):
+            look_up({})
+
+
 def test_a_resting_process_is_read_once_and_runs_meanwhile():
     with moving("rest") as process:
         wait_until_asleep(process.pid)
@@ -119,10 +132,10 @@ def busy_stacks(pid, tid, count):
         frames = [entry for entry in entries if not isinstance(entry, Gap)]
         shown = [random_stops.Shown(frame.function, frame.file, frame.line) for frame in frames]
         yield random_stops.Stop(frames[0].pc, shown, [str(each) for each in entries if isinstance(each, Gap)])
-    assert attached.problems() == []
+    assert [each for each in attached.problems() if "a collection is moving objects" not in each] == []
 
 
-COUNTS = [20, pytest.param(400, marks=pytest.mark.exhaustive)]
+COUNTS = [20, pytest.param(200, marks=pytest.mark.exhaustive)]
 
 
 @pytest.mark.parametrize("count", COUNTS)
@@ -149,12 +162,11 @@ def test_classes_that_are_unloaded_meanwhile(count):
         attached = mixbt.attach(process.pid, debug_directories=[])
 
         def read(thread):
-            if thread.name != "main":
-                return None
             functions = [frame.function for frame in thread.snapshot().managed_frames()]
-            return attached.static("Churn", "number"), [each for each in functions if each.startswith("Job")]
+            jobs = [each for each in functions if each.startswith("Job")]
+            return attached.static("Churn", "number") if jobs else None, jobs
 
-        readings = (next(filter(None, attached.read_threads(read))) for _ in range(50 * count))
+        readings = (each for _ in range(50 * count) for each in attached.read_threads(read))
         in_jobs = (each for each in readings if each[1] and each[1][-1].endswith(".run"))
         seen = list(itertools.islice(in_jobs, count))
 

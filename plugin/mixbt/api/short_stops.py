@@ -11,6 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from mixbt.model.log import dropping
 from mixbt.model.records import NamedTuple
 from mixbt.process.sources.live.memory_copy import MemoryCopy
 from mixbt.process.sources.live.tasks import busiest_threads
@@ -63,7 +64,11 @@ class ShortStops(Generic[_Result]):
 
     def run(self) -> list[_Result]:
         try:
-            return self._from_a_copy() or self._while_stopped()
+            # An error may come of mixing two instants. If it is a true one, the long stop meets it again.
+            with dropping(Exception):
+                if results := self._from_a_copy():
+                    return results
+            return self._while_stopped()
         finally:
             self._source.read_from(None)
 
