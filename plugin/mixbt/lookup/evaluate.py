@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mixbt.formats.dwarf.expression import evaluate_expression
-from mixbt.lookup.plain_rules import RETURN_ADDRESS, plain_form
+from mixbt.lookup.plain_rules import plain_form
 from mixbt.model.arch import WORD_MASK, Arch, Registers
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
@@ -47,18 +47,21 @@ def unwind(rule: UnwindRule, frame: MachineFrame, memory: Memory, arch: Arch) ->
     registers = frame.registers
     if plain is None or plain.base not in registers:
         return _unwind_by_parts(rule, frame, memory, arch)
-    base, cfa_offset, words_offset, words, numbers, unchanged = plain
+    base, cfa_offset, words_offset, layout, return_index, stored, unchanged = plain
     address = registers[base]
     try:
-        caller = dict(zip(numbers, memory.unpack(words, address + words_offset)))
+        words = memory.unpack(layout, address + words_offset)
     except TargetError:
         # Some of the words may still be readable.
         return _unwind_by_parts(rule, frame, memory, arch)
+    sp = (address + cfa_offset) & WORD_MASK
+    caller = {arch.sp: sp}
     for number in unchanged:
         if number in registers:
             caller[number] = registers[number]
-    sp = caller[arch.sp] = (address + cfa_offset) & WORD_MASK
-    return MachineFrame(caller.pop(RETURN_ADDRESS) & arch.code_address_mask, sp, caller, rule.signal_frame)
+    for number, index in stored:
+        caller[number] = words[index]
+    return MachineFrame(words[return_index] & arch.code_address_mask, sp, caller, rule.signal_frame)
 
 
 def _unwind_by_parts(

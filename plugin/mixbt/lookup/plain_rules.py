@@ -8,7 +8,7 @@ from mixbt.model.arch import WORD, Arch
 from mixbt.model.records import NamedTuple
 from mixbt.model.rules import CFA, UNDEFINED, Location, UnwindRule
 
-RETURN_ADDRESS = -1
+_RETURN_ADDRESS = -1
 """Stands for the return address among register numbers."""
 _LONGEST_SPAN = 256
 _MAX_RULES = 8192
@@ -21,8 +21,10 @@ class PlainRule(NamedTuple):
     cfa_offset: int
     words_offset: int
     words: Struct
-    numbers: tuple[int, ...]
-    """The register of each of the words."""
+    return_index: int
+    """Which of the words is the return address."""
+    stored: tuple[tuple[int, int], ...]
+    """The number of each saved register, and which of the words it is."""
     unchanged: tuple[int, ...]
 
 
@@ -58,7 +60,7 @@ def _prepare(rule: UnwindRule, arch: Arch) -> PlainRule | None:
         return None
     stored = [(number, place) for number, place in saved.items() if place.base != UNDEFINED]
     slots = []
-    for number, place in [*stored, (RETURN_ADDRESS, rule.return_address)]:
+    for number, place in [*stored, (_RETURN_ADDRESS, rule.return_address)]:
         offset = _slot_offset(place, cfa)
         if offset is None:
             return None
@@ -71,9 +73,10 @@ def _prepare(rule: UnwindRule, arch: Arch) -> PlainRule | None:
             return None
         layout += f"{offset - end}x{'Q' if arch.pointer_size == WORD else 'I'}"
         end = offset + arch.pointer_size
-    numbers = tuple(number for _, number in slots)
+    indexes = {number: index for index, (_, number) in enumerate(slots)}
+    return_index = indexes.pop(_RETURN_ADDRESS)
     unchanged = tuple(number for number in arch.callee_saved if number not in saved)
-    return PlainRule(cfa.base, cfa.offset, start, Struct(layout), numbers, unchanged)
+    return PlainRule(cfa.base, cfa.offset, start, Struct(layout), return_index, tuple(indexes.items()), unchanged)
 
 
 def _slot_offset(place: Location, cfa: Location) -> int | None:

@@ -3,7 +3,7 @@ what does it stand for, and which frame comes next?"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 
 from mixbt.formats.dwarf.expression import VectorLengthError
 from mixbt.lookup.evaluate import unwind
@@ -15,7 +15,7 @@ from mixbt.model.gaps import Gap, GapKind, Note
 from mixbt.model.log import dropped
 from mixbt.model.records import NamedTuple
 from mixbt.model.rules import UnwindRule
-from mixbt.model.runtime import NO_PC, Hosts, Replaces, Stuck
+from mixbt.model.runtime import NO_PC, Hosts, Replaces, Step, Stuck
 from mixbt.walk import addresses
 from mixbt.walk.addresses import FROM_CODE, is_code
 from mixbt.walk.session import Session
@@ -72,20 +72,66 @@ class Linker:
     def link(self, frame: MachineFrame, *, defer: bool = False) -> Link:
         """The link of the next machine frame. With `defer`, plain native ones are left to the debugger."""
         self._visited.add((frame.pc, frame.sp))
+        return self._link(frame, None, defer)
+
+    def ordinary_frames(self, frame: MachineFrame) -> Generator[ManagedFrame | MachineFrame, None, Link]:
+        """Yields what the frames from this one on show, as long as there is nothing to say of them, and
+        returns the link of the first that is not so.
+
+        It is a short cut for our own walker, which gives the same result as `link` on each frame. An ordinary
+        frame is native code or a runtime's own, with a rule that simply leads up the stack.
+        """
+        if len(self._cursors) > 1 or frame.interrupted:
+            return self.link(frame)
+        name, cursor = self._cursors[0] if self._cursors else ("", None)
+        memory, arch, visited, code_mask = self._memory, self._arch, self._visited, self._code_mask
+        unwind_rule = self._session.lookup.unwind_rule
+        visited.add((frame.pc, frame.sp))
+        while True:
+            try:
+                step = None if cursor is None else cursor.step(frame)
+            except TargetError as error:
+                step = self._failed_step(name, frame, error)
+            shown: Sequence[ManagedFrame | MachineFrame]
+            if step is None:
+                shown, rule, count = (frame,), None, 1
+            elif step.note or frame.pc == NO_PC:
+                break
+            elif isinstance(step, Replaces) and step.frames:
+                shown, rule, count = step.frames, step.rule, len(step.frames)
+            elif isinstance(step, Hosts):
+                shown, rule, count = (*step.frames, frame), step.rule, len(step.frames) or 1
+            else:
+                break
+            try:
+                rule = rule or unwind_rule(frame.pc - 1)
+                if rule is None or rule.signal_frame or rule.signed_return_address or rule.source == GO:
+                    break
+                caller = unwind(rule, frame, memory, arch)
+            except TargetError:
+                break
+            if caller is None or not 0 < caller.pc <= code_mask or caller.sp < frame.sp:
+                break
+            place, depth = (caller.pc, caller.sp), self._depth + count
+            if place in visited or depth >= MAX_FRAMES:
+                break
+            visited.add(place)
+            self._depth, frame = depth, caller
+            yield from shown
+        return self._link(frame, (step,), defer=False)
+
+    def _link(self, frame: MachineFrame, answer: tuple[Step | None] | None, defer: bool) -> Link:
+        """`answer` holds the step of the only cursor, if that has been shown this frame already."""
         hosted: Sequence[ManagedFrame] = ()
         note = None
         for name, cursor in self._cursors:
             try:
-                step = cursor.step(frame)
+                step = answer[0] if answer else cursor.step(frame)
             except TargetError as error:
-                # Native code that a table covers still unwinds, whatever state the runtime is in.
-                problem = Note.of(error, name)
-                step = Hosts((), note=problem) if self._has_table(frame) else Stuck((), problem)
+                step = self._failed_step(name, frame, error)
             if step is None:
                 continue
             self._on_other_stack = None
-            if isinstance(step, Replaces) and step.frames:
-                return self._follow(step.frames, None, frame, step.rule, step.note)
             if not isinstance(step, Hosts):
                 return self._link_generated(frame, name, step)
             if step.rule is not None:
@@ -99,6 +145,11 @@ class Linker:
             # The runtime's note still holds where the native frame cannot be unwound.
             return link._replace(gap=link.gap._replace(earlier=_noted(note)))
         return link
+
+    def _failed_step(self, runtime: str, frame: MachineFrame, error: TargetError) -> Step:
+        """Native code that a table covers still unwinds, whatever state the runtime is in."""
+        problem = Note.of(error, runtime)
+        return Hosts((), note=problem) if self._has_table(frame) else Stuck((), problem)
 
     def _link_generated(self, frame: MachineFrame, runtime: str, step: Replaces | Stuck) -> Link:
         frames = step.frames or [ManagedFrame(Site(runtime, STUB, "generated code"), frame.pc, frame.sp)]
@@ -211,7 +262,7 @@ class Linker:
         if self._depth >= MAX_FRAMES:
             limit = Gap(GapKind.NOTE, f"stopped at the limit of {MAX_FRAMES:,} frames")
             return Link(frames, native, None, gap=limit)
-        # Nearly every frame ends here, and `_make` takes half the time of a call of the class.
+        # Nearly every link is made here, and `_make` takes half the time of a call of the class.
         return Link._make((frames, native, caller, rule, _noted(note) if note else None, False, None))
 
     def _may_switch_stacks(self, rule: UnwindRule, frame: MachineFrame, caller: MachineFrame) -> bool:

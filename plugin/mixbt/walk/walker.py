@@ -59,8 +59,16 @@ def walk(session: Session, thread: KnownThread) -> Iterator[ManagedFrame | Machi
     """A thread's mixed stack, innermost first. The API makes a Frame of each, and names the native ones."""
     if thread.native is None:
         return _managed_only(*thread.managed[0])
-    chain = links(session, thread.native)
-    return entries(_without_data(session, link) if link.gap else link for link in chain)
+    return _mixed(session, thread.native)
+
+
+def _mixed(session: Session, thread: Thread) -> Iterator[ManagedFrame | MachineFrame | Gap]:
+    linker = Linker(session, thread.tid)
+    frame: MachineFrame | None = thread.top
+    while frame is not None:
+        link = yield from linker.ordinary_frames(frame)
+        yield from entries((_without_data(session, link) if link.gap else link,))
+        frame = link.caller
 
 
 def _without_data(session: Session, link: Link) -> Link:
