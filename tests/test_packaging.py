@@ -85,6 +85,22 @@ def test_init_prints_a_line_that_loads_the_installed_copy(debugger, environment,
     assert "crash.c:1" in outputs[1]
 
 
+@pytest.mark.exhaustive
+def test_init_leaves_the_plugin_compiled_for_the_debugger(debugger, environment):
+    kind, python = ("gdb", "python") if debugger.name.startswith("gdb") else ("lldb", "script")
+    folder = scratch.new_folder("path")
+    (folder / kind).symlink_to(debugger.program)
+    (installed,) = environment.glob("lib/*/site-packages/mixbt")
+    tag = debugger.run(None, f"{python} import sys; print(sys.implementation.cache_tag)", plugin=False)
+    compiled = installed / f"walk/__pycache__/links.{tag.strip()}.pyc"
+    compiled.unlink(missing_ok=True)
+
+    env = {"PATH": str(folder), "PYTHONDONTWRITEBYTECODE": "1"}
+    processes.run([environment / "bin/mixbt", "init", kind], env)
+
+    assert compiled.exists()
+
+
 def test_the_oldest_supported_python_imports_every_module_and_reads_a_core(core):
     python, plugin = tools.prefix("python39") / "bin/python", tools.CHECKOUT / "plugin"
     env = {"PYTHONPATH": f"{plugin}:{tools.CHECKOUT / '.deps'}"}

@@ -10,12 +10,14 @@ from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 
-_DEBUGGING_AIDS = ["pdb"]
+_PUT_OFF = ["pdb"]
 
 
 def own_process() -> None:
     """Says that no other code shares this interpreter."""
-    _DEBUGGING_AIDS[:] = "inspect", "logging.config", "pdb", "pprint", "traceback"
+    _PUT_OFF[:] = "inspect", "logging.config", "pdb", "pprint", "traceback"
+    # We take only tables of constants from pyelftools. They import its parsers for a marker that we ignore.
+    _PUT_OFF.append("elftools.construct")
 
 
 class _OnFirstCall(ModuleType):
@@ -33,7 +35,7 @@ class _OnFirstCall(ModuleType):
 
 @contextmanager
 def lean_import() -> Iterator[None]:
-    deferred = [name for name in _DEBUGGING_AIDS if name not in sys.modules]
+    deferred = [name for name in _PUT_OFF if name not in sys.modules]
     sys.modules.update((name, _OnFirstCall(name)) for name in deferred)
     try:
         yield

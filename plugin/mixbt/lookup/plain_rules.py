@@ -76,7 +76,9 @@ def _prepare(rule: UnwindRule, arch: Arch) -> PlainRule | None:
     indexes = {number: index for index, (_, number) in enumerate(slots)}
     return_index = indexes.pop(_RETURN_ADDRESS)
     unchanged = tuple(number for number in arch.callee_saved if number not in saved)
-    return PlainRule(cfa.base, cfa.offset, start, Struct(layout), return_index, tuple(indexes.items()), unchanged)
+    return PlainRule(
+        cfa.base, cfa.offset, start, Struct(layout), return_index, tuple(indexes.items()), unchanged
+    )
 
 
 def _slot_offset(place: Location, cfa: Location) -> int | None:

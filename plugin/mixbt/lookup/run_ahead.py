@@ -7,7 +7,6 @@ the path pushes and pops on the way tells where the caller's state is now.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from copy import copy
 
 from mixbt.arch.decoders import decoder_for
 from mixbt.arch.instructions import (
@@ -54,14 +53,14 @@ class Machine:
     """The registers and the stack as they will be. None is a value that is not known."""
 
     def __init__(self, target: Target, frame: MachineFrame, bases: tuple[int, ...]) -> None:
-        self._memory, self._arch, self._frame = target.memory, target.arch, frame
+        self._target, self._memory, self._arch, self._frame = target, target.memory, target.arch, frame
         self._registers: dict[int, Known | None] = {}
         self._stores: dict[int, Known | None] = {}
         # Other registers may have been changed by instructions whose effects are not followed.
         self._bases = bases
 
     def fork(self) -> Machine:
-        twin = copy(self)
+        twin = Machine(self._target, self._frame, self._bases)
         twin._registers, twin._stores = self._registers.copy(), self._stores.copy()
         return twin
 

@@ -66,6 +66,9 @@ class CompiledPlace:
             self.sites = [code.method.site("native" if code.is_wrapper else "jit", None)]
         else:
             self.sites = place.sites() if isinstance(place, Safepoint) else place.sites
+        # Reports ask every frame for its monitors, and few have any.
+        scopes = self.safepoint.scopes if self.safepoint else ()
+        self.may_hold_monitors = code.is_wrapper or any(scope.monitors_offset for scope in scopes)
         self._locals: dict[int, list[ScopeValue]] = {}
 
     def frames(
@@ -205,6 +208,8 @@ class CompiledFrame(ManagedFrame):
     def locked_objects(self) -> list[int]:
         """The objects of the frame's monitors, newest first. It may still be entering the first."""
         activation = self._activation
+        if not activation.place.may_hold_monitors:
+            return []
         if activation.place.code.is_wrapper:
             return [self._wrappers_lock()] if self._method.is_synchronized else []
         described = activation.place.monitors_at(self._depth)
