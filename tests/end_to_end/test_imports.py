@@ -1,4 +1,4 @@
-"""What the shell imports. Imports are most of a small report's time, so each one that it can do without counts."""
+"""What the shell imports. Imports are most of the time of a small report."""
 
 import re
 import sys
