@@ -9,6 +9,7 @@ import time
 import pytest
 
 import mixbt
+from mixbt.runtimes.clr.heap import search
 from tests.support import cores, dotnet, processes, reports, scratch, tools
 from tests.support.dotnet_checks import line_of
 from tests.support.subjects import Attach
@@ -178,6 +179,28 @@ def test_await_chains_live_and_from_a_core(version, env, options):
         assert_await_chains(report)
     (runner,) = (group["running_on"] for group in listed[0]["tasks"] if group["running_on"])
     assert deadlocks(why["findings"]) == [sorted([runner, ids(process.output)["holder"][0]])]
+
+
+@pytest.mark.parametrize("env", [None, SERVER_GC])
+def test_a_wrong_layout_of_regions_is_refused_or_does_no_harm(env, monkeypatch):
+    def count():
+        with mixbt.attach(subject.pid, debug_directories=[]) as process:
+            try:
+                return len(process.tasks())
+            except mixbt.TargetError:
+                return "refused"
+
+    counts = {}
+    argv = [tools.dotnet(dotnet.OLDEST), dotnet.assembly("Hoard", support=False), 400_000]
+    with dotnet.running(dotnet.command(argv, {"DOTNET_GCgen0size": "100000", **(env or {})})) as subject:
+        assert count() == 40
+        for name in ("_END", "_START", "_NEXT", "_FIRST_REGION", "_ALLOCATED", "_ALLOCATED_IN_HEAP"):
+            for shift in (-1, 1):
+                with monkeypatch.context() as patch:
+                    patch.setattr(search, name, getattr(search, name) + shift)
+                    counts[name, shift] = count()
+
+    assert set(counts.values()) == {40, "refused"}, counts
 
 
 @pytest.mark.exhaustive

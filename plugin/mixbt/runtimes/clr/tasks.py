@@ -56,7 +56,7 @@ class Tasks:
         """One chain for each async method that awaits no other."""
         try:
             types = self._box_types()
-            hits = self._search.find(types, progress) if types else []
+            hits = self._search.find(types, self._thread_objects(), progress) if types else []
         except TargetError as error:
             raise error.within(".NET's heap cannot be searched") from None
         boxes, waits = [box for hit in hits if (box := self._box(hit))], self._waits
@@ -85,6 +85,12 @@ class Tasks:
                 site, in_scope = self._place(self._types.type_of(task.address or 0), machine.address, state)
                 frames.append(_AsyncFrame(site, machine, in_scope))
         return frames
+
+    def _thread_objects(self) -> Iterator[int]:
+        for thread in self._runtime.threads():
+            with dropping(TargetError):
+                if address := self._runtime.thread_list.managed_object(thread.address):
+                    yield address
 
     def _box(self, address: int) -> Object | None:
         """The unfinished method at a hit. No task wakes a copy that the collector has left behind."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
 
 from mixbt.model.arch import WORD
@@ -11,6 +12,7 @@ from mixbt.model.records import NamedTuple
 from mixbt.model.tasks import SearchProgress
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.heap.collector import Collector
+from mixbt.runtimes.clr.heap.word_finder import WordFinder
 from mixbt.runtimes.common.lists import follow
 
 # Words of GcDacVars, and indexes in its tables of offsets (gc/gcinterface.dacvars.def, gc/dac_*_fields.h).
@@ -19,6 +21,9 @@ _HEAP_COUNT, _HEAPS, _HEAP_OFFSETS, _GENERATION_OFFSETS = 22, 23, 30, 31
 _ALLOCATED_IN_HEAP, _EPHEMERAL_IN_HEAP, _GENERATIONS_IN_HEAP, _FIRST_REGION = 0, 1, 18, 1
 _MIDDLE, _OLDEST = 1, 2
 """The generations after these hold only large objects and pinned arrays, and are not searched."""
+# Words of a region's record (gc/gcinterface.dac.h), which the collector does not describe.
+_END, _COMMITTED, _RESERVED, _START, _NEXT = 0, 1, 2, 4, 6
+_MISFIT = "the collector's regions do not fit their known layout"
 _MAX_HEAPS = 1024
 _CHUNK = 256 << 10
 
@@ -42,11 +47,17 @@ class HeapSearch:
         oldest = [each for each in regions if each.generation == _OLDEST]
         self._found_earlier = self._search(oldest, types, progress)
 
-    def find(self, types: Collection[int], progress: SearchProgress | None) -> list[int]:
-        """The addresses that hold one of these MethodTables. Each must still be shown to be an object."""
+    def find(
+        self, types: Collection[int], witnesses: Iterable[int], progress: SearchProgress | None
+    ) -> list[int]:
+        """The addresses that hold one of these MethodTables. Each must still be shown to be an object.
+
+        `witnesses` are small objects that were reached in another way. They prove the list of regions.
+        """
         earlier, self._found_earlier = self._found_earlier, {}
         self._collector.check_at_rest()
         regions = list(self._regions())
+        _check(regions, witnesses)
         # If the middle generation has been collected since, its objects may have filled gaps in the oldest.
         if not self._middle_starts <= {each.start for each in regions if each.generation == _MIDDLE}:
             earlier = {}
@@ -56,18 +67,14 @@ class HeapSearch:
     def _search(
         self, regions: list[Region], types: Collection[int], progress: SearchProgress | None
     ) -> dict[Region, list[int]]:
-        wanted = frozenset(types)
+        finder = WordFinder(types)
         found: dict[Region, list[int]] = {region: [] for region in regions}
         total = sum(region.end - region.start for region in regions)
         with progress(total) if progress else nullcontext(lambda _: None) as advance:
             for region in regions:
                 for start in range(region.start, region.end, _CHUNK):
                     data = self._memory.read(start, min(_CHUNK, region.end - start))
-                    words = memoryview(data).cast("Q")
-                    if not wanted.isdisjoint(words):
-                        found[region] += [
-                            start + WORD * at for at, word in enumerate(words) if word in wanted
-                        ]
+                    found[region] += [start + offset for offset in finder.offsets(data)]
                     advance(len(data))
         return found
 
@@ -87,11 +94,26 @@ class HeapSearch:
         for generations, ephemeral, allocated in heaps:
             for generation in range(_OLDEST + 1):
                 head = memory.u64(generations + generation * table[_GENERATION_SIZE] + to_first_region)
-                for region in follow(head, lambda at: memory.u64(at + 6 * WORD), "the collector's regions"):
-                    end, committed, reserved, _, start = memory.words(region, 5)
+                for region in follow(
+                    head, lambda at: memory.u64(at + _NEXT * WORD), "the collector's regions"
+                ):
+                    parts = (_START, _END, _COMMITTED, _RESERVED)
+                    start, end, committed, reserved = (memory.u64(region + WORD * each) for each in parts)
                     end = memory.u64(allocated) if region == memory.u64(ephemeral) else end
                     if not 0 < start <= end <= committed <= reserved or (start | end) % WORD:
-                        raise TargetError("the collector's regions do not fit their known layout")
+                        raise TargetError(_MISFIT)
                     if region not in seen:
                         seen.add(region)
                         yield Region(generation, start, end)
+
+
+def _check(regions: list[Region], witnesses: Iterable[int]) -> None:
+    """Raises TargetError unless the regions lie apart from each other, and hold every witness."""
+    spans = sorted((each.start, each.end) for each in regions)
+    if any(end > start for (_, end), (start, _) in zip(spans, spans[1:])):
+        raise TargetError(f"{_MISFIT}: two of them overlap")
+    starts = [start for start, _ in spans]
+    for address in witnesses:
+        index = bisect_right(starts, address) - 1
+        if index < 0 or address >= spans[index][1]:
+            raise TargetError(f"{_MISFIT}: the object at {address:#x} is in none of them")
