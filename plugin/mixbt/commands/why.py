@@ -8,9 +8,7 @@ from collections.abc import Iterator
 from mixbt.analysis.survey import Finding, Survey
 from mixbt.commands import targets
 from mixbt.commands.context import Context
-from mixbt.commands.page.overview import overview_of
 from mixbt.commands.render_brief import brief_report
-from mixbt.commands.render_json import json_report
 from mixbt.commands.report import name_native_frames, snapshots_of
 from mixbt.render.colours import FINDING, painted
 from mixbt.render.text import printable
@@ -27,13 +25,19 @@ def run(context: Context, options: Namespace) -> Iterator[str]:
         survey = process.survey()
         named = dict.fromkeys(thread for finding in survey.findings for thread in finding.shown)
         taken = snapshots_of(process, survey.threads if options.json or options.html else named, None)
-        overview = overview_of(survey, survey.threads) if options.html else None
+        overview = None
+        if options.html:
+            from mixbt.commands.page.overview import overview_of
+
+            overview = overview_of(survey, survey.threads)
     stacks = name_native_frames(taken)
     if overview:
         from mixbt.commands.page.document import stacks_page
 
         yield from stacks_page(process, stacks, overview, values=False)
     elif options.json:
+        from mixbt.commands.render_json import json_report
+
         findings = [_json_finding(finding) for finding in survey.findings]
         yield json_report(
             process, stacks, findings=findings, not_examined=survey.not_examined, remarks=survey.remarks

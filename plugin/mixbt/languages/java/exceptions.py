@@ -15,7 +15,8 @@ from mixbt.model.values import Array, Object, Value
 
 RECORDED = "recorded"
 """The kind of a frame in an exception's trace, which does not say how the method ran."""
-_DISPATCHERS = ("java.lang.Thread.dispatchUncaughtException", "java.lang.Thread.uncaughtException")
+DISPATCHER = "java.lang.Thread.dispatchUncaughtException"
+_DISPATCHERS = (DISPATCHER, "java.lang.Thread.uncaughtException")
 
 
 def causes(exception: Object, runtime: str, trace: Callable[[Object], Sequence[ManagedFrame]]) -> list[Cause]:

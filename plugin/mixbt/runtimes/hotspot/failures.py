@@ -8,7 +8,7 @@ from itertools import islice
 
 from mixbt.formats.elf.file import PF_W
 from mixbt.languages.causes import MAX_TRACE
-from mixbt.languages.java.exceptions import RECORDED
+from mixbt.languages.java.exceptions import DISPATCHER, RECORDED
 from mixbt.model.arch import WORD
 from mixbt.model.causes import OUT_OF_MEMORY, Failure
 from mixbt.model.errors import TargetError
@@ -31,6 +31,32 @@ def thrown_from(vm: Vm, exception: Object) -> list[ManagedFrame]:
     first = vm.heap.child(exception.address or 0, "backtrace")
     chunks = follow(first, lambda chunk: _next_chunk(vm, chunk), "an exception's trace")
     return list(islice((frame for chunk in chunks for frame in _frames(vm, chunk)), MAX_TRACE))
+
+
+def dispatcher(vm: Vm) -> int | None:
+    """The address of the method with which the VM passes an uncaught exception to its handler."""
+    with dropping(TargetError):
+        methods = _methods(vm, vm.heap.well_known("Thread"))
+        return next((each for each in methods if vm.metadata.method(each).name == DISPATCHER), None)
+    return None
+
+
+def may_be_dispatching(vm: Vm, thread: int, method: int | None) -> bool:
+    """Whether a thread may be in the method that `dispatcher` gives. It is far quicker than a walk.
+
+    The VM's call of a Java method leaves that method's address in the stack. A virtual thread makes the call
+    from Java, where it may be inlined.
+    """
+    with dropping(TargetError):
+        if vm.structs.has("JavaThread", "_vthread") and vm.thread_object(
+            thread, "_vthread"
+        ) != vm.thread_object(thread):
+            return True
+        low, high, _ = vm.threads.at(thread)
+        last_java_sp = vm.memory.u64(vm.threads.anchor_of(thread))
+        if method and low <= last_java_sp < high:
+            return method.to_bytes(WORD, "little") in vm.memory.read(last_java_sp, high - last_java_sp)
+    return True
 
 
 def out_of_memory(vm: Vm, stack: Sequence[ManagedFrame | MachineFrame]) -> Failure | None:
@@ -77,11 +103,14 @@ def _frames(vm: Vm, chunk: int) -> Iterator[ManagedFrame]:
         yield ManagedFrame(site, None, None)
 
 
+def _methods(vm: Vm, klass: int) -> tuple[int, ...]:
+    array = vm.structs.read(klass, "InstanceKlass", "_methods")
+    return vm.memory.words(array + WORD, min(vm.memory.u32(array), _MAX_METHODS))
+
+
 def _method(vm: Vm, klass: int, number: int) -> Method:
     """A class's method by its number, which is its index unless the class has been redefined."""
-    read = vm.structs.read
-    array = read(klass, "InstanceKlass", "_methods")
-    methods = vm.memory.words(array + WORD, min(vm.memory.u32(array), _MAX_METHODS))
+    read, methods = vm.structs.read, _methods(vm, klass)
     for method in (*methods[number : number + 1], *methods):
         if read(read(method, "Method", "_constMethod"), "ConstMethod", "_method_idnum") == number:
             return vm.metadata.method(method)

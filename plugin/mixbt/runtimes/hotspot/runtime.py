@@ -17,6 +17,7 @@ from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Object, Slot, Value
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
+from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.hotspot.heap.moved import MovedError
 from mixbt.runtimes.hotspot.layout.platforms import NAME
@@ -72,7 +73,7 @@ class _HotSpot(Runtime):
     name = NAME
 
     def __init__(self, vm: Vm) -> None:
-        self._vm = vm
+        self._vm, self._target = vm, vm.target
         self._server: Server | None = None
         self.version = self._identity("_s_vm_release")
         if self.version and vm.release == 8:
@@ -85,7 +86,7 @@ class _HotSpot(Runtime):
             yield f"JDK {self._vm.release} is untested; frames that fail a check are left out"
 
     def threads(self) -> Iterator[ManagedThread]:
-        return self._platform_threads()
+        return iter(self._platform_threads())
 
     def activity(self, thread: ManagedThread) -> Activity:
         return self._waits.activity(thread)
@@ -111,9 +112,10 @@ class _HotSpot(Runtime):
 
         return Waits(self._vm, self, self._platform_threads)
 
-    def _platform_threads(self) -> Iterator[ManagedThread]:
-        for address, tid in self._vm.threads.target_ids().items():
-            yield ManagedThread(tid, self._thread_name(address), address)
+    @per_stop
+    def _platform_threads(self) -> list[ManagedThread]:
+        ids = self._vm.threads.target_ids()
+        return [ManagedThread(tid, self._thread_name(address), address) for address, tid in ids.items()]
 
     def current_exception(self, thread: ManagedThread) -> Value:
         pending = self._vm.structs.read(thread.address, "ThreadShadow", "_pending_exception")
@@ -121,11 +123,20 @@ class _HotSpot(Runtime):
 
     def failure(self, thread: ManagedThread, stack: Sequence[ManagedFrame | MachineFrame]) -> Failure | None:
         from mixbt.languages.java.exceptions import failure
-        from mixbt.runtimes.hotspot.failures import out_of_memory
+        from mixbt.runtimes.hotspot.failures import may_be_dispatching, out_of_memory
 
         # A thread that has taken no signal may be in its handler for uncaught exceptions.
-        frames = self.frames(thread) if thread.tid and not stack else stack
+        is_walked = (
+            thread.tid and not stack and may_be_dispatching(self._vm, thread.address, self._dispatcher())
+        )
+        frames = self.frames(thread) if is_walked else stack
         return out_of_memory(self._vm, stack) or failure(self.current_exception(thread), frames)
+
+    @per_stop
+    def _dispatcher(self) -> int | None:
+        from mixbt.runtimes.hotspot.failures import dispatcher
+
+        return dispatcher(self._vm)
 
     def causes(self, exception: Object) -> list[Cause]:
         from mixbt.languages.java.exceptions import causes
