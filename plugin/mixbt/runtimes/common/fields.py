@@ -6,6 +6,7 @@ from struct import Struct, calcsize
 
 from mixbt.model.errors import TargetError
 from mixbt.process.memory import Memory
+from mixbt.runtimes.common.caches import per_object
 
 
 class Fields:
@@ -14,7 +15,6 @@ class Fields:
     def __init__(self, memory: Memory, offset: Callable[[str, str], int]) -> None:
         """`offset` takes the two names, and raises TargetError if the field's place is not known."""
         self.memory, self._offset = memory, offset
-        self._records: dict[tuple[str, ...], Callable[[int], tuple[int, ...]]] = {}
 
     def field(self, address: int, structure: str, name: str) -> int:
         """A pointer or another word."""
@@ -23,14 +23,9 @@ class Fields:
     def u32(self, address: int, structure: str, name: str) -> int:
         return self.memory.u32(address + self._offset(structure, name))
 
-    def record(self, structure: str, **codes: str) -> Callable[[int], tuple[int, ...]]:
+    @per_object
+    def record(self, /, structure: str, **codes: str) -> Callable[[int], tuple[int, ...]]:
         """A fast function from an address to two or more fields, given with their `struct` codes."""
-        key = (structure, *codes)
-        if key not in self._records:
-            self._records[key] = self._new_record(structure, codes)
-        return self._records[key]
-
-    def _new_record(self, structure: str, codes: dict[str, str]) -> Callable[[int], tuple[int, ...]]:
         placed = sorted((self._offset(structure, name), name) for name in codes)
         text = "<"
         for offset, name in placed:

@@ -8,6 +8,7 @@ from struct import Struct
 from mixbt.model.errors import TargetError
 from mixbt.model.records import NamedTuple
 from mixbt.process.target import Target
+from mixbt.runtimes.common.caches import per_object
 from mixbt.runtimes.common.fields import Fields
 from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.python.layout.discovery import Build
@@ -37,7 +38,6 @@ class Vm(Fields):
         self.target = target
         self.build = build
         self.minor = build.minor
-        self._symbols: dict[str, int] = {}
 
     def offset(self, structure: str, name: str) -> int:
         return self.build.offsets[structure][name]
@@ -45,15 +45,14 @@ class Vm(Fields):
     def has(self, structure: str, name: str) -> bool:
         return name in self.build.offsets.get(structure, ())
 
+    @per_object
     def symbol(self, name: str) -> int:
         """The address of a variable. A program that uses one of a library's has the copy that counts."""
-        if name not in self._symbols:
-            program = self.target.program
-            address = (program and program.exported(name)) or self.build.module.exported(name)
-            if not address:
-                raise TargetError(f"{self.build.module.name} does not export {name}")
-            self._symbols[name] = address
-        return self._symbols[name]
+        program = self.target.program
+        address = (program and program.exported(name)) or self.build.module.exported(name)
+        if not address:
+            raise TargetError(f"{self.build.module.name} does not export {name}")
+        return address
 
     def interpreters(self) -> Iterator[int]:
         """The interpreters, newest first, so that the main one is last."""
