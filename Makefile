@@ -30,7 +30,9 @@ demo: .deps .venv/.setup
 tools: .deps .venv/.dev
 	$(BIN)/python scripts/install_tools.py
 
-test: tools
+# The quick tests need no runtime and no debugger. The few that need another tool skip without it.
+test: .deps .venv/.dev
+	$(BIN)/python scripts/install_tools.py $(if $(findstring -m quick,$(ARGS)),compiler llvm utilities)
 	$(BIN)/python -m pytest -n 2 $(ARGS)
 
 test-all: .deps .venv/.dev
