@@ -90,7 +90,11 @@ def _quick_tests_use_no_runtime(request, monkeypatch):
     def refuse(*_):
         pytest.fail("a test that uses a runtime is not quick: mark it with needs_runtime")
 
+    def prefix(name, find=tools.prefix):
+        return refuse() if name.startswith(("dotnet", "jdk", "python")) else find(name)
+
     if request.node.get_closest_marker("quick"):
+        monkeypatch.setattr(tools, "prefix", prefix)
         for finder in ("dotnet_root", "jdk", "zero_jdk"):
             monkeypatch.setattr(tools, finder, refuse)
 

@@ -41,11 +41,13 @@ def java_site(path, line=1):
 
 @pytest.mark.parametrize("compiled", SPELLINGS)
 @pytest.mark.parametrize("saved", SPELLINGS)
+@pytest.mark.needs_runtime
 def test_line_ends_and_a_byte_order_mark_do_not_change_a_checksum(search, tmp_path, compiled, saved):
     (tmp_path / "A.cs").write_bytes(saved)
     assert search.find(csharp_site(compiled), [], [str(tmp_path)]) == Found(str(tmp_path / "A.cs"))
 
 
+@pytest.mark.needs_runtime
 def test_an_edited_file_is_refused_and_gives_way_to_the_embedded_one(search, tmp_path):
     (tmp_path / "A.cs").write_bytes(b"\n" + TEXT)
     assert search.find(csharp_site(TEXT), [], [str(tmp_path)]) == Found(
@@ -66,6 +68,7 @@ def test_the_jdks_own_source_is_preferred_to_a_namesake(search, tmp_path):
         assert Path(found.path).read_bytes() == archive.read("java.base/java/lang/Thread.java")
 
 
+@pytest.mark.needs_runtime
 def test_a_named_jar_is_searched_for_a_kotlin_file_outside_its_packages_folder(search, tmp_path):
     jar = str(tmp_path / "my-sources.jar")
     with zipfile.ZipFile(jar, "w") as archive:

@@ -27,6 +27,7 @@ MANAGED_NATIVE_HEADER = 64
 RBX, RBP, RSP = 3, 6, 7
 
 
+@pytest.mark.needs_runtime
 def test_names_and_parameters_agree_with_dnfile():
     path = tools.dotnet_runtime(dotnet.NEWEST) / "System.Collections.dll"
     tables = dnfile.dnPE(path).net.mdtables
@@ -46,6 +47,7 @@ def test_names_and_parameters_agree_with_dnfile():
     ]
 
 
+@pytest.mark.needs_runtime
 def test_every_signature_of_the_core_library_has_as_many_parameters_as_names():
     _, metadata = open_assembly(
         (tools.dotnet_runtime(dotnet.NEWEST) / "System.Private.CoreLib.dll").read_bytes()
@@ -93,6 +95,7 @@ def precompiled_methods(version):
 
 
 @pytest.mark.parametrize("version", dotnet.VERSIONS)
+@pytest.mark.needs_runtime
 def test_the_tables_of_precompiled_methods_agree_with_each_other(version):
     read, functions = precompiled_methods(version)
     ends = {end for (_, end, _), _ in functions}
@@ -180,6 +183,7 @@ def test_damaged_files_give_no_error_but_our_own(suffix, read):
     assert outcomes == {True, False}
 
 
+@pytest.mark.needs_runtime
 def test_il_operands_have_the_sizes_that_the_class_librarys_code_needs():
     """With a wrong size, decoding would lose step, and would not end on a method's last instruction."""
     library = tools.dotnet_runtime(dotnet.NEWEST) / "System.Private.CoreLib.dll"

@@ -62,6 +62,7 @@ def test_operands_that_look_like_opcodes(monkeypatch, seed):
     assert {start: skimmed[start][1] for start in first_lines} == first_lines
 
 
+@pytest.mark.needs_runtime
 def test_a_link_time_optimised_interpreter_equals_llvm():
     """Of several rows at one address LLVM takes the last, and we prefer a statement, as GDB does."""
     path = python.interpreter(12)

@@ -8,6 +8,7 @@ from mixbt.formats.ark.stack_maps import Encoding
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.gaps import Gap
+from mixbt.model.values import Literal
 from mixbt.runtimes.ark.layout import frame_types
 from tests.support import ark, ark_files, cores
 from tests.support.ark import Capture, frame, launch
@@ -193,5 +194,5 @@ def test_elements_in_a_dictionary():
     after = arguments(
         open_damaged(capture.core(), words | {array + 24: table, before["this"].address + 24: table})
     )
-    assert [after["arr"].element(index) for index in range(3)] == [7, ("<hole>",), 9]
+    assert [after["arr"].element(index) for index in range(3)] == [7, Literal("<hole>"), 9]
     assert after["this"].fields()[:2] == [("0", 7), ("2", 9)]

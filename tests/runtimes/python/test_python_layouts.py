@@ -79,6 +79,7 @@ def core_target(minor):
 
 
 @pytest.mark.parametrize("minor", python.RELEASES)
+@pytest.mark.needs_runtime
 def test_every_offset_is_that_of_the_headers(minor, tmp_path):
     headers = HEADERS + (LATER_HEADERS if minor > 10 else ())
     source = ["#define Py_BUILD_CORE 1", *(f"#include <{name}>" for name in headers), "#include <stddef.h>"]
@@ -99,6 +100,7 @@ def test_every_offset_is_that_of_the_headers(minor, tmp_path):
 
 
 @pytest.mark.parametrize("minor", python.RELEASES)
+@pytest.mark.needs_runtime
 def test_an_entry_that_is_off_by_one_is_noticed(minor, monkeypatch):
     target, table = core_target(minor), releases.TABLES[minor]
 
@@ -127,6 +129,7 @@ def test_an_entry_that_is_off_by_one_is_noticed(minor, monkeypatch):
 
 
 @pytest.mark.parametrize("minor", python.RELEASES)
+@pytest.mark.needs_runtime
 def test_line_tables_decode_as_cpython_decodes_them(minor):
     script = python.SOURCES / "line_tables.py"
     decode = lines.ranges_3_10 if minor == 10 else lines.ranges
