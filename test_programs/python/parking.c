@@ -44,6 +44,12 @@ void call_back_with_ledger(void (*callback)(void)) {
     callback();
 }
 
+/* Calls `_Py_FatalErrorFunc`, as the macro `Py_FatalError` does. */
+void give_up(void (*fatal_error)(const char *, const char *)) {
+    fatal_error(__func__, "the ledger is broken");
+    __builtin_unreachable();
+}
+
 /* Sets an exception, as a faulty extension might, and crashes before it returns. */
 void crash_raising(void (*set)(void *, void *), void *type, void *value) {
     set(type, value);

@@ -2,6 +2,8 @@
 
 import collections
 import ctypes
+import dataclasses
+import enum
 import sys
 
 library = ctypes.CDLL(sys.argv[1])
@@ -22,6 +24,28 @@ class Point:
 
 class Basket(list):
     pass
+
+
+@dataclasses.dataclass
+class Order:
+    number: int
+
+
+class Colour(enum.Enum):
+    RED = "r"
+
+
+class Level(enum.IntEnum):
+    HIGH = 2
+
+
+class Name(str):
+    pass
+
+
+Size = collections.namedtuple("Size", "width height")
+RATES = {None: "none", True: "yes", "tea": 20}
+deleted = "hidden by the function's own variable"
 
 
 def hold(count, label, *rest, flag=True, **options):
@@ -45,6 +69,16 @@ def hold(count, label, *rest, flag=True, **options):
     counts = collections.Counter("aab")
     error = KeyError("absent")
     numbered, is_open = enumerate(pair), False
+    order, colour, level, name, size = Order(7), Colour.RED, Level.HIGH, Name("tea"), Size(3, 4)
+    wave, huge = 1 - 2.5j, -(10**4000)
+    queue, drained = collections.deque([2, 3]), collections.deque([1])
+    queue.appendleft(1)
+    drained.pop()
+    long_queue = collections.deque(range(300), maxlen=200)
+    recent = collections.OrderedDict(a=1, b=2, c=3)
+    recent.move_to_end("a")
+    groups = collections.defaultdict(list, tea=[1])
+    module = collections
     deleted = 1
     del deleted
     library.ready_and_park()

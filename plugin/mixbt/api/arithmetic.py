@@ -94,6 +94,10 @@ def _literal(value: Value, name: str, *, is_compared: bool) -> str:
     if isinstance(value, float):
         return f"({value!r})" if isfinite(value) else f"({0 if isnan(value) else value > 0 or -1:d}/0.0)"
     if isinstance(value, Enum):
+        # In some languages a member may also be a number.
+        number = plain(value.instance)
+        if isinstance(number, int):
+            return _integer(number)
         value = value.instance
         if value.address is None:
             return _literal(value.field("value__"), name, is_compared=is_compared)

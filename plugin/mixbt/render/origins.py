@@ -14,6 +14,7 @@ _C_LIBRARY = re.compile(
     r"|(ld-linux|ld-musl|libc\.musl)[\w-]*\.so[\d.]*|ld-[\d.]+\.so|\[vdso\]|linux-vdso\.so\.1"
 )
 _RUNTIME = re.compile("|".join(signs.binaries for signs in KNOWN))
+_LIBRARY_PATH = re.compile("|".join(signs.library_paths for signs in KNOWN if signs.library_paths))
 # A program may well have libraries of these names, so they count only in a JDK's own folder.
 _JDK_LIBRARY = re.compile(r"lib(java|nio|net|zip|jimage|verify|management\w*|instrument)\.so")
 _JDK_FOLDER = re.compile(r"(.*/)\w+/libjvm\.so")
@@ -36,6 +37,7 @@ class Origins:
             path
             for path in paths
             if _RUNTIME.fullmatch(file_name(path))
+            or _LIBRARY_PATH.fullmatch(path)
             or (_JDK_LIBRARY.fullmatch(file_name(path)) and path[: path.rfind("/") + 1] in jdks)
         }
 
@@ -48,6 +50,8 @@ class Origins:
 
     def is_programs(self, site: Site) -> bool:
         """Whether it is neither machinery nor a method of a runtime's class library."""
+        if site.runtime != NATIVE and _LIBRARY_PATH.fullmatch(site.file or ""):
+            return False
         return not (
             self.is_machinery(site) or site.function.startswith(_CLASS_LIBRARIES.get(site.runtime, ()))
         )

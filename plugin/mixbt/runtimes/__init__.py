@@ -45,6 +45,7 @@ class RuntimeSigns:
         sources: tuple[str, ...],
         binaries: str,
         command_prefix: str = "",
+        library_paths: str = "",
     ) -> None:
         self.name = name
         self.title = title
@@ -60,6 +61,8 @@ class RuntimeSigns:
         self.binaries = binaries
         # How the commands of its own GDB script begin, if it has one.
         self.command_prefix = command_prefix
+        # A pattern for the paths of its standard library's files, if the path alone tells them.
+        self.library_paths = library_paths
 
     def listed_in(self, listing: str) -> bool:
         """Whether any line of `listing` ends with one of the runtime's files."""
@@ -118,5 +121,6 @@ KNOWN = (
         (".py",),
         r"python[\d.]*|libpython[\w.]*\.so[\d.]*",
         "py-",
+        r"(.*/)?lib(64)?/python3\.\d+/(?!site-packages/|dist-packages/).*|<frozen .*>",
     ),
 )

@@ -66,6 +66,16 @@ def test_embedded_frames_stand_before_the_interpreters_own(minor):
         assert hosts == {frame.pc for frame in stack.frames if frame.function == "_PyEval_EvalFrameDefault"}
 
 
+@pytest.mark.parametrize("debugger", [frontends.GDB, frontends.LLDB22])
+def test_a_library_that_is_loaded_while_the_debugger_runs(debugger):
+    library, scenes = python.home(14) / "lib/libpython3.14.so.1.0", python.launch(14, "fatal.py").argv[1:]
+    argv = [programs.compile_program("python/loads_late.c"), library, *scenes]
+    stack = debugger.stacks(Launch(argv, {"PYTHONHOME": python.home(14)})).stopped
+    line = programs.line_of("give_up", python.SOURCES / "fatal.py")
+    assert [frame.brief for frame in stack.managed] == [("<module>", "fatal.py", line)]
+    assert stack.notes == []
+
+
 def test_a_subinterpreters_frames_are_on_the_thread_that_runs_it(minor):
     with python.running(minor, "subinterpreter.py") as process:
         stacks = CLI.stacks(process.subject)

@@ -28,6 +28,18 @@ LOCALS = {
     "attributes": 'dict (2) {"name": "nut", "price": 5}',
     "counts": 'Counter (2) {"a": 2, "b": 1}',
     "error": "KeyError {args = tuple(1)}",
+    "order": "Order {number = 7}",
+    "colour": "Colour.RED",
+    "level": "Level.HIGH",
+    "name": 'Name "tea"',
+    "size": "Size (2) {3, 4}",
+    "wave": "(1-2.5j)",
+    "huge": str(-(10**4000)),
+    "queue": "collections.deque (3) {1, 2, 3}",
+    "drained": "collections.deque (0) {}",
+    "recent": 'collections.OrderedDict (3) {"b": 2, "c": 3, "a": 1}',
+    "groups": 'collections.defaultdict (1) {"tea": list(1)}',
+    "module": "module collections",
 }
 PATHS = {
     "items[1].price": "4",
@@ -35,6 +47,18 @@ PATHS = {
     "prices[7]": "8.5",
     "error.args[0]": '"absent"',
     'options["colour"]': '"red"',
+    "items[-1].price": "4",
+    "long_queue[0]": "100",
+    "long_queue[-1]": "299",
+    "astral[-1]": "'\U0001f600'",
+    "size.height": "4",
+    'recent["a"]': "1",
+    'RATES["tea"]': "20",
+    "RATES[None]": '"none"',
+    "RATES[True]": '"yes"',
+    "sys.maxunicode": "1114111",
+    "os.path.sep": '"/"',
+    "__main__.Size._fields[0]": '"width"',
 }
 
 
@@ -51,7 +75,7 @@ def test_arguments_and_locals(minor):
     assert head.startswith(
         '(count=42, label="order", flag=True, rest=tuple(2) {1, 2}, options=dict (1) {"colour": "red"})'
     )
-    assert found.keys() - LOCALS.keys() == {"closure", "items", "numbered"}
+    assert found.keys() - LOCALS.keys() == {"closure", "items", "numbered", "long_queue"}
     assert found["numbered"].startswith("enumerate@0x")
     assert {name: found[name] for name in LOCALS} == LOCALS
 
@@ -67,9 +91,13 @@ def test_none_and_booleans_work_in_gdbs_expressions():
         "is_open ? 1 : 2",
         "nothing ? 1 : 2",
         "item.name",
+        "nothing == None",
+        "level == 2",
+        'RATES["tea"] + 1',
     )
     _, *outputs = gdb.run_each(core(14), f"frame {number}", *(f"print {each}" for each in expressions))
-    assert [output.split()[-1] for output in outputs] == ["True", "False", "None", "1", "2", "2", '"tea"']
+    expected = ["True", "False", "None", "1", "2", "2", '"tea"', "1", "1", "21"]
+    assert [output.split()[-1] for output in outputs] == expected
 
 
 @pytest.mark.parametrize("debugger", [frontends.GDB, frontends.LLDB22])
@@ -80,6 +108,18 @@ def test_paths(debugger):
     select = f"frame {number}" if debugger in frontends.GDBS else f"frame select {number}"
     _, *outputs = debugger.run_each(core(14), select, *(f"mixbt print {path}" for path in PATHS))
     assert [output.strip().rpartition(" = ")[2] for output in outputs] == list(PATHS.values())
+
+
+@pytest.mark.parametrize("minor", python.RELEASES)
+def test_globals_and_indexes_on_each_release(minor):
+    with mixbt.open_core(core(minor).path) as process:
+        frame = next(each for each in process.threads()[0].frames() if each.function == "hold")
+        paths = ("long_queue[-70]", "size.width", "RATES[None]", "os.path.sep", "level._value_")
+        assert [frame.evaluate(path) for path in paths] == [230, 3, "none", "/", 2]
+        assert process.static("sys", "maxunicode") == 0x10FFFF
+        for path in ("deleted", "pair[-3]"):
+            with pytest.raises(mixbt.TargetError):
+                frame.evaluate(path)
 
 
 def test_scripts_get_their_own_none_and_booleans():

@@ -1,10 +1,12 @@
 """`mixbt why` on Python programs."""
 
 import json
+import re
 import time
 
 import pytest
 
+import mixbt
 from tests.support import cores, processes, programs, python
 from tests.support.cli_frontend import MIXBT
 
@@ -59,6 +61,57 @@ def test_an_exception_that_c_has_set_from_a_message(minor):
     """Before 3.12 there is no instance yet."""
     _, exception = findings(cores.kernel_core(python.launch(minor, "raising.py", "text")).path)
     assert [(each["type"], each["message"]) for each in exception["causes"]] == [("RuntimeError", "text")]
+
+
+def waits(pid):
+    """By each thread's name: its state, what it waits for, and the owners' names."""
+    with mixbt.attach(pid) as process:
+        names = {thread.tid: "main" if thread.tid == pid else thread.name for thread in process.threads()}
+        return {
+            names[thread.tid]: (
+                thread.state,
+                re.sub(r"@\w+| \d+", "", wait.description),
+                names.get(wait.owner),
+            )
+            for thread in process.threads()
+            if (wait := thread.waits_for)
+        }
+
+
+@pytest.mark.parametrize("minor", python.RELEASES)
+def test_the_waits_of_threading_and_import(minor):
+    expected = {
+        "first": ("blocked", "threading.RLock", "second"),
+        "second": ("blocked", "threading.RLock", "first"),
+        "patient": ("timed-waiting", "threading.RLock", "first"),
+        "plain": ("blocked", "threading.Lock", None),
+        "twice": ("blocked", "threading.Lock", None),
+        "joiner": ("waiting", "the end of thread", "first"),
+        "patient joiner": ("timed-waiting", "the end of thread", "first"),
+        "late importer": ("blocked", "the import of slow", "importer"),
+    }
+    if minor >= 12:
+        expected["late finder"] = ("blocked", "the import lock", "finder")
+    with python.running(minor, "locks.py") as process:
+        deadline = time.monotonic() + processes.TIME_LIMIT
+        while True:
+            found = waits(process.pid)
+            # At its end the main thread joins the others, in any order.
+            if found.pop("main", ())[:2] == ("waiting", "the end of thread") and found == expected:
+                break
+            assert time.monotonic() < deadline, found
+        (cycle,) = (each for each in findings(process.pid) if each["kind"] == "deadlock")
+    line = programs.line_of("with other", python.SOURCES / "locks.py")
+    assert cycle["summary"] == "Deadlock: 2 threads wait for each other."
+    assert [each.strip() for each in cycle["details"][1:4:2]] == [f"in take (locks.py:{line})"] * 2
+
+
+@pytest.mark.parametrize("minor", python.RELEASES)
+@pytest.mark.parametrize(("words", "message"), [((), "the ledger is broken"), (("computed",), None)])
+def test_a_fatal_error(minor, words, message):
+    (finding,) = findings(cores.kernel_core(python.launch(minor, "fatal.py", *words)).path)
+    assert finding["summary"].startswith("Fatal error")
+    assert finding["message"] == message
 
 
 def test_a_deadlock_with_a_java_monitor():

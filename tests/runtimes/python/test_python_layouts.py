@@ -16,12 +16,12 @@ from tests.support import cores, processes, programs, python
 
 STRUCTURES = {
     "runtime": "_PyRuntimeState: interpreters=interpreters.head gil=ceval.gil",
-    "interpreter": "PyInterpreterState: threads=threads.head gil=ceval.gil",
+    "interpreter": "PyInterpreterState: threads=threads.head gil=ceval.gil modules=imports.modules",
     "thread": "PyThreadState: frame=current_frame raised=current_exception handled=exc_info "
-    "pthread=thread_id tid=native_thread_id root=root_cframe",
+    "pthread=thread_id tid=native_thread_id root=root_cframe sentinel=on_delete_data",
     "cframe": "_PyCFrame: frame=current_frame",
     "frame": "_PyInterpreterFrame: code=f_executable namespace=f_locals instruction=instr_ptr "
-    "variables=localsplus",
+    "variables=localsplus globals=f_globals",
     "frame_object": "PyFrameObject: frame=f_frame",
     "code": "PyCodeObject co_: variable_names=co_localsplusnames variable_kinds=co_localspluskinds "
     "instructions=co_code_adaptive",
@@ -32,6 +32,7 @@ STRUCTURES = {
     "bytearray": "PyByteArrayObject ob_:",
     "int": "PyLongObject: digits=long_value.ob_digit",
     "float": "PyFloatObject: value=ob_fval",
+    "module": "PyModuleObject md_:",
     "cell": "PyCellObject: value=ob_ref",
     "tuple": "PyTupleObject: items=ob_item",
     "list": "PyListObject: items=ob_item",
@@ -45,7 +46,11 @@ STRUCTURES = {
 """Each one's C type, the prefix of its fields, and the fields that have other names."""
 EARLIER = {
     12: {"frame": "_PyInterpreterFrame: code=f_code instruction=prev_instr"},
-    11: {"thread": "PyThreadState: raised=curexc_value", "int": "PyLongObject: digits=ob_digit"},
+    11: {
+        "interpreter": "PyInterpreterState: modules=modules",
+        "thread": "PyThreadState: raised=curexc_value",
+        "int": "PyLongObject: digits=ob_digit",
+    },
     10: {
         "interpreter": "PyInterpreterState: threads=tstate_head",
         "thread": "PyThreadState: frame=frame",
@@ -54,11 +59,17 @@ EARLIER = {
     },
 }
 SIZES = {"ascii_data": "sizeof(PyASCIIObject)", "compact_data": "sizeof(PyCompactUnicodeObject)"}
-HEADERS = ("Python.h", "frameobject.h", "pycore_runtime.h", "pycore_interp.h")
+HEADERS = ("Python.h", "frameobject.h", "pycore_runtime.h", "pycore_interp.h", "pycore_moduleobject.h")
 LATER_HEADERS = ("pycore_frame.h", "pycore_dict.h")
 # Only values are read with these, and the headers alone vouch for them.
 NOT_FOR_FRAMES = {"keys", "handled", "frame_object", "thread.raised", "thread.handled", "type.cached_keys"}
-NOT_FOR_FRAMES |= {"exception.args", "frame.namespace"}
+NOT_FOR_FRAMES |= {
+    "exception.args",
+    "frame.namespace",
+    "frame.globals",
+    "interpreter.modules",
+    "thread.sentinel",
+}
 WIDTHS = {"is_entry": 1, "owner": 1, "depth": 4, "lasti": 4, "flags": 4, "firstlineno": 4, "argcount": 4}
 
 

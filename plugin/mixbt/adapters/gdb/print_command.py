@@ -19,7 +19,7 @@ from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import for_gdb
 from mixbt.adapters.gdb.quiet_commands import ask, run_for_user
 from mixbt.adapters.gdb.tags import untagged
-from mixbt.model.values import Array, Object, String, Value
+from mixbt.model.values import Array, Enum, Object, String, Value
 
 if TYPE_CHECKING:
     from mixbt.api.expressions import Scope
@@ -90,7 +90,9 @@ class Print(gdb.Command):
             return f"${_VALUE}"
         if all(path.text in scope.variables and path.text in known for path in paths):
             references = [
-                path for path in paths if isinstance(scope.variables[path.text], (Object, Array, String))
+                path
+                for path in paths
+                if isinstance(scope.variables[path.text], (Object, Array, String, Enum))
             ]
             if not (references and _COMPARISON.search(expression)):
                 return expression

@@ -15,6 +15,8 @@ from mixbt.formats.reader import ByteReader
 from mixbt.model.records import NamedTuple
 
 _CLASSES = ("DW_TAG_class_type", "DW_TAG_structure_type", "DW_TAG_union_type")
+_DIALECTS_OF_C = (0x01, 0x02, 0x0C, 0x1D, 0x2C)
+"""DW_LANG_C89, C, C99, C11 and C17, in which no function has a scope in its name."""
 MAX_NESTING = 256
 _MAX_ORIGINS = 8
 _MAX_OVERLAP = 16
@@ -186,6 +188,8 @@ def _enclosing_names(entry: Entry) -> list[str]:
     """As in GDB, a function or a class without a name cuts off the scopes around it."""
     names: list[str] = []
     unit, parent = entry.unit, entry.unit.root
+    if parent.number("DW_AT_language") in _DIALECTS_OF_C:
+        return names
     for _ in range(MAX_NESTING):
         positions = unit.children(parent)[0]
         index = bisect_right(positions, entry.position)

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import islice
 
-from mixbt.languages.causes import MAX_TRACE, Related, chain, text_of
+from mixbt.languages.causes import MAX_TRACE, Related, chain
+from mixbt.languages.python.library import message_of
 from mixbt.model.arch import WORD
 from mixbt.model.causes import CAUSE, CONTEXT, Cause
 from mixbt.model.frames import ManagedFrame
-from mixbt.model.values import Array, Member, Object, Value
+from mixbt.model.values import Member, Object, Value
 from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.python.code.code_objects import CodeObjects
 from mixbt.runtimes.python.heap.objects import Objects
 from mixbt.runtimes.python.stack.frames import REFERENCE_TAGS
-
-_MAX_ARGUMENTS = 8
 
 
 class Exceptions:
@@ -47,7 +46,7 @@ class Exceptions:
         )
 
     def causes(self, exception: Object) -> list[Cause]:
-        return chain(exception, _message, self._related, self._traceback)
+        return chain(exception, message_of, self._related, self._traceback)
 
     def _instance(self, address: int) -> Object | None:
         value = self._objects.value_at(address) if address else None
@@ -78,16 +77,3 @@ class Exceptions:
             record = vm.field(record, "frame_object", "frame")
         code = self._codes.at(vm.field(record, "frame", "code") & ~REFERENCE_TAGS)
         return ManagedFrame(code.site(vm.memory.i32(entry + vm.offset("traceback", "lasti"))), None, None)
-
-
-def _message(exception: Object) -> str | None:
-    """An exception's arguments, as far as they are strings and numbers.
-
-    `__str__` is code, which is never run.
-    """
-    arguments = exception.field("args", inherited=True) if "args" in exception.field_names() else None
-    values = [arguments]
-    if isinstance(arguments, Array):
-        values = [value for _, value in arguments.children(0, _MAX_ARGUMENTS)]
-    texts = [str(value) if isinstance(value, (int, float)) else text_of(value) for value in values]
-    return ", ".join(text or "..." for text in texts) if any(texts) else None

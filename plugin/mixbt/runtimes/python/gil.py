@@ -21,7 +21,6 @@ class Gils:
         self._vm, self._threads = vm, threads
 
     def activity(self, thread: ManagedThread) -> Activity:
-        """CPython records no other wait, so the C library has the say on the rest."""
         vm = self._vm
         word = self._awaited_word(thread)
         for state in self._threads.states(thread) if word else ():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from mixbt.languages.statics import static_field
 from mixbt.lookup.index import Lookup
 from mixbt.model.causes import PENDING, Cause, Failure
 from mixbt.model.errors import TargetError
@@ -16,6 +17,7 @@ from mixbt.process.target import Target
 from mixbt.runtimes.python.code.code_objects import NAME, CodeObjects
 from mixbt.runtimes.python.exceptions import Exceptions
 from mixbt.runtimes.python.gil import Gils
+from mixbt.runtimes.python.heap.modules import Modules
 from mixbt.runtimes.python.heap.objects import Objects
 from mixbt.runtimes.python.layout import checks
 from mixbt.runtimes.python.layout.discovery import find_build
@@ -24,6 +26,7 @@ from mixbt.runtimes.python.stack.cursor import PythonCursor
 from mixbt.runtimes.python.stack.runs import Runs
 from mixbt.runtimes.python.stack.threads import Threads
 from mixbt.runtimes.python.vm import Vm
+from mixbt.runtimes.python.waits import Waits
 
 
 def attach(target: Target, lookup: Lookup) -> Python | None:
@@ -52,6 +55,8 @@ class Python:
         self._threads = Threads(vm, self._runs)
         self._exceptions = Exceptions(self._objects, self._codes)
         self._gils = Gils(vm, self._threads)
+        self._waits = Waits(self._objects, self._threads, self._runs)
+        self._modules = Modules(self._objects)
 
     def status(self) -> Iterable[str]:
         vm = self._vm
@@ -79,7 +84,17 @@ class Python:
         return self._objects.value_or_reason(address)
 
     def activity(self, thread: ManagedThread) -> Activity:
-        return self._gils.activity(thread)
+        for_gil = self._gils.activity(thread)
+        return for_gil if for_gil.wait else self._waits.activity(thread)
+
+    def static(self, type_name: str, field: str) -> Value:
+        return static_field(self.statics_of(type_name), field)
+
+    def statics_of(self, type_name: str) -> Object:
+        return self._modules.globals_of(type_name)
+
+    def type_names(self) -> Iterable[str]:
+        return self._modules.by_name()
 
     def current_exception(self, thread: ManagedThread) -> Value:
         readers = (self._exceptions.raised, self._exceptions.handled)
@@ -88,6 +103,11 @@ class Python:
         )
 
     def failure(self, thread: ManagedThread, stack: Sequence[ManagedFrame | MachineFrame]) -> Failure | None:
+        if stack:
+            from mixbt.runtimes.python.fatal_errors import fatal_error
+
+            if failure := fatal_error(self._vm, self._lookup, stack):
+                return failure
         raised = next(filter(None, map(self._exceptions.raised, self._threads.states(thread))), None)
         return Failure(PENDING, raised) if raised else None
 

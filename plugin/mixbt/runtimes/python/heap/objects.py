@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, partial
 from itertools import islice
 from typing import TypeVar
 
+from mixbt.languages.causes import text_of
+from mixbt.languages.python.library import enum_member, is_enum_class
 from mixbt.languages.python.spelling import FALSE, INDEXING, LANGUAGE, NONE, TRUE
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnavailableError
@@ -28,16 +30,17 @@ from mixbt.model.values import (
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.fallbacks import or_unavailable
 from mixbt.runtimes.common.lists import follow
-from mixbt.runtimes.python.heap import dicts
+from mixbt.runtimes.python.heap import dicts, ordered
 from mixbt.runtimes.python.layout.releases import OB_SIZE
 from mixbt.runtimes.python.vm import Vm
 
 _TYPE_SUBCLASS = 1 << 31
 _OBJECT_MEMBERS = (6, 16)
 """T_OBJECT and T_OBJECT_EX: the kinds of declared field that hold an object."""
+_DEQUE = "collections.deque"
 _DIGIT_BITS = 30
-_MAX_DIGITS = 400
-"""Python refuses to print much larger numbers."""
+_MAX_DIGITS = 476
+"""Python refuses to print larger numbers."""
 _MAX_ATTRIBUTES = 100_000
 _Item = TypeVar("_Item")
 
@@ -52,6 +55,7 @@ class Kind(NamedTuple):
     """The first of those whose contents can be read."""
     is_opaque: bool
     """Whether its instances have neither a dict nor a declared field that holds an object."""
+    is_enum: bool
 
 
 class Objects:
@@ -65,10 +69,14 @@ class Objects:
         if address % WORD or not vm.memory.u64(address):
             raise TargetError(f"there is no live object at {address:#x}")
         kind = self.kind(vm.type_of(address))
+        value = self._of_kind(address, kind)
+        return enum_member(value) if kind.is_enum and isinstance(value, Object) else value
+
+    def _of_kind(self, address: int, kind: Kind) -> Value:
         members = partial(self._members, address, kind)
         if kind.builtin is None:
             return Object(kind.type, address, None if kind.is_opaque else members)
-        read = partial(self._readers[kind.builtin], address, kind.type)
+        read = partial(self._readers.get(kind.builtin, self._deque), address, kind.type)
         if kind.builtin == kind.lineage[0]:
             contents = read()
             if not isinstance(contents, (Summary, Items, Entries)):
@@ -84,19 +92,36 @@ class Objects:
         is_dict = self.kind(self.vm.type_of(address)).builtin == self.vm.symbol("PyDict_Type")
         return self._named(dicts.dict_pairs(self.vm, address)) if is_dict else []
 
+    def attribute(self, address: int, name: str) -> Value:
+        """One entry of an object's dict, or None."""
+        pairs = islice(dicts.attribute_pairs(self.vm, address), _MAX_ATTRIBUTES)
+        return next((self.value_at(value) for key, value in pairs if self._key_name(key) == name), None)
+
+    def globals(self, name: str, address: int, hidden: Collection[str] = ()) -> Object:
+        """The names in a module's dict, as the fields of one object."""
+        found = [(each, value) for each, value in self.namespace(address) if each not in hidden]
+        return Object(ManagedType(name, LANGUAGE), None, partial(self._as_members, found))
+
     @per_stop
     def kind(self, address: int) -> Kind:
         vm = self.vm
         if not vm.field(vm.type_of(address), "type", "flags") & _TYPE_SUBCLASS:
             raise TargetError(f"there is no type at {address:#x}")
         lineage = list(follow(address, lambda each: vm.field(each, "type", "base"), "a list of base classes"))
-        name = vm.memory.terminated(vm.field(address, "type", "name")).decode(errors="replace")
         read_base = (lambda: self.kind(lineage[1]).type) if lineage[1:] else None
-        builtin = next((each for each in lineage if each in self._readers), None)
+        # The type of deques is not exported.
+        readable = (each for each in lineage if each in self._readers or self._name(each) == _DEQUE)
+        builtin = next(readable, None)
         is_opaque = not dicts.has_attributes(vm, address) and not any(
             slot.kind in _OBJECT_MEMBERS for each in lineage for slot in vm.slots(each)
         )
-        return Kind(ManagedType(name, LANGUAGE, read_base, indexing=INDEXING), lineage, builtin, is_opaque)
+        is_plain_class = vm.is_exactly(address, "PyType_Type") or vm.symbol("PyType_Type") in lineage
+        is_enum = not is_plain_class and is_enum_class(self.kind(vm.type_of(address)).type)
+        managed = ManagedType(self._name(address), LANGUAGE, read_base, indexing=INDEXING)
+        return Kind(managed, lineage, builtin, is_opaque, is_enum)
+
+    def _name(self, type_address: int) -> str:
+        return self.vm.memory.terminated(self.vm.field(type_address, "type", "name")).decode(errors="replace")
 
     @cached_property
     def _constants(self) -> dict[int, Value]:
@@ -108,29 +133,38 @@ class Objects:
         readers: dict[str, Callable[[int, ManagedType], Value | View]] = {
             "Long": self._int,
             "Float": self._float,
+            "Complex": self._complex,
             "Unicode": self._str,
             "Bytes": self._bytes,
             "ByteArray": self._bytearray,
             "Tuple": self._tuple,
             "List": self._list,
             "Dict": self._dict,
+            "ODict": self._ordered_dict,
             "Set": self._set,
             "FrozenSet": self._set,
             "Type": self._class,
+            "Module": self._module,
         }
         return {self.vm.symbol(f"Py{name}_Type"): reader for name, reader in readers.items()}
 
     def _named(self, pairs: dicts.Pairs) -> list[tuple[str, int]]:
-        vm = self.vm
         bounded = islice(pairs, _MAX_ATTRIBUTES)
-        return [(vm.text(key), value) for key, value in bounded if vm.is_exactly(key, "PyUnicode_Type")]
+        return [(name, value) for key, value in bounded if (name := self._key_name(key)) is not None]
+
+    @per_stop
+    def _key_name(self, key: int) -> str | None:
+        """None for a key that is no string. The instances of a class share their keys."""
+        return self.vm.text(key) if self.vm.is_exactly(key, "PyUnicode_Type") else None
 
     def _members(self, address: int, kind: Kind) -> list[Member]:
-        """What `__slots__` declares and what the object's dict holds, and an exception's `args`."""
+        """What `__slots__` declares and what the object's dict holds, and the parts that a few types name."""
         vm = self.vm
         found = []
         if vm.memory.u64(vm.symbol("PyExc_BaseException")) in kind.lineage:
             found.append(("args", vm.field(address, "exception", "args")))
+        if kind.builtin == vm.symbol("PyTuple_Type"):
+            found += self._tuple_fields(address, kind)
         if vm.symbol("PyType_Type") not in kind.lineage:
             slots = [slot for each in reversed(kind.lineage) for slot in vm.slots(each)]
             found += [
@@ -139,7 +173,21 @@ class Objects:
                 if holds in _OBJECT_MEMBERS and name != "__dict__"
             ]
         found += self._named(dicts.attribute_pairs(vm, address))
+        return self._as_members(found)
+
+    def _as_members(self, found: list[tuple[str, int]]) -> list[Member]:
         return [Member(name, partial(self.value_or_reason, value)) for name, value in found if value]
+
+    def _tuple_fields(self, address: int, kind: Kind) -> list[tuple[str, int]]:
+        """The items of a `namedtuple`, by the names that its class lists."""
+        vm = self.vm
+        for each in kind.lineage:
+            names = dict(self._named(dicts.attribute_pairs(vm, each))).get("_fields")
+            if names and vm.is_exactly(names, "PyTuple_Type"):
+                start = address + vm.offset("tuple", "items")
+                pairs = zip(vm.tuple_items(names), range(self._length(address)))
+                return [(vm.text(name), vm.memory.u64(start + index * WORD)) for name, index in pairs]
+        return []
 
     def _int(self, address: int, _: ManagedType) -> int:
         vm = self.vm
@@ -153,6 +201,10 @@ class Objects:
 
     def _float(self, address: int, _: ManagedType) -> float:
         return float64(self.vm.field(address, "float", "value"))
+
+    def _complex(self, address: int, _: ManagedType) -> Literal:
+        parts = self.vm.memory.words(address + self.vm.offset("float", "value"), 2)
+        return Literal(repr(complex(*map(float64, parts))))
 
     def _str(self, address: int, kind: ManagedType) -> String:
         return String(kind, address, self._length(address), partial(self.vm.text, address))
@@ -169,22 +221,34 @@ class Objects:
     def _list(self, address: int, kind: ManagedType) -> Array:
         return self._references(address, kind, self.vm.field(address, "list", "items"))
 
-    def _dict(self, address: int, kind: ManagedType) -> View:
-        if kind.is_a("collections.OrderedDict"):
-            # Its order is in a list of its own, which `move_to_end` changes.
-            return Summary(Literal(f"{kind.name}({self._length(address)})"))
+    def _dict(self, address: int, _: ManagedType) -> Entries:
+        return self._entries(address, dicts.dict_pairs)
+
+    def _ordered_dict(self, address: int, _: ManagedType) -> Entries:
+        return self._entries(address, ordered.ordered_pairs)
+
+    def _entries(self, address: int, pairs_of: Callable[[Vm, int], dicts.Pairs]) -> Entries:
         length = self._length(address)
 
         def read_from(start: int) -> Iterator[tuple[Value, Value]]:
-            for key, value in _counted(dicts.dict_pairs(self.vm, address), start, length):
+            for key, value in _counted(pairs_of(self.vm, address), start, length):
                 yield self.value_or_reason(key), self.value_or_reason(value)
 
         return Entries(length, read_from)
 
     def _set(self, address: int, _: ManagedType) -> Items:
-        length = self._length(address, self.vm.offset("set", "used"))
-        keys = partial(dicts.set_keys, self.vm, address)
-        return Items(length, lambda start: map(self.value_or_reason, _counted(keys(), start, length)))
+        return self._items(address, self._length(address, self.vm.offset("set", "used")), dicts.set_keys)
+
+    def _deque(self, address: int, _: ManagedType) -> Items:
+        return self._items(address, self._length(address), ordered.deque_items)
+
+    def _items(self, address: int, length: int, items_of: Callable[[Vm, int], Iterator[int]]) -> Items:
+        items = partial(items_of, self.vm, address)
+        return Items(length, lambda start: map(self.value_or_reason, _counted(items(), start, length)))
+
+    def _module(self, address: int, _: ManagedType) -> Summary:
+        name = dict(self.namespace(self.vm.field(address, "module", "dict"))).get("__name__")
+        return Summary(Literal(f"module {(name and text_of(self.value_at(name))) or '?'}"))
 
     def _class(self, address: int, _: ManagedType) -> Summary:
         return Summary(Literal(f"class {self.kind(address).type.name}"))

@@ -27,6 +27,7 @@ SHARED: Offsets = {
     "bytearray": {"start": 40},
     "int": {"digits": 24},
     "float": {"value": 16},
+    "module": {"dict": 16},
     "cell": {"value": 16},
     "tuple": {"items": 24},
     "list": {"items": 24},
@@ -50,17 +51,33 @@ _SINCE_3_12: Offsets = {
 _SINCE_3_13: Offsets = {
     **_SINCE_3_12,
     "thread": {"raised": 112, "handled": 120},
-    "frame": {"namespace": 40},
+    "frame": {"globals": 24, "namespace": 40},
     "code": {"flags": 48, "kwonlyargcount": 60},
 }
 
 TABLES: dict[int, Offsets] = {
     10: {
         "runtime": {"interpreters": 32, "gil": 352},
-        "interpreter": {"threads": 8},
-        "thread": {"frame": 24, "cframe": 48, "raised": 96, "handled": 144, "pthread": 176, "root": 264},
+        "interpreter": {"threads": 8, "modules": 856},
+        "thread": {
+            "frame": 24,
+            "cframe": 48,
+            "raised": 96,
+            "handled": 144,
+            "pthread": 176,
+            "sentinel": 208,
+            "root": 264,
+        },
         "cframe": {"previous": 8},
-        "frame": {"previous": 24, "code": 32, "namespace": 56, "depth": 80, "lasti": 96, "variables": 352},
+        "frame": {
+            "previous": 24,
+            "code": 32,
+            "globals": 48,
+            "namespace": 56,
+            "depth": 80,
+            "lasti": 96,
+            "variables": 352,
+        },
         "code": {
             "argcount": 16,
             "kwonlyargcount": 24,
@@ -83,10 +100,19 @@ TABLES: dict[int, Offsets] = {
     11: {
         **_SINCE_3_11,
         "runtime": {"interpreters": 40, "gil": 360},
-        "interpreter": {"threads": 16},
-        "thread": {"cframe": 56, "raised": 104, "handled": 120, "pthread": 152, "tid": 160, "root": 336},
+        "interpreter": {"threads": 16, "modules": 888},
+        "thread": {
+            "cframe": 56,
+            "raised": 104,
+            "handled": 120,
+            "pthread": 152,
+            "tid": 160,
+            "sentinel": 192,
+            "root": 336,
+        },
         "cframe": {"frame": 8, "previous": 16},
         "frame": {
+            "globals": 8,
             "namespace": 24,
             "code": 32,
             "previous": 48,
@@ -113,10 +139,26 @@ TABLES: dict[int, Offsets] = {
     12: {
         **_SINCE_3_12,
         "runtime": {"interpreters": 40},
-        "interpreter": {"threads": 72, "gil": 384},
-        "thread": {"cframe": 56, "raised": 96, "handled": 104, "pthread": 136, "tid": 144, "root": 272},
+        "interpreter": {"threads": 72, "gil": 384, "modules": 944},
+        "thread": {
+            "cframe": 56,
+            "raised": 96,
+            "handled": 104,
+            "pthread": 136,
+            "tid": 144,
+            "sentinel": 176,
+            "root": 272,
+        },
         "cframe": {"frame": 0, "previous": 8},
-        "frame": {"code": 0, "previous": 8, "namespace": 40, "instruction": 56, "owner": 70, "variables": 72},
+        "frame": {
+            "code": 0,
+            "previous": 8,
+            "globals": 24,
+            "namespace": 40,
+            "instruction": 56,
+            "owner": 70,
+            "variables": 72,
+        },
         "code": {
             "flags": 48,
             "argcount": 52,
@@ -145,12 +187,12 @@ _OBJECTS = ("object: - -", "type: - name - flags", "tuple: - items -", "list: - 
 DEBUG_OFFSETS: dict[int, tuple[str, ...]] = {
     13: (
         "runtime: - - interpreters",
-        "interpreter: - - next threads - - - - gil - - - -",
+        "interpreter: - - next threads - modules - - gil - - - -",
         *(_THREAD, _FRAME, _CODE, *_OBJECTS),
     ),
     14: (
         "runtime: - - interpreters",
-        "interpreter: - - next threads - - - - - gil - - - - - -",
+        "interpreter: - - next threads - - modules - - gil - - - - - -",
         *(_THREAD, f"{_FRAME} - -", f"{_CODE} -", *_OBJECTS),
     ),
 }

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from mixbt.languages.python.spelling import KEYWORDS
 from mixbt.model.arch import WORD
-from mixbt.model.frames import ManagedFrame
-from mixbt.model.values import Slot, Unavailable, Value, Variable
+from mixbt.model.frames import ManagedFrame, Site
+from mixbt.model.values import Object, Slot, Unavailable, Value, Variable
 from mixbt.runtimes.common.fallbacks import or_unavailable
 from mixbt.runtimes.python.code.code_objects import CodeObject, Declared
 from mixbt.runtimes.python.heap.objects import Objects
@@ -21,8 +22,8 @@ class PythonFrame(ManagedFrame):
 
     __slots__ = ("_code", "_objects", "_record")
 
-    def __init__(self, objects: Objects, record: int, code: CodeObject, offset: int) -> None:
-        super().__init__(code.site(offset), None, None, record)
+    def __init__(self, objects: Objects, record: int, code: CodeObject, site: Site) -> None:
+        super().__init__(site, None, None, record)
         self._objects, self._record, self._code = objects, record, code
 
     def arguments(self) -> Sequence[Variable]:
@@ -48,6 +49,21 @@ class PythonFrame(ManagedFrame):
                 if name not in taken and not (name.startswith("__") and name.endswith("__"))
             ]
         return found
+
+    def attribute_of_self(self, name: str) -> Value:
+        """One attribute of the first argument, or None. It is quicker than to make a value of the object."""
+        vm = self._objects.vm
+        for variable in self._code.variables[:1]:
+            owner = vm.memory.u64(self._place(variable)) & ~REFERENCE_TAGS
+            if owner and not variable.in_cell:
+                return self._objects.attribute(owner, name)
+        return None
+
+    def namespaces(self) -> Sequence[Object]:
+        """A variable of the function hides a global of the same name even while it is unbound."""
+        table = self._objects.vm.field(self._record, "frame", "globals")
+        hidden = {each.name for each in self._code.variables} if self._code.is_function else set()
+        return KEYWORDS, self._objects.globals("globals", table, hidden)
 
     def slots(self) -> Sequence[Slot]:
         """The words that hold its variables. CPython does not record how many operands follow them."""

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 
 from mixbt.formats.python.lines import CODE_UNIT
 from mixbt.model.errors import TargetError
+from mixbt.model.frames import Site
 from mixbt.model.gaps import Note
 from mixbt.model.records import NamedTuple
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.lists import follow
-from mixbt.runtimes.python.code.code_objects import CodeObjects
+from mixbt.runtimes.python.code.code_objects import CodeObject, CodeObjects
 from mixbt.runtimes.python.heap.objects import Objects
 from mixbt.runtimes.python.stack.frames import REFERENCE_TAGS, PythonFrame
 
@@ -36,6 +37,8 @@ class Runs:
     def __init__(self, objects: Objects, codes: CodeObjects) -> None:
         self._vm, self._target = objects.vm, objects.vm.target
         self._objects, self._codes = objects, codes
+        position = {"lasti": "i"} if self._vm.minor == 10 else {"instruction": "Q"}
+        self._code_and_position = self._vm.record("frame", code="Q", **position)
 
     @per_stop
     def of(self, state: int) -> list[Run]:
@@ -63,17 +66,24 @@ class Runs:
 
         None for a frame that is still being set up, and for one that only serves the interpreter.
         """
-        vm = self._vm
-        code = self._codes.at(vm.field(record, "frame", "code") & ~REFERENCE_TAGS)
-        if vm.minor == 10:
-            offset = vm.memory.i32(record + vm.offset("frame", "lasti")) * CODE_UNIT
-        else:
-            offset = vm.field(record, "frame", "instruction") - code.start
-        if not -CODE_UNIT <= offset <= code.size:
+        reference, position = self._code_and_position(record)
+        place = self._place(reference, position)
+        if place is None:
             raise TargetError(f"the frame at {record:#x} is at no instruction of its function")
-        if vm.minor > 10 and offset < code.first_traceable and self._owner(record) != _OWNED_BY_GENERATOR:
+        code, site, has_begun = place
+        if not has_begun and self._owner(record) != _OWNED_BY_GENERATOR:
             return None
-        return PythonFrame(self._objects, record, code, offset)
+        return PythonFrame(self._objects, record, code, site)
+
+    @per_stop
+    def _place(self, reference: int, position: int) -> tuple[CodeObject, Site, bool] | None:
+        """The code, the site, and whether the function is past its preparations. Many frames share these."""
+        code = self._codes.at(reference & ~REFERENCE_TAGS)
+        is_index = self._vm.minor == 10
+        offset = position * CODE_UNIT if is_index else position - code.start
+        if not -CODE_UNIT <= offset <= code.size:
+            return None
+        return code, code.site(offset), is_index or offset >= code.first_traceable
 
     def _owner(self, record: int) -> int:
         owner = self._vm.memory.u8(record + self._vm.offset("frame", "owner"))
@@ -82,8 +92,8 @@ class Runs:
         return owner
 
     def _chain(self, first: int, end: int = 0) -> Iterator[int]:
-        vm = self._vm
-        return follow(first, lambda each: vm.field(each, "frame", "previous"), "the chain of frames", end=end)
+        read, previous = self._vm.memory.u64, self._vm.offset("frame", "previous")
+        return follow(first, lambda each: read(each + previous), "the chain of frames", end=end)
 
     def _cframes(self, state: int) -> list[int]:
         """A thread state's C frames, innermost first.

@@ -6,7 +6,7 @@ from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
 from mixbt.model.records import NamedTuple
 from mixbt.model.threads import ManagedThread, Thread
-from mixbt.model.values import Object, String
+from mixbt.model.values import String
 from mixbt.process.thread_ids import ThreadTable, pthread_span
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.python.stack.runs import Run, Runs
@@ -50,9 +50,19 @@ class Threads:
     def states(self, thread: ManagedThread) -> list[int]:
         return (self._states_by_id(thread.tid) if thread.tid else []) or [thread.address]
 
-    @per_stop
     def with_state(self, state: int) -> ManagedThread | None:
-        return next((thread for thread in self.listed() if state in self.states(thread)), None)
+        return self._by_state().get(state)
+
+    @per_stop
+    def _by_state(self) -> dict[int, ManagedThread]:
+        return {state: thread for thread in reversed(self.listed()) for state in self.states(thread)}
+
+    def with_identifier(self, identifier: int) -> ManagedThread | None:
+        """The thread for which `threading.get_ident` gives this number, which is its `pthread_t`."""
+        index = self._index()
+        states = [state for state in index.by_handle.get(identifier, ()) if state not in index.borrowed]
+        thread = self.with_state(states[0]) if states else None
+        return thread if thread and thread.tid else None
 
     def runs(self, states: list[int]) -> list[Run]:
         """The runs of all of one thread's states, innermost first."""
@@ -71,8 +81,7 @@ class Threads:
                 for frame in self._runs.frames(run._replace(records=run.records[-1:])):
                     site = frame.site
                     if site.function == "_bootstrap" and (site.file or "").endswith("threading.py"):
-                        thread = next((each.value for each in frame.arguments()), None)
-                        name = thread.field("_name") if isinstance(thread, Object) else None
+                        name = frame.attribute_of_self("_name")
                         return name.prefix(min(name.length, _MAX_NAME)) if isinstance(name, String) else None
         return None
 
