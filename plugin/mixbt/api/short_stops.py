@@ -31,7 +31,7 @@ _MAX_PAGES = 1 << 16
 class _Mark(NamedTuple):
     """How far the rehearsal had come. Through the caches, a result depends on all that was read before it."""
 
-    pages: int
+    reads: int
     problems: int
 
 
@@ -74,7 +74,12 @@ class ShortStops(Generic[_Result]):
 
     def _from_a_copy(self) -> list[_Result] | None:
         rehearsal = self._copy()
-        self._rehearse(rehearsal)
+        memory = self._session.target.memory
+        memory.log = rehearsal.reads
+        try:
+            self._rehearse(rehearsal)
+        finally:
+            memory.log = None
         copy = rehearsal
         for attempt in range(_PLAIN_COPIES + 1):
             self._pages.update(copy.used)
@@ -129,22 +134,22 @@ class ShortStops(Generic[_Result]):
             self._rehearsed.append((index, thread.tid, self._read(thread), self._mark(copy)))
 
     def _mark(self, copy: MemoryCopy) -> _Mark:
-        return _Mark(len(copy.used), self._session.problem_count)
+        return _Mark(len(copy.reads), self._session.problem_count)
 
     def _confirmed(self, copy: MemoryCopy, rehearsal: MemoryCopy) -> dict[int, _Result]:
-        """The rehearsal's results that rest only on registers and pages which the copy has unchanged."""
+        """The rehearsal's results that rest only on registers and bytes which the copy has unchanged."""
         results: dict[int, _Result] = {}
         self._trusted_problems = self._problems_before
         threads = self._source.hold.stopped
         if copy.maps != rehearsal.maps or threads.keys() != self._first_hold.stopped.keys():
             return results
-        pages = copy.unchanged_pages(rehearsal, [thread.rseq_area for thread in threads.values()])
-        if pages < self._listed.pages:
+        reads = copy.unchanged_reads(rehearsal, [thread.rseq_area for thread in threads.values()])
+        if reads < self._listed.reads:
             return results
         moved = self._source.moved_since(self._first_hold)
         self._trusted_problems = self._listed.problems
         for index, tid, result, mark in self._rehearsed:
-            if pages < mark.pages or tid in moved:
+            if reads < mark.reads or tid in moved:
                 break
             results[index] = result
             self._trusted_problems = mark.problems

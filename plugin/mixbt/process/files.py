@@ -110,6 +110,14 @@ def _has_program(directory: str) -> bool:
     return True
 
 
+def is_in_inner_namespace(roots: Sequence[str]) -> bool:
+    """Whether the threads of a local process know themselves by other ids than we do."""
+    for directory in process_directories(roots):
+        with suppress(OSError), open(f"{directory}/status", "rb") as status:
+            return re.search(rb"^NSpid:\t\d+\t", status.read(), re.MULTILINE) is not None
+    return False
+
+
 def own_thread_id(roots: Sequence[str], tid: int) -> int:
     """NSpid lists a thread's id in each PID namespace, its own last."""
     for directory in process_directories(roots):

@@ -1,5 +1,7 @@
 """Cached, checked reads of the target's memory. All walkable architectures are little-endian."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from struct import Struct, unpack_from
 
@@ -12,15 +14,18 @@ _LARGEST_CACHED_READ = 4096
 _WITHOUT_TAG = (1 << 56) - 1
 
 
-def _integer_reader(code: str) -> Callable[["Memory", int], int]:
+def _integer_reader(code: str) -> Callable[[Memory, int], int]:
     layout = Struct("<" + code)
     decode, size = layout.unpack_from, layout.size
 
-    def read_integer(memory: "Memory", address: int) -> int:
+    def read_integer(memory: Memory, address: int) -> int:
         try:
             value: int = decode(memory.blocks[address >> memory.shift], address & memory.mask)[0]
         except Exception:  # Not cached, or across two blocks
             value = decode(memory.read(address, size))[0]
+        else:
+            if memory.log is not None:
+                memory.log += address, size
         return value
 
     return read_integer
@@ -29,7 +34,7 @@ def _integer_reader(code: str) -> Callable[["Memory", int], int]:
 class Memory:
     """Every method raises UnreadableMemoryError for an address that cannot be read. Cached for one stop."""
 
-    __slots__ = ("_fetch", "address_mask", "blocks", "mask", "pointer", "pointer_size", "shift")
+    __slots__ = ("_fetch", "address_mask", "blocks", "log", "mask", "pointer", "pointer_size", "shift")
 
     def __init__(
         self,
@@ -46,6 +51,12 @@ class Memory:
         """Reads one of the target's pointers."""
         self._fetch = fetch
         self.blocks: dict[int, bytes] = {}
+        self.log: list[int] | None = None
+        """If set, the address and the size of each read that the cache answers are added to it, in turn.
+
+        It is for a source that logs its own reads in the same list. Loading a block is then taken off the
+        list, so that it holds just the bytes that were asked for.
+        """
         self.shift = block_size.bit_length() - 1
         self.mask = block_size - 1
 
@@ -67,6 +78,8 @@ class Memory:
         address &= self.address_mask
         if size > _LARGEST_CACHED_READ:
             return self._fetch(address, size)
+        if self.log is not None:
+            self.log += address, size
         start = address & self.mask
         first, last = address >> self.shift, (address + size - 1) >> self.shift
         try:
@@ -80,9 +93,12 @@ class Memory:
 
     def unpack(self, layout: Struct, address: int) -> tuple[int, ...]:
         try:
-            return layout.unpack_from(self.blocks[address >> self.shift], address & self.mask)
+            values = layout.unpack_from(self.blocks[address >> self.shift], address & self.mask)
         except Exception:  # Not cached, or across two blocks
             return layout.unpack(self.read(address, layout.size))
+        if self.log is not None:
+            self.log += address, layout.size
+        return values
 
     def words(self, address: int, count: int) -> tuple[int, ...]:
         data = self.read(address, count * WORD)
@@ -97,6 +113,8 @@ class Memory:
         start = address & self.mask
         block = self.blocks.get(address >> self.shift, b"")
         if width == 1 and (end := block.find(0, start, start + limit)) >= 0:
+            if self.log is not None:
+                self.log += address, end + 1 - start
             return block[start:end]
         text = b""
         while len(text) <= limit:
@@ -122,5 +140,8 @@ class Memory:
     def _load(self, index: int) -> bytes:
         if len(self.blocks) << self.shift >= MAX_CACHED_BYTES:
             self.blocks.clear()
+        logged = len(self.log or ())
         block = self.blocks[index] = self._fetch(index << self.shift, self.mask + 1)
+        if self.log is not None:
+            del self.log[logged:]
         return block

@@ -13,7 +13,7 @@ from mixbt.formats.elf.file import PF_W, PT_GNU_RELRO, map_regular
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import CutOffError, LeftOutError, NotInCoreError, TargetError, UnreadableMemoryError
 from mixbt.model.threads import Thread
-from mixbt.process.files import ended_process, local_copies, own_thread_id, under_roots
+from mixbt.process.files import ended_process, is_in_inner_namespace, local_copies, own_thread_id, under_roots
 from mixbt.process.maps import DELETED, find_mapping, is_file
 from mixbt.process.memory import Memory
 from mixbt.process.modules import MappedModule, Module, ModuleFinder
@@ -58,6 +58,7 @@ class Target:
         self._known_cause = ""
         # For one stop:
         self._own_ids: dict[int, int] = self.stop_cache()
+        self._has_own_ids: bool | None = None
         self._mappings: Sequence[Mapping] | None = None
         self._deleted: dict[str, Mapping] | None = None
         # Until a library is loaded or unloaded:
@@ -125,6 +126,10 @@ class Target:
 
     def own_id(self, tid: int) -> int:
         """The id that a thread knows itself by, in its own PID namespace. Known for a local process only."""
+        if self._has_own_ids is None:
+            self._has_own_ids = is_in_inner_namespace(self.source.roots)
+        if not self._has_own_ids:
+            return tid
         if tid not in self._own_ids:
             self._own_ids[tid] = own_thread_id(self.source.roots, tid)
         return self._own_ids[tid]
@@ -184,7 +189,7 @@ class Target:
         self._on_resume.append(forget)
 
     def resumed(self) -> None:
-        self._mappings = self._deleted = None
+        self._mappings = self._deleted = self._has_own_ids = None
         for forget in self._on_resume:
             forget()
         for cache in self._stop_caches:

@@ -24,7 +24,9 @@ class MemoryCopy:
         self.maps = b""
         """The text of /proc/PID/maps during the stop."""
         self.used: dict[int, Page] = {}
-        """The pages that have been read, by address, in the order of their first use."""
+        """The pages that have been read, by address."""
+        self.reads: list[int] = []
+        """The address and the size of each read, in turn. A `Memory` adds those that its cache answers."""
         self.process_has_run = False
         self.late_reads = 0
         self._file = memory_file
@@ -54,6 +56,7 @@ class MemoryCopy:
                     self._others[address] = self._from_process(address)
 
     def read(self, address: int, size: int) -> bytes:
+        self.reads += address, size
         first = address - address % PAGE
         pages = []
         for start in range(first, address + size, PAGE):
@@ -65,14 +68,34 @@ class MemoryCopy:
             pages.append(page)
         return b"".join(pages)[address - first : address - first + size]
 
-    def unchanged_pages(self, earlier: MemoryCopy, rseq_areas: Iterable[int]) -> int:
-        """How many of the pages that an earlier copy used, from the first on, are the same in this one.
+    def unchanged_reads(self, earlier: MemoryCopy, rseq_areas: Iterable[int]) -> int:
+        """How much of an earlier copy's `reads`, from the first on, would give the same in this one.
 
-        This copy must have been made for those pages. The kernel writes the number of a thread's CPU to
-        its rseq area. Our own stops change that, and nothing here reads it, so it does not count.
+        This copy must have been made for those pages. Only the bytes that were read count: an idle thread's
+        record may share its page with a counter that never rests.
+        """
+        changed = self._changed_pages(earlier, rseq_areas)
+        logged = iter(earlier.reads if changed else ())
+        for count, (address, size) in enumerate(zip(logged, logged)):
+            page = address & -PAGE
+            while page < address + size:
+                if page in changed:
+                    now, before = changed[page], earlier.used[page]
+                    part = slice(max(0, address - page), address + size - page)
+                    if now is None or before is None or now[part] != before[part]:
+                        return 2 * count
+                page += PAGE
+        return len(earlier.reads)
+
+    def _changed_pages(self, earlier: MemoryCopy, rseq_areas: Iterable[int]) -> dict[int, Page]:
+        """This copy's version of each page that an earlier one used, and that is no longer the same.
+
+        The kernel writes the number of a thread's CPU to its rseq area. Our own stops change that, and
+        nothing here reads it, so it does not count.
         """
         area_in = {area - area % PAGE: area % PAGE for area in rseq_areas}
-        for count, (address, before) in enumerate(earlier.used.items()):
+        changed = {}
+        for address, before in earlier.used.items():
             if (
                 before
                 and address in self._offsets
@@ -83,8 +106,8 @@ class MemoryCopy:
             if now and before and (at := area_in.get(address)) is not None:
                 now = now[:at] + before[at : at + _RSEQ_SIZE] + now[at + _RSEQ_SIZE :]
             if now != before:
-                return count
-        return len(earlier.used)
+                changed[address] = now
+        return changed
 
     def _page(self, address: int) -> Page:
         if (offset := self._offsets.get(address)) is not None:
