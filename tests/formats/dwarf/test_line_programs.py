@@ -11,7 +11,7 @@ from mixbt.formats.dwarf.line_program import LineProgram, read_encoding
 from mixbt.formats.dwarf.units import DebugFile
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.reader import ByteReader
-from tests.support import processes, python, tools
+from tests.support import mutations, processes, python, tools
 
 ENCODING = read_encoding(ByteReader(bytes([1, 1, 1, 251, 14, 13, 0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1])), 5)
 LOOK_LIKE_OPCODES = (0, 0, 1, 2, 3, 4, 5, 6, 9)
@@ -63,6 +63,22 @@ def test_operands_that_look_like_opcodes(monkeypatch, seed):
 
 
 @pytest.mark.needs_runtime
+def test_damage_gives_only_target_errors():
+    generator = random.Random(3)
+
+    def damaged():
+        code = (opcode(generator)[0] for _ in range(300))
+        data = bytearray(b"\0\x09\2" + (0x1000).to_bytes(8, "little") + b"".join(code) + b"\0\1\1") * 3
+        for _ in range(20):
+            data[generator.randrange(len(data))] = generator.choice((*LOOK_LIKE_OPCODES, 0xFF))
+        return bytes(data)
+
+    def read(data):
+        return LineProgram(data, 0, ENCODING, 8, fills_gaps=True).place(1 << 40)
+
+    assert mutations.count_refusals(read, (damaged() for _ in range(100)))
+
+
 def test_a_link_time_optimised_interpreter_equals_llvm():
     """Of several rows at one address LLVM takes the last, and we prefer a statement, as GDB does."""
     path = python.interpreter(12)

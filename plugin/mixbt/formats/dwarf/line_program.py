@@ -10,6 +10,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 from mixbt.formats.dwarf.line_skim import (
     ADVANCE_LINE,
@@ -35,6 +36,7 @@ _SHORT_DISCRIMINATOR = b"\x02\x04"
 _LAST_OF_AN_OPCODE = re.compile(rb"[\x20-\x7f]")
 """Such a byte is a special opcode, or ends an operand."""
 _MAX_FALSE_BOUNDARIES = 3
+_MAX_OVERLAP = 64
 SHORTEST_SKIMMED = 100
 """It is quicker to run fewer bytes than to skim them."""
 
@@ -109,14 +111,20 @@ class LineProgram:
 
     def place(self, address: int) -> tuple[int, int]:
         """The number of the file, and the line. The line is 0 if there is none."""
+        for position in islice(self._stretches_below(address), _MAX_OVERLAP):
+            if row := self._row(position, address):
+                return row[1], row[2]
+        return 0, 0
+
+    def _stretches_below(self, address: int) -> Iterator[int]:
+        """The positions of the stretches that begin at or below an address, nearest first."""
         candidates = self._candidates
         for index in reversed(range(bisect_right(candidates, (address + 1,)))):
             position = -candidates[index][1]
             while self._reached < position:
                 self._reached = next(self._pending, len(self._data))
-            if position in self._stretches and (row := self._row(position, address)):
-                return row[1], row[2]
-        return 0, 0
+            if position in self._stretches:
+                yield position
 
     @cached_property
     def _candidates(self) -> list[tuple[int, int]]:
@@ -179,9 +187,13 @@ class LineProgram:
 
     def _boundary(self, state: _State) -> tuple[int | None, int]:
         """The address that the next opcode sets, or None if it ends the sequence; and where it ends."""
-        reader = ByteReader(self._data, state.position + 1)
-        body = reader.take(reader.uleb())
-        return int.from_bytes(body[1:], "little") if body[0] == _SET_ADDRESS else None, reader.position
+        found = self._likely_boundary.match(self._data, state.position)
+        if found is None:
+            raise TargetError("an opcode that sets an address or ends a sequence has the wrong length")
+        if found[0] != self._set_address:
+            return None, found.end()
+        end = found.end() + self._address_size
+        return int.from_bytes(self._data[found.end() : end], "little"), end
 
     @cached_property
     def _skimmer(self) -> Skimmer:
