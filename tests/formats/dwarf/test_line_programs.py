@@ -79,6 +79,7 @@ def test_damage_gives_only_target_errors():
     assert mutations.count_refusals(read, (damaged() for _ in range(100)))
 
 
+@pytest.mark.needs_runtime
 def test_a_link_time_optimised_interpreter_equals_llvm():
     """Of several rows at one address LLVM takes the last, and we prefer a statement, as GDB does."""
     path = python.interpreter(12)
