@@ -12,6 +12,7 @@ from mixbt.model.frames import MachineFrame
 from mixbt.model.log import dropping
 from mixbt.model.records import NamedTuple
 from mixbt.model.threads import Thread
+from mixbt.process.maps import is_file
 from mixbt.runtimes.ark.code.compiled import is_code_file
 from mixbt.runtimes.ark.heap.objects import is_pointer
 from mixbt.runtimes.ark.layout.frame_types import NUMBERING_5, TYPE, Role
@@ -301,9 +302,10 @@ class Threads:
         Even an idle thread has one frame there, which nothing but its type and its null link bears out.
         """
         vm = self._vm
-        # Most pointers in a JSThread lead to the VM's code, which a core may well lack.
+        # Most pointers in a JSThread lead to the VM's code, which a core may well lack. That stack is
+        # anonymous memory.
         mapping = self._target.mapping_at(fp + TYPE)
-        if mapping is not None and not mapping.may_be("w"):
+        if mapping is not None and (is_file(mapping) or not mapping.may_be("w")):
             return False
         start = self._start(fp)
         for numbering in (start.numbering,) if start else (vm.surveyor.proven,):

@@ -8,7 +8,7 @@ from mixbt.languages.java import locks as java
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.locks import BLOCKED, RUNNING, TIMED_WAITING, WAITING, Activity, Wait
-from mixbt.model.log import dropping
+from mixbt.model.log import dropped, dropping
 from mixbt.model.records import NamedTuple
 from mixbt.model.runtime import Runtime
 from mixbt.model.threads import ManagedThread
@@ -171,9 +171,12 @@ class Waits:
         for index, frame in enumerate(frames):
             if isinstance(frame, (InterpretedFrame, CompiledFrame)):
                 top = index if top is None else top
-                with dropping(TargetError):
+                # This runs for every frame of a report, where `dropping` would take most of the time.
+                try:
                     if instances := frame.locked_objects():
                         listed[index] = instances
+                except TargetError as error:
+                    dropped(error)
         record = self._record(thread) if listed else None
         if record is None:
             return {}
