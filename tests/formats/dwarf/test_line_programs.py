@@ -85,7 +85,7 @@ def test_a_link_time_optimised_interpreter_equals_llvm():
     path = python.interpreter(12)
     elf = Elf.open(str(path))
     text, info = elf.section(".text"), DebugInfo(DebugFile(elf))
-    addresses = random.Random(1).sample(range(text.address, text.address + text.size), 300)
+    addresses = random.Random(1).sample(range(text.address, text.address + text.size), 2000)
     argv = [tools.llvm("llvm-symbolizer"), "--output-style=JSON", f"--obj={path}", *map(hex, addresses)]
     expected = [
         [scope["Line"] for scope in each["Symbol"]] for each in json.loads(processes.run(argv).output)
@@ -93,4 +93,4 @@ def test_a_link_time_optimised_interpreter_equals_llvm():
     found = [[scope.line or 0 for scope in info.scopes(address)] or [0] for address in addresses]
 
     assert [lines[1:] for lines in found] == [lines[1:] for lines in expected]
-    assert sum(ours == theirs for ours, theirs in zip(found, expected, strict=True)) > 270
+    assert sum(ours == theirs for ours, theirs in zip(found, expected, strict=True)) > 1800

@@ -150,24 +150,27 @@ def _functions(root: Entry, thorough: bool) -> Iterator[_Span]:
 
 def _inlined(function: Entry, address: int) -> Iterator[Entry]:
     """Outermost first."""
-    parent: Entry | None = function
+    caller = function
     for _ in range(MAX_NESTING):
-        parent = parent and next(_blocks_at(parent, address, 0), None)
-        if parent is None:
+        callee = next(_inlined_directly(caller, address, 0), None)
+        if callee is None:
             return
-        if parent.abbreviation.tag == "DW_TAG_inlined_subroutine":
-            yield parent
+        yield callee
+        caller = callee
 
 
-def _blocks_at(parent: Entry, address: int, depth: int) -> Iterator[Entry]:
+def _inlined_directly(parent: Entry, address: int, depth: int) -> Iterator[Entry]:
+    """In the cold part of a function, GCC may give one address to several blocks, so each is searched."""
     for position, kind in zip(*parent.unit.children(parent)):
         if kind.tag not in ("DW_TAG_inlined_subroutine", "DW_TAG_lexical_block"):
             continue
         entry = Entry(parent.unit, position)
-        if any(start <= address < end for start, end in entry.ranges()):
-            yield entry
-        elif kind.tag == "DW_TAG_lexical_block" and not kind.has_code and depth < MAX_NESTING:
-            yield from _blocks_at(entry, address, depth + 1)
+        covers = any(start <= address < end for start, end in entry.ranges())
+        if kind.tag == "DW_TAG_inlined_subroutine":
+            if covers:
+                yield entry
+        elif (covers or not kind.has_code) and depth < MAX_NESTING:
+            yield from _inlined_directly(entry, address, depth + 1)
 
 
 def _name(entry: Entry) -> str | None:
