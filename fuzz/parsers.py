@@ -35,13 +35,13 @@ from mixbt.formats.java.bytecode import Flow
 from mixbt.formats.java.class_file import read_class_file
 from mixbt.formats.java.smap import Smap
 from mixbt.formats.llvm_stack_maps import LlvmStackMaps
-from mixbt.formats.python import lines as python_lines
 from mixbt.formats.reader import ByteReader
 from mixbt.formats.sframe import SFrame
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.process.sources.core.minidump import MinidumpContents
+from mixbt.runtimes.python.code import lines as python_lines
 from tests.support import (
     ark,
     ark_files,

@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from mixbt.formats.python import lines
 from mixbt.model.errors import TargetError
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.target import Target
+from mixbt.runtimes.python.code import lines
 from mixbt.runtimes.python.layout import releases
 from mixbt.runtimes.python.layout.discovery import find_build
 from mixbt.walk.session import Session

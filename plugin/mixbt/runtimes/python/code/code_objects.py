@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from mixbt.formats.python import lines
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.model.records import NamedTuple
 from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.python.code import lines
 from mixbt.runtimes.python.layout.releases import FIRST_TRACEABLE_BEFORE_INSTRUCTIONS, OB_SIZE
 from mixbt.runtimes.python.vm import Vm
 

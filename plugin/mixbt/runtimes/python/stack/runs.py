@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mixbt.formats.python.lines import CODE_UNIT
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.model.gaps import Note
@@ -16,6 +15,7 @@ from mixbt.model.records import NamedTuple
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.python.code.code_objects import CodeObject, CodeObjects
+from mixbt.runtimes.python.code.lines import CODE_UNIT
 from mixbt.runtimes.python.heap.objects import Objects
 from mixbt.runtimes.python.stack.frames import REFERENCE_TAGS, PythonFrame
 

@@ -1,1 +1,0 @@
-"""CPython's encodings."""
