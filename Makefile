@@ -25,7 +25,7 @@ deps: .deps
 
 demo: .deps .venv/.setup
 	$(BIN)/python scripts/install_tools.py compiler gdb dotnet10
-	$(BIN)/python test_programs/clr/demo.py
+	$(BIN)/python test_programs/demo/demo.py
 
 tools: .deps .venv/.dev
 	$(BIN)/python scripts/install_tools.py

@@ -37,7 +37,7 @@ def test_the_demo_shows_what_the_readme_shows():
         frames = frontends.GDB.parse_stack(text.partition("(gdb) source gdbinit.py")[2]).frames
         return [frame.brief for frame in frames[:6]]
 
-    output = processes.run([sys.executable, tools.TEST_PROGRAMS / "clr/demo.py"]).output
+    output = processes.run([sys.executable, tools.TEST_PROGRAMS / "demo/demo.py"]).output
 
     assert "[clr]" not in output.partition("(gdb) source")[0]
     assert after_loading(output) == after_loading(PAGES[0].read_text()) != []
