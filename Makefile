@@ -1,5 +1,5 @@
 # make deps      the libraries that gdbinit.py and lldb_init.py need; it also compiles the plugin
-# make demo      crash a mixed C# and C program, and show `bt` without and with the plugin
+# make demo      show `bt` without and with the plugin on a crash in C# and C, and `mixbt why` on a deadlock
 # make test      run the tests; pass options to pytest with ARGS="-k clr", or ARGS="-m quick" for under a minute
 # make test-all  the same, with every release and the long campaigns
 # make lint      style, types, layering and import cycles

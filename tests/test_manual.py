@@ -37,10 +37,16 @@ def test_the_demo_shows_what_the_readme_shows():
         frames = frontends.GDB.parse_stack(text.partition("(gdb) source gdbinit.py")[2]).frames
         return [frame.brief for frame in frames[:6]]
 
+    def deadlock(text):
+        lines = text.partition("$ mixbt why")[2].splitlines()[1:6]
+        return [re.sub(r"0x\w+|\d+(?= \"| holds)", "N", line) for line in lines]
+
     output = processes.run([sys.executable, tools.TEST_PROGRAMS / "demo/demo.py"]).output
 
     assert "[clr]" not in output.partition("(gdb) source")[0]
     assert after_loading(output) == after_loading(PAGES[0].read_text()) != []
+    hangs = tools.CHECKOUT / "docs/hangs.md"
+    assert deadlock(output) == deadlock(PAGES[0].read_text()) == deadlock(hangs.read_text()) != []
 
 
 def test_debugger_commands(debugger, core):
