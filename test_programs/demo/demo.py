@@ -65,7 +65,11 @@ def backtraces(folder: Path) -> str:
 def diagnosis(folder: Path) -> str:
     argv = [DOTNET_ROOT / "dotnet", "Shop.dll"]
     with subprocess.Popen(
-        argv, cwd=folder, env=ENVIRONMENT, stdout=subprocess.PIPE, preexec_fn=allow_tracing
+        argv,
+        cwd=folder,
+        env=ENVIRONMENT,
+        stdout=subprocess.PIPE,
+        preexec_fn=allow_tracing,  # noqa: PLW1509 (this script has one thread)
     ) as shop:
         try:
             assert shop.stdout
