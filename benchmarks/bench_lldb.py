@@ -11,6 +11,7 @@ from tests.support.subjects import Launch
 THREADS, FRAMES = 200, 50
 STEPS = 100
 """A step among 200 threads takes LLDB itself so long that 1,000 would pass the time limit."""
+PLAIN_STOPS = 2000
 
 
 def comparisons() -> Iterator[Comparison]:
@@ -37,6 +38,28 @@ def _no_runtime() -> Iterator[Comparison]:
     for lldb in LLDBS:
         yield _compare("LLDB, loading", lldb, None, [], at_most_ms_more(25))
         yield _compare("LLDB, no runtime, bt", lldb, core, ["bt"], None, expect="main")
+        yield from _running_with_no_runtime(lldb)
+
+
+def _running_with_no_runtime(lldb: Debugger) -> Iterator[Comparison]:
+    launch = Launch([programs.compile_program("debugging/ticks.c")])
+    cases = {
+        "steps": (["breakpoint delete", *["stepi"] * PLAIN_STOPS], "instruction step into"),
+        "stops": (["continue"] * PLAIN_STOPS, "stop reason = breakpoint"),
+    }
+    for name, (commands, mark) in cases.items():
+        ours, alone = (
+            Command(
+                label,
+                lldb.command_line(launch, *commands, plugin=plugin, before=["b tick"]),
+                expect=mark,
+                expect_count=PLAIN_STOPS,
+            )
+            for label, plugin in ((str(lldb), True), ("without the plugin", False))
+        )
+        yield Comparison(
+            f"LLDB, no runtime, {PLAIN_STOPS:,} {name}, {lldb}", ours, [alone], at_most_times(1.05)
+        )
 
 
 def _many_threads() -> Iterator[Comparison]:

@@ -32,6 +32,12 @@ def parse_frame(line):
     return frame._replace(module=match["module"])
 
 
+def completing(line):
+    """The command that prints what Tab offers at the end of a line."""
+    call = f"lldb.debugger.GetCommandInterpreter().HandleCompletion({line!r}, {len(line)}, 0, -1, found)"
+    return f"script found = lldb.SBStringList(); _ = {call}; print(*sorted(list(found)[1:]), flush=True)"
+
+
 def _create_target(exe, sysroot, *options):
     platform = [f'platform select remote-linux --sysroot "{sysroot}"'] if sysroot else []
     words = [*options, *([exe] if exe else [])]

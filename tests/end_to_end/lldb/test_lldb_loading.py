@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import cores, dotnet, frontends, java, processes, programs, terminals
 from tests.support.frontend import DEBUG_ENVIRONMENT, check_for_failures
+from tests.support.lldb_frontend import completing
 from tests.support.subjects import Launch
 
 THREADS, DEPTH = 200, 10
@@ -86,12 +87,8 @@ def test_an_old_lldb_gets_one_line():
 
 @pytest.mark.parametrize("lldb", frontends.LLDBS)
 def test_commands_and_options_complete(lldb):
-    def complete(line):
-        call = f"lldb.debugger.GetCommandInterpreter().HandleCompletion({line!r}, {len(line)}, 0, -1, found)"
-        return f"script found = lldb.SBStringList(); _ = {call}; print(*sorted(list(found)[1:]), flush=True)"
-
     outputs = lldb.run_each(
-        None, *map(complete, ("mixbt st", "mixbt stacks --f", "clr-f", "ark-frames --all"))
+        None, *map(completing, ("mixbt st", "mixbt stacks --f", "clr-f", "ark-frames --all"))
     )
     assert outputs == ["stacks status\n", "--folded --full\n", "clr-frames\n", "--all-threads\n"]
 

@@ -4,13 +4,15 @@ A bridge is call frame information for one instruction. It leads from the first 
 the next native frame, with the registers that our walk found there. It holds for one stop.
 """
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 
 import lldb
 
 from mixbt.adapters.lldb.breakpoints import could_bind
 from mixbt.adapters.lldb.settings import Settings
-from mixbt.adapters.lldb.symbols import function_for, make_module
+from mixbt.adapters.lldb.symbols import Values, function_for, make_module
 from mixbt.formats.writers.call_frames import KnownCallers, debug_frame
 from mixbt.formats.writers.symbol_file import Function
 from mixbt.model.frames import MachineFrame, ManagedFrame
@@ -83,7 +85,7 @@ class Bridges:
                 elif start.interrupted and link.frames:
                     self.named.setdefault(start.pc, link.frames[0])
 
-    def load(self, settings: Settings) -> None:
+    def load(self, settings: Settings, values: Values | None) -> None:
         """LLDB drops the frames of every thread, and their selection."""
         if not self._callers:
             return
@@ -98,7 +100,7 @@ class Bridges:
                 name = title(frame.site) + location(frame.site)
                 functions.append(Function(name, address, self._size, is_code=False))
             else:
-                functions.append(function_for(frame, address, self._size, settings))
+                functions.append(function_for(frame, address, self._size, settings, values))
         ranges = (KnownCallers(address, self._size, callers) for address, callers in self._callers.items())
         self._module = make_module(self._arch, functions, debug_frame(self._arch, ranges))
         self._target.SetModuleLoadAddress(self._module, 0)

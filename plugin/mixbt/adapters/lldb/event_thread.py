@@ -44,6 +44,21 @@ def unannounced(debugger: lldb.SBDebugger) -> Iterator[None]:
         listener.AddEvent(event)
 
 
+@contextmanager
+def no_progress(debugger: lldb.SBDebugger) -> Iterator[None]:
+    """Keeps LLDB's reports of progress from the event thread, while Tab is being answered.
+
+    That thread would lock the status line and wait for the terminal, which the line editor has locked.
+    """
+    broadcaster, listener = debugger.GetBroadcaster(), debugger.GetListener()
+    was_listening = broadcaster.RemoveListener(listener, lldb.eBroadcastBitProgress)
+    try:
+        yield
+    finally:
+        if was_listening:
+            broadcaster.AddListener(listener, lldb.eBroadcastBitProgress)
+
+
 def await_events(debugger: lldb.SBDebugger) -> None:
     """Waits for LLDB's events, from another thread.
 

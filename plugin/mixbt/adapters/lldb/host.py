@@ -44,6 +44,10 @@ def is_stopped(process: lldb.SBProcess) -> bool:
     return process.GetState() in (lldb.eStateStopped, lldb.eStateCrashed)
 
 
+def is_in_generated_code(thread: lldb.SBThread) -> bool:
+    return thread.GetFrameAtIndex(0).GetModule().GetFileSpec().GetFilename() in (None, OWN_MODULE)
+
+
 def core_path(process: lldb.SBProcess) -> str | None:
     if process.GetPluginName() not in ("elf-core", "minidump"):
         return None

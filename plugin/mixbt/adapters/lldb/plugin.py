@@ -187,7 +187,7 @@ class Plugin:
             )
             view.prepare(threads, _EDITOR_DEPTH, threads)
             self._say_notes(view, backtrace.Request([thread], range(_EDITOR_DEPTH), True))
-        elif stepping.is_in_generated_code(thread):
+        elif host.is_in_generated_code(thread):
             view.prepare([thread], backtrace.MIN_DEPTH, ())
         return False
 

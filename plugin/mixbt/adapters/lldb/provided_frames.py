@@ -2,31 +2,37 @@
 
 from __future__ import annotations
 
-import re
+import sys
 from collections.abc import Callable, Sequence
-from functools import partial
+from typing import TYPE_CHECKING
 
 import lldb
 
 from mixbt.adapters.lldb import host
 from mixbt.adapters.lldb.bridges import Bridges
+from mixbt.adapters.lldb.event_thread import no_progress
 from mixbt.adapters.lldb.lines import Lines
 from mixbt.adapters.lldb.settings import Settings
 from mixbt.adapters.lldb.stack import Row, Stack
-from mixbt.adapters.lldb.symbols import UNLOADED, constant, function_for, make_module
-from mixbt.adapters.lldb.trees import MakeValues
+from mixbt.adapters.lldb.symbols import UNLOADED, Values, function_for, make_module, variables_at
 from mixbt.formats.writers.symbol_file import Function
-from mixbt.model.arch import Arch
+from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
-from mixbt.model.values import Unavailable, Variable
+from mixbt.model.log import dropping
+from mixbt.model.values import Variable
 from mixbt.render.text import printable
+from mixbt.walk.session import Session
+
+if TYPE_CHECKING:
+    from mixbt.api.expressions import Scope
 
 _NOWHERE = {8: 1 << 62, 4: 0xFFFF2000}
 """By pointer size: an address that no program has."""
-_ADDRESS_OF = re.compile(r"(?:^|[(,*]|\*\s*\))\s*&[\s(]*(\w+)")
-_NO_ADDRESS = Unavailable("a managed variable has no address")
 _EDITOR_FUNCTIONS = 500
 """An editor sees a frame's variables only if its function is known from the start. So many get one."""
+_EDITOR_COMPLETING_FRAMES, _EDITOR_FIELDS = 10, 50
+"""For the same reason, so many fields of so many frames are read at each stop, so that they complete."""
+_TAB_FIELDS = 3000
 
 
 class Frame:
@@ -37,15 +43,14 @@ class Frame:
         name: str,
         pc: int | None,
         context: lldb.SBSymbolContext | None,
-        variables: Callable[[], lldb.SBValueList] | None,
-        make_values: MakeValues | None = None,
+        owner: ProvidedFrames,
+        managed: ManagedFrame | None = None,
     ) -> None:
-        self._make_values = make_values
         self._name = name
         self._pc = pc
         self._context = context
-        self._read_variables = variables
-        self._variables: lldb.SBValueList | None = None
+        self._owner = owner
+        self._managed = managed
 
     def get_id(self) -> int:
         """LLDB renumbers the frame. Zero makes it look up the pc itself, past the end of any bridge."""
@@ -83,29 +88,41 @@ class Frame:
 
         Only commands and editors ask for these, and they already hold the target's lock.
         """
-        if self._variables is None:
-            self._variables = self._read_variables() if self._read_variables else lldb.SBValueList()
-        return self._variables
+        if self._managed is None:
+            return lldb.SBValueList()
+        # The plugin answers the commands itself, so all that LLDB asks by itself is for the Tab key.
+        caller = sys._getframe().f_back
+        if host.IS_COMMAND_LINE and (caller is None or caller.f_code.co_name.startswith("HandleCompletion")):
+            return self._owner.for_completion(self._managed)
+        return self._owner.variables(self._managed)
 
     def get_value_for_variable_expression(
-        self, name: str, _options: int, error: lldb.SBError
+        self, text: str, _options: int, error: lldb.SBError
     ) -> lldb.SBValue:
-        value = self.get_variables().GetFirstValueByName(name)
-        addressed = _ADDRESS_OF.findall(name)
-        if self._make_values and any(map(self.get_variables().GetFirstValueByName, addressed)):
-            # After an error, an editor would ask LLDB, which gives the address of a copy.
-            return self._make_values([Variable(name, _NO_ADDRESS)]).GetValueAtIndex(0)
-        if not value.IsValid():
-            error.SetErrorString(f"no variable named '{name}' found in this frame")
+        value = self._owner.evaluate(self._managed, text.strip()) if self._managed else None
+        if value is None:
+            error.SetErrorString(f"no variable named '{text}' found in this frame")
+            return lldb.SBValue()
         return value
 
 
 class ProvidedFrames:
     """Keeps alive the modules that the frames refer to."""
 
-    def __init__(self, target: lldb.SBTarget, arch: Arch, bridges: Bridges, settings: Settings) -> None:
+    def __init__(
+        self,
+        target: lldb.SBTarget,
+        session: Session,
+        bridges: Bridges,
+        settings: Settings,
+        values: Values,
+        refresh: Callable[[], None],
+    ) -> None:
         self._target = target
-        self._arch = arch
+        self._session = session
+        self._arch = session.target.arch
+        self._values = values
+        self._refresh = refresh
         self._bridges = bridges
         self._settings = settings
         self._lines = Lines(settings.limits, target)
@@ -114,6 +131,7 @@ class ProvidedFrames:
         self._pattern = self._add_module([Function("pattern", UNLOADED, 1, "pattern", 1)])
         self._places: dict[tuple[str, int], lldb.SBSymbolContext] = {}
         self._functions: dict[ManagedFrame, lldb.SBAddress] = {}
+        self._completions: dict[ManagedFrame, lldb.SBValueList] = {}
 
     def of(self, stacks: Sequence[Stack]) -> dict[int, Sequence[int | Frame]]:
         """The frames of each thread. A number stands for that one of LLDB's own frames."""
@@ -124,6 +142,31 @@ class ProvidedFrames:
             stack.tid: [row.own_index if row.own else self._frame(stack, row) for row in stack.rows]
             for stack in stacks
         }
+
+    def variables(self, frame: ManagedFrame) -> lldb.SBValueList:
+        """A frame's variables. LLDB lists only those that came from debug information."""
+        if frame not in self._functions:
+            self._add_functions([frame])
+        return variables_at(self._target, self._functions[frame])
+
+    def for_completion(self, frame: ManagedFrame) -> lldb.SBValueList:
+        """Stand-ins for all that a path can begin with, other than classes."""
+        from mixbt.adapters.lldb.outlines import outlines
+
+        if frame not in self._completions:
+            scope, roots = self._scope(frame), []
+            for name in scope.completions(""):
+                with dropping(TargetError):
+                    roots.append(Variable(name, scope.evaluate(name)))
+            shapes = dict(zip((each.name for each in roots), outlines(roots, _TAB_FIELDS)))
+            with no_progress(self._target.GetDebugger()):
+                self._completions[frame] = self._values.for_completion(shapes)
+        return self._completions[frame]
+
+    def evaluate(self, frame: ManagedFrame, text: str) -> lldb.SBValue | None:
+        from mixbt.adapters.lldb import watches
+
+        return watches.evaluate(self._target, self._scope(frame), self._values, text)
 
     def drop_lldbs_frames(self) -> None:
         """Loading a module is the one way to do so that tells no other thread."""
@@ -137,18 +180,17 @@ class ProvidedFrames:
             address = self._target.ResolveLoadAddress(stack.hops[row.hop].frame.lookup_pc)
             # LLDB prints the module by itself, unless the frame has no name at all.
             name = printable(row.site.function) or "??"
-            return Frame(name, row.pc, address.GetSymbolContext(lldb.eSymbolContextEverything), None)
+            return Frame(name, row.pc, address.GetSymbolContext(lldb.eSymbolContextEverything), self)
         file = self._settings.source_file(row.site)
         context = self._place(file, row.site.line or 0) if file else None
         if row.managed is not None and row.managed in self._functions:
             context = _with_function(context, self._functions[row.managed])
         # LLDB would name the frame after any symbol at its pc.
         pc = row.pc if row.pc and not self._bridges.has_symbol(row.pc) else None
-        variables = partial(self._variables, row.managed)
         name = call if file else call + place
         if row.site.uncertain and not host.IS_COMMAND_LINE:
             name += f" <{printable(row.site.uncertain)}>"
-        return Frame(name, pc, context, variables, self._values)
+        return Frame(name, pc, context, self, row.managed)
 
     def _place(self, file: str, line: int) -> lldb.SBSymbolContext:
         if (file, line) not in self._places:
@@ -161,30 +203,25 @@ class ProvidedFrames:
             context.SetLineEntry(entry)
         return self._places[file, line]
 
-    def _variables(self, frame: ManagedFrame | None) -> lldb.SBValueList:
-        """LLDB lists only variables that came from debug information."""
-        if frame is None:
-            return lldb.SBValueList()
-        if frame not in self._functions:
-            self._add_functions([frame])
-        return self._functions[frame].GetBlock().GetVariables(self._target, True, True, False)
-
     def _add_functions(self, frames: Sequence[ManagedFrame]) -> None:
-        addresses = dict(zip(frames, range(UNLOADED, UNLOADED + len(frames))))
-        if addresses:
-            make_values = None if host.IS_COMMAND_LINE else self._values
-            functions = (
-                function_for(each, at, 1, self._settings, make_values) for each, at in addresses.items()
-            )
+        values = None if host.IS_COMMAND_LINE else self._values
+        functions = []
+        for index, frame in enumerate(frames):
+            fields = _EDITOR_FIELDS if values and index < _EDITOR_COMPLETING_FRAMES else 0
+            function = function_for(frame, UNLOADED + index, 1, self._settings, values, fields)
             # Only a function with a file has debug information, by which LLDB tells frames apart.
-            module = self._add_module([each._replace(file=host.OWN_MODULE, line=None) for each in functions])
-            self._functions.update({each: module.ResolveFileAddress(at) for each, at in addresses.items()})
+            functions.append(function._replace(file=host.OWN_MODULE, line=None))
+        if functions:
+            module = self._add_module(functions)
+            for frame, function in zip(frames, functions):
+                self._functions[frame] = module.ResolveFileAddress(function.address)
 
-    def _values(self, variables: Sequence[Variable]) -> lldb.SBValueList:
-        """The children of a value, as the variables of a function that is made for them."""
-        constants = [constant(each, self._settings.limits, self._values) for each in variables]
-        module = self._add_module([Function("children", UNLOADED, 1, host.OWN_MODULE, variables=constants)])
-        return module.ResolveFileAddress(UNLOADED).GetBlock().GetVariables(self._target, True, True, False)
+    def _scope(self, frame: ManagedFrame) -> Scope:
+        from mixbt.api.expressions import Scope
+
+        # Another watch may have called a function.
+        self._refresh()
+        return Scope(self._session.runtimes, frame)
 
     def _add_module(self, functions: Sequence[Function]) -> lldb.SBModule:
         self._modules.append(make_module(self._arch, functions))

@@ -15,7 +15,6 @@ from mixbt.adapters.lldb.backtrace import MIN_DEPTH
 from mixbt.adapters.lldb.lines import Lines
 from mixbt.adapters.lldb.overrides import answer, refuse
 from mixbt.adapters.lldb.stack import Row, Stack
-from mixbt.adapters.lldb.stepping import is_in_generated_code
 from mixbt.adapters.lldb.view import View
 from mixbt.model.frames import Site
 from mixbt.render.text import diagnostic
@@ -29,6 +28,7 @@ _PLACE_TO_DISASSEMBLE = re.compile(r"(?<!\S)(-[asn]|--(address|start|name))")
 def before_select(view: View, thread: lldb.SBThread, words: list[str]) -> bool:
     """True if the command has been carried out."""
     number = _wanted_number(words, view.selected_number(thread)) or 0
+    view.has_listed = True
     view.prepare([thread], (max(number, 0) // MIN_DEPTH + 1) * 2 * MIN_DEPTH, [thread])
     stack = view.stack(thread)
     if stack is not None and 0 <= number < len(stack.rows):
@@ -40,7 +40,7 @@ def before_use(view: View, thread: lldb.SBThread, command: str, words: list[str]
     """Prepares for the commands that use the selected frame. True if one has been carried out."""
     # An expression has run: LLDB has lost the selection, and has already chosen this command's frame.
     is_lost = view.stack(thread) is None and view.has_chosen(thread)
-    if is_lost or (view.is_applied and not host.HAS_PROVIDERS) or is_in_generated_code(thread):
+    if is_lost or (view.is_applied and not host.HAS_PROVIDERS) or view.has_managed_top(thread):
         view.prepare([thread], MIN_DEPTH, [thread] if is_lost else ())
     stack, number = view.stack(thread), view.selected_number(thread)
     if command in host.EXPRESSIONS:
@@ -53,11 +53,24 @@ def before_use(view: View, thread: lldb.SBThread, command: str, words: list[str]
         return not lldb_has_it and not is_own and _describe(view, stack, number)
     if row.site is None:
         return False
+    if command == "source list":
+        is_first, view.has_listed = not view.has_listed, True
+        return is_first and not words and number == 0 and row.own is None and _list(view, row.site, row)
     if command in host.EXPRESSIONS:
         return variables.expression(view, row, words[0])
     if command == "frame variable":
         return variables.frame_variable(view, row, words)
     return _use_registers(view, row, command, words)
+
+
+def _list(view: View, site: Site, row: Row) -> bool:
+    """Starts a listing at an interpreted frame 0. LLDB would go on with the interpreter's own source."""
+    _explain_refused_source(view, row)
+    source = _source(view, site)
+    if not source:
+        return refuse(view.target.GetDebugger(), "the source of this frame was not found")
+    answer(view.target.GetDebugger(), source)
+    return True
 
 
 def _use_registers(view: View, row: Row, command: str, words: list[str]) -> bool:
@@ -70,6 +83,8 @@ def _use_registers(view: View, row: Row, command: str, words: list[str]) -> bool
         )
     elif row.own is not None:
         return False
+    elif row.hop == 0 and (command.startswith("register") or variables.REGISTER.search(text)):
+        result = view.execute_at_top(f"{command} {shlex.join(words)}")
     elif row.pc and set(variables.REGISTER.findall(text)) == {"pc"}:
         arguments = shlex.join(word.replace("$pc", f"{row.pc:#x}") for word in words)
         result = host.execute(debugger, f"{command} {arguments}")

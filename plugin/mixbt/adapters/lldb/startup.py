@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 _USE_THE_SELECTION = (
     *("frame info", "frame variable", *host.EXPRESSIONS),
-    *("register read", "memory read", "disassemble"),
+    *("register read", "memory read", "disassemble", "source list"),
 )
 _SHOW_FRAMES = ("thread backtrace", "frame select", "script", "scripting run", *_USE_THE_SELECTION)
 _RESUME = ("process continue", "thread continue", "thread step-inst", "thread step-inst-over")

@@ -6,7 +6,7 @@ import lldb
 
 from mixbt.adapters.common.breakpoints import needs_hardware
 from mixbt.adapters.lldb.backtrace import MIN_DEPTH
-from mixbt.adapters.lldb.host import OWN_MODULE
+from mixbt.adapters.lldb.host import is_in_generated_code
 from mixbt.adapters.lldb.view import View
 
 _BY_LINE = ("thread step-over", "thread step-in", "thread until")
@@ -25,10 +25,6 @@ def refusal(view: View, command: str) -> str | None:
         if stack is not None and stack.rows[0].managed is not None:
             return "managed code cannot be stepped by lines; use `stepi`, `finish` or `continue`"
     return None
-
-
-def is_in_generated_code(thread: lldb.SBThread) -> bool:
-    return thread.GetFrameAtIndex(0).GetModule().GetFileSpec().GetFilename() in (None, OWN_MODULE)
 
 
 def _refuse_change(view: View, thread: lldb.SBThread) -> str | None:

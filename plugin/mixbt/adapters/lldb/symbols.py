@@ -10,7 +10,7 @@ import lldb
 
 from mixbt.adapters.lldb import host, trees
 from mixbt.adapters.lldb.settings import Settings
-from mixbt.formats.writers.symbol_file import Constant, Function, symbol_file
+from mixbt.formats.writers.symbol_file import Constant, Function, Outline, symbol_file
 from mixbt.model.arch import WORD, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
@@ -58,37 +58,72 @@ def function_for(
     address: int,
     size: int,
     settings: Settings,
-    make_values: trees.MakeValues | None = None,
+    values: Values | None = None,
+    fields: int = 0,
 ) -> Function:
     """The function that stands for a frame in a symbol file.
 
-    With `make_values`, an editor can open the variables.
+    With `values`, an editor can open the variables. It completes their paths through so many `fields`.
     """
+    arguments = read_variables(frame.arguments)
+    variables = [*arguments, *read_variables(frame.local_variables)]
+    shapes: list[Outline] = [{}] * len(variables)
+    if fields:
+        from mixbt.adapters.lldb.outlines import outlines
+
+        shapes = outlines(variables, fields)
+    constants = [_constant(each, settings.limits, values, shape) for each, shape in zip(variables, shapes)]
     folder, file = os.path.split(settings.source_file(frame.site) or "")
+    count = len(arguments)
+    site = frame.site
     return Function(
-        title(frame.site),
-        address,
-        size,
-        file or None,
-        frame.site.line,
-        folder,
-        [constant(variable, settings.limits, make_values) for variable in read_variables(frame.arguments)],
-        [
-            constant(variable, settings.limits, make_values)
-            for variable in read_variables(frame.local_variables)
-        ],
+        title(site), address, size, file or None, site.line, folder, constants[:count], constants[count:]
     )
 
 
-def constant(variable: Variable, limits: Limits, make_values: trees.MakeValues | None) -> Constant:
+class Values:
+    """Makes variables that belong to no frame, and keeps alive the modules that they come from."""
+
+    def __init__(self, target: lldb.SBTarget, arch: Arch, limits: Limits) -> None:
+        self._target = target
+        self._arch = arch
+        self._limits = limits
+        self._modules: list[lldb.SBModule] = []
+
+    def make(self, variables: Sequence[Variable]) -> lldb.SBValueList:
+        return self._declare([_constant(each, self._limits, self, {}) for each in variables])
+
+    def one(self, variable: Variable) -> lldb.SBValue:
+        return self.make([variable]).GetValueAtIndex(0)
+
+    def for_completion(self, outlines: Outline) -> lldb.SBValueList:
+        """Variables that have nothing but the names of their fields."""
+        return self._declare(
+            [Constant(name, "value", False, b"\0", None, each) for name, each in outlines.items()]
+        )
+
+    def _declare(self, constants: Sequence[Constant]) -> lldb.SBValueList:
+        function = Function("values", UNLOADED, 1, host.OWN_MODULE, variables=constants)
+        self._modules.append(make_module(self._arch, [function]))
+        return variables_at(self._target, self._modules[-1].ResolveFileAddress(UNLOADED))
+
+
+def variables_at(target: lldb.SBTarget, function: lldb.SBAddress) -> lldb.SBValueList:
+    return function.GetBlock().GetVariables(target, True, True, False)
+
+
+def _constant(variable: Variable, limits: Limits, values: Values | None, outline: Outline) -> Constant:
     name, value = printable(variable.name), variable.value
     if isinstance(value, int) and not isinstance(value, bool) and -_LONG_LIMIT <= value < _LONG_LIMIT:
         return Constant(name, "long", True, value.to_bytes(WORD, "little", signed=True))
     kind = value.type.name if isinstance(value, (Object, Array)) else _TYPE_NAMES.get(type(value), "value")
-    if make_values and (handle := trees.handle_for(value, make_values)):
+    text = format_value(value, limits)
+    if values and (handle := trees.handle_for(value, text, values.make)):
         data = handle.to_bytes(trees.HANDLE_BYTES, "little")
-        return Constant(name, printable(kind), False, data, format_value(value, limits))
+        return Constant(
+            name, printable(kind), False, data, trees.union_name(handle) if outline else text, outline
+        )
     # A script that takes the number finds what is false, null or zero to be 0.
     is_zero = value == Character(0) or (isinstance(value, (bool, float)) and not value)
     is_false = is_zero or meaning_of(value) in (Meaning.NULL, Meaning.FALSE)
-    return Constant(name, printable(kind), False, bytes([not is_false]), format_value(value, limits))
+    return Constant(name, printable(kind), False, bytes([not is_false]), text)

@@ -2,6 +2,7 @@
 
 LLDB knows a managed variable as an enumeration whose one member is named as the value prints. For a value
 that can be opened, the member's number is a handle, from which `Children` makes more such variables.
+A variable whose fields complete is a union instead, with the handle in its name.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ HANDLE_BYTES = 4
 _FIRST_HANDLE = 0x6D69_0000
 """Far from the numbers that a program's own enumerations have."""
 _PAGE = 100
+_UNION = "managed_value_"
 
 MakeValues = Callable[[Sequence[Variable]], lldb.SBValueList]
 
@@ -35,41 +37,64 @@ class _Handles:
 
     numbers = count(_FIRST_HANDLE)
     trees: dict[int, _Tree] = {}  # noqa: RUF012
+    texts: dict[int, str] = {}  # noqa: RUF012
+    """How each value prints. These outlast a function call, as the names of enumerators do."""
 
 
-def handle_for(value: Value, make_values: MakeValues) -> int | None:
+def handle_for(value: Value, text: str, make_values: MakeValues) -> int | None:
     """The handle by which an editor opens a value. None for a value with nothing to open."""
     if not isinstance(plain(value), (Object, Array)):
         return None
     handle = next(_Handles.numbers)
     _Handles.trees[handle] = _Tree(value, make_values)
+    _Handles.texts[handle] = text
     return handle
+
+
+def union_name(handle: int) -> str:
+    return f"{_UNION}{handle}"
 
 
 def forget() -> None:
     _Handles.trees.clear()
 
 
+def forget_texts() -> None:
+    _Handles.texts.clear()
+
+
 def register(debugger: lldb.SBDebugger) -> None:
     package = __name__.partition(".")[0]
     host.run(debugger, f"script import {package}.adapters.lldb.trees")
-    host.run(
-        debugger, f"type synthetic add -l {__name__}.Children --recognizer-function {__name__}.is_handle"
-    )
+    # LLDB caches these by a type's name, which a union and an enumeration may share. So both get both.
+    for types in (f"--recognizer-function {__name__}.is_handle", f"-x ^{_UNION}"):
+        host.run(debugger, f"type synthetic add -l {__name__}.Children {types}")
+        host.run(debugger, f"type summary add -F {__name__}.summary {types}")
+
+
+def summary(value: lldb.SBValue, _names: object) -> str:
+    """The text of a union. An enumeration shows its own."""
+    is_union = value.GetType().GetCanonicalType().GetTypeClass() == lldb.eTypeClassUnion
+    return _Handles.texts.get(_handle_of(value), "") if is_union else ""
+
+
+def _handle_of(value: lldb.SBValue) -> int:
+    name: str = value.GetType().GetCanonicalType().GetName()
+    return int(name.removeprefix(_UNION) if name.startswith(_UNION) else value.GetValueAsUnsigned())
 
 
 def is_handle(kind: lldb.SBType, _names: object) -> bool:
     if kind.GetTypeClass() != lldb.eTypeClassEnumeration or kind.GetByteSize() != HANDLE_BYTES:
         return False
     members = kind.GetEnumMembers()
-    return len(members) == 1 and members[0].GetValueAsUnsigned() in _Handles.trees
+    return len(members) == 1 and members[0].GetValueAsUnsigned() in _Handles.texts
 
 
 class Children:
     """What LLDB asks of a provider of synthetic children."""
 
     def __init__(self, value: lldb.SBValue, _names: object) -> None:
-        self._handle = value.GetValueAsUnsigned()
+        self._handle = _handle_of(value)
         tree = _Handles.trees.get(self._handle)
         self._pager = Pager(tree.value if tree else None)
         self._pages: dict[int, lldb.SBValueList] = {}

@@ -118,9 +118,12 @@ def add_commands(debugger: lldb.SBDebugger) -> None:
     host.run(debugger, f"command script add -o -c {__name__}.Backtrace bt")
     host.run(debugger, f'command container add -o -h "{SUMMARY}" mixbt')
     for number, command in enumerate(each for each in (*COMMANDS, PASS_SIGNALS) if each.debugger):
-        # Older LLDBs refuse -p.
-        # Its parser would drop the quotes of `["key"]`.
-        kinds = [(_Raw, "")] if command.module == "print" else [(_Parsed, "-p"), (_Raw, "")]
+        if command.module != "print":
+            # Older LLDBs refuse -p.
+            kinds = [(_Parsed, "-p"), (_Raw, "")]
+        else:
+            # LLDB's parser would drop the quotes of `["key"]`. Only a provided frame has paths to complete.
+            kinds = [(_Raw, "-C variable-path" if host.HAS_PROVIDERS else "")]
         for base, flag in kinds:
             name = f"Command{number}"
             globals()[name] = type(name, (base,), {"command": command})

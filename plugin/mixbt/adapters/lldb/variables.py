@@ -50,19 +50,25 @@ def expression(view: View, row: Row, line: str) -> bool:
             return refuse(debugger, str(error))
     if text == "$pc" and row.pc and row.own is None:
         return _print_with_lldb(debugger, options, f"(void *){row.pc:#x}")
+    if row.own is None and row.hop == 0 and REGISTER.search(text):
+        return _compute(view, row, options, text)
     return _refuses_native_names(view, row, text)
 
 
 def _compute(view: View, row: Row, options: str, text: str) -> bool:
-    return _refuses_native_names(view, row, text) or _print_with_lldb(
-        view.target.GetDebugger(), options, text
-    )
+    if _refuses_native_names(view, row, text):
+        return True
+    if row.own is not None or row.hop or not REGISTER.search(text):
+        return _print_with_lldb(view.target.GetDebugger(), options, text)
+    result = view.execute_at_top(f"{options} {text}")
+    answer(view.target.GetDebugger(), result.GetOutput() or "", result.GetError() or "")
+    return True
 
 
 def _refuses_native_names(view: View, row: Row, text: str) -> bool:
     """Whether the expression has been refused, since LLDB would take a part of it from another frame."""
     debugger, code = view.target.GetDebugger(), re.sub(QUOTED, "", text)
-    if row.own is None and REGISTER.search(code):
+    if row.own is None and row.hop and REGISTER.search(code):
         return refuse(debugger, NO_REGISTERS)
     lldbs_frame = view.process.GetSelectedThread().GetSelectedFrame()
     in_c_frame = {each.GetName() for each in lldbs_frame.GetVariables(True, True, False, True)}

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Optional, Union
 
 import lldb
 
-from mixbt.adapters.lldb import host
+from mixbt.adapters.lldb import host, trees
 from mixbt.adapters.lldb.bridges import Bridges
 from mixbt.adapters.lldb.event_thread import await_events
 from mixbt.adapters.lldb.settings import Settings, debug_directories, source_search
 from mixbt.adapters.lldb.source import check_interrupt, source_for
 from mixbt.adapters.lldb.stack import Stack
+from mixbt.adapters.lldb.symbols import Values
 from mixbt.model.errors import TargetError
 from mixbt.process.target import Target
 from mixbt.walk.session import Session
+from mixbt.walk.walker import links
 
 if TYPE_CHECKING:
     from mixbt.adapters.lldb.provider import Registration
@@ -43,8 +46,11 @@ class View:
         self.target.GetBroadcaster().AddListener(self._loads, _LOADS)
         self._stop = self._natural_stop = -1
         # For one stop:
+        self.has_listed = False
+        """Whether a command has told LLDB where `list` goes on."""
         self._stacks: dict[int, Stack] = {}
         self._bridges: Bridges | None = None
+        self._values: Values | None = None
         self._registration: Registration | None = None
         self._provided: set[int] = set()
         self._chosen: dict[int, int] = {}
@@ -105,6 +111,7 @@ class View:
             if self.is_applied:
                 self.withdraw()
             self._natural_stop = self.process.GetStopID()
+            self.has_listed = False
         self.refresh_memory()
 
     def refresh_memory(self) -> None:
@@ -128,6 +135,21 @@ class View:
         """The thread's stack, if it has been prepared, and has more to show than LLDB's own."""
         stack = self._stacks.get(thread.GetThreadID())
         return stack if stack is not None and stack.mixed else None
+
+    def has_managed_top(self, thread: lldb.SBThread) -> bool:
+        """Whether frame 0 may be managed: the thread is in generated code, or in an interpreter's C loop."""
+        if host.is_in_generated_code(thread):
+            return True
+        state = self.session.target.thread(thread.GetThreadID())
+        return state is not None and any(link.frames for link in islice(links(self.session, state), 1))
+
+    def execute_at_top(self, command: str) -> lldb.SBCommandReturnObject:
+        """Runs a command in LLDB's own frame 0, which has the selected thread's registers."""
+        self.use_own_frames()
+        context = lldb.SBExecutionContext(self.process.GetSelectedThread().GetFrameAtIndex(0))
+        result = lldb.SBCommandReturnObject()
+        self._debugger.GetCommandInterpreter().HandleCommand(command, context, result)
+        return result
 
     def prepare(self, threads: Sequence[lldb.SBThread], depth: int, provide: Iterable[lldb.SBThread]) -> None:
         """Walks `threads` to `depth` frames, and makes the stacks of `provide` LLDB's frame lists."""
@@ -164,6 +186,7 @@ class View:
             await_events(self._debugger)
         if self._bridges is not None:
             self._bridges.unload()
+        trees.forget_texts()
         self._bridges, self._stacks, self._chosen = None, {}, {}
 
     def selected_number(self, thread: lldb.SBThread) -> int:
@@ -202,11 +225,13 @@ class View:
             if (thread := self.session.target.thread(tid)) is not None:
                 stacks[tid] = Stack(self.session, thread, depth)
         mixed = [stack for stack in stacks.values() if stack.mixed]
+        settings = self.settings()
+        self._values = Values(self.target, self.session.target.arch, settings.limits)
         self._bridges = Bridges(self.target, self.session)
         for stack in mixed:
             self._bridges.add(stack.hops)
         try:
-            self._bridges.load(self.settings())
+            self._bridges.load(settings, None if host.IS_COMMAND_LINE else self._values)
         except TargetError as error:
             # The native frames beyond still show, by name.
             self.session.target.report(str(error))
@@ -225,8 +250,11 @@ class View:
         from mixbt.adapters.lldb.provider import Registration
 
         assert self._bridges is not None
+        assert self._values is not None
         self._end_registration()
-        frames = ProvidedFrames(self.target, self.session.target.arch, self._bridges, self.settings())
+        frames = ProvidedFrames(
+            self.target, self.session, self._bridges, self.settings(), self._values, self.refresh_memory
+        )
         self._registration = Registration(self.process, frames, stacks, self._command_thread)
         self._provided = {stack.tid for stack in stacks}
 

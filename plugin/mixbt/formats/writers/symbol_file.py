@@ -7,12 +7,16 @@ No library writes DWARF, hence this module.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from struct import pack
 
 from mixbt.formats.elf.file import SHT_NOBITS, SHT_PROGBITS, SHT_STRTAB, SHT_SYMTAB
 from mixbt.formats.writers import dwarf
 from mixbt.formats.writers.elf_file import Section, c_string, elf_file, symbol_entry, uleb
 from mixbt.model.arch import Arch
 from mixbt.model.records import NamedTuple
+
+Outline = dict[str, "Outline"]
+"""The names of a value's members, each with those of its own."""
 
 
 class Constant(NamedTuple):
@@ -24,6 +28,8 @@ class Constant(NamedTuple):
     data: bytes
     label: str | None = None
     """Shown in place of the number: the type is then an enumeration with this one member."""
+    outline: Outline | None = None
+    """With one, the type is a union that is named `label`. Its members have no meaningful values."""
 
 
 class Function(NamedTuple):
@@ -91,7 +97,8 @@ def symbol_file(
 
 def _compilation_unit(function: Function, line_program: int) -> bytes:
     address, size = function.address, function.size
-    head = dwarf.unit_entry(function.file or function.name, function.directory, address, size, line_program)
+    file = function.file or function.name
+    head = bytearray(dwarf.unit_entry(file, function.directory, address, size, line_program))
     body = dwarf.function_entry(function.name, address, size)
     types: dict[tuple[str, bool, int, str | None], int] = {}
     for tag, constants in (
@@ -99,18 +106,37 @@ def _compilation_unit(function: Function, line_program: int) -> bytes:
         (dwarf.TAG_VARIABLE, function.variables),
     ):
         for constant in constants:
-            name, type_name, signed, data, label = constant
+            name, type_name, signed, data, label, outline = constant
             key = type_name, signed, len(data), label
-            if key not in types:
-                types[key] = dwarf.UNIT_HEADER_SIZE + len(head)
-                head += _type_entry(constant)
+            if outline:
+                union = _add_union(head, label or "", len(data), outline)
+                types[key] = _add(head, dwarf.entry(dwarf.TAG_TYPEDEF, type_name, pack("<I", union)))
+            elif key not in types:
+                types[key] = _add(head, _type_entry(constant))
             location = _CONSTU + uleb(int.from_bytes(data, "little")) + _STACK_VALUE
             body += dwarf.variable_entry(tag, name, types[key], location)
-    return dwarf.unit(head + body + dwarf.END_OF_CHILDREN)
+    return dwarf.unit(bytes(head) + body + dwarf.END_OF_CHILDREN)
+
+
+def _add(head: bytearray, entry: bytes) -> int:
+    """Appends an entry to those of a unit, and returns its offset."""
+    offset = dwarf.UNIT_HEADER_SIZE + len(head)
+    head += entry
+    return offset
+
+
+def _add_union(head: bytearray, name: str, size: int, outline: Outline) -> int:
+    """A member with none of its own is an enumeration, so that no expression can compute with it."""
+    leaf = _add(head, dwarf.entry(dwarf.TAG_ENUMERATION, "", uleb(1)) + dwarf.END_OF_CHILDREN)
+    members = b""
+    for member, inner in outline.items():
+        kind = _add_union(head, "", size, inner) if inner else leaf
+        members += dwarf.entry(dwarf.TAG_MEMBER, member, pack("<IB", kind, 0))
+    return _add(head, dwarf.entry(dwarf.TAG_UNION, name, uleb(size)) + members + dwarf.END_OF_CHILDREN)
 
 
 def _type_entry(constant: Constant) -> bytes:
-    _, name, signed, data, label = constant
+    _, name, signed, data, label, _ = constant
     if label is None:
         encoding = _DW_ATE_SIGNED if signed else _DW_ATE_UNSIGNED
         return dwarf.entry(dwarf.TAG_BASE_TYPE, name, bytes([encoding]) + uleb(len(data)))
