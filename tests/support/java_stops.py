@@ -57,7 +57,8 @@ def campaign_on_arm64(mode, steps):
     """qemu's stub cannot be traced from here, so GDB does the stepping."""
     _, options = busy_arguments(17, mode)
     warm_up = 1 if mode == "interpreted" else WARM_UP // 5
-    step = "gdb.execute('stepi', to_string=True); gdb.execute('bt'); print('---')"
+    # Where a source file is missing, a captured step can leave its line unfinished.
+    step = "gdb.execute('stepi', to_string=True); print(); gdb.execute('bt'); print('---')"
     script = f"python for _ in range({steps}): {step}"
     before = [
         *(f"handle {name} nostop noprint pass" for name in java.OWN_SIGNALS),
