@@ -109,6 +109,22 @@ static unsafe class Program
     }
 
     [MethodImpl(NoInlining | AggressiveOptimization)]
+    static int Merged(string scene, int branch)
+    {
+        if (branch == 1)
+        {
+            Other(1);
+            Park(scene);
+        }
+        else
+        {
+            sink = 2;
+            Park(scene);
+        }
+        return sink;
+    }
+
+    [MethodImpl(NoInlining | AggressiveOptimization)]
     static void OneCheck(int[] cells, int index)
     {
         Other(0);
@@ -183,6 +199,8 @@ static unsafe class Program
         Oracle.Stage("unchanged", () => Unchanged(price));
         Oracle.Stage("unoptimised", () => Unoptimised(price));
         Oracle.Stage("reassigned", () => Reassigned(3, 5, 10, 7));
+        foreach (var branch in new[] { 1, 2 })
+            Oracle.Stage("merged", () => Merged($"merged {branch}", branch));
         Oracle.Stage("leaving", Leaving);
         foreach (var method in new[] { OneCheck, TwoChecks })
             Oracle.Stage(method.Method.Name, () =>

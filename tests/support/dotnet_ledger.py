@@ -1,6 +1,7 @@
 """Stops Ledger.cs at random, and judges its values and lines by the rules at the top of that file."""
 
 import collections
+import os
 import random
 import re
 import time
@@ -168,3 +169,31 @@ class _ValueJudge(NamedTuple):
         if isinstance(value, String):
             return format_value(value, Limits()) == f'"alice{number}"'
         return value in [sign * number for sign in signs]
+
+
+def leaving_a_catch_block(version, how, stride):
+    """The stack at every so many instructions, from the end of Resuming.cs's catch block to what follows it."""
+    subject = dotnet.launch("Resuming", how, version=version, env=OPTIMISED)
+    with dotnet.running(subject) as process, open(f"/proc/{process.pid}/mem", "r+b", buffering=0) as memory:
+        source = random_stops.OneThread(process.pid, process.pid)
+        session = Session(Target(source), ())
+
+        def stack():
+            session.resumed()
+            return list(walk(session, _busy_thread(session, process.pid)))
+
+        def is_in_main(entry):
+            return isinstance(entry, ManagedFrame) and entry.site.function == "Resuming.Main"
+
+        for _ in range(MAX_SEARCH_STOPS):
+            with source.stopped():
+                if not is_in_main(stack()[0]):
+                    continue
+                os.pwrite(memory.fileno(), b"\1", int(re.search(r"go at (\d+)", process.output)[1]))
+                for _ in range(MAX_SEARCH_STOPS):
+                    yield (found := stack())
+                    if [index for index, entry in enumerate(found) if is_in_main(entry)] == [0]:
+                        return
+                    for _ in range(stride):
+                        source.step()
+    raise AssertionError("the catch block was not left")

@@ -1,12 +1,15 @@
 """In optimised .NET code, during collections and after throws, a line or value is right or is left out."""
 
 import functools
+import itertools
 import json
 import re
 
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from mixbt.model.frames import ManagedFrame
+from mixbt.model.values import Unavailable
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.target import Target
 from mixbt.walk.session import Session
@@ -92,6 +95,35 @@ def test_a_throwers_references_last_until_a_catch_block_runs(version):
     # .NET 8 runs no finally blocks for an unhandled exception.
     after_finally = frame_in(report(version, "unhandled with finally")["threads"][0], "Between")
     assert after_finally["arguments"][0] == (account if version == 8 else stale)
+
+
+def resumptions():
+    quick = ((8, "native"), (9, "leaf"), (10, "null"))
+    for case in itertools.product(dotnet.VERSIONS, ("null", "leaf", "native", "lock", "throw")):
+        yield pytest.param(*case, marks=() if case in quick else pytest.mark.exhaustive)
+
+
+@pytest.mark.parametrize(("version", "how"), list(resumptions()))
+def test_nothing_stale_shows_while_the_runtime_leaves_a_catch_block(version, how):
+    lines, accounts = set(), set()
+    for stack in dotnet_ledger.leaving_a_catch_block(version, how, stride=29):
+        for frame in (each for each in stack if isinstance(each, ManagedFrame)):
+            accounts.update(value for name, value in frame.arguments() if name == "account" and value)
+            if frame.site.function == "Resuming.Fail" and not frame.site.uncertain:
+                lines.add(frame.site.line)
+
+    assert accounts == {Unavailable("may be stale after a throw")}
+    # The first stop is still in the catch block, where the runtime has its records.
+    assert len(lines) == 1
+
+
+@pytest.mark.parametrize("version", dotnet.VERSIONS)
+def test_calls_that_the_jit_has_merged_have_the_line_of_the_runtimes_own_trace(version):
+    traces = dotnet.traces(core_of(version).output)
+    for scene in ("merged 1", "merged 2"):
+        (own,) = (each for each in traces[scene].frames if each.function == "Faults.Program.Merged")
+
+        assert frame_of(version, scene, "Merged")["line"] == own.line
 
 
 @pytest.mark.parametrize("version", dotnet.VERSIONS)

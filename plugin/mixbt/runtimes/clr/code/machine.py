@@ -39,6 +39,10 @@ class Machine(Protocol):
         """Whether this native function is OnHijackTripThread, whose unwind data is one word off."""
         return False
 
+    def starts_hijack_stub(self, pc: int) -> bool:
+        """Whether OnHijackTripThread begins here, on a processor where it seems to be its own caller."""
+        return False
+
     def context_flags(self, address: int) -> int: ...
 
     def context(self, address: int) -> MachineFrame:

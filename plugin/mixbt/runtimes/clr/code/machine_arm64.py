@@ -9,6 +9,8 @@ from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.code.machine import Machine
 
 _CONTEXT_X0 = 8
+# It saves the callee-saved registers, and then those of a return value (vm/arm64/asmhelpers.S).
+_HIJACK_PROLOGUE = bytes.fromhex("fd7bb4a9 fd030091 f35301a9 f55b02a9 f76303a9 f96b04a9 fb7305a9 e00706a9")
 
 
 class Arm64(Machine):
@@ -35,6 +37,10 @@ class Arm64(Machine):
         start, _, unwind_info = function
         info = UnwindInfo(self._memory.read, unwind_info, self._memory.u32(start) if interrupted else None)
         return info.rule(pc - start), info.in_body(pc - start)
+
+    def starts_hijack_stub(self, pc: int) -> bool:
+        size = len(_HIJACK_PROLOGUE)
+        return self._memory.readable(pc, size) and self._memory.read(pc, size) == _HIJACK_PROLOGUE
 
     def context_flags(self, address: int) -> int:
         return self._memory.u32(address)

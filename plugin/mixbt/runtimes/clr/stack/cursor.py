@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Callable, Iterator
 
 from mixbt.lookup.evaluate import frame_address, unwind
 from mixbt.model.arch import AARCH64, WORD
@@ -13,10 +12,11 @@ from mixbt.model.gaps import Note
 from mixbt.model.log import dropping
 from mixbt.model.rules import ABSOLUTE, Location, UnwindRule, known_caller
 from mixbt.model.runtime import Replaces, Step, Stuck
-from mixbt.runtimes.clr.code.places import NAME, Place
+from mixbt.runtimes.clr.code.places import NAME, Code, Place
 from mixbt.runtimes.clr.layout.offsets import MismatchError
 from mixbt.runtimes.clr.stack.frame_chain import FAULTING, TRANSITION_FRAMES, ExplicitFrame
 from mixbt.runtimes.clr.stack.frames import ClrFrame
+from mixbt.runtimes.clr.stack.native_run import NativeRun
 from mixbt.runtimes.clr.vm import HELPER_SITE, Vm
 
 _UNCONFIRMED = "the line is left out: without the runtime's Frames, a call cannot be told from a fault"
@@ -26,10 +26,13 @@ class ClrCursor:
     __slots__ = (
         "_after_runtime",
         "_chain",
+        "_code",
         "_hijacked",
+        "_in_handler",
         "_in_managed",
         "_is_blind",
         "_known",
+        "_native",
         "_next",
         "_reached",
         "_runtime",
@@ -45,6 +48,11 @@ class ClrCursor:
         self._in_managed = False
         # Whether the last native frame was in the runtime's library.
         self._after_runtime = False
+        self._native: NativeRun | None = None
+        # Whether the runtime has called a catch, finally or filter block that the walk has passed.
+        self._in_handler = False
+        # The last managed frame's code.
+        self._code: Code | None = None
         # Whether some of the thread's Frames could not be read.
         self._is_blind = False
         # The sp of the last managed frame.
@@ -68,18 +76,13 @@ class ClrCursor:
                 self._in_managed, self._reached = False, max(self._reached, frame.sp)
                 return self._runtime.stuck(frame, error)
         if place is None:
-            self._in_managed = False
-            self._after_runtime = self._runtime.layout.module.covers(frame.pc)
+            self._pass_native(frame)
             return None if frame.pc in self._known else self._runtime.foreign_step(frame)
+        self._code = place.code
         if not self._in_managed:
             self._in_managed = True
-            if not frame.interrupted and place.code:
-                may_throw = partial(self._runtime.places.may_throw, place.code)
-                self._runtime.unwound.note_call_to_runtime(self._tid, frame.sp, may_throw)
-            if recorded := self._recorded(frame):
-                return self._corrected(recorded, place)
-            if self._is_blind and self._after_runtime and not frame.interrupted:
-                return self._unconfirmed(frame, place)
+            if step := self._after_native(frame, place):
+                return step
         self._reached = frame.sp
         rule = self._unhijacked(place.rule, frame) if self._hijacked else place.rule
         return Replaces._make(((ClrFrame(self._runtime, place, frame),), rule, place.note))
@@ -96,6 +99,47 @@ class ClrCursor:
             self._next = None
         return None
 
+    def _pass_native(self, frame: MachineFrame) -> None:
+        if self._in_managed and self._code and self._code.function.start:
+            self._in_handler = True
+        if self._native is None or self._in_managed or frame.interrupted:
+            self._native = NativeRun(frame.sp)
+        else:
+            self._native.add(frame)
+        self._in_managed = False
+        self._after_runtime = self._runtime.layout.module.covers(frame.pc)
+
+    def _after_native(self, frame: MachineFrame, place: Place) -> Step | None:
+        """The step for a managed frame that native unwinding arrived at, if the usual one will not do."""
+        runtime, code = self._runtime, place.code
+        recorded = self._recorded(frame)
+        may_have_faulted = self._is_blind and self._after_runtime and not frame.interrupted
+        if code and not frame.interrupted:
+            is_abandoned = not recorded and self._is_abandoned(frame)
+            is_ending = self._note_call(frame, lambda: is_abandoned or runtime.places.may_throw(code))
+            # The record of a fault lasts for as long as a handler runs.
+            if is_ending and is_abandoned and not self._in_handler:
+                may_have_faulted |= not runtime.places.may_throw(code)
+        if recorded:
+            return self._corrected(recorded, place)
+        return self._unconfirmed(frame, place) if may_have_faulted else None
+
+    def _note_call(self, frame: MachineFrame, may_throw: Callable[[], bool]) -> bool:
+        in_dispatch = bool(self._after_runtime and self._native and self._native.may_be_dispatch)
+        return self._runtime.unwound.note_call_to_runtime(
+            self._tid, frame.sp, lambda: in_dispatch or may_throw()
+        )
+
+    def _is_abandoned(self, frame: MachineFrame) -> bool:
+        """Whether the runtime is at work beneath this frame, with no Frame that leads back to it.
+
+        That is so as it begins to handle a fault, and as it leaves a catch block.
+        """
+        recorded = self._next and self._next.managed
+        if not self._after_runtime or (recorded and recorded.sp == frame.sp):
+            return False
+        return bool(self._native and self._native.has_room_for_context(frame))
+
     def _faulted(self, frame: MachineFrame) -> Step | None:
         """The runtime's handler makes a fault look like a call, even where no call can be.
 
@@ -107,7 +151,12 @@ class ClrCursor:
         in_helper = runtime.target.arch is AARCH64 and runtime.may_be_helper(frame)
         if not in_helper and not runtime.starts_method(frame.pc):
             return None
-        if recorded := self._recorded(frame):
+        recorded = self._recorded(frame)
+        if not recorded and not in_helper and self._is_abandoned(frame):
+            # No call returns to the start of a method.
+            recorded = MachineFrame(frame.pc, frame.sp, frame.registers, interrupted=True)
+        if recorded:
+            self._note_call(recorded, lambda: True)
             place = runtime.places.at(recorded.pc, recorded.interrupted)
             return self._corrected(recorded, place) if place else None
         # For a fault in a helper, the runtime records the helper's caller.
@@ -146,7 +195,6 @@ class ClrCursor:
                     self._next = None
                     return managed
                 if managed.sp == frame.sp and managed.pc == frame.pc and kind in TRANSITION_FRAMES:
-                    self._next = None
                     # The unwind data of some of the runtime's assembly stubs loses registers.
                     return None if managed.registers.items() <= frame.registers.items() else managed
                 if managed.sp == frame.sp or self._is_older(managed.sp, frame.sp):

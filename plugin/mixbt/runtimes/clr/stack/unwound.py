@@ -53,8 +53,8 @@ class UnwoundFrames:
                 found.append(Unwound(0, WORD_MASK))
         return found
 
-    def note_call_to_runtime(self, tid: int, sp: int, may_throw: Callable[[], bool]) -> None:
-        """Takes note of a frame that has called native code.
+    def note_call_to_runtime(self, tid: int, sp: int, may_throw: Callable[[], bool]) -> bool:
+        """Takes note of a frame that has called native code. True if it may be about to be dropped.
 
         The runtime forgets an exception when its catch block ends, a little before it drops the frames.
         Nothing then says how far they were unwound, so all of the thrower's callers are given up.
@@ -63,13 +63,14 @@ class UnwoundFrames:
             thread = self._threads.find(tid, sp)
             # It keeps the collector out for that time.
             if not (thread and self._offsets.u32(thread, "Thread", "PreemptiveGCDisabled")):
-                return
+                return False
             found = self.all()
-            is_known = sp in self._tracked_throwers or any(
-                each.thrower <= sp < each.handler for each in found
-            )
-            if not is_known and may_throw():
+            if any(each.thrower <= sp < each.handler for each in found):
+                return True
+            if sp not in self._tracked_throwers and may_throw():
                 found.append(Unwound(sp, self._offsets.field(thread, "Thread", "CachedStackBase")))
+                return True
+        return False
 
     def _of(self, thread: int) -> Iterator[Unwound]:
         """The stretches of a thread's stack that exceptions have unwound.
