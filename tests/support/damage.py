@@ -61,9 +61,9 @@ class AlteredCore(CoreSource):
     """Logs its reads, and serves `words` ({address: value}) in place of the core's own."""
 
     def __init__(self, core, words=None, block_size=CoreSource.block_size):
+        self.words, self.block_size, self.reads = words or {}, block_size, []
         program = core.exe or core.standin
         super().__init__(str(core.path), program and str(program), (str(core.sysroot or ""),))
-        self.words, self.block_size, self.reads = words or {}, block_size, []
 
     def read(self, address, size):
         data = super().read(address, size)

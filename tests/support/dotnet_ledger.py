@@ -172,7 +172,7 @@ class _ValueJudge(NamedTuple):
 
 
 def leaving_a_catch_block(version, how, stride):
-    """The stack at every so many instructions, from the end of Resuming.cs's catch block to what follows it."""
+    """The stack at every so many instructions, as the thread leaves the catch block of Resuming.cs."""
     subject = dotnet.launch("Resuming", how, version=version, env=OPTIMISED)
     with dotnet.running(subject) as process, open(f"/proc/{process.pid}/mem", "r+b", buffering=0) as memory:
         source = random_stops.OneThread(process.pid, process.pid)

@@ -1,10 +1,16 @@
 """The scenes and crashes of the usual releases, on other patch levels and on the real runtime for ARM64."""
 
+import functools
 import re
 
 import pytest
 
+from mixbt.model.arch import AARCH64, WORD
+from mixbt.model.frames import MachineFrame
+from mixbt.runtimes.clr.code import machine_arm64
+from mixbt.walk.walker import known_threads, links
 from tests.support import cores, dotnet, dotnet_builds, frontends
+from tests.support.damage import AlteredCore
 from tests.support.dotnet_checks import (
     assert_all_scenes,
     assert_reaches_root,
@@ -18,7 +24,14 @@ from tests.support.frontends import CLI
 # The class library that comes with the ARM64 runtime is trimmed, and lacks what these need.
 BEYOND_ARM64_LIBRARY = ("async", "proxy", "iterator", "dynamic", "bytes", "symbols")
 ARM64_SCENE_COUNT = 15
+HIJACK_FRAME_SIZE, HIJACKED = 192, 0x80
 patch_levels = pytest.mark.parametrize("build", dotnet_builds.PATCH_LEVELS)
+
+
+@functools.cache
+def arm64_scenes():
+    skipped = {"SKIPPED_SCENES": "".join(f"<{name}>" for name in BEYOND_ARM64_LIBRARY)}
+    return dotnet_builds.arm64_core("Scenes", "crash", env=skipped)
 
 
 def assert_overflow(core):
@@ -55,8 +68,7 @@ def test_stack_overflow(build):
     ids=lambda each: each.name,
 )
 def test_scenes_on_arm64(reader):
-    skipped = {"SKIPPED_SCENES": "".join(f"<{name}>" for name in BEYOND_ARM64_LIBRARY)}
-    core = dotnet_builds.arm64_core("Scenes", "crash", env=skipped)
+    core = arm64_scenes()
 
     found = reader.stacks(core)
 
@@ -92,3 +104,55 @@ def test_crashes_on_arm64(mode):
     core = dotnet_builds.arm64_core("Crashes", mode)
 
     assert shown(CLI.stacks(core).stopped) == expected(dotnet.traces(core.output)["crash"])
+
+
+@pytest.mark.parametrize("is_on_record", [True, False])
+@pytest.mark.parametrize("steps", [0, 1])
+def test_a_thread_that_enters_the_hijack_stub_on_arm64(steps, is_on_record):
+    """A callee of a real frame has returned to the collector's stub, which has run so many instructions."""
+    core = arm64_scenes()._replace(sysroot=None)
+    session = AlteredCore(core).session()
+    (runtime,), target = session.runtimes, session.target
+    thread = known_threads(session)[0].native
+    chain = list(links(session, thread))
+    at = next(index for index, link in enumerate(chain) if methods_in([link]))
+    caller, wanted = chain[at - 1].caller, methods_in(chain[at:])
+    library = runtime.layout.module
+    prologue = target.map_file(library.path).find(machine_arm64._HIJACK_PROLOGUE)
+    mapping = next(
+        each
+        for each in target.mappings
+        if each.path == library.path and 0 <= prologue - each.offset < each.end - each.start
+    )
+    stub = mapping.start + prologue - mapping.offset
+    sp = caller.sp - steps * HIJACK_FRAME_SIZE
+    words = {sp: caller.registers[AARCH64.fp], sp + WORD: stub} if steps else {}
+    if is_on_record:
+        record = next(each.address for each in runtime.threads() if each.tid == thread.tid)
+        state = record + runtime.layout.offsets["Thread.State"]
+        spare = record + target.memory.read(record, 1024).rindex(bytes(4 * WORD)) + WORD & -WORD
+        words |= {
+            state: target.memory.u64(state) | HIJACKED,
+            spare: caller.pc,
+            spare + WORD: caller.sp - WORD,
+        }
+    registers = {**caller.registers, AARCH64.sp: sp, AARCH64.return_column: stub}
+    top = MachineFrame(stub + 4 * steps, sp, registers, interrupted=True)
+
+    found = list(links(AlteredCore(core, words).session(), thread._replace(top=top)))
+
+    notes = notes_in(found)
+    if is_on_record:
+        assert (methods_in(found), notes) == (wanted, notes_in(chain[at:]))
+    else:
+        assert "the collector has replaced the return address" in notes[0]
+        assert set(methods_in(found)) <= set(wanted)
+
+
+def methods_in(chain):
+    sites = (each.site for link in chain for each in link.frames)
+    return [(site.function, site.offset) for site in sites if site.kind != "stub"]
+
+
+def notes_in(chain):
+    return [str(gap) for link in chain for gap in (link.gap_before, link.gap) if gap]

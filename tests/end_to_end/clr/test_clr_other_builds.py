@@ -178,6 +178,34 @@ PROGRAM = """class Sourced {
 """
 
 
+REORDERED = """class Sourced {
+    [System.Runtime.InteropServices.DllImport("native")] static extern int crash(int token);
+    static int total;
+    static void Main() {
+        %s
+        %s
+    }
+}
+"""
+
+
+def test_a_rebuild_of_the_same_size_is_told_by_the_jits_records():
+    statements = ("total = 1000;", "crash(0);")
+    subject, source = compiled_from(REORDERED % statements, "-optimize-")
+    core, app = cores.kernel_core(subject), source.with_name("Values.dll")
+    before, size = CLI.stacks(core), app.stat().st_size
+    source.write_text(REORDERED % statements[::-1])
+    processes.run(dotnet.compiler_command(app, [source], "-optimize-"), dotnet.ENVIRONMENT)
+    os.utime(core.path, (time.time() + 60,) * 2)
+
+    after = CLI.stacks(core)
+
+    assert app.stat().st_size == size
+    assert shown(before.stopped)[-1] == ("Sourced.Main", "Sourced.cs", 6)
+    assert shown(after.stopped)[-1] == ("Sourced.Main", "IL_000b")
+    assert f"{app} does not hold the code that the JIT compiled" in after.text
+
+
 @pytest.mark.parametrize("algorithm", ["sha1", "sha256"])
 def test_a_source_file_is_shown_only_if_it_has_the_pdbs_checksum(algorithm):
     subject, source = compiled_from(PROGRAM, f"-checksumalgorithm:{algorithm}")

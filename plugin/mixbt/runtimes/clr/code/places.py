@@ -31,6 +31,7 @@ DOUBLE_MAPPED = "/memfd:doublemapper"
 
 _TRAPS = {X86_64.name: b"\xcc", AARCH64.name: bytes.fromhex("00003ed4")}  # int3; brk #0xf000
 UNKNOWN_METHOD = "<unknown method>"
+_HIJACK_SITE = Site(NAME, STUB, "wait for a collection")
 _CALLS_FINALLY = "no line: the JIT's debug info does not say where the try block was left"
 
 
@@ -82,6 +83,8 @@ class Places:
         self.machine = machine_for(target.arch, target.memory)
         self.code_map = CodeMap(target.memory, layout, self.machine)
         self.types = TypeSystem(target, layout)
+        self.hijack_entry = Place(_HIJACK_SITE, self.machine.leaf_rule)
+        """The stub's address in place of a return address. Only the thread's record has the true one."""
         self.lasting: dict[int, Place | None] = {}
         """For the process, by pc, which is negated if the frame was interrupted. None is native code."""
         # Code that can be freed, and addresses that may yet become code.
@@ -96,7 +99,12 @@ class Places:
         if module := self.target.module_at(address):
             if self.lacks_unwind_data(address):
                 return None
-            self.lasting[key] = self._hijack_stub(address) if module is self.layout.module else None
+            if module is not self.layout.module:
+                self.lasting[key] = None
+            elif self.machine.starts_hijack_stub(pc):
+                self.lasting[key] = self.hijack_entry
+            else:
+                self.lasting[key] = self._hijack_stub(address)
             return self.lasting[key]
         try:
             found = self.code_map.find(address)
@@ -145,9 +153,7 @@ class Places:
             return None
         cfa = rule.cfa._replace(offset=rule.cfa.offset - WORD)
         saved = tuple((number, place._replace(offset=place.offset + WORD)) for number, place in rule.saved)
-        return Place(
-            Site(NAME, STUB, "wait for a collection"), rule._replace(cfa=cfa, saved=saved, source=NAME)
-        )
+        return Place(_HIJACK_SITE, rule._replace(cfa=cfa, saved=saved, source=NAME))
 
     @cached_property
     def _lacks_jit_memory(self) -> bool:
@@ -239,6 +245,8 @@ class Places:
             return site._replace(
                 uncertain=f"no line: hot reload has changed {base_name(assembly.name)} since its PDB was made"
             )
+        if code.debug_info and not assembly.problem:
+            assembly.check_code(method.row, code.debug_info)
         pdb = None if assembly.problem else assembly.pdb
         if pdb is None or not (point := pdb.point_at(method.row, max(0, code.il_offset or 0))):
             return site

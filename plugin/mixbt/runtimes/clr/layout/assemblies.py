@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from mmap import mmap
 
+from mixbt.formats.dotnet.debug_info import DebugInfo
 from mixbt.formats.dotnet.metadata import Metadata
 from mixbt.formats.dotnet.pe import MAX_SYMBOLS_SIZE, PdbReference, PeImage
 from mixbt.formats.dotnet.portable_pdb import PortablePdb
@@ -102,6 +103,16 @@ class Assembly:
     def has_row(self, table: int, row: int) -> bool:
         """Whether the metadata is there and has the row. It lacks those that hot reload has added."""
         return not self.problem and (row <= self.metadata.counts[table] or not self.is_edited)
+
+    def check_code(self, row: int, compiled: DebugInfo) -> None:
+        """Gives up the PDB of an unproven file if the JIT has compiled other IL for one of its methods."""
+        if not self.is_unproven or _is_class_library(self.name) or self.pdb is None:
+            return
+        if not witnesses.marks_fit(compiled, self.image.il_code(self.metadata.method_body(row))):
+            self.pdb = None
+            self._target.report(
+                f"{self._file} does not hold the code that the JIT compiled, so its lines are left out"
+            )
 
     @cached_property
     def pdb(self) -> PortablePdb | None:

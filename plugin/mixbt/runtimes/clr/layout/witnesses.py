@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from struct import iter_unpack, pack
 
+from mixbt.formats.dotnet.debug_info import DebugInfo
+from mixbt.formats.dotnet.il import instructions
 from mixbt.formats.dotnet.metadata import STAND_ALONE_SIG, Metadata
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError, UnreadableMemoryError
@@ -24,6 +26,12 @@ def importer_agrees(noted: bytes, metadata: Metadata, is_mapped: bool) -> bool:
     starts = [metadata.streams[name][0] for name in ("#Strings", "#Blob") if name in metadata.streams]
     shifts = {pointer - start for pointer in pointers for start in starts} if is_mapped else {0}
     return any(all(start + shift in pointers for start in starts) for shift in shifts)
+
+
+def marks_fit(compiled: DebugInfo, il: bytes) -> bool:
+    """Whether each IL offset that the JIT has noted for a method begins an instruction of this IL."""
+    starts = {len(il), *(each.offset for each in instructions(il))}
+    return all(il_offset < 0 or il_offset in starts for _, il_offset in compiled.bounds())
 
 
 def is_dumped(target: Target, part: range) -> bool:

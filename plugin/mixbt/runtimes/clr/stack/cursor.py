@@ -79,6 +79,8 @@ class ClrCursor:
             self._pass_native(frame)
             return None if frame.pc in self._known else self._runtime.foreign_step(frame)
         self._code = place.code
+        if place.code is None and place is self._runtime.places.hijack_entry:
+            return self._entering_hijack(frame, place)
         if not self._in_managed:
             self._in_managed = True
             if step := self._after_native(frame, place):
@@ -218,6 +220,22 @@ class ClrCursor:
         caller = unwind(place.rule, frame, runtime.target.memory, runtime.target.arch)
         rule = known_caller(caller.pc, caller.sp, caller.registers, NAME) if caller else place.rule
         return Replaces((ClrFrame(runtime, place, frame),), rule, place.note)
+
+    def _entering_hijack(self, frame: MachineFrame, entry: Place) -> Step:
+        """The step where the collector has put the address of its stub in ARM64's link register."""
+        places = self._runtime.places
+        self._pending(frame.sp)
+        stub = (ManagedFrame(entry.site, frame.pc, frame.sp),)
+        originals = {address for address in self._hijacked.values() if places.is_return_address(address)}
+        if len(originals) != 1:
+            return Stuck(
+                stub, Note("the collector has replaced the return address, and the true one is not on record")
+            )
+        caller = MachineFrame(originals.pop(), frame.sp, frame.registers)
+        self._in_managed = True
+        if frame.interrupted:
+            return Replaces(stub, known_caller(caller.pc, caller.sp, caller.registers, NAME))
+        return self._corrected(caller, entry)
 
     def _unhijacked(self, rule: UnwindRule, frame: MachineFrame) -> UnwindRule:
         runtime = self._runtime
