@@ -56,7 +56,9 @@ def test_references_and_thread_names_under_zgc(vm, options, collections):
 
 @pytest.mark.parametrize(("vm", "options"), java.ZGCS)
 def test_a_core_under_zgc(vm, options):
-    core = java.crash_core(vm, "Values", options=[*options.split(), "-Xmx64m"])
+    # A collection that ZGC starts by itself as the VM crashes would leave references that are being moved.
+    unprompted = ("-XX:+IgnoreUnrecognizedVMOptions", "-XX:+ZCollectionIntervalOnly")
+    core = java.crash_core(vm, "Values", options=[*options.split(), "-Xmx64m", *unprompted])
 
     assert variables(core, "Values.hold") == dict.fromkeys(SCENES, PRIMITIVES | REFERENCES)
 
