@@ -37,6 +37,7 @@ from mixbt.formats.java.smap import Smap
 from mixbt.formats.llvm_stack_maps import LlvmStackMaps
 from mixbt.formats.reader import ByteReader
 from mixbt.formats.sframe import SFrame
+from mixbt.languages.java import line_tables
 from mixbt.model.arch import AARCH64, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
@@ -299,5 +300,9 @@ PARSERS = {
         lambda data: paths.parse(data.decode(errors="replace")), lambda: [b'a.b[c[1]]["k\\n"]', b"T@0x10.x"]
     ),
     "java-names": Parser(read_java_names, lambda: [b"([[IJLjava/lang/String;)V", b"[La/\xc0\x80;"]),
+    "java-source": Parser(
+        lambda data: line_tables.misfit(data.decode(errors="replace"), "f", [2, 3]),
+        lambda: [b'class A { /* { */ void f() throws E {\n g("}", \'{\', """\n"""); } }'],
+    ),
     "java-smap": Parser(read_smap, lambda: [smap_samples.KOTLIN.encode(), smap_samples.JSP.encode()]),
 }

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -9,9 +10,11 @@ import pytest
 
 from mixbt.adapters.common.sources import Found, SourceSearch, remove_unpacked
 from mixbt.languages.java.sources import declared_package
-from mixbt.model.frames import Site, SourceRecord
+from mixbt.model.frames import ManagedFrame, Site, SourceRecord
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.target import Target
+from mixbt.walk.session import Session
+from mixbt.walk.walker import known_threads, walk
 from tests.support import java
 
 TEXT = b"class A {\n  void F() {}\n}\n"
@@ -90,3 +93,43 @@ def test_a_named_jar_is_searched_for_a_kotlin_file_outside_its_packages_folder(s
 )
 def test_the_declared_package_is_read_past_comments_and_annotations(text, package):
     assert declared_package(text.encode()) == package
+
+
+@pytest.fixture(scope="module")
+def scene_sites(core):
+    session = Session(Target(CoreSource(str(core.path))), ())
+    frames = (entry for thread in known_threads(session) for entry in walk(session, thread))
+    return {each.site for each in frames if isinstance(each, ManagedFrame) and each.site.line}
+
+
+def test_the_true_source_fits_every_frame(search, scene_sites):
+    found = {search.find(site, [], [str(java.SOURCES)]) for site in scene_sites}
+    assert {each.refusal for each in found} == {None}
+    assert Found(str(java.SOURCES / "Scenes.java")) in found
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: "\n" + text,
+        lambda text: "//\n" * 3 + text,
+        lambda text: text.replace("innermost", "other"),
+    ],
+    ids=["one line", "three lines", "renamed"],
+)
+def test_a_java_file_that_the_line_table_contradicts_is_refused(search, scene_sites, tmp_path, edit):
+    (tmp_path / "Scenes.java").write_text(edit((java.SOURCES / "Scenes.java").read_text(encoding="utf-8")))
+    site = next(site for site in scene_sites if site.function == "Scenes.innermost")
+    found = search.find(site, [], [str(tmp_path)])
+    assert found.path is None
+    assert f"{tmp_path}/Scenes.java is not shown: the class has " in found.refusal
+
+
+@pytest.mark.parametrize("age", [-60, 60])
+def test_a_java_file_that_is_newer_than_the_core_draws_a_warning(core, scene_sites, tmp_path, age):
+    target = Target(CoreSource(str(core.path)))
+    path = shutil.copy(java.SOURCES / "Scenes.java", tmp_path)
+    os.utime(path, (core.path.stat().st_mtime - age,) * 2)
+    site = next(site for site in scene_sites if site.function == "Scenes.innermost")
+    assert SourceSearch(target).find(site, [], [str(tmp_path)]) == Found(path)
+    assert any(f"{path} is newer than the core" in each for each in target.problems()) == (age < 0)

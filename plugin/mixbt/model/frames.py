@@ -46,6 +46,8 @@ class SourceRecord(NamedTuple):
     checksum: bytes = b""
     read_embedded: Callable[[], bytes | None] | None = None
     """Returns the file's bytes, unpacked, if the build holds them. It may raise TargetError."""
+    line_table: tuple[tuple[int, int], ...] = ()
+    """Where there is no checksum: the bytecode indexes and lines of the site's method."""
 
 
 class Site(NamedTuple):

@@ -8,7 +8,7 @@ import pytest
 
 from mixbt.formats.java.class_file import SMAP_ATTRIBUTE, read_class_file
 from mixbt.runtimes.hotspot.code import between_safepoints
-from tests.support import cores, frontends, java, java_ledger, processes, scratch, tools
+from tests.support import cores, frontends, java, java_ledger, processes, scratch, symbols, tools
 from tests.support.java import NEWEST, ZERO
 from tests.support.subjects import Launch
 
@@ -115,6 +115,29 @@ def test_a_kotlin_inline_function_has_its_own_line_or_none(tmp_path, vm, map_is_
         ("WaiterKt.serve", *place),
         ("WaiterKt.main", "Waiter.kt", 6),
     ]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("vm", [8, 25])
+def test_kotlins_unsigned_numbers_never_show_as_signed_alone(vm):
+    class_path = f"{compiled_kotlin()}:{kotlin_jar('stdlib')}"
+    with processes.running([*java.launcher(vm), "-Xmx32m", "-cp", class_path, "Counters"]) as process:
+        text = frontends.CLI.run(process.subject, "mixbt stacks --full")
+        fields = [
+            symbols.mixbt("print", process.pid, path).output for path in ("tally.total", "balance.cents")
+        ]
+
+    count, listen = (
+        re.search(rf"Counters\.{name}-\S+ \(this=.*?, (.*)\) at", text)[1] for name in ("count", "listen")
+    )
+    assert count == 'big=4000000000, debt=-5, huge=18446744073709551615, tiny=200, small=65000, note="all"'
+    assert listen.startswith("port=-536 (65000 if unsigned), ")
+    assert listen.endswith("boxed=4000000000")
+    assert re.findall(r"^ +(?:local|few) = (.*)", text, re.MULTILINE) == [
+        "-294967295 (4000000001 if unsigned)",
+        "7",
+    ]
+    assert fields == ["-294967296 (4000000000 if unsigned)\n", "-5\n"]
 
 
 def test_a_page_has_its_own_line(tmp_path):

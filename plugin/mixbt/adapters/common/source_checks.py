@@ -26,6 +26,13 @@ def contradiction(site: Site, text: bytes) -> str | None:
         return f"it is in {_package_name(declared)}, and the class is in {_package_name(package)}"
     if site.line is not None and site.line > text.count(b"\n") + 1:
         return f"it has no line {site.line}"
+    if record and record.line_table and (site.source_path or "").endswith(".java"):
+        from mixbt.languages.java.line_tables import misfit
+
+        lines = sorted({line for _, line in record.line_table if line})
+        return (
+            misfit(text.decode(errors="replace"), site.function.rpartition(".")[2], lines) if lines else None
+        )
     return None
 
 

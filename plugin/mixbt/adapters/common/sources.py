@@ -12,6 +12,7 @@ from mixbt.languages.java.sources import archives_of, package_of
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.model.records import NamedTuple
+from mixbt.process.age import is_newer_than_target
 from mixbt.process.target import Target
 
 if TYPE_CHECKING:
@@ -85,10 +86,20 @@ class SourceSearch:
             if reason := contradiction(site, candidate.text):
                 refusal = refusal or f"{candidate.name} is not shown: {reason}"
             elif candidate.on_disk:
+                self._doubt(site, candidate.name)
                 return Found(candidate.name)
             else:
                 return Found(_unpack(os.path.basename(recorded_path(site)), candidate.text))
         return Found(refusal=refusal)
+
+    def _doubt(self, site: Site, path: str) -> None:
+        """Warns of a JVM's source file that was saved too late. An edit within a line moves no other."""
+        source = self._target.source
+        if package_of(site) is not None and is_newer_than_target(source, path):
+            moment = "the process" if source.live else "the core"
+            self._target.report(
+                f"{path} is newer than {moment}, and nothing proves that it is the text that was compiled"
+            )
 
     def _candidates(self, site: Site, files: Sequence[str], archives: Sequence[str]) -> Iterator[_Candidate]:
         for path in files:

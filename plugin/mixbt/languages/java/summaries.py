@@ -75,6 +75,10 @@ def _spelled(spell: Callable[[Parts], str], parts: Parts) -> Summary:
     return Summary(Literal(spell(parts)))
 
 
+def _unsigned(parts: Parts) -> Summary:
+    return Summary(parts["data"])
+
+
 def _held(parts: Parts, *, is_bare: bool) -> Summary:
     return Summary(parts["value"], is_bare)
 
@@ -85,6 +89,7 @@ _ATOMIC = "java.util.concurrent.atomic.Atomic"
 VIEWS: dict[str, Callable[[Parts], Summary]] = {
     **{f"java.lang.{name}": partial(_held, is_bare=True) for name in _BOXES},
     **{_ATOMIC + name: partial(_held, is_bare=False) for name in ("Integer", "Long", "Reference")},
+    **{f"kotlin.U{name}": _unsigned for name in ("Byte", "Short", "Int", "Long")},
     _ATOMIC + "Boolean": lambda parts: Summary(bool(parts.number("value")), is_bare=False),
     **{f"java.util.Optional{name}": _optional for name in ("", "Int", "Long", "Double")},
     "java.lang.AbstractStringBuilder": _builder,

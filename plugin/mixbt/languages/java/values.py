@@ -42,12 +42,17 @@ class LocalVariable(NamedTuple):
     descriptor: str
 
 
+Reading = Callable[[Value], Value]
+"""Turns the value that the JVM's type gives into the one that the source's type means."""
+
+
 class Declared(NamedTuple):
     """A variable and its first slot. It says nothing of any one activation, so it can be cached."""
 
     name: str
     descriptor: str
     slot: int
+    read_as: Reading | None = None
 
     @property
     def value_slot(self) -> int:
@@ -57,6 +62,10 @@ class Declared(NamedTuple):
 
 ReferenceReader = Callable[[int], Value]
 """The value of the object at an address other than zero. None unless it proves to be an object."""
+
+
+def is_kotlin(source_file: str | None) -> bool:
+    return bool(source_file and source_file.endswith((".kt", ".kts")))
 
 
 def is_reference(descriptor: str) -> bool:
@@ -112,7 +121,7 @@ def variables(declared: Iterable[Declared], value_of: Callable[[Declared], Value
             value = value_of(variable)
         except TargetError as error:
             value = unreadable(error)
-        found.append(Variable(variable.name, value))
+        found.append(Variable(variable.name, variable.read_as(value) if variable.read_as else value))
     return found
 
 
@@ -146,10 +155,21 @@ def array_type(descriptor: str) -> ManagedType:
 
 
 def stored_member(
-    memory: Memory, name: str, address: int, descriptor: str, load_reference: ReferenceReader, owner: str = ""
+    memory: Memory,
+    name: str,
+    address: int,
+    descriptor: str,
+    load_reference: ReferenceReader,
+    owner: str = "",
+    read_as: Reading | None = None,
 ) -> Member:
     """A field that is read, as `stored_value` does, only when it is asked for."""
-    return Member(name, lambda: stored_value(memory, address, descriptor, load_reference), owner)
+
+    def read() -> Value:
+        value = stored_value(memory, address, descriptor, load_reference)
+        return read_as(value) if read_as else value
+
+    return Member(name, read, owner)
 
 
 def array_value(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from struct import Struct
 from typing import TYPE_CHECKING
@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING
 from mixbt.formats.hotspot.streams import Stream, line_at, line_table
 from mixbt.formats.java.names import class_name, modified_utf8, source_path
 from mixbt.formats.reader import ByteReader
-from mixbt.languages.java.values import Declared, LocalVariable, declared_arguments
+from mixbt.languages.java.values import Declared, LocalVariable, declared_arguments, is_kotlin
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import Site
+from mixbt.model.frames import Site, SourceRecord
 from mixbt.model.records import NamedTuple
 from mixbt.process.target import Target
 from mixbt.runtimes.common.caches import per_stop
@@ -120,6 +120,27 @@ class Metadata:
     def pool_symbol(self, pool: int, index: int) -> str:
         return self.symbol(self.pool_entry(pool, index))
 
+    @per_stop
+    def pool_texts(self, klass: int) -> dict[int, bytes]:
+        """The Utf8 entries of a class's constant pool, by index."""
+        from mixbt.formats.java.class_file import UTF8
+
+        structs = self.structs
+        pool = structs.read(klass, "InstanceKlass", "_constants")
+        first_tag = structs.read(pool, "ConstantPool", "_tags") + structs.offset("Array<u1>", "_data")
+        tags = self.memory.read(first_tag, structs.read(pool, "ConstantPool", "_length") & 0xFFFF)
+        indexes = (index for index, tag in enumerate(tags) if tag == UTF8)
+        return {index: self.symbol_bytes(self.pool_entry(pool, index)) for index in indexes}
+
+    @per_stop
+    def has_value_classes(self, klass: int) -> bool:
+        """Whether this is a class of Kotlin's that may have unsigned fields or arguments."""
+        if not is_kotlin(self._source_file(klass)):
+            return False
+        from mixbt.languages.java.kotlin import names_value_classes
+
+        return names_value_classes(self.pool_texts(klass).values())
+
     def internal_name(self, klass: int) -> str:
         return self.symbol(self.structs.read(klass, "Klass", "_name"))
 
@@ -144,16 +165,20 @@ class Metadata:
     def holder(self, pool: int) -> Holder:
         structs = self.structs
         klass = structs.read(pool, "ConstantPool", "_pool_holder")
+        file = self._source_file(klass)
+        path = file and source_path(self.internal_name(klass), file)
+        source_map = self._source_map_of(klass) if file and file.endswith(_MAPPED_FILES) else None
+        return Holder(self.external_name(klass), file, path, source_map)
+
+    def _source_file(self, klass: int) -> str | None:
+        structs = self.structs
         # The methods that link method handles have a small pool of their own.
         class_pool = structs.read(klass, "InstanceKlass", "_constants")
         if structs.has("ConstantPool", "_source_file_name_index"):
             index = structs.read(class_pool, "ConstantPool", "_source_file_name_index")
         else:
             index = structs.read(klass, "InstanceKlass", "_source_file_name_index")
-        file = self.pool_symbol(class_pool, index) if index else None
-        path = file and source_path(self.internal_name(klass), file)
-        source_map = self._source_map_of(klass) if file and file.endswith(_MAPPED_FILES) else None
-        return Holder(self.external_name(klass), file, path, source_map)
+        return self.pool_symbol(class_pool, index) if index else None
 
 
 class Method:
@@ -215,7 +240,19 @@ class Method:
                 else:
                     line = line_at(self._lines, bci)
             _, file, path, source_map = self._holder
-            site = Site(NAME, kind, self.name, file, line, None, offset, None, path, uncertain=uncertain)
+            site = Site(
+                NAME,
+                kind,
+                self.name,
+                file,
+                line,
+                None,
+                offset,
+                None,
+                path,
+                uncertain=uncertain,
+                source_record=self._record if line else None,
+            )
             if source_map and bci is not None and self._lines:
                 site = source_map.translate(site, bci, tuple(self._lines), self.variable_table)
             self._sites[kind, bci] = site
@@ -235,7 +272,24 @@ class Method:
             for index, (name, _) in zip(range(first, len(arguments)), self._table(_HAS_PARAMETERS)):
                 if name:
                     arguments[index] = arguments[index]._replace(name=symbol(self.pool, name))
-        return arguments
+        if not is_kotlin(self._holder.file):
+            return arguments
+        from mixbt.languages.java.kotlin import typed_arguments
+
+        return typed_arguments(arguments, self.name.rpartition(".")[2], self._has_value_classes)
+
+    def typed_locals(self, declared: Sequence[Declared]) -> Sequence[Declared]:
+        if not is_kotlin(self._holder.file):
+            return declared
+        from mixbt.languages.java.kotlin import typed_locals
+
+        return typed_locals(declared, self._has_value_classes)
+
+    @property
+    def _has_value_classes(self) -> bool:
+        return self.metadata.has_value_classes(
+            self.metadata.structs.read(self.pool, "ConstantPool", "_pool_holder")
+        )
 
     @cached_property
     def has_been_hot(self) -> bool:
@@ -264,6 +318,10 @@ class Method:
         if not self.code_size <= size <= _MAX_CONST_METHOD:
             raise TargetError(f"the method at {self.address:#x} is damaged")
         return self.metadata.memory.read(self.code_start, size)
+
+    @cached_property
+    def _record(self) -> SourceRecord:
+        return SourceRecord(line_table=tuple(self._lines or ()))
 
     @cached_property
     def _lines(self) -> list[tuple[int, int]] | None:

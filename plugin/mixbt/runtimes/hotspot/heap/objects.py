@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from mixbt.formats.hotspot.streams import FIELD_CONSTANTS, FieldInfo, field_infos
 from mixbt.formats.java.names import type_name
 from mixbt.languages.java.objects import java_object
-from mixbt.languages.java.values import array_value, stored_member, string_value
+from mixbt.languages.java.values import Reading, array_value, stored_member, string_value
 from mixbt.languages.statics import not_initialised, only_class
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
@@ -256,7 +256,14 @@ class Heap:
         def members() -> list[Member]:
             mirror = self.mirror(klass)
             return [
-                stored_member(self._memory, name, mirror + field.offset, field.descriptor, self._loaded_value)
+                stored_member(
+                    self._memory,
+                    name,
+                    mirror + field.offset,
+                    field.descriptor,
+                    self._loaded_value,
+                    read_as=self._field_reading(klass),
+                )
                 for name, field in self._declared_fields(klass).items()
                 if field.static and not field.injected
             ]
@@ -286,19 +293,26 @@ class Heap:
     def _members(self, address: int, klass: int) -> list[Member]:
         memory, load = self._memory, self._loaded_value
         return [
-            stored_member(memory, field.name, address + field.offset, field.descriptor, load, owner)
-            for owner, field in self._instance_fields(klass)
+            stored_member(memory, field.name, address + field.offset, field.descriptor, load, owner, read_as)
+            for owner, read_as, field in self._instance_fields(klass)
         ]
 
     @per_stop
-    def _instance_fields(self, klass: int) -> list[tuple[str, Field]]:
-        """Each with the name of the class that declares it, inherited ones first."""
+    def _instance_fields(self, klass: int) -> list[tuple[str, Reading | None, Field]]:
+        """Each with the name of the class that declares it and the way to read it, inherited ones first."""
         return [
-            (self.type_of(holder).name, field)
+            (self.type_of(holder).name, self._field_reading(holder), field)
             for holder in reversed(self._lineage(klass))
             for field in self._declared_fields(holder).values()
             if not (field.static or field.injected)
         ]
+
+    def _field_reading(self, klass: int) -> Reading | None:
+        if not self._metadata.has_value_classes(klass):
+            return None
+        from mixbt.languages.java.kotlin import field_reading
+
+        return field_reading(self.class_title(klass))
 
     def _string(self, address: int, klass: int) -> Value:
         array = self.child(address, "value")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 
-from mixbt.formats.java.class_file import SMAP_ATTRIBUTE, UTF8, read_class_file
+from mixbt.formats.java.class_file import SMAP_ATTRIBUTE, read_class_file
 from mixbt.formats.java.smap import MAX_SMAP_SIZE, Smap
 from mixbt.languages.java.source_maps import SourceMap
 from mixbt.model.errors import TargetError
@@ -22,7 +22,7 @@ _MAX_CLASS_FILE = 16 << 20
 def source_map_of(target: Target, metadata: Metadata, heap: Heap, klass: int) -> SourceMap | None:
     if kept := metadata.structs.read(klass, "InstanceKlass", "_source_debug_extension"):
         return SourceMap(_smap(metadata.memory.terminated(kept, MAX_SMAP_SIZE)))
-    texts = _pool_texts(metadata, metadata.structs.read(klass, "InstanceKlass", "_constants"))
+    texts = metadata.pool_texts(klass)
     if SMAP_ATTRIBUTE not in texts.values():
         return None
     # One that is too long for a single entry is in pieces.
@@ -45,14 +45,6 @@ def _smap(text: bytes) -> Smap:
 
 def _is_annotated(texts: dict[int, bytes]) -> bool:
     return b"Lkotlin/jvm/internal/SourceDebugExtension;" in texts.values()
-
-
-def _pool_texts(metadata: Metadata, pool: int) -> dict[int, bytes]:
-    structs = metadata.structs
-    first_tag = structs.read(pool, "ConstantPool", "_tags") + structs.offset("Array<u1>", "_data")
-    tags = metadata.memory.read(first_tag, structs.read(pool, "ConstantPool", "_length") & 0xFFFF)
-    indexes = (index for index, tag in enumerate(tags) if tag == UTF8)
-    return {index: metadata.symbol_bytes(metadata.pool_entry(pool, index)) for index in indexes}
 
 
 def _class_file(target: Target, origin: str, name: str) -> bytes:

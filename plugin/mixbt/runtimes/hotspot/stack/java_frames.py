@@ -30,8 +30,8 @@ def locals_of(vm: Vm, method: Method, bci: int | None) -> Sequence[Declared]:
     if bci is None:
         return ()
     if method.variable_table:
-        return declared_locals(method.variable_table, bci, method.arguments)
-    return vm.slot_types.unnamed_locals(method, bci)
+        return method.typed_locals(declared_locals(method.variable_table, bci, method.arguments))
+    return method.typed_locals(vm.slot_types.unnamed_locals(method, bci))
 
 
 def reference_value(vm: Vm, word: int | None, frame: int | None) -> Value:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from mixbt.formats.j9.debug_info import MAX_VARIABLE_SIZE, line_rows, variable_rows
 from mixbt.formats.java import names as java
 from mixbt.formats.reader import ByteReader
-from mixbt.languages.java.values import Declared, LocalVariable, declared_arguments
+from mixbt.languages.java.values import Declared, LocalVariable, declared_arguments, is_kotlin
 from mixbt.model.errors import CutOffError, NotInCoreError, TargetError
-from mixbt.model.frames import Site
+from mixbt.model.frames import Site, SourceRecord
 from mixbt.model.search import bisect_right
 from mixbt.process.memory import Memory
 from mixbt.runtimes.common.caches import per_stop
@@ -54,6 +54,11 @@ def _optional_part(vm: Vm, rom_class: int, flag: int) -> int:
         return 0
     earlier_parts = bin(flags & flag - 1).count("1")
     return vm.follow(vm.pointee(rom_class, "J9ROMClass", "optionalInfo") + 4 * earlier_parts)
+
+
+def source_file(vm: Vm, rom_class: int) -> str | None:
+    name = _optional_part(vm, rom_class, constants.HAS_SOURCE_FILE)
+    return vm.utf8(name) if name else None
 
 
 class Sections:
@@ -133,6 +138,7 @@ class Method:
                 None if bci is None else self._line(bci),
                 offset=None if bci is None else f"bci_{bci}",
                 source_path=file and java.source_path(self.class_name, file),
+                source_record=None if bci is None else SourceRecord(line_table=tuple(self._lines)),
             )
             site = self._sites[kind, bci] = site if site.line is None else self._in_true_source(site)
         return site
@@ -171,7 +177,22 @@ class Method:
 
     @cached_property
     def arguments(self) -> Sequence[Declared]:
-        return declared_arguments(self.descriptor, bool(self.modifiers & constants.STATIC), self.variables)
+        arguments = declared_arguments(
+            self.descriptor, bool(self.modifiers & constants.STATIC), self.variables
+        )
+        if not is_kotlin(self._source_file):
+            return arguments
+        from mixbt.languages.java.kotlin import typed_arguments
+
+        # A class may keep its texts in another's memory, so they cannot rule value classes out.
+        return typed_arguments(arguments, self.name, has_value_classes=True)
+
+    def typed_locals(self, declared: Sequence[Declared]) -> Sequence[Declared]:
+        if not is_kotlin(self._source_file):
+            return declared
+        from mixbt.languages.java.kotlin import typed_locals
+
+        return typed_locals(declared, has_value_classes=True)
 
     @cached_property
     def variables(self) -> Sequence[LocalVariable]:
@@ -223,10 +244,8 @@ class Method:
 
     @cached_property
     def _source_file(self) -> str | None:
-        vm = self.vm
         try:
-            name = _optional_part(vm, self.rom_class, constants.HAS_SOURCE_FILE)
-            return vm.utf8(name) if name else None
+            return source_file(self.vm, self.rom_class)
         except TargetError as error:
             self._report_lost("file", error)
             return None

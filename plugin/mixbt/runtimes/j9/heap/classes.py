@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from mixbt.languages.java.values import is_reference, slot_count
+from mixbt.languages.java.values import Reading, is_kotlin, is_reference, slot_count
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.records import NamedTuple
 from mixbt.runtimes.common.lists import follow
-from mixbt.runtimes.j9.code.methods import CLASS_EYECATCHER, padded
+from mixbt.runtimes.j9.code.methods import CLASS_EYECATCHER, padded, source_file
 from mixbt.runtimes.j9.layout import constants
 from mixbt.runtimes.j9.layout.vm import Vm
 
@@ -101,6 +101,15 @@ class RamClass:
         if end - max((field.offset for field in fields), default=0) > 4 * WORD:
             return None
         return [field for field in fields if field.name]
+
+    @cached_property
+    def field_reading(self) -> Reading | None:
+        """How to read the numbers in its fields, if it or a superclass was written in Kotlin."""
+        if not any(is_kotlin(source_file(self._vm, each._rom)) for each in (self, *self.superclasses())):
+            return None
+        from mixbt.languages.java.kotlin import field_reading
+
+        return field_reading(self.name.replace("/", "."))
 
     @property
     def is_current(self) -> bool:

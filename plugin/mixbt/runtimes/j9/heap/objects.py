@@ -79,7 +79,9 @@ class Heap:
         if not kind.is_initialised:
             raise not_initialised(name)
         members = [
-            stored_member(self._memory, field, cell, descriptor, self._load_uncompressed)
+            stored_member(
+                self._memory, field, cell, descriptor, self._load_uncompressed, read_as=kind.field_reading
+            )
             for field, descriptor, cell, _ in kind.statics()
         ]
         return Object(self.type_of(kind.address), None, lambda: members)
@@ -133,7 +135,9 @@ class Heap:
         if kind.fields is None:
             raise TargetError(f"the layout of {type_name(kind.descriptor)} is not known")
         return [
-            stored_member(self._memory, name, address + offset, descriptor, self._load, owner)
+            stored_member(
+                self._memory, name, address + offset, descriptor, self._load, owner, kind.field_reading
+            )
             for name, descriptor, offset, owner in kind.fields
         ]
 

@@ -75,7 +75,7 @@ class JavaFrame(ManagedFrame):
         return variables(self.method.arguments, self._value) if self.method else ()
 
     def local_variables(self) -> Sequence[Variable]:
-        return variables(self._locals(), self._value)
+        return variables(self.method.typed_locals(self._locals()), self._value) if self.method else ()
 
     def slots(self) -> Sequence[Slot]:
         labels = self._labels()
