@@ -27,6 +27,21 @@ class Shelf<T> { public int Width = 1; }
 class Rack : Shelf<string> { public new int Width = 2; }
 static class Late { public static int Value = int.Parse("7"); static Late() { } }
 
+static class Small { [ThreadStatic] public static long Turns; }
+static class Untouched { [ThreadStatic] public static string Note; }
+class Cache<T> {
+    public static int Hits;
+    public static T Last;
+    public static List<T> Seen = new();
+    [ThreadStatic] public static T Mine;
+    public static class Inner<U> { public static U Held; }
+    static Cache() { }
+    public static void Put(T item, int hits) { Seen.Add(Mine = Last = item); Hits = hits; }
+    public static void Run(Action action) { action(); }
+}
+class Names : Cache<string> { }
+static class Only<T> { public static int Count; }
+
 static class Config {
     public const int Most = 12;
     public const string Motto = "tea first";
@@ -43,13 +58,15 @@ static class Config {
     public static Rack Rack = new();
     public static KeyValuePair<string, int> Pair = new("tea", 3);
     [ThreadStatic] public static int Mine;
+    [ThreadStatic] public static string Note;
+    [ThreadStatic] public static Point Spot;
     static Config() { Years.SetValue(9, 2021); }
 }
 
 class Views {
     static readonly Dictionary<string, object> all = new();
     static byte[] huge = new byte[10_000_000];
-    static List<byte> many = new(huge);
+    static List<byte> many = new(huge), few = new(new byte[10]);
     static Dictionary<string, int> wide = new(), anyCase = new(StringComparer.OrdinalIgnoreCase);
     static Dictionary<long, int> longs = new();
     static Dictionary<Guid, int> guids = new();
@@ -165,7 +182,7 @@ class Views {
     static void Main() {
         Console.OutputEncoding = new UTF8Encoding(false);
         Fill();
-        many[5] = 55;
+        many[5] = few[5] = 55;
         for (int n = 0; n < 250_000; n++) {
             string key = "Key" + n;
             wide[key] = anyCase[key] = shared[key] = longs[-n * 100_000L] = guids[new Guid(n, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10)] = n;
@@ -176,6 +193,24 @@ class Views {
         ada.Friend = ada;
         views.orders.Add(new Order { Id = 7, Total = 2.5 });
         views.orders.Add(new Order { Id = 8, Paid = true, Buyer = ada });
-        views.Hold(views.orders[0], Config.Limits);
+        Cache<int>.Put(7, 1);
+        Cache<string>.Put("tea", 2);
+        Cache<Order>.Put(views.orders[1], 3);
+        Cache<Point>.Put(Config.Origin, 4);
+        Cache<List<int[]>>.Put(null, 5);
+        Cache<int>.Inner<string>.Held = "held";
+        Only<Buyer>.Count = 6;
+        GC.KeepAlive(new object[] { new Names(), typeof(Untouched) });
+        (Config.Mine, Config.Note, Config.Spot, Small.Turns) = (1, "main", Config.Origin, 11);
+        var isSet = new System.Threading.ManualResetEventSlim();
+        new System.Threading.Thread(() => Aside(isSet)).Start();
+        isSet.Wait();
+        Cache<int>.Run(() => views.Hold(views.orders[0], Config.Limits));
+    }
+
+    static void Aside(System.Threading.ManualResetEventSlim isSet) {
+        (Config.Mine, Config.Note, Small.Turns, Cache<string>.Mine) = (2, "aside", 22, "jam");
+        isSet.Set();
+        System.Threading.Thread.Sleep(-1);
     }
 }

@@ -38,7 +38,7 @@ public class Views {
     }
 
     static final Map<String, Object> all = new LinkedHashMap<>();
-    static List<Object> many = new ArrayList<>(Collections.nCopies(1_000_000, null));
+    static List<Object> many = new ArrayList<>(10_000_000), few = new ArrayList<>(Collections.nCopies(10, null));
     static Map<Object, Object> wide = new HashMap<>();
     static Map<Object, Object> sorted = new TreeMap<>(), shared = new ConcurrentHashMap<>();
     static Class<?> late = Late.class;
@@ -182,13 +182,22 @@ public class Views {
         System.gc();
         java.io.PrintStream out = new java.io.PrintStream(System.out, true, "UTF-8");
         all.forEach((name, value) -> out.println("view\t" + name + "\t" + text(value)));
+        outer(order);
+    }
+
+    native void outer(Order order);
+
+    void callBack(Order order) {
+        System.gc();
         handles(order, "tea", new int[] {1, 2, 3});
     }
 
     public static void main(String[] arguments) throws Exception {
         System.load(arguments[0]);
         fill();
+        while (many.size() < 10_000_000) many.add(null);
         many.set(5, 55);
+        few.set(5, 55);
         for (int n = 0; n < 60_000; n++) {
             wide.put("key" + n, n);
             wide.put(n, n);

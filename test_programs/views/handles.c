@@ -3,6 +3,18 @@
 #include <stdio.h>
 #include <unistd.h>
 
+/* Holds handles in two local frames while it calls back into Java. */
+JNIEXPORT void JNICALL Java_shop_Views_outer(JNIEnv *env, jobject views, jobject order) {
+    jstring below = (*env)->NewStringUTF(env, "below");
+    jclass owner = (*env)->GetObjectClass(env, views);
+    jmethodID method = (*env)->GetMethodID(env, owner, "callBack", "(Lshop/Views$Order;)V");
+    (*env)->PushLocalFrame(env, 4);
+    jstring pushed = (*env)->NewStringUTF(env, "pushed");
+    jstring deleted = (*env)->NewStringUTF(env, "deleted");
+    (*env)->DeleteLocalRef(env, deleted);
+    (*env)->CallVoidMethod(env, views, method, order);
+}
+
 JNIEXPORT void JNICALL Java_shop_Views_handles(JNIEnv *env, jclass owner, jobject order, jstring text,
                                                jintArray numbers) {
     jstring local = (*env)->NewStringUTF(env, "local");

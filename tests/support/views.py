@@ -18,7 +18,7 @@ def running_java(vm, *options):
     javac = [tools.jdk(17) / "bin/javac", "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC"]
     argv = [*javac, "-source", 8, "-target", 8, "-g", "-d", ".", SOURCES / "Views.java"]
     classes = scratch.once("classes", lambda folder: processes.run(argv, cwd=folder), key=argv)
-    options = (*java.OPTIONS, "-Xmx96m", *options, "-cp", classes)
+    options = (*java.OPTIONS, "-Xmx256m", *options, "-cp", classes)
     return processes.running([*java.launcher(vm), *options, "shop.Views", _library()])
 
 

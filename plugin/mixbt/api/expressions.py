@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 
 from mixbt.api.paths import Path, Step, parse, path_at
 from mixbt.languages import navigation
+from mixbt.languages.dotnet import generics
 from mixbt.languages.statics import static_field
-from mixbt.model.capabilities import Heap, Statics
+from mixbt.model.capabilities import Heap, Statics, ThreadStatics
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.log import dropping
@@ -101,7 +103,9 @@ class Scope:
             names += (
                 name[len(start) :].partition(".")[0] for name in self._classes if name.startswith(start)
             )
-        return sorted({name for name in names if name.startswith(begun) and path_at(name, 0)})
+        return sorted(
+            {name for name in names if name.startswith(begun) and "`" not in name and path_at(name, 0)}
+        )
 
     def _key(self, step: Step) -> navigation.Key:
         if isinstance(step.key, str) and step.text.rstrip("]").rstrip().endswith("'"):
@@ -123,7 +127,7 @@ class Scope:
         if root in self.variables:
             return self.variables[root], steps
         if holder := self._holder_of(root):
-            return holder.field(root), steps
+            return self._own_field(holder, root), steps
         found = self._class_in(path)
         if found is None:
             raise self.unknown(path)
@@ -131,20 +135,32 @@ class Scope:
         statics = self._statics_of(name)
         if rest and rest[0].is_field:
             field = str(rest[0].key)
-            return static_field(self._declarer(statics, field) or statics, field), rest[1:]
+            declarers = (each for each in self._with_bases(statics) if field in each.field_names())
+            return static_field(next(declarers, statics), field), rest[1:]
         return statics, rest
 
-    def _declarer(self, statics: Object, field: str) -> Object | None:
-        """The statics of the class, or of its nearest base, that has a field."""
+    def _own_field(self, holder: Object, name: str) -> Value:
+        """The field that a bare name means in the frame's source, where a subclass's does not hide it."""
+        members = holder.members() if holder.members else ()
+        namesakes = [member for member in members if member.name == name and member.owner]
+        kind = holder.type if len(namesakes) > 1 else None
         for _ in range(_MAX_BASES):
-            if field in statics.field_names():
-                return statics
-            base = statics.type.base
-            name = base.name.replace("$", ".") if base else None
-            if name is None or name not in self._classes or name in _ROOT_CLASSES:
+            if kind is None:
                 break
-            statics = self._statics_of(name)
-        return None
+            if _key_of(kind.name) + "." == self._prefixes[0]:
+                known = [member for member in namesakes if kind.is_a(member.owner)]
+                return (known or namesakes)[-1].read()
+            kind = kind.base
+        return holder.field(name)
+
+    def _with_bases(self, statics: Object) -> Iterator[Object]:
+        """The statics of a class, and then those of each of its bases."""
+        for _ in range(_MAX_BASES):
+            yield statics
+            base = statics.type.base
+            if base is None or _key_of(base.name) not in self._classes or base.name in _ROOT_CLASSES:
+                break
+            statics = self._statics_of(base.name)
 
     def unknown(self, path: Path) -> TargetError:
         """The error for a path that begins with no known name."""
@@ -179,26 +195,38 @@ class Scope:
         for prefix in self._prefixes:
             if prefix[:-1] in self._classes and prefix not in _IMPORTED:
                 with dropping(TargetError):
-                    yield self._statics_of(prefix[:-1])
+                    name = generics.joined(prefix[:-1], self._function[1])
+                    yield from self._with_bases(self._statics_of(name))
 
     def _class_in(self, path: Path) -> tuple[str, Sequence[Step]] | None:
         """The loaded class that the most names at the start of a path spell, and the steps after them."""
         names = _dotted(path)
         for count in range(len(names), 0, -1):
             for prefix in self._prefixes:
-                if (name := prefix + ".".join(names[:count]).replace("$", ".")) in self._classes:
+                if _key_of(name := prefix + generics.runtime_name(names[:count])) in self._classes:
                     return name, path.steps[count - 1 :]
         return None
 
     def _statics_of(self, name: str) -> Object:
-        runtime, own_name = self._classes[name]
+        runtime, definition = self._classes[_key_of(name)]
+        own_name = generics.joined(definition, generics.split(name)[1])
+        if isinstance(runtime, ThreadStatics) and self._frame and self._frame.sp:
+            return runtime.statics_seen_from(own_name, self._frame.sp)
         return runtime.statics_of(own_name)
+
+    @cached_property
+    def _function(self) -> tuple[str, list[str]]:
+        """The frame's function, up to the arguments of its generic class or method, and those."""
+        return generics.split(self._frame.site.function if self._frame else "")
 
     @cached_property
     def _prefixes(self) -> list[str]:
         """What may be left out before a class's name: the frame's class or package, nothing, or an import."""
-        function = self._frame.site.function if self._frame else ""
-        owners = re.split(r"[.$]", function.partition("[")[0])[:-1]
+        name, arguments = self._function
+        owners = re.split(r"[.$]", name)
+        if not (arguments and "`" in name):
+            # The last name is the method's.
+            owners.pop()
         return [*(".".join(owners[:count]) + "." for count in range(len(owners), 0, -1)), "", *_IMPORTED]
 
     @cached_property
@@ -211,7 +239,17 @@ class Scope:
                     found |= {name.replace("$", "."): (runtime, name) for name in runtime.type_names()}
             except TargetError as error:
                 self._class_problem = error
+        # A generic class may also be named without its arguments, if no other has that name.
+        namesakes = Counter(generics.without_arity(name) for name in found if "`" in name)
+        for name in [name for name in found if "`" in name]:
+            if namesakes[short := generics.without_arity(name)] == 1:
+                found.setdefault(short, found[name])
         return found
+
+
+def _key_of(class_name: str) -> str:
+    """The name by which `Scope` knows a class: with no generic arguments, and a dot before a nested class."""
+    return class_name.partition("[")[0].replace("$", ".")
 
 
 def _dotted(path: Path) -> list[str]:

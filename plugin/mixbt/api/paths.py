@@ -11,10 +11,13 @@ FORMS = 'a variable, a static or an address, followed by any .field, [index] and
 NAME = r"[^\W\d][\w$]*"
 QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 
+# The arguments of a generic class. What follows tells them from two comparisons.
+_GENERIC = r"(?:(?:<[\w., <>\[\]]+?>|`\d+(?:\[[\w.,`\[\]]+?\])?)(?=\.[^\W\d]|\s*$))?"
+
 # An object may be named as it is printed, with its type before the address.
-_ROOT = re.compile(rf"(?:{NAME}[\w$.`\[\],<>|/]*@)?(?P<address>0[xX][0-9a-fA-F]+)|(?P<name>{NAME})")
+_ROOT = re.compile(rf"(?:{NAME}[\w$.`\[\],<>|/]*@)?(?P<address>0[xX][0-9a-fA-F]+)|(?P<name>{NAME}{_GENERIC})")
 # A hidden field has its class before it. `size()` and the like are read as fields are.
-_FIELD = re.compile(r"\.((?:[\w$]+::)?(?:<[\w<>$]*>)?[\w$#]+(?:\(\))?)")
+_FIELD = re.compile(rf"\.((?:[\w$]+::)?(?:<[\w<>$]*>)?[\w$#]+{_GENERIC}(?:\(\))?)")
 _OPENING, _CLOSING = re.compile(r"\[\s*"), re.compile(r"\s*\]")
 _COMMA = re.compile(r"\s*,\s*")
 _LITERAL = re.compile(rf"(?P<number>-?(?:0[xX][0-9a-fA-F]+|\d{{1,30}}))(?=\s*[],])|(?P<text>{QUOTED})")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -159,14 +159,17 @@ class Thread:
         self._stop.check("thread")
         return self._lazily(walk(self._stop.session, self._known))
 
-    def jni_locals(self, innermost: ManagedFrame) -> list[Slot]:
-        """The local handles of the current native call that are not among the roots of its frame."""
+    def jni_locals(self, frames: Sequence[ManagedFrame]) -> list[Slot]:
+        """The local handles of a native call that are not among the roots of its frame.
+
+        `frames` are those of `runtime_stack`, from the innermost up to that of the call.
+        """
         self._stop.check("thread")
         return [
             slot
             for runtime, thread in self._known.managed
             if isinstance(runtime, JniHandles)
-            for slot in runtime.jni_locals(thread, innermost)
+            for slot in runtime.jni_locals(thread, frames)
         ]
 
     def runtime_stack(self) -> Iterator[Frame | Gap]:

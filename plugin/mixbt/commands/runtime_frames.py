@@ -55,6 +55,7 @@ def _thread(runtime: str, thread: Thread, options: Namespace, limits: Limits) ->
         yield f"Current exception: {exception}"
     brief = limits._replace(brief=True)
     number = -1
+    so_far: list[ManagedFrame] = []
     for number, entry in enumerate(thread.runtime_stack()):
         frame = None if isinstance(entry, Gap) else entry.managed
         if frame is None:
@@ -67,8 +68,8 @@ def _thread(runtime: str, thread: Thread, options: Namespace, limits: Limits) ->
             yield from _slots(frame.slots, "", brief)
         if options.roots:
             yield from _slots(frame.roots, "root ", brief)
-            if number == 0:
-                yield from _slots(partial(thread.jni_locals, frame), "root ", brief)
+            so_far.append(frame)
+            yield from _slots(partial(thread.jni_locals, so_far), "root ", brief)
         if number + 1 == options.count:
             return
     if number < 0:

@@ -49,6 +49,14 @@ class Statics(Protocol, metaclass=_ByClass):
 
 
 @runtime_checkable
+class ThreadStatics(Protocol, metaclass=_ByClass):
+    """Has static fields of which each thread has its own."""
+
+    def statics_seen_from(self, type_name: str, sp: int) -> Object:
+        """As `Statics.statics_of`, for the thread whose stack holds an address."""
+
+
+@runtime_checkable
 class JniHandles(Protocol, metaclass=_ByClass):
     """Knows what the handles of C code refer to."""
 
@@ -58,8 +66,11 @@ class JniHandles(Protocol, metaclass=_ByClass):
     def jni_method(self, method_id: int) -> str:
         """The name of the method of a `jmethodID`."""
 
-    def jni_locals(self, thread: ManagedThread, innermost: ManagedFrame) -> Iterable[Slot]:
-        """The local handles of a thread's current native call, less those among the frame's own roots."""
+    def jni_locals(self, thread: ManagedThread, frames: Sequence[ManagedFrame]) -> Iterable[Slot]:
+        """The local handles of a native call, less those among its frame's own roots.
+
+        `frames` are those of `Runtime.frames`, from the innermost up to that of the call.
+        """
 
 
 @runtime_checkable

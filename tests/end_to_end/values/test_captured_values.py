@@ -44,7 +44,7 @@ def test_openj9_handles():
     runtime = capture.runtime
     thread = next(each for each in runtime.threads() if each.name == "main")
     call = capture.frames()[0]
-    slots = [*call.roots(), *runtime.jni_locals(thread, call)]
+    slots = [*call.roots(), *runtime.jni_locals(thread, [call])]
     texts = {slot.place: format_value(slot.value, Limits()) for slot in slots}
     handles = {text: place for place, text in texts.items() if re.fullmatch(r'"L\d\d"', text)}
 

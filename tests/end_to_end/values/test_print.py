@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import mixbt
-from tests.support import dap, frontends, mi, processes, tools, views
+from tests.support import dap, frontends, java, mi, processes, tools, views
 from tests.support.subjects import Attach
 
 STOCK = 'java.util.LinkedHashMap (2) {"tea": 3, "jam": 0}'
@@ -75,6 +75,7 @@ def test_print_follows_paths_and_does_sums(debugger, program):
         "p order.total * 2 == 5 && orders[1].paid && order.buyer == null && orders[0] == order": true,
         "p Config.rate == 0.1f && Config.rate != 0.1": true,
         "p/x Config.level": "0xfd",
+        'p orders.size() + all["subclass"].ArrayList::size': "4",
         "p shop.Views.Config.count": str(1 << 40),
     }
     refused = {
@@ -164,16 +165,35 @@ def test_jni_handles_show_what_they_refer_to(debugger, program):
     ("vm", "options"),
     [
         (8, ""),
-        *(pytest.param(vm, "", marks=pytest.mark.exhaustive) for vm in (11, 17, 21, 25)),
+        *(
+            pytest.param(vm, "", marks=pytest.mark.exhaustive)
+            for vm in (11, 17, 21, 25, *tools.UNSTABLE_JDK_VERSIONS, java.ZERO)
+        ),
         *(pytest.param(vm, "-XX:+UseZGC", marks=pytest.mark.exhaustive) for vm in (17, 25)),
     ],
 )
 def test_jni_handles_of_other_releases_and_all_local_ones(vm, options):
     with views.running_java(vm, *options.split()) as running:
         assert handles_shown(frontends.GDB, running) == HANDLES
-        roots = frontends.GDB.run(Attach(running.pid), "hotspot-frames 1 --all-threads --roots")
+        _, _, *outer, roots = frontends.GDB.run_each(
+            Attach(running.pid),
+            *selecting(frontends.GDB, running, "Java_shop_Views_outer"),
+            "p below",
+            "p pushed",
+            "p deleted",
+            "hotspot-frames --roots",
+        )
 
-    assert re.findall('JNI local = (".*)', roots) == ['"local"', *(f'"extra {n}"' for n in range(40))]
+    assert [output.split()[-1] for output in outer] == ['"below"', '"pushed"', "<deleted>"]
+    by_frame = {
+        re.search(r"shop\.Views\.\w+", frame)[0]: re.findall('JNI local = (".*)', frame)
+        for frame in roots.split("\n#")
+        if "JNI local" in frame
+    }
+    assert by_frame == {
+        "shop.Views.handles": ['"local"', *(f'"extra {n}"' for n in range(40))],
+        "shop.Views.outer": ['"pushed"', '"below"'],
+    }
 
 
 def test_mi_opens_a_page_of_a_list(gdb, program):

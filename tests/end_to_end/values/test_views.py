@@ -107,7 +107,11 @@ def test_java(vm, options):
         assert refusal(frame, "order.hashCode()").startswith(
             "hashCode() cannot be called, since no code runs"
         )
-        hidden = {"this": "shop.Views$Rack {Shelf::width = 1, width = 2}", "this.Shelf::width": "1"}
+        hidden = {
+            "this": "shop.Views$Rack {Shelf::width = 1, width = 2}",
+            "this.Shelf::width": "1",
+            "width": "1",
+        }
         check_paths(frame_of(process, "shop.Views$Shelf.stand"), hidden)
 
 
@@ -126,7 +130,49 @@ def test_java_from_a_core():
 @pytest.mark.exhaustive
 def test_dotnet_from_a_core():
     with views.running_dotnet(10) as program:
-        check_core(dotnet.createdump(program, "heap", 10), program, "Shop.Views.all")
+        core = dotnet.createdump(program, "heap", 10)
+        check_core(core, program, "Shop.Views.all")
+    with mixbt.open_core(core.path) as process:
+        check_generic_and_thread_statics(process)
+
+
+def check_generic_and_thread_statics(process):
+    frame = frame_of(process, "Shop.Views.Hold")
+    paths = {
+        "Cache<int>.Hits": "1",
+        "Cache<int>.Last": "7",
+        "Shop.Cache<System.String>.Seen": '["tea"]',
+        "Shop.Cache`1[System.String].Hits": "2",
+        "Cache<Order>.Last.Id": "8",
+        "Cache<Point>.Last.Y": "4",
+        "Cache<List<int[]>>.Hits": "5",
+        "Cache<int>.Inner<string>.Held": '"held"',
+        "Names.Last": '"tea"',
+        "Only.Count": "6",
+        "Config.Mine": "1",
+        "Config.Note": '"main"',
+        "Config.Spot.X": "3",
+        "Small.Turns": "11",
+        "Cache<int>.Mine": "7",
+        "Cache<string>.Mine": '"tea"',
+        "Cache<Point>.Mine.X": "3",
+    }
+    check_paths(frame, paths)
+    aside = {"Config.Mine": "2", "Config.Note": '"aside"', "Small.Turns": "22", "Cache<string>.Mine": '"jam"'}
+    check_paths(frame_of(process, "Shop.Views.Aside"), aside)
+    check_paths(frame_of(process, "Shop.Cache`1[System.Int32].Run"), {"Hits": "1", "Mine": "7"})
+    assert text(frame.evaluate("Untouched.Note")) in ("null", "<not used on this thread>")
+    by_thread = process.evaluate("Shop.Config.Note")
+    assert (by_thread[process.threads()[0].tid], {*by_thread.values()} - {None}) == (
+        "main",
+        {"main", "aside"},
+    )
+    assert refusal(frame, "Only<int>.Count") == (
+        "the class Shop.Only`1[int] is not loaded; there are Shop.Only`1[Shop.Buyer]"
+    )
+    assert refusal(frame, "Cache.Hits").startswith(
+        "the class Shop.Cache`1 could be more than one class; there"
+    )
 
 
 @pytest.mark.parametrize("version", [8, exhaustive(9), 10])
@@ -178,7 +224,6 @@ def test_dotnet(version):
             "Shop.Config.Count": str(1 << 40),
             "Shop.Config.Origin.Y": "4",
             "Shop.Config.Title": '"shop"',
-            "Shop.Config.Mine": "<one for each thread>",
         }
         check_paths(frame, paths)
         for absent in ('wide["none"]', 'anyCase["none"]', 'shared["none"]', "longs[1]"):
@@ -186,6 +231,7 @@ def test_dotnet(version):
         assert refusal(frame, "Config.None.Value") == "`Config.None` is null"
         grid = frame.evaluate("Config.Grid")
         assert (grid[1, 0], grid.raw.children(3, 1)) == (4, [("[1, 0]", 4)])
+        check_generic_and_thread_statics(process)
         assert refusal(frame, "Late.Value") == "the class Shop.Late is not initialised"
         assert refusal(frame, "No.Such.Field").startswith(
             "no variable named `No` is known in this frame, and the class No.Such is not loaded;"

@@ -28,7 +28,7 @@ from mixbt.runtimes.clr.stack.cursor import ClrCursor
 from mixbt.runtimes.clr.vm import Vm
 
 if TYPE_CHECKING:
-    from mixbt.runtimes.clr.heap.statics import Statics
+    from mixbt.runtimes.clr.statics import Statics
     from mixbt.runtimes.clr.tasks import Tasks
     from mixbt.runtimes.clr.waits import Waits
 
@@ -136,14 +136,17 @@ class ClrRuntime(Vm, Runtime):
     def statics_of(self, type_name: str) -> Object:
         return self._statics.statics_of(type_name)
 
+    def statics_seen_from(self, type_name: str, sp: int) -> Object:
+        return self._statics.statics_of(type_name, sp)
+
     def type_names(self) -> Iterable[str]:
         return self._statics.types_by_name()
 
     @cached_property
     def _statics(self) -> Statics:
-        from mixbt.runtimes.clr.heap.statics import Statics
+        from mixbt.runtimes.clr.statics import Statics
 
-        return Statics(self.target, self.layout, self.places.types, self.contents.values)
+        return Statics(self.target, self.layout, self.places.types, self.contents.values, self.thread_list)
 
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:
         if number == _ACTIVATION_SIGNAL:

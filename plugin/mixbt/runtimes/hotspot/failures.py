@@ -16,11 +16,10 @@ from mixbt.model.frames import MachineFrame, ManagedFrame
 from mixbt.model.log import dropping
 from mixbt.model.values import Array, Object, Value
 from mixbt.runtimes.common.lists import follow
-from mixbt.runtimes.hotspot.code.metadata import Method
+from mixbt.runtimes.hotspot.heap.method_ids import methods_of, numbered_method
 from mixbt.runtimes.hotspot.vm import Vm
 
 _OBJECTS = "java.lang.Object[]"
-_MAX_METHODS = 0xFFFF
 # What -XX:+CrashOnOutOfMemoryError writes for its report (utilities/debug.cpp).
 _OUT_OF_MEMORY = re.compile(rb"OutOfMemory encountered: ([ -$&-~]{1,200})\0")
 _MAX_SEARCHED = 16 << 20
@@ -36,7 +35,7 @@ def thrown_from(vm: Vm, exception: Object) -> list[ManagedFrame]:
 def dispatcher(vm: Vm) -> int | None:
     """The address of the method with which the VM passes an uncaught exception to its handler."""
     with dropping(TargetError):
-        methods = _methods(vm, vm.heap.well_known("Thread"))
+        methods = methods_of(vm, vm.heap.well_known("Thread"))
         return next((each for each in methods if vm.metadata.method(each).name == DISPATCHER), None)
     return None
 
@@ -93,7 +92,7 @@ def _frames(vm: Vm, chunk: int) -> Iterator[ManagedFrame]:
         number, place = numbers.element(index), places.element(index)
         if not (mirror and isinstance(number, int) and isinstance(place, int)):
             return
-        method = _method(vm, vm.heap.mirrored_class(mirror), number & 0xFFFF)
+        method = numbered_method(vm, vm.heap.mirrored_class(mirror), number & 0xFFFF)
         bci, version = divmod(place & 0xFFFFFFFF, 1 << 16)
         # A class from the shared archive has a version though it was never redefined.
         if vm.memory.u32(vm.heap.cell(mirror, "classRedefinedCount")) not in (0, version):
@@ -101,17 +100,3 @@ def _frames(vm: Vm, chunk: int) -> Iterator[ManagedFrame]:
         else:
             site = method.site(RECORDED, None if method.is_native else bci)
         yield ManagedFrame(site, None, None)
-
-
-def _methods(vm: Vm, klass: int) -> tuple[int, ...]:
-    array = vm.structs.read(klass, "InstanceKlass", "_methods")
-    return vm.memory.words(array + WORD, min(vm.memory.u32(array), _MAX_METHODS))
-
-
-def _method(vm: Vm, klass: int, number: int) -> Method:
-    """A class's method by its number, which is its index unless the class has been redefined."""
-    read, methods = vm.structs.read, _methods(vm, klass)
-    for method in (*methods[number : number + 1], *methods):
-        if read(read(method, "Method", "_constMethod"), "ConstMethod", "_method_idnum") == number:
-            return vm.metadata.method(method)
-    raise TargetError(f"a method of {vm.heap.class_title(klass)} no longer exists")

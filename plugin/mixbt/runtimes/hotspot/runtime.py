@@ -157,16 +157,17 @@ class _HotSpot(Runtime):
     def jni_object(self, handle: int) -> Value:
         from mixbt.runtimes.hotspot.heap.handles import referent
 
-        return referent(self._vm, handle)
+        return referent(self._vm, handle, lambda thread: self.frames(ManagedThread(None, None, thread)))
 
     def jni_method(self, method_id: int) -> str:
-        return self._vm.metadata.method(self._vm.memory.u64(method_id)).name
+        from mixbt.runtimes.hotspot.heap.method_ids import jni_method
 
-    def jni_locals(self, thread: ManagedThread, innermost: ManagedFrame) -> Iterable[Slot]:
+        return jni_method(self._vm, method_id).name
+
+    def jni_locals(self, thread: ManagedThread, frames: Sequence[ManagedFrame]) -> Iterable[Slot]:
         from mixbt.runtimes.hotspot.heap.handles import local_handles
 
-        is_in_native_call = thread.tid is not None and innermost.site.kind == "native"
-        return local_handles(self._vm, thread.address) if is_in_native_call else ()
+        return () if thread.tid is None else local_handles(self._vm, thread.address, frames)
 
     @on_error(False)
     def expects_signal(self, number: int, frame: MachineFrame, fault_address: int | None) -> bool:

@@ -20,12 +20,12 @@ from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.j9.code.methods import RUNTIME
 from mixbt.runtimes.j9.dumps import OwnDump, own_dump
-from mixbt.runtimes.j9.layout.constants import ASSUMPTIONS, HAS_JNI_POOL, Part
+from mixbt.runtimes.j9.layout.constants import ASSUMPTIONS, Part
 from mixbt.runtimes.j9.layout.discovery import find_vm
 from mixbt.runtimes.j9.layout.vm import Vm
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.cursor import J9Cursor
-from mixbt.runtimes.j9.stack.frames import JavaFrame, SpecialFrame
+from mixbt.runtimes.j9.stack.frames import JavaFrame
 from mixbt.runtimes.j9.stack.java_stack import JavaStack
 
 if TYPE_CHECKING:
@@ -142,12 +142,10 @@ class J9Runtime(Runtime):
     def jni_method(self, method_id: int) -> str:
         return self._services.methods.at(self._vm.field(method_id, "J9JNIMethodID", "method")).function
 
-    def jni_locals(self, thread: ManagedThread, innermost: ManagedFrame) -> Iterable[Slot]:
+    def jni_locals(self, thread: ManagedThread, frames: Sequence[ManagedFrame]) -> Iterable[Slot]:
         from mixbt.runtimes.j9.heap.handles import pooled_locals
 
-        is_native = isinstance(innermost, SpecialFrame) and innermost.method and innermost.method.is_native
-        has_pool = isinstance(innermost, SpecialFrame) and innermost.flags & HAS_JNI_POOL
-        return pooled_locals(self._services, thread.address) if is_native and has_pool else ()
+        return pooled_locals(self._services, thread.address, frames)
 
     def verifier_map(self, frame: ManagedFrame) -> VerifierMap | None:
         from mixbt.model.verifier_maps import VerifierMap

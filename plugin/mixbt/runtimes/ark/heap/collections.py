@@ -10,7 +10,7 @@ from struct import Struct
 
 from mixbt.languages.parts import indexed, misfit, walked_entries, walked_items
 from mixbt.model.arch import WORD
-from mixbt.model.values import Literal, Value, View
+from mixbt.model.values import Literal, ManagedType, Value, View
 from mixbt.process.memory import Memory
 
 _OWN_FIELDS = 32
@@ -36,6 +36,18 @@ _TYPED_ARRAYS = {
     }.items()
 }
 CLASSES = frozenset(("Map", "Set", *_TYPED_ARRAYS))
+_MAX_BASES = 64
+
+
+def class_with_view(kind: ManagedType | None) -> str | None:
+    """The name of the built-in class with a view that a class is, or derives from."""
+    for _ in range(_MAX_BASES):
+        if kind is None:
+            break
+        if kind.name in CLASSES:
+            return kind.name
+        kind = kind.base
+    return None
 
 
 def linked_table(memory: Memory, address: int, is_map: bool, value: Callable[[int], Value]) -> View:

@@ -223,15 +223,15 @@ class Heap:
         if name == "Array" and self._property(address, "length", release) != HOLE:
             # An array, whose type has another number than in the table.
             return _OTHER_LAYOUT
-        return Object(
-            self._type_of(name, address, release),
-            address,
-            partial(self._members, address, release),
-            partial(self._view, name, address, release) if name in collections.CLASSES else None,
-        )
+        of = self._type_of(name, address, release)
+        # Plain objects, among them the prototypes of classes, are numbered before functions.
+        view = partial(self._view, of, address, release) if kind >= types.functions.stop else None
+        return Object(of, address, partial(self._members, address, release), view)
 
-    def _view(self, name: str, address: int, release: Release) -> View:
-        memory = self._memory
+    def _view(self, of: ManagedType, address: int, release: Release) -> View | None:
+        memory, name = self._memory, collections.class_with_view(of)
+        if name is None:
+            return None
         if name in ("Map", "Set"):
             return collections.linked_table(memory, address, name == "Map", self.value)
 

@@ -201,9 +201,25 @@ class Type:
         slot = 0 if earlier == _HAS_INTERFACE_MAP else bin(earlier).count("1")
         return self._optional_word(slot)
 
+    @property
+    def loader_module(self) -> int:
+        """On .NET 8, the module that keeps the type and its statics."""
+        return self._u64("Module")
+
+    def generic_statics(self) -> "tuple[int, int] | None":
+        """On .NET 8, the FieldDescs of a generic class's statics, and its number in its module's tables."""
+        if self.component_size or not self._flags & _HAS_GENERIC_STATICS:
+            return None
+        slot = self._first_optional_member()
+        return self._optional_word(slot), self._optional_word(slot + 1)
+
+    def _first_optional_member(self) -> int:
+        slots = self._u32("MTFlags2") & (_EARLIER_SLOTS | _HAS_MODULE_OVERRIDE)
+        return max(_FIXED_SLOTS, bin(slots).count("1"))
+
     def _large_row(self) -> int:
         flags = self._u32("MTFlags2")
-        slot = max(_FIXED_SLOTS, bin(flags & (_EARLIER_SLOTS | _HAS_MODULE_OVERRIDE)).count("1"))
+        slot = self._first_optional_member()
         slot += _GENERIC_STATICS_WORDS if self._flags & _HAS_GENERIC_STATICS else 0
         slot += bool(flags & _HAS_INTERFACE_MAP)  # ExtraInterfaceInfo
         row = self._optional_word(slot)
