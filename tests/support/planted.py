@@ -3,6 +3,7 @@
 import random
 import re
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -98,13 +99,20 @@ def c_numbers(output):
     return {int(tid): int(index) for index, tid in re.findall(r"^thread (\d+) (\d+)$", output, re.MULTILINE)}
 
 
-def java_argv(vm, program, *words, options=()):
+def java_classes():
     javac = [tools.jdk(17) / "bin/javac", "-J-XX:TieredStopAtLevel=1", "-source", 8, "-target", 8, "-g"]
     argv = [*javac, "-d", ".", *sorted(SOURCES.glob("*.java"))]
-    classes = scratch.once("classes", lambda folder: processes.run(argv, cwd=folder), key=argv)
-    library = programs.compile_library("locks/plantedjni.c", flags=java.jni_flags())
+    return scratch.once("classes", lambda folder: processes.run(argv, cwd=folder), key=argv)
+
+
+def java_argv(vm, program, *words, options=()):
+    return [*java.launcher(vm), *java_arguments(program, *words, options=options)]
+
+
+def java_arguments(program, *words, options=(), compiler="gcc"):
+    library = programs.compile_library("locks/plantedjni.c", flags=java.jni_flags(), compiler=compiler)
     properties = (f"-Djava.library.path={library.parent}", "-Djdk.virtualThreadScheduler.parallelism=32")
-    return [*java.launcher(vm), *java.OPTIONS, *options, *properties, "-cp", classes, program, *words]
+    return [*java.OPTIONS, *options, *properties, "-cp", java_classes(), program, *words]
 
 
 def findings_of_stops(pid, count):
@@ -116,6 +124,20 @@ def findings_of_stops(pid, count):
         with process:
             findings += process.findings()
     return findings
+
+
+def wait_until_asleep(pid):
+    """Past the barrier, a thread of the plan sleeps only where it stays."""
+
+    def is_asleep(task):
+        return (task / "stat").read_text().rpartition(")")[2].split()[0] == "S"
+
+    while True:
+        try:
+            if all(is_asleep(task) for _ in range(3) for task in Path(f"/proc/{pid}/task").iterdir()):
+                return
+        except (FileNotFoundError, ProcessLookupError):
+            continue
 
 
 def wait_until(pid, is_there):

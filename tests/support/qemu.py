@@ -26,9 +26,14 @@ def _emulator(cpu, root):
     return [tools.program("qemu-arm" if cpu == ARM_CPU else "qemu-aarch64"), "-cpu", cpu, "-L", root]
 
 
+def dumping_command(argv, *, cpu=WITHOUT_SVE, root=CROSS_ROOT):
+    """A command under which a program that crashes leaves its core in the current folder."""
+    return ["sh", "-c", ALLOW_CORES, "sh", *_emulator(cpu, root), *argv]
+
+
 def crash_in(folder, argv, env=None, *, cpu=WITHOUT_SVE, root=CROSS_ROOT):
     """Leaves in `folder` what `core_in` reads."""
-    command = ["sh", "-c", ALLOW_CORES, "sh", *_emulator(cpu, root), *argv]
+    command = dumping_command(argv, cpu=cpu, root=root)
     (folder / "output").write_text(processes.run(command, env, cwd=folder, check=False).output)
     for host_core in folder.glob("core*"):
         host_core.unlink()

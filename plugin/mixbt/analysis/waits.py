@@ -10,6 +10,7 @@ from mixbt.analysis.cycles import cycles, post_order, reversed_edges
 from mixbt.analysis.places import label, own_frame, spelled
 from mixbt.analysis.survey import Finding, Survey
 from mixbt.languages.java.locks import is_interruptible
+from mixbt.model.errors import TargetError
 from mixbt.model.locks import (
     BLOCKED,
     FOREIGN_OWNER,
@@ -50,7 +51,10 @@ def find(survey: Survey) -> Iterator[Finding]:
         waiters = [waiter for member in cycle for waiter in waiters_of[member]]
         behind = [thread for waiter in waiters for thread in post_order(waiter, waiters_of, explained)]
         yield graph.deadlock(cycle, len(behind), is_all_stuck=is_all_stuck)
-    yield from map(graph.stall, survey.process.stalls())
+    try:
+        yield from map(graph.stall, survey.process.stalls())
+    except TargetError as error:
+        survey.not_examined.append(f"stalls: {error}")
     queues: dict[tuple[str, str], list[Thread]] = {}
     for thread, wait in graph.waits.items():
         # A lock with no owner and no note is free, and on its way to one of its waiters.
@@ -73,6 +77,8 @@ def _blind_spots(survey: Survey) -> Iterator[str]:
         yield f"the waits of {_threads(count)}: {problem}"
     for runtime in survey.process.refused_runtimes():
         yield f"the locks of {runtime}: that runtime cannot be read"
+    for kind in survey.process.unlisted_threads():
+        yield f"{kind}: mixbt cannot list them"
     if not survey.findings:
         idle = [thread.waits_for for thread in survey.threads if thread.state == WAITING]
         if count := sum(not (wait and wait.owners) for wait in idle):

@@ -10,7 +10,7 @@ from mixbt.api.stops import SessionGetter, Stop
 from mixbt.api.threads import Thread
 from mixbt.api.values import wrap
 from mixbt.model.arch import Arch
-from mixbt.model.capabilities import Stalls, Statics, Tasks, VerifierMaps
+from mixbt.model.capabilities import Stalls, Statics, Tasks, UnlistedThreads, VerifierMaps
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.locks import Stall
@@ -110,6 +110,11 @@ class Process:
         return list(
             find_tasks(Stop(self._get_session), self.threads() if virtual_threads else (), self.progress)
         )
+
+    def unlisted_threads(self) -> list[str]:
+        """The kinds of thread that the target may have, and that `threads` and `tasks` leave out."""
+        runtimes = (each for each in self._session.runtimes if isinstance(each, UnlistedThreads))
+        return [kind for runtime in runtimes if (kind := runtime.unlisted_threads())]
 
     def search_ahead(self) -> None:
         """Does most of the search for `tasks` while a live process runs, which shortens its next stop."""

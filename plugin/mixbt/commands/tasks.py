@@ -24,14 +24,19 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(context: Context, options: Namespace) -> Iterator[str]:
     with targets.searched(context, options) as process:
         groups = [(group, _variables(context, group[0])) for group in grouped(process.tasks())]
+        unlisted = process.unlisted_threads()
     if options.json:
         yield json_report(process, [], tasks=[_json(*group) for group in groups])
+    elif unlisted and not groups:
+        yield "Nothing that mixbt can list is waiting."
     elif not groups:
         yield "No async method of .NET and no virtual thread is waiting."
     else:
         for index, group in enumerate(groups):
             yield from [""] if index else []
             yield from _text(*group)
+    for kind in unlisted:
+        context.warn(f"{kind} are left out: mixbt cannot list them")
     for problem in process.problems():
         context.warn(problem)
 

@@ -12,6 +12,8 @@ from mixbt.model.values import Object, String, Unavailable, Value
 MAX_CAUSES = 100
 MAX_MESSAGE = 2000
 MAX_TRACE = 4096
+RECORDED = "recorded"
+"""The kind of a frame in an exception's trace, which does not say how the method ran."""
 
 Related = Iterable[tuple[str, Value]]
 """The exceptions that one holds, each after its relation."""

@@ -101,6 +101,14 @@ class Locks(Protocol, metaclass=_ByClass):
 
 
 @runtime_checkable
+class UnlistedThreads(Protocol, metaclass=_ByClass):
+    """May have threads that its `threads` leaves out."""
+
+    def unlisted_threads(self) -> str | None:
+        """Which they are, as a noun phrase. None if this build has no such threads."""
+
+
+@runtime_checkable
 class Stalls(Protocol, metaclass=_ByClass):
     """Stops its threads for its own work, such as a collection."""
 

@@ -9,7 +9,7 @@ import pytest
 
 import mixbt
 from mixbt.model import locks
-from tests.support import cores, frontends, java, planted, processes, scratch, tools
+from tests.support import cores, frontends, java, java_arm64, planted, processes, qemu, scratch, tools
 from tests.support.planted import Step
 from tests.support.subjects import Launch
 
@@ -150,6 +150,30 @@ def test_virtual_threads_live_and_in_a_core(vm, mode, seed):
 
     assert virtual == {index for index, step in enumerate(plan) if step.virtual}
     assert {thread.tid is None for thread in planned if number_of(thread) in virtual} == {True, False}
+
+
+@EXHAUSTIVE
+@pytest.mark.parametrize(
+    ("variant", "mode"), [*(("server", mode) for mode in planted.MODES), ("zero", "interpreted")]
+)
+def test_planted_waits_on_aarch64(variant, mode):
+    plan = planted.random_plan(f"arm64 {mode}", planted.JAVA_KINDS)
+    options = (*java_arm64.OPTIONS, *planted.MODES[mode], "-Xss384k")
+    arguments = planted.java_arguments("Planted", *plan, options=options, compiler=f"{qemu.CROSS}gcc")
+    argv = [java_arm64.launcher(), f"-{variant}", *arguments]
+    folder = scratch.new_folder("planted")
+    command = qemu.dumping_command(argv, cpu=java_arm64.CPU, root=java_arm64.root())
+    with processes.running(command, java_arm64.ENVIRONMENT, cwd=folder) as process:
+        planted.wait_until_asleep(process.pid)
+        process.popen.send_signal(signal.SIGABRT)
+        process.popen.wait(processes.TIME_LIMIT)
+    (core,) = folder.glob("qemu_*.core")
+
+    with mixbt.open_core(core, exe=argv[0], sysroot=str(java_arm64.root()), debug_directories=[]) as dumped:
+        found = seen(dumped)
+    core.unlink()
+
+    assert found == (planted.planted_owners(plan), planted.planted_cycles(plan))
 
 
 def test_a_cycle_through_java_and_c_in_a_debugger(debugger):

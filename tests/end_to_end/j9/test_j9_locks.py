@@ -5,6 +5,7 @@ import re
 import pytest
 
 import mixbt
+from mixbt.runtimes.j9.layout.vm import Vm
 from tests.support.j9_captures import Capture
 
 STATES = {
@@ -80,3 +81,19 @@ def test_the_cycles_of_monitors_are_the_javacores():
 
     assert len(theirs) == 4
     assert sorted(map(sorted, ours)) == sorted(map(sorted, theirs))
+
+
+def test_a_carrier_is_known_by_its_second_thread_object(monkeypatch):
+    """The captures are of JDK 17, so each thread is given a carrier's object, which for one is another."""
+    with mixbt.open_core(Capture("lock-states").core) as process:
+        rider = next(thread for thread in process.threads() if thread.name == "egg").identities[-1]
+    optional = Vm.optional
+
+    def with_carriers(vm, address, structure, name):
+        if name != "carrierThreadObject":
+            return optional(vm, address, structure, name)
+        return vm.field(address, structure, "threadObject") + 8 * (address == rider.address)
+
+    monkeypatch.setattr(Vm, "optional", with_carriers)
+    with mixbt.open_core(Capture("lock-states").core) as process:
+        assert [each.activity.carries for each in process.threads() if each.activity.carries] == ["egg"]

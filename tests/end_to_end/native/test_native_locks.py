@@ -24,20 +24,6 @@ def parsed(output):
     return json.JSONDecoder().raw_decode(output, output.index('{"format"'))[0]
 
 
-def wait_until_asleep(pid):
-    """Past the barrier, a thread of the plan sleeps only where it stays."""
-
-    def is_asleep(task):
-        return (task / "stat").read_text().rpartition(")")[2].split()[0] == "S"
-
-    while True:
-        try:
-            if all(is_asleep(task) for _ in range(3) for task in Path(f"/proc/{pid}/task").iterdir()):
-                return
-        except (FileNotFoundError, ProcessLookupError):
-            continue
-
-
 def assert_as_planted(report, plan, numbers):
     waits = {numbers[each["tid"]]: each["waits_for"] for each in report["threads"] if each["tid"] in numbers}
     owners = {index: numbers[wait["owner"]] for index, wait in waits.items() if wait and wait["owner"]}
@@ -58,7 +44,7 @@ def test_exactly_the_planted_cycles_are_found(seed):
     plan = planted.random_plan(seed, planted.C_KINDS)
     flags = ("-O2", "-static", "-s") if seed % 2 else ()
     with processes.running([planted.c_program(flags=flags), *plan]) as process:
-        wait_until_asleep(process.pid)
+        planted.wait_until_asleep(process.pid)
         assert_as_planted(why(process.pid, "--json"), plan, planted.c_numbers(process.output))
 
 
@@ -66,7 +52,7 @@ def abort_core(argv, prefix=planted.ALLOW_CORES):
     """The folder in which a planted program has aborted once it had settled, and what it printed."""
     folder = scratch.new_folder("planted")
     with processes.running([*prefix, *argv], cwd=folder) as process:
-        wait_until_asleep(process.pid)
+        planted.wait_until_asleep(process.pid)
         process.popen.stdin.close()
         assert process.popen.wait(processes.TIME_LIMIT) == -signal.SIGABRT
     return folder, process.output
@@ -79,7 +65,7 @@ def test_each_front_end_finds_them_in_a_core_and_live(debugger):
     core = Core(next(folder.glob("core*")), argv[0])
     assert_as_planted(parsed(debugger.run(core, "mixbt why --json")), plan, planted.c_numbers(output))
     with processes.running(argv) as process:
-        wait_until_asleep(process.pid)
+        planted.wait_until_asleep(process.pid)
         report = parsed(debugger.run(process.subject, "mixbt why --json"))
         assert_as_planted(report, plan, planted.c_numbers(process.output))
 
@@ -100,7 +86,7 @@ def test_the_c_library_need_not_be_there():
 def test_from_outside_a_pid_namespace():
     plan = planted.random_plan(3, planted.C_KINDS)
     with containers.in_namespaces([planted.c_program(), *plan]) as process:
-        wait_until_asleep(process.pid)
+        planted.wait_until_asleep(process.pid)
         inner = planted.c_numbers(process.output)
         tasks = Path(f"/proc/{process.pid}/task").iterdir()
         ids = {int(task.name): containers.inner_id(task) for task in tasks}
@@ -126,7 +112,7 @@ def test_aarch64(has_libc):
 
 def test_the_text_of_a_deadlock():
     with processes.running([planted.c_program(), *CROSSED]) as process:
-        wait_until_asleep(process.pid)
+        planted.wait_until_asleep(process.pid)
         first, second, _ = sorted(numbers := planted.c_numbers(process.output), key=numbers.get)
         waits = {each["tid"]: each["waits_for"] for each in why(process.pid, "--json")["threads"]}
         text = why(process.pid)
@@ -162,7 +148,7 @@ def test_the_text_of_a_deadlock():
 )
 def test_single_findings(plan, kind, members, words):
     with processes.running([planted.c_program(), *plan]) as process:
-        wait_until_asleep(process.pid)
+        planted.wait_until_asleep(process.pid)
         (finding,) = why(process.pid, "--json")["findings"]
         numbers = planted.c_numbers(process.output)
 
@@ -184,7 +170,7 @@ def test_single_findings(plan, kind, members, words):
 def test_a_finding_claims_only_what_a_mutex_proves(scene, kind, summary, certain):
     with processes.running([programs.compile_program("locks/relocks.c"), scene]) as process:
         pid = int(re.search(r"pid (\d+)", process.output)[1])
-        wait_until_asleep(pid)
+        planted.wait_until_asleep(pid)
         (finding,) = why(pid, "--json")["findings"]
 
     assert (finding["kind"], finding.get("certain")) == (kind, certain)
@@ -193,7 +179,7 @@ def test_a_finding_claims_only_what_a_mutex_proves(scene, kind, summary, certain
 
 def test_with_no_finding_it_says_what_it_looked_for():
     with processes.running([planted.c_program(), Step("mutex", 0, "idle")]) as process:
-        wait_until_asleep(process.pid)
+        planted.wait_until_asleep(process.pid)
         text = why(process.pid)
 
     assert text.startswith("No cause was found in 2 threads.")

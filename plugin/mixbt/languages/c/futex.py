@@ -41,6 +41,28 @@ def can_read_calls(target: Target) -> bool:
 
 def futex_call(target: Target, top: MachineFrame) -> FutexCall | None:
     """The call in which a thread with this innermost frame sleeps. None if it is about to wake."""
+    call = _requested(target, top)
+    if call is None or not target.memory.readable(call.address, 4):
+        return None
+    value = target.memory.u32(call.address)
+    if call.operation in (WAIT, WAIT_BITSET) and value != call.value:
+        return None
+    return call._replace(value=value)
+
+
+def lacks_futex(target: Target, top: MachineFrame) -> bool:
+    """Whether the thread sleeps on a word that a dump has left out. A file has only its first value."""
+    call = _requested(target, top)
+    if call is None or not (call.is_proven and call.address):
+        return False
+    with dropping(TargetError):
+        target.source.read(call.address, 4)
+        return False
+    return True
+
+
+def _requested(target: Target, top: MachineFrame) -> FutexCall | None:
+    """The call as the registers have it, with the value that the thread expects."""
     arguments = [top.registers.get(number) for number in _ARGUMENTS.get(target.arch.name, ())]
     if not arguments or None in arguments:
         return None
@@ -50,12 +72,10 @@ def futex_call(target: Target, top: MachineFrame) -> FutexCall | None:
         return None
     is_in_call = _x86_64_is_in_call if target.arch is X86_64 else _aarch64_is_in_call
     in_call = is_in_call(target, top, bool(timeout))
-    if in_call is False or not target.memory.readable(address, 4):
+    if in_call is False:
         return None
-    value = target.memory.u32(address)
-    if operation in (WAIT, WAIT_BITSET) and value != expected & 0xFFFFFFFF:
-        return None
-    return FutexCall(address & target.memory.address_mask, operation, value, bool(timeout), bool(in_call))
+    address &= target.memory.address_mask
+    return FutexCall(address, operation, expected & 0xFFFFFFFF, bool(timeout), bool(in_call))
 
 
 def _x86_64_is_in_call(_target: Target, top: MachineFrame, timed: bool) -> bool | None:

@@ -9,7 +9,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from struct import Struct
 
-from mixbt.languages.c.futex import HAS_WAITERS, LOCK_PI, LOCK_PI2, WAIT, WAIT_BITSET, FutexCall, futex_call
+from mixbt.languages.c.futex import (
+    HAS_WAITERS,
+    LOCK_PI,
+    LOCK_PI2,
+    WAIT,
+    WAIT_BITSET,
+    FutexCall,
+    futex_call,
+    lacks_futex,
+)
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.locks import (
@@ -68,7 +77,8 @@ class Pthreads:
     def activity(self, thread: Thread) -> Activity:
         call = futex_call(self._target, thread.top)
         if call is None:
-            return Activity()
+            is_lacking = lacks_futex(self._target, thread.top)
+            return Activity(problem="the dump lacks the memory of the lock or event" if is_lacking else None)
         wait = None
         for recognise in (self._join, self._mutex, self._rwlock, self._stream, self._other_lock):
             with dropping(TargetError):

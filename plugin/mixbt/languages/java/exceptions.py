@@ -6,15 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 
 from mixbt.formats.java.names import source_path
-from mixbt.languages.causes import MAX_CAUSES, MAX_TRACE, Related, chain, message_in, text_of
+from mixbt.languages.causes import MAX_CAUSES, MAX_TRACE, RECORDED, Related, chain, message_in, text_of
 from mixbt.model.causes import CAUSE, OUT_OF_MEMORY, PENDING, SUPPRESSED, UNHANDLED, Cause, Failure
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.log import dropping
 from mixbt.model.values import Array, Object, Value
 
-RECORDED = "recorded"
-"""The kind of a frame in an exception's trace, which does not say how the method ran."""
 DISPATCHER = "java.lang.Thread.dispatchUncaughtException"
 _DISPATCHERS = (DISPATCHER, "java.lang.Thread.uncaughtException")
 

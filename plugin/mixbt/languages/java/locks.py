@@ -91,6 +91,11 @@ def frame_of(frames: Iterable[ManagedFrame], function: str) -> ManagedFrame | No
     return None
 
 
+def virtual_name(thread: Object) -> str:
+    """A virtual thread's name. Most have none, and are known by their addresses."""
+    return _given_name(thread) or f"virtual thread {thread.address:#x}"
+
+
 def is_interruptible(sites: Iterable[Site]) -> bool:
     """Whether the thread with these frames waits for a lock in a way that an interrupt ends."""
     functions = (site.function for site in islice(sites, _MAX_WAITING_FRAMES))
@@ -168,9 +173,13 @@ def _optional(instance: Object, name: str) -> Value:
 
 
 def _name(thread: Object) -> str:
-    name = thread.field("name", inherited=True)
-    text = name.prefix(_MAX_NAME) if isinstance(name, String) else ""
+    text = _given_name(thread)
     return f'"{text}"' if text else spelled(thread)
+
+
+def _given_name(thread: Object) -> str:
+    name = thread.field("name", inherited=True)
+    return name.prefix(_MAX_NAME) if isinstance(name, String) else ""
 
 
 def _unreadable(value: Value) -> TargetError:

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from mixbt.formats.ark.stack_maps import BYTECODE_OFFSET
 from mixbt.lookup.index import Lookup
 from mixbt.model.arch import WORD
+from mixbt.model.causes import Cause, Failure
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import STUB, ManagedFrame, Site
+from mixbt.model.frames import STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.log import dropping
 from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
 from mixbt.model.runtime import Code, Cursor, Runtime
 from mixbt.model.stack_maps import StackMap
 from mixbt.model.threads import ManagedThread
-from mixbt.model.values import Value
+from mixbt.model.values import Object, Value
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.code.compiled import Compiled, is_code_file
 from mixbt.runtimes.ark.code.scripts import RUNTIME
-from mixbt.runtimes.ark.heap.objects import is_pointer
+from mixbt.runtimes.ark.heap.objects import HOLE, is_pointer
 from mixbt.runtimes.ark.signs import has_only_foreign_files
 from mixbt.runtimes.ark.stack.cursor import ArkCursor
 from mixbt.runtimes.ark.stack.hosts import HostFinder
@@ -128,6 +129,27 @@ class ArkRuntime(Runtime):
         if self._vm.heap.release is None:
             self._survey()
         return self._vm.heap.value(address) if is_pointer(address) else None
+
+    def current_exception(self, thread: ManagedThread) -> Value:
+        """The value that has been thrown and not yet caught."""
+        js_thread = None if thread.tid is None else self._threads.js_thread(thread.tid)
+        heap = self._vm.heap
+        if js_thread is None or self.version is None or heap.release is None:
+            return None
+        current_frame = js_thread.address + js_thread.layout.current_frame
+        word = self._vm.memory.u64(current_frame - heap.release.exception_to_frame)
+        return None if word == HOLE else heap.value(word)
+
+    def failure(self, thread: ManagedThread, stack: Sequence[ManagedFrame | MachineFrame]) -> Failure | None:
+        from mixbt.runtimes.ark.exceptions import failure
+
+        thrown = self.current_exception(thread)
+        return None if thrown is None else failure(thrown)
+
+    def causes(self, exception: Object) -> list[Cause]:
+        from mixbt.runtimes.ark.exceptions import causes
+
+        return causes(exception)
 
     def stack_map_at(self, address: int) -> StackMap | None:
         return self._vm.code.stack_map_at(address)

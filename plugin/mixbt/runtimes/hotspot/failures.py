@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from mixbt.formats.elf.file import PF_W
-from mixbt.languages.causes import MAX_TRACE
-from mixbt.languages.java.exceptions import DISPATCHER, RECORDED
+from mixbt.languages.causes import MAX_TRACE, RECORDED
+from mixbt.languages.java.exceptions import DISPATCHER
 from mixbt.model.arch import WORD
 from mixbt.model.causes import OUT_OF_MEMORY, Failure
 from mixbt.model.errors import TargetError

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from mixbt.languages.causes import MAX_TRACE
-from mixbt.languages.java.exceptions import RECORDED
+from mixbt.languages.causes import MAX_TRACE, RECORDED
 from mixbt.model.frames import ManagedFrame, Site
 from mixbt.model.values import Array, Object
 from mixbt.runtimes.j9.code.methods import RUNTIME

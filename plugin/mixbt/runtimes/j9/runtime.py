@@ -116,6 +116,10 @@ class J9Runtime(Runtime):
     def monitors(self, thread: ManagedThread, frames: Sequence[ManagedFrame]) -> dict[int, list[str]]:
         return self._waits.monitors(thread, frames)
 
+    def unlisted_threads(self) -> str | None:
+        has_virtual_threads = "currentContinuation" in self._vm.blob.fields("J9VMThread")
+        return "OpenJ9's unmounted virtual threads" if has_virtual_threads else None
+
     def stall(self) -> Stall | None:
         return self._waits.stall()
 

@@ -103,6 +103,8 @@ class Release(NamedTuple):
     """An index into an environment. Its variables start two slots on."""
     has_untagged_fields: bool = True
     """Whether compiled code keeps numbers in objects untagged. In 3.2 the same bits are only a hint."""
+    exception_to_frame: int = 24
+    """In a JSThread: how far the pending exception lies before the current frame (js_thread.h)."""
 
 
 _TYPES_3_2 = Types(range(3, 21), 78, 112, 114, 130, 141, 118, 136, (115, 120), 113)
@@ -118,8 +120,8 @@ _RELEASE_6_0 = Release(
 )
 RELEASES = (
     _RELEASE_6_0._replace(name="7.0", types=_TYPES_7, jit_code=88),
-    _RELEASE_6_0._replace(name="6.1", types=_TYPES_6_1, jit_code=88),
-    _RELEASE_6_0,
+    _RELEASE_6_0._replace(name="6.1", types=_TYPES_6_1, jit_code=88, exception_to_frame=8),
+    _RELEASE_6_0._replace(exception_to_frame=8),
     Release(
         "5.0 or 5.1",
         (NUMBERING_5,),

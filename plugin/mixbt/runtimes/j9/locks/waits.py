@@ -39,7 +39,11 @@ class Waits:
         java_id = None
         with dropping(TargetError):
             java_id = itself.field("tid", inherited=True) if isinstance(itself, Object) else None
-        return Activity(state, wait, java_id if isinstance(java_id, int) else None)
+        carrier = vm.optional(thread.address, "J9VMThread", "carrierThreadObject")
+        # While a virtual thread is mounted, the J9VMThread has that thread's object, state and wait.
+        is_carrying = carrier and isinstance(itself, Object) and itself.address != carrier
+        carries = java.virtual_name(itself) if is_carrying and isinstance(itself, Object) else None
+        return Activity(state, wait, java_id if isinstance(java_id, int) else None, carries)
 
     def monitors(self, thread: ManagedThread, frames: Sequence[ManagedFrame]) -> dict[int, list[str]]:
         if not self._vm.can_read(Part.LOCKS):
@@ -138,8 +142,13 @@ class Waits:
 
     @per_stop
     def _by_instance(self) -> dict[int, ManagedThread]:
-        threads = self._threads().items()
-        return {self._vm.field(address, "J9VMThread", "threadObject"): thread for address, thread in threads}
+        """Threads by their Java objects. A carrier has its own, and that of its virtual thread."""
+        return {
+            instance: thread
+            for address, thread in self._threads().items()
+            for name in ("carrierThreadObject", "threadObject")
+            if (instance := self._vm.optional(address, "J9VMThread", name))
+        }
 
 
 def _ram_class(mirror: Value) -> int:
