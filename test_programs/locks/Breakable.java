@@ -1,7 +1,7 @@
 import java.util.concurrent.*;
 import java.util.concurrent.locks.*;
 
-/** Waits that a third thread could end. The names of threads that form one cycle begin with the same word. */
+/** Cycles through futures and read locks, and cycles that a third thread could end. */
 public class Breakable {
     /** A lock that records its owner, and that any thread may release. */
     static class Gate extends AbstractQueuedSynchronizer {
@@ -37,6 +37,11 @@ public class Breakable {
         Phaser taken = new Phaser(2);
         start("lock plain", () -> { first.lock(); taken.arriveAndAwaitAdvance(); second.lock(); return 1; });
         start("lock polite", () -> { second.lock(); taken.arriveAndAwaitAdvance(); first.lockInterruptibly(); return 1; });
+
+        ReadWriteLock shared = new ReentrantReadWriteLock();
+        Phaser reading = new Phaser(2);
+        for (String name : new String[] {"first reader", "second reader"})
+            start(name, () -> { shared.readLock().lock(); reading.arriveAndAwaitAdvance(); shared.writeLock().lock(); return 1; });
 
         Gate gate = new Gate();
         start("gate", () -> { gate.acquire(1); gate.acquire(1); return 1; });

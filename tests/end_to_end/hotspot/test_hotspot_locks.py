@@ -219,6 +219,8 @@ def test_futures_and_the_ways_in_which_a_cycle_could_end(vm):
         ("bounded",): of_a_future,
         ("future getter", "future runner"): of_a_future,
         ("lock plain", "lock polite"): f"{locks.INTERRUPT}.",
+        ("first reader",): "",
+        ("second reader",): "",
         ("gate",): f"{locks.FOREIGN_UNLOCK}.",
     }
 
@@ -233,6 +235,24 @@ def test_futures_and_the_ways_in_which_a_cycle_could_end(vm):
 
     with processes.running(planted.java_argv(vm, "Breakable")) as program:
         planted.wait_until(program.pid, shows_them)
+
+
+@pytest.mark.parametrize("vm", [11, *(pytest.param(vm, marks=EXHAUSTIVE) for vm in (8, 21, 25))])
+@pytest.mark.parametrize(
+    ("scene", "function"), [("join", "ObjectMonitor::exit"), ("interrupt", "pthread_cond_signal")]
+)
+def test_a_cycle_that_is_about_to_end_is_no_deadlock(vm, scene, function):
+    launch = Launch(planted.java_argv(vm, "Fleeting", scene, options=["-Xint"]))
+    before = [
+        *(f"handle {name} nostop noprint pass" for name in java.OWN_SIGNALS),
+        "set breakpoint pending on",
+    ]
+    commands = [f'eval "tbreak {function} thread %d", $_thread', "continue", "info symbol $pc", "mixbt why"]
+
+    *_, place, text = frontends.GDB.run_each(launch, *commands, before=[*before, "tbreak JVM_Yield"])
+
+    assert function in place
+    assert "Deadlock" not in text
 
 
 def test_a_lock_whose_owner_has_ended():

@@ -68,14 +68,14 @@ def parked(
         lock = blocker.field("this$0")
         # A signal does not wake the thread. It moves it to the lock's queue, where it sleeps on.
         if isinstance(lock, Object) and thread.address in _queued_threads(lock):
-            return _locking(lock, find, timed)
+            return _locking(thread, lock, find, timed)
         return Wait("condition", name, f"a signal on {name}", timed=timed, is_lock=False)
     if type_name == _LATCH and (frame := frame_of(frames, f"{_VIRTUAL_THREAD}.joinNanos")):
         joined = dict(frame.arguments()).get("this")
         if isinstance(joined, Object):
             return _joining(joined, find, timed)
     if blocker.type.is_a(_OWNABLE):
-        return _locking(blocker, find, timed)
+        return _locking(thread, blocker, find, timed)
     if blocker.type.is_a(futures.TASK):
         return _getting(thread, blocker, find, timed)
     return Wait("park", name, name, timed=timed, is_lock=False)
@@ -134,13 +134,16 @@ def _getting(thread: Object, task: Object, find: ThreadFinder, timed: bool) -> W
     return wait._replace(owners=(owner,), unless=(INTERRUPT, CANCELLATION)) if owner else wait
 
 
-def _locking(lock: Object, find: ThreadFinder, timed: bool) -> Wait:
+def _locking(thread: Object, lock: Object, find: ThreadFinder, timed: bool) -> Wait:
     name = spelled(lock)
     wait = Wait("lock", name, f"the lock {name}", timed=timed)
     owner = lock.field("exclusiveOwnerThread", inherited=True)
     # A lock of the program's own may leave its last owner there when it is released.
     if not isinstance(owner, Object) or _optional(lock, "state") == 0:
         if lock.type.is_a(_READ_WRITE) and _optional(lock, "state"):
+            # A reader is always let in again, so this one wants to write, and waits for itself.
+            if _is_reader(thread, lock) and (itself := find(thread)):
+                return wait._replace(owners=(itself,), held_how="for reading")
             return wait._replace(note="it is held for reading, and readers are not recorded")
         if lock.type.name.startswith("java.util.concurrent.locks."):
             return wait
@@ -153,6 +156,18 @@ def _locking(lock: Object, find: ThreadFinder, timed: bool) -> Wait:
     if _optional(owner, "eetop") or _optional(owner, "threadRef"):
         return wait._replace(note=f"its owner, {_name(owner)}, is not among the VM's threads")
     return wait._replace(owner_ended=True, note=f"its owner, {_name(owner)}, has ended")
+
+
+def _is_reader(thread: Object, lock: Object) -> bool:
+    """Whether a read-write lock records the thread as a reader. It knows only the first and the latest."""
+    first, latest = _optional(lock, "firstReader"), _optional(lock, "cachedHoldCounter")
+    if isinstance(first, Object) and first.address == thread.address:
+        return True
+    return (
+        isinstance(latest, Object)
+        and bool(latest.field("count"))
+        and latest.field("tid") == _optional(thread, "tid")
+    )
 
 
 def _queued_threads(lock: Object) -> Iterator[int | None]:
