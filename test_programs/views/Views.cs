@@ -68,6 +68,7 @@ class Views {
     static byte[] huge = new byte[10_000_000];
     static List<byte> many = new(huge), few = new(new byte[10]);
     static Dictionary<string, int> wide = new(), anyCase = new(StringComparer.OrdinalIgnoreCase);
+    static Dictionary<object, int> boxed = new();
     static Dictionary<long, int> longs = new();
     static Dictionary<Guid, int> guids = new();
     static ConcurrentDictionary<string, int> shared = new();
@@ -185,9 +186,9 @@ class Views {
         many[5] = few[5] = 55;
         for (int n = 0; n < 250_000; n++) {
             string key = "Key" + n;
-            wide[key] = anyCase[key] = shared[key] = longs[-n * 100_000L] = guids[new Guid(n, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10)] = n;
+            wide[key] = boxed[key] = anyCase[key] = shared[key] = longs[-n * 100_000L] = guids[new Guid(n, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10)] = n;
         }
-        foreach (var key in new[] { "", "a", "ab", "abc", "abcd", "abcde", "größe 日本" }) wide[key] = shared[key] = key.Length;
+        foreach (var key in new[] { "", "a", "ab", "abc", "abcd", "abcde", "größe 日本" }) wide[key] = boxed[key] = shared[key] = key.Length;
         var views = new Views();
         var ada = new Buyer { Name = "Ada" };
         ada.Friend = ada;

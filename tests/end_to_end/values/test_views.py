@@ -215,8 +215,12 @@ def test_dotnet(version):
             "Config.Rack": "Shop.Rack {Shelf::Width = 1, Width = 2}",
             "Config.Rack.Shelf::Width": "1",
             "span.Length": "2",
-            **{f'{name}["Key249999"]': "249999" for name in ("wide", "anyCase", "shared")},
-            **{f'{name}["{key}"]': str(len(key)) for name in ("wide", "shared") for key in SHORT_KEYS},
+            **{f'{name}["Key249999"]': "249999" for name in ("wide", "boxed", "anyCase", "shared")},
+            **{
+                f'{name}["{key}"]': str(len(key))
+                for name in ("wide", "boxed", "shared")
+                for key in SHORT_KEYS
+            },
             "longs[-24999900000]": "249999",
             'guids["0003d08f-0001-0002-0304-05060708090a"]': "249999",
             "Config.Most": "12",
@@ -226,7 +230,7 @@ def test_dotnet(version):
             "Shop.Config.Title": '"shop"',
         }
         check_paths(frame, paths)
-        for absent in ('wide["none"]', 'anyCase["none"]', 'shared["none"]', "longs[1]"):
+        for absent in ('wide["none"]', 'boxed["none"]', 'anyCase["none"]', 'shared["none"]', "longs[1]"):
             assert " has no key " in refusal(frame, absent)
         assert refusal(frame, "Config.None.Value") == "`Config.None` is null"
         grid = frame.evaluate("Config.Grid")

@@ -66,7 +66,7 @@ def _dictionary(parts: Parts) -> Entries:
 
     def likely(key: str | int) -> Iterator[Pair]:
         # While it grows, the new buckets lead into entries that are not yet in place.
-        for code in hash_codes(key) if 0 < table.length == array.length else ():
+        for code in hash_codes(key, parts["_comparer"]) if 0 < table.length == array.length else ():
             index = expect(table.element(code % table.length), int) - 1
             seen: set[int] = set()
             while index != _END_OF_CHAIN:

@@ -34,7 +34,7 @@ def _dictionary(parts: Parts) -> Entries:
         return ((node["_key"], node["_value"]) for node in nodes(bucket))
 
     def likely(key: str | int) -> Iterator[Pair]:
-        for code in hash_codes(key) if table.length else ():
+        for code in hash_codes(key, tables["_comparer"]) if table.length else ():
             yield from pairs(table.element(code % table.length))
 
     def is_hashed_as_expected(key: str | int) -> bool:

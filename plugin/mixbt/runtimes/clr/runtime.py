@@ -56,6 +56,7 @@ class ClrRuntime(Vm, Runtime):
     def __init__(self, target: Target, lookup: Lookup, layout: Layout) -> None:
         super().__init__(target, lookup, layout)
         self.version = layout.version
+        self.places.types.statics_of = self.statics_of
 
     def status(self) -> Iterable[str]:
         yield f"CoreCLR in {self.layout.module.path}"

@@ -47,8 +47,7 @@ from mixbt.runtimes.clr.stack.threads import Threads
 from mixbt.runtimes.common.caches import per_stop
 
 _IS_STATIC, _IS_THREAD_STATIC, _IS_IN_IMAGE = 1 << 24, 1 << 25, 1 << 26
-_THREAD, _CURRENT_THREAD = "System.Threading.Thread", "t_currentThread"
-_THREAD_WORDS, _WITNESSES = 256, 8
+_THREAD_WORDS, _WITNESSES = 160, 8
 _LISTED_INSTANCES = 10
 _EACH_THREAD = ManagedType("ThreadStatic", DOTNET, is_struct=True)
 _NOT_INITIALISED = Unavailable("not initialised")
@@ -202,21 +201,12 @@ class Statics:
 
     @cached_property
     def _link(self) -> int:
-        """Where a Thread leads to its statics. It is found by the one that holds the thread's own object."""
-        owner = self._class(_THREAD)
-        rows = {name: row for row, name, _ in owner.assembly.metadata.static_fields(owner.row)}
-        place = self._places(owner).get(rows.get(_CURRENT_THREAD, 0) & FIELD_ROW_MASK)
-        witnesses = (thread for thread, _ in self._threads.all() if self._threads.managed_object(thread))
+        """Where a Thread leads to its statics. Few releases say, so it is found by what it leads to."""
         self._types.collector.check_at_rest()
-        for thread in islice(witnesses, _WITNESSES):
+        for thread, _ in islice(self._threads.all(), _WITNESSES):
             for link in range(0, WORD * _THREAD_WORDS, WORD):
                 with dropping(TargetError):
-                    base = self._blocks.of_thread(owner, thread + link).references
-                    if (
-                        place
-                        and base
-                        and self._memory.u64(base + place.offset) == self._threads.managed_object(thread)
-                    ):
+                    if self._blocks.is_link(thread + link, thread):
                         return link
         raise UnavailableError("no thread shows where thread statics are kept", "its place is not known")
 

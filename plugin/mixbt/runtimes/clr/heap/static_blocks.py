@@ -26,6 +26,7 @@ _THREAD_REFERENCES = 16
 _INITIALISED, _COLLECTIBLE = 1, 8
 _HAS_DYNAMIC_STATICS = 0x6
 _DOMAIN_ASSEMBLY_WORDS = 16
+_MAX_MODULES = 1 << 14
 
 
 class Bases(NamedTuple):
@@ -57,6 +58,14 @@ class Blocks:
             return Bases()
         primitives, references = (self._base(data, self._memory.u32(indexes + at)) for at in (0, 4))
         return Bases(references, primitives)
+
+    def is_link(self, link: int, thread: int) -> bool:
+        """Whether a place in a Thread leads to its statics. Their record points back at it."""
+        counts, array, _, owner = self._memory.words(self._memory.u64(link), 4)
+        return owner == thread and (self._is_object_array(array) if array else not counts)
+
+    def _is_object_array(self, address: int) -> bool:
+        return self._types.type_of(address).name == "System.Object[]"
 
     def _auxiliary_data(self, owner: Type) -> int:
         data = self._memory.u64(owner.handle + _AUXILIARY_DATA)
@@ -116,6 +125,13 @@ class ModuleBlocks(Blocks):
         self._types.collector.check_at_rest()
         array = self._behind(memory.u64(handle_place))
         return Bases(array and array + _ARRAY_DATA, block)
+
+    def is_link(self, link: int, thread: int) -> bool:
+        """Whether a place has a table of blocks and its length. A block has the handle of an array."""
+        table, count = self._memory.words(link, 2)
+        blocks = self._memory.words(table, count) if 0 < count <= _MAX_MODULES else ()
+        handles = [self._memory.u64(block + _THREAD_REFERENCES) for block in blocks if block]
+        return any(handles) and all(self._is_object_array(self._behind(each)) for each in handles if each)
 
     def _block(self, owner: Type) -> int:
         memory, module = self._memory, owner.loader_module

@@ -8,6 +8,7 @@ from mixbt.formats.dotnet.metadata import GENERIC_PARAM, TYPE_DEF
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.log import dropping
+from mixbt.model.values import Object
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.heap.collector import Collector
 from mixbt.runtimes.clr.layout.assemblies import Assemblies, Assembly, base_name
@@ -108,6 +109,10 @@ class Type:
     def module(self) -> int:
         """The module that defines the type."""
         return self.canonical._defining_module() if self._system.major == 8 else self._u64("Module")
+
+    @property
+    def statics_of(self) -> "Callable[[str], Object] | None":
+        return self._system.statics_of
 
     @property
     def assembly(self) -> Assembly:
@@ -260,6 +265,8 @@ class TypeSystem:
         self._target, self.major = target, layout.major
         self.assemblies = Assemblies(target, layout)
         self.collector = Collector(target, layout)
+        self.statics_of: Callable[[str], Object] | None = None
+        """Gives a class's statics, for the views that need one. The runtime sets it."""
 
     @per_stop
     def type(self, handle: int) -> Type:

@@ -353,7 +353,11 @@ def read_value(shape: Shape, load: Load, address: int) -> Value:
 
 def managed_type(of: Type) -> ManagedType:
     return ManagedType(
-        of.name, DOTNET, lambda: managed_type(of.parent) if of.parent else None, of.is_value_type
+        of.name,
+        DOTNET,
+        lambda: managed_type(of.parent) if of.parent else None,
+        of.is_value_type,
+        of.statics_of,
     )
 
 
