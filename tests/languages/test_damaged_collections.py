@@ -52,6 +52,17 @@ def test_a_map_that_has_moved_half_its_entries_does_not_deny_the_others():
         navigation.element(growing, 1)
 
 
+def test_a_large_map_denies_a_key_only_where_its_new_table_has_been_filled():
+    half = 1 << 13
+    cells = [node(key) if key % half < 3000 and key != 7 else NULL for key in range(2 * half)]
+    growing = instance("java.util.HashMap", {"table": table(*cells), "size": 12_000})
+
+    with pytest.raises(navigation.NoElementError, match="has no key 7;"):
+        navigation.element(growing, 7)
+    with pytest.raises(TargetError, match="it is being changed"):
+        navigation.element(growing, 3000)
+
+
 def test_a_concurrent_map_is_followed_into_its_next_table():
     larger = table(NULL, node(1, "val"), NULL, node(3, "val"))
     moved = instance("ForwardingNode", {"hash": -1, "nextTable": larger})
@@ -72,7 +83,27 @@ def test_one_element_of_a_long_list_is_all_that_is_read():
 
 def test_any_text_is_a_path_or_is_refused():
     rng = random.Random(1)
-    pieces = ["a", "é", ".", "[", "]", '"', "'", "\\", "\\u12", "0x1", "7", "-", "@", " ", "$", "<b>"]
+    pieces = [
+        "a",
+        "é",
+        ".",
+        "[",
+        "]",
+        '"',
+        "'",
+        "\\",
+        "\\u12",
+        "0x1",
+        "7",
+        "-",
+        "@",
+        " ",
+        "$",
+        "<b>",
+        "::",
+        "()",
+        "`1",
+    ]
     parsed = 0
     for _ in range(5000):
         text = "a" + "".join(rng.choices(pieces, k=rng.randrange(7)))

@@ -23,6 +23,7 @@ from mixbt.render.values import read_variables
 _IMPORTED = ("java.lang.", "System.")
 _ROOT_CLASSES = ("java.lang.Object", "System.Object", "System.ValueType")
 _MAX_BASES = 64
+_LISTED_CLASSES = 5
 _KEYWORDS: dict[str, navigation.Key] = {"true": True, "false": False, "null": NULL}
 
 
@@ -171,11 +172,21 @@ class Scope:
         if self._class_problem is not None:
             causes.append(str(self._class_problem))
         elif len(names) > 1 and self._classes:
-            causes.append(f"the class {'.'.join(names[:-1])} is not loaded")
+            causes.append(self.missing_class(path))
         cause = ", and ".join(causes) or f"`{path.root}` is no loaded class, and no managed frame is selected"
         return TargetError(
             f"{cause}; the frame has {', '.join(self.variables) or 'none'}" if self._frame else cause
         )
+
+    def missing_class(self, path: Path) -> str:
+        """Says that a path begins with no loaded class, and names those that it may be short for."""
+        names = _dotted(path)
+        for count in range(len(names), 0, -1):
+            ending = "." + _key_of(generics.runtime_name(names[:count]))
+            if longer := sorted(name for name in self._classes if name.endswith(ending)):
+                listed = ", ".join(map(generics.without_arity, longer[:_LISTED_CLASSES]))
+                return f"no class has the full name {'.'.join(names[:count])}, but there is {listed}"
+        return f"the class {'.'.join(names[:-1]) or path.root} is not loaded"
 
     def _holder_of(self, name: str) -> Object | None:
         for holder in self._holders():

@@ -92,9 +92,7 @@ def _scope(context: Context, process: Process, options: Namespace, path: Path) -
         return outside
     cause = f"no frame has a variable named `{path.root}`"
     if path.steps:
-        cause += (
-            f", and the class {path.text.partition('[')[0].rpartition('.')[0] or path.root} is not loaded"
-        )
+        cause += f", and {outside.missing_class(path)}"
     if not names:
         raise TargetError(f"{cause}; only managed frames are searched, and C variables need a debugger")
     listed = ", ".join(islice(names, context.limits.elements))

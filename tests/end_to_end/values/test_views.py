@@ -104,6 +104,9 @@ def test_java(vm, options):
         assert refusal(frame, "shared[5]").startswith(
             "java.util.concurrent.ConcurrentHashMap has no key 5; it"
         )
+        assert "no class has the full name EnumMap, but there is java.util.EnumMap;" in refusal(
+            frame, "EnumMap.NULL"
+        )
         assert refusal(frame, "order.hashCode()").startswith(
             "hashCode() cannot be called, since no code runs"
         )
