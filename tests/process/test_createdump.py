@@ -26,6 +26,12 @@ def test_every_kind_agrees_with_the_live_process(version):
             runtime = live.module_named("libcoreclr.so")
             text = runtime.bias + runtime.elf.section(".text").address
             code = live.memory.read(text, 1 << 20)
+            library = live.module_named("libc.so.6")
+            # The loader has filled these in, so the file does not have them.
+            relocated = [
+                each.bias + each.elf.section(".data.rel.ro").address for each in (runtime, library)
+            ] + [library.exported("stdout")]
+            words = [live.memory.u64(address) for address in relocated]
         for kind in dotnet.DUMP_KINDS:
             core = dotnet.createdump(process, kind, version)
             target = subject.open_core(core)
@@ -36,6 +42,8 @@ def test_every_kind_agrees_with_the_live_process(version):
             assert (thread.top.pc, thread.top.sp) == (main.top.pc, main.top.sp)
             assert thread.thread_pointer == main.thread_pointer
             assert target.memory.read(text, len(code)) == code
+            for address, word in zip(relocated, words, strict=True):
+                assert not target.memory.readable(address) or target.memory.u64(address) == word
             assert all(module.elf for module in target.modules)
             assert target.problems() == []
             core.path.unlink()

@@ -316,6 +316,9 @@ def _may_be_modified(address: int, mapping: Mapping, module: Module | None) -> b
         start = module.bias + relro.address
         if start - start % PAGE <= address < start + relro.memory_size:
             return True
+    if mapping.permissions is None and module and module.file:
+        writable = (load for load in module.file.loads if load.flags & PF_W)
+        return any(0 <= address - module.bias - load.address < load.memory_size for load in writable)
     return "w" in (mapping.permissions or "")
 
 

@@ -51,14 +51,11 @@ def futex_call(target: Target, top: MachineFrame) -> FutexCall | None:
 
 
 def lacks_futex(target: Target, top: MachineFrame) -> bool:
-    """Whether the thread sleeps on a word that a dump has left out. A file has only its first value."""
+    """Whether the thread sleeps on a word that a dump has left out."""
     call = _requested(target, top)
     if call is None or not (call.is_proven and call.address):
         return False
-    with dropping(TargetError):
-        target.source.read(call.address, 4)
-        return False
-    return True
+    return not target.memory.readable(call.address, 4)
 
 
 def _requested(target: Target, top: MachineFrame) -> FutexCall | None:

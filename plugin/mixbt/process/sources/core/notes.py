@@ -42,6 +42,8 @@ class CoreNotes:
         self.files: list[Mapping] = []
         self.signal = 0
         self.signalled: int | None = None
+        self.is_selective = False
+        """Whether its dumper may have left out memory that the program wrote, as createdump does."""
         self._registers = registers
         self._status = _STATUS[registers.arch.pointer_size]
         self._process = _PROCESS[registers.arch.pointer_size]
@@ -100,6 +102,8 @@ class CoreNotes:
         elif kind == NT_AUXV:
             self.auxv = parse_auxv(data, self._registers.arch)
         elif kind == NT_FILE:
+            # Only createdump lists the files before the first thread.
+            self.is_selective = not self._statuses
             self.files = _parse_files(data, self._registers.arch)
 
 

@@ -122,6 +122,7 @@ class CoreSource:
 
         self.notes = dump = MinidumpContents(self._pread, self.path)
         self.arch, self._loads, self._mappings = dump.arch, dump.loads, dump.mappings
+        self._is_selective = True
         self._starts = [load.address for load in self._loads]
         self._files = list(filter(is_file, dump.mappings))
         self._check_whole(dump.size)
@@ -145,6 +146,7 @@ class CoreSource:
         self._loads = sorted(loads, key=attrgetter("address"))
         self._starts = [load.address for load in self._loads]
         self.notes = notes = CoreNotes(self._read_notes(segments), registers)
+        self._is_selective = notes.is_selective
         self._files = without_overlaps(notes.files)
         self._check_whole(
             max((part.offset + part.file_size for part in segments if part.file_size), default=0)
@@ -229,7 +231,7 @@ class CoreSource:
         load = self._loads[index - 1] if index else None
         if load is None or address >= load.address + load.memory_size:
             following = self._starts[index] if index < len(self._starts) else _ADDRESS_SPACE
-            raise AbsentMemoryError(address, following, left_out=self._is_minidump)
+            raise AbsentMemoryError(address, following, left_out=self._is_selective)
         inside = address - load.address
         size = min(end - address, load.memory_size - inside)
         if inside < load.file_size:
