@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from mixbt.adapters.current import current as current
     from mixbt.analysis.survey import Finding as Finding
     from mixbt.api.frames import Frame as Frame
+    from mixbt.api.opening import LiveProcess as LiveProcess
     from mixbt.api.opening import attach as attach
     from mixbt.api.opening import open_core as open_core
     from mixbt.api.processes import Process as Process
@@ -35,6 +36,7 @@ _HOMES = {
     "current": "adapters.current",
     "Finding": "analysis.survey",
     "Frame": "api.frames",
+    "LiveProcess": "api.opening",
     "attach": "api.opening",
     "open_core": "api.opening",
     "Process": "api.processes",

@@ -124,7 +124,7 @@ def test_a_process_that_keeps_calling_exec():
             assert not is_traced(process.pid)
         assert process.popen.poll() is None
     # For an instant of an exec, the kernel lists no living thread.
-    assert errors <= {"has just started another program; try again", "has ended"}
+    assert errors <= {"has just started another program; attach to it again", "has ended"}
 
 
 def test_a_main_thread_that_has_ended():

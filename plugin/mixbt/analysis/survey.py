@@ -39,6 +39,10 @@ class Finding(NamedTuple):
     fields: Mapping[str, object] = MappingProxyType({})
     """What this kind adds to the JSON report."""
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A pickled finding leaves out `shown`, since threads cannot be pickled."""
+        return Finding, tuple(self._replace(shown=(), fields=dict(self.fields)))
+
 
 class Survey:
     """One search of a stopped target, which all sources of findings share."""

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from mixbt.api.stops import Stop
+from mixbt.api.stops import ReadsTarget, Stop
 from mixbt.api.values import wrap
 from mixbt.model.frames import ManagedFrame, Site
 from mixbt.render.frames import describe
 
 
-class Frame:
+class Frame(ReadsTarget):
     """One activation of a function, native or managed, inlined or not.
 
     Its place stays readable for good. Its variables can be read only during its stop.

@@ -19,6 +19,7 @@ from mixbt.walk.known_thread import KnownThread
 from mixbt.walk.session import DEFAULT_DEBUG_DIRECTORIES, Session
 
 if TYPE_CHECKING:
+    from mixbt.process.modules import Module
     from mixbt.process.sources.live.source import ProcessSource
 
 _Result = TypeVar("_Result")
@@ -117,6 +118,7 @@ class LiveProcess(Process):
         self._holds = holds
         self._source = source
         self._own_session = session
+        self._proven_modules: Sequence[Module] | None = None
 
     @property
     def stopped_seconds(self) -> float:
@@ -183,12 +185,26 @@ class LiveProcess(Process):
         return hold
 
     def _forget_last_stop(self) -> None:
-        self._own_session.resumed()
-        if self._source.modules_have_changed():
-            self._own_session.modules_changed()
+        session, source = self._own_session, self._source
+        session.resumed()
+        is_confirmed = False
+        if source.modules_have_changed():
+            session.modules_changed()
+        elif session.target.modules is self._proven_modules:
+            return
+        else:
+            # They were found while the process ran, when one library may have taken the place of another.
+            is_confirmed = session.confirm_modules()
+        modules = session.target.modules
+        # A sample may leave threads running, and then two looks that agree have to do.
+        is_proven = not source.has_late_reads and (is_confirmed or not source.left_some_running)
+        self._proven_modules = modules if is_proven else None
 
     def __exit__(self, *error: Any) -> None:
         self._holds.pop().__exit__(*error)
+
+    def __repr__(self) -> str:
+        return f"<LiveProcess {self._source.pid}>"
 
     @property
     def _session(self) -> Session:

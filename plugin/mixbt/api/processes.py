@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mixbt.api.code import code_at
-from mixbt.api.stops import SessionGetter, Stop
+from mixbt.api.stops import ReadsTarget, SessionGetter, Stop
 from mixbt.api.threads import Thread
 from mixbt.api.values import wrap
 from mixbt.model.arch import Arch
@@ -53,7 +53,7 @@ class ModuleInfo(NamedTuple):
     """What the loader has added to the addresses in its file."""
 
 
-class Process:
+class Process(ReadsTarget):
     """A process or a core. It outlasts its stops, while its threads, frames and values do not."""
 
     def __init__(self, get_session: SessionGetter) -> None:
@@ -233,5 +233,5 @@ class Process:
         threads = [Thread(known, stop) for known in known_threads(stop.session, only)]
         self.check_alive()
         if not threads:
-            raise TargetError("the target has no threads" if only is None else f"there is no thread {only}")
+            raise TargetError("the target has no threads" if only is None else f"there is no thread {only!r}")
         return threads

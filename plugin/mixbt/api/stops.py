@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NoReturn
 
 from mixbt.model.errors import TargetError
 from mixbt.walk.session import Session
@@ -16,6 +17,21 @@ class StaleError(Exception):
 
     This is a mistake of the script and not bad data, so it is no TargetError, which callers often drop.
     """
+
+
+class ReadsTarget:
+    """A base for what reads the target on demand, and so means nothing in another process."""
+
+    __slots__ = ()
+
+    def __copy__(self) -> object:
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            f"this {type(self).__name__} reads the target, so it cannot be pickled or copied deeply; "
+            "keep the names, numbers or text that you need from it"
+        )
 
 
 class Stop:

@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
 from mixbt.api.frames import Frame, managed_records
-from mixbt.api.stops import StaleError, Stop
+from mixbt.api.stops import ReadsTarget, StaleError, Stop
 from mixbt.api.values import wrap
 from mixbt.model.capabilities import Exceptions, Failures, JniHandles, Monitors, OwnDumps
 from mixbt.model.causes import Cause, Failure, Fault
 from mixbt.model.errors import TargetError
-from mixbt.model.frames import MachineFrame, ManagedFrame
+from mixbt.model.frames import NATIVE, MachineFrame, ManagedFrame, Site
 from mixbt.model.gaps import Gap
 from mixbt.model.locks import Activity, Owner, Wait
 from mixbt.model.log import dropping
 from mixbt.model.records import NamedTuple
 from mixbt.model.values import Object, Slot, Value
+from mixbt.process.modules import Module
 from mixbt.walk.known_thread import KnownThread
 from mixbt.walk.walker import own_view, walk
 
 _FAILURE_FRAMES = 256
 
 
-class Thread:
+class Thread(ReadsTarget):
     """A thread that the kernel knows, or a runtime, or both."""
 
     def __init__(self, known: KnownThread, stop: Stop) -> None:
@@ -183,6 +184,14 @@ class Thread:
         stop.check("thread")
         return Snapshot(walk(stop.session, self._known), stop)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Thread) or not self._stop.is_same(other._stop):
+            return False
+        return self.tid == other.tid and (self.tid is not None or self.identities == other.identities)
+
+    def __hash__(self) -> int:
+        return hash(self.identities[0] if self.tid is None else self.tid)
+
     def __repr__(self) -> str:
         return f"<Thread {self.tid} {self.name!r}>"
 
@@ -202,7 +211,7 @@ class _Unnamed(NamedTuple):
     sp: int
 
 
-class Snapshot:
+class Snapshot(ReadsTarget):
     """A stack that has been walked. Native frames get their names from files, so that can wait until a
     live process is running again."""
 
@@ -210,6 +219,7 @@ class Snapshot:
         self._stop = stop
         self._entries: list[Frame | Gap | _Unnamed] = []
         self._managed: list[Frame] = []
+        self._modules = stop.session.target.modules
         for entry in walked:
             if isinstance(entry, MachineFrame):
                 self._entries.append(_Unnamed._make((entry.lookup_pc, entry.pc, entry.sp)))
@@ -230,7 +240,9 @@ class Snapshot:
         if session.is_closed:
             raise StaleError("this snapshot's core has been closed; list its frames inside the `with` block")
         named: list[Frame | Gap] = []
-        native_sites = session.lookup.native_sites
+        native_sites: Callable[[int], Sequence[Site]] = session.lookup.native_sites
+        if session.target.modules is not self._modules:
+            native_sites = partial(self._sites_unless_unloaded, self._unloaded_modules())
         for entry in self._entries:
             if isinstance(entry, _Unnamed):
                 lookup_pc, pc, sp = entry
@@ -239,3 +251,15 @@ class Snapshot:
             else:
                 named.append(entry)
         return named
+
+    def _unloaded_modules(self) -> list[Module]:
+        loaded = {(each.start, each.name, each.build_id) for each in self._stop.session.target.modules}
+        return [each for each in self._modules if (each.start, each.name, each.build_id) not in loaded]
+
+    def _sites_unless_unloaded(self, unloaded: Sequence[Module], lookup_pc: int) -> Sequence[Site]:
+        """Another library may since have taken the address, and must not lend its names."""
+        for module in unloaded:
+            if module.covers(lookup_pc):
+                why = "its library was unloaded before the frame was named"
+                return [Site(NATIVE, NATIVE, "", module=module.path, uncertain=why, module_base=module.bias)]
+        return self._stop.session.lookup.native_sites(lookup_pc)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import total_ordering
 from typing import Any, Generic, NoReturn, TypeVar, overload
 
-from mixbt.api.stops import Stop
+from mixbt.api.stops import ReadsTarget, Stop
 from mixbt.languages.views import summary_of, view_of, without_view
 from mixbt.model import values as model
 from mixbt.model.errors import NoFieldError, TargetError
@@ -90,7 +91,7 @@ class Literal:
         return self.text
 
 
-class Type:
+class Type(ReadsTarget):
     """The actual type of an object, array or string."""
 
     def __init__(self, raw: model.ManagedType, stop: Stop) -> None:
@@ -110,11 +111,17 @@ class Type:
         self._stop.check("type")
         return self._raw.is_a(name)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Type) and (self.name, self.language) == (other.name, other.language)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
     def __repr__(self) -> str:
         return self.name
 
 
-class _Reference(Generic[_Raw]):
+class _Reference(ReadsTarget, Generic[_Raw]):
     """What objects, arrays and strings share. Two are equal if they have one address in one stop."""
 
     def __init__(self, raw: _Raw, stop: Stop) -> None:
@@ -293,6 +300,7 @@ class Map(_Collection, Mapping[Any, Any]):
         return self._view.length
 
 
+@total_ordering
 class String(_Reference[model.String]):
     """A string. `str()` gives its text, and it equals a Python string with that text."""
 
@@ -321,6 +329,9 @@ class String(_Reference[model.String]):
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, (str, String)) and str(self) == str(other)
+
+    def __lt__(self, other: object) -> bool:
+        return str(self) < str(other) if isinstance(other, (str, String)) else NotImplemented
 
     def __hash__(self) -> int:
         return hash(str(self))

@@ -16,6 +16,14 @@ class TargetError(Exception):
         """An error with the same remedy, whose cause starts with `context`, such as what has failed."""
         return TargetError(f"{context}: {self.cause}", self.remedy)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Unpickling bypasses `__init__`, since the kinds of this error take other arguments than `args`."""
+        return _bare_error, (type(self), self.args), vars(self)
+
+
+def _bare_error(kind: type[TargetError], arguments: tuple[object, ...]) -> TargetError:
+    return kind.__new__(kind, *arguments)
+
 
 class UnreadableMemoryError(TargetError):
     """Nothing can be read at an address."""

@@ -230,7 +230,7 @@ class ModuleFinder:
         self.symbols = symbols
         self.mappings: Sequence[Mapping] = ()
         self._files: dict[tuple[str, int, int], Elf] = {}
-        self._mapped: dict[tuple[str, int, bytes | None], MappedModule] = {}
+        self._mapped: dict[tuple[str, int, object], MappedModule] = {}
         self._unmapped: dict[tuple[Elf, int], Module] = {}
 
     def open(self, path: str) -> Elf:
@@ -248,7 +248,8 @@ class ModuleFinder:
         self.mappings = mappings
         known, self._mapped = self._mapped, {}
         for found in sorted(self._find_mapped(), key=lambda module: module.start):
-            key = (found.path.removesuffix(DELETED), found.start, found.loaded_build_id)
+            build = found.loaded_build_id or (found.image and tuple(found.image.loads))
+            key = (found.path.removesuffix(DELETED), found.start, build)
             self._mapped[key] = known.get(key, found)
         mapped = list(self._mapped.values())
         placed = [self._place(object_file, mapped) for object_file in self.source.object_files()]

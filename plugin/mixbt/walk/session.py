@@ -91,6 +91,16 @@ class Session:
         self.lookup.modules_changed()
         self.look_for_runtimes()
 
+    def confirm_modules(self) -> bool:
+        """Whether a new search finds the same modules. If so, what is known of them is kept."""
+        before = self.target.modules
+        self.target.modules_changed()
+        if self.target.modules == before:
+            return True
+        self.lookup.modules_changed()
+        self.look_for_runtimes()
+        return False
+
     def files_changed(self) -> None:
         self.lookup.files_changed()
 

@@ -1,8 +1,8 @@
 """Holding the threads of a process still. Constants are those of Linux's include/uapi/linux/ptrace.h.
 
 All requests come from a thread of our own, which then ends. Ctrl-C cannot interrupt it, and at its end the
-kernel lets go of any thread that never stopped, which no request can do. No stop is ever collected with
-waitpid, so a signal that a thread was about to take stays with it even if we are killed.
+kernel lets go of any thread that never stopped, which no request can do. A stop for a signal is never
+collected with waitpid, so the signal stays with its thread even if we are killed.
 """
 
 from __future__ import annotations
@@ -78,8 +78,14 @@ def holding(
             raise tracer.failure
         yield tracer.hold
     finally:
-        tracer.finish()
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        try:
+            tracer.finish()
+        except BaseException:
+            # Whoever catches Ctrl-C must find that the process has been let go.
+            tracer.finish()
+            raise
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 class _Tracer:
@@ -88,9 +94,11 @@ class _Tracer:
     ) -> None:
         self.hold = Hold()
         self.failure: Exception | None = None
-        self.ready, self._release, self._running = allocate_lock(), allocate_lock(), allocate_lock()
-        self.ready.acquire()
-        self._release.acquire()
+        self.ready, self._release, self._end = allocate_lock(), allocate_lock(), allocate_lock()
+        for lock in self.ready, self._release, self._end:
+            lock.acquire()
+        self._is_cancelled = self._has_ended = False
+        self._own_pid = os.getpid()
         self._pid = pid
         self._only = only
         self._work = work
@@ -106,23 +114,30 @@ class _Tracer:
         self._ptrace.restype = ctypes.c_long
 
     def run(self) -> None:
-        with self._running:
-            self._own_id = get_native_id()
-            began = time.monotonic()
-            try:
-                self._stop_all(began + STOP_TIMEOUT)
-                if self._work:
-                    self._work(self.hold)
-            except Exception as error:  # Raised again in the calling thread.
-                self.failure = error
-            if not self._work:
-                self.ready.release()
-                self._release.acquire()
-            for tid in reversed(self._seized):
-                self._detach(tid)
-            self.hold.seconds = time.monotonic() - began
+        self._own_id = get_native_id()
+        try:
+            if not self._is_cancelled:
+                self._hold_and_let_go()
+        finally:
+            self._has_ended = True
+            self._end.release()
+
+    def _hold_and_let_go(self) -> None:
+        began = time.monotonic()
+        try:
+            self._stop_all(began + STOP_TIMEOUT)
             if self._work:
-                self.ready.release()
+                self._work(self.hold)
+        except Exception as error:  # Raised again in the calling thread.
+            self.failure = error
+        if not self._work:
+            self.ready.release()
+            self._release.acquire()
+        for tid in reversed(self._seized):
+            self._detach(tid)
+        self.hold.seconds = time.monotonic() - began
+        if self._work:
+            self.ready.release()
 
     def wait_for(self, lock: LockType) -> None:
         """An exec waits until we reap the threads that it ended, and makes our next request wait for it."""
@@ -133,9 +148,14 @@ class _Tracer:
                         os.waitpid(tid, os.WNOHANG | _WALL)
 
     def finish(self) -> None:
-        self._release.release()
-        self.wait_for(self._running)
-        self._running.release()
+        """Returns once the process has been let go. If it is interrupted, it can be called again."""
+        if os.getpid() != self._own_pid:
+            return  # A forked child has no tracing thread.
+        self._is_cancelled = True
+        if self._release.locked():
+            self._release.release()
+        if self._own_id is not None and not self._has_ended:
+            self.wait_for(self._end)
         deadline = time.monotonic() + STOP_TIMEOUT
         while os.path.exists(f"/proc/self/task/{self._own_id}") and time.monotonic() < deadline:
             time.sleep(_POLL_INTERVAL)
@@ -189,6 +209,10 @@ class _Tracer:
         thread_pointer = self._register_set(tid, NT_ARM_TLS) if _HAS_TLS_SET else b""
         self.hold.stopped[tid] = StoppedThread(registers, thread_pointer, self._rseq_area(tid))
         self._note_signal(tid)
+        if tid == self._pid and self._signals.get(tid) == 0:
+            # If the process is a script's own child, `subprocess` would take this stop for its end.
+            with suppress(ChildProcessError):
+                os.waitid(os.P_PID, tid, os.WSTOPPED | os.WNOHANG | _WALL)
         return True
 
     def _register_set(self, tid: int, kind: int) -> bytes:

@@ -120,6 +120,16 @@ class ProcessSource:
         """What the last stop found."""
         return self._hold
 
+    @property
+    def left_some_running(self) -> bool:
+        """Whether the last stop was of chosen threads alone."""
+        return bool(self._left_running)
+
+    @property
+    def has_late_reads(self) -> bool:
+        """Whether any memory has been read that is newer than the copy in use."""
+        return bool(self._copy and self._copy.late_reads)
+
     def moved_since(self, earlier: Hold) -> set[int]:
         """The threads that have started, ended or changed their registers between that stop and the last."""
         now, before = self._hold.stopped, earlier.stopped
@@ -172,7 +182,7 @@ class ProcessSource:
             raise self._ended()
         tids = [tid for tid in list_threads(self.pid) if only in (None, tid)]
         if only is not None and not tids:
-            raise TargetError(f"there is no thread {only}")
+            raise TargetError(f"there is no thread {only!r}")
         # Looking at many threads takes a while, in which those found first may have gone to sleep.
         for _ in range(2 if running else 0):
             tids = [tid for tid in tids if thread_state(self.pid, tid) == "R"]
@@ -245,7 +255,7 @@ class ProcessSource:
 
     def _ended(self) -> TargetError:
         if _living_thread(self.pid):
-            return TargetError(f"process {self.pid} has just started another program; try again")
+            return TargetError(f"process {self.pid} has just started another program; attach to it again")
         return TargetError(f"process {self.pid} has ended")
 
     def _memory_is_gone(self) -> bool:
@@ -272,6 +282,10 @@ def explain_refusal(pid: int, tid: int) -> str:
         tracer = _status(tracer_tid)
         who = f"{tracer.get('Tgid', tracer_tid)} ({tracer.get('Name', 'gone')})"
         reason = f"it is already traced by process {who}; detach that, or load mixbt into that debugger"
+        if tracer.get("Tgid") == str(os.getpid()):
+            reason = (
+                "this program has stopped it already; use the Process that did, or leave its `with` block"
+            )
     elif scope == "3":
         reason = "kernel.yama.ptrace_scope is 3, which forbids it until the next boot; use a core"
     elif not privileged and user == "0":
