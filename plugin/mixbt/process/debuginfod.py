@@ -8,6 +8,7 @@ from typing import IO
 
 from mixbt.formats.elf.file import Elf
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 
 DEBUG_INFO, EXECUTABLE = "debuginfo", "executable"
 MAX_DOWNLOAD_SIZE = 16 << 30
@@ -109,5 +110,6 @@ def _save(reply: IO[bytes], size: int, path: str, build_id: bytes, name: str) ->
 def _build_id_of(path: str) -> bytes | None:
     try:
         return Elf.open(path).build_id
-    except TargetError:
+    except TargetError as error:
+        dropped(error)
         return None

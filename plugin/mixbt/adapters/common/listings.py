@@ -8,11 +8,13 @@ import os
 def core_listing(path: str) -> str:
     """The listing of a core file; empty if it cannot be read."""
     from mixbt.model.errors import TargetError
+    from mixbt.model.log import dropped
     from mixbt.process.sources.core.source import CoreSource
 
     try:
         return "".join(f"{mapping.path}\n" for mapping in CoreSource(path).mappings())
-    except TargetError:
+    except TargetError as error:
+        dropped(error)
         return ""
 
 

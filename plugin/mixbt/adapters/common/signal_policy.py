@@ -7,6 +7,7 @@ import re
 from mixbt.model.capabilities import Signals
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
+from mixbt.model.log import dropped
 from mixbt.model.records import NamedTuple
 from mixbt.runtimes import KNOWN, RuntimeSigns
 from mixbt.walk.session import Session
@@ -96,5 +97,6 @@ def is_runtimes_own(
         musl = any(is_musl(module.path) for module in session.target.modules)
         names = {runtime.name for runtime in session.runtimes} | session.refusals.keys()
         return any(signal.number in numbers_of(signs, musl=musl) for signs in KNOWN if signs.name in names)
-    except TargetError:
+    except TargetError as error:
+        dropped(error)
         return False

@@ -13,6 +13,7 @@ from mixbt.adapters.gdb.trail import Trail
 from mixbt.lookup.evaluate import unwind
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
+from mixbt.model.log import dropped
 from mixbt.process.target import Target
 from mixbt.walk.session import Session
 
@@ -97,6 +98,7 @@ class Debuggee:
         try:
             rule = self.session.lookup.unwind_rule(earlier.pc) if target.module_at(earlier.pc) else None
             caller = rule and unwind(rule, earlier, target.memory, target.arch)
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return False
         return caller is not None and (caller.pc, caller.sp) == (top.pc, top.sp)

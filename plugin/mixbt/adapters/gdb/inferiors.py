@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import TypeVar
 
 import gdb
@@ -24,6 +24,7 @@ from mixbt.adapters.gdb.values import ValuePrinter
 from mixbt.formats.elf.file import Elf
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
+from mixbt.model.log import dropping
 
 _LOOK_AHEAD = 100
 """How many frames are searched for a managed one before a thread is assumed to have some."""
@@ -32,7 +33,7 @@ _Result = TypeVar("_Result")
 
 def _allow_frames_without_symbols(inferior: gdb.Inferior) -> None:
     """GDB gives such a frame the function address 0, and ends the stack there if the program's entry is 0."""
-    with suppress(TargetError):
+    with dropping(TargetError):
         if Elf.open(path_of(inferior.progspace)).header.entry == 0:
             gdb.set_parameter("backtrace past-entry", "on")
 

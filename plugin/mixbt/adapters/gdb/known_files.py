@@ -13,6 +13,7 @@ import gdb
 from mixbt.adapters.gdb.output import path_of
 from mixbt.formats.elf.file import Elf
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 from mixbt.process.modules import Module, SecondMapping
 from mixbt.process.target import Target
 
@@ -64,7 +65,8 @@ class KnownFiles:
             key = (path, status.st_ino, status.st_mtime_ns)
             if key not in self._same_build:
                 self._same_build[key] = module is None or Elf.open(path).build_id == module.build_id
-        except (OSError, TargetError):
+        except (OSError, TargetError) as error:
+            dropped(error)
             return False
         return self._same_build[key]
 

@@ -34,6 +34,7 @@ from mixbt.adapters.gdb.quiet_commands import ask, hold_breakpoint_commands
 from mixbt.adapters.gdb.registers import kernel_id
 from mixbt.adapters.gdb.source import current_signal
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 from mixbt.process.sources.live.tasks import thread_state
 from mixbt.render.text import diagnostic
 from mixbt.runtimes import RuntimeSigns
@@ -135,7 +136,8 @@ class Signals(gdb.Function):
             with self._inferiors.left_to_gdb():
                 frame = debuggee.registers.thread(gdb.selected_thread(), gdb.newest_frame(), named=False).top
             return is_runtimes_own(debuggee.session, signal, frame, _dispositions())
-        except (TargetError, gdb.error):
+        except (TargetError, gdb.error) as error:
+            dropped(error)
             return False
         except Exception as error:
             self._inferiors.complain(error)

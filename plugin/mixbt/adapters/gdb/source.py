@@ -17,7 +17,7 @@ from mixbt.formats.siginfo import signal_info
 from mixbt.model.arch import PAGE, WORD_MASK
 from mixbt.model.causes import SignalInfo
 from mixbt.model.errors import TargetError, UnreadableMemoryError
-from mixbt.model.log import dropping
+from mixbt.model.log import dropped, dropping
 from mixbt.model.threads import Thread
 from mixbt.process.source import REMOTE_BLOCK, Mapping, ObjectFile, Source
 from mixbt.process.sources.core.source import CoreSource
@@ -200,6 +200,7 @@ def _object_files(inferior: gdb.Inferior, text_addresses: dict[str, int]) -> lis
 def _bias(path: str, text_address: int) -> int | None:
     try:
         text = Elf.open(path).section(".text")
-    except TargetError:
+    except TargetError as error:
+        dropped(error)
         return None
     return text_address - text.address if text else None

@@ -6,7 +6,6 @@ Until a runtime or an SFrame table appears, nothing else is imported and GDB's b
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 
 import gdb
 
@@ -58,6 +57,7 @@ class _Watcher:
     def _check_contents(self, path: str) -> None:
         from mixbt.formats.elf.file import Elf
         from mixbt.model.errors import TargetError
+        from mixbt.model.log import dropped
 
         try:
             elf = Elf.open(path)
@@ -69,8 +69,9 @@ class _Watcher:
                 for signs in KNOWN:
                     if any(elf.exported(symbol) for symbol in signs.symbols):
                         self.plugin.expect(signs)
-        except TargetError:
+        except TargetError as error:
             # Not a file of this machine, or not ELF: GDB's business alone.
+            dropped(error)
             return
 
     def _check_listing(self, listing: str) -> None:
@@ -96,8 +97,9 @@ class _Watcher:
         """
         from mixbt.adapters.gdb.source import core_path
         from mixbt.model.errors import TargetError
+        from mixbt.model.log import dropping
 
-        with suppress(TargetError):
+        with dropping(TargetError):
             self._check_listing(core_listing(core_path()))
 
     def _on_new_thread(self, event: gdb.NewThreadEvent) -> None:

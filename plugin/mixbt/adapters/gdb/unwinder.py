@@ -11,6 +11,7 @@ from mixbt.adapters.gdb.registers import RegisterFile
 from mixbt.arch.arm.modes import THUMB_STATE, is_thumb
 from mixbt.model.arch import WORD_MASK, Registers
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 
 _USER_MODE = 0x10
 _value = lru_cache(maxsize=256)(gdb.Value)
@@ -46,8 +47,9 @@ class Unwinder:
         except KeyboardInterrupt:
             self._inferiors.interrupted()
             raise
-        except TargetError:
+        except TargetError as error:
             # A backtrace says why. Here GDB may be in the midst of starting the process.
+            dropped(error)
             return None
         except Exception as error:
             self._inferiors.complain(error)

@@ -57,6 +57,7 @@ def core_path(process: lldb.SBProcess) -> str | None:
 def _mapped_core(process: lldb.SBProcess) -> str | None:
     """An older LLDB does not say which core it has open, but it has the file mapped."""
     from mixbt.model.errors import TargetError
+    from mixbt.model.log import dropped
     from mixbt.process.maps import is_file, parse_maps
     from mixbt.process.sources.core.source import CoreSource
 
@@ -69,7 +70,8 @@ def _mapped_core(process: lldb.SBProcess) -> str | None:
         try:
             if set(CoreSource(path).thread_ids()) == tids:
                 return path
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             continue
     return None
 

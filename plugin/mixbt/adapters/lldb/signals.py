@@ -11,6 +11,7 @@ from mixbt.adapters.lldb import host
 from mixbt.adapters.lldb.source import stop_signal
 from mixbt.adapters.lldb.view import View
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 
 # LLDB goes on after these by itself. A step that is over has another reason than a trace.
 _PASSING_EVENTS = (
@@ -67,7 +68,8 @@ def can_pass(view: View, thread: lldb.SBThread, number: int, configured: set[str
     signal = stop_signal(thread, number)
     try:
         state = view.session.target.thread(thread.GetThreadID())
-    except TargetError:
+    except TargetError as error:
+        dropped(error)
         return False
     dispositions = read_dispositions(host.process_status(view.process))
     return state is not None and is_runtimes_own(view.session, signal, state.top, dispositions)

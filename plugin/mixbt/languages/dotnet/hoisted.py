@@ -7,6 +7,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 from mixbt.model.values import Object, Unavailable, Variable
 
 # Each up to its generic arguments.
@@ -34,7 +35,8 @@ def source_variables(
         opened.add(holder.type.name)
         try:
             fields = holder.fields()
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return
         for name, value in fields:
             hoisted = _HOISTED.fullmatch(name)

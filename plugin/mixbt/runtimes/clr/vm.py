@@ -100,10 +100,11 @@ class Vm:
     def place_of(self, frame: MachineFrame) -> Place | None:
         try:
             place = self.places.at(frame.pc, frame.interrupted)
-        except TargetError:
+        except TargetError as error:
             # A small dump holds only those parts of the map of code that lead to methods.
             if self.owns(frame) or not (self._is_unlisted_stub(frame) and self._is_leaf_helper(frame)):
                 raise
+            dropped(error)
             place = None
         if place is None and self._is_unlisted_stub(frame):
             return Place(HELPER_SITE, self.places.machine.leaf_rule)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from mixbt.formats.stored_file import StoredFile
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 from mixbt.process.files import sysroot_remedy
 from mixbt.process.symbol_store import PACKAGE_SUFFIXES
 from mixbt.process.target import Target
@@ -75,7 +76,8 @@ class Sources:
             return None
         try:
             fits = calls is None or source_map.fits(calls())
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             fits = None
         if fits is False:
             self._target.report(

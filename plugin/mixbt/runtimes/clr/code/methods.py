@@ -7,6 +7,7 @@ from mixbt.formats.dotnet.signatures import read_unsigned
 from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
+from mixbt.model.log import dropped
 from mixbt.model.records import NamedTuple
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.heap.type_system import (
@@ -100,8 +101,9 @@ def _dynamic_name(types: TypeSystem, address: int, is_il_stub: bool) -> str:
         name = types.memory.terminated(
             types.memory.u64(address + types.offsets["DynamicMethodDesc.MethodName"])
         )
-    except TargetError:
+    except TargetError as error:
         # Small dumps leave the name out.
+        dropped(error)
         return "IL_STUB" if is_il_stub else "<dynamic method>"
     return name.decode(errors="replace")
 

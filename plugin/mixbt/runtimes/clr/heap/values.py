@@ -12,6 +12,7 @@ from mixbt.formats.dotnet.signatures import TypeSignature
 from mixbt.languages.parts import indexed, misfit
 from mixbt.model.arch import WORD
 from mixbt.model.errors import NotInCoreError, TargetError
+from mixbt.model.log import dropped
 from mixbt.model.records import NamedTuple
 from mixbt.model.values import (
     DOTNET,
@@ -146,7 +147,8 @@ class Values:
         except NotInCoreError as error:
             absent = unreadable(error)
             return Shape(lambda load, address: absent, None)
-        except TargetError:
+        except TargetError as error:
+            dropped(error)
             return UNKNOWN
         return Shape(lambda load, address: opaque, None)
 
