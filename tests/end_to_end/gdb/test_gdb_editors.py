@@ -3,9 +3,14 @@
 import json
 import re
 
-from tests.support import album, dap, tools
-from tests.support.album import AT_THE_CRASH
+import pytest
 
+from tests.support import album, cores, dap, tools
+from tests.support import mi as mi_client
+from tests.support.album import AT_THE_CRASH
+from tests.support.frontends import GDB, GDB18
+
+PATH = r'"$mixbt(\"widths[1]\")"'
 SOURCES = f"directory {album.FOLDER}"
 MANAGED = "[hotspot] "
 WITH_PATHS = [
@@ -98,3 +103,34 @@ def test_the_documented_launch_configuration_loads_the_plugin(gdb):
     frames = gdb.run(album.launch(), mi("-stack-list-frames"), plugin=False, before=map(mi, setup))
 
     assert [frame["func"] for frame in records(frames)][1:5] == [place[0] for place in WITH_PATHS[:4]]
+
+
+@pytest.mark.parametrize(("gdb", "is_live"), [(GDB, True), (GDB18, False)])
+def test_mi_names_frames_and_makes_variable_objects_with_no_console_command(gdb, is_live):
+    subject = album.launch() if is_live else cores.kernel_core(album.launch())
+    with mi_client.session(gdb, subject) as (client, _):
+        for command in ("-enable-frame-filters", "-enable-pretty-printing"):
+            client.send(command)
+        frames = records(client.send("-stack-list-frames"))
+        level = next(int(frame["level"]) for frame in frames if frame["func"].endswith("décode"))
+
+        def look():
+            # This takes GDB through the other threads.
+            client.send("-thread-info")
+            at = f"--thread {2 if is_live else 1} --frame"
+            callers = [records(client.send(f"-stack-info-frame {at} {level + up}"))[0] for up in range(3)]
+            made = [client.send(f"-var-create {at} {level} - * {each}") for each in ("rows", PATH)]
+            return (
+                [(each["func"].removeprefix(MANAGED), each["file"], int(each["line"])) for each in callers],
+                [re.search(r'value="(\w+)"', each)[1] for each in made],
+            )
+
+        assert look() == (AT_THE_CRASH[1:4], ["480", "4"])
+        if is_live:
+            assert (
+                records(client.send("-stack-info-frame --thread 2 --frame 1"))[0]["addr"] == frames[1]["addr"]
+            )
+            # A write to a register drops the symbols. Listing a managed frame's variables brings them back.
+            client.send("set var $pc = $pc")
+            client.send(f"-stack-list-variables --thread 2 --frame {level} 0")
+            assert look() == (AT_THE_CRASH[1:4], ["480", "4"])

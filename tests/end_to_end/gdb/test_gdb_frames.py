@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tests.support import album
+from tests.support import album, java
 from tests.support.album import AT_THE_CRASH, line_of
-from tests.support.frontends import GDBS, OLD_GDBS
+from tests.support.frontends import GDB12, GDBS, OLD_GDBS
 from tests.support.java import ZERO
 
 SOURCES = f"directory {album.FOLDER}"
@@ -48,6 +48,27 @@ def test_selecting_a_frame_shows_it_with_its_source_and_variables(gdb):
     # All three are at one address, in the interpreter.
     assert caller.startswith(f"#3  [hotspot] Album.turn (page=1) at Album.java:{AT_THE_CRASH[2][2]}\n")
     assert outer.startswith(f"#4  [hotspot] Album.turn (page=2) at Album.java:{AT_THE_CRASH[3][2]}\n")
+
+
+def test_gdb_12_leaves_an_objects_fields_off_a_frames_line():
+    with java.running(17, "Threads", 1, 3) as process:
+        select = "python next(t for t in gdb.selected_inferior().threads() if t.name == 'worker-0').switch()"
+        _, backtrace = GDB12.run_each(process.subject, select, "bt")
+        run = next(frame for frame in GDB12.parse_stack(backtrace).managed if frame.function.endswith(".run"))
+        _, shown, arguments = GDB12.run_each(process.subject, select, f"frame {run.number}", "info args")
+    assert re.search(r"run \(this=Threads\$1@0x\w+\) at ", shown)
+    assert arguments.startswith('this = Threads$1 {name = "worker-0"')
+
+
+def test_other_commands_follow_paths_through_the_function(gdb):
+    right = {
+        'output $mixbt("page.title")': '"größe"',
+        r'printf "%d", $mixbt("widths[1] + page.number")': "8",
+        'output $mixbt("page.size")': "mixbt: Album$Page has no field size; it has number, title\n",
+        'display $mixbt("widths[2]")': "",
+        "display": '1: $mixbt("widths[2]") = 5\n',
+    }
+    assert gdb.run_each(album.launch(), "frame 2", *right)[1:] == list(right.values())
 
 
 def test_backtraces_of_every_extent_agree(gdb):

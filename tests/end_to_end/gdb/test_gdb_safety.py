@@ -69,16 +69,16 @@ def test_the_stop_names_the_method_and_print_is_right_or_refuses(gdb):
         "next",
     )
     commands = [*right, *(step for each in disturbances for step in (each, "output zero"))]
-    without_symbol = ("display 1", "output zero", "print zero == 0", "info args")
-    transcript = gdb.transcript(hazards("default"), *commands, *without_symbol)
+    with_display = ("display 1", "output zero", "print zero == 0", "info args")
+    transcript = gdb.transcript(hazards("default"), *commands, *with_display)
 
     assert re.search(rf"in \[hotspot\] Hazards.length \(values=null, .*:{LENGTH_LINE}\n", transcript.loading)
     assert values(transcript.outputs[: len(right)]) == list(right.values())
-    *after_each, _, refused, printed, arguments = transcript.outputs[len(right) :]
+    *after_each, _, beside_display, printed, arguments = transcript.outputs[len(right) :]
     assert after_each[1::2] == ["0.0"] * len(disturbances)
-    assert refused.startswith("mixbt: `zero` would be taken for a C symbol here")
+    assert beside_display == "0.0"
     assert values([printed]) == ["1"]
-    assert arguments.startswith("values = null\nno = false\nzero = 0.0\n")
+    assert arguments == "values = null\nno = false\nzero = 0.0\n"
 
 
 def test_examining_memory_takes_no_managed_name_for_a_c_symbol(gdb):
@@ -151,6 +151,23 @@ def test_a_breakpoint_at_the_pc_of_a_managed_frame_stays_there(gdb):
     )
     assert values([variable]) == ["1"]
     assert "[clr] Rounds.Callback (round=0)" in stop
+
+
+def test_a_condition_is_right_or_refused(gdb):
+    conditions = "python print([point.condition for point in gdb.breakpoints() if point.location])"
+    _, _, by_name, _, later, _, kept, _, stop, _, failed = gdb.run_each(
+        differential_programs.launch("pinvoke"),
+        *("delete", "up 2", "hbreak *$pc if counter == 1", "hbreak *$pc", "condition $bpnum counter == 1"),
+        *("frame", conditions, 'condition $bpnum $mixbt("round") == 3', "continue"),
+        *('condition $bpnum $mixbt("round.x")', "continue"),
+        before=["break inner"],
+    )
+    assert "cannot use the managed variable `counter`" in by_name
+    assert "cannot use the managed variable `counter`" in later
+    assert kept == "[None]\n"
+    assert "[clr] Rounds.Callback (round=3)" in stop
+    assert "Error in testing" in failed
+    assert "[clr] Rounds.Callback (round=4)" in failed
 
 
 def test_a_refused_step_leaves_finish_as_it_was(gdb):
@@ -248,12 +265,14 @@ def test_dap_evaluates_in_managed_frames_and_verifies_no_managed_breakpoint():
             evaluate(4, "watch", "page + 1"),
             evaluate(0, "hover", "rows"),
             evaluate(2, "hover", "path"),
+            evaluate(2, "hover", "page.title"),
+            evaluate(2, "watch", "widths[1] * page.number"),
         ]
         source = {"path": str(album.SOURCE)}
         reply = client.request("setBreakpoints", source=source, breakpoints=[{"line": frames[2]["line"]}])
 
     assert stop["reason"] == "signal"
-    assert results == ["1", "3", "480", '"cat.png"']
+    assert results == ["1", "3", "480", '"cat.png"', '"größe"', "16"]
     assert [point["verified"] for point in reply["breakpoints"]] == [False]
 
 

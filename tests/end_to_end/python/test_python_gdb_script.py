@@ -10,7 +10,7 @@ from tests.support.frontends import GDB
 def test_they_print_what_they_print_without_the_plugin(sourced):
     prefix = tools.prefix("gdb12")
     source = f"source {next(prefix.glob('lib/python3.*/site-packages/libpython.py'))}"
-    commands = ("thread 3", "py-bt", "py-up", "py-up", "py-up", "py-bt", "py-down")
+    commands = ("thread 3", "py-bt", "py-up", "py-up", "py-up", "py-bt", "py-list", "py-locals", "py-down")
     first, options = ([], {"before": [source]}) if sourced == "before" else ([source], {})
     with processes.running([prefix / "bin/python", *python.launch(14, "scenes.py").argv[1:]]) as process:
         *ours, backtrace = GDB.run_each(process.subject, *first, *commands, "bt", **options)

@@ -2,7 +2,9 @@
 
 import re
 
-from tests.support import python
+import pytest
+
+from tests.support import processes, python
 from tests.support.frontends import GDB
 
 
@@ -19,3 +21,64 @@ def test_c_frames_are_gdbs_own_wherever_the_backtrace_is_cut():
     assert "@entry" in alone
     assert c_frames(whole) == c_frames(alone)
     assert [each.splitlines() for each in cut] == [whole.splitlines()[:count] for count in counts]
+
+
+def test_bt_full_keeps_what_only_the_interpreters_debug_info_gives():
+    with python.running(12, "scenes.py") as process:
+        _, *ours = GDB.run_each(process.subject, "thread 3", "bt full", "bt full 99")
+        _, alone = GDB.run_each(process.subject, "thread 3", "bt full", plugin=False)
+    assert [c_frames(each) for each in ours] == [c_frames(alone)] * 2
+
+
+COUNTING_FILTER = """python
+class Counter:
+    name, priority, enabled, seen = "counter", 100, True, 0
+    def filter(self, frames):
+        for frame in frames:
+            Counter.seen += frame.inferior_frame().name() == "_PyEval_EvalFrameDefault"
+            yield frame
+gdb.frame_filters["counter"] = Counter()
+end
+"""
+
+
+def test_another_filter_meets_the_interpreter_once_and_no_frame_is_lost(tmp_path):
+    (tmp_path / "filter").write_text(COUNTING_FILTER)
+    commands = ("thread 3", "bt", f"source {tmp_path / 'filter'}", "bt", "python print(Counter.seen)")
+    with python.running(12, "scenes.py") as process:
+        _, plain, _, filtered, seen = GDB.run_each(process.subject, *commands)
+    numbers = [[frame.number for frame in GDB.parse_stack(each).frames] for each in (plain, filtered)]
+    assert numbers[0] == numbers[1]
+    assert GDB.parse_stack(filtered).managed == GDB.parse_stack(plain).managed
+    assert int(seen) == plain.count("_PyEval_EvalFrameDefault (") > 1
+
+
+@pytest.mark.parametrize("minor", [12, 14])
+def test_the_innermost_python_frame_has_its_variables_and_source(minor, tmp_path):
+    script = tmp_path / "spin.py"
+    source = [
+        "def spin(limit):",
+        "    label = 'busy'",
+        "    print('ready', flush=True)",
+        "    while True: pass",
+        "spin(7)",
+    ]
+    script.write_text("\n".join(source) + "\n")
+    is_in_python = "gdb.newest_frame().name() == '_PyEval_EvalFrameDefault'"
+    to_python = f"python while not {is_in_python}: gdb.execute('stepi', to_string=True)"
+    with processes.running([python.interpreter(minor), script]) as process:
+        _, before, arguments, variables, value, listing, _, after = GDB.run_each(
+            process.subject,
+            to_python,
+            "bt",
+            "info args",
+            "info locals",
+            "output limit + 1",
+            "list",
+            "list nowhere",
+            "bt",
+        )
+    assert re.match(r"#0 .*\[python\] spin ", before)
+    assert (arguments, variables, value) == ("limit = 7\n", 'label = "busy"\n', "8")
+    assert listing.splitlines() == [f"{number}\t{line}" for number, line in enumerate(source, 1)]
+    assert after == before

@@ -10,33 +10,31 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack
-from typing import Any
+from itertools import islice
 
 import gdb
 
-from mixbt.adapters.gdb.claims import NOWHERE, Claim
+from mixbt.adapters.gdb.claims import Claim
 from mixbt.adapters.gdb.frame_filter import FrameFilter
 from mixbt.adapters.gdb.frame_symbols import FrameSymbols
 from mixbt.adapters.gdb.host import IS_MI
 from mixbt.adapters.gdb.inferiors import Inferiors
-from mixbt.adapters.gdb.output import NOTICES, for_gdb, value_for_gdb, write_line
-from mixbt.adapters.gdb.quiet_commands import ask, run, setting
+from mixbt.adapters.gdb.output import NOTICES, for_gdb, write_line
+from mixbt.adapters.gdb.quiet_commands import ask, run, select_frame, setting
+from mixbt.adapters.gdb.spliced_text import managed_lines, native_texts, without_false_alarm
 from mixbt.adapters.gdb.tags import untagged
 from mixbt.adapters.gdb.trail import Trail
 from mixbt.adapters.gdb.values import print_limits
 from mixbt.model.arch import WORD
-from mixbt.model.frames import ManagedFrame
 from mixbt.model.records import NamedTuple
-from mixbt.render.frames import describe, numbered
+from mixbt.render.frames import numbered
 from mixbt.render.text import diagnostic, warning
-from mixbt.render.values import format_arguments, format_variable, read_variables
 
 _OWN = "info stack"
 _OPTION = re.compile(
     r"\s*(?P<valued>-(?:e|fra)[a-z-]*\s+[a-z-]+)|\s*(?P<switch>-[pr][a-z-]*(?:\s+(?:on|off|yes|no|0|1)\b)?)"
     r"|\s*(?P<flag>-(?:fu|n|h)[a-z-]*|--|(?:f(?:ul?l?)?|no?(?:-[a-z]*)?|h(?:id?e?)?)(?=\s|$))"
 )
-_LOCALS_INDENT = " " * 8
 _MAX_RUN = 4096
 _WALK_BUDGET = 2_000_000
 """GDB walks from the top to print each run. Past so many steps in all, the filter prints the rest at once."""
@@ -101,14 +99,13 @@ class Backtrace(gdb.Command):
         if not self._inferiors.active:
             run(f"{_OWN} {argument}", from_tty)
             return
+        self._symbols.give_back()
         self._inferiors.catch_up()
         if request.has("no-filters"):
             self._symbols.withdraw()
             run(f"{_OWN} {argument}", from_tty)
             self._inferiors.guarded(self._symbols.provide)
-        elif (
-            self._filter.enabled and _is_only_filter(self._filter) and not re.match("-[a-z]", request.extent)
-        ):
+        elif self._filter.enabled and self._filter.is_alone() and not re.match("-[a-z]", request.extent):
             with ExitStack() as settings:
                 for option in request.options:
                     if name := _backtrace_setting(option):
@@ -129,6 +126,11 @@ class Backtrace(gdb.Command):
         trail = self._inferiors.trail()
         assert trail is not None
         plain = _is_plain(request) and self._inferiors.selected().registers.arch.pointer_size == WORD
+        is_whole = count is None and not gdb.parameter("backtrace limit")
+        # Text that we collect is not wrapped.
+        if plain and is_whole and not gdb.parameter("width") and (text := _whole_text(request, trail)):
+            gdb.write(text)
+            return
         budget, last = _WALK_BUDGET, None
         for each in _runs(_frames(count), trail):
             first, last = each.frames[0][0], each.frames[-1][0]
@@ -138,7 +140,12 @@ class Backtrace(gdb.Command):
                 with self._filter.only(rest):
                     run(f"{_OWN} {options}")
                 return
-            if each.is_native and (_is_counted(levels.start) or _can_end_at(last, request)):
+            needs_caller = each.is_native and not _is_counted(levels.start) and _needs_caller(last)
+            # The filter would leave out constant locals and source lines.
+            is_detailed = bool(request.options) or gdb.parameter("print frame-info") != "auto"
+            if needs_caller and is_detailed and _print_cut_out(each, request, trail):
+                budget -= levels.stop * _FILTER_STEP_COST
+            elif each.is_native and (not needs_caller or (is_detailed and last.type() != gdb.INLINE_FRAME)):
                 budget -= levels.stop
                 _print_native(each, options)
             elif plain and all(claim and claim.managed for _, claim in each.frames):
@@ -160,14 +167,6 @@ def _backtrace_setting(option: str) -> str | None:
         if len(word) > len("-past-") and f"-{name}".startswith(word)
     )
     return next((f"backtrace {name}" for name in names), None)
-
-
-def _is_only_filter(ours: FrameFilter) -> bool:
-    """Another script's filter must see every frame."""
-    holders: list[Any] = [gdb, gdb.current_progspace(), *gdb.objfiles()]
-    return not any(
-        each is not ours and each.enabled for holder in holders for each in holder.frame_filters.values()
-    )
 
 
 def _is_plain(request: _Request) -> bool:
@@ -237,18 +236,14 @@ def _is_counted(first: int) -> bool:
     return not first and not IS_MI
 
 
-def _can_end_at(frame: gdb.Frame, request: _Request) -> bool:
-    """Whether a run of C frames may be printed with a limit that hides all frames beyond this one.
+def _needs_caller(frame: gdb.Frame) -> bool:
+    """Whether a run of C frames suffers from a limit that hides all frames beyond this one.
 
     GDB finds some arguments of optimised code in the debug information of the caller, which may be an
     interpreter's loop. It aborts if it looks for the caller of an inlined function beyond the limit.
     """
-    if frame.type() == gdb.INLINE_FRAME:
-        return False
-    if request.options or gdb.parameter("print frame-info") != "auto":
-        # The filter would leave out constant locals and source lines.
-        return True
-    return (caller := frame.older()) is None or caller.function() is None
+    caller = frame.older()
+    return frame.type() == gdb.INLINE_FRAME or (caller is not None and caller.function() is not None)
 
 
 def _print_native(each: _Run, options: str) -> None:
@@ -260,9 +255,7 @@ def _print_native(each: _Run, options: str) -> None:
     first = each.frames[0][0].level()
     frame, claim = each.frames[-1]
     if claim is not None and claim.frame_id is not None and frame.older() is None:
-        # GDB takes the way in which we end a stack for a sign of damage.
-        text = ask(command(first, frame.level()))
-        gdb.write(re.sub(r"(?m)^Backtrace stopped: previous frame identical.*\n", "", text))
+        gdb.write(without_false_alarm(ask(command(first, frame.level()))))
     else:
         run(command(first, frame.level()))
     if claim is not None and claim.note:
@@ -270,22 +263,66 @@ def _print_native(each: _Run, options: str) -> None:
 
 
 def _print_managed(each: _Run, *, full: bool) -> None:
-    limits = print_limits()
-    brief = limits._replace(brief=True)
-    lines = []
-    for frame, claim in each.frames:
-        assert claim is not None
-        managed: ManagedFrame = claim.managed  # type: ignore[assignment]
-        if claim.note_before:
-            lines.append(diagnostic(claim.note_before))
-        pc = managed.pc or untagged(frame.pc())
-        arguments = value_for_gdb(format_arguments(read_variables(managed.arguments), brief))
-        lines.append(
-            numbered(frame.level(), describe(managed.site, None if pc == NOWHERE else pc, arguments))
-        )
-        if full:
-            for variable in read_variables(managed.local_variables):
-                lines.append(_LOCALS_INDENT + value_for_gdb(format_variable(variable, limits)))
-        if managed.site.uncertain or claim.note:
-            lines += [diagnostic(note) for note in (managed.site.uncertain, claim.note) if note]
+    frames = [(untagged(frame.pc()), claim) for frame, claim in each.frames if claim]
+    lines = managed_lines(each.frames[0][0].level(), frames, print_limits(), full=full)
     gdb.write(for_gdb("\n".join(lines)) + "\n")
+
+
+def _print_cut_out(each: _Run, request: _Request, trail: Trail) -> bool:
+    """Prints a run of C frames with no limit on the stack, and no colours. Tells whether it could."""
+    frame, claim = each.frames[-1]
+    if any(map(trail.has_lost_file, trail.claims.values())):
+        return False
+    stop = frame.level() + 1
+    texts = native_texts(f"{_OWN} -no-filters {' '.join(request.options)} {stop}", range(stop))
+    if texts is None:
+        return False
+    gdb.write("".join(numbered(level, texts[level]) for level in range(each.frames[0][0].level(), stop)))
+    if claim is not None and claim.note:
+        write_line(diagnostic(claim.note))
+    return True
+
+
+def _whole_text(request: _Request, trail: Trail) -> str | None:
+    """A whole plain backtrace, for which GDB builds one frame for each run of managed ones.
+
+    None if the stack is long, or has a frame that needs the filter.
+    """
+    selected, folds = gdb.selected_frame().level(), {}
+    try:
+        with trail.folding(_MAX_RUN) as folds:
+            frames = list(islice(_frames(None), _MAX_RUN))
+            claims = [trail.claims.get(level) for level in range(len(frames))]
+            if len(frames) == _MAX_RUN or not all(
+                claim is None or claim.managed or trail.is_plain_native(claim) for claim in claims
+            ):
+                return None
+            texts = native_texts(f"{_OWN} -no-filters {' '.join(request.options)}", range(len(frames)))
+            runs = list(_runs(iter(frames), trail))
+            return None if texts is None else _splice(runs, texts, folds, full=request.has("full"))
+    finally:
+        if folds:
+            gdb.invalidate_cached_frames()
+            if selected:
+                select_frame(selected)
+
+
+def _splice(runs: list[_Run], texts: dict[int, str], folds: dict[int, list[Claim]], *, full: bool) -> str:
+    limits, pieces, shift = print_limits(), [], 0
+    for each in runs:
+        for frame, claim in each.frames:
+            level = frame.level()
+            if claim is not None and claim.managed is not None:
+                claims = folds.get(level, [claim])
+                pcs = [untagged(frame.pc()), *(callee.caller_pc for callee in claims)]
+                lines = managed_lines(level + shift, zip(pcs, claims), limits, full=full)
+                pieces.append(for_gdb("\n".join(lines)) + "\n")
+                shift += len(claims) - 1
+                continue
+            is_ours = claim is not None and claim.frame_id is not None
+            pieces.append(
+                numbered(level + shift, without_false_alarm(texts[level]) if is_ours else texts[level])
+            )
+            if claim is not None and claim.note:
+                pieces.append(for_gdb(diagnostic(claim.note)) + "\n")
+    return "".join(pieces)

@@ -12,18 +12,25 @@ def editor_takes_pages() -> bool:
     return bool(import_module("gdb.dap.server").client_bool_capability("supportsVariablePaging"))
 
 
-def after_each_selection(action: Callable[[], object]) -> None:
+def prepare_evaluations(on_selection: Callable[[], object], rewrite: Callable[[str], str]) -> None:
     """The server selects the frame of an `evaluate` request from Python, where no hook or event reaches."""
     requests: Any = import_module("gdb.dap.evaluate")
     # GDB 14 selects the frame in line, by way of the function that finds it.
     name = "select_frame" if hasattr(requests, "select_frame") else "frame_for_id"
-    original = getattr(requests, name)
+    servers_selection, servers_evaluation = getattr(requests, name), requests._evaluate
 
     def select_frame(frame_id: int) -> Any:
-        frame = original(frame_id)
+        frame = servers_selection(frame_id)
         if frame is not None:
             frame.select()
-        action()
+        on_selection()
         return frame
 
+    def evaluate(expression: str, frame_id: int | None, *options: Any) -> Any:
+        if frame_id is not None:
+            select_frame(frame_id)
+            expression = rewrite(expression.strip())
+        return servers_evaluation(expression, frame_id, *options)
+
     setattr(requests, name, select_frame)
+    requests._evaluate = evaluate

@@ -34,6 +34,8 @@ class Debuggee:
         # GDB too keeps the frames of one thread only.
         self._trail: Trail | None = None
         self._trail_thread: gdb.InferiorThread | None = None
+        self._set_aside: tuple[gdb.InferiorThread | None, Trail] | None = None
+        """Another thread's trail that has tagged pcs. An editor switches threads with no notice."""
         self._last_level = 0
 
     def trail(self) -> Trail | None:
@@ -43,12 +45,12 @@ class Debuggee:
     def resumed(self) -> None:
         self.session.resumed()
         self._threads.clear()
-        self._trail = None
+        self._trail = self._set_aside = None
 
     def modules_changed(self) -> None:
         self.session.modules_changed()
         self._known_files = KnownFiles(self.session.target)
-        self._trail = None
+        self._trail = self._set_aside = None
 
     def start_over(self) -> None:
         self.session.start_over()
@@ -69,7 +71,9 @@ class Debuggee:
     def _begin(self, innermost: gdb.PendingFrame, running: bool, machine_only: bool) -> Trail:
         if running:
             self.resumed()
-        thread, known = gdb.selected_thread(), self.trail()
+        thread = gdb.selected_thread()
+        self._take_up_trail_of(thread)
+        known = self.trail()
         state = self.registers.thread(thread, innermost, named=not running)
         if known is not None and (known.top.pc, known.top.sp) == (state.top.pc, state.top.sp):
             return known
@@ -88,6 +92,12 @@ class Debuggee:
             # In code with no lines `step` runs on to the caller, and so to the end, unless there is none.
             self._trail.end_at_top()
         return self._trail
+
+    def _take_up_trail_of(self, thread: gdb.InferiorThread) -> None:
+        if self._trail is not None and self._trail.has_labels:
+            self._set_aside = self._trail_thread, self._trail
+        if self._set_aside is not None and self._set_aside[0] is thread:
+            (self._trail_thread, self._trail), self._set_aside = self._set_aside, None
 
     def _has_returned(self, earlier: MachineFrame | None, top: MachineFrame) -> bool:
         """Whether the C function in which a thread was last seen has just returned to `top`."""

@@ -27,8 +27,10 @@ from mixbt.render.values import Limits, format_arguments, read_variables
 class Style:
     """What the frames of one backtrace share."""
 
-    def __init__(self, printer: ValuePrinter) -> None:
+    def __init__(self, printer: ValuePrinter, on_locals: Callable[[int], None]) -> None:
         self.printer = printer
+        self.on_locals = on_locals
+        """Is told the level of a managed frame whose locals are asked for by themselves."""
         printer.last_limits = None
         self.full_paths = gdb.parameter("filename-display") == "absolute"
         self.plain = not is_dap() and gdb.parameter("output-radix") == 10
@@ -52,6 +54,10 @@ class ManagedDecorator:
 
     def inferior_frame(self) -> gdb.Frame:
         return self._base
+
+    def has_hosts_pc(self) -> bool:
+        """Whether GDB by itself would take this frame for the C function that runs it."""
+        return self._base.name() not in (None, self._title)
 
     def elided(self) -> None:
         return None
@@ -91,6 +97,8 @@ class ManagedDecorator:
         return self._line
 
     def frame_locals(self) -> Iterable[SymbolValue]:
+        if not self._on_line:
+            self._style.on_locals(self._base.level())
         return map(self._style.printer.wrap, _variables(self._frame.local_variables))
 
     def _write_arguments(self, limits: Limits) -> Iterator[SymbolValue]:

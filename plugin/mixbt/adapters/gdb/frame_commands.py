@@ -23,7 +23,7 @@ from mixbt.render.values import format_arguments, format_variable, read_variable
 
 _SELECT_AND_SHOW = ("frame", "up", "down", "frame level", "frame function", "frame address")
 _SELECT = ("select-frame", "select-frame level", "up-silently", "down-silently")
-_EVALUATE = ("output", "printf", "call")
+_EVALUATE = ("output", "printf")
 _NEED_THE_TRUE_PC = ("info registers", "break", "tbreak", "hbreak", "thbreak", "dprintf")
 _SHOW_OTHER_FRAMES_OR_CODE = ("disassemble", "info frame", "thread", "inferior", "rbreak")
 _SUPPRESS = "suppress-cli-notifications"
@@ -35,15 +35,16 @@ class FrameCommands:
         self._inferiors = inferiors
         self._symbols = symbols
         for command in _SELECT_AND_SHOW:
-            hooks.around(command, self._around_selecting)
+            hooks.around(command, self._around_showing)
         for command in _SELECT:
             hooks.around(command, lambda: self._provide_afterwards)
         for command in _EVALUATE:
-            hooks.before(command, self._before_evaluating)
+            hooks.around(command, self._around_evaluating)
+        hooks.before("call", self._before_calling)
         for command in ("list", "info source"):
-            hooks.before(command, symbols.provide_for_list)
-        hooks.before("info args", lambda: self._before_listing(arguments=True))
-        hooks.before("info locals", lambda: self._before_listing(arguments=False))
+            hooks.around(command, self._around_source)
+        hooks.around("info args", lambda: self._around_listing(arguments=True))
+        hooks.around("info locals", lambda: self._around_listing(arguments=False))
         hooks.around("x", self._around_examining)
         for command in _NEED_THE_TRUE_PC:
             hooks.around(command, self._with_true_pc)
@@ -57,9 +58,12 @@ class FrameCommands:
         hooks.around("frame apply all", lambda: self._around_apply(_FRAMES_FOR_ALL), runs_commands=True)
         for command in ("frame apply", "frame apply level"):
             hooks.around(command, lambda: self._around_apply(_FRAMES_FOR_SOME), runs_commands=True)
+        gdb.events.stop.connect(lambda _: self._end_frame_line())
+        gdb.events.inferior_call.connect(lambda _: self._end_frame_line())
 
     def name_the_stop(self) -> None:
         """Just before GDB prints where the program has stopped."""
+        self._inferiors.printer.is_on_frame_line = True
         managed = self._inferiors.selected_managed()
         if not self._symbols.provide() and managed is not None:
             write_line(self._line(managed))
@@ -68,6 +72,22 @@ class FrameCommands:
         thread = gdb.selected_thread()
         if thread is not None and thread.is_stopped():
             self._symbols.provide()
+
+    def _around_showing(self) -> Cleanup:
+        cleanup = self._around_selecting()
+        self._inferiors.printer.is_on_frame_line = True
+
+        def end(succeeded: bool) -> None:
+            try:
+                if cleanup is not None:
+                    cleanup(succeeded)
+            finally:
+                self._end_frame_line()
+
+        return end
+
+    def _end_frame_line(self) -> None:
+        self._inferiors.printer.is_on_frame_line = False
 
     def _around_selecting(self) -> Cleanup | None:
         """Which frame will be selected is not known yet, so GDB is kept from showing it until it is."""
@@ -122,7 +142,24 @@ class FrameCommands:
         limits = print_limits()._replace(brief=True)
         return describe(managed.site, managed.pc, format_arguments(read_variables(managed.arguments), limits))
 
-    def _before_evaluating(self) -> None:
+    def _has_symbol(self) -> bool:
+        """Gives one to the selected frame if it is managed, or to a stand-in until `_give_back`."""
+        return self._symbols.provide() or self._symbols.borrow_caller()
+
+    def _give_back(self, _succeeded: bool) -> None:
+        self._symbols.give_back()
+
+    def _around_source(self) -> Cleanup:
+        if self._has_symbol():
+            self._symbols.place_list()
+        return self._give_back
+
+    def _around_evaluating(self) -> Cleanup:
+        if not self._has_symbol():
+            self._refuse_namesakes(self._symbols.obstacle)
+        return self._give_back
+
+    def _before_calling(self) -> None:
         # Our `print` has already put values in the place of the variables that GDB does not know.
         if not self._symbols.provide() and not self._inferiors.printer.is_whole:
             self._refuse_namesakes(self._symbols.obstacle)
@@ -156,14 +193,15 @@ class FrameCommands:
                 )
             )
 
-    def _before_listing(self, *, arguments: bool) -> None:
+    def _around_listing(self, *, arguments: bool) -> Cleanup:
         managed = self._inferiors.selected_managed()
-        if not self._symbols.provide() and managed is not None:
+        if not self._has_symbol() and managed is not None:
             for variable in read_variables(managed.arguments if arguments else managed.local_variables):
                 write_line(format_variable(variable, print_limits()))
             if self._inferiors.selected().session.target.module_at(gdb.selected_frame().pc()):
                 # A hook cannot keep GDB's own command from running.
                 write_line(diagnostic("what follows is of the C function that runs this frame"))
+        return self._give_back
 
     def _with_true_pc(self) -> Cleanup:
         if self._symbols.is_tagged():

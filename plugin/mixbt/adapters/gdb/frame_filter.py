@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
 from typing import Any
@@ -26,9 +27,12 @@ class FrameFilter:
     priority = 1000
 
     def __init__(self, inferiors: Inferiors) -> None:
+        self.on_listing: Callable[[int | None], None] = lambda _: None
+        """Called when GDB lists the selected thread's frames, or the locals of the managed one at a level."""
         self._levels: range | None = None
         self._inferiors = inferiors
         self._allowed = True
+        self.closing = ClosingFilter(self)
 
     @property
     def enabled(self) -> bool:
@@ -45,10 +49,20 @@ class FrameFilter:
         self._allowed = allowed
 
     def filter(self, iterator: Iterator[Any]) -> Iterator[Any]:
+        self.on_listing(None)
         trail, levels = self._inferiors.trail(), self._levels
         if levels is not None:
             iterator = islice(iterator, levels.start, levels.stop)
-        return iterator if trail is None else self._decorate(iterator, trail)
+        if trail is None:
+            return iterator
+        decorated = self._decorate(iterator, trail)
+        return self.closing.hold_back(decorated) if self.closing.enabled else decorated
+
+    def is_alone(self) -> bool:
+        """Whether no other script's filter is enabled."""
+        holders: list[Any] = [gdb, gdb.current_progspace(), *gdb.objfiles()]
+        filters = (each for holder in holders for each in holder.frame_filters.values())
+        return not any(each not in (self, self.closing) and each.enabled for each in filters)
 
     @contextmanager
     def only(self, levels: range) -> Iterator[None]:
@@ -62,7 +76,7 @@ class FrameFilter:
     def _decorate(
         self, decorators: Iterator[FrameDecorator], trail: Trail
     ) -> Iterator[FrameDecorator | ManagedDecorator]:
-        style = Style(self._inferiors.printer)
+        style = Style(self._inferiors.printer, self.on_listing)
         inlined: list[NativeDecorator] = []
         frame = claim = None
         for decorator in decorators:
@@ -98,3 +112,48 @@ class FrameFilter:
             reason = frame.unwind_stop_reason()
             if reason >= gdb.FRAME_UNWIND_UNAVAILABLE:
                 write_line(f"Backtrace stopped: {gdb.frame_stop_reason_string(reason)}")
+
+
+class ClosingFilter:
+    """Runs after other scripts' filters, and puts back the managed frames that were kept from them.
+
+    The first managed frame that a C function runs has that function's pc. A filter that looks for the
+    function would find it twice.
+    """
+
+    name = "mixbt-closing"
+    priority = -1000
+
+    def __init__(self, opening: FrameFilter) -> None:
+        self._opening = opening
+        self._held: deque[ManagedDecorator] = deque()
+
+    @property
+    def enabled(self) -> bool:
+        return self._opening.enabled and not self._opening.is_alone()
+
+    @enabled.setter
+    def enabled(self, _allowed: bool) -> None:
+        """It follows the opening filter, which cannot do without it."""
+
+    def hold_back(self, decorators: Iterator[Any]) -> Iterator[Any]:
+        held = self._held = deque()
+
+        def is_passed_on(decorator: Any) -> bool:
+            if isinstance(decorator, ManagedDecorator) and decorator.has_hosts_pc():
+                held.append(decorator)
+                return False
+            return True
+
+        return filter(is_passed_on, decorators)
+
+    def filter(self, iterator: Iterator[Any]) -> Iterator[Any]:
+        return _merged(iterator, self._held)
+
+
+def _merged(decorators: Iterator[Any], held: deque[ManagedDecorator]) -> Iterator[Any]:
+    for decorator in decorators:
+        while held and held[0].inferior_frame().level() < decorator.inferior_frame().level():
+            yield held.popleft()
+        yield decorator
+    yield from held

@@ -10,15 +10,17 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import count
 
 import gdb
 
 from mixbt.adapters.gdb.claims import NOWHERE
-from mixbt.adapters.gdb.host import IS_MI, when_idle
+from mixbt.adapters.gdb.false_points import FalsePoints
+from mixbt.adapters.gdb.host import IS_MI, is_core, when_idle
 from mixbt.adapters.gdb.inferiors import Inferiors
-from mixbt.adapters.gdb.output import capture, for_gdb, write_line
-from mixbt.adapters.gdb.quiet_commands import ask, select_frame
+from mixbt.adapters.gdb.output import capture, for_gdb
+from mixbt.adapters.gdb.quiet_commands import ask, select_frame, selection_kept
 from mixbt.adapters.gdb.sources import source_for_symbol
 from mixbt.adapters.gdb.symbol_files import SymbolFiles
 from mixbt.adapters.gdb.tags import no_code, tagged
@@ -28,17 +30,10 @@ from mixbt.model.frames import ManagedFrame
 from mixbt.model.records import NamedTuple
 from mixbt.model.values import Variable
 from mixbt.render.frames import title
-from mixbt.render.text import diagnostic
 from mixbt.render.values import read_variables
 
 _REACH = 200
 """How many frames on each side of the selected one are kept from sharing its symbol."""
-_WATCHPOINTS = (
-    gdb.BP_WATCHPOINT,
-    gdb.BP_HARDWARE_WATCHPOINT,
-    gdb.BP_READ_WATCHPOINT,
-    gdb.BP_ACCESS_WATCHPOINT,
-)
 
 
 class _Frame(NamedTuple):
@@ -67,7 +62,9 @@ class FrameSymbols:
         """The levels that have symbols while `frame apply` runs."""
         self._applying = False
         self._list_is_placed = False
-        self._false_watchpoints: list[gdb.Breakpoint] = []
+        self._borrowed: tuple[int, int] | None = None
+        """The level of a frame whose symbol is for its caller's place, and the tagged pc of that symbol."""
+        self._false_points = FalsePoints(inferiors)
         gdb.events.cont.connect(lambda _: inferiors.guarded(self._on_resume))
         gdb.events.breakpoint_created.connect(self._on_breakpoint)
 
@@ -76,7 +73,8 @@ class FrameSymbols:
 
         Under MI the selection changes unseen, so only a frame that cannot be tagged is at its true address.
         """
-        self._delete_false_watchpoints()
+        self._false_points.undo()
+        self.give_back()
         level = gdb.selected_frame().level()
         managed, trail = self._inferiors.selected_managed(), self._inferiors.trail()
         if self._applying and trail is not None:
@@ -87,6 +85,8 @@ class FrameSymbols:
         if managed is None or trail is None:
             self.withdraw()
             return False
+        if trail is self._trail and self._borrowed is not None and self._borrowed[0] == level:
+            return False
         if self._is_current(trail, level, managed, true_address):
             self._label()
             return True
@@ -95,9 +95,35 @@ class FrameSymbols:
         self._list_is_placed = False
         return level in self._named
 
-    def provide_for_list(self) -> None:
-        """Provides the symbols, and tells `list` where to start, which only showing a frame does."""
-        if self.provide() and not self._list_is_placed:
+    def borrow_caller(self) -> bool:
+        """Selects a stand-in for a managed frame that `provide` has failed on, until `give_back`.
+
+        The innermost frame's pc cannot be tagged, and may be that of the C function that runs the frame.
+        But its caller's pc is our answer. So for one command the caller becomes a copy that has the symbol.
+        """
+        level = gdb.selected_frame().level()
+        managed, trail = self._inferiors.selected_managed(), self._inferiors.trail()
+        if managed is None or trail is None or self._applying or self._files.obstacle():
+            return False
+        if self._borrowed is None:
+            arch = self._inferiors.selected().registers.arch
+            label = tagged(arch, managed.pc or gdb.selected_frame().pc(), next(self._serial))
+            scope = self._scope(managed, source_for_symbol(managed.site), range(label - 1, label), None)
+            self._files.add(frame_scopes(arch, [scope], no_code(arch)))
+            self._trail, self._borrowed, self._list_is_placed = trail, (level, label), False
+        trail.lend_caller(*self._borrowed)
+        self._inferiors.printer.has_tags = True
+        self._unwind_again(level + 1)
+        return True
+
+    def give_back(self) -> None:
+        if self._borrowed is not None and self._trail is not None and self._trail.take_back_caller():
+            self._inferiors.printer.has_tags = False
+            self._unwind_again(self._borrowed[0])
+
+    def place_list(self) -> None:
+        """Tells `list` where to start in a frame that has a symbol, which only showing the frame does."""
+        if not self._list_is_placed:
             self._list_is_placed = True
             ask(f"frame level {gdb.selected_frame().level()}")
 
@@ -106,6 +132,26 @@ class FrameSymbols:
         self.withdraw()
         self._around = range(gdb.selected_frame().level() + reach)
         self._load(self._around, true_address=not IS_MI)
+
+    def provide_for_editor(self, thread: gdb.InferiorThread, level: int | None = None) -> None:
+        """Gives symbols to a thread's frames, since MI's commands for one frame run no hook and no filter.
+
+        `level` is that of a managed frame whose variables the editor has asked for.
+        """
+        if not thread.is_valid() or not thread.is_stopped() or not self._inferiors.active:
+            return
+        with selection_kept():
+            thread.switch()
+            if not self._inferiors.is_mixed() or self._inferiors.running:
+                return
+            is_known = self._inferiors.trail() is self._trail
+            if level == 0:
+                select_frame(0)
+                self.provide()
+            elif not is_known or (level or 0) not in self._around:
+                self.withdraw()
+                self._around = range((level or 0) + _REACH)
+                self._load(self._around, true_address=False, unasked=True)
 
     def keep_around(self) -> None:
         """Keeps those symbols whichever frame is selected, until `end_around`."""
@@ -131,10 +177,11 @@ class FrameSymbols:
         self._around = range(0)
         if self._trail is None:
             return
-        self._delete_false_watchpoints()
+        self._false_points.undo()
+        self.give_back()
         self.untag()
         level = self._selected_level()
-        self._trail, self._named, self._labels = None, {}, {}
+        self._trail, self._named, self._labels, self._borrowed = None, {}, {}, None
         must_go, self._at_true_address = self._at_true_address, False
         removed = self._files.remove(even_so=must_go)
         self._unwind_again(level)
@@ -150,24 +197,35 @@ class FrameSymbols:
             return False
         return self._named[level].source == source_for_symbol(managed.site)
 
-    def _load(self, wanted: range, *, true_address: bool) -> None:
-        """Gives symbols to the managed frames at these levels."""
+    def _load(self, wanted: range, *, true_address: bool, unasked: bool = False) -> None:
+        """Gives symbols to the managed frames at these levels.
+
+        Those that come `unasked` must be harmless. So none is at a true address, which other threads share.
+        And a live C frame keeps its caller's pc, since `-exec-return` and `-break-watch` run no hook.
+        """
         selected, trail = gdb.selected_frame().level(), self._inferiors.trail()
         self.obstacle = self._files.obstacle() or ""
         if self.obstacle or trail is None:
             return
         frames = _managed_frames(trail, range(wanted.start - _REACH, wanted.stop + _REACH))
-        true_levels = self._true_levels(frames, wanted, trail, true_address)
+        if unasked and not is_core():
+            callees = {level + 1 for level, claim in trail.claims.items() if claim.managed}
+            frames = {level: frame for level, frame in frames.items() if level in callees}
+        true_levels = set() if unasked else self._true_levels(frames, wanted, trail, true_address)
         covered = {address for level in true_levels for address in frames[level].addresses}
         arch = self._inferiors.selected().registers.arch
-        named, labels = {}, {}
+        named, labels, source_of = {}, {}, cache(source_for_symbol)
         for level, frame in frames.items():
             if level in true_levels:
-                named[level] = self._scope(frame.managed, frame.addresses, frame.sp)
+                named[level] = self._scope(
+                    frame.managed, source_of(frame.managed.site), frame.addresses, frame.sp
+                )
             elif (level in wanted or frame.addresses[-1] in covered) and trail.can_relabel(level):
                 labels[level] = label = tagged(arch, frame.managed.pc or frame.pc, next(self._serial))
                 if level in wanted:
-                    named[level] = self._scope(frame.managed, range(label - 1, label), None)
+                    named[level] = self._scope(
+                        frame.managed, source_of(frame.managed.site), range(label - 1, label), None
+                    )
         if not named:
             return
         self._files.add(frame_scopes(arch, list(named.values()), no_code(arch)))
@@ -194,7 +252,7 @@ class FrameSymbols:
                 taken.update(frame.addresses)
         return levels
 
-    def _scope(self, frame: ManagedFrame, addresses: range, sp: int | None) -> Scope:
+    def _scope(self, frame: ManagedFrame, source: tuple[str, str], addresses: range, sp: int | None) -> Scope:
         positions = count()
 
         def constants(read: Callable[[], Sequence[Variable]]) -> list[Constant]:
@@ -203,7 +261,7 @@ class FrameSymbols:
         return Scope(
             for_gdb(title(frame.site)),
             addresses,
-            source_for_symbol(frame.site),
+            source,
             frame.site.line,
             sp,
             constants(frame.arguments),
@@ -231,33 +289,22 @@ class FrameSymbols:
     def _on_resume(self) -> None:
         """A `finish` that an editor has begun holds on to the function, so that must stay until the stop."""
         self._applying = False
+        self._false_points.undo()
         if self._trail is not None and not re.search(
             r"^\S+ +finish ", capture("maint info breakpoints"), re.M
         ):
             self.withdraw()
 
-    def _on_breakpoint(self, point: gdb.Breakpoint) -> None:
+    def _on_breakpoint(self, _point: gdb.Breakpoint) -> None:
         if self._trail is None:
             return
-        scope = self._named.get(self._selected_level())
-        if scope is not None and point.type in _WATCHPOINTS:
-            names = {constant.name for constant in (*scope.parameters, *scope.variables)}
-            if names.intersection(re.findall(r"(?<![\w$.>])\w+", point.expression or "")):
-                self._false_watchpoints.append(point)
-                write_line(diagnostic(f"watchpoint {point.number} cannot be set on a managed variable"))
         # An editor's commands run no hook, so this is the only chance to look at the new breakpoint.
         when_idle(lambda: self._inferiors.guarded(self._review))
 
     def _review(self) -> None:
-        self._delete_false_watchpoints()
+        self._false_points.undo()
         if self._at_true_address and self._files.obstacle_to_removal():
             self.withdraw()
-
-    def _delete_false_watchpoints(self) -> None:
-        while self._false_watchpoints:
-            point = self._false_watchpoints.pop()
-            if point.is_valid():
-                point.delete()
 
 
 def _managed_frames(trail: Trail, levels: range) -> dict[int, _Frame]:

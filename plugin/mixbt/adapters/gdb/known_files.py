@@ -28,6 +28,7 @@ class KnownFiles:
         self._target = target
         self._paths: dict[Module | None, str | None] = {None: _NO_PATH}
         self._by_pc: dict[int, str | None] = {}
+        self._has_blocks: dict[int, bool] = {}
         self._unchanged: dict[str, bool] = {}
         self._same_build: dict[tuple[str, int, int], bool] = {}
 
@@ -46,6 +47,15 @@ class KnownFiles:
         if path not in self._unchanged:
             self._unchanged[path] = self._is_unchanged(path, self._target.module_at(pc))
         return self._unchanged[path]
+
+    def has_debug_info(self, return_address: int) -> bool:
+        if return_address not in self._has_blocks:
+            try:
+                block = gdb.selected_inferior().progspace.block_for_pc(return_address - 1)
+            except RuntimeError:
+                block = None
+            self._has_blocks[return_address] = block is not None
+        return self._has_blocks[return_address]
 
     def look_again(self) -> None:
         """Files may be deleted or replaced at any time."""

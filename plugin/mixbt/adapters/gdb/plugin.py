@@ -9,6 +9,7 @@ import gdb.unwinder
 
 from mixbt.adapters.common.faults import explain
 from mixbt.adapters.gdb.frame_filter import FrameFilter
+from mixbt.adapters.gdb.host import connection_type
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import allow_utf8, for_gdb, write_line
 from mixbt.adapters.gdb.registers import kernel_id
@@ -42,7 +43,8 @@ class Plugin:
         self._filter = FrameFilter(self._inferiors)
         self._control: Control | None = None
         self._unwinder = Unwinder(self._inferiors)
-        gdb.frame_filters[self._filter.name] = self._filter
+        for each in (self._filter, self._filter.closing):
+            gdb.frame_filters[each.name] = each
 
     def expect(self, signs: RuntimeSigns) -> None:
         """A file of this runtime has been seen."""
@@ -138,12 +140,6 @@ class Plugin:
         write_line(warning(message), gdb.STDERR)
 
     def _watch_signals(self) -> None:
-        connection = gdb.selected_inferior().connection
-        wanted = (
-            self._enabled
-            and self._pass_signals.value
-            and connection is not None
-            and connection.type != "core"
-        )
+        wanted = self._enabled and self._pass_signals.value and connection_type() not in ("", "core")
         if self._control is not None:
             self._control.signals.watch(self._expected if wanted else ())

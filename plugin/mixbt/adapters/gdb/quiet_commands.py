@@ -87,6 +87,19 @@ def select_frame(level: int) -> None:
     frame.select()
 
 
+@contextmanager
+def selection_kept() -> Iterator[None]:
+    """Goes back to the selected thread and frame afterwards."""
+    thread = gdb.selected_thread()
+    level = gdb.selected_frame().level() if thread.is_stopped() else None
+    try:
+        yield
+    finally:
+        thread.switch()
+        if level:
+            select_frame(level)
+
+
 def step_aside() -> None:
     selected = gdb.selected_thread()
     other = next((thread for thread in gdb.selected_inferior().threads() if thread != selected), None)

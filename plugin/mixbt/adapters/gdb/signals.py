@@ -27,7 +27,7 @@ from mixbt.adapters.common.signal_policy import (
     signal_name,
 )
 from mixbt.adapters.gdb.catchpoints import Catchpoints
-from mixbt.adapters.gdb.host import IS_MI, is_dap, when_idle
+from mixbt.adapters.gdb.host import IS_MI, is_dap, is_local, when_idle
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import capture, capture_paths, path_of, write_line
 from mixbt.adapters.gdb.quiet_commands import ask, hold_breakpoint_commands
@@ -62,13 +62,16 @@ class Signals(gdb.Function):
         self._faulting_thread: gdb.InferiorThread | None = None
         self._last_passed: dict[int, float] = {}
         """When each thread last took a fault of the runtime's."""
+        self._musl_files: list[gdb.Objfile] = []
+        self._note_files(gdb.objfiles())
+        gdb.events.new_objfile.connect(lambda event: self._note_files([event.new_objfile]))
         gdb.events.cont.connect(lambda _: self.catchpoints.restore())
         gdb.events.inferior_call.connect(lambda _: self.catchpoints.restore())
         gdb.events.exited.connect(lambda _: self.on_stop())
 
     def watch(self, runtimes: Iterable[RuntimeSigns]) -> None:
         """Passes from now on the signals of exactly these runtimes."""
-        musl = any(is_musl(path_of(objfile)) for objfile in gdb.objfiles())
+        musl = any(each.is_valid() and each.progspace == gdb.current_progspace() for each in self._musl_files)
         self._numbers = sorted({number for signs in runtimes for number in numbers_of(signs, musl=musl)})
         self._update()
 
@@ -123,6 +126,9 @@ class Signals(gdb.Function):
         self._unreported = signal, description
         return True
 
+    def _note_files(self, objfiles: Iterable[gdb.Objfile]) -> None:
+        self._musl_files += [each for each in objfiles if is_musl(path_of(each))]
+
     def _update(self) -> None:
         """Signals that the user has configured are left alone."""
         names = [signal_name(number) for number in self._numbers]
@@ -170,14 +176,9 @@ def _handling(name: str) -> list[str]:
     return capture(f"info signals {name}").splitlines()[1].split(maxsplit=4)[1:]
 
 
-def _is_local() -> bool:
-    connection = gdb.selected_inferior().connection
-    return connection is not None and connection.type == "native"
-
-
 def _dispositions() -> Dispositions | None:
     """What the process does with each signal. None where the target does not tell, as under qemu."""
-    if not _is_local():
+    if not is_local():
         # A server that cannot read the file draws a warning, not an error.
         return read_dispositions(capture_paths("info proc status")) if _has_real_pid() else None
     return read_dispositions(process_file(kernel_id(gdb.selected_thread()), "status") or "")
@@ -191,12 +192,12 @@ def _has_real_pid() -> bool:
 def _is_ending() -> bool:
     """Whether the thread has been killed since it took the signal, as another one ends the process."""
     pid, tid = gdb.selected_inferior().pid, kernel_id(gdb.selected_thread())
-    return _is_local() and thread_state(pid, tid) != _TRACING_STOP
+    return is_local() and thread_state(pid, tid) != _TRACING_STOP
 
 
 def _another_thread_waits(faulting: gdb.InferiorThread) -> bool:
     """Whether the kernel holds an event of another thread that GDB has yet to see."""
-    if not _is_local() or gdb.parameter("scheduler-locking") == "on":
+    if not is_local() or gdb.parameter("scheduler-locking") == "on":
         return False
     inferior = gdb.selected_inferior()
     others = (thread for thread in inferior.threads() if thread != faulting)

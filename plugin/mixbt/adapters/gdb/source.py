@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from mmap import mmap
 
 import gdb
 
 from mixbt.adapters.common.signal_policy import Signal
+from mixbt.adapters.gdb.host import connection_type, is_core, is_local
 from mixbt.adapters.gdb.output import capture, capture_paths, path_of
+from mixbt.adapters.gdb.quiet_commands import selection_kept
 from mixbt.adapters.gdb.registers import RegisterFile, kernel_id
 from mixbt.formats.elf.file import Elf, map_regular
 from mixbt.formats.siginfo import signal_info
@@ -40,7 +41,7 @@ class ThreadStates(dict[int, Thread]):
 
 def source_for(inferior: gdb.Inferior, registers: RegisterFile, threads: ThreadStates) -> Source:
     """A core is read directly: GDB silently fills what it lacks with zeroes, or from the wrong file."""
-    if inferior.connection is None or inferior.connection.type != "core":
+    if not is_core(inferior):
         return LiveSource(inferior, registers, threads)
     return CoreSource(core_path(), None, _roots(), _object_files(inferior, {}))
 
@@ -59,7 +60,7 @@ class LiveSource:
         self._inferior = inferior
         self._registers = registers
         self._threads = threads
-        local = inferior.connection is not None and inferior.connection.type == "native"
+        local = is_local(inferior)
         from mixbt.process.sources.live.source import ProcessSource
 
         self._process = ProcessSource(inferior.pid, _roots()) if local else None
@@ -134,18 +135,6 @@ class LiveSource:
                     self._threads[kernel_id(thread)] = self._registers.thread(thread, gdb.newest_frame())
 
 
-@contextmanager
-def selection_kept() -> Iterator[None]:
-    thread = gdb.selected_thread()
-    level = gdb.selected_frame().level() if thread.is_stopped() else None
-    try:
-        yield
-    finally:
-        thread.switch()
-        if level:
-            gdb.execute(f"select-frame {level}")
-
-
 def current_signal() -> Signal:
     """The one that has stopped the selected thread."""
     info = gdb.parse_and_eval("$_siginfo")
@@ -157,7 +146,7 @@ def current_signal() -> Signal:
 def download(path: str) -> bytes | mmap | None:
     """A file of a remote target, such as a PDB, if GDB's sysroot says that files come from there."""
     inferior, thread = gdb.selected_inferior(), gdb.selected_thread()
-    is_remote = inferior.connection is not None and inferior.connection.type.endswith("remote")
+    is_remote = connection_type().endswith("remote")
     # A failure must not happen while GDB is stepping.
     if (
         not is_remote

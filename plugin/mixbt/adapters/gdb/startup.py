@@ -10,6 +10,7 @@ import re
 import gdb
 
 from mixbt.adapters.common.listings import core_listing, process_file
+from mixbt.adapters.gdb.host import is_core, is_local
 from mixbt.adapters.gdb.output import capture_paths, path_of
 from mixbt.commands.catalogue import COMMANDS, SUMMARY, Command
 from mixbt.runtimes import KNOWN, NATIVE_AOT_SECTION
@@ -106,8 +107,7 @@ class _Watcher:
         if event.inferior_thread.num == 1:
             self._stopped_before = False
             # A core gives no stop event.
-            connection = event.inferior_thread.inferior.connection
-            if connection is not None and connection.type == "core" and self._core_event is None:
+            if is_core(event.inferior_thread.inferior) and self._core_event is None:
                 self._check_mappings()
                 if not path_of(event.inferior_thread.inferior.progspace):
                     self._check_core_file()
@@ -128,10 +128,7 @@ class _Watcher:
 
 def _local_process_file(name: str) -> str | None:
     """A file of /proc/PID, if the selected inferior is a process on this machine."""
-    inferior = gdb.selected_inferior()
-    if inferior.connection is None or inferior.connection.type != "native":
-        return None
-    return process_file(inferior.pid, name)
+    return process_file(gdb.selected_inferior().pid, name) if is_local() else None
 
 
 class _PassSignals(gdb.Parameter):

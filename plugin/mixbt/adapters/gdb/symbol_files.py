@@ -33,7 +33,7 @@ class SymbolFiles:
     def obstacle(self) -> str | None:
         """Why no file can be loaded or removed in the selected frame."""
         for point in _movable_breakpoints():
-            if self._addresses.get(point, -1) != _address_now(point):
+            if self._addresses.get(point, -1) != address_now(point):
                 return (
                     f"new symbols would move breakpoint {point.number}, which is set at `{point.location}`; "
                     "set it at a plain address instead"
@@ -79,7 +79,7 @@ class SymbolFiles:
 
     def _on_breakpoint(self, point: gdb.Breakpoint) -> None:
         if _is_movable(point):
-            self._addresses[point] = _address_now(point)
+            self._addresses[point] = address_now(point)
 
 
 def _has_displays() -> bool:
@@ -96,7 +96,8 @@ def _movable_breakpoints() -> list[gdb.Breakpoint]:
     return [point for point in gdb.breakpoints() if _is_movable(point)]
 
 
-def _address_now(point: gdb.Breakpoint) -> int | None:
+def address_now(point: gdb.Breakpoint) -> int | None:
+    """The present value of the location of a breakpoint at `*EXPRESSION`."""
     try:
         return int(gdb.parse_and_eval(f"(unsigned long) ({(point.location or '')[1:]})"))
     except gdb.error:

@@ -70,6 +70,11 @@ def _widened_type() -> gdb.Type:
     return gdb.Value(0.0).type.const()
 
 
+def _pointer_to_nothing() -> gdb.Type:
+    """GDB refuses to add to, or index, a pointer to something of no size."""
+    return gdb.selected_inferior().architecture().integer_type(0).pointer()
+
+
 def _as_single(number: float) -> float:
     return float32(int.from_bytes(pack("<f", number), "little"))
 
@@ -106,7 +111,10 @@ class _Text:
         self._printer = printer
 
     def to_string(self) -> str:
-        limits = self._printer.last_limits = print_limits()
+        limits = print_limits()
+        if GDB_RELEASE < 13 and self._printer.is_on_frame_line:
+            limits = limits._replace(brief=gdb.parameter("print frame-arguments") == "scalars")
+        self._printer.last_limits = limits
         try:
             text = format_value(
                 self._value, limits._replace(width=None) if self._printer.is_whole else limits
@@ -188,6 +196,8 @@ class ValuePrinter:
         """Gives what a pointer refers to, if it is a JNI handle."""
         self.is_whole = False
         """Whether the user has asked for one value, which then need not fit on a line."""
+        self.is_on_frame_line = False
+        """Whether GDB is showing a frame. GDB 12 does not tell a printer."""
         self._handle_type: gdb.Type | None = None
         self._numbers: set[bytes] = set()
         """The floating-point numbers that `value` has given out."""
@@ -248,9 +258,13 @@ class ValuePrinter:
             data = pack("<d", unpack("<f", pack("<f", value))[0] if is_single else value)
             self._numbers.add(data)
             return gdb.Value(data, _widened_type() if is_single else _number_type())
-        # GDB refuses to add to, or index, a pointer to something of no size.
-        nothing = gdb.selected_inferior().architecture().integer_type(0).pointer()
+        nothing = _pointer_to_nothing()
         return gdb.Value(self._handle(value, nothing.sizeof), nothing)
+
+    def null(self, literal: Literal) -> gdb.Value:
+        """A null pointer that is printed as the language spells it."""
+        self._values[0] = literal
+        return gdb.Value(0).cast(_pointer_to_nothing())
 
     def _bare_type(self) -> gdb.Type:
         if self._handle_type is None:
