@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 FORMS = 'a variable, a static or an address, followed by any .field, [index] and ["key"]'
 NAME = r"[^\W\d][\w$]*"

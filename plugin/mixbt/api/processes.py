@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from mixbt.api.code import code_at
 from mixbt.api.stops import ReadsTarget, SessionGetter, Stop
@@ -15,7 +15,6 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.locks import Stall
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.model.runtime import Code
 from mixbt.model.stack_maps import StackMap
 from mixbt.runtimes import KNOWN

@@ -9,10 +9,9 @@ instants, whatever was moved or unloaded afterwards. No runtime has to know of a
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
 
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.process.sources.live.memory_copy import MemoryCopy
 from mixbt.process.sources.live.tasks import busiest_threads
 

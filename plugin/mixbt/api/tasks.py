@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from mixbt.api.frames import Frame
 from mixbt.api.stops import Stop
 from mixbt.api.threads import Thread
 from mixbt.model.capabilities import Tasks
-from mixbt.model.records import NamedTuple
 from mixbt.model.tasks import SearchProgress
 from mixbt.render.origins import Origins
 

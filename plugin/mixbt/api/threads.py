@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from mixbt.api.frames import Frame, managed_records
 from mixbt.api.stops import ReadsTarget, StaleError, Stop
@@ -17,7 +17,6 @@ from mixbt.model.frames import NATIVE, MachineFrame, ManagedFrame, Site
 from mixbt.model.gaps import Gap
 from mixbt.model.locks import Activity, Owner, Wait
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import Object, Slot, Value
 from mixbt.process.modules import Module
 from mixbt.walk.known_thread import KnownThread

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mixbt.model.records import NamedTuple
+from typing import NamedTuple
 
 COPY, LOAD, STORE, ALIGN, FORGET = "copy", "load", "store", "align", "forget"
 NEXT, BRANCH, JUMP, CALL, RETURN, INDIRECT, HALT = (

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from mixbt.model.arch import AARCH64, ARM, ARM_CPSR, X86_64, Arch
 from mixbt.model.errors import UnreadableMemoryError
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import UnwindRule, stored_at
 
 _SOURCE = "signal trampoline"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
+from typing import NamedTuple
 
 from mixbt.api.frames import Frame
 from mixbt.api.processes import Process
@@ -11,7 +12,6 @@ from mixbt.api.threads import Snapshot, Thread
 from mixbt.model.causes import Cause, SignalInfo
 from mixbt.model.gaps import Gap
 from mixbt.model.locks import Activity
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import Variable
 from mixbt.render.values import Limits, format_value, read_variables
 

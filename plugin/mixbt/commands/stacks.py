@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mixbt.api.processes import Process
 from mixbt.commands.context import Context, process_of
@@ -13,7 +13,6 @@ from mixbt.commands.lines import LongLine
 from mixbt.commands.render_text import folded_report, text_report
 from mixbt.commands.report import Taken, name_native_frames, snapshots_of, take_snapshots
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 if TYPE_CHECKING:
     from mixbt.commands.page.overview import Overview

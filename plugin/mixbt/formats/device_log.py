@@ -9,8 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-
-from mixbt.model.records import NamedTuple
+from typing import NamedTuple
 
 # `#01 pc OFFSET[(ADDRESS)] PATH[:LIBRARY][(SYMBOL+DISTANCE)][(BUILD ID)]`
 _NATIVE = re.compile(

@@ -6,12 +6,11 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from io import BytesIO
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from mixbt.formats.lean_import import lean_import
 from mixbt.formats.reader import Bytes
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import ABSOLUTE, Location
 from mixbt.model.stack_maps import Reference, StackMap
 

@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Container, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from mixbt.formats.lean_import import lean_import
 from mixbt.model.arch import AARCH64, X86_64, Arch, Registers
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 with lean_import():
     from construct import Array, Bytes, ConstructError, Int16ul, Int32ul, Int64ul, Padding, Struct

@@ -5,10 +5,10 @@ from __future__ import annotations
 from bisect import bisect
 from collections.abc import Iterator, Mapping
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.reader import ByteReader, Bytes
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
 from mixbt.model.search import bisect_right
 

@@ -6,11 +6,10 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO
+from typing import IO, NamedTuple
 
 from mixbt.formats.elf.file import open_regular
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 MAX_MEMBER_SIZE = 2 << 30
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.model.arch import WORD, Arch
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import CFA, UNDEFINED, Location, UnwindRule
 
 _RETURN_ADDRESS = -1

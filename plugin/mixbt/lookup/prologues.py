@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mixbt.arch.instructions import BRANCH, CALL, FORGET, INDIRECT, JUMP, NEXT, Effect, Instruction
 from mixbt.lookup.run_ahead import Known, Machine, Runner
 from mixbt.model.arch import WORD, Arch
 from mixbt.model.frames import MachineFrame
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import CFA, UNDEFINED, Location, UnwindRule, stored_at
 from mixbt.process.target import Target
 

@@ -7,6 +7,7 @@ the path pushes and pops on the way tells where the caller's state is now.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from mixbt.arch.decoders import decoder_for
 from mixbt.arch.instructions import (
@@ -25,7 +26,6 @@ from mixbt.arch.instructions import (
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.log import dropped
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import ABSOLUTE, UNDEFINED, Location, UnwindRule
 from mixbt.process.target import Target
 

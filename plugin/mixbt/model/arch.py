@@ -1,6 +1,6 @@
 """The architectures that can be walked. Registers go by their DWARF numbers everywhere."""
 
-from mixbt.model.records import NamedTuple
+from typing import NamedTuple
 
 WORD = 8
 """The size of a pointer, in code that reads only 64-bit targets."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mixbt.model.frames import ManagedFrame
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import Value
 
 CAUSE, SUPPRESSED = "cause", "suppressed"

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from mixbt.model.arch import Registers
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import Object, Slot, Variable
 
 MAX_FRAMES = 2_000_000

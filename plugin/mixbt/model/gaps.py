@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from enum import Enum
+from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 
 class GapKind(Enum):

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Union
+from typing import NamedTuple, Union
 
-from mixbt.model.records import NamedTuple
 from mixbt.model.threads import ManagedThread
 
 RUNNING = "running"

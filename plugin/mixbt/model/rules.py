@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mixbt.model.arch import WORD, Arch
-from mixbt.model.records import NamedTuple
 
 CFA = -1
 """As a base: the frame's canonical frame address."""

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol, Union
+from typing import NamedTuple, Protocol, Union
 
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.gaps import Note
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import UnwindRule
 from mixbt.model.threads import ManagedThread
 

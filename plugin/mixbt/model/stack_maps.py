@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import Location
 
 

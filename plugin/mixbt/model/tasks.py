@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from typing import NamedTuple
 
 from mixbt.model.frames import ManagedFrame
-from mixbt.model.records import NamedTuple
 from mixbt.model.threads import ManagedThread
 
 SearchProgress = Callable[[int], AbstractContextManager[Callable[[int], object]]]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mixbt.model.frames import MachineFrame
-from mixbt.model.records import NamedTuple
 
 
 class Thread(NamedTuple):

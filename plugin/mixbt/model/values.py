@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from struct import pack, unpack
-from typing import Union
+from typing import NamedTuple, Union
 
 from mixbt.model.errors import (
     NoFieldError,
@@ -14,7 +14,6 @@ from mixbt.model.errors import (
     UnavailableError,
     UnreadableMemoryError,
 )
-from mixbt.model.records import NamedTuple
 
 
 class Meaning:

@@ -7,6 +7,7 @@ and offsets within the library, so that they are modules like any other.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from mixbt.formats.elf.dynamic import DT_SONAME, DT_STRTAB
 from mixbt.formats.elf.file import MAGIC, Elf, map_regular, open_regular
@@ -14,7 +15,6 @@ from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropped, dropping
-from mixbt.model.records import NamedTuple
 from mixbt.process.files import SANDBOX, local_copies, under_roots
 from mixbt.process.image import MAX_IMAGE_SIZE, Image, Read
 from mixbt.process.maps import file_name, path_text

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from mixbt.model.arch import Arch
 from mixbt.model.causes import SignalInfo
 from mixbt.model.errors import UnreadableMemoryError
-from mixbt.model.records import NamedTuple
 from mixbt.model.threads import Thread
 
 REMOTE_BLOCK = 512

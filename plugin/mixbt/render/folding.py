@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
-
-from mixbt.model.records import NamedTuple
+from typing import NamedTuple
 
 LONGEST_UNFOLDED = 20
 LONGEST_PERIOD = 256

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from typing import NamedTuple
 
 from mixbt.languages.views import summary_of, view_of
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropped, dropping
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import (
     Array,
     Character,

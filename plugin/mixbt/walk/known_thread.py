@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from mixbt.model.records import NamedTuple
+from typing import NamedTuple
+
 from mixbt.model.runtime import Runtime
 from mixbt.model.threads import ManagedThread, Thread
 

@@ -4,6 +4,7 @@ what does it stand for, and which frame comes next?"""
 from __future__ import annotations
 
 from collections.abc import Generator, Sequence
+from typing import NamedTuple
 
 from mixbt.formats.dwarf.expression import VectorLengthError
 from mixbt.lookup.evaluate import unwind
@@ -13,7 +14,6 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, STUB, MachineFrame, ManagedFrame, Site
 from mixbt.model.gaps import Gap, GapKind, Note
 from mixbt.model.log import dropped
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import NO_PC, Hosts, Replaces, Step, Stuck
 from mixbt.walk import addresses

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from mixbt.model.capabilities import Signals
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.log import dropped
-from mixbt.model.records import NamedTuple
 from mixbt.runtimes import KNOWN, RuntimeSigns
 from mixbt.walk.session import Session
 

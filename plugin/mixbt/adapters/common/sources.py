@@ -5,13 +5,12 @@ from __future__ import annotations
 import atexit
 import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mixbt.adapters.common.source_checks import MAX_SOURCE_SIZE, contradiction, plain_lines
 from mixbt.languages.java.sources import archives_of, package_of
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
-from mixbt.model.records import NamedTuple
 from mixbt.process.age import is_newer_than_target
 from mixbt.process.target import Target
 

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import islice
+from typing import NamedTuple
 
 import gdb
 
@@ -26,7 +27,6 @@ from mixbt.adapters.gdb.tags import untagged
 from mixbt.adapters.gdb.trail import Trail
 from mixbt.adapters.gdb.values import print_limits
 from mixbt.model.arch import WORD
-from mixbt.model.records import NamedTuple
 from mixbt.render.frames import numbered
 from mixbt.render.text import diagnostic, warning
 

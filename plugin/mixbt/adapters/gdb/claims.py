@@ -8,11 +8,11 @@ This module does not import GDB.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from mixbt.model.arch import Registers
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.gaps import Gap
-from mixbt.model.records import NamedTuple
 from mixbt.walk.links import Link, Linker
 from mixbt.walk.session import Session
 

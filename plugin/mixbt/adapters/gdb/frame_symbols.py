@@ -12,6 +12,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from itertools import count
+from typing import NamedTuple
 
 import gdb
 
@@ -27,7 +28,6 @@ from mixbt.adapters.gdb.tags import no_code, tagged
 from mixbt.adapters.gdb.trail import Trail
 from mixbt.formats.writers.frame_scopes import Constant, Scope, frame_scopes
 from mixbt.model.frames import ManagedFrame
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import Variable
 from mixbt.render.frames import title
 from mixbt.render.values import read_variables

@@ -5,14 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Optional
+from typing import NamedTuple, Optional
 
 import gdb
 
 from mixbt.adapters.gdb.host import when_idle
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.quiet_commands import ask, is_ours
-from mixbt.model.records import NamedTuple
 
 _COMMAND = "maintenance mixbt-hook"
 _USER_COMMAND = re.compile(r'^User command "(.*)":$', re.MULTILINE)

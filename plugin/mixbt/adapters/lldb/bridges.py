@@ -7,6 +7,7 @@ the next native frame, with the registers that our walk found there. It holds fo
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import lldb
 
@@ -16,7 +17,6 @@ from mixbt.adapters.lldb.symbols import Values, function_for, make_module
 from mixbt.formats.writers.call_frames import KnownCallers, debug_frame
 from mixbt.formats.writers.symbol_file import Function
 from mixbt.model.frames import MachineFrame, ManagedFrame
-from mixbt.model.records import NamedTuple
 from mixbt.model.runtime import NO_PC
 from mixbt.render.frames import location, title
 from mixbt.render.text import printable

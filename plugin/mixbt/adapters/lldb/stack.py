@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import lldb
 
 from mixbt.adapters.lldb.bridges import Bridges, Hop
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
-from mixbt.model.records import NamedTuple
 from mixbt.model.threads import Thread
 from mixbt.process.modules import Module
 from mixbt.walk.session import Session

@@ -9,12 +9,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import count
+from typing import NamedTuple
 
 import lldb
 
 from mixbt.adapters.lldb import host
 from mixbt.languages.views import plain
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import Array, Object, Value, Variable
 from mixbt.render.children import Pager
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from typing import NamedTuple
 
 from mixbt.arch.instructions import (
     ALIGN,
@@ -23,7 +24,6 @@ from mixbt.arch.instructions import (
 from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 MAX_SIZE = 15
 CALL_SIZES = (5, 2, 3, 4, 6, 7, 8)

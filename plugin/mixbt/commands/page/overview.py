@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from mixbt.analysis.survey import Survey
 from mixbt.api.threads import Thread
 from mixbt.api.values import Object
 from mixbt.commands.render_text import thread_heading
-from mixbt.model.records import NamedTuple
 from mixbt.render.text import printable
 
 Record = dict[str, object]

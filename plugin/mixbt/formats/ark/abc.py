@@ -9,6 +9,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import islice
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.ark.bytecode import call_offsets
 from mixbt.formats.ark.line_program import DebugInfo, run_line_program
@@ -16,7 +17,6 @@ from mixbt.formats.java.names import modified_utf8
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 
 MAGIC = b"PANDA\0\0\0"
 HEADER = Struct("<8s4x4sIIIIIII8xII")

@@ -10,13 +10,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from mmap import mmap
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.ark.stack_maps import CallSite, CallSites, Encoding
 from mixbt.formats.elf.file import HEADER_SIZE, MAGIC, Elf, parse_header
 from mixbt.formats.reader import ByteReader, Bytes
 from mixbt.model.arch import AARCH64, X86_64, Arch
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import Location, stored_at
 from mixbt.model.search import bisect_right
 from mixbt.model.stack_maps import StackMap

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 # The size of each instruction by its opcode, one hexadecimal digit each.
 _SIZES = (

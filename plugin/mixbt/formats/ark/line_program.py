@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mixbt.formats.reader import ByteReader
-from mixbt.model.records import NamedTuple
 from mixbt.model.search import bisect_right
 
 # LineNumberProgramItem::Opcode. Those that are missing here have no operand and no effect.

@@ -5,11 +5,10 @@ from __future__ import annotations
 import json
 from bisect import bisect_right
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from mixbt.formats.stored_file import StoredFile
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 MAX_SIZE = 512 << 20
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from enum import Enum
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.reader import ByteReader, Bytes
 from mixbt.model.arch import WORD, WORD_MASK, Arch
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import ABSOLUTE, Location, stored_at
 from mixbt.model.search import bisect_right
 from mixbt.model.stack_maps import Reference, StackMap

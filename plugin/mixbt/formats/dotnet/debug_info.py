@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
 from mixbt.formats.dotnet.access import Read, read_u32
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 MAX_SIZE = 4 << 20
 

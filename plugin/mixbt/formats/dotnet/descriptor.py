@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 _FRAME_IDENTIFIER = "FrameIdentifier"
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mixbt.formats.dotnet.access import Read
 from mixbt.model.arch import WORD, X86_64, Arch
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 MAX_SIZE = 1 << 20
 MAX_ENTRIES = 65536

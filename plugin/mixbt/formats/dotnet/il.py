@@ -6,9 +6,9 @@ import re
 from collections import Counter
 from collections.abc import Container, Iterator
 from struct import iter_unpack
+from typing import NamedTuple
 
 from mixbt.formats.reader import ByteReader
-from mixbt.model.records import NamedTuple
 
 _TWO_BYTES = 0xFE
 _SWITCH, _LOAD_FIELD = 0x45, 0x7B

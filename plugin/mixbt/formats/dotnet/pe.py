@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.dotnet.access import Read, read_record, read_u32
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 MAX_SYMBOLS_SIZE = 256 << 20
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from mmap import mmap
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.dotnet.access import reader_of
 from mixbt.formats.dotnet.metadata import (
@@ -21,7 +22,6 @@ from mixbt.formats.dotnet.signatures import read_signed, read_unsigned
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import SourceRecord
-from mixbt.model.records import NamedTuple
 
 _DEBUGGER_HIDDEN = 1
 _MAX_PATH = 32768

@@ -1,8 +1,9 @@
 """The types of methods, fields and local variables (ECMA-335 II.23.2)."""
 
+from typing import NamedTuple
+
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 # CorElementType, II.23.1.16.
 VOID, BOOLEAN, CHAR, I1, U1, I2, U2, I4, U4, I8, U8, R4, R8, STRING, PTR, BYREF = range(0x01, 0x11)

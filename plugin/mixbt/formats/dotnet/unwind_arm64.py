@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.dotnet.access import Read, read_u32
 from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import AARCH64, WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
 
 SOURCE = "clr"

@@ -8,13 +8,13 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.dwarf.forms import FormSizes
 from mixbt.formats.dwarf.sections import DebugSection
 from mixbt.formats.lean_import import lean_import
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 with lean_import():
     from elftools.dwarf.enums import ENUM_DW_AT, ENUM_DW_TAG, DW_FORM_raw2name

@@ -8,11 +8,11 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.reader import ByteReader, Bytes
 from mixbt.model.arch import WORD_MASK
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 EH_FRAME = ".eh_frame"
 DEBUG_FRAME = ".debug_frame"

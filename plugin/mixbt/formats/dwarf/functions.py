@@ -6,13 +6,13 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.dwarf.forms import read_value
 from mixbt.formats.dwarf.lines import LineTable
 from mixbt.formats.dwarf.sections import unit_length
 from mixbt.formats.dwarf.units import DebugFile, Entry, Unit
 from mixbt.formats.reader import ByteReader
-from mixbt.model.records import NamedTuple
 
 _CLASSES = ("DW_TAG_class_type", "DW_TAG_structure_type", "DW_TAG_union_type")
 _DIALECTS_OF_C = (0x01, 0x02, 0x0C, 0x1D, 0x2C)

@@ -11,6 +11,7 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 from mixbt.formats.dwarf.line_skim import (
     ADVANCE_LINE,
@@ -27,7 +28,6 @@ from mixbt.formats.dwarf.line_skim import (
 )
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 # DW_LNE_*
 _END_SEQUENCE, _SET_ADDRESS = 1, 2

@@ -9,9 +9,9 @@ chooses the following bytes.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mixbt.formats.reader import ByteReader, signed
-from mixbt.model.records import NamedTuple
 
 # DW_LNS_*
 EXTENDED, COPY, ADVANCE_PC, ADVANCE_LINE, SET_FILE, SET_COLUMN, NEGATE_STMT = range(7)

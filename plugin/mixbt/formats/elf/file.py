@@ -13,11 +13,11 @@ import stat
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.elf.dynamic import DynamicSymbols
 from mixbt.formats.reader import ByteReader, Bytes
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 MAGIC = b"\x7fELF"
 HEADER_SIZE = 64

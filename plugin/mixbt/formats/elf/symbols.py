@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.elf.file import Elf
 from mixbt.formats.reader import ByteReader, Bytes
-from mixbt.model.records import NamedTuple
 from mixbt.model.search import bisect_right
 
 _SYMBOL = "IBxHQQ"

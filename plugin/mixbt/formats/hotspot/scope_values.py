@@ -1,10 +1,9 @@
 """Where HotSpot's compilers say that a frame's Java values are (code/debugInfo.cpp)."""
 
-from typing import Union
+from typing import NamedTuple, Union
 
 from mixbt.formats.hotspot.streams import Stream
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 _LOCATION, _INT, _OOP, _LONG, _DOUBLE, _OBJECT, _OBJECT_ID, _AUTO_BOX, _MARKER, _OBJECT_MERGE = range(10)
 # code/location.hpp

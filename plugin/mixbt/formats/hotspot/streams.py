@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 # utilities/unsigned5.hpp
 _LOW_CODES_END = 192

@@ -1,10 +1,10 @@
 """The compressed line and variable tables of a ROM method (runtime/util/optinfo.c)."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mixbt.formats.reader import ByteReader, Bytes, signed
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 MAX_VARIABLE_SIZE = 25
 """The longest encoding, and three self-relative pointers."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.reader import ByteReader, signed
-from mixbt.model.records import NamedTuple
 
 MAX_ENTRY_OVERHEAD = 16 + 256
 """The most that an entry takes besides its two sets of slot bits."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from mixbt.formats.java.names import PRIMITIVES, class_name
-from mixbt.model.records import NamedTuple
 
 
 class SlotType(NamedTuple):

@@ -2,12 +2,12 @@
 arrays of primitives (runtime/bcutil/ROMClassWriter.cpp)."""
 
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from mixbt.formats.j9 import slot_types
 from mixbt.formats.j9.slot_types import SlotType
 from mixbt.formats.reader import ByteReader, Bytes
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 Entry = tuple[SlotType, ...]
 """The slots of one value."""

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 from mixbt.formats.java.names import parameter_descriptors
 from mixbt.formats.reader import ByteReader
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 
 REFERENCE = "L"
 HALF = "-"

@@ -7,9 +7,9 @@ It is the text of the class's SourceDebugExtension attribute.
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from mixbt.model.frames import Site
-from mixbt.model.records import NamedTuple
 
 MAX_SMAP_SIZE = 4 << 20
 

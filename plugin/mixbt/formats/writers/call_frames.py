@@ -6,11 +6,11 @@ expression that looks the frame up by its stack pointer (DWARF 4, sections 2.5.1
 
 from collections.abc import Iterable, Mapping, Sequence
 from struct import pack
+from typing import NamedTuple
 
 from mixbt.formats.writers.elf_file import sleb, uleb
 from mixbt.model.arch import WORD, Arch
 from mixbt.model.frames import MachineFrame
-from mixbt.model.records import NamedTuple
 
 MAX_CALLERS = 700
 """For one address: a branch in an expression reaches 32 KiB. The first ones are kept."""

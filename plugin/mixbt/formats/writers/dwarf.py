@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from struct import pack
+from typing import NamedTuple
 
 from mixbt.formats.writers.elf_file import c_string, sleb, uleb, with_length
-from mixbt.model.records import NamedTuple
 
 UNIT_HEADER_SIZE = 11
 TAG_ENUMERATION, TAG_PARAMETER, TAG_MEMBER, TAG_STRUCTURE = 0x04, 0x05, 0x0D, 0x13

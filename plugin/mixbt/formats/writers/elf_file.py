@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from struct import Struct, pack
+from typing import NamedTuple
 
 from mixbt.formats.elf.file import ET_EXEC, SHT_NOBITS, SHT_STRTAB, SHT_SYMTAB
 from mixbt.model.arch import WORD, Arch
-from mixbt.model.records import NamedTuple
 
 
 class Section(NamedTuple):

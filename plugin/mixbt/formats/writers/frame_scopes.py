@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from enum import Enum
 from struct import pack
+from typing import NamedTuple
 
 from mixbt.formats.elf.file import SHT_NOBITS, SHT_PROGBITS
 from mixbt.formats.writers import dwarf
 from mixbt.formats.writers.elf_file import Section, elf_file, uleb
 from mixbt.model.arch import Arch
-from mixbt.model.records import NamedTuple
 
 HANDLE_FIELD = "handle"
 HANDLE_BYTES = 4

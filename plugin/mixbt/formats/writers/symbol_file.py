@@ -8,12 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from struct import pack
+from typing import NamedTuple
 
 from mixbt.formats.elf.file import SHT_NOBITS, SHT_PROGBITS, SHT_STRTAB, SHT_SYMTAB
 from mixbt.formats.writers import dwarf
 from mixbt.formats.writers.elf_file import Section, c_string, elf_file, symbol_entry, uleb
 from mixbt.model.arch import Arch
-from mixbt.model.records import NamedTuple
 
 Outline = dict[str, "Outline"]
 """The names of a value's members, each with those of its own."""

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mixbt.model.arch import AARCH64, AARCH64_INSTRUCTION_SIZE, WORD_MASK, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.process.target import Target
 
 # include/uapi/linux/futex.h

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from mixbt.formats.java.class_file import LineTable
 from mixbt.formats.java.smap import Smap
 from mixbt.languages.java.values import LocalVariable
 from mixbt.model.frames import Site
-from mixbt.model.records import NamedTuple
 
 # Kotlin marks the code of each inline function with a variable whose name starts so.
 _INLINE_MARK = "$i$f$"

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.elf.file import Header
 from mixbt.model.arch import AARCH64, ARM, ARM_CPSR, SUPPORTED, X86_64, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
-from mixbt.model.records import NamedTuple
 
 # Linux's include/uapi/linux/elf.h
 NT_PRSTATUS = 1

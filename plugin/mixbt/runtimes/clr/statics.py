@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property, partial
 from itertools import islice
+from typing import NamedTuple
 
 from mixbt.formats.dotnet import signatures
 from mixbt.formats.dotnet.metadata import TYPE_DEF
@@ -14,7 +15,6 @@ from mixbt.languages.statics import not_initialised, only_class
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnavailableError
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import (
     DOTNET,
     NULL,

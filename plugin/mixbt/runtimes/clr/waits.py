@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import islice, takewhile
+from typing import NamedTuple
 
 from mixbt.languages.c.futex import HAS_WAITERS, FutexCall, futex_call
 from mixbt.languages.dotnet import cancellation, tasks
@@ -12,7 +13,6 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, ManagedFrame
 from mixbt.model.locks import BLOCKED, CANCELLATION, RUNNING, TIMED_WAITING, WAITING, Activity, Wait
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Array, Object, String
 from mixbt.runtimes.clr.mutexes import awaited_mutex

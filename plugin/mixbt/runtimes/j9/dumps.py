@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import re
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.model.runtime import SIGABRT
 from mixbt.runtimes.j9.layout.vm import Vm
 

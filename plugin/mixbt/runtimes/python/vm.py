@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.process.target import Target
 from mixbt.runtimes.common.caches import per_object
 from mixbt.runtimes.common.fields import Fields

@@ -15,8 +15,8 @@ from _thread import LockType, allocate_lock, get_native_id, start_new_thread
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from struct import Struct
+from typing import NamedTuple
 
-from mixbt.model.records import NamedTuple
 from mixbt.process.sources.live.tasks import list_threads, thread_state
 from mixbt.process.sources.registers import NT_ARM_TLS, NT_PRSTATUS
 

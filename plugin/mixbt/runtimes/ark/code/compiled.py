@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mixbt.formats.ark.an import ENTRY, SUFFIX, AnFile, Function, saved_registers
 from mixbt.formats.ark.bytecode import instructions
@@ -11,7 +12,6 @@ from mixbt.formats.ark.stack_maps import CallSite, CallSites
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.model.stack_maps import StackMap
 from mixbt.process.files import sysroot_remedy
 from mixbt.process.maps import DELETED

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mixbt.lookup.index import Lookup
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.log import dropped, dropping
-from mixbt.model.records import NamedTuple
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.code.scripts import JsMethod, Script, Scripts
 from mixbt.runtimes.ark.heap.objects import DATA, LENGTH, Heap, is_pointer

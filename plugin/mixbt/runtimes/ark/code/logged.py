@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from mixbt.formats.ark.abc import MAX_FILE_SIZE, AbcFile, Method, display_name
 from mixbt.formats.ark.source_map import SourceMap, json_object
@@ -11,7 +12,6 @@ from mixbt.formats.device_log import Application, ScriptFrame
 from mixbt.formats.stored_file import StoredFile
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.process.symbol_store import SymbolStore
 from mixbt.runtimes.ark.code.origins import (
     MAPS_IN_PACKAGE,

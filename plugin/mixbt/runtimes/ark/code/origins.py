@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import posixpath
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mixbt.formats.stored_file import StoredFile
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.process.symbol_store import SymbolStore
 from mixbt.runtimes.common.caches import per_object
 

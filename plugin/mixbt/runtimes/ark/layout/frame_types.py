@@ -6,9 +6,9 @@ From ets_runtime's ecmascript/frames.h. Offsets are from the frame pointer.
 from __future__ import annotations
 
 from enum import Enum
+from typing import NamedTuple
 
 from mixbt.model.arch import AARCH64, WORD, WORD_MASK, X86_64
-from mixbt.model.records import NamedTuple
 
 TYPE = -8
 LAZY_DEOPT_FLAG = 1 << 30

@@ -6,8 +6,9 @@ and mem/machine_code.h, at the heads of the release branches.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mixbt.formats.ark.stack_maps import Encoding
-from mixbt.model.records import NamedTuple
 from mixbt.runtimes.ark.layout.frame_types import (
     NUMBERING_3_2_0,
     NUMBERING_3_2_1,

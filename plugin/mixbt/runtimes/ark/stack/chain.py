@@ -1,11 +1,11 @@
 """Follows the chain of Ark frames, and steps from an entry frame to its native caller."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.frames import MAX_FRAMES, MachineFrame
-from mixbt.model.records import NamedTuple
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.layout.frame_types import (
     ARGV_COUNT,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mixbt.formats.ark.abc import display_name
 from mixbt.formats.ark.bytecode import instructions
@@ -11,7 +12,6 @@ from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, MachineFrame, Site
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.runtimes.ark.code.functions import Function
 from mixbt.runtimes.ark.code.scripts import RUNTIME, JsMethod
 from mixbt.runtimes.ark.heap.objects import is_pointer

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
 from mixbt.model.gaps import Note
-from mixbt.model.records import NamedTuple
 from mixbt.runtimes.ark.layout.frame_types import INTERPRETER_ENTRY, Role
 from mixbt.runtimes.ark.stack.frames import ArkFrame
 from mixbt.runtimes.ark.stack.naming import Start, named_frames

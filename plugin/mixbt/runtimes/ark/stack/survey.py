@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from itertools import islice
+from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.process.target import Target
 from mixbt.runtimes.ark.code.functions import Functions
 from mixbt.runtimes.ark.code.scripts import Scripts

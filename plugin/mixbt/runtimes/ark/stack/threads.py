@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import chain, islice
 from struct import pack
+from typing import NamedTuple
 
 from mixbt.model.arch import PAGE, WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.model.threads import Thread
 from mixbt.process.maps import is_file
 from mixbt.runtimes.ark.code.compiled import is_code_file

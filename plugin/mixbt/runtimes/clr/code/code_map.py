@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.formats.dotnet import ready_to_run
 from mixbt.formats.dotnet.debug_info import HAS_PATCHPOINTS, DebugInfo, skip_jit_prefix
@@ -12,7 +13,6 @@ from mixbt.formats.dotnet.nibble_map import nearest_start
 from mixbt.formats.dotnet.ready_to_run import ReadyToRunImage
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.model.search import bisect_right
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.code.machine import Machine

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mixbt.formats.dotnet.metadata import METHOD_DEF, METHOD_PTR, TYPE_DEF, Metadata
 from mixbt.formats.dotnet.signatures import read_unsigned
 from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropped
-from mixbt.model.records import NamedTuple
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.heap.type_system import (
     MAX_TYPE_ARGUMENTS,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 from mixbt.formats.dotnet.debug_info import EPILOG, NO_MAPPING, PROLOG, DebugInfo
 from mixbt.formats.dotnet.il import has_throw
@@ -12,7 +13,6 @@ from mixbt.model.arch import AARCH64, WORD, X86_64
 from mixbt.model.errors import CutOffError, TargetError, UnreadableMemoryError
 from mixbt.model.frames import STUB, Site
 from mixbt.model.gaps import Note
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import UnwindRule
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.code.code_map import FIRST_PACKED_BOUNDS, Body, CodeMap, ColdCodeError, Stub

@@ -7,6 +7,7 @@ the IL stack, and in optimised code none for one that has an inlined call, or th
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from mixbt.arch.aarch64 import instructions as aarch64
 from mixbt.arch.instructions import BRANCH, CALL, JUMP, NEXT, Instruction
@@ -17,7 +18,6 @@ from mixbt.formats.dotnet.portable_pdb import SequencePoint
 from mixbt.model.arch import X86_64, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.process.memory import Memory
 from mixbt.runtimes.common.fallbacks import on_error
 

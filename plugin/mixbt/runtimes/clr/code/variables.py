@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Container, Iterator
 from enum import Enum, auto
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from mixbt.formats.dotnet import debug_info, signatures
 from mixbt.formats.dotnet.debug_info import NO_MAPPING, PROLOG, Home
 from mixbt.formats.dotnet.il import changeable_arguments, reassigned_and_used
 from mixbt.model.arch import WORD, Registers
 from mixbt.model.errors import TargetError, UnavailableError
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import Location
 from mixbt.model.values import Unavailable, Value, Variable, unreadable
 from mixbt.runtimes.clr.code.machine import Machine

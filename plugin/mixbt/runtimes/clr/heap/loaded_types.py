@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mixbt.formats.dotnet import signatures
 from mixbt.formats.dotnet.metadata import TYPE_DEF, TYPE_REF
 from mixbt.formats.dotnet.signatures import BUILT_IN_NAMES, TypeSignature
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.heap.type_system import CANON, Type, TypeSystem, bracketed
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import nullcontext
+from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.model.tasks import SearchProgress
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.heap.collector import Collector

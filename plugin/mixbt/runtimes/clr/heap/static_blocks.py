@@ -5,9 +5,10 @@ See vm/methodtable.h (DynamicStaticsInfo) and vm/threadstatics.h; on .NET 8 also
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.heap.type_system import Type, TypeSystem
 from mixbt.runtimes.common.lists import follow

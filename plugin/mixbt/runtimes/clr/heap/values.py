@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from struct import Struct
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from mixbt.formats.dotnet import signatures
 from mixbt.formats.dotnet.signatures import TypeSignature
@@ -13,7 +13,6 @@ from mixbt.languages.parts import indexed, misfit
 from mixbt.model.arch import WORD
 from mixbt.model.errors import NotInCoreError, TargetError
 from mixbt.model.log import dropped
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import (
     DOTNET,
     EMPTY_NULLABLE,

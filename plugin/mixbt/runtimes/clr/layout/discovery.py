@@ -6,14 +6,13 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from struct import Struct
-from typing import Any
+from typing import Any, NamedTuple
 
 from mixbt.formats.dotnet.descriptor import Described, read_descriptor
 from mixbt.formats.elf.file import PF_W
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropped, dropping
-from mixbt.model.records import NamedTuple
 from mixbt.process.memory import Memory
 from mixbt.process.modules import Module
 from mixbt.process.target import Target

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from mixbt.model.errors import TargetError, UnreadableMemoryError
-from mixbt.model.records import NamedTuple
 from mixbt.process.target import Target
 from mixbt.runtimes.common.fields import Fields
 

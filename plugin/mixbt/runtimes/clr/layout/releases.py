@@ -6,7 +6,7 @@ None is taken on trust: docs/clr.md says how each is proven on the target.
 
 from __future__ import annotations
 
-from mixbt.model.records import NamedTuple
+from typing import NamedTuple
 
 
 class Release(NamedTuple):

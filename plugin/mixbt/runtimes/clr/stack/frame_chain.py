@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from mixbt.model.arch import AARCH64, WORD, Registers
 from mixbt.model.errors import CutOffError, TargetError
 from mixbt.model.frames import MachineFrame
 from mixbt.model.log import dropped
-from mixbt.model.records import NamedTuple
 from mixbt.process.memory import Memory
 from mixbt.runtimes.clr.code.machine import Machine
 from mixbt.runtimes.clr.layout.offsets import Offsets

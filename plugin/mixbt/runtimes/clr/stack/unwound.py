@@ -6,11 +6,11 @@ They stay on the stack until its catch block ends, but the collector no longer u
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from mixbt.model.arch import WORD, WORD_MASK
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.layout.discovery import Layout
 from mixbt.runtimes.clr.layout.offsets import MismatchError

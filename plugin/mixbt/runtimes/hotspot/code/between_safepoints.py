@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 from mixbt.arch.decoders import decoder_for
 from mixbt.arch.instructions import BRANCH, CALL, HALT, INDIRECT, JUMP, NEXT, Instruction
@@ -15,7 +16,6 @@ from mixbt.model.arch import Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, Site
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.runtimes.hotspot.code.bytecodes import flow_of
 from mixbt.runtimes.hotspot.code.code_cache import CompiledMethod, Safepoint
 from mixbt.runtimes.hotspot.code.metadata import Method

@@ -6,12 +6,12 @@ from bisect import bisect_left
 from functools import cached_property
 from itertools import islice
 from struct import unpack_from
+from typing import NamedTuple
 
 from mixbt.formats.hotspot.streams import Scope, scopes
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
-from mixbt.model.records import NamedTuple
 from mixbt.process.target import Target
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.hotspot.code.metadata import Metadata, Method

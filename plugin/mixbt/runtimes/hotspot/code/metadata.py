@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from struct import Struct
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mixbt.formats.hotspot.streams import Stream, line_at, line_table
 from mixbt.formats.java.names import class_name, modified_utf8, source_path
@@ -15,7 +15,6 @@ from mixbt.languages.java.values import Declared, LocalVariable, declared_argume
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site, SourceRecord
-from mixbt.model.records import NamedTuple
 from mixbt.process.target import Target
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.hotspot.layout.platforms import NAME

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import DELETED_HANDLE, Slot, Unavailable, Value
 from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.hotspot.stack.zero_frames import CALL_WRAPPER

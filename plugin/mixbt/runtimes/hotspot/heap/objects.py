@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cached_property
 from struct import Struct
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mixbt.formats.hotspot.streams import FIELD_CONSTANTS, FieldInfo, field_infos
 from mixbt.formats.java.names import type_name
@@ -14,7 +14,6 @@ from mixbt.languages.java.values import Reading, array_value, stored_member, str
 from mixbt.languages.statics import not_initialised, only_class
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import (
     JAVA,
     NULL,

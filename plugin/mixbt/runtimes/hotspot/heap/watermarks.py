@@ -6,11 +6,11 @@ The tables describe none of this, so each part is recognised by what it holds.
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.process.memory import Memory
 from mixbt.runtimes.hotspot.layout.structs import VmStructs
 from mixbt.runtimes.hotspot.layout.threads import JavaThread

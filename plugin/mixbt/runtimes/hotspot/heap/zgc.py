@@ -6,10 +6,10 @@ This does what its load barriers do (gc/z/zBarrier.inline.hpp), for both of its 
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import Unavailable
 from mixbt.process.target import Target
 from mixbt.runtimes.common.caches import per_stop

@@ -4,8 +4,9 @@ From frame_x86.hpp and frame_aarch64.hpp. Offsets are bytes from fp. Every inter
 its bytecode pointer must lie in its method, and its locals just above it.
 """
 
+from typing import NamedTuple
+
 from mixbt.model.arch import WORD, X86_64, Arch
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import CFA, Location, UnwindRule, stored_at
 
 NAME = "hotspot"

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, cached_property
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.model.arch import PAGE, WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.process.modules import Module
 from mixbt.process.target import Target
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from mixbt.languages.java import locks as java
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.locks import BLOCKED, RUNNING, TIMED_WAITING, WAITING, Activity, Wait
 from mixbt.model.log import dropped, dropping
-from mixbt.model.records import NamedTuple
 from mixbt.model.runtime import Runtime
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Object

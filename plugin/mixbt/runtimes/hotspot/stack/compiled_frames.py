@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mixbt.formats.hotspot.scope_values import (
     LOCATION_CONSTANTS,
@@ -19,7 +19,6 @@ from mixbt.languages.java.values import Declared, is_reference, typed_value, var
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import Array, Enum, Object, Slot, String, Unavailable, Value, Variable, float64
 from mixbt.runtimes.common.slots import labelled_words
 from mixbt.runtimes.hotspot.code.code_cache import Blob, CompiledMethod, Safepoint

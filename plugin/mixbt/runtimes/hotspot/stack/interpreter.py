@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.model.search import bisect_right
 from mixbt.model.values import Literal, Slot
 from mixbt.runtimes.common.slots import MAX_FRAME_WORDS, labelled_words

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mixbt.lookup.evaluate import unwind
 from mixbt.model.frames import STUB, MachineFrame, Site
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import Code
 from mixbt.model.stack_maps import StackMap

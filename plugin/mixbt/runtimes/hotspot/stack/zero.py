@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mixbt.lookup.evaluate import frame_address
 from mixbt.model.arch import WORD
@@ -10,7 +11,6 @@ from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, MachineFrame, ManagedFrame
 from mixbt.model.gaps import Note
 from mixbt.model.log import dropped
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import UnwindRule
 from mixbt.model.runtime import NO_PC, Hosts, Step
 from mixbt.runtimes.common.caches import per_object

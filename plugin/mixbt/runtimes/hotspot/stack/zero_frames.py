@@ -5,11 +5,11 @@ None of this is in the VM's tables. Words are labelled as the VM's own identify_
 
 from collections.abc import Iterator, Sequence
 from struct import Struct
+from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import Literal, Slot, Value
 from mixbt.runtimes.common.slots import labelled_words, word_addresses
 from mixbt.runtimes.hotspot.code.code_cache import CompiledMethod

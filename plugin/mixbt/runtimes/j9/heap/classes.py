@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 from mixbt.languages.java.values import Reading, is_kotlin, is_reference, slot_count
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.j9.code.methods import CLASS_EYECATCHER, padded, source_file
 from mixbt.runtimes.j9.layout import constants

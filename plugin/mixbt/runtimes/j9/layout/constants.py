@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum
+from typing import NamedTuple
 
 from mixbt.formats.j9.ddr import Blob
 from mixbt.formats.j9.jit_maps import BYTECODE_INDEX_BITS, CALL_INDEX_BITS
-from mixbt.model.records import NamedTuple
 
 _Table = Callable[[Blob, str], dict[str, int]]
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from struct import iter_unpack
+from typing import NamedTuple
 
 from mixbt.formats.j9.ddr import HEADER, Blob, blob_size
 from mixbt.model.arch import PAGE, WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropped
-from mixbt.model.records import NamedTuple
 from mixbt.process.maps import DELETED
 from mixbt.process.memory import Memory
 from mixbt.process.source import Mapping

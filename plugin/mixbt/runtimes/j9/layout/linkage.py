@@ -1,9 +1,9 @@
 """How compiled code uses the machine: what the DDR blob does not say, for each architecture."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from mixbt.model.arch import AARCH64, X86_64, Arch
-from mixbt.model.records import NamedTuple
 from mixbt.runtimes.j9.layout.constants import (
     DATA_RESOLVE,
     INTERFACE_RESOLVE,

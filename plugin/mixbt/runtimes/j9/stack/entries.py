@@ -4,9 +4,9 @@ on whose stack pointer compiled code and its stubs make their calls to C (vm/*ci
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mixbt.model.arch import AARCH64, WORD, X86_64
-from mixbt.model.records import NamedTuple
 from mixbt.model.rules import ABSOLUTE, CFA, Location, UnwindRule, stored_at
 from mixbt.runtimes.common.lists import cycle_guard
 from mixbt.runtimes.j9.code.methods import RUNTIME

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.frames import MachineFrame
-from mixbt.model.records import NamedTuple
 from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.j9.code.methods import Method
 from mixbt.runtimes.j9.layout.constants import (

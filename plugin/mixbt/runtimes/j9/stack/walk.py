@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterator, Sequence
+from typing import NamedTuple
 
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import MAX_FRAMES, MachineFrame, Site
-from mixbt.model.records import NamedTuple
 from mixbt.runtimes.j9.code.jit import Body
 from mixbt.runtimes.j9.code.methods import RUNTIME
 from mixbt.runtimes.j9.code.stack_check import returns_from_stack_check

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from functools import cached_property
+from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
-from mixbt.model.records import NamedTuple
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.python.code import lines
 from mixbt.runtimes.python.layout.releases import FIRST_TRACEABLE_BEFORE_INSTRUCTIONS, OB_SIZE

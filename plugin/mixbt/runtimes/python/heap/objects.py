@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, partial
 from itertools import islice
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from mixbt.languages.causes import text_of
 from mixbt.languages.python.library import enum_member, is_enum_class
 from mixbt.languages.python.spelling import FALSE, INDEXING, LANGUAGE, NONE, TRUE
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError, UnavailableError
-from mixbt.model.records import NamedTuple
 from mixbt.model.values import (
     Array,
     Entries,

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
-from mixbt.model.records import NamedTuple
 from mixbt.process.memory import Memory
 from mixbt.process.modules import Module
 from mixbt.process.target import Target

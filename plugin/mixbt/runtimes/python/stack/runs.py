@@ -7,11 +7,11 @@ it is a `CFrame`. From 3.13 on it is an entry frame, which is linked in among th
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.model.gaps import Note
-from mixbt.model.records import NamedTuple
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.python.code.code_objects import CodeObject, CodeObjects

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
-from mixbt.model.records import NamedTuple
 from mixbt.model.threads import ManagedThread, Thread
 from mixbt.model.values import String
 from mixbt.process.thread_ids import ThreadTable, pthread_span
