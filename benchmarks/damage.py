@@ -130,9 +130,7 @@ def main() -> int:
     _print_table("Runtime", results, lambda result: TITLES[result.core.split()[0]])
     _print_table("Command", results, lambda result: f"`{result.outcome.command}`")
     faults = sum(result.outcome.failure is not None for result in results)
-    print(
-        f"\n{len(results):,} inputs from {len(names)} cores in {_cpu_seconds():.0f} s of CPU time: {faults} faults"
-    )
+    print(f"\n{len(results):,} inputs, {len(names)} cores, {_cpu_seconds():.0f} s of CPU, {faults} faults")
     if unread:
         print(f"These failed even without damage: {', '.join(unread)}")
     return bool(faults or unread)

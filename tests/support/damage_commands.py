@@ -36,17 +36,17 @@ class Context:
         return int(expression, 0)
 
     def warn(self, message):
-        self._add(warning(message))
+        self.show(warning(message))
 
     def run(self, line):
         command = next(command for command in COMMANDS if f"{line} ".startswith(f"{command.name} "))
         first = len(self.lines)
         try:
             for text in dispatch.run_line(command, line.removeprefix(command.name), self):
-                self._add(text)
+                self.show(text)
         except TargetError as error:
             self.refusals.append(f"{line}: {error}")
-            self._add(diagnostic(str(error)))
+            self.show(diagnostic(str(error)))
         else:
             if "--json" in line and "format" in json.loads(self.lines[first]) and command.module != "print":
                 self._symbolize(self.lines[first])
@@ -59,7 +59,7 @@ class Context:
             self.run(f"mixbt symbolize {file.name} --brief --debug-file-directory ''")
         assert not self.refusals[before:], self.refusals[before:]
 
-    def _add(self, text):
+    def show(self, text):
         self._size += len(text) + 1
         assert self._size <= MOST_OUTPUT, f"the output has no end: {text[:300]!a}"
         assert not CONTROLS.search(text), f"the output could act on a terminal: {text[:300]!a}"

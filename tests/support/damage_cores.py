@@ -122,8 +122,9 @@ def _paths(text):
     return lambda _: text.split()
 
 
-JAVA_PATHS = """this.orders[1].buyer.friend.name stock["tea"] many[5] wide["key59999"] wide[41234]
-shared[-60000] sorted["key9999"] shop.Views$Config.limits["jam"] shop.Views$Config.odd Integer.MAX_VALUE"""
+JAVA_PATHS = """order.id stock["tea"] Views.many[5] Views.wide["key59999"] Views.wide[41234]
+Views.shared[-60000] Views.sorted["key9999"] shop.Views$Config.limits["jam"] shop.Views$Config.odd
+Integer.MAX_VALUE"""
 DOTNET_PATHS = """stock["tea"] many[5] wide["Key249999"] anyCase["Key249999"] shared["Key249999"]
 longs[-24999900000] Shop.Config.Grid[1,2] Shop.Config.Cube Shop.Config.Last.Value Shop.Config.Rack
 Shop.Config.Note Shop.Config.Origin.Y Shop.Cache<System.String>.Seen Shop.Cache<int>.Mine"""
@@ -145,7 +146,7 @@ CORES = {
     **{
         f"clr {name} {version}": Case(partial(_dotnet_crash, name, version)) for name, version in DOTNET_CASES
     },
-    "clr deadlock 9": Case(partial(_dotnet_dump, 9, _dotnet_waits, "planted", 9, 16), *DEADLOCK),
+    "clr deadlock 9": Case(partial(_dotnet_dump, 9, _dotnet_waits, "planted", 9, 48), *DEADLOCK),
     "clr await chains 10": Case(partial(_dotnet_dump, 10, _dotnet_waits, "tasks"), "tasks", "30 tasks"),
     "clr collections 10": Case(
         partial(_dotnet_dump, 10, views.running_dotnet),

@@ -1,17 +1,35 @@
 """Spoils the bytes of a file or a table, for the property tests of decoders."""
 
 import contextlib
+import copy
 
 from mixbt.formats.elf.file import Elf
 from mixbt.model.errors import TargetError
 
+ODD_VALUES = (
+    None,
+    True,
+    0,
+    -1,
+    1.5,
+    1 << 70,
+    float("inf"),
+    float("nan"),
+    "",
+    "0x1",
+    "\x1b[2J\ud800",
+    [],
+    {},
+    [[]],
+)
+
 
 def damaged(data, random):
     """A copy with a few bytes changed, and at times cut short."""
-    copy = bytearray(data)
+    changed = bytearray(data)
     for _ in range(random.choice((1, 2, 8))):
-        copy[random.randrange(len(copy))] = random.choice((0, 0x7F, 0x80, 0xFF, random.randrange(256)))
-    return bytes(copy[: random.randrange(len(copy))] if random.random() < 0.1 else copy)
+        changed[random.randrange(len(changed))] = random.choice((0, 0x7F, 0x80, 0xFF, random.randrange(256)))
+    return bytes(changed[: random.randrange(len(changed))] if random.random() < 0.1 else changed)
 
 
 def with_damaged_section(elf, name, random):
@@ -20,6 +38,25 @@ def with_damaged_section(elf, name, random):
     changed = damaged(data[section.offset : section.offset + section.size], random)
     data[section.offset : section.offset + section.size] = changed.ljust(section.size, b"\xff")
     return Elf(bytes(data), elf.path)
+
+
+def with_changed_member(document, random):
+    """A copy of parsed JSON in which one member is missing, is of another kind, or is a copy of another."""
+    holder = [copy.deepcopy(document)]
+    places = list(_places(holder))
+    (parent, key), (other, other_key) = random.choice(places), random.choice(places)
+    if parent is not holder and random.random() < 0.1:
+        del parent[key]
+    else:
+        parent[key] = copy.deepcopy(random.choice((*ODD_VALUES, other[other_key], [parent[key]])))
+    return holder[0]
+
+
+def _places(parent):
+    for key in parent if isinstance(parent, dict) else range(len(parent)):
+        yield parent, key
+        if isinstance(parent[key], (dict, list)):
+            yield from _places(parent[key])
 
 
 def count_refusals(read, inputs):
