@@ -285,8 +285,7 @@ read_ark_bytecode = each(
     lambda data: list(ark_bytecode.stores(data)),
     lambda data: [ark_bytecode.name_index(data, offset) for offset, _ in ark_bytecode.instructions(data)],
     ark_bytecode.argument_copies,
-    ark_bytecode.environment_size,
-    ark_bytecode.environment_names,
+    lambda data: ark_bytecode.environment_names(data) is None or ark_bytecode.environment_size(data),
 )
 read_j9_tables = each(
     j9_samples.read_stack_map,

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import zlib
-from zipfile import BadZipFile, ZipFile, ZipInfo
+from zipfile import ZipFile, ZipInfo
 
-from mixbt.model.errors import TargetError
-
-_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, BadZipFile, zlib.error)
+from mixbt.formats.stored_file import reading_zip
 
 
 class SourceArchive:
     def __init__(self, path: str) -> None:
-        self._path = path
-        try:
+        self._failure = f"cannot read {path}"
+        with reading_zip(self._failure):
             self._zip = ZipFile(path)
-        except _DAMAGE as error:
-            raise TargetError(f"cannot read {path}: {error}") from None
         self._by_file_name: dict[str, list[ZipInfo]] = {}
         for member in self._zip.infolist():
             self._by_file_name.setdefault(member.filename.rpartition("/")[2], []).append(member)
@@ -32,11 +27,9 @@ class SourceArchive:
         if in_place or name.endswith(".java"):
             members = in_place
         found = []
-        try:
+        with reading_zip(self._failure):
             for member in members:
                 with self._zip.open(member) as file:
                     found.append((member.filename, file.read(limit)))
                 limit -= len(found[-1][1])
-        except _DAMAGE as error:
-            raise TargetError(f"cannot read {self._path}: {error}") from None
         return found

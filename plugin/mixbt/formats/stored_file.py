@@ -68,11 +68,11 @@ def read_at_most(stream: IO[bytes], limit: int) -> bytes:
 
 
 @contextmanager
-def reading_zip() -> Iterator[None]:
+def reading_zip(failure: str = "the package is damaged") -> Iterator[None]:
     """Turns into TargetError the errors of many kinds that zipfile and its codecs raise on damaged input."""
     try:
         yield
     except TargetError:
         raise
     except Exception as error:
-        raise TargetError(f"the package is damaged ({error})") from None
+        raise TargetError(f"{failure} ({error})") from None

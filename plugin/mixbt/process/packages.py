@@ -12,6 +12,7 @@ from typing import NamedTuple
 from mixbt.formats.elf.dynamic import DT_SONAME, DT_STRTAB
 from mixbt.formats.elf.file import MAGIC, Elf, map_regular, open_regular
 from mixbt.formats.reader import ByteReader
+from mixbt.formats.stored_file import reading_zip
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropped, dropping
@@ -101,11 +102,9 @@ def packed_copies(roots: Sequence[str], path: str, mappings: Sequence[Mapping]) 
 
 def _libraries_named(package: str, name: str) -> Iterator[Elf]:
     """There is one for each processor."""
-    import zlib
-    from zipfile import BadZipFile, ZipFile
+    from zipfile import ZipFile
 
-    damage = (BadZipFile, zlib.error, EOFError, OSError, ValueError, RuntimeError, TargetError)
-    with dropping(*damage), open_regular(package) as file, ZipFile(file) as archive:
+    with dropping(TargetError), reading_zip(), open_regular(package) as file, ZipFile(file) as archive:
         for entry in archive.infolist():
             if file_name(entry.filename) == name and entry.file_size <= MAX_IMAGE_SIZE:
                 with archive.open(entry) as member:
@@ -114,10 +113,10 @@ def _libraries_named(package: str, name: str) -> Iterator[Elf]:
 
 def _stored_libraries(package: str) -> list[_Member]:
     """The libraries that can be mapped: they are not compressed, and start on a page."""
-    from zipfile import ZIP_STORED, BadZipFile, ZipFile
+    from zipfile import ZIP_STORED, ZipFile
 
     members = []
-    with dropping(BadZipFile, OSError, ValueError, NotImplementedError, TargetError):
+    with dropping(TargetError), reading_zip():
         with open_regular(package) as file:
             entries = ZipFile(file).infolist()
         data = map_regular(package)

@@ -75,7 +75,7 @@ def _in_archive(file: StoredFile, stream: IO[bytes], report: Report) -> Iterator
         archive = ZipFile(stream)
     for entry in archive.infolist():
         # macOS adds a namesake of each file, which holds only its attributes.
-        if entry.is_dir() or entry.filename.startswith("__MACOSX/"):
+        if not entry.filename or entry.is_dir() or entry.filename.startswith("__MACOSX/"):
             continue
         member = file.member(entry.filename)
         is_archive = entry.filename.endswith(_ARCHIVES) and len(member.members) < _MAX_NESTING

@@ -24,7 +24,7 @@ def read_descriptor(descriptor: Any, pointers: tuple[int, ...]) -> Described:
         return Described(
             dict(_offsets(descriptor)), dict(_addresses(descriptor, pointers)), dict(_frame_kinds(descriptor))
         )
-    except (AttributeError, LookupError, TypeError, ValueError):
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
         raise TargetError("the runtime's contract descriptor is damaged") from None
 
 

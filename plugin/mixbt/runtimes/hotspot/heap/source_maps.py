@@ -9,6 +9,7 @@ import os
 
 from mixbt.formats.java.class_file import SMAP_ATTRIBUTE, read_class_file
 from mixbt.formats.java.smap import MAX_SMAP_SIZE, Smap
+from mixbt.formats.stored_file import reading_zip
 from mixbt.languages.java.source_maps import SourceMap
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
@@ -49,18 +50,15 @@ def _is_annotated(texts: dict[int, bytes]) -> bool:
 
 def _class_file(target: Target, origin: str, name: str) -> bytes:
     """A class's file, from the folder or jar that its loader has named as its origin."""
-    import zlib
-    from zipfile import BadZipFile, ZipFile
+    from zipfile import ZipFile
 
-    try:
+    with reading_zip(f"{name} cannot be read from {origin}"):
         if path := target.find_file(os.path.join(origin, name)):
             with open(path, "rb") as file:
                 return file.read(_MAX_CLASS_FILE)
         if path := target.find_file(origin):
             with ZipFile(path) as jar, jar.open(name) as member:
                 return member.read(_MAX_CLASS_FILE)
-    except (OSError, KeyError, ValueError, EOFError, RuntimeError, BadZipFile, zlib.error) as error:
-        raise TargetError(f"{name} cannot be read from {origin}: {error}") from None
     raise TargetError(f"{origin} is missing")
 
 
