@@ -16,9 +16,11 @@ from mixbt.formats.elf.file import PT_NOTE, Elf
 from mixbt.formats.source_archive import SourceArchive
 from mixbt.formats.stored_file import StoredFile
 from mixbt.model.errors import TargetError
+from mixbt.process.packages import packed_copies
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.symbol_index import list_files
 from tests.support import minidumps, symbols
+from tests.support.damage_commands import Context
 from tests.support.damage_cores import CORES
 
 MOST_ITEMS = 50
@@ -31,6 +33,15 @@ def _as_file(data: bytes, suffix: str = "") -> Iterator[str]:
         file.write(data)
         file.flush()
         yield file.name
+
+
+def run_on(data: bytes, line: str) -> None:
+    """Runs a command on a file, whose path takes the place of `{}` in the line."""
+    context = Context(None, None)
+    with _as_file(data) as path:
+        context.run(line.replace("{}", path))
+    if context.refusals:
+        raise TargetError(context.refusals[0])
 
 
 def read_dump(data: bytes) -> None:
@@ -71,6 +82,8 @@ def read_archive(data: bytes) -> object:
     with _as_file(data, ".zip") as path:
         with suppress(TargetError):
             list(list_files(path, lambda _: None))
+        with suppress(TargetError):
+            list(packed_copies(("",), f"{path}!/libs/liba.so", ()))
         with suppress(TargetError):
             StoredFile(path, ("entry.hap", "a/A.java")).read(1 << 20)
         return SourceArchive(path).read_all("a/A.java", 1 << 20)

@@ -58,7 +58,6 @@ from tests.support import (
     qemu,
     sframe_samples,
     smap_samples,
-    symbols,
 )
 from tests.support import java as java_programs
 from tests.support.file_use import use_file
@@ -322,6 +321,10 @@ PARSERS = {
         lambda data: list(LlvmStackMaps(data, "<", {})),
         lambda: [section(native.stack_map_object().read_bytes(), ".llvm_stackmaps")],
     ),
+    "tables-command": Parser(
+        lambda data: containers.run_on(data, "mixbt tables {}"),
+        lambda: [library("-g0", "-Wa,--gsframe"), native.stack_map_object().read_bytes()],
+    ),
     "core": Parser(containers.read_dump, containers.cores),
     "minidump": Parser(containers.read_dump, containers.minidump_files),
     "compression": Parser(containers.read_compressed, containers.compressed_streams),
@@ -334,7 +337,7 @@ PARSERS = {
     "ark-bytecode": Parser(read_ark_bytecode, noise),
     "ark-an": Parser(read_an, an_files),
     "ark-call-sites": Parser(read_call_sites, call_sites),
-    "device-log": Parser(texts.read_device_log, lambda: [symbols.SAMPLE_LOG.encode()]),
+    "device-log": Parser(texts.read_device_log, texts.device_logs),
     "saved-report": Parser(texts.read_saved_report, texts.saved_reports, is_json=True),
     "demanglers": Parser(texts.read_symbol, lambda: texts.SYMBOLS),
     "clr-descriptor": Parser(texts.read_clr_descriptor, texts.clr_descriptors, is_json=True),
@@ -387,6 +390,7 @@ PARSERS = {
         read_class_file, lambda: [(java_programs.classes() / "Basket.class").read_bytes()]
     ),
     "expressions": Parser(texts.read_expression, lambda: texts.EXPRESSIONS),
+    "target-text": Parser(texts.read_target_text, lambda: texts.TARGET_TEXTS),
     "java-names": Parser(read_java_names, lambda: [b"([[IJLjava/lang/String;)V", b"[La/\xc0\x80;"]),
     "java-source": Parser(
         lambda data: line_tables.misfit(data.decode(errors="replace"), "f", [2, 3]),

@@ -11,12 +11,14 @@ import pytest
 from mixbt.formats.dotnet import il, ready_to_run, signatures, unwind_x64
 from mixbt.formats.dotnet.access import read_u32, reader_of
 from mixbt.formats.dotnet.debug_info import DebugInfo
+from mixbt.formats.dotnet.descriptor import read_descriptor
 from mixbt.formats.dotnet.gc_info import GcInfo
 from mixbt.formats.dotnet.metadata import METHOD_DEBUG_INFORMATION, METHOD_DEF, TYPE_DEF
 from mixbt.formats.dotnet.pe import PeImage
 from mixbt.formats.dotnet.portable_pdb import PortablePdb
 from mixbt.formats.reader import ByteReader
 from mixbt.model.arch import X86_64
+from mixbt.model.errors import TargetError
 from mixbt.model.rules import CFA, Location, stored_at
 from mixbt.runtimes.clr.layout.releases import RELEASES
 from tests.support import dotnet, tools
@@ -219,3 +221,9 @@ def test_il_flow_follows_branches_and_switches_up_to_a_barrier():
 
     assert il.reachable(code, 0, {12, 14}) == {0, 9, 11, 13}
     assert il.reachable(code, 13, ()) == {13, 14, 11, 12}
+
+
+@pytest.mark.parametrize("offset", [float("inf"), float("nan"), None, [], "x"])
+def test_a_descriptor_whose_offset_is_no_number_is_refused(offset):
+    with pytest.raises(TargetError, match="descriptor is damaged"):
+        read_descriptor({"types": {"Thread": {"Id": offset}}, "globals": {}}, ())
