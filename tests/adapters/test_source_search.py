@@ -89,6 +89,7 @@ def test_a_named_jar_is_searched_for_a_kotlin_file_outside_its_packages_folder(s
         ("/* package no; */ // package no\npackage a . b;", "a.b"),
         ('@file:JvmName("package no")\npackage a.`in`.größe\n\nimport x.y', "a.in.größe"),
         ("import a.b;\n/** In no package at all. */ class A {}", ""),
+        pytest.param('"' + '\\"' * 30_000 + " package no\npackage a;", "a", id="unclosed"),
     ],
 )
 def test_the_declared_package_is_read_past_comments_and_annotations(text, package):

@@ -13,7 +13,8 @@ from mixbt.process.files import open_files
 from mixbt.process.target import Target
 
 _SUFFIXES = (".java", ".kt", ".groovy")
-_STRING = r'"(?:[^"\\\n]|\\.)*"'
+# One that is never closed ends with its line. Otherwise each quote in it would begin another search.
+_STRING = r'"(?:[^"\\\n]|\\.)*"?'
 _NAME = r"(?:`[^`\n]+`|[\w$]+)"
 _VM_IN_JDK = r"(?:(.*)/jre/lib/[^/]+|(.*/lib))/[^/]+/libjvm\.so"
 """Captures the folder of `src.zip`: the JDK's own up to Java 8, and its `lib` since."""
