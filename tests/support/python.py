@@ -38,6 +38,16 @@ def launch(minor, script, *words):
     return Launch([interpreter(minor), "-B", SOURCES / script, library(), *words])
 
 
+def stripped(minor, *arguments):
+    """A launch of the interpreter with neither symbols nor debug info."""
+
+    def strip(folder):
+        processes.run([tools.program("strip"), "-o", folder / "python", interpreter(minor)])
+
+    program = scratch.once("stripped-python", strip, key=minor) / "python"
+    return Launch([program, *arguments], {"PYTHONHOME": home(minor), "LD_LIBRARY_PATH": home(minor) / "lib"})
+
+
 def running(minor, script, *words, env=None):
     return processes.running(launch(minor, script, *words).argv, env)
 

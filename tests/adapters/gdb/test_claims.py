@@ -30,10 +30,9 @@ class TwoMethods:
         return None
 
 
-def claims(pc, answer, rules=None, *, stepping=False):
-    claimer = Claimer(
-        session(rules or {}, runtimes=[TwoMethods(pc, answer)]), 1, lambda _: True, stepping=stepping
-    )
+def claims(pc, answer, rules=None, *, stepping=False, debug_info=False):
+    walk = session(rules or {}, runtimes=[TwoMethods(pc, answer)])
+    claimer = Claimer(walk, 1, lambda _: True, lambda _: debug_info, stepping=stepping)
     made = claimer.claims_from(MachineFrame(pc, SP, {X86_64.sp: SP}, True))
     return [
         (each.managed and each.managed.site.function, each.frame_id, each.caller_pc, each.machine is not None)
@@ -69,13 +68,23 @@ def test_methods_that_a_c_function_runs_come_before_it_and_only_it_has_its_pc():
     ]
 
 
+def test_an_interrupted_c_function_with_debug_info_comes_before_the_methods_that_it_runs():
+    assert claims(CODE, Hosts, {CODE: to(CALLER, CALLERS_SP)}, debug_info=True) == [
+        (None, (CALLERS_SP, CALLERS_SP, 0), NOWHERE, True),
+        ("inner", (CALLERS_SP, CALLERS_SP, 1), NOWHERE, False),
+        ("outer", (CALLERS_SP, CALLERS_SP, 2), CALLER, False),
+        (None, None, 0, True),
+    ]
+
+
 def test_the_stack_is_ended_by_repeating_the_last_id():
     *_, last, end = claims(JIT, lambda methods: Replaces(methods, OUTERMOST))
     assert (last[0], end[:3]) == ("outer", (None, last[1], NOWHERE))
 
 
 def test_a_return_address_that_is_data_gives_a_note_and_no_frame():
-    claimer = Claimer(session({CODE: to(DATA + 8, CALLERS_SP)}), 1, lambda _: False, stepping=False)
+    walk = session({CODE: to(DATA + 8, CALLERS_SP)})
+    claimer = Claimer(walk, 1, lambda _: False, lambda _: False, stepping=False)
     made = list(claimer.claims_from(MachineFrame(CODE, SP, {X86_64.sp: SP}, True)))
     assert [each.native_pc for each in made if each.native_pc] == [CODE]
     assert [each.note for each in made if each.note] == [

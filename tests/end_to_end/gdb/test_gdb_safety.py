@@ -170,6 +170,16 @@ def test_a_condition_is_right_or_refused(gdb):
     assert "[clr] Rounds.Callback (round=4)" in failed
 
 
+def test_a_watchpoint_in_a_managed_frame_is_refused_only_for_a_managed_name(gdb):
+    native, managed = ("::counter", "'work.c'::counter", "-l tally.sum"), ("counter", "tally.sum>counter")
+    watches = (f"watch {each}" for each in (*native, *managed))
+    watched = "python print([point.expression for point in gdb.breakpoints() if point.expression])"
+    *_, kept = gdb.run_each(
+        differential_programs.launch("pinvoke"), "up 2", *watches, "frame", watched, before=["break inner"]
+    )
+    assert kept == f"{[each.replace('-l ', '-location ') for each in native]}\n"
+
+
 def test_a_refused_step_leaves_finish_as_it_was(gdb):
     launch = differential_programs.launch("pinvoke")
     *_, refusal, _, top = gdb.run_each(
@@ -207,6 +217,17 @@ def test_a_crash_among_other_threads_signals_reaches_an_editor_as_the_one_signal
     transcript = mi.transcript(gdb, crowd("crash", rest_millis), "show scheduler-locking")
     stops = re.findall(r'\*stopped,(.*?),.*?func="(.*?)"', transcript.loading)
     assert stops == [('reason="signal-received"', "Java_Crowd_crash")]
+    assert '"replay"' in transcript.outputs[0]
+
+
+@pytest.mark.parametrize("rest_millis", [0, 10])
+def test_a_crash_among_other_threads_signals_is_a_signal_on_the_command_line(gdb, rest_millis):
+    listen = "python gdb.events.stop.connect(lambda event: print('event:', type(event).__name__))"
+    transcript = gdb.transcript(crowd("crash", rest_millis), "show scheduler-locking", before=[listen])
+    assert re.findall(r"event: (\w+)", transcript.loading) == ["SignalEvent"]
+    assert re.findall(r"received signal (\w+).*\n(?:\[.*\n)?.*?(\w+) \(", transcript.loading) == [
+        ("SIGSEGV", "Java_Crowd_crash")
+    ]
     assert '"replay"' in transcript.outputs[0]
 
 

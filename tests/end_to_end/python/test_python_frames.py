@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import cores, frontends, processes, programs, python, random_stops, scratch, tools
+from tests.support import cores, frontends, processes, programs, python, random_stops
 from tests.support.frontends import CLI
 from tests.support.subjects import Launch
 
@@ -16,15 +16,7 @@ def minor(request):
 
 @pytest.fixture(scope="module")
 def stripped(minor):
-    """The interpreter, with neither symbols nor debug info."""
-
-    def strip(folder):
-        processes.run([tools.program("strip"), "-o", folder / "python", python.interpreter(minor)])
-
-    program = scratch.once("stripped-python", strip, key=minor) / "python"
-    home = python.home(minor)
-    argv = [program, *python.launch(minor, "scenes.py").argv[1:]]
-    return Launch(argv, {"PYTHONHOME": home, "LD_LIBRARY_PATH": home / "lib"})
+    return python.stripped(minor, *python.launch(minor, "scenes.py").argv[1:])
 
 
 def check(stacks, output):

@@ -5,7 +5,8 @@ import re
 import pytest
 
 from tests.support import processes, python
-from tests.support.frontends import GDB
+from tests.support.frontends import GDB, GDB18
+from tests.support.subjects import Launch
 
 
 def c_frames(backtrace):
@@ -66,7 +67,8 @@ def test_the_innermost_python_frame_has_its_variables_and_source(minor, tmp_path
     script.write_text("\n".join(source) + "\n")
     is_in_python = "gdb.newest_frame().name() == '_PyEval_EvalFrameDefault'"
     to_python = f"python while not {is_in_python}: gdb.execute('stepi', to_string=True)"
-    with processes.running([python.interpreter(minor), script]) as process:
+    launch = python.stripped(minor, script)
+    with processes.running(launch.argv, launch.env) as process:
         _, before, arguments, variables, value, listing, _, after = GDB.run_each(
             process.subject,
             to_python,
@@ -82,3 +84,34 @@ def test_the_innermost_python_frame_has_its_variables_and_source(minor, tmp_path
     assert (arguments, variables, value) == ("limit = 7\n", 'label = "busy"\n', "8")
     assert listing.splitlines() == [f"{number}\t{line}" for number, line in enumerate(source, 1)]
     assert after == before
+
+
+@pytest.mark.parametrize("gdb", [GDB, pytest.param(GDB18, marks=pytest.mark.exhaustive)])
+def test_a_stop_in_the_interpreters_loop_is_as_in_gdb_alone(gdb):
+    source = "import os\ndef ask(limit):\n    os.getppid()\n    return limit\nsorted([7], key=ask)"
+    launch = Launch([python.interpreter(12), "-S", "-c", source])
+    loop = "_PyEval_EvalFrameDefault"
+    to_loop = f"python while gdb.newest_frame().name() != '{loop}': gdb.execute('finish', to_string=True)"
+    look = ("step", "bt 1", "info locals")
+    commands = (
+        to_loop,
+        "bt",
+        *look * 4,
+        to_loop,
+        "watch next_instr",
+        "continue",
+        "delete",
+        to_loop,
+        "finish",
+    )
+
+    def outputs(plugin):
+        shown = gdb.run_each(launch, *commands, plugin=plugin, before=["break os_getppid"])
+        # The heap is placed differently in each run.
+        return [re.sub(r"0x7f[0-9a-f]{10}\b", "ADDRESS", each) for each in shown]
+
+    (_, mixed, *ours), (_, native, *alone) = outputs(True), outputs(False)
+    assert gdb.parse_stack(mixed).functions[:2] == [loop, "ask"]
+    assert c_frames(mixed) == c_frames(native)
+    assert ours == alone
+    assert "Value returned" in ours[-1]

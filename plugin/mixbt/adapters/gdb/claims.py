@@ -43,13 +43,21 @@ class Claim(NamedTuple):
     """A function that is inlined in such a frame."""
     is_only_a_note: bool = False
     """GDB has made a frame of a return address that is not in any code."""
+    follows_host: bool = False
+    """A managed frame that comes after the C function that runs it, and not before."""
 
 
 class Claimer:
     """Makes the claims of one walk up one thread."""
 
     def __init__(
-        self, session: Session, tid: int, gdb_can_unwind: Callable[[int], bool], *, stepping: bool
+        self,
+        session: Session,
+        tid: int,
+        gdb_can_unwind: Callable[[int], bool],
+        gdb_has_debug_info: Callable[[int], bool],
+        *,
+        stepping: bool,
     ) -> None:
         """While `stepping`, GDB puts breakpoints at callers' pcs, so it is given machine frames only."""
         self.eventful = False
@@ -59,6 +67,7 @@ class Claimer:
         self._session = session
         self._sp = session.target.arch.sp
         self._gdb_can_unwind = gdb_can_unwind
+        self._gdb_has_debug_info = gdb_has_debug_info
         self._stepping = stepping
         self._linker = Linker(session, tid, stepping=stepping)
         # For the machine frame that is being claimed:
@@ -126,6 +135,8 @@ class Claimer:
         """One claim for each GDB frame that a machine frame stands for. The last leads to the caller."""
         frames, native, inlined = link.frames, link.native, self._inlined
         count = (1 if self._stepping else len(frames) + (native is not None) or 1) + len(inlined)
+        host_first = frame.interrupted and self._shows_host_first(link) and not hosted
+        shown = (None, *frames) if host_first else frames
         # The first claim has the machine frame's identity, which holds while the frames in it change.
         first = self._last_id[2] + 1 if self._last_id[:2] == (self._floor, base) else 0
         for index in range(count):
@@ -135,9 +146,10 @@ class Claimer:
             elif index < len(inlined):
                 pc, handed_over = NOWHERE, {self._sp: frame.sp}
             else:
-                pc, handed_over = self._inner_frame(frame, link, index + 1, hosted or native is not None)
+                next_index = index if host_first else index + 1
+                pc, handed_over = self._inner_frame(frame, link, next_index, hosted or native is not None)
             self._last_id = self._floor, base, first + index
-            managed = frames[index] if index < len(frames) else None
+            managed = shown[index] if index < len(shown) else None
             machine, self._machine = self._machine, None
             yield Claim(
                 self._last_id,
@@ -151,8 +163,19 @@ class Claimer:
                 self._misread_pc,
                 inlined[index] if index < len(inlined) else None,
                 native is None and not frames,
+                host_first and index > 0,
             )
         self._misread_pc, self._inlined = None, ()
+
+    def _shows_host_first(self, link: Link) -> bool:
+        """Whether an interrupted C function must come before the managed frames that it runs.
+
+        GDB would take its pc for a return address after them, and look up its line, its inlined functions and
+        its variables one instruction too early.
+        """
+        if self._stepping or not link.frames or link.native is None:
+            return False
+        return self._gdb_has_debug_info(link.native.pc)
 
     def _link(self, frame: MachineFrame) -> Link:
         is_known = self._gdb_can_unwind(frame.lookup_pc)

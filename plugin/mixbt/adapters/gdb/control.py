@@ -17,6 +17,7 @@ from mixbt.adapters.gdb.frame_symbols import FrameSymbols
 from mixbt.adapters.gdb.hooks import Cleanup, Hooks
 from mixbt.adapters.gdb.host import IS_MI, is_core, is_dap, when_idle
 from mixbt.adapters.gdb.inferiors import Inferiors
+from mixbt.adapters.gdb.machine_view import MachineView
 from mixbt.adapters.gdb.other_scripts import OtherScripts
 from mixbt.adapters.gdb.print_command import Print
 from mixbt.adapters.gdb.release import GDB_RELEASE
@@ -41,11 +42,12 @@ class Control:
         PathFunction(inferiors)
         hooks = Hooks(inferiors)
         self._frame_commands = FrameCommands(inferiors, self.symbols, hooks)
-        RunGuards(inferiors, self.symbols, hooks)
+        machine_view = MachineView(inferiors, self.symbols)
+        RunGuards(inferiors, self.symbols, machine_view, hooks)
         hooks.around("save breakpoints", self._around_saving, needs_a_stop=False)
         hooks.before("stop", self._before_stop_is_shown, needs_a_stop=False)
         hooks.install()
-        self.other_scripts = OtherScripts(inferiors, self.symbols, hooks, runtimes)
+        self.other_scripts = OtherScripts(machine_view, hooks, runtimes)
         gdb.events.stop.connect(lambda _: inferiors.guarded(self.signals.on_stop))
         if is_dap():
             prepare_evaluations(lambda: inferiors.guarded(self.symbols.provide), expressions.rewritten)
@@ -82,9 +84,16 @@ class Control:
         return lambda _: self.signals.catchpoints.restore()
 
     def _before_stop_is_shown(self) -> None:
-        self.signals.before_stop_is_shown()
+        is_repeated = self.signals.fault_again()
+        if not is_repeated:
+            self.signals.on_stop()
         thread = gdb.selected_thread()
-        if thread is not None and thread.is_stopped():
-            self._inferiors.before_stop_is_shown()
-            if self._inferiors.active:
-                self._frame_commands.name_the_stop()
+        if thread is None or not thread.is_stopped():
+            return
+        if is_repeated:
+            # That stop has been shown with no hook, since this one is still running.
+            self._frame_commands.show_if_managed()
+            return
+        self._inferiors.before_stop_is_shown()
+        if self._inferiors.active:
+            self._frame_commands.name_the_stop()

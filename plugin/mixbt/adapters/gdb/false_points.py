@@ -25,8 +25,8 @@ _WATCHPOINTS = (
     gdb.BP_READ_WATCHPOINT,
     gdb.BP_ACCESS_WATCHPOINT,
 )
-_NAME = re.compile(r'"(?:[^"\\]|\\.)*"|(?<![\w$.>])(\w+)')
-"""A name that is no member, or else a string, in which names are only text."""
+_NAME = re.compile(r"""(["'])(?:\\.|(?!\1).)*\1|^-location |(?:\.|->|::)\s*\w+|\$\w*|\w+\s*(?=::)|(\w+)""")
+"""The second group is a bare name. The rest skips quoted text, members, registers and names with a scope."""
 
 
 class FalsePoints:
@@ -87,7 +87,7 @@ class FalsePoints:
         managed = self._inferiors.selected_managed() if is_here else None
         if managed is None:
             return None
-        names = _NAME.findall(expression)
+        names = [found[2] for found in _NAME.finditer(expression)]
         variables = (*read_variables(managed.arguments), *read_variables(managed.local_variables))
         return next((each.name for each in variables if each.name in names), None)
 

@@ -68,6 +68,11 @@ class FrameCommands:
         if not self._symbols.provide() and managed is not None:
             write_line(self._line(managed))
 
+    def show_if_managed(self) -> None:
+        if (managed := self._inferiors.selected_managed()) is not None:
+            write_line(self._line(managed))
+            self._symbols.provide()
+
     def _provide_afterwards(self, _succeeded: bool) -> None:
         thread = gdb.selected_thread()
         if thread is not None and thread.is_stopped():

@@ -48,14 +48,14 @@ class KnownFiles:
             self._unchanged[path] = self._is_unchanged(path, self._target.module_at(pc))
         return self._unchanged[path]
 
-    def has_debug_info(self, return_address: int) -> bool:
-        if return_address not in self._has_blocks:
+    def has_debug_info(self, pc: int) -> bool:
+        if pc not in self._has_blocks:
             try:
-                block = gdb.selected_inferior().progspace.block_for_pc(return_address - 1)
+                block = gdb.selected_inferior().progspace.block_for_pc(pc)
             except RuntimeError:
                 block = None
-            self._has_blocks[return_address] = block is not None
-        return self._has_blocks[return_address]
+            self._has_blocks[pc] = block is not None
+        return self._has_blocks[pc]
 
     def look_again(self) -> None:
         """Files may be deleted or replaced at any time."""

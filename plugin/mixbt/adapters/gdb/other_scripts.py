@@ -6,24 +6,17 @@ that the function runs has the same pc, which `finish` needs.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
-import gdb
-
-from mixbt.adapters.gdb.frame_symbols import FrameSymbols
-from mixbt.adapters.gdb.hooks import Cleanup, Hooks
-from mixbt.adapters.gdb.inferiors import Inferiors
-from mixbt.adapters.gdb.quiet_commands import ask, select_frame
+from mixbt.adapters.gdb.hooks import Hooks
+from mixbt.adapters.gdb.machine_view import MachineView
+from mixbt.adapters.gdb.quiet_commands import ask
 from mixbt.runtimes import RuntimeSigns
-
-_Identity = tuple[int, int, "str | None"]
 
 
 class OtherScripts:
-    def __init__(
-        self, inferiors: Inferiors, symbols: FrameSymbols, hooks: Hooks, runtimes: Sequence[RuntimeSigns]
-    ) -> None:
-        self._inferiors, self._symbols, self._hooks, self._runtimes = inferiors, symbols, hooks, runtimes
+    def __init__(self, view: MachineView, hooks: Hooks, runtimes: Sequence[RuntimeSigns]) -> None:
+        self._view, self._hooks, self._runtimes = view, hooks, runtimes
         self._hooked: set[str] = set()
 
     def look_for_commands(self) -> None:
@@ -39,51 +32,7 @@ class OtherScripts:
             if name == "source":
                 self._hooks.after(name, self.look_for_commands)
             else:
-                self._hooks.around(name, self._with_machine_frames)
+                self._hooks.around(name, self._view.enter)
         if found - self._hooked:
             self._hooked |= found
             self._hooks.install()
-
-    def _with_machine_frames(self) -> Cleanup:
-        self._symbols.withdraw()
-        selected = gdb.selected_frame()
-        level = selected.level()
-        native = next((frame for frame in _outwards(selected) if not self._is_managed(frame)), selected)
-        identity = _identity(native)
-        self._switch(machine_only=True)
-        next(
-            (each for each in _outwards(gdb.newest_frame()) if _identity(each) == identity),
-            gdb.newest_frame(),
-        ).select()
-        start = gdb.selected_frame().level()
-
-        def restore(_succeeded: bool) -> None:
-            try:
-                left_at = gdb.selected_frame()
-                moved_to = None if left_at.level() == start else _identity(left_at)
-            finally:
-                self._switch(machine_only=False)
-            frames = _outwards(gdb.newest_frame()) if moved_to else ()
-            same = (each for each in frames if _identity(each) == moved_to and not self._is_managed(each))
-            select_frame(next((each.level() for each in same), level))
-            self._symbols.provide()
-
-        return restore
-
-    def _switch(self, *, machine_only: bool) -> None:
-        self._inferiors.machine_frames_only = machine_only
-        self._inferiors.forget_frames()
-
-    def _is_managed(self, frame: gdb.Frame) -> bool:
-        claim = self._inferiors.claim_of(frame)
-        return claim is not None and claim.managed is not None
-
-
-def _outwards(frame: gdb.Frame | None) -> Iterator[gdb.Frame]:
-    while frame is not None:
-        yield frame
-        frame = frame.older()
-
-
-def _identity(frame: gdb.Frame) -> _Identity:
-    return int(frame.read_register("sp")), frame.pc(), frame.name()

@@ -7,20 +7,28 @@ import gdb
 from mixbt.adapters.gdb.frame_symbols import FrameSymbols
 from mixbt.adapters.gdb.hooks import Cleanup, Hooks
 from mixbt.adapters.gdb.inferiors import Inferiors
+from mixbt.adapters.gdb.machine_view import MachineView
 from mixbt.adapters.gdb.sealed_code import SealedCode
 from mixbt.render.text import diagnostic
 
 
 class RunGuards:
-    def __init__(self, inferiors: Inferiors, symbols: FrameSymbols, hooks: Hooks) -> None:
+    def __init__(self, inferiors: Inferiors, symbols: FrameSymbols, view: MachineView, hooks: Hooks) -> None:
         self._inferiors = inferiors
         self._symbols = symbols
+        self._view = view
         self._sealed_code = SealedCode()
         for command in ("finish", "until", "advance"):
             hooks.around(command, self._run_to_the_caller)
         for command in ("step", "next", "jump"):
             hooks.around(command, self._without_symbols)
         hooks.around("return", self._pop)
+        # A watchpoint on a local variable ends at a breakpoint in the caller.
+        for command in ("watch", "rwatch", "awatch"):
+            hooks.around(command, self._with_true_caller)
+
+    def _with_true_caller(self) -> Cleanup | None:
+        return self._view.enter() if self._view.is_needed() else None
 
     def _without_symbols(self) -> Cleanup:
         """Withdraws the generated symbols for the time of a command.
@@ -51,8 +59,19 @@ class RunGuards:
         return self._without_symbols()
 
     def _run_to_the_caller(self) -> Cleanup:
-        address = self._caller_address()
-        cleanup = self._without_symbols()
+        leave_view = self._with_true_caller()
+
+        def cleanup(succeeded: bool) -> None:
+            if leave_view is not None:
+                leave_view(succeeded)
+            self._tidy(succeeded)
+
+        try:
+            address = self._caller_address()
+        except gdb.GdbError:
+            cleanup(False)
+            raise
+        self._symbols.withdraw()
         if address is not None:
             self._sealed_code.allow_breakpoint(self._inferiors.selected().session.target, address)
         return cleanup

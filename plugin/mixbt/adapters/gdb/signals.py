@@ -3,8 +3,7 @@
 `handle` cannot tell the two apart. A catchpoint can: with its condition false, GDB passes the signal on.
 But a catchpoint's stop is no signal to an editor or a script. So at a real fault the catchpoint is lifted
 and the signal is dropped: the instruction faults again, and GDB reports that as it would with no plugin.
-If other threads may fault meanwhile, the catchpoint stops them all. For an editor, the faulting one then
-runs again alone.
+If other threads may fault meanwhile, the catchpoint stops them all, and the faulting one runs again alone.
 """
 
 from __future__ import annotations
@@ -75,15 +74,20 @@ class Signals(gdb.Function):
         self._numbers = sorted({number for signs in runtimes for number in numbers_of(signs, musl=musl)})
         self._update()
 
-    def before_stop_is_shown(self) -> None:
-        """GDB shows no stop if the program is resumed now. It shows the one that comes of that."""
-        if self._unreported is not None and self._unreported[0].is_fault and self._can_hold_other_threads():
-            name, self._unreported = signal_name(self._unreported[0].number), None
-            self._faulting_thread = gdb.selected_thread()
-            self.catchpoints.lift(name)
-            gdb.execute("with scheduler-locking on -- signal 0 &")
-        else:
-            self.on_stop()
+    def fault_again(self) -> bool:
+        """At a catchpoint's stop for a real fault, has the thread repeat the instruction alone.
+
+        GDB shows no stop if the program is resumed just before. It shows the one that comes of that.
+        """
+        if self._unreported is None or not self._unreported[0].is_fault or not self._can_hold_other_threads():
+            return False
+        name, self._unreported = signal_name(self._unreported[0].number), None
+        self._faulting_thread = gdb.selected_thread()
+        self.catchpoints.lift(name)
+        # Only an editor waits for a resume in the background.
+        background = " &" if IS_MI or is_dap() else ""
+        gdb.execute(f"queue-signal 0\nwith scheduler-locking on -- stepi{background}")
+        return True
 
     def on_stop(self) -> None:
         if self._unreported is not None:
@@ -155,11 +159,8 @@ class Signals(gdb.Function):
         return not recent and not _another_thread_waits(thread)
 
     def _can_hold_other_threads(self) -> bool:
-        """Whether the other threads can be kept stopped.
-
-        That takes a resume in the background, which neither a script nor a function call waits for.
-        """
-        return (IS_MI or is_dap()) and not self._inferiors.in_call and not gdb.parameter("non-stop")
+        """Whether the other threads can be kept stopped while the faulting one runs again."""
+        return not self._inferiors.in_call and not gdb.parameter("non-stop")
 
     def _pass_again(self) -> None:
         if self._dropped is not None:

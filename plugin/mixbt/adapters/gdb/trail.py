@@ -30,7 +30,9 @@ class Trail:
         self._registers = registers
         self._files = files
         files.look_again()
-        self._claimer = Claimer(session, thread.tid, files.can_unwind, stepping=stepping)
+        self._claimer = Claimer(
+            session, thread.tid, files.can_unwind, files.has_debug_info, stepping=stepping
+        )
         self._before_relabelling: dict[int, Claim] = {}
         self._coming: Iterator[Claim] = iter(())
         self._before_lending: dict[int, Claim] | None = None
@@ -155,7 +157,7 @@ class Trail:
 
     def _fold(self, pending: gdb.PendingFrame, run: list[Claim]) -> Claim:
         """Adds the next managed frames to `run`, up to one before which GDB may put inlined C frames."""
-        while self._room_to_fold and not self._files.has_debug_info(run[-1].caller_pc):
+        while self._room_to_fold and not self._files.has_debug_info(run[-1].caller_pc - 1):
             following = self._next(pending)
             if following.managed is None:
                 self._peeked = following
