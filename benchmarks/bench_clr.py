@@ -31,13 +31,13 @@ def _many_threads() -> Iterator[Comparison]:
         title = f".NET, {THREADS} threads of {FRAMES} frames"
         # A report folds repeats, but not as JSON.
         argv = frontends.CLI.command_line(process.subject)
-        yield Comparison(title, Command("mixbt pid", argv, expect="Program.Main"), peers, times_faster(4))
+        yield Comparison(title, Command("mixbt pid", argv, expect="Program.Main"), peers, times_faster(8))
         whole = {"expect": "Crowd.Worker.", "expect_count": THREADS * (FRAMES - 2)}
         yield Comparison(f"{title}, as JSON", Command("mixbt pid --json", [*argv, "--json"], **whole), peers)
         for debugger in frontends.DEBUGGERS:
             argv = debugger.command_line(process.subject, debugger.backtrace_all)
             ours = Command(f"{debugger} {debugger.backtrace_all}", argv, **whole)
-            target = times_faster(1.5) if debugger in frontends.GDBS else None
+            target = times_faster(2) if debugger in frontends.GDBS else None
             yield Comparison(f"{title}, {debugger}", ours, peers, target)
 
 
@@ -68,4 +68,5 @@ def _compiler() -> Iterator[Comparison]:
         for debugger in frontends.DEBUGGERS:
             ours = Command(f"{debugger} bt", debugger.command_line(process.subject, "bt"), expect=mark)
             alone = Command("without the plugin", debugger.command_line(process.subject, "bt", plugin=False))
-            yield Comparison(f"{title}, first bt, {debugger}", ours, [alone], at_most_ms_more(150))
+            target = at_most_ms_more(150 if debugger in frontends.GDBS else 135)
+            yield Comparison(f"{title}, first bt, {debugger}", ours, [alone], target)

@@ -39,12 +39,12 @@ def _on_a_core() -> Iterator[Comparison]:
         expect='"Threads.java"',
         expect_count=FRAMES,
     )
-    yield Comparison(f"HotSpot core, {SIZE}", report, jhsdb, times_faster(20), repeats=3)
+    yield Comparison(f"HotSpot core, {SIZE}", report, jhsdb, times_faster(30), repeats=3)
     for debugger in frontends.DEBUGGERS:
         ours = _ours(
             f"{debugger} {debugger.backtrace_all}", debugger.command_line(core, debugger.backtrace_all)
         )
-        target = times_faster(5 if debugger in frontends.GDBS else 2)
+        target = times_faster(7 if debugger in frontends.GDBS else 2)
         yield Comparison(f"HotSpot core, {SIZE}, {debugger}", ours, jhsdb, target, repeats=3)
 
 
@@ -57,7 +57,7 @@ def _live() -> Iterator[Comparison]:
             jstack = Command(
                 "jstack", argv, expect="at Threads.", expect_count=FRAMES, helper_pid=process.pid
             )
-            yield Comparison(f"HotSpot {vm} live, {SIZE}", ours, [jstack], times_faster(1))
+            yield Comparison(f"HotSpot {vm} live, {SIZE}", ours, [jstack], times_faster(2))
     with java.running(JDK, "Threads", THREADS, DEPTH, "spin") as process:
         steps = (java.select_main_thread(process.pid), "set scheduler-locking on", "stepi 1000", "frame")
         ours, alone = (
