@@ -253,7 +253,8 @@ class Scope:
         # A generic class may also be named without its arguments, if no other has that name.
         namesakes = Counter(generics.without_arity(name) for name in found if "`" in name)
         for name in [name for name in found if "`" in name]:
-            if namesakes[short := generics.without_arity(name)] == 1:
+            short = generics.without_arity(name)
+            if namesakes[short] == 1:
                 found.setdefault(short, found[name])
         return found
 
