@@ -59,6 +59,13 @@ readonly record struct Patience(Task Task) : INotifyCompletion
     public void OnCompleted(Action next) => Task.WhenAny(Task, Task.Delay(3_600_000)).ContinueWith(_ => next());
 }
 
+/// <summary>The context of a thread that is too busy to run what is posted to it.</summary>
+class BusyContext : SynchronizationContext
+{
+    public readonly List<object> Posted = new();
+    public override void Post(SendOrPostCallback next, object state) => Posted.Add(state);
+}
+
 static class Program
 {
     const int Hour = 3_600_000;
@@ -252,6 +259,51 @@ static class Program
         Settle(3);
     }
 
+    static async Task Resumed(Task finished)
+    {
+        await finished; // resumed
+    }
+
+    static async Task Awaits(Task task) => await task;
+
+    /// <summary>Each thread holds a monitor, and waits in its own way for a task that wants it.</summary>
+    static void Combined()
+    {
+        Task never = new TaskCompletionSource().Task;
+        var ways = new Dictionary<string, Action<Task>>
+        {
+            ["wait all"] = task => Task.WaitAll(never, task),
+            ["when all"] = task => Task.WhenAll(never, task).Wait(),
+            ["when all results"] = task => _ = Task.WhenAll(new TaskCompletionSource<int>().Task, (Task<int>)task).Result,
+            ["awaited when all"] = task => Awaits(Task.WhenAll(Awaits(task), never)).GetAwaiter().GetResult(),
+            ["run"] = task => Task.Run(async () => await task).Wait(),
+            ["free timed wait all"] = task => Task.WaitAll([never, task], Hour),
+            ["free wait any"] = task => Task.WaitAny(never, task),
+            ["free when any"] = task => Task.WhenAny(never, task).Wait(),
+            ["free wait async"] = task => task.WaitAsync(TimeSpan.FromHours(1)).Wait(),
+        };
+        foreach (var (name, wait) in ways)
+        {
+            var gate = new Account();
+            var task = new Task<int>(() =>
+            {
+                Console.WriteLine($"thread\t{name} task\t{gettid()}\t0");
+                lock (waiters) waiters.Add(gettid());
+                lock (gate) return 1;
+            }, TaskCreationOptions.LongRunning);
+            Start(name, () => { Monitor.Enter(gate); task.Start(); }, () => wait(task));
+        }
+        Start("free context", null, () =>
+        {
+            SynchronizationContext.SetSynchronizationContext(new BusyContext());
+            var source = new TaskCompletionSource(TaskCreationOptions.RunContinuationsAsynchronously);
+            var resumed = Resumed(source.Task);
+            source.SetResult();
+            resumed.Wait();
+        });
+        Settle(2 * ways.Count + 1);
+    }
+
     static void Starved()
     {
         ThreadPool.SetMinThreads(2, 2);
@@ -274,6 +326,7 @@ static class Program
             case "planted": Planted(int.Parse(arguments[1]), int.Parse(arguments[2])); break;
             case "busy": Busy(); break;
             case "tasks": Tasks(); break;
+            case "combined": Combined(); break;
             case "starved": Starved(); break;
         }
     }

@@ -47,12 +47,14 @@ int main(int count, char **words) {
         pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
     }
     if (!strcmp(scene, "inconsistent")) pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    if (!strcmp(scene, "orphan")) pthread_mutexattr_setprotocol(&attributes, PTHREAD_PRIO_INHERIT);
     pthread_mutex_init(mutex, &attributes);
 
     if (!strcmp(scene, "semaphore")) start(unlock_on_input);
     if (!strcmp(scene, "inconsistent")) pthread_join(start(lock), NULL);
     if (!strcmp(scene, "joined")) pthread_join(start(lock_twice), NULL);
-    lock(NULL);
+    if (!strcmp(scene, "orphan")) pthread_join(start(lock), NULL);
+    else lock(NULL);
     if (!strcmp(scene, "forked")) {
         if (fork()) pause();
         prctl(PR_SET_PDEATHSIG, SIGKILL);

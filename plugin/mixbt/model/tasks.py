@@ -17,7 +17,7 @@ class AwaitChain(NamedTuple):
     """Async methods of which each awaits the one before."""
 
     awaits: str | None
-    """The type of what the innermost method awaits. None if it is running, or if that is not known."""
+    """The type of what the innermost method awaits, or words if that has finished. None if it is running."""
     frames: Sequence[ManagedFrame]
     blocked: Sequence[ManagedThread] = ()
     """The threads that wait until one of the methods has finished."""

@@ -55,7 +55,7 @@ def test_every_kind_of_wait(version):
         "late reader": ("blocked", "rw-lock", None),
         "patient": ("waiting", "task", None),
         "result": ("waiting", "task", None),
-        "join": ("waiting", "join", "owner") if version >= 10 else ("waiting", None, None),
+        "join": ("waiting", "join", "owner"),
     }
     locks = {"monitor": "monitor", "write": "rw-lock", "read": "rw-lock", "handle": "lock"} | (
         {"lock": "lock"} if version > 8 else {}
@@ -179,6 +179,23 @@ def test_await_chains_live_and_from_a_core(version, env, options):
         assert_await_chains(report)
     (runner,) = (group["running_on"] for group in listed[0]["tasks"] if group["running_on"])
     assert deadlocks(why["findings"]) == [sorted([runner, ids(process.output)["holder"][0]])]
+
+
+@pytest.mark.parametrize(("version", "env"), [(8, None), (9, OPTIMISED), (10, None)])
+def test_cycles_through_combined_tasks(version, env):
+    def read():
+        return reports.report("why", Attach(process.pid))
+
+    with waiting(version, "combined", env=env) as process:
+        tids = {name: tid for name, (tid, _) in ids(process.output).items()}
+        stuck = [name for name in tids if not name.startswith("free") and not name.endswith(" task")]
+        expected = sorted(sorted([tids[name], tids[f"{name} task"]]) for name in stuck)
+        # The pool may not have started the delegate of `Task.Run` yet.
+        report = eventually(read, lambda report: deadlocks(report["findings"]) == expected)
+
+    assert len(expected) == 5
+    (remark,) = (line for line in report["remarks"] if "<Resumed>" in line)
+    assert remark.startswith("  1 task awaits a thread to resume on in ")
 
 
 @pytest.mark.parametrize("env", [None, SERVER_GC])

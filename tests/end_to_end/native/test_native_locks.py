@@ -13,6 +13,8 @@ from tests.support.planted import Step
 from tests.support.subjects import Core
 
 CROSSED = [Step("mutex", 1), Step("rwlock", 0), Step("mutex", 0)]
+INHERITING = [Step("inheriting", target) for target in (1, 0, 3, 4, 2, 5, 0)]
+"""Rings of two, three and one, and a thread behind. Linux refuses the lock that would close each ring."""
 
 
 def why(*words):
@@ -46,6 +48,14 @@ def test_exactly_the_planted_cycles_are_found(seed):
     with processes.running([planted.c_program(flags=flags), *plan]) as process:
         planted.wait_until_asleep(process.pid)
         assert_as_planted(why(process.pid, "--json"), plan, planted.c_numbers(process.output))
+
+
+@pytest.mark.parametrize("flags", [(), ("-O2", "-static", "-s")])
+def test_cycles_of_mutexes_that_inherit_priority(flags):
+    with processes.running([planted.c_program(flags=flags), *INHERITING]) as process:
+        planted.wait_until_asleep(process.pid)
+        for target in (process.pid, cores.gcore(process).path):
+            assert_as_planted(why(target, "--json"), INHERITING, planted.c_numbers(process.output))
 
 
 def abort_core(argv, prefix=planted.ALLOW_CORES):
@@ -100,6 +110,7 @@ def test_from_outside_a_pid_namespace():
 def test_aarch64(has_libc):
     # qemu keeps no list of robust mutexes.
     plan = planted.random_plan(5, tuple(kind for kind in planted.C_KINDS if kind != "robust"))
+    plan += [step._replace(target=step.target + len(plan)) for step in INHERITING]
     program = planted.c_program(compiler=f"{qemu.CROSS}gcc")
     emulator = ["qemu-aarch64", "-cpu", qemu.WITHOUT_SIGNING, "-L", qemu.CROSS_ROOT]
     folder, output = abort_core([*emulator, program, *plan], ("sh", "-c", qemu.ALLOW_CORES, "sh"))
@@ -144,6 +155,7 @@ def test_the_text_of_a_deadlock():
         ([Step("mutex", 0, "ends"), Step("mutex", 0)], "contention", [1], "has ended"),
         ([Step("read-held", 0, "idle"), Step("mutex", 0)], "contention", [1], "readers are not recorded"),
         ([Step("inheriting", 0, "idle"), Step("mutex", 0)], "contention", [0, 1], "pthread mutex"),
+        ([Step("inheriting", 0)], "deadlock", [0], "Deadlock: 1 thread waits for itself."),
     ],
 )
 def test_single_findings(plan, kind, members, words):
@@ -164,6 +176,7 @@ def test_single_findings(plan, kind, members, words):
         ("joined", "deadlock", r"Deadlock: 1 thread waits for itself\.", True),
         ("shared", "deadlock", r"Deadlock: 1 thread waits for itself, unless .* PID namespace\.", False),
         ("inconsistent", "deadlock", r"Deadlock: 1 thread waits for itself\.", True),
+        ("orphan", "contention", r".* refused it for good\); \d+ locked it, and has ended .*", None),
         ("forked", "contention", r".*; \d+ locked it, .* the process that forked this one\.", None),
     ],
 )

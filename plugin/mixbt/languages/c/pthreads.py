@@ -21,6 +21,7 @@ from mixbt.languages.c.futex import (
 )
 from mixbt.model.arch import WORD, X86_64
 from mixbt.model.errors import TargetError
+from mixbt.model.frames import MachineFrame
 from mixbt.model.locks import (
     BLOCKED,
     FOREIGN_OWNER,
@@ -47,6 +48,7 @@ _BARRIER_FOR_TWO = (3, 2)
 _TYPE_MASK, _RECURSIVE, _ERROR_CHECKING = 3, 1, 2
 _ROBUST, _INHERITS_PRIORITY, _SHARED, _ELISION_FLAGS = 16, 32, 128, 256 | 512
 _TID_MASK = 0x3FFFFFFF
+_KIND_IN_MUTEX, _MAX_OWN_FRAMES_SIZE = 16, 128
 _MAX_TID = 1 << 22
 _INCONSISTENT = 0x7FFFFFFF
 """Stands for the owner of a robust mutex whose last owner died, until the new one has mended it."""
@@ -79,7 +81,7 @@ class Pthreads:
         if call is None:
             is_lacking = lacks_futex(self._target, thread.top)
             return Activity(problem="the dump lacks the memory of the lock or event" if is_lacking else None)
-        wait = None
+        wait = self._refused_mutex(call, thread.top)
         for recognise in (self._join, self._mutex, self._rwlock, self._stream, self._other_lock):
             with dropping(TargetError):
                 wait = wait or recognise(call, thread.tid)
@@ -124,6 +126,35 @@ class Pthreads:
             is_shared = False
         wait = self._held(wait, owner, is_shared)
         return wait if can_lock_itself or tid not in wait.owners else None
+
+    def _refused_mutex(self, call: FutexCall, top: MachineFrame) -> Wait | None:
+        """The mutex with priority inheritance that Linux has refused, for a cycle or an ended owner.
+
+        glibc then sleeps for good on a zero in its own frame (nptl/pthread_mutex_lock.c). Of the mutex, it
+        has kept only the address of the kind, in a register.
+        """
+        is_in_own_frame = 0 <= call.address - top.sp < _MAX_OWN_FRAMES_SIZE
+        if call.operation != WAIT_BITSET or call.value or call.timed or not is_in_own_frame:
+            return None
+        pointers = (top.registers.get(number) for number in self._target.arch.callee_saved)
+        found = set(filter(self._inherits_priority, (each - _KIND_IN_MUTEX for each in pointers if each)))
+        if len(found) != 1:
+            return None
+        (address,) = found
+        wait = self._lock(MUTEX, "pthread mutex", address)
+        wait = wait._replace(description=f"{wait.description} (Linux has refused it for good)")
+        owner, kind = self._memory.u32(address) & _TID_MASK, self._memory.u32(address + _KIND_IN_MUTEX)
+        if not owner:
+            return wait._replace(note="it is free again")
+        return self._held(wait, owner, bool(kind & _SHARED) and self._may_be_shared(address))
+
+    def _inherits_priority(self, address: int) -> bool:
+        """Whether there is such a mutex, with the same owner or none in both of its fields for that."""
+        if address < 0 or address % WORD or not self._memory.readable(address, _MUTEX.size):
+            return False
+        _, owner, _, kind, *_ = self._memory.unpack(_MUTEX, address)
+        is_of_kind = kind & ~(_TYPE_MASK | _ROBUST | _SHARED) == _INHERITS_PRIORITY
+        return bool(is_of_kind and owner == self._memory.u32(address) & _TID_MASK)
 
     def _rwlock(self, call: FutexCall, tid: int) -> Wait | None:
         if call.operation != WAIT_BITSET or not call.value:

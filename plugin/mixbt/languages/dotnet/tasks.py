@@ -10,9 +10,13 @@ from mixbt.model.values import Array, Object, Value
 TASK = "System.Threading.Tasks.Task"
 BOX = "System.Runtime.CompilerServices.AsyncTaskMethodBuilder`1.AsyncStateMachineBox`1"
 """The task of an async method that has had to wait. It holds the method's state machine."""
+COUNTDOWN = f"{TASK}.SetOnCountdownMres"
+"""The event on which `Task.WaitAll` sleeps."""
 MAX_CHAIN = 1000
 
 _COMPLETED, _PROMISE = 0x1600000, 0x2000400
+_JOINERS = (f"{TASK}.WhenAllPromise", COUNTDOWN, "System.Threading.Tasks.UnwrapPromise`1")
+"""What `WhenAll`, `WaitAll`, and `Task.Run` with an async delegate make. Each needs all that it follows."""
 _WRAPPED = ("m_action", "_continuation", "m_task", "m_completionAction", "_target")
 _MAX_WRAPPERS, _MAX_CONTINUATIONS = 6, 100_000
 _LIBRARY_AWAITERS = "System.Runtime.CompilerServices."
@@ -45,27 +49,28 @@ def awaited(task: Object) -> Object | None:
     return next((source for awaiter in _awaiters(task) for source in _objects_in(awaiter, 0)), None)
 
 
-def downwards(task: Object) -> list[Object]:
-    """A task, what must finish before it can, what must before that, and so on."""
-    chain = [task]
-    while len(chain) < MAX_CHAIN:
-        # An awaiter of the program's own may go on before its task has finished, as after a time limit.
-        awaiters = (each for each in _awaiters(chain[-1]) if each.type.name.startswith(_LIBRARY_AWAITERS))
-        inner = next((source for awaiter in awaiters for source in _objects_in(awaiter, 0)), None)
-        if inner is None:
-            break
-        chain.append(inner)
-    return chain
+def dependents(task: Object) -> set[int | None]:
+    """The addresses of a task, and of all that cannot finish before it has.
+
+    They are found from below, since `WhenAll` and `WaitAll` do not keep their tasks.
+    """
+    found, left = {task.address}, [task]
+    while left and len(found) < _MAX_CONTINUATIONS:
+        inner = left.pop()
+        for continuation in _continuations(inner):
+            is_joiner = isinstance(continuation, Object) and continuation.type.name.startswith(_JOINERS)
+            outer = continuation if is_joiner else _unwrapped(continuation)
+            if not isinstance(outer, Object) or outer.address in found:
+                continue
+            if is_joiner or _must_await(outer, inner):
+                found.add(outer.address)
+                left += [outer] if outer.type.is_a(TASK) else []
+    return found
 
 
 def successors(task: Object) -> list[Object]:
     """The unfinished tasks that this one's end will move on."""
-    held = task.field("m_continuationObject", inherited=True)
-    continuations = [held]
-    if isinstance(held, Object) and held.type.is_a("System.Collections.Generic.List`1"):
-        items, size = held.field("_items"), min(number(held, "_size") or 0, _MAX_CONTINUATIONS)
-        continuations = [value for _, value in items.children(0, size)] if isinstance(items, Array) else []
-    return [found for each in continuations if (found := _unwrapped(each)) and is_pending(found)]
+    return [found for each in _continuations(task) if (found := _unwrapped(each)) and is_pending(found)]
 
 
 def short_name(source: Object) -> str:
@@ -75,6 +80,20 @@ def short_name(source: Object) -> str:
     name = source.type.name.partition("[")[0]
     library = r"^System\.((Threading|Tasks|Sources|Channels|Runtime|CompilerServices)\.)+"
     return re.sub(r"`\d+", "", re.sub(library, "", name))
+
+
+def _continuations(task: Object) -> list[Value]:
+    held = task.field("m_continuationObject", inherited=True)
+    if isinstance(held, Object) and held.type.is_a("System.Collections.Generic.List`1"):
+        items, size = held.field("_items"), min(number(held, "_size") or 0, _MAX_CONTINUATIONS)
+        return [value for _, value in items.children(0, size)] if isinstance(items, Array) else []
+    return [held]
+
+
+def _must_await(outer: Object, inner: Object) -> bool:
+    """An awaiter of the program's own may go on before its task has finished, as after a time limit."""
+    awaiters = (each for each in _awaiters(outer) if each.type.name.startswith(_LIBRARY_AWAITERS))
+    return any(source.address == inner.address for each in awaiters for source in _objects_in(each, 0))
 
 
 def _awaiters(task: Object) -> Iterator[Object]:

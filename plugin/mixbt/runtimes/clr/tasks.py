@@ -74,7 +74,7 @@ class Tasks:
             runner = None if source else waits.runner_of(box)
             threads = [thread for task in chain for thread in blocked.get(task.address, ())]
             if frames := self.frames(chain[1:] if runner else chain):
-                yield AwaitChain(source and tasks.short_name(source), frames, threads, runner)
+                yield AwaitChain(source and _awaited_name(source), frames, threads, runner)
 
     def frames(self, chain: Sequence[Object]) -> list[ManagedFrame]:
         """A frame for each async method among these tasks."""
@@ -162,3 +162,9 @@ class Tasks:
                 if each.is_generic and each.row in rows and each.module == core:
                     found.add(handle)
         return found
+
+
+def _awaited_name(source: Object) -> str:
+    """A finished task is not to blame. The method then waits in the queue of a context or of the pool."""
+    is_finished = source.type.is_a(tasks.TASK) and not tasks.is_pending(source)
+    return "a thread to resume on" if is_finished else tasks.short_name(source)

@@ -28,6 +28,9 @@ _THREAD_WORDS, _DAC_GLOBALS = 160, 100
 _SYNC_INDEX, _INDEX_MASK, _IS_HELD = 28, 0x3FFFFFF, 1
 _ENTERING, _WAITING, _INFINITE = 0, 1, 0xFFFFFFFF
 _THREADING = "System.Threading."
+_THREAD = _THREADING + "Thread"
+_PROTECTED_SLOT = 232
+"""In a HelperMethodFrame_1OBJ (vm/frames.h), the address of the variable that has its object."""
 _CANCELLABLE = ("ManualResetEventSlim.Wait", "SemaphoreSlim.WaitUntilCountOrTimeout")
 _MODES = {
     "TryEnterReadLockCore": "read",
@@ -92,7 +95,7 @@ class Waits:
             return None
         machine = tasks.state_machine(task)
         is_running = machine[1] < 0 if machine else isinstance(task.field("m_action", inherited=True), Object)
-        return self._runners().get(task.address) if is_running else None
+        return self._runners().get(task.address or 0) if is_running else None
 
     def _is_asleep(self, thread: ManagedThread) -> bool:
         return bool(self._offsets.u32(thread.address, "Thread", "State") & _INTERRUPTIBLE)
@@ -199,15 +202,45 @@ class Waits:
         if semaphore := self._held(thread, ("SemaphoreSlim.Wait",), _THREADING + "SemaphoreSlim"):
             return Wait("semaphore", _name(semaphore), _name(semaphore), note="a semaphore records no owner")
         if task := self.task_of(thread):
-            runner = self.runner_of(tasks.downwards(task)[-1])
             name = f"{tasks.TASK}@{task.address:#x}"
-            description = f"the task {name}" + (f", which runs on {runner.tid}" if runner else "")
-            return Wait("task", name, description, (runner,) if runner else (), is_lock=False)
-        if other := self._held(thread, ("Thread.Join",), _THREADING + "Thread"):
+            return self._task_wait(task, name, f"the task {name}", "which runs")
+        if countdown := self._held(thread, ("ManualResetEventSlim.Wait",), tasks.COUNTDOWN):
+            return self._task_wait(countdown, _name(countdown), "the tasks of Task.WaitAll", "with work")
+        if other := self._held(thread, ("Thread.Join",), _THREAD) or self._joined_by_runtime(thread):
             for each in self._by_recorded_id().values():
                 if self._runtime.thread_list.managed_object(each.address) == other.address:
                     return Wait("join", _name(other), f"the end of thread {each.tid}", (each,), is_lock=False)
         return None
+
+    def _task_wait(self, awaited: Object, name: str, description: str, running: str) -> Wait:
+        runners = tuple(self._needed_threads().get(awaited.address, ()))
+        if runners:
+            description += f", {running} on {', '.join(str(each.tid) for each in runners)}"
+        return Wait("task", name, description, runners, is_lock=False)
+
+    @per_stop
+    def _needed_threads(self) -> dict[int | None, dict[ManagedThread, None]]:
+        """For each task, the threads that run it or a task without which it cannot finish."""
+        needed: dict[int | None, dict[ManagedThread, None]] = {}
+        for address in self._runners():
+            with dropping(TargetError):
+                task = self._runtime.value_at(address)
+                if isinstance(task, Object) and (runner := self.runner_of(task)):
+                    for dependent in tasks.dependents(task):
+                        needed.setdefault(dependent, {})[runner] = None
+        return needed
+
+    @on_error(None)
+    def _joined_by_runtime(self, thread: ManagedThread) -> Object | None:
+        """Before .NET 10, `Join` is native code, and the only call that sleeps while it protects a Thread."""
+        frame = next(self._runtime.explicit_frames(thread.address), None)
+        if frame is None or frame.kind != "HelperMethodFrame_1OBJ" or self._blocking(thread):
+            return None
+        slot = self._memory.u64(frame.address + _PROTECTED_SLOT)
+        if not self._runtime.thread_list.holds(thread.address, slot):
+            return None
+        other = self._runtime.value_at(self._memory.u64(slot))
+        return other if isinstance(other, Object) and other.type.name == _THREAD else None
 
     def _mutex(self, thread: ManagedThread, call: FutexCall) -> Wait | None:
         if not any(frame.site.function.startswith(_ONE_HANDLE) for frame in self._waiting_frames(thread)):
@@ -260,15 +293,16 @@ class Waits:
                     yield frame
 
     @per_stop
-    def _runners(self) -> dict[int | None, ManagedThread | None]:
+    def _runners(self) -> dict[int, ManagedThread | None]:
         """The thread of each running task. None if one thread has resumed what another is still leaving."""
-        found: dict[int | None, ManagedThread | None] = {}
+        found: dict[int, ManagedThread | None] = {}
         for thread in self._by_recorded_id().values():
             for frame in islice(self._methods(thread), _RUNNING_FRAMES):
                 function = frame.site.function
                 is_box = _BOX_NAME in function and function.endswith(".MoveNext")
                 if (is_box or function == _TASK_RUNNER) and (task := _only(frame, tasks.TASK)):
-                    found[task.address] = thread if found.get(task.address, thread) == thread else None
+                    address = task.address or 0
+                    found[address] = thread if found.get(address, thread) == thread else None
         return found
 
     def _named(self, address: int) -> str:

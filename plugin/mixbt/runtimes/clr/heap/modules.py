@@ -68,9 +68,12 @@ class Modules:
         raise TargetError("the runtime's list of assemblies cannot be found")
 
     def _path_to_core_library(self, entry: int) -> tuple[int, ...]:
-        """A DomainAssembly has its Module, or begins with an Assembly that has."""
+        """A DomainAssembly begins with an Assembly that has its Module, or else has the Module itself.
+
+        In .NET 10 it is one word long, and `malloc` may have put the Assembly right behind it.
+        """
         with dropping(TargetError):
-            for path, holder in (((), entry), ((0,), self._memory.u64(entry))):
+            for path, holder in (((0,), self._memory.u64(entry)), ((), entry)):
                 words = self._memory.words(holder, _ASSEMBLY_WORDS)
                 if self.core_library in words:
                     return (*path, WORD * words.index(self.core_library))
