@@ -192,6 +192,8 @@ static class Program
                         Monitor.PulseAll(bell);
                         Monitor.Wait(bell, random.Next(2));
                     }
+                    if (random.Next(4) == 0)
+                        Task.WaitAll(Task.Run(async () => { await Task.Yield(); lock (bell) { } }), Task.WhenAll(Task.Run(() => { lock (bell) { } })));
                     if (random.Next(200) == 0) GC.Collect();
                     taken.ForEach(guard => guard.Exit());
                 }

@@ -11,10 +11,21 @@ public class Crowded {
     static final Condition turn = lock.newCondition();
     static volatile Object garbage;
 
-    static void step(Random random) throws InterruptedException {
+    static final ExecutorService pool = Executors.newFixedThreadPool(2);
+    static final Semaphore nesting = new Semaphore(1);
+
+    static int enter() { synchronized (inner) { Thread.yield(); return 1; } }
+
+    static int sum(int depth) {
+        if (depth == 0) return enter();
+        ForkJoinTask<Integer> left = ForkJoinTask.adapt(() -> sum(depth - 1)).fork();
+        return sum(depth - 1) + left.join();
+    }
+
+    static void step(Random random) throws Exception {
         Object monitor = outer;
         Lock first = random.nextBoolean() ? readWrite.readLock() : readWrite.writeLock();
-        switch (random.nextInt(6)) {
+        switch (random.nextInt(9)) {
             case 0:
                 // The others take `inner` while this thread's frame still lists it, and then want nothing more.
                 synchronized (monitor) { synchronized (inner) { inner.notifyAll(); inner.wait(0, 1); } }
@@ -36,6 +47,19 @@ public class Crowded {
                 Thread shy = new Thread() { public void run() { for (int n = 0; n < 99; n++) synchronized (this) { garbage = this; } } };
                 shy.start();
                 shy.join();
+                break;
+            case 5:
+                CompletableFuture<Integer> stage = CompletableFuture.supplyAsync(Crowded::enter, pool);
+                synchronized (monitor) { stage.thenCombineAsync(stage.thenApply(one -> enter()), Integer::sum, pool).join(); }
+                break;
+            case 6:
+                // One of the pool's two workers waits for the pool.
+                nesting.acquire();
+                pool.submit(() -> pool.submit(Crowded::enter).get()).get();
+                nesting.release();
+                break;
+            case 7:
+                sum(3);
                 break;
             default:
                 outer = new Object();

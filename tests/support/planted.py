@@ -18,7 +18,6 @@ MUTEXES = ("mutex", "recursive", "checking", "adaptive", "robust", "shared")
 C_KINDS = (*MUTEXES, "rwlock", "read-held", "stream", "join")
 MONITORS = ("block", "inflated", "method", "array", "native", "jni")
 JAVA_KINDS = (*MONITORS, "lock", "write", "read", "join", "init", "mutex", "rwlock")
-HELD_BY_READERS = ("read", "read-held")
 COMPILED = ("-Xcomp", "-XX:CompileCommand=quiet", "-XX:CompileCommand=compileonly,Planted::*")
 MODES = {
     "interpreted": ("-Xint",),
@@ -74,7 +73,7 @@ def planted_owners(plan):
     return {
         index: step.target
         for index, step in enumerate(plan)
-        if step.how not in ("idle", "ends", "gives-up") and plan[step.target].kind not in HELD_BY_READERS
+        if step.how not in ("idle", "ends", "gives-up") and plan[step.target].kind != "read-held"
     }
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from typing import TypeVar
 
 _Node = TypeVar("_Node", bound=Hashable)
@@ -23,6 +23,19 @@ def cycles(edges: Mapping[_Node, Sequence[_Node]]) -> list[list[_Node]]:
             first = group.index(min(group, key=rank.__getitem__))
             found.append(group[first:] + group[:first])
     return sorted(found, key=lambda group: rank[group[0]])
+
+
+def stuck(edges: Mapping[_Node, Sequence[_Node]], needs_one: Container[_Node]) -> set[_Node]:
+    """The nodes that can never go on. Each needs all that it leads to, unless it is in `needs_one`."""
+    reverse = reversed_edges(edges)
+    missing = {node: 1 if node in needs_one else len(targets) for node, targets in edges.items() if targets}
+    free = [node for node in reverse if node not in missing]
+    while free:
+        for waiter in reverse.get(free.pop(), ()):
+            missing[waiter] -= 1
+            if not missing[waiter]:
+                free.append(waiter)
+    return {node for node, count in missing.items() if count > 0}
 
 
 def reversed_edges(edges: Mapping[_Node, Sequence[_Node]]) -> dict[_Node, list[_Node]]:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from mixbt.analysis.cycles import cycles, post_order, reversed_edges
+from mixbt.analysis.cycles import cycles, post_order, reversed_edges, stuck
 from mixbt.analysis.places import label, own_frame, spelled
 from mixbt.analysis.survey import Finding, Survey
 from mixbt.languages.java.locks import is_interruptible
@@ -43,10 +43,15 @@ def find(survey: Survey) -> Iterator[Finding]:
     graph = _Graph(sorted(survey.threads, key=lambda thread: (thread.tid is None, thread.tid or 0)))
     explained: set[Thread] = set()
     untimed = {thread: owners for thread, owners in graph.edges.items() if not graph.waits[thread].timed}
-    deadlocks = cycles(untimed)
+    needs_one = {thread for thread, wait in graph.waits.items() if wait.needs_one}
+    for_good = stuck(untimed, needs_one)
+    deadlocks = cycles({thread: owners for thread, owners in untimed.items() if thread in for_good})
     explained.update(*deadlocks)
-    is_all_stuck = len(_leading_to(explained, untimed)) == len(survey.threads)
-    waiters_of = reversed_edges(graph.edges)
+    is_all_stuck = len(for_good) == len(survey.threads)
+    may_go_on = needs_one - for_good
+    waiters_of = reversed_edges(
+        {each: owners for each, owners in graph.edges.items() if each not in may_go_on}
+    )
     for cycle in deadlocks:
         waiters = [waiter for member in cycle for waiter in waiters_of[member]]
         behind = [thread for waiter in waiters for thread in post_order(waiter, waiters_of, explained)]
@@ -62,13 +67,6 @@ def find(survey: Survey) -> Iterator[Finding]:
             queues.setdefault((wait.kind, awaited(wait)), []).append(thread)
     yield from map(graph.contention, sorted(queues.values(), key=len, reverse=True))
     survey.not_examined.extend(_blind_spots(survey))
-
-
-def _leading_to(ends: set[Thread], edges: Mapping[Thread, Sequence[Thread]]) -> list[Thread]:
-    """The threads `ends`, and all that wait for them."""
-    waiters_of = reversed_edges(edges)
-    seen: set[Thread] = set()
-    return [thread for end in ends for thread in post_order(end, waiters_of, seen)]
 
 
 def _blind_spots(survey: Survey) -> Iterator[str]:
@@ -98,10 +96,16 @@ class _Graph:
     def deadlock(self, cycle: list[Thread], behind: int, *, is_all_stuck: bool) -> Finding:
         """The finding for a cycle. If every thread is stuck, none is left that could break it."""
         details = []
+        # A pool's workers that wait for the pool at one place are listed once.
+        alike: dict[tuple[object, str], list[Thread]] = {}
         for thread in cycle:
+            wait = self.waits[thread]
+            alike.setdefault((wait.owners if wait.needs_one else thread, _place(thread)), []).append(thread)
+        for (_, place), (thread, *others) in alike.items():
             details.append(f"{label(thread)} {self._waiting(thread)}")
-            if place := _place(thread):
-                details.append(f"    {place}")
+            if place or others:
+                more = f"and {len(others)} more of them likewise" if others else ""
+                details.append("    " + ", ".join(filter(None, (place, more))))
         if behind:
             details.append(f"{behind} more {'thread waits' if behind == 1 else 'threads wait'} behind them.")
         what = "1 thread waits for itself" if len(cycle) == 1 else f"{len(cycle)} threads wait for each other"

@@ -26,6 +26,7 @@ MUTEX, RWLOCK, STREAM, FUTEX, PTHREAD_JOIN = NATIVE_KINDS = (
 FOREIGN_UNLOCK = "a thread releases a lock that it did not take"
 INTERRUPT = "a waiting thread is interrupted"
 CANCELLATION = "a wait is cancelled"
+COMPLETION = "another thread completes the future"
 FOREIGN_OWNER = "the lock's owner is a thread with the same id in another PID namespace"
 
 Owner = Union[int, ManagedThread]
@@ -55,6 +56,8 @@ class Wait(NamedTuple):
     """What follows "holds", for a lock with several modes: "for writing"."""
     unless: tuple[str, ...] = ()
     """How the wait could end though its owners never act, such as INTERRUPT."""
+    needs_one: bool = False
+    """Whether any one of the owners can end the wait, as any worker of a pool can run a queued task."""
 
     @property
     def is_native(self) -> bool:
@@ -63,8 +66,8 @@ class Wait(NamedTuple):
 
     @property
     def owner(self) -> int | None:
-        """The kernel id of the first owner. None if there is none, or if that thread has no such id."""
-        first = self.owners[0] if self.owners else None
+        """The kernel id of the first owner. None if there is none, any would do, or it has no id."""
+        first = self.owners[0] if self.owners and not self.needs_one else None
         return first.tid if isinstance(first, ManagedThread) else first
 
 

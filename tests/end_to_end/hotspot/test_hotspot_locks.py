@@ -18,6 +18,7 @@ STATES = {"RUNNABLE": "running", "BLOCKED": "blocked", "WAITING": "waiting", "TI
 WANTED = re.compile(
     r"- (?:waiting on|waiting to lock|waiting to re-lock in wait\(\)|parking to wait for) +<(0x\w+)>"
 )
+COMPILED_LIBRARY = (*planted.MODES["c2"], "-XX:CompileCommand=compileonly,java.util.concurrent.*::*")
 IN_CI = [(8, "c2"), (11, "interpreted"), (17, "c1"), (21, "interpreted"), (25, "c2")]
 SETTINGS = [
     *((vm, mode, "") for vm, mode in IN_CI),
@@ -210,8 +211,16 @@ def test_a_core_has_full_thread_names_and_the_users_own_stay(debugger):
     assert len(re.findall("LWP|tid = ", named)) == len(re.findall("LWP|tid = ", plain)) > 10
 
 
-@pytest.mark.parametrize("vm", [8, 25, *(pytest.param(vm, marks=EXHAUSTIVE) for vm in (11, 17, 21))])
-def test_futures_and_the_ways_in_which_a_cycle_could_end(vm):
+@pytest.mark.parametrize(
+    ("vm", "options"),
+    [
+        (8, ()),
+        (25, ()),
+        *(pytest.param(vm, (), marks=EXHAUSTIVE) for vm in (11, 17, 21)),
+        pytest.param(21, COMPILED_LIBRARY, marks=EXHAUSTIVE),
+    ],
+)
+def test_futures_and_the_ways_in_which_a_cycle_could_end(vm, options):
     of_a_future = f"{locks.INTERRUPT}, or {locks.CANCELLATION}."
     expected = {
         ("single",): of_a_future,
@@ -219,8 +228,14 @@ def test_futures_and_the_ways_in_which_a_cycle_could_end(vm):
         ("bounded",): of_a_future,
         ("future getter", "future runner"): of_a_future,
         ("lock plain", "lock polite"): f"{locks.INTERRUPT}.",
-        ("first reader",): "",
-        ("second reader",): "",
+        ("first reader", "second reader"): "",
+        ("cache reader", "cache writer"): "",
+        ("pair", "pair"): of_a_future,
+        ("own stage",): f"{locks.COMPLETION}.",
+        ("get", "get runner"): f"{locks.INTERRUPT}, or {locks.COMPLETION}.",
+        **{(name, f"{name} runner"): f"{locks.COMPLETION}." for name in ("join", "all", "composed", "later")},
+        # Before JDK 17, a ForkJoinTask is awaited with Object.wait.
+        **({("forked", "forked runner"): f"{locks.CANCELLATION}."} if vm >= 17 else {}),
         ("gate",): f"{locks.FOREIGN_UNLOCK}.",
     }
 
@@ -230,10 +245,11 @@ def test_futures_and_the_ways_in_which_a_cycle_could_end(vm):
             if each.kind == "deadlock":
                 names = tuple(sorted(thread.name for thread in each.shown))
                 found[names] = (each.details[-1] if names[1:] else each.summary).partition(" unless ")[2]
-        waits = {thread.name: thread.waits_for for thread in process.threads()}
-        return found == expected and waits["growing"] and waits["unqueued"]
+        free = [each for each in process.threads() if re.match("free|growing|unqueued|trio", each.name or "")]
+        # One of the trio sleeps.
+        return found == expected and sum(bool(thread.waits_for) for thread in free) == 14
 
-    with processes.running(planted.java_argv(vm, "Breakable")) as program:
+    with processes.running(planted.java_argv(vm, "Breakable", options=options)) as program:
         planted.wait_until(program.pid, shows_them)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from mixbt.languages.java import locks as java
+from mixbt.languages.java.threads import Threads, frame_of
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.locks import BLOCKED, RUNNING, TIMED_WAITING, WAITING, Activity, Wait
@@ -94,8 +95,15 @@ class Waits:
             return None if wait and wait.owners and self._owner(record.waited) == thread else wait
         if status & _PARKED and isinstance(itself := heap.value(record.instance), Object):
             blocker = heap.value(heap.child(record.instance, "parkBlocker"))
-            return java.parked(itself, blocker, self._frames(thread), self._find, timed=timed)
+            return self._parks().wait(thread, itself, blocker, timed=timed)
         return None
+
+    @per_stop
+    def _parks(self) -> java.Parks:
+        return java.Parks(Threads(self._find, self._with_id, self._platform_threads, self._frames))
+
+    def _with_id(self, java_id: int) -> ManagedThread | None:
+        return self._by_id(unmounted=False).get(java_id) or self._by_id(unmounted=True).get(java_id)
 
     def _is_interrupted(self, thread: ManagedThread, record: _Record) -> bool:
         structs = self._vm.structs
@@ -146,7 +154,7 @@ class Waits:
             thin = monitors.thin_owner(instance)
             return self._platform().get(thin) if thin else self._holders().get(instance)
         if owner and monitors.records_ids:
-            return self._by_id(unmounted=False).get(owner) or self._by_id(unmounted=True).get(owner)
+            return self._with_id(owner)
         return self._platform().get(monitors.thread_at(owner) or 0)
 
     @per_stop
@@ -228,7 +236,7 @@ class Waits:
         status = statuses.get(self._vm.memory.u32(self._heap.cell(thread.address, "state")), 0)
         # The first updates of JDK 21 have one state for both kinds of parking.
         if status & _PARKED and _PARKED | _TIMED not in statuses.values():
-            is_timed = java.frame_of(self._frames(thread), "java.lang.VirtualThread.parkNanos")
+            is_timed = frame_of(self._frames(thread), "java.lang.VirtualThread.parkNanos")
             return _PARKED | _TIMED if is_timed else status
         return status
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mixbt.languages.java import locks as java
+from mixbt.languages.java.threads import Threads, at
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.locks import BLOCKED, RUNNING, TIMED_WAITING, WAITING, Activity, Stall, Wait
@@ -99,9 +100,7 @@ class Waits:
         elif flags & constants.OS_PARKED:
             if not (public & constants.THREAD_PARKED and isinstance(itself, Object)):
                 return waiting, None
-            return waiting, java.parked(
-                itself, heap.value(blocker), self._runtime.frames(thread), self._find, timed=timed
-            )
+            return waiting, self._parks().wait(thread, itself, heap.value(blocker), timed=timed)
         elif flags & constants.OS_SLEEPING or public & constants.THREAD_SLEEPING:
             return TIMED_WAITING, None
         elif flags & constants.OS_BLOCKED and (wait := self._own_lock(thread, os_thread)):
@@ -132,6 +131,17 @@ class Waits:
     def _class_name(self, monitor: Value) -> str | None:
         ram_class = _ram_class(monitor)
         return self._heap.type_of(ram_class).name if ram_class else None
+
+    @per_stop
+    def _parks(self) -> java.Parks:
+        return java.Parks(Threads(self._find, self._with_id, self._runtime.threads, self._runtime.frames))
+
+    @per_stop
+    def _with_id(self, java_id: int) -> ManagedThread | None:
+        threads = self._by_instance().items()
+        return next(
+            (each for address, each in threads if at(self._heap.value(address), "tid") == java_id), None
+        )
 
     def _find(self, instance: Object) -> ManagedThread | None:
         return self._by_instance().get(instance.address or 0)
