@@ -80,10 +80,10 @@ TOOLS = {
     "lldb18": Tool(conda="lldb=18"),
     "lldb19": Tool(conda="lldb=19"),
     "python39": Tool(conda="python=3.9"),
-    "python310": Tool(conda="python=3.10", exhaustive=True),
-    "python311": Tool(conda="python=3.11", exhaustive=True),
+    "python310": Tool(conda="python=3.10 greenlet", exhaustive=True),
+    "python311": Tool(conda="python=3.11 greenlet", exhaustive=True),
     "python312": Tool(conda="python=3.12 jpype1 pythonnet"),
-    "python313": Tool(conda="python=3.13", exhaustive=True),
+    "python313": Tool(conda="python=3.13 greenlet numpy", exhaustive=True),
     "python314": Tool(conda="python=3.14 python-gil"),
     "python-arm64": Tool(
         arm64=tuple(

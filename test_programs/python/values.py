@@ -45,6 +45,7 @@ class Name(str):
 
 Size = collections.namedtuple("Size", "width height")
 RATES = {None: "none", True: "yes", "tea": 20}
+KEYED = {(1, ("a",)): 1, b"ab": 2}
 deleted = "hidden by the function's own variable"
 
 

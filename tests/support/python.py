@@ -17,9 +17,15 @@ FRONTENDS = [
 ]
 WITH_BRIDGES = 12
 """The release that has JPype and pythonnet."""
+WITH_NUMPY = 13
+WITH_GREENLET = (10, 11, 13)
 
 THREAD = re.compile(r"(?m)^(?:Current thread|Thread) 0x.*\n((?:  File .*\n)+)")
 FRAME = re.compile(r'  File "(.*)", line (\d+) in (.*)')
+
+
+def exhaustively(*choices):
+    return [pytest.param(each, marks=pytest.mark.exhaustive) for each in choices]
 
 
 def home(minor):
@@ -73,7 +79,7 @@ def reported(output):
 def shown(stacks):
     """The same, from a front end."""
     lists = (
-        [frame.brief for frame in stack.frames if frame.runtime == "python"] for stack in stacks.values()
+        [frame.brief for frame in stack.managed if frame.runtime == "python"] for stack in stacks.values()
     )
     return sorted(filter(None, lists))
 

@@ -127,7 +127,7 @@ class Process(ReadsTarget):
 
     def pools(self) -> list[Pool]:
         runtimes = self._get_session().runtimes
-        return [pool for runtime in runtimes if isinstance(runtime, Tasks) and (pool := runtime.pool())]
+        return [pool for runtime in runtimes if isinstance(runtime, Tasks) for pool in runtime.pools()]
 
     def runtime_threads(self, runtime: str) -> Iterator[Thread]:
         """The threads that one runtime lists, for their `runtime_stack`."""

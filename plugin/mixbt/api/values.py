@@ -49,7 +49,7 @@ def _wrap_object(value: model.Object, stop: Stop) -> Any:
         return List(value, view, stop)
     if isinstance(view, model.Entries):
         return Map(value, view, stop)
-    if view and value.type.name.startswith("System.Nullable`1["):
+    if view and (view.is_subclass or value.type.name.startswith("System.Nullable`1[")):
         return wrap(view.value, stop)
     if (
         view
@@ -276,7 +276,7 @@ class Map(_Collection, Mapping[Any, Any]):
 
         if not isinstance(key, (str, int, String)):
             for candidate, value in self.items():
-                if candidate == key:
+                if _is_key(candidate, key):
                     return value
             raise KeyError(key)
         try:
@@ -298,6 +298,14 @@ class Map(_Collection, Mapping[Any, Any]):
     def __len__(self) -> int:
         self._stop.check("value")
         return self._view.length
+
+
+def _is_key(candidate: Any, key: Any) -> bool:
+    """A tuple or bytes finds the sequence that has its contents."""
+    if isinstance(key, (tuple, bytes)) and isinstance(candidate, (Array, List)):
+        is_alike = candidate.type.is_a("tuple" if isinstance(key, tuple) else "bytes")
+        return is_alike and len(candidate) == len(key) and all(map(_is_key, candidate, key))
+    return bool(candidate == key)
 
 
 @total_ordering

@@ -30,7 +30,7 @@ def run(context: Context, options: Namespace) -> Iterator[str]:
     elif unlisted and not groups:
         yield "Nothing that mixbt can list is waiting."
     elif not groups:
-        yield "No async method of .NET and no virtual thread is waiting."
+        yield "No async method and no virtual thread is waiting."
     else:
         for index, group in enumerate(groups):
             yield from [""] if index else []
@@ -45,7 +45,7 @@ def _variables(context: Context, task: Task) -> _Variables:
     return [
         [
             (name, format_value(value, context.limits))
-            for name, value in read_variables(managed.local_variables)
+            for name, value in (*read_variables(managed.arguments), *read_variables(managed.local_variables))
         ]
         if (managed := frame.managed) and frame.kind == "async" and frame.line
         else []

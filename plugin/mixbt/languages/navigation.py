@@ -256,6 +256,8 @@ def _matches(candidate: Value, key: Key) -> bool:
 def _spelled_keys(pairs: Iterable[Pair]) -> Iterator[str]:
     for key, _ in pairs:
         found = key.prefix(min(key.length, _MAX_LISTED_KEY)) if isinstance(key, String) else key_of(key)
+        if isinstance(key, float):
+            found = Literal(repr(key))
         yield _spelled(found) if isinstance(found, (str, int, Literal)) else _title(plain(key))
 
 

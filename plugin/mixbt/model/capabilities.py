@@ -138,14 +138,14 @@ class Monitors(Protocol, metaclass=_ByClass):
 
 @runtime_checkable
 class Tasks(Protocol, metaclass=_ByClass):
-    """Has async methods, which it finds by a search of its heap, and a pool of threads that runs them."""
+    """Has async methods, which it may find by a search of its heap, and pools of threads."""
 
     def search_ahead(self, progress: SearchProgress | None) -> None:
         """Does most of the next search while the process still runs."""
 
     def await_chains(self, progress: SearchProgress | None) -> Iterable[AwaitChain]: ...
 
-    def pool(self) -> Pool | None: ...
+    def pools(self) -> Iterable[Pool]: ...
 
 
 @runtime_checkable

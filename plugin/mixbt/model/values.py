@@ -237,6 +237,8 @@ class Summary(NamedTuple):
     value: Value
     is_bare: bool = True
     """Whether the value shows alone, without the name of the object's type."""
+    is_subclass: bool = False
+    """Whether the object is itself that number or string, since its class derives from theirs."""
 
 
 class Items(NamedTuple):

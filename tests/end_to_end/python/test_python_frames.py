@@ -1,7 +1,10 @@
 """CPython's frames, against faulthandler's."""
 
+from pathlib import Path
+
 import pytest
 
+import mixbt
 from tests.support import cores, frontends, processes, programs, python, random_stops
 from tests.support.frontends import CLI
 from tests.support.subjects import Launch
@@ -78,6 +81,33 @@ def test_a_subinterpreters_frames_are_on_the_thread_that_runs_it(minor):
         ("outer", "subinterpreter.py", programs.line_of("run_string", python.SOURCES / "subinterpreter.py")),
     ]
     assert [note for stack in stacks.values() for note in stack.notes] == []
+
+
+@pytest.mark.parametrize("release", python.IN_CI)
+@pytest.mark.parametrize("frontend", [*python.exhaustively(frontends.GDB, frontends.LLDB19), CLI])
+def test_the_trampolines_for_perf_are_crossed(frontend, release):
+    with python.running(release, "scenes.py", env={"PYTHONPERFSUPPORT": "1"}) as process:
+        Path(f"/tmp/perf-{process.pid}.map").unlink()
+        stacks = frontend.stacks(process.subject)
+    check(stacks, process.output)
+    assert "perf trampoline" in [frame.function for frame in stacks.containing("through_c").frames]
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("release", python.WITH_GREENLET)
+@pytest.mark.parametrize("frontend", [frontends.GDB, CLI])
+def test_a_greenlets_stack_ends_where_it_started(frontend, release):
+    core = cores.kernel_core(python.launch(release, "greenlets.py"), ready="ready")
+    stacks = frontend.stacks(core)
+    frames = stacks.stopped.frames
+    assert python.shown(stacks) == python.reported(core.output)
+    order = ["report", "_PyEval_EvalFrameDefault", "work", "_PyEval_EvalFrameDefault"]
+    assert [frame.function for frame in frames if frame.function in order] == order
+    assert "g_initialstub" in frames[-1].function
+    (note,) = stacks.stopped.notes
+    assert "a greenlet's stack ends where it started" in note
+    with mixbt.open_core(core.path) as process:
+        assert process.unlisted_threads() == ["suspended greenlets"]
 
 
 def test_python_frames_is_the_runtimes_own_view(stripped):

@@ -1,5 +1,7 @@
 """Arguments, locals and paths of Python frames."""
 
+import json
+
 import pytest
 
 import mixbt
@@ -127,3 +129,18 @@ def test_scripts_get_their_own_none_and_booleans():
         frame = next(each for each in process.threads()[0].frames() if each.function == "hold")
         assert frame["nothing"] is None
         assert frame["flag"] is True
+        assert (frame["name"], len(frame["name"]), frame["name"].type.name) == ("tea", 3, "Name")
+        keyed = frame.evaluate("KEYED")
+        assert [keyed.get(key) for key in ((1, ("a",)), b"ab", (97, 98), (1,))] == [1, 2, None, None]
+
+
+@pytest.mark.parametrize("minor", python.RELEASES)
+def test_objects_of_c_types_show_as_python_spells_them(minor):
+    made = cores.kernel_core(python.launch(minor, "c_types.py"), ready="ready")
+    with mixbt.open_core(made.path) as process:
+        frame = next(each for each in process.threads()[0].frames() if each.function == "hold")
+        assert list(map(repr, frame["values"].values())) == json.loads(made.output.splitlines()[0])
+        assert frame.evaluate('values["value1"].microsecond') == 654321
+        if minor == python.WITH_NUMPY:
+            *_, grid = frame["values"].values()
+            assert (list(grid["shape"]), list(grid["strides"])) == ([3, 2], [4, 12])

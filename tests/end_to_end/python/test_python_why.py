@@ -107,6 +107,29 @@ def test_the_waits_of_threading_and_import(minor):
 
 
 @pytest.mark.parametrize("minor", python.RELEASES)
+def test_with_blocks_and_running_futures_name_owners(minor):
+    expected = {
+        "first": ("blocked", "threading.Lock", "second"),
+        "second": ("blocked", "threading.Lock", "first"),
+        "twice": ("blocked", "threading.Lock", "twice"),
+        "leaver": ("blocked", "threading.Lock", None),
+        "borrower": ("blocked", "threading.Lock", None),
+        "awaiter": ("waiting", "Future, which runs", "poster_0"),
+        "poster_0": ("blocked", "threading.RLock", "awaiter"),
+    }
+    line = programs.line_of("starved.submit(print)", python.SOURCES / "holders.py")
+    with python.running(minor, "holders.py") as process:
+        deadline = time.monotonic() + processes.TIME_LIMIT
+        while (found := waits(process.pid)) != expected or len(report := findings(process.pid)) < 6:
+            assert time.monotonic() < deadline, found
+    deadlocks = [(len(each["threads"]), each["certain"]) for each in report if each["kind"] == "deadlock"]
+    assert sorted(deadlocks) == [(1, False), (2, False), (2, True)]
+    assert [(each["queued"], each["details"]) for each in report if each["kind"] == "starvation"] == [
+        (1, [f"1 is blocked in await_own_pool (holders.py:{line})"])
+    ]
+
+
+@pytest.mark.parametrize("minor", python.RELEASES)
 @pytest.mark.parametrize(("words", "message"), [((), "the ledger is broken"), (("computed",), None)])
 def test_a_fatal_error(minor, words, message):
     (finding,) = findings(cores.kernel_core(python.launch(minor, "fatal.py", *words)).path)

@@ -21,7 +21,13 @@ STRUCTURES = {
     "pthread=thread_id tid=native_thread_id root=root_cframe sentinel=on_delete_data",
     "cframe": "_PyCFrame: frame=current_frame",
     "frame": "_PyInterpreterFrame: code=f_executable namespace=f_locals instruction=instr_ptr "
-    "variables=localsplus globals=f_globals",
+    "variables=localsplus globals=f_globals top=stackpointer",
+    "generator": "PyGenObject gi_: state=gi_frame_state frame=gi_iframe",
+    "weakref": "PyWeakReference: referent=wr_object",
+    "function": "PyFunctionObject func_:",
+    "method": "PyMethodObject im_: function=im_func",
+    "builtin": "PyCFunctionObject m_: definition=m_ml",
+    "descriptor": "PyDescrObject d_:",
     "frame_object": "PyFrameObject: frame=f_frame",
     "code": "PyCodeObject co_: variable_names=co_localsplusnames variable_kinds=co_localspluskinds "
     "instructions=co_code_adaptive",
@@ -45,6 +51,7 @@ STRUCTURES = {
 }
 """Each one's C type, the prefix of its fields, and the fields that have other names."""
 EARLIER = {
+    13: {"frame": "_PyInterpreterFrame: top=stacktop"},
     12: {"frame": "_PyInterpreterFrame: code=f_code instruction=prev_instr"},
     11: {
         "interpreter": "PyInterpreterState: modules=modules",
@@ -55,13 +62,15 @@ EARLIER = {
         "interpreter": "PyInterpreterState: threads=tstate_head",
         "thread": "PyThreadState: frame=frame",
         "cframe": "CFrame:",
-        "frame": "PyFrameObject f_: previous=f_back depth=f_stackdepth variables=f_localsplus",
+        "frame": "PyFrameObject f_: previous=f_back depth=f_stackdepth variables=f_localsplus "
+        "operands=f_valuestack block_count=f_iblock blocks=f_blockstack",
+        "generator": "PyGenObject gi_: frame=gi_frame",
     },
 }
 SIZES = {"ascii_data": "sizeof(PyASCIIObject)", "compact_data": "sizeof(PyCompactUnicodeObject)"}
 HEADERS = ("Python.h", "frameobject.h", "pycore_runtime.h", "pycore_interp.h", "pycore_moduleobject.h")
 LATER_HEADERS = ("pycore_frame.h", "pycore_dict.h")
-# Only values are read with these, and the headers alone vouch for them.
+# Only values, waits and tasks are read with these, and the headers alone vouch for them.
 NOT_FOR_FRAMES = {"keys", "handled", "frame_object", "thread.raised", "thread.handled", "type.cached_keys"}
 NOT_FOR_FRAMES |= {
     "exception.args",
@@ -69,6 +78,9 @@ NOT_FOR_FRAMES |= {
     "frame.globals",
     "interpreter.modules",
     "thread.sentinel",
+    "generator",
+    "code.exceptiontable",
+    *(f"frame.{name}" for name in ("top", "operands", "block_count", "blocks")),
 }
 WIDTHS = {"is_entry": 1, "owner": 1, "depth": 4, "lasti": 4, "flags": 4, "firstlineno": 4, "argcount": 4}
 

@@ -10,9 +10,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+from mixbt.lookup.evaluate import frame_address
 from mixbt.model.arch import Registers
+from mixbt.model.errors import TargetError
 from mixbt.model.frames import MachineFrame, ManagedFrame, Site
 from mixbt.model.gaps import Gap
+from mixbt.model.log import dropping
 from mixbt.walk.links import Link, Linker
 from mixbt.walk.session import Session
 
@@ -89,7 +92,7 @@ class Claimer:
             _ = frame.registers
         while not link.deferred:
             caller = link.caller
-            base = frame.sp if caller is None else caller.sp
+            base = self._last_base(frame, link) if caller is None else caller.sp
             self._floor = max(self._floor, base)
             if caller is None:
                 yield from self._claims_for(frame, link, base, NOWHERE, {self._sp: frame.sp})
@@ -110,6 +113,13 @@ class Claimer:
             if hides_caller:
                 self._inlined = self._session.lookup.native_sites(frame.lookup_pc)[:-1]
         yield from self._leave_to_gdb(frame, link)
+
+    def _last_base(self, frame: MachineFrame, link: Link) -> int:
+        """The address in the id of a stack's last frame. GDB finds a C frame's variables from it."""
+        with dropping(TargetError):
+            if link.native and (rule := self._session.lookup.unwind_rule(frame.lookup_pc)):
+                return max(frame.sp, frame_address(rule, frame, self._session.target.memory))
+        return frame.sp
 
     def _leave_to_gdb(self, frame: MachineFrame, link: Link) -> Iterator[Claim]:
         """The claims for the managed frames that a C function runs, and then none for that function."""

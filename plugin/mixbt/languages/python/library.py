@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mixbt.languages.causes import text_of
+from mixbt.model.frames import ManagedFrame
 from mixbt.model.values import Array, Enum, ManagedType, Object, Value
 
 _MAX_ARGUMENTS = 8
@@ -13,6 +14,21 @@ def attribute(value: Value, name: str) -> Value:
     if isinstance(value, Object) and name in value.field_names():
         return value.field(name, inherited=True)
     return None
+
+
+def address_of(value: Value) -> int | None:
+    return value.address if isinstance(value, Object) else None
+
+
+def is_library_frame(frame: ManagedFrame, file: str, function: str) -> bool:
+    return frame.site.function == function and (frame.site.file or "").endswith(file)
+
+
+def library_variable(frame: ManagedFrame | None, file: str, function: str, name: str) -> Value:
+    """A variable of a frame, if that is of this function of the standard library."""
+    if frame is None or not is_library_frame(frame, file, function):
+        return None
+    return dict([*frame.arguments(), *frame.local_variables()]).get(name)
 
 
 def is_enum_class(metaclass: ManagedType) -> bool:

@@ -116,11 +116,11 @@ class ClrRuntime(Vm, Runtime):
     def await_chains(self, progress: SearchProgress | None) -> Iterable[AwaitChain]:
         return self._tasks.chains(progress)
 
-    def pool(self) -> Pool | None:
+    def pools(self) -> Iterable[Pool]:
         from mixbt.languages.dotnet.thread_pool import pool
 
         workers = [thread for thread in self.threads() if thread.name == _POOL_THREAD]
-        return pool(self.statics_of, workers) if workers else None
+        return filter(None, [pool(self.statics_of, workers)] if workers else [])
 
     @cached_property
     def waits(self) -> Waits:

@@ -14,7 +14,7 @@ from mixbt.model.values import Member, Object, Value
 from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.python.code.code_objects import CodeObjects
 from mixbt.runtimes.python.heap.objects import Objects
-from mixbt.runtimes.python.stack.frames import REFERENCE_TAGS
+from mixbt.runtimes.python.layout.releases import REFERENCE_TAGS
 
 
 class Exceptions:

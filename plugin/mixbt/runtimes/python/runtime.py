@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from mixbt.languages.statics import static_field
 from mixbt.lookup.index import Lookup
@@ -19,14 +20,19 @@ from mixbt.runtimes.python.exceptions import Exceptions
 from mixbt.runtimes.python.gil import Gils
 from mixbt.runtimes.python.heap.modules import Modules
 from mixbt.runtimes.python.heap.objects import Objects
+from mixbt.runtimes.python.holders import Holders
 from mixbt.runtimes.python.layout import checks
 from mixbt.runtimes.python.layout.discovery import find_build
 from mixbt.runtimes.python.layout.releases import DEBUG_OFFSETS
 from mixbt.runtimes.python.stack.cursor import PythonCursor
+from mixbt.runtimes.python.stack.greenlets import Greenlets
 from mixbt.runtimes.python.stack.runs import Runs
 from mixbt.runtimes.python.stack.threads import Threads
 from mixbt.runtimes.python.vm import Vm
 from mixbt.runtimes.python.waits import Waits
+
+if TYPE_CHECKING:
+    from mixbt.model.tasks import AwaitChain, Pool, SearchProgress
 
 
 def attach(target: Target, lookup: Lookup) -> Python | None:
@@ -51,11 +57,12 @@ class Python:
         self._vm, self._lookup = vm, lookup
         self._objects = Objects(vm)
         self._codes = CodeObjects(vm)
-        self._runs = Runs(self._objects, self._codes)
+        self._runs = Runs(self._objects, self._codes, Greenlets(vm.target, lookup))
         self._threads = Threads(vm, self._runs)
         self._exceptions = Exceptions(self._objects, self._codes)
         self._gils = Gils(vm, self._threads)
-        self._waits = Waits(self._objects, self._threads, self._runs)
+        self._holders = Holders(vm, self._threads)
+        self._waits = Waits(self._objects, self._threads, self._holders)
         self._modules = Modules(self._objects)
 
     def status(self) -> Iterable[str]:
@@ -72,9 +79,11 @@ class Python:
     def threads(self) -> Iterable[ManagedThread]:
         return self._threads.listed()
 
+    def unlisted_threads(self) -> str | None:
+        return "suspended greenlets" if self._runs.greenlets.are_loaded() else None
+
     def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
-        for run in self._threads.runs(self._threads.states(thread)):
-            yield from self._runs.frames(run)
+        return self._threads.frames(thread)
 
     def code_at(self, address: int) -> Code | None:
         """CPython generates no code, and keeps no index of its bytecode."""
@@ -86,6 +95,21 @@ class Python:
     def activity(self, thread: ManagedThread) -> Activity:
         for_gil = self._gils.activity(thread)
         return for_gil if for_gil.wait else self._waits.activity(thread)
+
+    def search_ahead(self, progress: SearchProgress | None) -> None:
+        """There is no search, since `asyncio` lists its tasks."""
+
+    def await_chains(self, progress: SearchProgress | None) -> Iterable[AwaitChain]:
+        from mixbt.runtimes.python.tasks import Tasks
+
+        return Tasks(self._objects, self._modules, self._runs).chains()
+
+    def pools(self) -> Iterable[Pool]:
+        from mixbt.runtimes.python.pools import pools
+
+        if "concurrent.futures.thread" not in self._modules.by_name():
+            return ()
+        return pools(self._objects, self._threads, self._holders, self._gils)
 
     def static(self, type_name: str, field: str) -> Value:
         return static_field(self.statics_of(type_name), field)

@@ -75,6 +75,16 @@ class Vm(Fields):
     def is_exactly(self, address: int, type_symbol: str) -> bool:
         return self.type_of(address) == self.symbol(type_symbol)
 
+    def type_name(self, type_address: int) -> str:
+        return self._c_string(self.field(type_address, "type", "name"))
+
+    def builtin_name(self, address: int) -> str:
+        """The name of a function that is written in C."""
+        return self._c_string(self.memory.u64(self.field(address, "builtin", "definition")))
+
+    def _c_string(self, address: int) -> str:
+        return self.memory.terminated(address).decode(errors="replace")
+
     def slots(self, type_address: int) -> list[Slot]:
         """The fields that a type itself declares."""
         table = self.field(type_address, "type", "members")
@@ -83,7 +93,7 @@ class Vm(Fields):
             name, kind, offset = self.memory.unpack(_MEMBER, table + len(slots) * _MEMBER.size)
             if not name:
                 break
-            slots.append(Slot(self.memory.terminated(name).decode(errors="replace"), kind, offset))
+            slots.append(Slot(self._c_string(name), kind, offset))
         return slots
 
     def text(self, address: int, limit: int = _MAX_NAME) -> str:

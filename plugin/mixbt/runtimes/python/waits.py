@@ -11,22 +11,23 @@ from struct import Struct
 
 from mixbt.languages.c.futex import WAIT_BITSET, futex_call
 from mixbt.languages.causes import text_of
-from mixbt.languages.python.library import attribute
+from mixbt.languages.python.library import address_of, attribute, library_variable
 from mixbt.model.arch import WORD
 from mixbt.model.frames import ManagedFrame
-from mixbt.model.locks import BLOCKED, TIMED_WAITING, WAITING, Activity, Wait
+from mixbt.model.locks import BLOCKED, FOREIGN_UNLOCK, TIMED_WAITING, WAITING, Activity, Wait
 from mixbt.model.threads import ManagedThread, Thread
-from mixbt.model.values import Object, Value
+from mixbt.model.values import Object
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.python.heap.objects import Objects
-from mixbt.runtimes.python.stack.runs import Runs
+from mixbt.runtimes.python.holders import Holders
 from mixbt.runtimes.python.stack.threads import Threads
 
 _LOCK, _RLOCK = "_thread.lock", "_thread.RLock"
 _LOCK_FIELD, _RLOCK_OWNER = 16, 24
 """A lock object has a pointer to its semaphore here, or from 3.13 or 3.14 on, a mutex."""
-_WEAK_REFERENT = 16
+_RELEASED_EARLY = "a lock was released inside its `with` block"
+_FUTURES_FILE = "concurrent/futures/_base.py"
 _MAX_SEARCHED_BYTES = 4096
 _LOWEST_ADDRESS, _HIGHEST_ADDRESS = 1 << 16, 1 << 48
 
@@ -40,9 +41,9 @@ _IMPORT_LOCK_AFTER_MODULES = 48
 
 
 class Waits:
-    def __init__(self, objects: Objects, threads: Threads, runs: Runs) -> None:
+    def __init__(self, objects: Objects, threads: Threads, holders: Holders) -> None:
         self._vm, self._target, self._memory = objects.vm, objects.vm.target, objects.vm.memory
-        self._objects, self._threads, self._runs = objects, threads, runs
+        self._objects, self._threads, self._holders = objects, threads, holders
 
     def activity(self, thread: ManagedThread) -> Activity:
         native = self._target.thread(thread.tid) if thread.tid else None
@@ -50,8 +51,8 @@ class Waits:
         if native is None or call is None or call.operation != WAIT_BITSET or call.value:
             return Activity()
         wait = self._wait(thread, native, call.address)
-        # No thread waits for what it owns itself, so such an answer would be a misreading.
-        if wait is None or thread in wait.owners or thread.tid in wait.owners:
+        # Only with a plain lock can a thread wait for what it owns itself. Else it would be a misreading.
+        if wait is None or (thread in wait.owners and wait.kind != "plain-lock"):
             return Activity()
         if call.timed:
             return Activity(TIMED_WAITING, wait._replace(timed=True))
@@ -61,16 +62,17 @@ class Waits:
     def _wait(self, thread: ManagedThread, native: Thread, semaphore: int) -> Wait | None:
         states = self._threads.states(thread)
         runs = self._threads.runs(states)
-        frame = next(self._runs.frames(runs[0]), None) if runs else None
+        frames = self._threads.frames(thread)
+        frame = next(frames, None)
         parked_on = self._parked_on(semaphore)
         if wait := self._import_lock(states, semaphore, parked_on):
             return wait
+        # A condition is the commonest wait by far, and its lock needs no search.
+        waiter = address_of(library_variable(frame, "threading.py", "wait", "waiter"))
+        if waiter and (waiter + _LOCK_FIELD == parked_on or self._semaphore_of(waiter) == semaphore):
+            return self._future_wait(next(frames, None))
         if parked_on:
             return self._handle_join(parked_on) or self._lock_wait(parked_on - _LOCK_FIELD, frame)
-        # A condition is the commonest wait by far, and its lock needs no search.
-        waiter = _variable(frame, "threading.py", "wait", "waiter")
-        if isinstance(waiter, Object) and self._semaphore_of(waiter.address or 0) == semaphore:
-            return None
         words = self._saved_words(native, runs[0].mark if runs else None)
         lock = next((word for word in words if self._semaphore_of(word) == semaphore), None)
         return self._lock_wait(lock, frame) if lock else None
@@ -80,17 +82,30 @@ class Waits:
         if kind == _RLOCK:
             name = f"threading.RLock@{lock:#x}"
             return self._owned(Wait("rlock", name, name), self._memory.u64(lock + _RLOCK_OWNER))
-        if kind is None or _is_at(_variable(frame, "threading.py", "wait", "waiter"), lock):
+        if kind is None:
             return None
         if ending := self._sentinels().get(lock):
             return _join(ending)
-        module_lock = _variable(frame, "<frozen importlib._bootstrap>", "acquire", "self")
-        if _is_at(attribute(module_lock, "wakeup"), lock):
+        module_lock = library_variable(frame, "<frozen importlib._bootstrap>", "acquire", "self")
+        if address_of(attribute(module_lock, "wakeup")) == lock:
             name = f"the import of {text_of(attribute(module_lock, 'name'))}"
             owner = attribute(module_lock, "owner")
             return self._owned(Wait("import", name, name), owner if isinstance(owner, int) else 0)
         name = f"threading.Lock@{lock:#x}"
-        return Wait("plain-lock", name, name, note="it records no owner")
+        wait, holder = Wait("plain-lock", name, name), self._holders.of_lock(lock)
+        if holder is None:
+            return wait._replace(note="it records no owner")
+        unless = (FOREIGN_UNLOCK, _RELEASED_EARLY)
+        return wait._replace(owners=(holder,), held_how="in a `with` block", unless=unless)
+
+    def _future_wait(self, caller: ManagedFrame | None) -> Wait | None:
+        """The wait of a thread that is in a condition, if that is a future's which a worker runs."""
+        for method in ("result", "exception"):
+            future = library_variable(caller, _FUTURES_FILE, method, "self")
+            if isinstance(future, Object) and (worker := self._holders.of_futures().get(future.address)):
+                name = f"{future.type.name}@{future.address:#x}"
+                return Wait("task", name, f"{name}, which {worker.tid} runs", (worker,), is_lock=False)
+        return None
 
     def _import_lock(self, states: list[int], semaphore: int, parked_on: int) -> Wait | None:
         """The lock that is held while modules are looked for. Before 3.12 only a private variable has it."""
@@ -141,7 +156,7 @@ class Waits:
             for state in self._threads.states(thread):
                 reference = vm.field(state, "thread", "sentinel")
                 if reference and vm.is_exactly(reference, "_PyWeakref_RefType"):
-                    found[self._memory.u64(reference + _WEAK_REFERENT)] = thread
+                    found[vm.field(reference, "weakref", "referent")] = thread
         return found
 
     def _saved_words(self, thread: Thread, mark: int | None) -> Iterator[int]:
@@ -169,14 +184,3 @@ class Waits:
 def _join(ending: ManagedThread) -> Wait:
     name = f"thread {ending.tid}"
     return Wait("join", name, f"the end of {name}", (ending,), is_lock=False)
-
-
-def _variable(frame: ManagedFrame | None, file: str, function: str, name: str) -> Value:
-    """A variable of a frame, if that is of this function of the standard library."""
-    if frame is None or frame.site.function != function or not (frame.site.file or "").endswith(file):
-        return None
-    return dict([*frame.arguments(), *frame.local_variables()]).get(name)
-
-
-def _is_at(value: Value, address: int) -> bool:
-    return isinstance(value, Object) and value.address == address

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import Site
 from mixbt.runtimes.common.caches import per_stop
-from mixbt.runtimes.python.code import lines
+from mixbt.runtimes.python.code import handlers, lines
 from mixbt.runtimes.python.layout.releases import FIRST_TRACEABLE_BEFORE_INSTRUCTIONS, OB_SIZE
 from mixbt.runtimes.python.vm import Vm
 
@@ -50,6 +50,11 @@ class CodeObject:
         if offset not in self._sites:
             self._sites[offset] = self._unplaced._replace(line=self._line(offset))
         return self._sites[offset]
+
+    def handler_depth(self, offset: int) -> int:
+        """From 3.11 on, how many operands the handler of the instruction at an offset keeps."""
+        vm = self._vm
+        return handlers.depth_at(vm.bytes_of(vm.field(self._address, "code", "exceptiontable")), offset)
 
     @cached_property
     def argument_count(self) -> int:

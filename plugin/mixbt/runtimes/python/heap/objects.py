@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, partial
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, Union
 
 from mixbt.languages.causes import text_of
 from mixbt.languages.python.library import enum_member, is_enum_class
@@ -30,18 +30,22 @@ from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.fallbacks import or_unavailable
 from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.python.heap import dicts, ordered
+from mixbt.runtimes.python.heap.c_types import DESCRIBERS, Described, Describer
 from mixbt.runtimes.python.layout.releases import OB_SIZE
 from mixbt.runtimes.python.vm import Vm
 
-_TYPE_SUBCLASS = 1 << 31
+_HEAP_TYPE, _TYPE_SUBCLASS = 1 << 9, 1 << 31
 _OBJECT_MEMBERS = (6, 16)
 """T_OBJECT and T_OBJECT_EX: the kinds of declared field that hold an object."""
-_DEQUE = "collections.deque"
+_DEQUE, _QUEUE = "collections.deque", "_queue.SimpleQueue"
+_PLAIN_WORDS = 4
+"""An instance has a header of two words, and perhaps pointers to its dict and its weak references."""
 _DIGIT_BITS = 30
 _MAX_DIGITS = 476
 """Python refuses to print larger numbers."""
 _MAX_ATTRIBUTES = 100_000
 _Item = TypeVar("_Item")
+_Reader = Callable[[int, ManagedType], Union[Value, View]]
 
 
 class Kind(NamedTuple):
@@ -52,8 +56,12 @@ class Kind(NamedTuple):
     """The type, and then its bases."""
     builtin: int | None
     """The first of those whose contents can be read."""
+    read: _Reader | None
+    describe: Describer | None
     is_opaque: bool
     """Whether its instances have neither a dict nor a declared field that holds an object."""
+    hides_state: bool
+    """Whether they are larger than that explains, so that one with no fields is not empty."""
     is_enum: bool
 
 
@@ -73,9 +81,12 @@ class Objects:
 
     def _of_kind(self, address: int, kind: Kind) -> Value:
         members = partial(self._members, address, kind)
-        if kind.builtin is None:
-            return Object(kind.type, address, None if kind.is_opaque else members)
-        read = partial(self._readers.get(kind.builtin, self._deque), address, kind.type)
+        if kind.describe:
+            return _described(kind.type, address, members, partial(kind.describe, self.vm, address))
+        if kind.read is None:
+            is_opaque = kind.is_opaque or (kind.hides_state and not members())
+            return Object(kind.type, address, None if is_opaque else members)
+        read = partial(kind.read, address, kind.type)
         if kind.builtin == kind.lineage[0]:
             contents = read()
             if not isinstance(contents, (Summary, Items, Entries)):
@@ -96,6 +107,10 @@ class Objects:
         pairs = islice(dicts.attribute_pairs(self.vm, address), _MAX_ATTRIBUTES)
         return next((self.value_at(value) for key, value in pairs if self._key_name(key) == name), None)
 
+    def attributes(self, address: int) -> dict[str, int]:
+        """The addresses of all that an object's dict holds."""
+        return dict(self._named(dicts.attribute_pairs(self.vm, address)))
+
     def globals(self, name: str, address: int, hidden: Collection[str] = ()) -> Object:
         """The names in a module's dict, as the fields of one object."""
         found = [(each, value) for each, value in self.namespace(address) if each not in hidden]
@@ -108,19 +123,31 @@ class Objects:
             raise TargetError(f"there is no type at {address:#x}")
         lineage = list(follow(address, lambda each: vm.field(each, "type", "base"), "a list of base classes"))
         read_base = (lambda: self.kind(lineage[1]).type) if lineage[1:] else None
-        # The type of deques is not exported.
-        readable = (each for each in lineage if each in self._readers or self._name(each) == _DEQUE)
-        builtin = next(readable, None)
-        is_opaque = not dicts.has_attributes(vm, address) and not any(
-            slot.kind in _OBJECT_MEMBERS for each in lineage for slot in vm.slots(each)
-        )
+        builtin, read = next(((each, read) for each in lineage if (read := self._reader(each))), (None, None))
+        describe = next(filter(None, map(self._describer, lineage)), None)
+        declared = sum(slot.kind in _OBJECT_MEMBERS for each in lineage for slot in vm.slots(each))
+        is_opaque = not dicts.has_attributes(vm, address) and not declared
+        hides_state = vm.field(address, "type", "basicsize") > (_PLAIN_WORDS + declared) * WORD
         is_plain_class = vm.is_exactly(address, "PyType_Type") or vm.symbol("PyType_Type") in lineage
         is_enum = not is_plain_class and is_enum_class(self.kind(vm.type_of(address)).type)
-        managed = ManagedType(self._name(address), LANGUAGE, read_base, indexing=INDEXING)
-        return Kind(managed, lineage, builtin, is_opaque, is_enum)
+        managed = ManagedType(vm.type_name(address), LANGUAGE, read_base, indexing=INDEXING)
+        return Kind(managed, lineage, builtin, read, describe, is_opaque, hides_state, is_enum)
 
-    def _name(self, type_address: int) -> str:
-        return self.vm.memory.terminated(self.vm.field(type_address, "type", "name")).decode(errors="replace")
+    def type_name(self, address: int) -> str:
+        """The name of an object's type."""
+        return self.kind(self.vm.type_of(address)).type.name
+
+    def _reader(self, type_address: int) -> _Reader | None:
+        """What reads the contents of this very type. Types that are not exported are known by their names."""
+        if type_address in self._readers:
+            return self._readers[type_address]
+        return {_DEQUE: self._deque, _QUEUE: self._queue}.get(self.vm.type_name(type_address))
+
+    def _describer(self, type_address: int) -> Describer | None:
+        """A class of the program's own may have such a name too, but is on the heap and has no dot in it."""
+        name = self.vm.type_name(type_address)
+        is_c_type = "." in name or not self.vm.field(type_address, "type", "flags") & _HEAP_TYPE
+        return DESCRIBERS.get(name) if is_c_type else None
 
     @cached_property
     def _constants(self) -> dict[int, Value]:
@@ -128,8 +155,8 @@ class Objects:
         return {self.vm.symbol(name): value for name, value in names.items()}
 
     @cached_property
-    def _readers(self) -> dict[int, Callable[[int, ManagedType], Value | View]]:
-        readers: dict[str, Callable[[int, ManagedType], Value | View]] = {
+    def _readers(self) -> dict[int, _Reader]:
+        readers: dict[str, _Reader] = {
             "Long": self._int,
             "Float": self._float,
             "Complex": self._complex,
@@ -181,7 +208,7 @@ class Objects:
         """The items of a `namedtuple`, by the names that its class lists."""
         vm = self.vm
         for each in kind.lineage:
-            names = dict(self._named(dicts.attribute_pairs(vm, each))).get("_fields")
+            names = self.attributes(each).get("_fields")
             if names and vm.is_exactly(names, "PyTuple_Type"):
                 start = address + vm.offset("tuple", "items")
                 pairs = zip(vm.tuple_items(names), range(self._length(address)))
@@ -241,6 +268,10 @@ class Objects:
     def _deque(self, address: int, _: ManagedType) -> Items:
         return self._items(address, self._length(address), ordered.deque_items)
 
+    def _queue(self, address: int, _: ManagedType) -> Items:
+        length, item = ordered.queue_items(self.vm, address)
+        return Items(length, lambda start: map(self.value_or_reason, map(item, range(start, length))))
+
     def _items(self, address: int, length: int, items_of: Callable[[Vm, int], Iterator[int]]) -> Items:
         items = partial(items_of, self.vm, address)
         return Items(length, lambda start: map(self.value_or_reason, _counted(items(), start, length)))
@@ -268,13 +299,23 @@ class Objects:
         return length
 
 
+def _described(
+    kind: ManagedType, address: int, declared: Callable[[], list[Member]], describe: Callable[[], Described]
+) -> Object:
+    def members() -> list[Member]:
+        fields = describe().fields
+        return [*(Member(name, partial(fields.__getitem__, name)) for name in fields), *declared()]
+
+    return Object(kind, address, members, lambda: Summary(Literal(describe().text), is_bare=False))
+
+
 def _as_view(contents: Value | View) -> View:
     """The view of an object whose class is, or derives from, one that can be read."""
     if isinstance(contents, (Summary, Items, Entries)):
         return contents
     if isinstance(contents, Array):
         return Items(contents.length, lambda start: map(contents.element, range(start, contents.length)))
-    return Summary(contents, is_bare=False)
+    return Summary(contents, is_bare=False, is_subclass=True)
 
 
 def _counted(items: Iterator[_Item], start: int, length: int) -> Iterator[_Item]:

@@ -7,6 +7,8 @@ Offsets = dict[str, dict[str, int]]
 
 OB_TYPE, OB_SIZE = 8, 16
 """Every object starts with its reference count and its type. Those that vary in size have that next."""
+REFERENCE_TAGS = 3
+"""From 3.14 on, a frame keeps flags in these bits of its references."""
 
 SHARED: Offsets = {
     "interpreter": {"next": 0},
@@ -34,6 +36,11 @@ SHARED: Offsets = {
     "set": {"used": 24, "mask": 32, "table": 40},
     "dict": {"used": 16, "keys": 32, "values": 40},
     "traceback": {"next": 16, "frame": 24, "lasti": 32},
+    "weakref": {"referent": 16},
+    "function": {"qualname": 40},
+    "method": {"function": 16, "self": 24},
+    "builtin": {"definition": 16, "self": 24},
+    "descriptor": {"name": 24},
 }
 """What is the same in every release, unless its own table or debug offsets say otherwise."""
 
@@ -45,14 +52,15 @@ _SINCE_3_11: Offsets = {
 }
 _SINCE_3_12: Offsets = {
     **_SINCE_3_11,
+    "generator": {"qualname": 32, "state": 67, "frame": 72},
     "type": {"cached_keys": 880},
     "str": {"ascii_data": 40, "compact_data": 56},
 }
 _SINCE_3_13: Offsets = {
     **_SINCE_3_12,
     "thread": {"raised": 112, "handled": 120},
-    "frame": {"globals": 24, "namespace": 40},
-    "code": {"flags": 48, "kwonlyargcount": 60},
+    "frame": {"globals": 24, "namespace": 40, "top": 64},
+    "code": {"exceptiontable": 40, "flags": 48, "kwonlyargcount": 60},
 }
 
 TABLES: dict[int, Offsets] = {
@@ -74,8 +82,11 @@ TABLES: dict[int, Offsets] = {
             "code": 32,
             "globals": 48,
             "namespace": 56,
+            "operands": 64,
             "depth": 80,
             "lasti": 96,
+            "block_count": 104,
+            "blocks": 112,
             "variables": 352,
         },
         "code": {
@@ -93,6 +104,7 @@ TABLES: dict[int, Offsets] = {
         },
         "type": {"cached_keys": 872},
         "str": {"ascii_data": 48, "compact_data": 72},
+        "generator": {"frame": 16, "qualname": 48},
         "keys": {"size": 8, "nentries": 32, "indices": 40},
         "exception": {"args": 24, "traceback": 32, "context": 40, "cause": 48, "suppress_context": 56},
         "handled": {"value": 8, "previous": 24},
@@ -117,11 +129,13 @@ TABLES: dict[int, Offsets] = {
             "code": 32,
             "previous": 48,
             "instruction": 56,
+            "top": 64,
             "is_entry": 68,
             "owner": 69,
             "variables": 72,
         },
         "code": {
+            "exceptiontable": 40,
             "flags": 48,
             "argcount": 56,
             "kwonlyargcount": 64,
@@ -133,6 +147,7 @@ TABLES: dict[int, Offsets] = {
             "linetable": 136,
             "instructions": 184,
         },
+        "generator": {"qualname": 40, "state": 75, "frame": 80},
         "type": {"cached_keys": 872},
         "str": {"ascii_data": 48, "compact_data": 72},
     },
@@ -156,10 +171,12 @@ TABLES: dict[int, Offsets] = {
             "globals": 24,
             "namespace": 40,
             "instruction": 56,
+            "top": 64,
             "owner": 70,
             "variables": 72,
         },
         "code": {
+            "exceptiontable": 40,
             "flags": 48,
             "argcount": 52,
             "kwonlyargcount": 60,

@@ -13,6 +13,7 @@ from mixbt.model.gaps import Note
 from mixbt.model.runtime import NO_PC, Hosts, Step
 from mixbt.runtimes.python.stack.runs import Run, Runs
 from mixbt.runtimes.python.stack.threads import Threads
+from mixbt.runtimes.python.stack.trampolines import trampoline_step
 from mixbt.runtimes.python.vm import Vm
 
 _BEYOND_EVERY_STACK = 1 << 62
@@ -30,7 +31,9 @@ class PythonCursor:
             anchor = self.next_anchor(frame.sp)
             return self._take(self._next) if anchor and anchor.sp == frame.sp else None
         module = self._vm.build.module
-        if not module.start <= frame.pc < module.end or self._next == len(self._runs):
+        if not module.start <= frame.pc < module.end:
+            return self._outside_interpreter(frame)
+        if self._next == len(self._runs):
             return None
         position = bisect_left(self._marks, (frame.sp, 0))
         rule = self._lookup.unwind_rule(frame.lookup_pc) if position < len(self._marks) else None
@@ -46,6 +49,14 @@ class PythonCursor:
             return None
         place = self._runs[self._next].mark or _BEYOND_EVERY_STACK + self._next
         return MachineFrame(NO_PC, place, {self._vm.target.arch.sp: place})
+
+    def _outside_interpreter(self, frame: MachineFrame) -> Step | None:
+        if self._vm.target.module_at(frame.lookup_pc) is None:
+            return trampoline_step(self._vm, frame)
+        greenlets = self._reader.greenlets
+        if greenlets.are_loaded() and self._next == len(self._runs):
+            return greenlets.base(frame, has_called_python=bool(self._runs))
+        return None
 
     @cached_property
     def _runs(self) -> list[Run]:

@@ -11,9 +11,9 @@ from mixbt.model.values import Object, Slot, Unavailable, Value, Variable
 from mixbt.runtimes.common.fallbacks import or_unavailable
 from mixbt.runtimes.python.code.code_objects import CodeObject, Declared
 from mixbt.runtimes.python.heap.objects import Objects
+from mixbt.runtimes.python.layout.releases import REFERENCE_TAGS
+from mixbt.runtimes.python.stack import operands
 
-REFERENCE_TAGS = 3
-"""From 3.14 on, a frame keeps flags in these bits of its references."""
 _UNBOUND = Unavailable("unbound")
 
 
@@ -58,6 +58,14 @@ class PythonFrame(ManagedFrame):
             if owner and not variable.in_cell:
                 return self._objects.attribute(owner, name)
         return None
+
+    def entered(self) -> list[int]:
+        """The addresses of the objects of C types, such as locks, whose `with` blocks it is in."""
+        return operands.entered(self._objects.vm, self._record, self._code)
+
+    def awaited(self) -> int:
+        """The address of what a suspended frame awaits, or 0."""
+        return operands.topmost(self._objects.vm, self._record, self._code)
 
     def namespaces(self) -> Sequence[Object]:
         """A variable of the function hides a global of the same name even while it is unbound."""

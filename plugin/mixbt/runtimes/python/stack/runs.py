@@ -17,10 +17,14 @@ from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.python.code.code_objects import CodeObject, CodeObjects
 from mixbt.runtimes.python.code.lines import CODE_UNIT
 from mixbt.runtimes.python.heap.objects import Objects
-from mixbt.runtimes.python.stack.frames import REFERENCE_TAGS, PythonFrame
+from mixbt.runtimes.python.layout.releases import REFERENCE_TAGS
+from mixbt.runtimes.python.stack.frames import PythonFrame
+from mixbt.runtimes.python.stack.greenlets import Greenlets
 
 _OWNED_BY_GENERATOR, _FIRST_ENTRY_OWNER, _LAST_OWNER = 1, 3, 4
 _EXECUTING_DEPTH = 0xFFFFFFFF
+_FIRST_NEGATIVE = 0x80
+"""The state of a generator is negative before it starts, and while it is suspended."""
 
 
 class Run(NamedTuple):
@@ -34,9 +38,9 @@ class Run(NamedTuple):
 
 
 class Runs:
-    def __init__(self, objects: Objects, codes: CodeObjects) -> None:
+    def __init__(self, objects: Objects, codes: CodeObjects, greenlets: Greenlets) -> None:
         self._vm, self._target = objects.vm, objects.vm.target
-        self._objects, self._codes = objects, codes
+        self._objects, self._codes, self.greenlets = objects, codes, greenlets
         position = {"lasti": "i"} if self._vm.minor == 10 else {"instruction": "Q"}
         self._code_and_position = self._vm.record("frame", code="Q", **position)
 
@@ -60,6 +64,20 @@ class Runs:
                 yield frame
         if run.problem:
             raise TargetError(*run.problem)
+
+    def suspended(self, generator: int) -> PythonFrame | None:
+        """The frame of a generator or coroutine. None if that is running or has finished."""
+        vm = self._vm
+        if vm.minor == 10:
+            record = vm.field(generator, "generator", "frame")
+            is_suspended = record != 0 and vm.u32(record, "frame", "depth") != _EXECUTING_DEPTH
+        else:
+            record = generator + vm.offset("generator", "frame")
+            is_suspended = vm.memory.u8(generator + vm.offset("generator", "state")) >= _FIRST_NEGATIVE
+        frame = self._frame(record) if is_suspended else None
+        if frame:
+            frame.site = frame.site._replace(kind="async")
+        return frame
 
     def _frame(self, record: int) -> PythonFrame | None:
         """The frame that a record stands for.
@@ -98,12 +116,18 @@ class Runs:
     def _cframes(self, state: int) -> list[int]:
         """A thread state's C frames, innermost first.
 
-        The last is the one in the thread state, which stands for no call.
+        The last stands for no call. It is the one in the thread state, or that with which a greenlet starts.
         """
         vm = self._vm
         first, root = vm.field(state, "thread", "cframe"), state + vm.offset("thread", "root")
         what = "the chain of C frames"
-        return [*follow(first, lambda each: vm.field(each, "cframe", "previous"), what, end=root), root]
+        found = list(follow(first, lambda each: vm.field(each, "cframe", "previous"), what, end=root))
+        return found if found and self._starts_greenlet(found[-1]) else [*found, root]
+
+    def _starts_greenlet(self, cframe: int) -> bool:
+        if self._vm.minor == 10:
+            return self.greenlets.has_in_frame(cframe)
+        return not self._vm.field(cframe, "cframe", "frame")
 
     def _by_entries(self, state: int) -> Iterator[Run]:
         records: list[int] = []

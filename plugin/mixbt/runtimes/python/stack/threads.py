@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
@@ -10,6 +11,7 @@ from mixbt.model.threads import ManagedThread, Thread
 from mixbt.model.values import String
 from mixbt.process.thread_ids import ThreadTable, pthread_span
 from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.python.stack.frames import PythonFrame
 from mixbt.runtimes.python.stack.runs import Run, Runs
 from mixbt.runtimes.python.vm import Vm
 
@@ -71,6 +73,11 @@ class Threads:
         if len(chains) == 1:
             return chains[0]
         return sorted((run for chain in chains for run in chain), key=lambda run: (not run.mark, run.mark))
+
+    def frames(self, thread: ManagedThread) -> Iterator[PythonFrame]:
+        """A thread's frames, innermost first. TargetError follows them if any are missing."""
+        for run in self.runs(self.states(thread)):
+            yield from self._runs.frames(run)
 
     def runs_by_id(self, tid: int) -> list[Run]:
         return self.runs(self._states_by_id(tid))
