@@ -68,6 +68,9 @@ def test_an_abort_that_no_fault_has_caused(how, handler):
 
     assert (crash["signal"], crash["address"], crash["frame"]) == (signal.SIGABRT, None, 0)
     assert re.search(r"called from (fail|aborts\w*) at", crash["details"][0])
+    line = programs.line_of("assert(zero)", tools.TEST_PROGRAMS / FAULTS)
+    said = [each.rpartition(f"faults.c:{line}: ")[2] for each in crash["details"] if "library said" in each]
+    assert said == ["fail: Assertion `zero' failed."] * (how == "assertion")
 
 
 def test_a_call_through_a_null_pointer_names_the_caller():

@@ -29,7 +29,8 @@ def find(survey: Survey) -> Iterator[Finding]:
         is_overflow = failure is not None and failure.kind == STACK_OVERFLOW
         # The abort that follows from an exception is no crash of its own.
         if fault and (failure is None or is_overflow or fault.signal.number != _SIGABRT):
-            yield _crash(thread, fault, is_overflow or fault.is_overflow)
+            message = survey.process.abort_message() if fault.signal.number == _SIGABRT else None
+            yield _crash(thread, fault, is_overflow or fault.is_overflow, message)
         if failure and not is_overflow:
             yield _exception(thread, failure, causes)
 
@@ -38,7 +39,7 @@ def _in_thread(thread: Thread) -> str:
     return f"in thread {thread.tid}" + (f" {quoted(thread.name)}" if thread.name else "")
 
 
-def _crash(thread: Thread, fault: Fault, is_overflow: bool) -> Finding:
+def _crash(thread: Thread, fault: Fault, is_overflow: bool, message: str | None) -> Finding:
     frames = list(islice(thread.frames(), _EXAMINED_FRAMES))
     taker = next(
         (at for at, frame in enumerate(frames) if (frame.pc, frame.sp) == (fault.pc, fault.sp)), None
@@ -46,6 +47,8 @@ def _crash(thread: Thread, fault: Fault, is_overflow: bool) -> Finding:
     details = _places(frames[taker or 0 :], is_sent=fault.signal.sender is not None)
     if taker is None:
         details = [f"at {fault.pc:#x}, which is in no known function", *details]
+    if message:
+        details.append(f"The C library said: {message}")
     if is_overflow:
         details += _repeating(frames[taker or 0 :])
     if fault.later_signal == _SIGABRT != fault.signal.number:

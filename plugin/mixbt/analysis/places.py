@@ -52,3 +52,12 @@ def own_frame(frames: Iterable[Frame]) -> Frame | None:
         if first is None and frame.function:
             first = frame
     return first
+
+
+def calling_runtime(frames: Iterable[Frame]) -> str | None:
+    """The file of the runtime whose own native code has called the C library, at the top of a stack."""
+    for frame in islice(frames, _MAX_SEARCHED):
+        origins = Origins([frame.site.module])
+        if not origins.is_c_library(frame.site):
+            return frame.site.module_name if frame.kind != STUB and origins.is_machinery(frame.site) else None
+    return None

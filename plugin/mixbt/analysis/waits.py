@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from mixbt.analysis.cycles import cycles, post_order, reversed_edges, stuck
-from mixbt.analysis.places import label, own_frame, spelled
+from mixbt.analysis.places import calling_runtime, label, own_frame, spelled
 from mixbt.analysis.survey import Finding, Survey
 from mixbt.languages.java.locks import is_interruptible
 from mixbt.model.errors import TargetError
@@ -143,6 +143,8 @@ class _Graph:
             f"Contention: {_threads(len(waiters))} {verb} for {awaited(wait)}{self._where_held(waiters[0])}."
         )
         details = [self._doing(owner) for owner in owners]
+        if wait.is_native and wait.is_lock and (binary := calling_runtime(waiters[0].frames())):
+            details.insert(0, f"It is the runtime that takes this lock, in {binary}.")
         places: dict[tuple[str, bool], list[Thread]] = {}
         for waiter in waiters[:_MAX_WALKED]:
             places.setdefault((_place(waiter), self.waits[waiter].timed), []).append(waiter)

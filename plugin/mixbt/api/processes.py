@@ -110,6 +110,12 @@ class Process(ReadsTarget):
             find_tasks(Stop(self._get_session), self.threads() if virtual_threads else (), self.progress)
         )
 
+    def abort_message(self) -> str | None:
+        """What glibc printed before it aborted, as for a failed `assert` or a damaged heap."""
+        from mixbt.languages.c.aborts import abort_message
+
+        return abort_message(self._session.target)
+
     def unlisted_threads(self) -> list[str]:
         """The kinds of thread that the target may have, and that `threads` and `tasks` leave out."""
         runtimes = (each for each in self._session.runtimes if isinstance(each, UnlistedThreads))

@@ -81,6 +81,8 @@ def test_every_kind_of_wait(version):
     assert waits["orphan"].owner_ended
     assert {name for name, wait in waits.items() if wait and wait.owners and wait.unless} == {"mutex"}
     assert {finding.kind for finding in findings} == {"contention"}
+    by_runtime = "It is the runtime that takes this lock, in libcoreclr.so."
+    assert [names[each.threads[-1]] for each in findings if by_runtime in each.details] == ["named"]
     start, shared, holder = "Contention: 1 thread waits for", waits["writer"].object, known["upgradeable"][0]
     assert sorted(finding.summary for finding in findings if shared in finding.summary) == [
         f"{start} read access to {shared}; a waiting writer goes first.",
