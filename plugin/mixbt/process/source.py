@@ -84,7 +84,14 @@ class AbsentMemoryError(UnreadableMemoryError):
     """A source may raise this to say exactly what it lacks, so that a mapped file can fill just that gap."""
 
     def __init__(
-        self, address: int, end: int, cut_off: bool = False, *, blank: bool = False, left_out: bool = False
+        self,
+        address: int,
+        end: int,
+        cut_off: bool = False,
+        *,
+        blank: bool = False,
+        left_out: bool = False,
+        in_minidump: bool = False,
     ) -> None:
         super().__init__(address)
         self.end = end
@@ -92,5 +99,6 @@ class AbsentMemoryError(UnreadableMemoryError):
         """The bytes were dumped and then lost, so they may well differ from the file's."""
         self.left_out = left_out
         """The dumper took only some memory, so these bytes may have been written too."""
+        self.in_minidump = in_minidump
         self.blank = blank
         """Private memory that was listed but not dumped: never written, or marked MADV_DONTDUMP."""

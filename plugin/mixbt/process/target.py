@@ -288,7 +288,7 @@ class Target:
         if gap.cut_off:
             self._known_cause = "it is truncated"
             return CutOffError(gap.address)
-        if gap.left_out:
+        if gap.in_minidump:
             self._known_cause = self._known_cause or "it is a minidump of only some memory"
             return LeftOutError(gap.address)
         return NotInCoreError(gap.address)

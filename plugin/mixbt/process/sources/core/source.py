@@ -231,7 +231,9 @@ class CoreSource:
         load = self._loads[index - 1] if index else None
         if load is None or address >= load.address + load.memory_size:
             following = self._starts[index] if index < len(self._starts) else _ADDRESS_SPACE
-            raise AbsentMemoryError(address, following, left_out=self._is_selective)
+            raise AbsentMemoryError(
+                address, following, left_out=self._is_selective, in_minidump=self._is_minidump
+            )
         inside = address - load.address
         size = min(end - address, load.memory_size - inside)
         if inside < load.file_size:

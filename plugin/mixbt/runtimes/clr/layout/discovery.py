@@ -186,13 +186,15 @@ def _descriptor(target: Target, module: Module) -> tuple[Any, tuple[int, ...]]:
         return None, ()
     memory = target.memory
     try:
-        magic, size, text_address, count, table = memory.unpack(_DESCRIPTOR_HEADER, address)
-        if magic != _DESCRIPTOR_MAGIC or max(size, count) > _MAX_DESCRIPTOR:
-            return None, ()
+        size = text_address = count = table = 0
+        if memory.readable(address, _DESCRIPTOR_HEADER.size):
+            magic, size, text_address, count, table = memory.unpack(_DESCRIPTOR_HEADER, address)
+            if magic != _DESCRIPTOR_MAGIC or max(size, count) > _MAX_DESCRIPTOR:
+                return None, ()
         if module.covers(text_address):
             text, pointers = memory.read(text_address, size), memory.words(table, count)
         elif module.file and (start := module.file.data.find(_DESCRIPTOR_START)) >= 0:
-            text, pointers = module.file.data[start : start + size], ()
+            text, pointers = module.file.data[start : start + _MAX_DESCRIPTOR].partition(b"\0")[0], ()
         else:
             return None, ()
     except TargetError as error:
