@@ -17,7 +17,7 @@ record Guard(string Kind, Action Enter, Func<int, bool> TryEnter, Action Exit)
 {
     static readonly Type lockType = Type.GetType("System.Threading.Lock");
     public static readonly string[] Kinds =
-        ["monitor", "write", "read", "mutex", "handle", .. lockType == null ? Array.Empty<string>() : ["lock"]];
+        ["monitor", "write", "read", "reader", "mutex", "handle", .. lockType == null ? Array.Empty<string>() : ["lock"]];
 
     [DllImport("libc")] static extern int pthread_mutex_lock(nint mutex);
     [DllImport("libc")] static extern int pthread_mutex_unlock(nint mutex);
@@ -33,6 +33,9 @@ record Guard(string Kind, Action Enter, Func<int, bool> TryEnter, Action Exit)
                 var shared = new ReaderWriterLockSlim();
                 return new(kind, shared.EnterWriteLock, shared.TryEnterWriteLock, shared.ExitWriteLock)
                     { Want = kind == "read" ? shared.EnterReadLock : shared.EnterWriteLock };
+            case "reader":
+                var cache = new ReaderWriterLockSlim();
+                return new(kind, cache.EnterReadLock, cache.TryEnterWriteLock, cache.ExitReadLock) { Want = cache.EnterWriteLock };
             case "mutex":
                 var mutex = (nint)NativeMemory.AllocZeroed(64);
                 return new(kind, () => pthread_mutex_lock(mutex), null, () => pthread_mutex_unlock(mutex));

@@ -57,9 +57,13 @@ def test_every_kind_of_wait(version):
         "result": ("waiting", "task", None),
         "join": ("waiting", "join", "owner"),
     }
-    locks = {"monitor": "monitor", "write": "rw-lock", "read": "rw-lock", "handle": "lock"} | (
-        {"lock": "lock"} if version > 8 else {}
-    )
+    locks = {
+        "monitor": "monitor",
+        "write": "rw-lock",
+        "read": "rw-lock",
+        "reader": "rw-lock",
+        "handle": "lock",
+    } | ({"lock": "lock"} if version > 8 else {})
     for name, kind in locks.items():
         expected[name] = expected[f"timed {name}"] = ("blocked", kind, "owner")
 

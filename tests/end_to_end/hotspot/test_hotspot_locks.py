@@ -10,6 +10,7 @@ import pytest
 import mixbt
 from mixbt.model import locks
 from tests.support import cores, frontends, java, java_arm64, planted, processes, qemu, scratch, tools
+from tests.support.cli_frontend import MIXBT
 from tests.support.planted import Step
 from tests.support.subjects import Launch
 
@@ -251,6 +252,11 @@ def test_futures_and_the_ways_in_which_a_cycle_could_end(vm, options):
 
     with processes.running(planted.java_argv(vm, "Breakable", options=options)) as program:
         planted.wait_until(program.pid, shows_them)
+        page = processes.run([*MIXBT, "why", program.pid, "--html"]).output
+
+    # In the page's graph, the workers that wait for their pool are one box.
+    boxes = re.findall(r'"title": ?"[^{}]*?(pair|trio)\W*?( and 1 more)?", ?"text"', page)
+    assert sorted(boxes) == [("pair", " and 1 more"), ("trio", ""), ("trio", " and 1 more")]
 
 
 @pytest.mark.parametrize("vm", [11, *(pytest.param(vm, marks=EXHAUSTIVE) for vm in (8, 21, 25))])

@@ -53,10 +53,19 @@ def _waits(survey: Survey, places: Mapping[Thread, int]) -> list[Record]:
     """The nodes of the graph. Threads that wait for the same thing, and that nobody waits for, share one."""
     by_identity = {identity: thread for thread in survey.threads for identity in thread.identities}
     waits = {thread: wait for thread in survey.threads if (wait := thread.waits_for)}
+    # The workers that wait for their own pool share a node too, or each would have an arrow to every other.
+    pools: dict[object, list[Thread]] = {}
+    for thread, wait in waits.items():
+        if wait.needs_one:
+            pools.setdefault(wait.owners, []).append(thread)
+    sharing = {pool[0]: pool for pool in pools.values()}
+    stand_ins = {worker: first for first, pool in sharing.items() for worker in pool}
+    by_identity = {identity: stand_ins.get(thread, thread) for identity, thread in by_identity.items()}
     edges = {
         thread: owners
         for thread, wait in waits.items()
-        if (owners := tuple(by_identity[owner] for owner in wait.owners if owner in by_identity))
+        if stand_ins.get(thread, thread) == thread
+        and (owners := tuple({by_identity[owner]: None for owner in wait.owners if owner in by_identity}))
     }
     # Owners come first, so that an owner's node has the owner's number.
     awaited = {owner: None for owners in edges.values() for owner in owners}
@@ -68,7 +77,7 @@ def _waits(survey: Survey, places: Mapping[Thread, int]) -> list[Record]:
     deadlocked = {thread for each in survey.findings if each.kind == "deadlock" for thread in each.shown}
 
     def node(threads: Sequence[Thread]) -> Record:
-        first = min(threads, key=lambda thread: thread.tid or 0)
+        first = threads[0] if threads[0] in sharing else min(threads, key=lambda thread: thread.tid or 0)
         more = f" and {len(threads) - 1} more" if len(threads) > 1 else ""
         return {
             "title": thread_heading(first.tid, first.name) + more,
@@ -80,4 +89,6 @@ def _waits(survey: Survey, places: Mapping[Thread, int]) -> list[Record]:
             "isStuck": first in deadlocked and first in awaited and first in waits,
         }
 
-    return [node(threads) for threads in (*([owner] for owner in awaited), *alike.values())]
+    return [
+        node(threads) for threads in (*(sharing.get(owner, [owner]) for owner in awaited), *alike.values())
+    ]

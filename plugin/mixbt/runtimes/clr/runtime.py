@@ -126,7 +126,7 @@ class ClrRuntime(Vm, Runtime):
     def waits(self) -> Waits:
         from mixbt.runtimes.clr.waits import Waits
 
-        return Waits(self)
+        return Waits(self, self.statics_of)
 
     @cached_property
     def _tasks(self) -> Tasks:

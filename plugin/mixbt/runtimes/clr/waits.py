@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice, takewhile
 from typing import NamedTuple
 
 from mixbt.languages.c.futex import HAS_WAITERS, FutexCall, futex_call
-from mixbt.languages.dotnet import cancellation, tasks
+from mixbt.languages.dotnet import cancellation, readers, tasks
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import STUB, ManagedFrame
@@ -53,7 +53,8 @@ class _Blocking(NamedTuple):
 
 
 class Waits:
-    def __init__(self, runtime: Vm) -> None:
+    def __init__(self, runtime: Vm, statics_of: Callable[[str], Object]) -> None:
+        self._statics_of = statics_of
         self._runtime, self._target = runtime, runtime.target
         self._memory, self._offsets = runtime.target.memory, runtime.layout.offsets
         self._has_proven_ids = False
@@ -197,7 +198,7 @@ class Waits:
             recorded_id = tasks.number(lock, "_owningThreadId")
             owner = self._by_recorded_id().get(recorded_id)
             return _owned(wait, owner) if recorded_id and owner != thread else wait
-        if lock := self._held(thread, ("ReaderWriterLockSlim.",), _THREADING + "ReaderWriterLockSlim"):
+        if lock := self._held(thread, ("ReaderWriterLockSlim.",), readers.LOCK):
             return self._shared_lock(thread, lock)
         if semaphore := self._held(thread, ("SemaphoreSlim.Wait",), _THREADING + "SemaphoreSlim"):
             return Wait("semaphore", _name(semaphore), _name(semaphore), note="a semaphore records no owner")
@@ -270,7 +271,17 @@ class Waits:
             return wait
         if mode in ("read", "upgradeable"):
             return wait._replace(note="a waiting writer goes first")
-        return wait._replace(note="it is held for reading, and readers are not recorded")
+        # An upgradeable reader may also be a plain one, and does not wait for itself.
+        others = [tid for tid in self._readers().get(tasks.number(lock, "_lockID"), ()) if tid != thread.tid]
+        if mode == "write" and others:
+            return wait._replace(owners=tuple(others), held_how="for reading")
+        return wait._replace(note="it is held for reading, and its readers cannot be found")
+
+    @per_stop
+    def _readers(self) -> dict[int | None, list[int]]:
+        with dropping(TargetError):
+            return readers.readers_by_lock_id(self._statics_of(readers.LOCK))
+        return {}
 
     def _held(self, thread: ManagedThread, functions: tuple[str, ...], type_name: str) -> Object | None:
         """The object of a type that the innermost of these functions works on, if the thread waits there."""
