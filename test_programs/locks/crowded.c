@@ -34,6 +34,10 @@ static void *work(void *argument) {
 
 int main(void) {
     pthread_t thread;
+    pthread_mutexattr_t inheriting;
+    pthread_mutexattr_init(&inheriting);
+    pthread_mutexattr_setprotocol(&inheriting, PTHREAD_PRIO_INHERIT);
+    pthread_mutex_init(&mutexes[1], &inheriting);
     for (size_t index = 0; index < THREADS; index++) pthread_create(&thread, NULL, work, (void *)index);
     puts("ready");
     fflush(stdout);
