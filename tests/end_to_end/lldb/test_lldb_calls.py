@@ -128,3 +128,10 @@ def test_an_editor_gets_no_address_of_a_managed_variable():
     with lldb_dap.stopped(differential_programs.launch("jni"), {"name": "inner"}) as editor:
         main = editor.frame("Rounds.main")
         assert editor.evaluate(main, "&arguments") == "<a managed variable has no address>"
+
+
+@pytest.mark.parametrize("lldb", [LLDB22, exhaustive(LLDB19)])
+def test_a_slow_call_into_managed_code_draws_no_note(lldb):
+    """After a quarter of a second, LLDB interrupts the call and goes on with all threads."""
+    launch = differential_programs.launch("jni")
+    assert lldb.run(launch, "p ask_host(-2)", before=["b inner"]) == "(int) 7\n"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support import album, lldb_dap, programs, python, scratch, terminals
+from tests.support import album, differential_programs, lldb_dap, programs, python, scratch, terminals
 from tests.support.frontends import LLDB19, LLDB22
 from tests.support.lldb_frontend import SETTINGS, completing
 
@@ -42,6 +42,7 @@ def test_an_editor_watches_hovers_and_completes_paths():
         "page.title": '"größe"',
         "widths[1]": "4",
         "page.number + rows": "484",
+        "rows / (page.number - 4)": "<the expression divides by zero>",
         "page == null": "false",
         "Integer.MAX_VALUE": "2147483647",
         "page.absent": "<Album$Page has no field absent; it has number, title>",
@@ -76,3 +77,20 @@ def test_a_python_frame_0_is_used_with_no_backtrace_first(lldb):
     assert variables == 'text = "tea"\ncount = 3\n'
     assert f"-> {programs.line_of('library.parked', source)} " in listing
     assert int(register.split()[2], 16) == int(sp.split()[-1], 16)
+
+
+@pytest.mark.parametrize("lldb", [LLDB22, LLDB19])
+def test_in_a_managed_frame_c_globals_work_each_time_and_sums_with_no_value_are_refused(lldb):
+    sums = ("p tally.rounds + 1", "p tally.rounds + 2", "p twice(round + 3)", "p tally.rounds + 3")
+    guarded = "p round ? 1 / round : 4"
+    refused = ("p 1 / round", "p/x counter % round", "p counter << 64", "expression 1 >> round - 1")
+    _, *outputs = lldb.run_each(
+        differential_programs.launch("jni"), "f 3", *sums, guarded, *refused, before=["b inner"]
+    )
+
+    assert [each.split()[-1] for each in outputs[:5]] == ["1", "2", "6", "3", "4"]
+    assert [each.removeprefix("error: mixbt: the expression ") for each in outputs[5:]] == [
+        *["divides by zero\n"] * 2,
+        "shifts by too many bits\n",
+        "shifts by a negative count\n",
+    ]

@@ -14,7 +14,8 @@ from mixbt.adapters.lldb import host, signals
 from mixbt.adapters.lldb.view import View
 from mixbt.walk.walker import links
 
-_SIGTRAP = 5
+_DEBUGGERS_OWN = (None, "SIGTRAP", "SIGSTOP", "SIGINT")
+"""LLDB interrupts a slow call with one of the last two, and then goes on with all threads."""
 _STOP_REPLY = re.compile(r"(\w\w).*?thread:(?:p\w+\.)?(\w+);")
 
 
@@ -37,7 +38,9 @@ def stopping_signals(process: lldb.SBProcess) -> dict[int, int]:
         found.update({each["tid"]: each["signal"] for each in threads if each.get("signal")})
     table = process.GetUnixSignals()
     return {
-        tid: each for tid, each in found.items() if each not in (0, _SIGTRAP) and table.GetShouldStop(each)
+        tid: each
+        for tid, each in found.items()
+        if table.GetSignalAsCString(each) not in _DEBUGGERS_OWN and table.GetShouldStop(each)
     }
 
 

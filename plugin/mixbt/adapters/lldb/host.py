@@ -27,6 +27,14 @@ def execute(debugger: lldb.SBDebugger, command: str) -> lldb.SBCommandReturnObje
     return result
 
 
+def execute_in(frame: lldb.SBFrame, command: str) -> lldb.SBCommandReturnObject:
+    """Otherwise a nested command gets the frame of the outer one, which LLDB may have dropped since."""
+    result = lldb.SBCommandReturnObject()
+    interpreter = frame.GetThread().GetProcess().GetTarget().GetDebugger().GetCommandInterpreter()
+    interpreter.HandleCommand(command, lldb.SBExecutionContext(frame), result)
+    return result
+
+
 def run(debugger: lldb.SBDebugger, command: str) -> str | None:
     """What a command prints; None if it fails."""
     result = execute(debugger, command)
@@ -40,12 +48,36 @@ def write(file: lldb.SBFile, text: str) -> None:
         file.Flush()
 
 
+@contextmanager
+def selecting(thread: lldb.SBThread) -> Iterator[None]:
+    """Selects a thread for a while. In a hook or a breakpoint's commands, LLDB has not yet selected it."""
+    process = thread.GetProcess()
+    before = process.GetSelectedThread()
+    if not thread.IsValid() or thread == before:
+        yield
+        return
+    process.SetSelectedThread(thread)
+    try:
+        yield
+    finally:
+        process.SetSelectedThread(before)
+
+
 def is_stopped(process: lldb.SBProcess) -> bool:
     return process.GetState() in (lldb.eStateStopped, lldb.eStateCrashed)
 
 
+def stop_of(process: lldb.SBProcess) -> tuple[int, int]:
+    """Tells a stop from all others. A function call leaves it as it is."""
+    return process.GetUniqueID(), process.GetStopID()
+
+
 def is_in_generated_code(thread: lldb.SBThread) -> bool:
-    return thread.GetFrameAtIndex(0).GetModule().GetFileSpec().GetFilename() in (None, OWN_MODULE)
+    return is_generated(thread.GetFrameAtIndex(0))
+
+
+def is_generated(frame: lldb.SBFrame) -> bool:
+    return frame.GetModule().GetFileSpec().GetFilename() in (None, OWN_MODULE)
 
 
 def core_path(process: lldb.SBProcess) -> str | None:

@@ -11,6 +11,11 @@ import lldb
 from mixbt.adapters.lldb import host
 from mixbt.adapters.lldb.release import lldb_release
 
+# Importing `typing` would double the time that loading takes.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ctypes import CDLL
+
 _FIRST_WITH_PYTHON_BINDING = 19
 _SET_OVERRIDE = "_ZN4lldb20SBCommandInterpreter26SetCommandOverrideCallbackEPKcPFbPvPS2_ES3_"
 _callbacks: list[object] = []
@@ -47,14 +52,21 @@ def _override_through_cpp(
         return callback(*map(os.fsdecode, words))
 
     _callbacks.append(ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_void_p, ctypes.POINTER(ctypes.c_char_p))(call))
+    this = ctypes.c_void_p(int(interpreter.this))
+    cpp_interface()[_SET_OVERRIDE](this, command.encode(), _callbacks[-1], None)
+
+
+def cpp_interface() -> CDLL:
+    """LLDB's stable C++ interface, whose functions are found by their mangled names."""
+    import ctypes
+
     # A module that is linked into the running program has no file.
-    library = ctypes.CDLL(getattr(lldb._lldb, "__file__", None))
-    library[_SET_OVERRIDE](ctypes.c_void_p(int(interpreter.this)), command.encode(), _callbacks[-1], None)
+    return ctypes.CDLL(getattr(lldb._lldb, "__file__", None))
 
 
 def answer(debugger: lldb.SBDebugger, output: str = "", error: str = "") -> None:
     """Gives the outcome of a command. An override gets no result object, but a script that asks has one."""
-    result = _scripts_result()
+    result = scripts_result()
     if result is None:
         host.write(debugger.GetOutputFile(), output)
         host.write(debugger.GetErrorFile(), error)
@@ -75,7 +87,7 @@ def refuse(debugger: lldb.SBDebugger, reason: str) -> bool:
     return True
 
 
-def _scripts_result() -> lldb.SBCommandReturnObject | None:
+def scripts_result() -> lldb.SBCommandReturnObject | None:
     """The one that Python code has passed to the innermost call of `HandleCommand`."""
     frame = sys._getframe().f_back
     while frame is not None and frame.f_code.co_name != "HandleCommand":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -35,6 +36,7 @@ from mixbt.render.values import Limits
 from mixbt.walk.session import Session
 
 if TYPE_CHECKING:
+    from mixbt.adapters.lldb.batch import Batch
     from mixbt.adapters.lldb.startup import Watcher
 
 _EDITOR_DEPTH = 1000
@@ -95,9 +97,21 @@ class Plugin:
         elif command in host.EXPRESSIONS:
             if variables.jni_handle(view, thread, words[0]):
                 return True
-            view.state_changed(moves_frames=False)
-            if self._can_pass(view):
-                host.spare_other_signals(thread)
+            view.before_expression()
+        return False
+
+    def before_showing_in_breakpoint(self, process: lldb.SBProcess, command: str, words: list[str]) -> bool:
+        """As `before_showing`, but leaves all that is native to LLDB."""
+        thread = process.GetSelectedThread()
+        frame = thread.GetSelectedFrame()
+        if command == "frame select":
+            is_ours = host.HAS_PROVIDERS
+        else:
+            is_ours = command.startswith(("thread backtrace", "script")) or host.is_generated(frame)
+        if is_ours:
+            return self.before_showing(process, command, words)
+        if self._enabled and command in host.EXPRESSIONS:
+            self._view(process).before_expression()
         return False
 
     def on_stop_in_call(self, process: lldb.SBProcess) -> None:
@@ -337,7 +351,15 @@ class Plugin:
             view.process.SetSelectedThread(stops.others[0])
         if stops.passing and stops.others:
             host.spare_other_signals(stops.others[0])
+            if self._batch is not None:
+                self._batch.signal_waits(view.process, stops.others)
         return stops.is_routine
+
+    @cached_property
+    def _batch(self) -> Batch | None:
+        from mixbt.adapters.lldb import batch
+
+        return batch.Batch(self._debugger) if batch.can_help() else None
 
     def _say_problems(self, view: View) -> None:
         for problem in view.session.problems():

@@ -39,7 +39,8 @@ def before_select(view: View, thread: lldb.SBThread, words: list[str]) -> bool:
 def before_use(view: View, thread: lldb.SBThread, command: str, words: list[str]) -> bool:
     """Prepares for the commands that use the selected frame. True if one has been carried out."""
     # An expression has run: LLDB has lost the selection, and has already chosen this command's frame.
-    is_lost = view.stack(thread) is None and view.has_chosen(thread)
+    is_new = view.stack(thread) is None
+    is_lost = is_new and view.has_chosen(thread)
     if is_lost or (view.is_applied and not host.HAS_PROVIDERS) or view.has_managed_top(thread):
         view.prepare([thread], MIN_DEPTH, [thread] if is_lost else ())
     stack, number = view.stack(thread), view.selected_number(thread)
@@ -57,7 +58,7 @@ def before_use(view: View, thread: lldb.SBThread, command: str, words: list[str]
         is_first, view.has_listed = not view.has_listed, True
         return is_first and not words and number == 0 and row.own is None and _list(view, row.site, row)
     if command in host.EXPRESSIONS:
-        return variables.expression(view, row, words[0])
+        return variables.expression(view, row, words[0], is_new_frame=is_new)
     if command == "frame variable":
         return variables.frame_variable(view, row, words)
     return _use_registers(view, row, command, words)

@@ -15,6 +15,7 @@ from collections.abc import Callable
 import lldb
 
 from mixbt.adapters.lldb import host
+from mixbt.adapters.lldb.occasion import Occasion
 from mixbt.adapters.lldb.overrides import override
 from mixbt.adapters.lldb.user_commands import add_commands
 from mixbt.adapters.lldb.watchers import WATCHERS, watcher_of
@@ -61,6 +62,7 @@ class Watcher:
         self._stop_hooks: list[tuple[lldb.SBTarget, StopHooks]] = []
         self._hook_additions: list[list[str]] = []
         self._has_new_hook = False
+        self.occasion = Occasion(lambda target: self.stop_hooks(target) is not None)
         self._turn = threading.Lock()
         self._turn_holder: int | None = None
 
@@ -88,6 +90,7 @@ class Watcher:
                 self._hook(command, action)
         self._watch_libraries(self.debugger.GetSelectedPlatform())
         if not host.IS_COMMAND_LINE:
+            self.occasion.breakpoints_are_over(self._process())
             self.guarded(self._watch_stops)
             self.guarded(lambda: self.on_stop(self._process(), None))
 
@@ -200,12 +203,17 @@ class Watcher:
 
     def _before_showing(self, command: str, words: list[str]) -> bool:
         process = self._process()
+        if not self.wants(process):
+            return False
         arguments = words if command in host.EXPRESSIONS else _arguments(command, words)
-        return self.wants(process) and self.plugin.before_showing(process, command, arguments)
+        with self.occasion.in_its_thread(process):
+            if self.occasion.must_not_answer(process):
+                return self.plugin.before_showing_in_breakpoint(process, command, arguments)
+            return self.plugin.before_showing(process, command, arguments)
 
     def _before_listing_threads(self, command: str, words: list[str]) -> bool:
         process = self._process()
-        if _arguments(command, words) or not self.wants(process):
+        if _arguments(command, words) or not self.wants(process) or self.occasion.must_not_answer(process):
             return False
         return process.GetUniqueID() in self._with_runtime and self.plugin.list_threads(process)
 
@@ -215,15 +223,21 @@ class Watcher:
         self._watch_libraries(self._started.GetPlatform())
         if not self.wants(process):
             return False
-        if self.plugin.before_resuming(process, command):
-            return True
+        with self.occasion.in_its_thread(process):
+            if self.plugin.before_resuming(process, command):
+                return True
         if process.GetUniqueID() in self._with_runtime:
+            if self.stop_hooks(process.GetTarget()) is None:
+                self.occasion.breakpoints_are_over(process)
             self._watch_stops()
         return False
 
     def _before_changing(self, command: str, _words: list[str]) -> bool:
         process = self._process()
-        return self._is_known(process) and self.plugin.before_changing(process, command)
+        if not self._is_known(process):
+            return False
+        with self.occasion.in_its_thread(process):
+            return self.plugin.before_changing(process, command)
 
     def _before_launch(self, _command: str, _words: list[str]) -> None:
         from mixbt.adapters.lldb.detection import has_runtime
@@ -243,7 +257,10 @@ class Watcher:
 
     def _before_breakpoint(self, command: str, words: list[str]) -> bool:
         process = self._process()
-        return self.wants(process) and self.plugin.before_breakpoint(process, _arguments(command, words))
+        if not self.wants(process) or self.occasion.must_not_answer(process):
+            return False
+        with self.occasion.in_its_thread(process):
+            return self.plugin.before_breakpoint(process, _arguments(command, words))
 
     def _before_stop_hook_command(self, command: str, words: list[str]) -> bool:
         verb, arguments = command.rpartition(" ")[2], _arguments(command, words)
@@ -314,16 +331,18 @@ class StopHook:
     def handle_stop(self, context: lldb.SBExecutionContext, stream: lldb.SBStream) -> bool:
         """Returns whether the process is to stay stopped."""
         process, watcher = context.GetProcess(), watcher_of(context.GetTarget().GetDebugger())
+        watcher.occasion.breakpoints_are_over(process)
         if watcher.is_my_turn:
             return True
-        stop = process.GetUniqueID(), process.GetStopID()
+        stop = host.stop_of(process)
         if stop != self._stop:
             self._stop, self._passes = stop, watcher.guarded(lambda: watcher.on_stop(process, stream))
         # The other threads decide whether a thread with one of the runtime's signals stays stopped.
         if self._passes or watcher.is_passing(context.GetThread()):
             return False
         hooks = watcher.stop_hooks(context.GetTarget())
-        return hooks is None or hooks.run(context, stream, watcher.names)
+        with watcher.occasion.hooks_of(context.GetThread()):
+            return hooks is None or hooks.run(context, stream, watcher.names)
 
 
 def _arguments(command: str, words: list[str]) -> list[str]:

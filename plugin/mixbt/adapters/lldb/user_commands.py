@@ -64,11 +64,12 @@ class _Raw:
         self,
         debugger: lldb.SBDebugger,
         line: str,
-        _context: lldb.SBExecutionContext,
+        context: lldb.SBExecutionContext,
         result: lldb.SBCommandReturnObject,
     ) -> None:
         watcher = watcher_of(debugger)
-        watcher.guarded(lambda: watcher.plugin.run(self.command, line, result))
+        with host.selecting(context.GetThread()):
+            watcher.guarded(lambda: watcher.plugin.run(self.command, line, result))
 
 
 class _Parsed(_Raw):

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import lldb
 
-from mixbt.adapters.lldb import host
+from mixbt.adapters.lldb import host, sums
 from mixbt.adapters.lldb.calls import split_command
 from mixbt.adapters.lldb.overrides import answer, refuse
 from mixbt.adapters.lldb.stack import Row
@@ -34,8 +34,11 @@ _FORMAT = re.compile(r"\s(-[fG]|--format|--gdb-format)")
 _NO_ARGUMENTS, _NO_LOCALS = {"-a", "--no-args"}, {"-l", "--no-locals"}
 
 
-def expression(view: View, row: Row, line: str) -> bool:
-    """Returns False for an expression that has nothing to do with the frame, which is left to LLDB."""
+def expression(view: View, row: Row, line: str, *, is_new_frame: bool) -> bool:
+    """Returns False for an expression that has nothing to do with the frame, which is left to LLDB.
+
+    A frame that has been made since the command began is not the one that LLDB would use.
+    """
     debugger = view.target.GetDebugger()
     options, text = split_command(line)
     scope = _scope(view, row)
@@ -50,18 +53,33 @@ def expression(view: View, row: Row, line: str) -> bool:
             return refuse(debugger, str(error))
     if text == "$pc" and row.pc and row.own is None:
         return _print_with_lldb(debugger, options, f"(void *){row.pc:#x}")
-    if row.own is None and row.hop == 0 and REGISTER.search(text):
-        return _compute(view, row, options, text)
-    return _refuses_native_names(view, row, text)
+    if _refuses_native_names(view, row, text):
+        return True
+    if _needs_top(row, text) or (is_new_frame and text):
+        return _evaluate(view, row, options, text)
+    return False
 
 
 def _compute(view: View, row: Row, options: str, text: str) -> bool:
-    if _refuses_native_names(view, row, text):
-        return True
-    if row.own is not None or row.hop or not REGISTER.search(text):
-        return _print_with_lldb(view.target.GetDebugger(), options, text)
-    result = view.execute_at_top(f"{options} {text}")
-    answer(view.target.GetDebugger(), result.GetOutput() or "", result.GetError() or "")
+    return _refuses_native_names(view, row, text) or _evaluate(view, row, options, sums.checked(text))
+
+
+def _needs_top(row: Row, text: str) -> bool:
+    return row.own is None and row.hop == 0 and REGISTER.search(text) is not None
+
+
+def _evaluate(view: View, row: Row, options: str, text: str) -> bool:
+    """Has LLDB evaluate an expression that has no managed name. Returns True."""
+    debugger, command = view.target.GetDebugger(), f"{options} {text}"
+    if _needs_top(row, text):
+        view.use_own_frames()
+    thread = view.process.GetSelectedThread()
+    frame = thread.GetFrameAtIndex(0) if _needs_top(row, text) else thread.GetSelectedFrame()
+    view.before_expression()
+    result = host.execute_in(frame, command)
+    if problem := sums.problem_in(result.GetError() or ""):
+        return refuse(debugger, problem)
+    answer(debugger, result.GetOutput() or "", result.GetError() or "")
     return True
 
 
@@ -70,6 +88,11 @@ def _refuses_native_names(view: View, row: Row, text: str) -> bool:
     debugger, code = view.target.GetDebugger(), re.sub(QUOTED, "", text)
     if row.own is None and row.hop and REGISTER.search(code):
         return refuse(debugger, NO_REGISTERS)
+    # LLDB finds the variable of a provided frame, and then fails without a word.
+    hidden = _scope(view, row).variables if host.HAS_PROVIDERS else ()
+    for name in re.findall(rf"(?<![\w>])::\s*({NAME})", code):
+        if name in hidden:
+            return refuse(debugger, f"a variable of this frame hides the global `{name}`; select a C frame")
     lldbs_frame = view.process.GetSelectedThread().GetSelectedFrame()
     in_c_frame = {each.GetName() for each in lldbs_frame.GetVariables(True, True, False, True)}
     for name in re.findall(rf"(?<![\w$.])(?<!->){NAME}", code):

@@ -146,10 +146,13 @@ class View:
     def execute_at_top(self, command: str) -> lldb.SBCommandReturnObject:
         """Runs a command in LLDB's own frame 0, which has the selected thread's registers."""
         self.use_own_frames()
-        context = lldb.SBExecutionContext(self.process.GetSelectedThread().GetFrameAtIndex(0))
-        result = lldb.SBCommandReturnObject()
-        self._debugger.GetCommandInterpreter().HandleCommand(command, context, result)
-        return result
+        return host.execute_in(self.process.GetSelectedThread().GetFrameAtIndex(0), command)
+
+    def before_expression(self) -> None:
+        """An expression may write to memory, and have LLDB allocate some."""
+        self.state_changed(moves_frames=False)
+        if self.session.target.live:
+            host.spare_other_signals(self.process.GetSelectedThread())
 
     def prepare(self, threads: Sequence[lldb.SBThread], depth: int, provide: Iterable[lldb.SBThread]) -> None:
         """Walks `threads` to `depth` frames, and makes the stacks of `provide` LLDB's frame lists."""

@@ -6,6 +6,7 @@ import re
 
 import lldb
 
+from mixbt.adapters.lldb import sums
 from mixbt.adapters.lldb.symbols import Values
 from mixbt.api.arithmetic import managed_paths, with_numbers
 from mixbt.api.expressions import Scope
@@ -44,7 +45,7 @@ def _compute(target: lldb.SBTarget, numbers: str) -> lldb.SBValue:
     options = lldb.SBExpressionOptions()
     options.SetAllowJIT(False)
     options.SetSuppressPersistentResult(True)
-    value = target.EvaluateExpression(numbers, options)
+    value = target.EvaluateExpression(sums.checked(numbers), options)
     if value.GetError().Fail():
-        raise TargetError(f"LLDB cannot compute {numbers}")
+        raise TargetError(sums.problem_in(str(value.GetError())) or f"LLDB cannot compute {numbers}")
     return value
