@@ -8,6 +8,7 @@ from tests.support.gdb_frontend import Gdb
 from tests.support.subjects import Launch
 
 STEPS = 1000
+NATIVE_STOPS = 5000
 THREADS = 200
 
 
@@ -16,7 +17,15 @@ def comparisons() -> Iterator[Comparison]:
     java = album.launch(f"-Didlers={THREADS}", f"-Dcounts={STEPS}")._replace(passed_signals=["SIGSEGV"])
     script = scratch.new_folder("steps") / "steps"
     script.write_text("delete\n" + "stepi\n" * STEPS)
+    counter = Launch([programs.compile_program("native/counts.c")])
+    stops = {name: scratch.new_folder("stops") / name for name in ("stepi", "next", "continue")}
+    for name, path in stops.items():
+        path.write_text(("" if name == "continue" else "delete\n") + f"{name}\n" * NATIVE_STOPS)
     for gdb in frontends.GDBS:
+        for name, path in stops.items():
+            ours, alone = _with_and_without(gdb, counter, [f"source {path}", "bt"], "main (", ["break count"])
+            title = f"No runtime: {NATIVE_STOPS:,} stops after {name}, {gdb}"
+            yield Comparison(title, ours, [alone], at_most_times(1.05))
         ours, alone = _with_and_without(gdb, native, ["bt"], "in main")
         yield Comparison(f"No runtime: load, run and bt, {gdb}", ours, [alone], at_most_ms_more(25), 15)
         for others, locking in (("running", "replay"), ("held", "on")):

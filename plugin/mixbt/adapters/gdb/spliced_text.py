@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from mixbt.adapters.gdb.claims import NOWHERE, Claim
 from mixbt.adapters.gdb.output import value_for_gdb
 from mixbt.adapters.gdb.quiet_commands import ask
-from mixbt.model.frames import ManagedFrame
+from mixbt.model.frames import ManagedFrame, Site
 from mixbt.render.frames import describe, numbered
 from mixbt.render.text import diagnostic
 from mixbt.render.values import Limits, format_arguments, format_variable, read_variables
@@ -42,12 +43,19 @@ def managed_lines(
         managed: ManagedFrame = claim.managed  # type: ignore[assignment]
         if claim.note_before:
             lines.append(diagnostic(claim.note_before))
-        pc = managed.pc or given_pc
+        before, after = _around_arguments(managed.site, managed.pc or given_pc)
         arguments = value_for_gdb(format_arguments(read_variables(managed.arguments), brief))
-        lines.append(numbered(number, describe(managed.site, None if pc == NOWHERE else pc, arguments)))
+        lines.append(numbered(number, before + arguments + after))
         if full:
             for variable in read_variables(managed.local_variables):
                 lines.append(_LOCALS_INDENT + value_for_gdb(format_variable(variable, limits)))
         if managed.site.uncertain or claim.note:
             lines += [diagnostic(note) for note in (managed.site.uncertain, claim.note) if note]
     return lines
+
+
+@lru_cache(maxsize=4096)
+def _around_arguments(site: Site, pc: int) -> tuple[str, str]:
+    """The two parts of a frame's line that are the same in each call. Neither holds a control character."""
+    before, _, after = describe(site, None if pc == NOWHERE else pc, "\0").partition("\0")
+    return before, after

@@ -6,6 +6,7 @@ Until a runtime or an SFrame table appears, nothing else is imported and GDB's b
 from __future__ import annotations
 
 import re
+import time
 
 import gdb
 
@@ -20,11 +21,15 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from mixbt.adapters.gdb.plugin import Plugin
 
+_LEAST_START_SECONDS = 0.005
+"""No runtime is loaded and started in less time, so a script's quick stops need not each look for one."""
+
 
 class _Watcher:
     def __init__(self) -> None:
         self._plugin: Plugin | None = None
         self._stopped_before = False
+        self._next_look = 0.0
         self._sizes: dict[str, str] = {}
         self.pass_signals = _PassSignals(self)
         gdb.events.new_objfile.connect(lambda event: self._check_files([event.new_objfile]))
@@ -115,8 +120,10 @@ class _Watcher:
     def _on_stop(self, event: gdb.StopEvent) -> None:
         """Lists the mappings again only where they may have gained a runtime, since that can be slow."""
         is_signal = isinstance(event, gdb.SignalEvent)
-        if self._stopped_before and not is_signal and not isinstance(event, gdb.BreakpointEvent):
+        is_due = isinstance(event, gdb.BreakpointEvent) and time.monotonic() >= self._next_look
+        if self._stopped_before and not is_signal and not is_due:
             return
+        self._next_look = time.monotonic() + _LEAST_START_SECONDS
         sizes = dict(re.findall(r"(?m)^(VmLib|VmSize):(.*)", _local_process_file("status") or ""))
         # A runtime comes with code. Only Ark may show by a mapped file alone: a crash is worth that look.
         watched = "VmSize" if is_signal else "VmLib"
