@@ -172,6 +172,7 @@ def test_a_condition_is_right_or_refused(gdb):
 
 def test_a_watchpoint_in_a_managed_frame_is_refused_only_for_a_managed_name(gdb):
     native, managed = ("::counter", "'work.c'::counter", "-l tally.sum"), ("counter", "tally.sum>counter")
+    managed += ('$mixbt("round")',)
     watches = (f"watch {each}" for each in (*native, *managed))
     watched = "python print([point.expression for point in gdb.breakpoints() if point.expression])"
     *_, kept = gdb.run_each(

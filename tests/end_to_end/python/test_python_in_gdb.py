@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tests.support import processes, python
-from tests.support.frontends import GDB, GDB18
+from tests.support.frontends import GDB, GDB12, GDB18
 from tests.support.subjects import Launch
 
 
@@ -115,3 +115,23 @@ def test_a_stop_in_the_interpreters_loop_is_as_in_gdb_alone(gdb):
     assert c_frames(mixed) == c_frames(native)
     assert ours == alone
     assert "Value returned" in ours[-1]
+
+
+@pytest.mark.parametrize("gdb", [GDB, GDB12, GDB18])
+def test_what_print_gave_is_right_in_later_expressions(gdb):
+    source = "import os\ndef ask(box):\n    os.getppid()\nask([None, False, True, os, os, ask])"
+    printed = {f"print box[{index}]": text for index, text in enumerate(("None", "False", "True"))}
+    later = {
+        "print $1 ? 1 : 2": "2",
+        "print $2 ? 1 : 2": "2",
+        "print $3 == 1": "1",
+        "print $1": "None",
+        'print $mixbt("box[1]")': "False",
+        'print $mixbt("box[3]") == $mixbt("box[4]")': "1",
+        'print $mixbt("box[3]") == $mixbt("box[5]")': "0",
+    }
+    to_python = "python while not gdb.execute('up', to_string=True).count('[python] ask'): pass"
+    _, *outputs = gdb.run_each(
+        python.stripped(12, "-S", "-c", source), to_python, *printed, *later, before=["break getppid"]
+    )
+    assert [each.partition(" = ")[2].strip() for each in outputs] == [*printed.values(), *later.values()]

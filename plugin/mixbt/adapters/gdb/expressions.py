@@ -12,7 +12,7 @@ from mixbt.adapters.gdb.frame_symbols import FrameSymbols
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import for_gdb
 from mixbt.adapters.gdb.tags import untagged
-from mixbt.model.values import Array, Enum, Literal, Meaning, Object, String
+from mixbt.model.values import Array, Enum, Literal, Object, String
 
 if TYPE_CHECKING:
     from mixbt.api.expressions import Scope
@@ -68,7 +68,7 @@ class Expressions:
                 return for_format(scope.follow(paths[0]), expression)
             if expression in scope.variables and expression in known:
                 return expression
-            gdb.set_convenience_variable(_VALUE, self._inferiors.printer.value(scope.follow(paths[0])))
+            gdb.set_convenience_variable(_VALUE, self._inferiors.printer.result(scope.follow(paths[0])))
             return f"${_VALUE}"
         if all(path.text in scope.variables and path.text in known for path in paths):
             references = [
@@ -115,13 +115,13 @@ class PathFunction(gdb.Function):
         path = path_at(expression, 0)
         if path is not None and path.text == expression and not isinstance(path.root, int):
             value = scope.follow(path)
-            if isinstance(value, Literal) and value.meaning == Meaning.NULL:
-                return inferiors.printer.null(value)
+            if isinstance(value, Literal) and value.meaning:
+                return inferiors.printer.result(value)
             if isinstance(number := plain(value), (int, float)):
                 return inferiors.printer.value(number)
             # A condition could only compare our handle for a reference, so there it is refused.
             if isinstance(value, (Object, Array, String, Enum)) and not inferiors.running:
-                return inferiors.printer.value(value)
+                return inferiors.printer.result(value)
         return gdb.parse_and_eval(with_numbers(scope, expression))
 
 

@@ -27,6 +27,7 @@ _WATCHPOINTS = (
 )
 _NAME = re.compile(r"""(["'])(?:\\.|(?!\1).)*\1|^-location |(?:\.|->|::)\s*\w+|\$\w*|\w+\s*(?=::)|(\w+)""")
 """The second group is a bare name. The rest skips quoted text, members, registers and names with a scope."""
+_PATH_FUNCTION = re.compile(r"\$mixbt\b")
 
 
 class FalsePoints:
@@ -52,7 +53,9 @@ class FalsePoints:
         self._conditions[point] = point.condition
         if (point.location or "").startswith("*"):
             self._addresses[point] = address_now(point)
-        if point.type in _WATCHPOINTS and self._managed_name(point, point.expression):
+        if point.type in _WATCHPOINTS and (
+            _PATH_FUNCTION.search(point.expression or "") or self._managed_name(point, point.expression)
+        ):
             self._refuse(
                 point, point.delete, f"watchpoint {point.number} cannot be set on a managed variable"
             )

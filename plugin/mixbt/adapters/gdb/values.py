@@ -19,6 +19,7 @@ from mixbt.model.arch import WORD
 from mixbt.model.values import (
     Array,
     Character,
+    Enum,
     Literal,
     Meaning,
     Object,
@@ -35,7 +36,7 @@ from mixbt.render.values import MAX_ELEMENTS, Limits, format_value
 
 _BARE_HANDLE_BYTES = 3
 """No C program has integers of this width, so the type alone tells a handle."""
-_BOOLEAN, _NOTHING = "int24_t", "int0_t"
+_BOOLEAN, _CHARACTER_CODE, _NOTHING = "int24_t", "const uint24_t", "int0_t"
 _LONG_LIMIT = 1 << 63
 _UNDEFINED = Literal("undefined")
 _PREFIX = "managed "
@@ -73,6 +74,22 @@ def _widened_type() -> gdb.Type:
 def _pointer_to_nothing() -> gdb.Type:
     """GDB refuses to add to, or index, a pointer to something of no size."""
     return gdb.selected_inferior().architecture().integer_type(0).pointer()
+
+
+def _spelled_types() -> list[gdb.Type]:
+    """Integer types that our printer can tell apart. The first is for characters."""
+    architecture = gdb.selected_inferior().architecture()
+    plain = (architecture.integer_type(8 * _BARE_HANDLE_BYTES, signed) for signed in (False, True))
+    return [each for kind in plain for each in (kind.const(), kind.volatile(), kind.const().volatile())]
+
+
+def _identity(value: Value) -> tuple[str, int | str] | None:
+    """What two references to one object have in common."""
+    if isinstance(value, Enum):
+        return value.instance.type.name, value.name
+    if isinstance(value, (Object, Array, String)) and value.address and not value.type.is_struct:
+        return value.type.name, value.address
+    return None
 
 
 def _as_single(number: float) -> float:
@@ -202,6 +219,9 @@ class ValuePrinter:
         self._numbers: set[bytes] = set()
         """The floating-point numbers that `value` has given out."""
         self._values: dict[int, Value] = {}
+        self._results: dict[tuple[str, int | str], gdb.Value] = {}
+        self._words: dict[str, Literal] = {}
+        """The literals that `result` has given out, by the spelling of their types."""
         self._issued = 0
 
     def __call__(self, value: gdb.Value) -> _Text | _TruePc | _JniHandle | None:
@@ -210,9 +230,7 @@ class ValuePrinter:
         if name is not None and name.startswith(_PREFIX):
             return self._managed(name, value)
         if kind.code == gdb.TYPE_CODE_INT and kind.sizeof == _BARE_HANDLE_BYTES:
-            if name == _BOOLEAN:
-                return _Text(bool(value), self)
-            return self._of_handle(int(value))
+            return self._of_small_integer(value)
         if kind.code == gdb.TYPE_CODE_PTR and kind.target().name == _NOTHING:
             return self._of_handle(int(value))
         if self._numbers and kind.code == gdb.TYPE_CODE_FLT and self._is_our_number(value):
@@ -229,6 +247,7 @@ class ValuePrinter:
 
     def forget(self) -> None:
         self._values.clear()
+        self._results.clear()
 
     def wrap(self, variable: Variable) -> SymbolValue:
         """A variable for a frame decorator. Integers stay GDB's own, which obey `set radix`."""
@@ -261,10 +280,34 @@ class ValuePrinter:
         nothing = _pointer_to_nothing()
         return gdb.Value(self._handle(value, nothing.sizeof), nothing)
 
-    def null(self, literal: Literal) -> gdb.Value:
-        """A null pointer that is printed as the language spells it."""
-        self._values[0] = literal
-        return gdb.Value(0).cast(_pointer_to_nothing())
+    def result(self, value: Value) -> gdb.Value:
+        """The value of a user's expression, with which a later one may compute.
+
+        Characters, and words such as null, are their numbers. One object has one handle for the whole stop.
+        """
+        for_characters, *for_words = _spelled_types()
+        if isinstance(value, Character) and 0 <= value.code < 1 << 8 * _BARE_HANDLE_BYTES:
+            return gdb.Value(value.code.to_bytes(_BARE_HANDLE_BYTES, "little"), for_characters)
+        if isinstance(value, Literal) and (value.meaning or value == _UNDEFINED):
+            for kind in for_words:
+                if self._words.setdefault(str(kind), value) == value:
+                    truth = int(value.meaning == Meaning.TRUE)
+                    return gdb.Value(truth.to_bytes(_BARE_HANDLE_BYTES, "little"), kind)
+        identity = _identity(value)
+        if identity is None:
+            return self.value(value)
+        if identity not in self._results:
+            self._results[identity] = self.value(value)
+        return self._results[identity]
+
+    def _of_small_integer(self, value: gdb.Value) -> _Text:
+        spelling = str(value.type)
+        if spelling == _BOOLEAN:
+            return _Text(bool(value), self)
+        if spelling == _CHARACTER_CODE:
+            return _Text(Character(int(value)), self)
+        word = self._words.get(spelling)
+        return self._of_handle(int(value)) if word is None else _Text(word, self)
 
     def _bare_type(self) -> gdb.Type:
         if self._handle_type is None:
