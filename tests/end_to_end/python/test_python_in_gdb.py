@@ -31,6 +31,13 @@ def test_bt_full_keeps_what_only_the_interpreters_debug_info_gives():
     assert [c_frames(each) for each in ours] == [c_frames(alone)] * 2
 
 
+def test_a_failed_selection_changes_no_later_backtrace():
+    to_python = "python while '[python]' not in gdb.execute('up', to_string=True): pass"
+    with python.running(12, "scenes.py") as process:
+        _, before, *_, after = GDB.run_each(process.subject, "thread 3", "bt", to_python, "frame 999", "bt")
+    assert after == before
+
+
 COUNTING_FILTER = """python
 class Counter:
     name, priority, enabled, seen = "counter", 100, True, 0

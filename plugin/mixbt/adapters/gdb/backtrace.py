@@ -18,6 +18,7 @@ import gdb
 from mixbt.adapters.gdb.claims import Claim
 from mixbt.adapters.gdb.frame_filter import FrameFilter
 from mixbt.adapters.gdb.frame_symbols import FrameSymbols
+from mixbt.adapters.gdb.hooks import Hooks
 from mixbt.adapters.gdb.host import IS_MI
 from mixbt.adapters.gdb.inferiors import Inferiors
 from mixbt.adapters.gdb.output import NOTICES, for_gdb, write_line
@@ -67,12 +68,15 @@ class _Run(NamedTuple):
 
 
 class Backtrace(gdb.Command):
-    def __init__(self, inferiors: Inferiors, frame_filter: FrameFilter, symbols: FrameSymbols) -> None:
+    def __init__(
+        self, inferiors: Inferiors, frame_filter: FrameFilter, symbols: FrameSymbols, hooks: Hooks
+    ) -> None:
         self.__doc__ = re.sub(r"\Abacktrace.*\n", "", ask("help backtrace"))
         super().__init__("backtrace", gdb.COMMAND_STACK)
         self._inferiors = inferiors
         self._filter = frame_filter
         self._symbols = symbols
+        self._hooks = hooks
 
     def complete(self, text: str, word: str | None) -> list[str] | int:
         typed = text.rpartition(" ")[2]
@@ -91,6 +95,7 @@ class Backtrace(gdb.Command):
             raise gdb.GdbError(str(error)) from None
 
     def _print(self, argument: str, from_tty: bool) -> None:
+        self._hooks.end_failed_commands()
         request, thread = _parse(argument), gdb.selected_thread()
         if thread is None or not thread.is_stopped():
             # GDB says why there is no stack.

@@ -38,7 +38,7 @@ class Hooks(gdb.Command):
         self._hooks: dict[str, _Hook] = {}
         self._cleanups: dict[str, Cleanup] = {}
         """By the name of the hook that began them."""
-        gdb.events.cont.connect(lambda _: self._abandon(nested_too=False))
+        gdb.events.cont.connect(lambda _: self.end_failed_commands())
 
     def before(self, command: str, action: Action, *, needs_a_stop: bool = True) -> None:
         """The action refuses the command by raising GdbError."""
@@ -74,7 +74,7 @@ class Hooks(gdb.Command):
         if hook.action is None:
             self._clean_up(argument.replace("hookpost-", "hook-"), succeeded=True)
             return
-        self._abandon(nested_too=False)
+        self.end_failed_commands()
         if hook.needs_a_stop:
             thread = gdb.selected_thread()
             if not self._inferiors.active or thread is None or not thread.is_stopped():
@@ -85,6 +85,10 @@ class Hooks(gdb.Command):
             self._cleanups[argument] = cleanup
             # GDB runs no hook after a command that fails.
             when_idle(self._abandon)
+
+    def end_failed_commands(self) -> None:
+        """Call this before a command. In a script, GDB has had no idle time since the last one failed."""
+        self._abandon(nested_too=False)
 
     def _abandon(self, *, nested_too: bool = True) -> None:
         """Cleans up after commands that have failed. One that runs other commands may still be at work."""
