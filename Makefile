@@ -4,8 +4,8 @@
 # make test-all  the same, with every release and the long campaigns
 # make lint      style, types, layering and import cycles
 # make bench     run the benchmarks; choose some with ARGS="clr native"
-# make damage    read about 20,000 damaged cores, some under GDB and LLDB; ARGS="--total-seconds 360 --debugged 1"
-# make fuzz      fuzz each parser; ARGS="--seconds 600 clr-pdb", or ARGS="--total-seconds 360" for all
+# make damage    read about 20,000 damaged cores, some under GDB and LLDB; ARGS="--total-seconds 300 --debugged 1"
+# make fuzz      fuzz each parser; ARGS="--seconds 600 clr-pdb", or ARGS="--total-seconds 300" for all
 #
 # Each target first fetches whatever it needs and does not find.
 

@@ -9,6 +9,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import pytest
+
 from tests.support import damage
 from tests.support.damage_cores import CORES
 
@@ -40,6 +42,15 @@ class Result(NamedTuple):
 def _cpu_seconds() -> float:
     """Of this process, and of all that it has started and waited for."""
     return sum(os.times()[:4])
+
+
+def _is_made(name: str) -> bool:
+    try:
+        CORES[name].make()
+    except pytest.skip.Exception as reason:
+        print(f"{name} is left out: {reason}")
+        return False
+    return True
 
 
 def _results(name: str, options: argparse.Namespace, deadline: float) -> Iterator[Result]:
@@ -105,9 +116,9 @@ def main() -> int:
     options = _options()
     # A run that is terminated still removes its cores.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    names = [name for name in CORES if options.k in name]
-    for name in names:
-        CORES[name].make()
+    names = [name for name in CORES if options.k in name and _is_made(name)]
+    if not names:
+        return 1
     start = _cpu_seconds()
     print(f"{len(names)} cores were made in {start:.0f} s", file=sys.stderr)
 

@@ -14,11 +14,12 @@ from io import StringIO
 from typing import NamedTuple, NoReturn
 
 import atheris
+import pytest
 
 with atheris.instrument_imports(include=["mixbt"]), redirect_stderr(StringIO()):
     from fuzz.parsers import PARSERS
     from mixbt.model.errors import TargetError
-    from tests.support import mutations, tools
+    from tests.support import mutations, processes, tools
 
 # Inputs that reach new code are kept here from run to run, and so are those that fail.
 FOLDER = tools.CHECKOUT / "build/fuzz"
@@ -63,9 +64,13 @@ def fuzz(name: str, options: list[str], counts: memoryview | list[int], seconds:
     atheris.Fuzz()
 
 
-def plant_seeds(name: str) -> None:
-    """Reads the seeds too, so that what a parser imports late is instrumented as well."""
-    seeds, accepted = list(PARSERS[name].seeds()), 0
+def plant_seeds(name: str) -> bool:
+    """Returns whether they could be made. Reads them too, so that late imports are instrumented."""
+    try:
+        seeds, accepted = list(PARSERS[name].seeds()), 0
+    except pytest.skip.Exception as reason:
+        print(f"{name} is left out: {reason}")
+        return False
     (FOLDER / name).mkdir(parents=True, exist_ok=True)
     with atheris.instrument_imports(include=["mixbt"]), redirect_stderr(StringIO()):
         for number, seed in enumerate(seeds):
@@ -75,6 +80,7 @@ def plant_seeds(name: str) -> None:
                 accepted += 1
     if not accepted:
         sys.exit(f"{name} refuses all of its seeds")
+    return True
 
 
 def run(name: str, seconds: float) -> Result:
@@ -82,7 +88,7 @@ def run(name: str, seconds: float) -> Result:
     corpus, log = FOLDER / name, FOLDER / f"{name}.log"
     counts = memoryview(mmap.mmap(-1, 16)).cast("Q")
     with log.open("wb") as file:
-        if not (pid := os.fork()):
+        if not (pid := processes.fork()):
             try:
                 for stream in (sys.stdout, sys.stderr):
                     os.dup2(file.fileno(), stream.fileno())
@@ -101,8 +107,9 @@ def run(name: str, seconds: float) -> Result:
 
 def campaign(names: list[str], seconds: float, total_seconds: float | None) -> bool:
     """Prints a Markdown table, and returns whether there was a fault."""
-    for name in names:
-        plant_seeds(name)
+    names = list(filter(plant_seeds, names))
+    if not names:
+        return True
     start, results = cpu_seconds(), []
     print("| Parser | Inputs | Accepted | Edges reached | Faults |\n|---|---|---|---|---|", flush=True)
     for index, name in enumerate(names):

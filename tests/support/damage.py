@@ -311,7 +311,7 @@ class _Ended(NamedTuple):
 def _in_child(work):
     """Runs `work` under the caps in a copy of this process, so that it leaves no trace in any cache."""
     reading, writing = os.pipe()
-    if not (pid := os.fork()):
+    if not (pid := processes.fork()):
         try:
             try:
                 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

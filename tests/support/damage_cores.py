@@ -122,12 +122,13 @@ def _paths(text):
     return lambda _: text.split()
 
 
-JAVA_PATHS = """order.id stock["tea"] Views.many[5] Views.wide["key59999"] Views.wide[41234]
-Views.shared[-60000] Views.sorted["key9999"] shop.Views$Config.limits["jam"] shop.Views$Config.odd
-Integer.MAX_VALUE"""
-DOTNET_PATHS = """stock["tea"] many[5] wide["Key249999"] anyCase["Key249999"] shared["Key249999"]
-longs[-24999900000] Shop.Config.Grid[1,2] Shop.Config.Cube Shop.Config.Last.Value Shop.Config.Rack
-Shop.Config.Note Shop.Config.Origin.Y Shop.Cache<System.String>.Seen Shop.Cache<int>.Mine"""
+JAVA_PATHS = """order.id stock["tea"] shop.Views.many[5] shop.Views.wide["key59999"] shop.Views.wide[41234]
+shop.Views.shared[-60000] shop.Views.sorted["key9999"] shop.Views$Config.limits["jam"] shop.Views$Config.odd
+java.lang.Integer.MAX_VALUE"""
+DOTNET_PATHS = """stock["tea"] Shop.Views.many[5] Shop.Views.wide["Key249999"] Shop.Views.anyCase["Key249999"]
+Shop.Views.shared["Key249999"] Shop.Views.longs[-24999900000] Shop.Config.Grid[1,2] Shop.Config.Cube
+Shop.Config.Last.Value Shop.Config.Rack Shop.Config.Note Shop.Config.Origin.Y Shop.Cache<System.String>.Seen
+Shop.Cache<int>.Mine"""
 J9_PATHS = """Pending.title Pending.colour Pending.list Pending.linked Pending.map["far"] Pending.tree
 Pending.concurrent Pending.set Pending.builder Pending.thrown.suppressedExceptions[0]"""
 PYTHON_PATHS = """items[1].price prices["tea"] error.args[0] long_queue[-1] size.height recent["a"]

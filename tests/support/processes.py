@@ -115,3 +115,12 @@ def run(argv, env=None, *, cwd=None, check=True, timeout=TIME_LIMIT):
     if check and status != 0:
         pytest.fail(f"{process.popen.args} ended with status {status}:\n{process.output}")
     return Finished(status, process.output)
+
+
+def fork():
+    """As `os.fork`, but Ctrl-C is held back meanwhile, since Python drops what its fork hooks raise."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
+    try:
+        return os.fork()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
