@@ -121,6 +121,8 @@ class Tasks:
         return list(chain.values())
 
     def _place(self, box: Type, address: int | None, state: int) -> tuple[Site, set[int]]:
+        if not (address or box.arguments):
+            raise TargetError(f"the type {box.name} is damaged: it names no state machine")
         # A debug build's state machine is an object, and its box is shared with other such types.
         return self._place_in(self._types.type_of(address) if address else box.arguments[-1], state)
 

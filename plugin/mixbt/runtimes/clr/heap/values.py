@@ -237,7 +237,10 @@ class Values:
     def _elements(self, of: Type, load: Load, address: int) -> View:
         """The view of a span or an inline array."""
         if count := self._inline_length(of):
-            element, stride = self._fields_of(of)[0].shape, of.value_size // count
+            fields = self._fields_of(of)
+            if len(fields) != 1:
+                raise misfit()
+            element, stride = fields[0].shape, of.value_size // count
             return indexed(count, lambda index: read_value(element, load, address + index * stride))
         offsets = {field.name: address + field.offset for field in self._fields_of(of)}
         if offsets.keys() != {"_reference", "_length"} or not of.arguments:
