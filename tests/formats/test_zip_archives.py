@@ -13,10 +13,21 @@ from mixbt.process.symbol_index import list_files
 MEMBER = "a/A.java"
 
 
-@pytest.mark.parametrize("method", [zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
-def test_a_damaged_member_is_refused_however_it_was_compressed(tmp_path, method):
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_method_that_unpacks_without_bound_is_refused(tmp_path, method):
     path = tmp_path / "a.zip"
     with zipfile.ZipFile(path, "w", method) as archive:
+        archive.writestr(MEMBER, "class A {}")
+
+    with pytest.raises(TargetError, match="packed with deflate"):
+        SourceArchive(str(path)).read_all(MEMBER, 1000)
+    with pytest.raises(TargetError, match="packed with deflate"):
+        StoredFile(str(path), (MEMBER,)).read()
+
+
+def test_a_damaged_member_is_refused(tmp_path):
+    path = tmp_path / "a.zip"
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(MEMBER, "class A {}\n" * 20)
     data = bytearray(path.read_bytes())
     start = data.index(MEMBER.encode()) + len(MEMBER) + 4

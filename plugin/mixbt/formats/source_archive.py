@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from zipfile import ZipFile, ZipInfo
 
-from mixbt.formats.stored_file import reading_zip
+from mixbt.formats.stored_file import open_member, reading_zip
 
 
 class SourceArchive:
@@ -29,7 +29,7 @@ class SourceArchive:
         found = []
         with reading_zip(self._failure):
             for member in members:
-                with self._zip.open(member) as file:
+                with open_member(self._zip, member) as file:
                     found.append((member.filename, file.read(limit)))
                 limit -= len(found[-1][1])
         return found

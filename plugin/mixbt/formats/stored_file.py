@@ -6,10 +6,13 @@ import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from mixbt.formats.elf.file import open_regular
 from mixbt.model.errors import TargetError
+
+if TYPE_CHECKING:
+    from zipfile import ZipFile, ZipInfo
 
 MAX_MEMBER_SIZE = 2 << 30
 
@@ -47,7 +50,7 @@ class StoredFile(NamedTuple):
             with reading_zip():
                 for depth, name in enumerate(self.members, 1):
                     try:
-                        with ZipFile(archive) as opened, opened.open(name) as member:
+                        with ZipFile(archive) as opened, open_member(opened, opened.getinfo(name)) as member:
                             data = read_at_most(
                                 member, limit if depth == len(self.members) else MAX_MEMBER_SIZE
                             )
@@ -55,6 +58,15 @@ class StoredFile(NamedTuple):
                         return None
                     archive = io.BytesIO(data)
             return data
+
+
+def open_member(archive: ZipFile, member: ZipInfo) -> IO[bytes]:
+    """The member as a stream. zipfile bounds what it unpacks at a time only for the two usual methods."""
+    from zipfile import ZIP_DEFLATED, ZIP_STORED
+
+    if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+        raise TargetError("only members that are stored or packed with deflate can be read")
+    return archive.open(member)
 
 
 def read_at_most(stream: IO[bytes], limit: int) -> bytes:

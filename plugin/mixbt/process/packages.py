@@ -12,7 +12,7 @@ from typing import NamedTuple
 from mixbt.formats.elf.dynamic import DT_SONAME, DT_STRTAB
 from mixbt.formats.elf.file import MAGIC, Elf, map_regular, open_regular
 from mixbt.formats.reader import ByteReader
-from mixbt.formats.stored_file import reading_zip
+from mixbt.formats.stored_file import open_member, reading_zip
 from mixbt.model.arch import PAGE
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropped, dropping
@@ -107,7 +107,7 @@ def _libraries_named(package: str, name: str) -> Iterator[Elf]:
     with dropping(TargetError), reading_zip(), open_regular(package) as file, ZipFile(file) as archive:
         for entry in archive.infolist():
             if file_name(entry.filename) == name and entry.file_size <= MAX_IMAGE_SIZE:
-                with archive.open(entry) as member:
+                with open_member(archive, entry) as member:
                     yield Elf(member.read(entry.file_size), package + INSIDE + entry.filename)
 
 

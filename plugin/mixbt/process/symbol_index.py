@@ -9,7 +9,7 @@ from typing import IO
 from zipfile import ZipFile
 
 from mixbt.formats.elf.file import MAGIC, Elf, open_regular
-from mixbt.formats.stored_file import MAX_MEMBER_SIZE, StoredFile, read_at_most, reading_zip
+from mixbt.formats.stored_file import MAX_MEMBER_SIZE, StoredFile, open_member, read_at_most, reading_zip
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
 
@@ -80,7 +80,7 @@ def _in_archive(file: StoredFile, stream: IO[bytes], report: Report) -> Iterator
         member = file.member(entry.filename)
         is_archive = entry.filename.endswith(_ARCHIVES) and len(member.members) < _MAX_NESTING
         try:
-            with reading_zip(), archive.open(entry) as content:
+            with reading_zip(), open_member(archive, entry) as content:
                 inner = read_at_most(content, MAX_MEMBER_SIZE) if is_archive else None
                 build_id = _build_id(content)
             yield member, build_id

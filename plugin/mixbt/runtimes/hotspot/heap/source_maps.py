@@ -9,7 +9,7 @@ import os
 
 from mixbt.formats.java.class_file import SMAP_ATTRIBUTE, read_class_file
 from mixbt.formats.java.smap import MAX_SMAP_SIZE, Smap
-from mixbt.formats.stored_file import reading_zip
+from mixbt.formats.stored_file import open_member, reading_zip
 from mixbt.languages.java.source_maps import SourceMap
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
@@ -57,7 +57,7 @@ def _class_file(target: Target, origin: str, name: str) -> bytes:
             with open(path, "rb") as file:
                 return file.read(_MAX_CLASS_FILE)
         if path := target.find_file(origin):
-            with ZipFile(path) as jar, jar.open(name) as member:
+            with ZipFile(path) as jar, open_member(jar, jar.getinfo(name)) as member:
                 return member.read(_MAX_CLASS_FILE)
     raise TargetError(f"{origin} is missing")
 
