@@ -175,6 +175,13 @@ CORES = {
         for minor in python.IN_CI
     },
     "python 3.12 exception": Case(partial(_python_core, 12, "raising.py"), "why", "KeyError"),
+    "python 3.14 tasks": Case(partial(_python_core, 14, "tasks.py", "ready"), "why", "fetch"),
+    "python 3.12 C types": Case(
+        partial(_python_core, 12, "c_types.py", "ready"),
+        "print",
+        expressions=_paths("__main__.spelled __main__.jobs"),
+    ),
+    "python 3.12 holders": Case(lambda: _deadlocked(python.launch(12, "holders.py").argv), *DEADLOCK),
     "python 3.14 deadlock": Case(lambda: _deadlocked(python.launch(14, "deadlock.py").argv), *DEADLOCK),
     "native arm": Case(_arm_core, debuggers=(frontends.GDB_MULTIARCH,)),
     "native minidump": Case(

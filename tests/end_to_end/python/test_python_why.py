@@ -116,14 +116,16 @@ def test_with_blocks_and_running_futures_name_owners(minor):
         "borrower": ("blocked", "threading.Lock", None),
         "awaiter": ("waiting", "Future, which runs", "poster_0"),
         "poster_0": ("blocked", "threading.RLock", "awaiter"),
+        "starved_0": ("waiting", "Future, which is queued in a full executor", "starved_0"),
     }
     line = programs.line_of("starved.submit(print)", python.SOURCES / "holders.py")
     with python.running(minor, "holders.py") as process:
         deadline = time.monotonic() + processes.TIME_LIMIT
-        while (found := waits(process.pid)) != expected or len(report := findings(process.pid)) < 6:
+        while (found := waits(process.pid)) != expected:
             assert time.monotonic() < deadline, found
+        report = findings(process.pid)
     deadlocks = [(len(each["threads"]), each["certain"]) for each in report if each["kind"] == "deadlock"]
-    assert sorted(deadlocks) == [(1, False), (2, False), (2, True)]
+    assert sorted(deadlocks) == [(1, False), (1, False), (2, False), (2, True)]
     assert [(each["queued"], each["details"]) for each in report if each["kind"] == "starvation"] == [
         (1, [f"1 is blocked in await_own_pool (holders.py:{line})"])
     ]
@@ -135,6 +137,21 @@ def test_a_fatal_error(minor, words, message):
     (finding,) = findings(cores.kernel_core(python.launch(minor, "fatal.py", *words)).path)
     assert finding["summary"].startswith("Fatal error")
     assert finding["message"] == message
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("minor", python.ALL)
+def test_busy_threads_that_cannot_deadlock_are_never_said_to(minor):
+    kinds, owned = set(), 0
+    with python.running(minor, "contended.py") as running:
+        live, deadline = mixbt.attach(running.pid), time.monotonic() + processes.TIME_LIMIT
+        while owned < 100:
+            assert time.monotonic() < deadline
+            with live as process:
+                kinds |= {finding.kind for finding in process.findings()}
+                waiting = filter(None, (thread.waits_for for thread in process.threads()))
+                owned += any(wait.kind == "plain-lock" and wait.owner for wait in waiting)
+    assert "deadlock" not in kinds
 
 
 def test_a_deadlock_with_a_java_monitor():

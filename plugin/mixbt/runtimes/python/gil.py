@@ -44,7 +44,7 @@ class Gils:
         return self._threads.with_state(vm.field(gil, "gil", "last_holder"))
 
     def _name(self, gil: int) -> str:
-        *_, main = self._vm.interpreters()
+        main = self._vm.main_interpreter()
         return "the GIL" if gil == self._vm.gil(main) else f"the GIL of a subinterpreter at {gil:#x}"
 
     def _awaited_word(self, thread: ManagedThread) -> int:

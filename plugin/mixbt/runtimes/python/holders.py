@@ -1,15 +1,13 @@
-"""What the frames of all threads show of who has a plain lock, and of who runs a future."""
+"""Who has a `threading.Lock`. It records no owner, but the frames of threads show their `with` blocks."""
 
 from __future__ import annotations
 
-from mixbt.languages.python.library import address_of, attribute, is_library_frame, library_variable
+from mixbt.languages.python.library import address_of, attribute, library_variable
 from mixbt.model.threads import ManagedThread
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.python.stack.threads import Threads
 from mixbt.runtimes.python.vm import Vm
-
-POOL_FILE = "concurrent/futures/thread.py"
 
 
 class Holders:
@@ -33,14 +31,3 @@ class Holders:
             for each in {each for frame in frames for each in frame.entered()} - given_up:
                 found.setdefault(each, []).append(thread)
         return found
-
-    @per_stop
-    @on_error({})
-    def of_futures(self) -> dict[int | None, ManagedThread]:
-        """The worker of a `ThreadPoolExecutor` that runs each future, by the future's address."""
-        return {
-            address_of(frame.attribute_of_self("future")): thread
-            for thread in self._threads.listed()
-            for frame in self._threads.frames(thread)
-            if is_library_frame(frame, POOL_FILE, "run")
-        }

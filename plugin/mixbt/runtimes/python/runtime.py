@@ -17,10 +17,10 @@ from mixbt.model.values import Object, Value
 from mixbt.process.target import Target
 from mixbt.runtimes.python.code.code_objects import NAME, CodeObjects
 from mixbt.runtimes.python.exceptions import Exceptions
+from mixbt.runtimes.python.executors import Executors
 from mixbt.runtimes.python.gil import Gils
 from mixbt.runtimes.python.heap.modules import Modules
 from mixbt.runtimes.python.heap.objects import Objects
-from mixbt.runtimes.python.holders import Holders
 from mixbt.runtimes.python.layout import checks
 from mixbt.runtimes.python.layout.discovery import find_build
 from mixbt.runtimes.python.layout.releases import DEBUG_OFFSETS
@@ -61,8 +61,8 @@ class Python:
         self._threads = Threads(vm, self._runs)
         self._exceptions = Exceptions(self._objects, self._codes)
         self._gils = Gils(vm, self._threads)
-        self._holders = Holders(vm, self._threads)
-        self._waits = Waits(self._objects, self._threads, self._holders)
+        self._executors = Executors(self._objects, self._threads, self._gils)
+        self._waits = Waits(self._objects, self._threads, self._executors)
         self._modules = Modules(self._objects)
 
     def status(self) -> Iterable[str]:
@@ -105,11 +105,7 @@ class Python:
         return Tasks(self._objects, self._modules, self._runs).chains()
 
     def pools(self) -> Iterable[Pool]:
-        from mixbt.runtimes.python.pools import pools
-
-        if "concurrent.futures.thread" not in self._modules.by_name():
-            return ()
-        return pools(self._objects, self._threads, self._holders, self._gils)
+        return self._executors.pools() if "concurrent.futures.thread" in self._modules.by_name() else ()
 
     def static(self, type_name: str, field: str) -> Value:
         return static_field(self.statics_of(type_name), field)

@@ -60,7 +60,7 @@ class Tasks:
         if vm.minor < 14 or "_asyncio" not in self._modules.by_name():
             return
         offsets = self._published_offsets()
-        *_, main = vm.interpreters()
+        main = vm.main_interpreter()
         heads = [state + offsets[_THREAD_HEAD] for state in vm.thread_states(main)]
         for head in (*heads, main + offsets[_INTERPRETER_HEAD]):
             nodes = follow(vm.memory.u64(head), vm.memory.u64, "a list of tasks", end=head)

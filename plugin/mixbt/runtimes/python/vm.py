@@ -59,6 +59,12 @@ class Vm(Fields):
         first = self.field(self.build.state, "runtime", "interpreters")
         return follow(first, lambda each: self.field(each, "interpreter", "next"), "the list of interpreters")
 
+    def main_interpreter(self) -> int:
+        interpreters = list(self.interpreters())
+        if not interpreters:
+            raise TargetError("CPython has no interpreter")
+        return interpreters[-1]
+
     def thread_states(self, interpreter: int) -> Iterator[int]:
         """An interpreter's thread states, newest first."""
         first = self.field(interpreter, "interpreter", "threads")

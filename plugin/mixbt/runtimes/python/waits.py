@@ -19,6 +19,7 @@ from mixbt.model.threads import ManagedThread, Thread
 from mixbt.model.values import Object
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.fallbacks import on_error
+from mixbt.runtimes.python.executors import Executors
 from mixbt.runtimes.python.heap.objects import Objects
 from mixbt.runtimes.python.holders import Holders
 from mixbt.runtimes.python.stack.threads import Threads
@@ -41,9 +42,10 @@ _IMPORT_LOCK_AFTER_MODULES = 48
 
 
 class Waits:
-    def __init__(self, objects: Objects, threads: Threads, holders: Holders) -> None:
+    def __init__(self, objects: Objects, threads: Threads, executors: Executors) -> None:
         self._vm, self._target, self._memory = objects.vm, objects.vm.target, objects.vm.memory
-        self._objects, self._threads, self._holders = objects, threads, holders
+        self._objects, self._threads, self._executors = objects, threads, executors
+        self._holders = Holders(self._vm, threads)
 
     def activity(self, thread: ManagedThread) -> Activity:
         native = self._target.thread(thread.tid) if thread.tid else None
@@ -51,8 +53,8 @@ class Waits:
         if native is None or call is None or call.operation != WAIT_BITSET or call.value:
             return Activity()
         wait = self._wait(thread, native, call.address)
-        # Only with a plain lock can a thread wait for what it owns itself. Else it would be a misreading.
-        if wait is None or (thread in wait.owners and wait.kind != "plain-lock"):
+        # A thread can wait for itself only through a plain lock or a future. Else it is a misreading.
+        if wait is None or (thread in wait.owners and wait.kind not in ("plain-lock", "task")):
             return Activity()
         if call.timed:
             return Activity(TIMED_WAITING, wait._replace(timed=True))
@@ -99,12 +101,11 @@ class Waits:
         return wait._replace(owners=(holder,), held_how="in a `with` block", unless=unless)
 
     def _future_wait(self, caller: ManagedFrame | None) -> Wait | None:
-        """The wait of a thread that is in a condition, if that is a future's which a worker runs."""
+        """The wait of a thread that is in a condition, if that is a future's."""
         for method in ("result", "exception"):
             future = library_variable(caller, _FUTURES_FILE, method, "self")
-            if isinstance(future, Object) and (worker := self._holders.of_futures().get(future.address)):
-                name = f"{future.type.name}@{future.address:#x}"
-                return Wait("task", name, f"{name}, which {worker.tid} runs", (worker,), is_lock=False)
+            if isinstance(future, Object):
+                return self._executors.wait_for(future)
         return None
 
     def _import_lock(self, states: list[int], semaphore: int, parked_on: int) -> Wait | None:

@@ -16,8 +16,7 @@ class Modules:
     def by_name(self) -> dict[str, int]:
         """Those of the main interpreter. Any other object there, such as a Java class, is left out."""
         vm = self._vm
-        *_, main = vm.interpreters()
-        table = vm.field(main, "interpreter", "modules")
+        table = vm.field(vm.main_interpreter(), "interpreter", "modules")
         entries = self._objects.namespace(table) if table else []
         return {name: address for name, address in entries if vm.is_exactly(address, "PyModule_Type")}
 

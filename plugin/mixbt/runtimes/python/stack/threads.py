@@ -79,6 +79,11 @@ class Threads:
         for run in self.runs(self.states(thread)):
             yield from self._runs.frames(run)
 
+    def found_frames(self, thread: ManagedThread) -> Iterator[PythonFrame]:
+        """The same, as far as they can be read."""
+        with dropping(TargetError):
+            yield from self.frames(thread)
+
     def runs_by_id(self, tid: int) -> list[Run]:
         return self.runs(self._states_by_id(tid))
 
