@@ -38,6 +38,15 @@ def test_a_failed_selection_changes_no_later_backtrace():
     assert after == before
 
 
+def test_the_interpreters_function_is_selected_by_its_name():
+    name = "function _PyEval_EvalFrameDefault"
+    commands = ("thread 3", f"frame {name}", "info args", "frame 0", f"select-frame {name}", "info args")
+    with python.running(12, "scenes.py") as process:
+        ours, alone = (GDB.run_each(process.subject, *commands, plugin=each) for each in (True, False))
+    assert c_frames(ours[1]) == c_frames(alone[1]) != []
+    assert ours[2:] == alone[2:]
+
+
 COUNTING_FILTER = """python
 class Counter:
     name, priority, enabled, seen = "counter", 100, True, 0

@@ -21,7 +21,7 @@ from mixbt.render.frames import describe, numbered
 from mixbt.render.text import diagnostic
 from mixbt.render.values import format_arguments, format_variable, read_variables
 
-_SELECT_AND_SHOW = ("frame", "up", "down", "frame level", "frame function", "frame address")
+_SELECT_AND_SHOW = ("frame", "up", "down", "frame level", "frame address")
 _SELECT = ("select-frame", "select-frame level", "up-silently", "down-silently")
 _EVALUATE = ("output", "printf")
 _NEED_THE_TRUE_PC = ("info registers", "break", "tbreak", "hbreak", "thbreak", "dprintf")
@@ -38,6 +38,8 @@ class FrameCommands:
             hooks.around(command, self._around_showing)
         for command in _SELECT:
             hooks.around(command, lambda: self._provide_afterwards)
+        hooks.around("frame function", lambda: self._at_c_function(self._around_showing()))
+        hooks.around("select-frame function", lambda: self._at_c_function(self._provide_afterwards))
         for command in _EVALUATE:
             hooks.around(command, self._around_evaluating)
         hooks.before("call", self._before_calling)
@@ -88,6 +90,22 @@ class FrameCommands:
                     cleanup(succeeded)
             finally:
                 self._end_frame_line()
+
+        return end
+
+    def _at_c_function(self, cleanup: Cleanup) -> Cleanup:
+        """GDB finds a function's frame by its pc, which the first managed frame that it runs has too."""
+
+        def end(succeeded: bool) -> None:
+            try:
+                frame: gdb.Frame | None = gdb.selected_frame() if succeeded else None
+                while frame is not None and frame.type() == gdb.INLINE_FRAME:
+                    frame = frame.older()
+                while frame is not None and (claim := self._inferiors.claim_of(frame)) and claim.managed:
+                    if (frame := frame.older()) is not None:
+                        frame.select()
+            finally:
+                cleanup(succeeded)
 
         return end
 
