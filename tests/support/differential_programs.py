@@ -1,20 +1,22 @@
-"""test_programs/differential/: the same C code under Java, under C# and alone."""
+"""test_programs/differential/: the same C code under Java, C# and Python, and alone."""
 
 import functools
 
-from tests.support import dotnet, java, processes, programs, scratch, tools
+from tests.support import dotnet, java, processes, programs, python, scratch, tools
 from tests.support.subjects import Launch
 
 FOLDER = tools.TEST_PROGRAMS / "differential"
 WORK = FOLDER / "work.c"
 HOSTS = ("jni", "pinvoke", "plain")
 # What a user with no plugin passes by hand.
-OWN_SIGNALS = {"jni": ("SIGSEGV", "SIGILL"), "pinvoke": ("SIGSEGV", "SIG34"), "plain": ()}
+OWN_SIGNALS = {"jni": ("SIGSEGV", "SIGILL"), "pinvoke": ("SIGSEGV", "SIG34"), "plain": (), "ctypes": ()}
 
 
 def launch(host):
     if host == "plain":
         return Launch([programs.compile_program(FOLDER / "plain.c", WORK)])
+    if host == "ctypes":
+        return Launch([python.interpreter(12), "-S", FOLDER / "rounds.py", programs.compile_library(WORK)])
     if host == "jni":
         javac = [tools.jdk(17) / "bin/javac", "-J-XX:TieredStopAtLevel=1", "-g", FOLDER / "Rounds.java", "-d"]
         classes = scratch.once("rounds", lambda folder: processes.run([*javac, folder]), key=javac)

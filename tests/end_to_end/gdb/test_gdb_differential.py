@@ -13,7 +13,7 @@ QUICK_SEEDS, MORE_SEEDS = range(1), range(1, 6)
     "seed", [*QUICK_SEEDS, *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in MORE_SEEDS)]
 )
 @pytest.mark.parametrize("interface", ["cli", "mi"])
-@pytest.mark.parametrize("host", HOSTS)
+@pytest.mark.parametrize("host", [*HOSTS, pytest.param("ctypes", marks=pytest.mark.exhaustive)])
 @pytest.mark.parametrize("gdb", GDBS)
 def test_random_commands_give_what_gdb_alone_gives(gdb, host, interface, seed):
     gdb_differential.check(gdb, host, f"{gdb} {host} {interface} {seed}", through_mi=interface == "mi")
