@@ -97,7 +97,8 @@ class DebugInfo:
         first, *others = [sorted(own) for variable, own in ranges.items() if variable >= 0] or [[]]
         if not first or any(own != first for own in others):
             return 0
-        last_mark = max((native for native, _ in self.bounds()), default=0)
+        # With `stackalloc`, a check of the stack lies between the end of the homes and the epilogue.
+        last_mark = max((native for native, il_offset in self.bounds() if il_offset != EPILOG), default=0)
         return 1 + len(others) if first[-1][1] >= last_mark else 0
 
     def _nibble_bounds(self) -> Iterator[tuple[int, int]]:
