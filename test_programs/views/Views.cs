@@ -22,6 +22,8 @@ struct Point { public int X, Y; }
 class Buyer { public string Name { get; set; } public Buyer Friend; }
 class Order { public int Id; public bool Paid; public double Total; public Buyer Buyer; }
 class Basket : List<string> { }
+record struct Place(string Name, Point At);
+class Till(int cash) { public int Cash() => cash; }
 struct Reading { public int Value; }
 class Shelf<T> { public int Width = 1; }
 class Rack : Shelf<string> { public new int Width = 2; }
@@ -57,6 +59,9 @@ static class Config {
     public static Rights? Granted = Rights.Read;
     public static Rack Rack = new();
     public static KeyValuePair<string, int> Pair = new("tea", 3);
+    public static object Till = new Till(11), Nameless = new { Size = 2 };
+    public static Place Home = new(new string('a', 2), Origin), Away = new("aa", default);
+    public static Dictionary<Place, int> Rents = new() { [new("ab", Origin)] = 1, [new("aa", Origin)] = 2 };
     [ThreadStatic] public static int Mine;
     [ThreadStatic] public static string Note;
     [ThreadStatic] public static Point Spot;
@@ -126,6 +131,35 @@ class Views {
             new ObservableCollection<int>(numbers), Array.AsReadOnly(words), numbers.ToList().AsReadOnly(),
             new ReadOnlyDictionary<string, int>(dictionary), dictionary.Keys, dictionary.Values,
         };
+        var sortedList = new SortedList<string, int>(dictionary);
+        var sorted = new SortedDictionary<string, int>(dictionary);
+        var oldQueue = new Queue(numbers);
+        oldQueue.Enqueue(oldQueue.Dequeue());
+        all["sides"] = new List<object> {
+            sortedList.Keys, sortedList.Values, sorted.Keys, sorted.Values, dictionary.AsReadOnly().Keys, dictionary.AsReadOnly().Values,
+        };
+        all["not generic"] = new List<object> {
+            oldQueue, Queue.Synchronized(oldQueue), new Stack(words), Stack.Synchronized(new Stack(words)), new SortedList(sorted),
+            SortedList.Synchronized(new SortedList(sorted)), Hashtable.Synchronized(table), ArrayList.Adapter(words),
+            ArrayList.ReadOnly(new ArrayList(words)), ArrayList.FixedSize(new ArrayList(words)),
+            ArrayList.Synchronized(new ArrayList(words)), new System.Collections.Specialized.StringCollection { "tea" },
+        };
+        all["expressions"] = new List<IEnumerable<int>> {
+            (IEnumerable<int>)[1], (IEnumerable<int>)[1, 2], (IEnumerable<int>)[.. numbers.Where(n => n < 0)],
+        };
+        all["builders"] = new List<object> {
+            numbers.ToImmutableArray().ToBuilder(), words.ToImmutableList().ToBuilder(), numbers.ToImmutableSortedSet().ToBuilder(),
+            words.ToImmutableHashSet().ToBuilder(), dictionary.ToImmutableDictionary().ToBuilder(),
+            dictionary.ToImmutableSortedDictionary().ToBuilder(),
+        };
+        all["types"] = new List<Type> { typeof(int), typeof(List<Order>), typeof(string[]), typeof(Point).MakePointerType() };
+        if (Environment.Version.Major >= 9) {
+            var ordered = (IDictionary)Make("System.Collections.Generic.OrderedDictionary`2[System.String,System.Int32]", dictionary);
+            ordered.Remove(words[2]);
+            all["of .NET 9"] = new List<object> {
+                ordered, ordered.Keys, ordered.Values, Make("System.Collections.ObjectModel.ReadOnlySet`1[System.Int32]", set),
+            };
+        }
         all["priorities"] = new PriorityQueue<string, int>(new[] { ("b", 2), ("a", 1), ("c", 3) });
         // These have one hash.
         var colliding = new[] { 0L, 1L << 32 | 1, 2L << 32 | 2, 7L };
@@ -148,9 +182,12 @@ class Views {
         };
     }
 
+    static object Make(string type, object from) => Activator.CreateInstance(Type.GetType(type + ", System.Collections", true), from);
+
     static string Text(object value) => value switch {
         null => "null",
         string or StringBuilder or ReadOnlyMemory<char> => $"\"{value}\"",
+        Type type => $"typeof({type})",
         Rights rights => rights.ToString().Replace(", ", " | "),
         DateTime or DateTimeOffset or DateOnly or TimeOnly => ((IFormattable)value).ToString("o", null),
         PriorityQueue<string, int> queue => Text(queue.UnorderedItems),
@@ -172,6 +209,7 @@ class Views {
         Span<string> words = new[] { "tea", "jam" };
         Three<byte> three = new();
         three[2] = 9;
+        Span<int> stacked = stackalloc int[] { 5, 6 };
         decimal price = 1.25m;
         decimal? discount = 0.5m;
         GC.Collect(2, GCCollectionMode.Forced, blocking: true, compacting: true);
@@ -196,6 +234,7 @@ class Views {
         views.orders.Add(new Order { Id = 8, Paid = true, Buyer = ada });
         Cache<int>.Put(7, 1);
         Cache<string>.Put("tea", 2);
+        Cache<int?>.Put(null, 9);
         Cache<Order>.Put(views.orders[1], 3);
         Cache<Point>.Put(Config.Origin, 4);
         Cache<List<int[]>>.Put(null, 5);

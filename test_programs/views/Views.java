@@ -26,7 +26,7 @@ public class Views {
         static char mark = 'z';
         static Map<Object, String> odd = new LinkedHashMap<>();
         static {
-            for (Object key : new Object[] {'1', "1", 1, true, null, "RED", Colour.RED}) {
+            for (Object key : new Object[] {'1', "1", 1, 1.5, true, null, "RED", Colour.RED}) {
                 odd.put(key, key == null ? "none" : key.getClass().getSimpleName());
             }
         }
@@ -41,6 +41,7 @@ public class Views {
     static List<Object> many = new ArrayList<>(10_000_000), few = new ArrayList<>(Collections.nCopies(10, null));
     static Map<Object, Object> wide = new HashMap<>();
     static Map<Object, Object> sorted = new TreeMap<>(), shared = new ConcurrentHashMap<>();
+    static Map<String, String> environment = System.getenv();
     static Class<?> late = Late.class;
     List<Order> orders = new ArrayList<>();
 
@@ -123,7 +124,7 @@ public class Views {
         }
     }
 
-    static void fillMore(List<Integer> numbers, Map<String, Integer> words) {
+    static void fillMore(List<Integer> numbers, Map<String, Integer> words) throws Exception {
         Map<Colour, String> colours = new EnumMap<>(Colour.class);
         colours.put(Colour.GREEN, null);
         all.put("enums", Arrays.asList(
@@ -134,8 +135,23 @@ public class Views {
         Map<Object, Integer> forgetful = new WeakHashMap<>(words);
         forgetful.put(new Object(), -1);
         all.put("collected key", forgetful);
-        for (Map<?, ?> map : Arrays.asList(words, new HashMap<>(words), new TreeMap<>(words), new ConcurrentHashMap<>(words))) {
-            all.put("sides of " + map.getClass().getSimpleName(), Arrays.asList(map.keySet(), map.values()));
+        for (Map<?, ?> map : Arrays.asList(
+            words, new HashMap<>(words), new TreeMap<>(words), new ConcurrentHashMap<>(words), new Hashtable<>(words), colours,
+            new IdentityHashMap<>(words), new WeakHashMap<>(words), new ConcurrentSkipListMap<>(words),
+            Collections.unmodifiableMap(words)
+        )) {
+            all.put("sides of " + map.getClass().getSimpleName(), Arrays.asList(map.keySet(), map.values(), map.entrySet()));
+        }
+        List<Integer> hundreds = new ArrayList<>();
+        while (hundreds.size() < 300) hundreds.add(hundreds.size());
+        for (List<?> list : Arrays.asList(
+            hundreds, new LinkedList<>(hundreds), new Vector<>(numbers), new CopyOnWriteArrayList<>(numbers), Arrays.asList(1, 2, 3, 4)
+        )) {
+            all.put("part of " + list.getClass().getName(), list.subList(1, 3));
+            for (java.lang.reflect.Method method : List.class.getMethods()) {
+                boolean isReversal = method.getName().equals("reversed") && !(list instanceof CopyOnWriteArrayList);
+                if (isReversal) all.put("reversed " + list.getClass().getName(), method.invoke(list));
+            }
         }
         all.put("more wrappers", Arrays.asList(
             numbers.subList(3, 9), numbers.subList(3, 9).subList(1, 3), Collections.nCopies(3, "x"),
@@ -157,12 +173,18 @@ public class Views {
     }
 
     static String text(Object value) {
+        if (value == null) return "null";
         if (value instanceof CharSequence) return "\"" + value + "\"";
         if (value instanceof Date) return ((Date) value).toInstant().toString();
         if (value instanceof Optional) return ((Optional<?>) value).map(Views::text).orElse("empty");
         if (value instanceof AtomicReference) return text(((AtomicReference<?>) value).get());
         List<String> parts = new ArrayList<>();
-        if (value instanceof Map) {
+        if (value instanceof Set && ((Set<?>) value).stream().anyMatch(Map.Entry.class::isInstance)) {
+            for (Object item : (Collection<?>) value) {
+                parts.add(text(((Map.Entry<?, ?>) item).getKey()) + ": " + text(((Map.Entry<?, ?>) item).getValue()));
+            }
+            return "{" + String.join(", ", parts) + "}";
+        } else if (value instanceof Map) {
             for (Map.Entry<?, ?> entry : ((Map<?, ?>) value).entrySet()) {
                 parts.add(text(entry.getKey()) + ": " + text(entry.getValue()));
             }
@@ -179,6 +201,7 @@ public class Views {
     static native void handles(Order order, String text, int[] numbers);
 
     void hold(Order order, Map<String, Integer> stock) throws Exception {
+        Integer boxed = 7;
         System.gc();
         java.io.PrintStream out = new java.io.PrintStream(System.out, true, "UTF-8");
         all.forEach((name, value) -> out.println("view\t" + name + "\t" + text(value)));

@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from math import isfinite, isnan
 
-from mixbt.api.expressions import Scope
-from mixbt.api.paths import QUOTED, Path, path_at
+from mixbt.api.expressions import Scope, require_known
+from mixbt.api.paths import QUOTED, Path, Sum, path_at
 from mixbt.languages.views import plain
 from mixbt.model.errors import TargetError
 from mixbt.model.values import (
@@ -19,7 +19,6 @@ from mixbt.model.values import (
     Object,
     Single,
     String,
-    Unavailable,
     Value,
     meaning_of,
 )
@@ -30,6 +29,7 @@ _WORD = re.compile(r"\w+|.", re.DOTALL)
 # The two sides of a comparison. Quoted text is left out, as the debugger would put it into the target.
 _WITH_NO_TEXT = re.compile(r'[^"\s]\s*[=!]=$'), re.compile(r'[=!]=\s*[^"\s]')
 _WITH_NULL = re.compile(r"\b(null|0)\s*[=!]=$"), re.compile(r"[=!]=\s*(null|0)\b")
+_SIZE_OF = re.compile(r"\bsizeof[\s(]*$")
 _WORDS = {"true": "1", "false": "0", "null": "0"}
 _LONG_LIMIT = 1 << 63
 _CASTS = {1: "(signed char)", 2: "(short)", 4: "(int)"}
@@ -37,14 +37,18 @@ _CASTS = {1: "(signed char)", 2: "(short)", 4: "(int)"}
 
 def managed_paths(scope: Scope, text: str) -> list[tuple[int, Path]]:
     """Each path in an expression that begins with something managed, and its position."""
-    return [(start, path) for start, path in _paths(text) if scope.knows(path)]
+    found = [(start, path) for start, path in _paths(scope, text) if scope.knows(path)]
+    for start, path in found:
+        if _SIZE_OF.search(text[:start]):
+            raise TargetError(f"`{path.text}` is a managed value, whose size is not known here")
+    return found
 
 
 def with_numbers(scope: Scope, text: str) -> str:
     """The expression in C, with literals for its managed paths. References can only be compared."""
     pieces: list[str] = []
     end = 0
-    for start, path in _paths(text):
+    for start, path in _paths(scope, text):
         if scope.knows(path):
             before, after = text[:start].rstrip(), text[start + len(path.text) :].lstrip()
             value = plain(scope.follow(path))
@@ -67,12 +71,14 @@ def for_format(value: Value, name: str) -> str:
     return cast + _literal(value, name, is_compared=False)
 
 
-def _paths(text: str) -> Iterator[tuple[int, Path]]:
+def _paths(scope: Scope, text: str) -> Iterator[tuple[int, Path]]:
     position = 0
     while position < len(text):
         skipped = _SKIPPED.match(text, position)
         path = None if skipped else path_at(text, position)
-        if path is not None:
+        # The index of a C array may have managed paths in it.
+        has_sum = path is not None and any(isinstance(step.key, Sum) for step in path.steps)
+        if path is not None and (not has_sum or scope.knows(path)):
             yield position, path
             position += len(path.text)
         else:
@@ -81,8 +87,7 @@ def _paths(text: str) -> Iterator[tuple[int, Path]]:
 
 
 def _literal(value: Value, name: str, *, is_compared: bool) -> str:
-    if value is None or isinstance(value, Unavailable):
-        raise TargetError(f"`{name}` is not known: {value.reason if value else 'optimized out'}")
+    require_known(value, name)
     if isinstance(value, Character):
         return f"({value.code})"
     if meaning_of(value) in (Meaning.TRUE, Meaning.FALSE):
@@ -105,6 +110,8 @@ def _literal(value: Value, name: str, *, is_compared: bool) -> str:
         return "0"
     if is_compared and isinstance(value, (Object, Array, String)) and value.address:
         return _integer(value.address)
+    if isinstance(value, String):
+        raise TargetError(f"`{name}` is a string, so it can only be printed, or compared with null")
     raise TargetError(f"`{name}` is no number or boolean, so it can only be printed by itself")
 
 

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
 
-from mixbt.api.paths import Path, Step, parse, path_at
+from mixbt.api.index_sums import total
+from mixbt.api.paths import Path, Step, Sum, parse, path_at
 from mixbt.languages import navigation
 from mixbt.languages.dotnet import generics
 from mixbt.languages.statics import static_field
@@ -35,6 +36,13 @@ def object_at(runtimes: Sequence[Runtime], address: int) -> Value:
             if value == BEING_MOVED or not (value is None or isinstance(value, Unavailable)):
                 return value
     raise TargetError(f"no managed object can be read at {address:#x}")
+
+
+def require_known(value: Value, name: str) -> Value:
+    """The value, or a TargetError that says why it is not known."""
+    if value is None or isinstance(value, Unavailable):
+        raise TargetError(f"`{name}` is not known: {value.reason if value else 'optimized out'}")
+    return value
 
 
 class Scope:
@@ -64,13 +72,16 @@ class Scope:
         value, steps = self._start(path)
         reached = path.text[: len(path.text) - sum(len(step.text) for step in steps)]
         for step in steps:
-            if value is None or isinstance(value, Unavailable):
-                raise TargetError(f"`{reached}` is not known: {value.reason if value else 'optimized out'}")
+            require_known(value, reached)
             asks_nullable = isinstance(value, EmptyNullable) and step.key == "HasValue"
             if isinstance(value, Literal) and value.meaning == Meaning.NULL and not asks_nullable:
                 raise TargetError(f"`{reached}` is {value.text}")
             if step.is_field:
                 value = navigation.field(value, str(step.key))
+            elif step.is_getter:
+                value = navigation.got(value, self._key(step))
+            elif isinstance(step.key, Sum) and step.key.is_from_end:
+                value = navigation.from_end(value, total(step.key, self._integer))
             else:
                 value = navigation.element(value, self._key(step))
             reached += step.text
@@ -109,16 +120,29 @@ class Scope:
         )
 
     def _key(self, step: Step) -> navigation.Key:
-        if isinstance(step.key, str) and step.text.rstrip("]").rstrip().endswith("'"):
+        if isinstance(step.key, str) and step.text.rstrip("])").rstrip().endswith("'"):
             return navigation.Letter(step.key)
+        if isinstance(step.key, Sum):
+            if step.key.is_from_end:
+                raise TargetError(f"`{step.key.text}` can only stand between square brackets")
+            return total(step.key, self._integer)
         if not isinstance(step.key, Path):
             return step.key
         if step.key.text in _KEYWORDS and step.key.text not in self.variables:
             return _KEYWORDS[step.key.text]
-        key = navigation.key_of(self.follow(step.key))
+        return self._key_at(step.key)
+
+    def _key_at(self, path: Path) -> navigation.Key:
+        key = navigation.key_of(require_known(self.follow(path), path.text))
         if key is None:
-            raise TargetError(f"`{step.key.text}` cannot be an index or a key")
+            raise TargetError(f"`{path.text}` cannot be an index or a key")
         return key
+
+    def _integer(self, path: Path) -> int:
+        key = self._key_at(path)
+        if isinstance(key, bool) or not isinstance(key, int):
+            raise TargetError(f"`{path.text}` is no integer, so an index cannot be worked out from it")
+        return int(key)
 
     def _start(self, path: Path) -> tuple[Value, Sequence[Step]]:
         """The value with which a path begins, and the steps that are left."""
@@ -186,7 +210,9 @@ class Scope:
             if longer := sorted(name for name in self._classes if name.endswith(ending)):
                 listed = ", ".join(map(generics.without_arity, longer[:_LISTED_CLASSES]))
                 return f"no class has the full name {'.'.join(names[:count])}, but there is {listed}"
-        return f"the class {'.'.join(names[:-1]) or path.root} is not loaded"
+        # The last name is taken for a field, unless all before it are spelled as Java's packages are.
+        is_class = len(names) > 2 and all(map(str.islower, names[:-1])) and not names[-1].islower()
+        return f"the class {'.'.join(names if is_class else names[:-1]) or path.root} is not loaded"
 
     def _holder_of(self, name: str) -> Object | None:
         for holder in self._holders():

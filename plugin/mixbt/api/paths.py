@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from mixbt.model.errors import TargetError
@@ -12,22 +13,43 @@ NAME = r"[^\W\d][\w$]*"
 QUOTED = r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 
 # The arguments of a generic class. What follows tells them from two comparisons.
-_GENERIC = r"(?:(?:<[\w., <>\[\]]+?>|`\d+(?:\[[\w.,`\[\]]+?\])?)(?=\.[^\W\d]|\s*$))?"
+_GENERIC = r"(?:(?:<[\w., <>?\[\]]+?>|`\d+(?:\[[\w.,`\[\]]+?\])?)(?=\.[^\W\d]|\s*$))?"
 
 # An object may be named as it is printed, with its type before the address.
 _ROOT = re.compile(rf"(?:{NAME}[\w$.`\[\],<>|/]*@)?(?P<address>0[xX][0-9a-fA-F]+)|(?P<name>{NAME}{_GENERIC})")
 # A hidden field has its class before it. `size()` and the like are read as fields are.
 _FIELD = re.compile(rf"\.((?:[\w$]+::)?(?:<[\w<>$]*>)?[\w$#]+{_GENERIC}(?:\(\))?)")
 _OPENING, _CLOSING = re.compile(r"\[\s*"), re.compile(r"\s*\]")
+_GETTER, _END_OF_CALL = re.compile(r"\.get\(\s*(?=[^\s)])"), re.compile(r"\s*\)")
 _COMMA = re.compile(r"\s*,\s*")
-_LITERAL = re.compile(rf"(?P<number>-?(?:0[xX][0-9a-fA-F]+|\d{{1,30}}))(?=\s*[],])|(?P<text>{QUOTED})")
+_INTEGER = r"(?:0[xX][0-9a-fA-F]+|\d{1,30})"
+_LITERAL = re.compile(
+    rf"(?:(?P<integer>-?{_INTEGER})[lL]?|(?P<real>-?\d{{1,30}}\.\d+)[fFdD]?)(?=\s*[],)])|(?P<text>{QUOTED})"
+)
+_TERM = re.compile(rf"\s*(?:(?P<integer>{_INTEGER})(?![\w.\[])|(?P<sign>>>|//|-(?!-)|\+(?!\+)|[*/%&()])|)")
 _MAX_NESTING = 16
+_MAX_TERMS = 64
+
+
+class Sum(NamedTuple):
+    """An index that has to be worked out, such as `size - 1`."""
+
+    terms: tuple[str | int | Path, ...]
+    """Its operators, brackets, numbers and paths, in order."""
+    is_from_end: bool
+    """Whether it follows C#'s `^`."""
+    text: str
 
 
 class Step(NamedTuple):
-    key: str | int | Path
+    key: str | int | float | Path | Sum
     is_field: bool
     text: str
+
+    @property
+    def is_getter(self) -> bool:
+        """Whether the key is written as `.get(key)`."""
+        return not self.is_field and self.text.startswith(".")
 
 
 class Path(NamedTuple):
@@ -45,6 +67,15 @@ def parse(text: str) -> Path:
     return path
 
 
+def unfinished(text: str) -> str:
+    """The path that is being typed at the end of an expression."""
+    for start in range(len(text)):
+        path = None if re.match(r"[\w$.]", text[start - 1 : start]) else path_at(text, start)
+        if path and re.fullmatch(r"(<[\w., <>?\[\]]+>)?\.|", text[start + len(path.text) :]):
+            return text[start:]
+    return ""
+
+
 def path_at(text: str, start: int, nesting: int = 0) -> Path | None:
     """The longest path that begins at a position."""
     root = _ROOT.match(text, start)
@@ -60,6 +91,9 @@ def path_at(text: str, start: int, nesting: int = 0) -> Path | None:
 
 def _steps_at(text: str, start: int, nesting: int) -> list[Step]:
     """A field, or one step for each of the indexes between two brackets."""
+    if (call := _GETTER.match(text, start)) and (step := _index_after(call, nesting)):
+        closing = _END_OF_CALL.match(text, start + len(step.text))
+        return [step._replace(text=step.text + closing[0])] if closing else []
     if field := _FIELD.match(text, start):
         return [Step(field[1], True, field[0])]
     steps: list[Step] = []
@@ -75,15 +109,38 @@ def _steps_at(text: str, start: int, nesting: int) -> list[Step]:
 
 def _index_after(opening: re.Match[str], nesting: int) -> Step | None:
     text, start = opening.string, opening.start()
-    key: str | int | Path
     if literal := _LITERAL.match(text, opening.end()):
-        number, end = literal["number"], literal.end()
-        key = int(number, 16 if "x" in number.lower() else 10) if number else _unquoted(literal["text"])
-    elif inner := path_at(text, opening.end(), nesting + 1):
-        key, end = inner, opening.end() + len(inner.text)
-    else:
+        kind = str(literal.lastgroup)
+        return Step(_READERS[kind](literal[kind]), False, text[start : literal.end()])
+    found = _sum_at(text, opening.end(), nesting)
+    if not found.terms:
         return None
-    return Step(key, False, text[start:end])
+    first = found.terms[0]
+    key = first if isinstance(first, Path) and first.text == found.text else found
+    return Step(key, False, opening[0] + found.text)
+
+
+def _sum_at(text: str, start: int, nesting: int) -> Sum:
+    """The longest run of terms at a position, up to a bracket that it has not opened."""
+    is_from_end = text.startswith("^", start)
+    terms: list[str | int | Path] = []
+    end = start + is_from_end
+    while len(terms) < _MAX_TERMS and (term := _TERM.match(text, end)):
+        if term["sign"] == ")" and terms.count(")") == terms.count("("):
+            break
+        if term.lastgroup:
+            terms.append(term["sign"] or _integer(term["integer"]))
+            end = term.end()
+        elif path := path_at(text, term.end(), nesting + 1):
+            terms.append(path)
+            end = term.end() + len(path.text)
+        else:
+            break
+    return Sum(tuple(terms), is_from_end, text[start:end])
+
+
+def _integer(literal: str) -> int:
+    return int(literal, 16 if "x" in literal.lower() else 10)
 
 
 def _unquoted(literal: str) -> str:
@@ -91,3 +148,10 @@ def _unquoted(literal: str) -> str:
         return literal[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape")
     except UnicodeDecodeError:
         raise TargetError(f"{literal} has an escape that is not complete") from None
+
+
+_READERS: dict[str, Callable[[str], str | int | float]] = {
+    "integer": _integer,
+    "real": float,
+    "text": _unquoted,
+}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Union
 
-from mixbt.languages.parts import MAX_STEPS, Pair, expect
+from mixbt.languages.parts import MAX_STEPS, Pair, expect, keys, values
 from mixbt.languages.views import plain, summary_of, view_of
 from mixbt.model.errors import NoFieldError, TargetError
 from mixbt.model.values import (
@@ -30,10 +30,18 @@ from mixbt.model.values import (
     Value,
 )
 
-Key = Union[str, int, Object, Literal]
-"""A string also finds a character or a member of an enum, if no string matches. An object finds itself."""
+Key = Union[str, int, float, Object, Literal]
+"""A string also finds a character or a member of an enum, if no string matches. An object finds itself,
+and a struct finds one with the same fields.
+"""
 
 _LENGTHS = ("length", "Length", "size", "Count", "length()", "size()", "Count()")
+_SIDES = {
+    (DOTNET, "Keys"): keys,
+    (DOTNET, "Values"): values,
+    (JAVA, "keySet()"): keys,
+    (JAVA, "values()"): values,
+}
 _NULLABLE = "System.Nullable`1"
 _PROPERTIES = {
     _NULLABLE: {"HasValue": "hasValue", "Value": "value"},
@@ -45,6 +53,7 @@ _ALWAYS_SEARCHED = 5000
 """A map up to this size is searched in full, which also finds keys of other types."""
 _LISTED_KEYS = 20
 _MAX_LISTED_KEY = 60
+_MAX_STRUCT_DEPTH = 8
 
 
 class Letter(str):
@@ -67,6 +76,11 @@ def field(value: Value, name: str) -> Value:
     """A field of an object, or of what it wraps; or the length of an array, string or collection."""
     if name in _PROPERTIES[_NULLABLE] and _may_be_nullable(value):
         return _nullable_property(value, name)
+    if isinstance(value, Object) and (side := _SIDES.get((value.type.language, name))):
+        entries = view_of(value)
+        if isinstance(entries, Entries):
+            kind = ManagedType(name.removesuffix("()"), value.type.language)
+            return Object(kind, None, tuple, lambda: side(entries))
     for holder in _holders(value):
         if name in _properties(holder):
             return holder.field(_properties(holder)[name])
@@ -146,9 +160,26 @@ def element(value: Value, key: Key) -> Value:
     if isinstance(value, Object) and value.type.language == JS and isinstance(key, (str, int)):
         return field(value, str(key))
     if view or isinstance(value, (Array, String)):
-        raise NoElementError(f"{_title(value)} takes a number for an index")
+        raise NoElementError(f"{_title(value)} takes a whole number for an index")
     names = ", ".join(field_names(value))
     raise NoElementError(f"{_title(value)} has no elements" + (f"; its fields are {names}" if names else ""))
+
+
+def got(value: Value, key: Key) -> Value:
+    """The element that a collection's `get` would give."""
+    if not isinstance(view_of(value), (Items, Entries)):
+        raise TargetError(f"get() of {_title(value)} cannot be called, since no code runs")
+    return element(value, key)
+
+
+def from_end(value: Value, count: int) -> Value:
+    """The element that C# writes as `[^count]`."""
+    sized = _sized(value)
+    if sized is None or isinstance(sized, Entries) or (isinstance(sized, Array) and sized.dimensions):
+        raise NoElementError(f"{_title(value)} is no list, so it takes no index from its end")
+    if not 0 < count <= sized.length:
+        raise NoElementError(f"index ^{count} is outside the {sized.length} elements of this {_title(value)}")
+    return element(value, sized.length - count)
 
 
 def key_of(value: Value) -> Key | None:
@@ -160,7 +191,7 @@ def key_of(value: Value) -> Key | None:
         return Letter(chr(value.code))
     if isinstance(value, Enum):
         return _MemberName(value.name)
-    return value if isinstance(value, (int, Object, Literal)) else None
+    return value if isinstance(value, (int, float, Object, Literal)) else None
 
 
 def _holders(value: Value) -> Iterator[Object]:
@@ -213,7 +244,10 @@ def _look_up(view: Entries, key: Key, title: str) -> Value:
         raise TargetError(
             f"the key is not among the first {MAX_STEPS:,} of this {title}, and no more are searched"
         )
-    wanted = "such key" if isinstance(key, Object) else f"key {_spelled(key)}"
+    if isinstance(key, Object):
+        wanted = "key with the same fields" if key.type.is_struct else "key that is this very object"
+    else:
+        wanted = f"key {_spelled(key)}"
     listed = ", ".join(_spelled_keys(islice(view.read_from(0), _LISTED_KEYS))) or "none"
     raise NoElementError(f"{title} has no {wanted}; it has {listed}{'...' * (view.length > _LISTED_KEYS)}")
 
@@ -237,6 +271,8 @@ def _is_settled_by_hash(view: Entries, key: Key) -> bool:
 
 
 def _kind(key: Key | None) -> type:
+    if isinstance(key, float):
+        return float
     return int if isinstance(key, Negative) else type(key)
 
 
@@ -244,7 +280,7 @@ def _matches(candidate: Value, key: Key) -> bool:
     if isinstance(candidate, Unavailable):
         raise TargetError(f"a key of the map is not known: {candidate.reason}")
     if isinstance(key, Object):
-        return isinstance(candidate, Object) and key.address is not None and candidate.address == key.address
+        return _is_same(candidate, key, _MAX_STRUCT_DEPTH)
     candidate = plain(candidate)
     if isinstance(candidate, String) and not (isinstance(key, str) and candidate.length <= 2 * len(key)):
         return False
@@ -253,15 +289,28 @@ def _matches(candidate: Value, key: Key) -> bool:
     return key_of(candidate) == key
 
 
+def _is_same(one: Value, other: Value, depth: int) -> bool:
+    """Whether two values are one object, or are structs, strings or numbers with the same contents."""
+    for each in (one, other):
+        if each is None or isinstance(each, Unavailable):
+            raise TargetError(f"a part of a key is not known: {each.reason if each else 'optimized out'}")
+    if not (isinstance(one, (Object, Array)) and isinstance(other, (Object, Array))):
+        return not isinstance(one, (Object, Array)) and key_of(one) == key_of(other)
+    if isinstance(one, Array) or isinstance(other, Array) or not one.type.is_struct:
+        return bool(one.address) and one.address == other.address
+    if one.type.name != other.type.name or not depth:
+        return False
+    pairs = zip(one.fields(), other.fields())
+    return all(_is_same(first.value, second.value, depth - 1) for first, second in pairs)
+
+
 def _spelled_keys(pairs: Iterable[Pair]) -> Iterator[str]:
     for key, _ in pairs:
         found = key.prefix(min(key.length, _MAX_LISTED_KEY)) if isinstance(key, String) else key_of(key)
-        if isinstance(key, float):
-            found = Literal(repr(key))
-        yield _spelled(found) if isinstance(found, (str, int, Literal)) else _title(plain(key))
+        yield _spelled(found) if isinstance(found, (str, int, float, Literal)) else _title(plain(key))
 
 
-def _spelled(key: str | int | Literal) -> str:
+def _spelled(key: str | float | Literal) -> str:
     if isinstance(key, Literal):
         return key.text
     return f'"{key}"' if isinstance(key, str) else str(key)

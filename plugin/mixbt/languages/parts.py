@@ -13,6 +13,7 @@ MAX_STEPS = 200_000
 """No walk goes through more nodes or entries, where there is no way to jump to one."""
 _MAX_BUCKETS = 1 << 22
 _MAX_UNCOUNTED = 20_000
+_PAGE = 256
 
 Pair = tuple[Value, Value]
 _Element = TypeVar("_Element")
@@ -168,6 +169,19 @@ def window(view: object, first: int, length: int) -> Items:
     if not isinstance(view, Items) or not 0 <= first <= first + length <= view.length:
         raise misfit()
     return Items(length, lambda start: islice(view.read_from(first + start), max(length - start, 0)))
+
+
+def backwards(view: object) -> Items:
+    """The view of a list from its end. It is read in pages, since a linked one can only be read forwards."""
+    if not isinstance(view, Items):
+        raise misfit()
+
+    def read_from(start: int) -> Iterator[Value]:
+        for end in range(view.length - start, 0, -_PAGE):
+            first = max(end - _PAGE, 0)
+            yield from reversed(list(islice(view.read_from(first), end - first)))
+
+    return Items(view.length, read_from)
 
 
 def side_by_side(names: Array, held: Array, length: int) -> Entries:

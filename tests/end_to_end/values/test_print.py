@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import mixbt
-from tests.support import dap, frontends, java, mi, processes, tools, views
+from tests.support import editors, frontends, java, mi, processes, tools, views
 from tests.support.subjects import Attach
 
 STOCK = 'java.util.LinkedHashMap (2) {"tea": 3, "jam": 0}'
@@ -74,13 +74,16 @@ def test_print_follows_paths_and_does_sums(debugger, program):
         'p order.id * stock["tea"] + 1': "22",
         "p order.total * 2 == 5 && orders[1].paid && order.buyer == null && orders[0] == order": true,
         "p Config.rate == 0.1f && Config.rate != 0.1": true,
+        "p boxed + 1": "8",
+        "p orders[boxed - order.id + 1].id * 2": "16",
         "p/x Config.level": "0xfd",
         'p orders.size() + all["subclass"].ArrayList::size': "4",
         "p shop.Views.Config.count": str(1 << 40),
     }
     refused = {
         "p order.ide": "it has id, paid, total, buyer",
-        "p ordr": "the frame has this, order, stock, out",
+        "p ordr": "the frame has this, order, stock, boxed, out",
+        "p sizeof(order.id)": "`order.id` is a managed value, whose size is not known",
         "p order.buyer + 1": "`order.buyer` is no number or boolean",
     }
     _, _, *outputs = debugger.run_each(
@@ -110,6 +113,7 @@ def test_gdb_completes_paths_and_keeps_its_history(gdb, program):
         "p Config.rate": "$10 = 0.1\n",
         "p $10 == 0.1f": "$11 = 1\n",
         "p Config.precise": "$12 = 0.10000000149011612\n",
+        "p/r boxed": "$13 = java.lang.Integer {value = 7}\n",
     }
     _, _, *outputs, refused = gdb.run_each(
         Attach(program.pid), *selecting(gdb, program, "shop.Views.hold"), *commands, "p $3 + 1"
@@ -219,38 +223,12 @@ def test_mi_opens_a_page_of_a_list(gdb, program):
 
 @pytest.mark.parametrize("debugger", [frontends.GDB18, frontends.LLDB22])
 def test_dap_opens_objects_and_pages_of_collections(debugger, program):
-    if debugger is frontends.GDB18:
-        settings = ["set auto-load off", "set debug-file-directory", debugger.load_plugin]
-        options = [word for setting in settings for word in ("-iex", setting)]
-        argv, attaching = [debugger.program, "-nx", "-q", *options, "--interpreter=dap"], {}
-    else:
-        argv = tools.with_own_python([tools.lldb(22, "lldb-dap")])
-        settings = ["settings set symbols.enable-external-lookup false", debugger.load_plugin]
-        attaching = {"stopOnEntry": True, "initCommands": settings}
-    with dap.serving(argv) as client:
-
-        def opened(parent, **page):
-            found = client.request("variables", variablesReference=parent["variablesReference"], **page)
-            return {variable["name"]: variable for variable in found["variables"]}
-
-        def values(variables):
-            return {name: variable["value"] for name, variable in variables.items()}
-
-        client.request("initialize", adapterID="mixbt", supportsVariablePaging=True)
-        client.send("attach", pid=program.pid, **attaching)
-        client.event("initialized")
-        client.request("configurationDone")
-        client.event("stopped")
-        threads = client.request("threads")["threads"]
-        traces = (client.request("stackTrace", threadId=thread["id"]) for thread in threads)
-        frames = (frame for trace in traces for frame in trace["stackFrames"])
-        hold = next(frame for frame in frames if "shop.Views.hold" in frame["name"])
-        variables = opened(client.request("scopes", frameId=hold["id"])["scopes"][0])
-        orders = opened(opened(variables["this"])["orders"], start=1, count=1)
-        buyer = opened(opened(orders["[1]"])["buyer"])
-        stock = opened(variables["stock"])
-        raw = opened(stock.pop("[raw]"))
-        client.request("disconnect")
+    with editors.attached(debugger, program.pid, "shop.Views.hold") as editor:
+        variables = editor.variables()
+        orders = editor.opened(editor.opened(variables["this"])["orders"], start=1, count=1)
+        buyer = editor.opened(editor.opened(orders["[1]"])["buyer"])
+        stock = editor.opened(variables["stock"])
+        raw = editor.opened(stock.pop("[raw]"))
 
     assert (list(orders), buyer["name"]["value"]) == (["[1]"], '"Ada"')
-    assert (values(stock), raw["size"]["value"]) == ({'["tea"]': "3", '["jam"]': "0"}, "2")
+    assert (editors.values(stock), raw["size"]["value"]) == ({'["tea"]': "3", '["jam"]': "0"}, "2")

@@ -1,5 +1,7 @@
 """Compares each view with what the program itself printed of the same object, after a moving collection."""
 
+import os
+
 import pytest
 
 import mixbt
@@ -68,6 +70,17 @@ def test_java(vm, options):
             'stock["tea"]': "3",
             "stock.size": "2",
             "many[5]": "55",
+            "many[order.id - 2]": "55",
+            "many[(orders.size() * 11 - 1) / 2 % 8 + 3]": "55",
+            "many[0x1c - 1 >> 1 & 7]": "55",
+            "orders[orders.size() - 1].id": "8",
+            "orders.get(1).buyer.name": '"Ada"',
+            'stock.get("tea")': "3",
+            "stock.keySet()": '["tea", "jam"]',
+            "stock.values()[1]": "0",
+            "shared[-60000L]": "59999",
+            "Config.odd[1.5]": '"Double"',
+            'environment["PATH"]': f'"{os.environ["PATH"][:200]}"' + "..." * (len(os.environ["PATH"]) > 200),
             'many[stock["jam"]]': "null",
             'wide["key59999"]': "59999",
             "wide[41234]": "41234",
@@ -97,7 +110,15 @@ def test_java(vm, options):
             "order.buyer.name": "`order.buyer` is null",
             "orders[2]": "index 2 is outside the 2 elements of this java.util.ArrayList",
             'stock["ale"]': 'java.util.LinkedHashMap has no key "ale"; it has "tea", "jam"',
-            "ordr": "no variable named `ordr` is known in this frame; the frame has this, order, stock, out",
+            "ordr": "no variable named `ordr` is known in this frame; the frame has this, order, stock, "
+            "boxed, out",
+            "many[1 / (boxed - 7)]": "the index `1 / (boxed - 7)` cannot be worked out: it is 1 / ( 7 - 7 )",
+            "many[-boxed % 2]": "the index `-boxed % 2` divides a negative number, which languages round "
+            "differently",
+            "many[order + 1]": "`order` is no integer, so an index cannot be worked out from it",
+            "order.get(1)": "get() of shop.Views$Order cannot be called, since no code runs",
+            "stock[order]": 'java.util.LinkedHashMap has no key that is this very object; '
+            'it has "tea", "jam"',
             "shop.Views.Late.value": "the class shop.Views$Late is not initialised",
         }
         assert {path: refusal(frame, path) for path in refusals} == refusals
@@ -107,6 +128,7 @@ def test_java(vm, options):
         assert "no class has the full name EnumMap, but there is java.util.EnumMap;" in refusal(
             frame, "EnumMap.NULL"
         )
+        assert "the class java.sql.Time is not loaded;" in refusal(frame, "java.sql.Time")
         assert refusal(frame, "order.hashCode()").startswith(
             "hashCode() cannot be called, since no code runs"
         )
@@ -146,6 +168,7 @@ def check_generic_and_thread_statics(process):
         "Cache<int>.Last": "7",
         "Shop.Cache<System.String>.Seen": '["tea"]',
         "Shop.Cache`1[System.String].Hits": "2",
+        "Cache<int?>.Hits": "9",
         "Cache<Order>.Last.Id": "8",
         "Cache<Point>.Last.Y": "4",
         "Cache<List<int[]>>.Hits": "5",
@@ -191,6 +214,15 @@ def test_dotnet(version):
             "many[5]": "55",
             "many.Count": "10000000",
             "span": "[1, 2]",
+            "stacked": "[5, 6]",
+            "words[^1]": '"jam"',
+            "orders[^(order.Id - 5)].Id": "7",
+            "stock.Keys": '["tea", "jam"]',
+            "stock.Values[0]": "3",
+            "int.MaxValue": str(2**31 - 1),
+            "Config.Till": "Shop.Till {cash = 11}",
+            "Config.Nameless.Size": "2",
+            "Config.Rents[Config.Home]": "2",
             "empty": "[]",
             "letters": '"cup"',
             "four": "[1, 0, 0, 4]",
@@ -235,6 +267,8 @@ def test_dotnet(version):
         check_paths(frame, paths)
         for absent in ('wide["none"]', 'boxed["none"]', 'anyCase["none"]', 'shared["none"]', "longs[1]"):
             assert " has no key " in refusal(frame, absent)
+        assert " has no key with the same fields; " in refusal(frame, "Config.Rents[Config.Away]")
+        assert refusal(frame, "words[^3]").startswith("index ^3 is outside the 2 elements")
         assert refusal(frame, "Config.None.Value") == "`Config.None` is null"
         grid = frame.evaluate("Config.Grid")
         assert (grid[1, 0], grid.raw.children(3, 1)) == (4, [("[1, 0]", 4)])

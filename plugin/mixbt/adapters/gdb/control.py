@@ -9,7 +9,7 @@ import gdb
 
 from mixbt.adapters.gdb.backtrace import Backtrace
 from mixbt.adapters.gdb.breakpoint_notes import BreakpointNotes
-from mixbt.adapters.gdb.dap import prepare_evaluations
+from mixbt.adapters.gdb.dap import prepare_evaluations, show_managed_types
 from mixbt.adapters.gdb.expressions import Expressions, PathFunction
 from mixbt.adapters.gdb.frame_commands import FrameCommands
 from mixbt.adapters.gdb.frame_filter import FrameFilter
@@ -51,6 +51,7 @@ class Control:
         gdb.events.stop.connect(lambda _: inferiors.guarded(self.signals.on_stop))
         if is_dap():
             prepare_evaluations(lambda: inferiors.guarded(self.symbols.provide), expressions.rewritten)
+            show_managed_types()
         if IS_MI:
             frame_filter.on_listing = self._on_listing
             gdb.events.stop.connect(self._on_stop_in_editor)

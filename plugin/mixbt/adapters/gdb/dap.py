@@ -12,6 +12,24 @@ def editor_takes_pages() -> bool:
     return bool(import_module("gdb.dap.server").client_bool_capability("supportsVariablePaging"))
 
 
+def show_managed_types() -> None:
+    """The server would give an editor the type and the address of the handle that stands for a value."""
+    references: Any = import_module("gdb.dap.varref").VariableReference
+    servers_record = references.to_object
+
+    def to_object(reference: Any) -> Any:
+        record = servers_record(reference)
+        printer = getattr(reference, "_printer", None) or getattr(reference, "printer", None)
+        name = getattr(printer, "managed_type", None)
+        if name is not None:
+            record.pop("memoryReference", None)
+            if record.pop("type", None) and name:
+                record["type"] = name
+        return record
+
+    references.to_object = to_object
+
+
 def prepare_evaluations(on_selection: Callable[[], object], rewrite: Callable[[str], str]) -> None:
     """The server selects the frame of an `evaluate` request from Python, where no hook or event reaches."""
     requests: Any = import_module("gdb.dap.evaluate")

@@ -70,7 +70,7 @@ class Expressions:
                 return expression
             gdb.set_convenience_variable(_VALUE, self._inferiors.printer.result(scope.follow(paths[0])))
             return f"${_VALUE}"
-        if all(path.text in scope.variables and path.text in known for path in paths):
+        if all(path.text in known and _has_true_symbol(scope, path.text) for path in paths):
             references = [
                 path
                 for path in paths
@@ -123,6 +123,14 @@ class PathFunction(gdb.Function):
             if isinstance(value, (Object, Array, String, Enum)) and not inferiors.running:
                 return inferiors.printer.result(value)
         return gdb.parse_and_eval(with_numbers(scope, expression))
+
+
+def _has_true_symbol(scope: Scope, name: str) -> bool:
+    """Whether GDB can compute with a variable's symbol. A box is only a reference to it."""
+    from mixbt.languages.views import plain
+
+    value = scope.variables.get(name)
+    return value is not None and (not isinstance(value, Object) or not isinstance(plain(value), (int, float)))
 
 
 def _names_in_selected_frame() -> set[str]:

@@ -39,6 +39,10 @@ class Print(gdb.Command):
         options, expression = _split(argument)
         printer, count = self._inferiors.printer, gdb.history_count()
         expression = self._expressions.rewritten(expression, has_format=bool(_NUMBER_FORMAT.search(options)))
+        is_raw = "r" in options.partition("/")[2]
+        if is_raw and self._inferiors.guarded(self._expressions.scope) is not None:
+            # GDB's own `/r` would show the handle that stands for the value.
+            options, printer.is_raw = re.sub(r"(/\w*)r", r"\1", options).replace("/ ", " "), True
         printer.is_whole = True
         try:
             with without_user_hooks("call"):
@@ -46,7 +50,7 @@ class Print(gdb.Command):
         except gdb.error as error:
             raise gdb.GdbError(str(error)) from None
         finally:
-            printer.is_whole = False
+            printer.is_whole = printer.is_raw = False
         if gdb.history_count() == count:
             gdb.write(f"${gdb.add_history(gdb.parse_and_eval(_VOID))} = void\n")
 
@@ -76,10 +80,9 @@ class Print(gdb.Command):
 
 def completions(scope: Scope, text: str, word: str | None) -> list[str]:
     """What may take the place of `word`, GDB's idea of the last word, in the path that ends the text."""
-    from mixbt.api.paths import QUOTED
+    from mixbt.api.paths import unfinished
 
-    found = re.search(rf"(?:[\w$.@]|\[(?:{QUOTED}|[^]])*\])*$", text)
-    typed = found[0] if found else ""
+    typed = unfinished(text)
     stem, kept = typed[: typed.rfind(".") + 1], len(typed) - len(word or "")
     before = (word or "")[:-kept] if kept < 0 else ""
     return [for_gdb(before + (stem + name)[max(kept, 0) :]) for name in scope.completions(typed)]

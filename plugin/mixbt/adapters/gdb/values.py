@@ -14,7 +14,7 @@ from mixbt.adapters.gdb.output import for_gdb, value_for_gdb
 from mixbt.adapters.gdb.release import GDB_RELEASE
 from mixbt.adapters.gdb.tags import untagged
 from mixbt.formats.writers.frame_scopes import HANDLE_BYTES, HANDLE_FIELD, Constant, Kind
-from mixbt.languages.views import summary_of
+from mixbt.languages.views import summary_of, without_view
 from mixbt.model.arch import WORD
 from mixbt.model.values import (
     Array,
@@ -127,15 +127,22 @@ class _Text:
         self._value = value
         self._printer = printer
 
+    @property
+    def managed_type(self) -> str:
+        """The name of the value's own type, for an editor. Empty if that is not recorded."""
+        value = self._value.instance if isinstance(self._value, Enum) else self._value
+        return printable(value.type.name) if isinstance(value, (Object, Array, String)) else ""
+
     def to_string(self) -> str:
         limits = print_limits()
         if GDB_RELEASE < 13 and self._printer.is_on_frame_line:
             limits = limits._replace(brief=gdb.parameter("print frame-arguments") == "scalars")
         self._printer.last_limits = limits
+        value = self._value
+        if self._printer.is_raw and isinstance(value, Object):
+            value = without_view(value)
         try:
-            text = format_value(
-                self._value, limits._replace(width=None) if self._printer.is_whole else limits
-            )
+            text = format_value(value, limits._replace(width=None) if self._printer.is_whole else limits)
         except Exception as error:
             text = f"<{explain(error)}>"
         return value_for_gdb(text)
@@ -213,6 +220,8 @@ class ValuePrinter:
         """Gives what a pointer refers to, if it is a JNI handle."""
         self.is_whole = False
         """Whether the user has asked for one value, which then need not fit on a line."""
+        self.is_raw = False
+        """Whether the user has asked for an object's fields in place of its view."""
         self.is_on_frame_line = False
         """Whether GDB is showing a frame. GDB 12 does not tell a printer."""
         self._handle_type: gdb.Type | None = None

@@ -96,7 +96,7 @@ def _hash_set(parts: Parts) -> Items:
 
 def _hashtable(parts: Parts) -> Entries:
     """It is gone through from its end. The key of a removed entry is the table itself."""
-    table = _unwrapped(parts).array("_buckets")
+    table = parts.array("_buckets")
 
     def walk() -> Iterator[Pair]:
         for index in buckets(table):
@@ -108,15 +108,29 @@ def _hashtable(parts: Parts) -> Entries:
     return walked_entries(parts.number("_count"), walk)
 
 
-def _unwrapped(parts: Parts) -> Parts:
-    """The wrappers of `ArrayList` and `Hashtable` are subclasses that leave their inherited fields empty."""
-    if parts.object.type.name.startswith(("System.Collections.ArrayList.", "System.Collections.Hashtable.")):
-        raise misfit()
-    return parts
-
-
 def _list(parts: Parts) -> Items:
     return stretch(parts.array("_items"), parts.number("_size"))
+
+
+def _queue(parts: Parts) -> Items:
+    return stretch(parts.array("_array"), parts.number("_size"), parts.number("_head"))
+
+
+def _sorted_list(parts: Parts) -> Entries:
+    return side_by_side(parts.array("keys"), parts.array("values"), parts.number("_size"))
+
+
+def _ordered_dictionary(parts: Parts) -> Entries:
+    entries = stretch(parts.array("_entries"), parts.number("_count"))
+    return Entries(
+        entries.length,
+        lambda start: ((entry["Key"], entry["Value"]) for entry in map(Parts, entries.read_from(start))),
+    )
+
+
+def _side(side: Callable[[Entries], Items], whole: Callable[[Parts], Entries], parts: Parts) -> Items:
+    """The view of a dictionary's keys or values."""
+    return side(whole(parts.child("_dict" if "_dict" in parts else "_dictionary")))
 
 
 def _linked_list(parts: Parts) -> Items:
@@ -156,32 +170,58 @@ _WRAPPERS = {
     "System.Collections.ObjectModel.Collection`1": "items",
     "System.Collections.ObjectModel.ReadOnlyCollection`1": "list",
     "System.Collections.ObjectModel.ReadOnlyDictionary`2": "m_dictionary",
+    "System.Collections.ObjectModel.ReadOnlyDictionary`2.KeyCollection": "_collection",
+    "System.Collections.ObjectModel.ReadOnlyDictionary`2.ValueCollection": "_collection",
+    "System.Collections.ObjectModel.ReadOnlySet`1": "_set",
     "System.Collections.Concurrent.BlockingCollection`1": "_collection",
+    "System.Collections.Specialized.StringCollection": "data",
+    # The C# compiler makes these for collection expressions.
+    "<>z__ReadOnlyArray`1": "_items",
+    "<>z__ReadOnlyList`1": "_items",
+    # These derive from the class that they wrap, and leave its fields empty.
+    **{
+        f"System.Collections.ArrayList.{name}": "_list"
+        for name in ("IListWrapper", "SyncArrayList", "FixedSizeArrayList", "ReadOnlyArrayList")
+    },
+    "System.Collections.Hashtable.SyncHashtable": "_table",
+    "System.Collections.Queue.SynchronizedQueue": "_q",
+    "System.Collections.Stack.SyncStack": "_s",
+    "System.Collections.SortedList.SyncSortedList": "_list",
 }
+_DICTIONARIES = {
+    "Dictionary`2": (_dictionary, "Collection"),
+    "SortedDictionary`2": (_sorted_dictionary, "Collection"),
+    "OrderedDictionary`2": (_ordered_dictionary, "Collection"),
+    "SortedList`2": (_sorted_list, "List"),
+}
+"""The view of each, and how the names of the classes of its keys and values end."""
 
 VIEWS: dict[str, Callable[[Parts], View | None]] = {
     **concurrent.VIEWS,
     **immutable.VIEWS,
     **{name: partial(wrapped_view, _WRAPPERS, field) for name, field in _WRAPPERS.items()},
+    **{_GENERIC + name: whole for name, (whole, _) in _DICTIONARIES.items()},
+    **{
+        f"{_GENERIC}{name}.{start}{ending}": partial(_side, side, whole)
+        for name, (whole, ending) in _DICTIONARIES.items()
+        for start, side in (("Key", keys), ("Value", values))
+    },
     _GENERIC + "List`1": _list,
-    _GENERIC + "Queue`1": lambda parts: stretch(
-        parts.array("_array"), parts.number("_size"), parts.number("_head")
-    ),
+    _GENERIC + "Queue`1": _queue,
     _GENERIC + "Stack`1": _stack,
     _GENERIC + "LinkedList`1": _linked_list,
-    _GENERIC + "Dictionary`2": _dictionary,
     _GENERIC + "HashSet`1": _hash_set,
     _GENERIC + "SortedSet`1": _sorted_set,
     # It shares the tree of another set, and shows only a part of that.
     _GENERIC + "SortedSet`1.TreeSubSet": lambda _: None,
-    _GENERIC + "SortedDictionary`2": _sorted_dictionary,
-    _GENERIC + "SortedList`2": lambda parts: side_by_side(
-        parts.array("keys"), parts.array("values"), parts.number("_size")
-    ),
     _GENERIC + "PriorityQueue`2": lambda parts: stretch(parts.array("_nodes"), parts.number("_size")),
-    _GENERIC + "Dictionary`2.KeyCollection": lambda parts: keys(_dictionary(parts.child("_dictionary"))),
-    _GENERIC + "Dictionary`2.ValueCollection": lambda parts: values(_dictionary(parts.child("_dictionary"))),
-    "System.Collections.ArrayList": lambda parts: _list(_unwrapped(parts)),
+    "<>z__ReadOnlySingleElementList`1": lambda parts: indexed(1, lambda _: parts["_item"]),
+    "System.Collections.ArrayList": _list,
+    # It derives from ArrayList, and leaves the fields of that empty.
+    "System.Collections.ArrayList.Range": lambda _: None,
+    "System.Collections.Queue": _queue,
+    "System.Collections.Stack": _stack,
+    "System.Collections.SortedList": _sorted_list,
     "System.Collections.Hashtable": _hashtable,
     "System.ArraySegment`1": lambda parts: _part_of(
         parts.array("_array"), parts.number("_offset"), parts.number("_count")

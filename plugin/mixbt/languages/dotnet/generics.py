@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 _ARITY = re.compile(r"`(\d{1,3})")
 _TOKEN = re.compile(r"[\w.]+|\S")
+_NULLABLE = re.compile(r"([\w.]+)\?")
 _ANGLES = str.maketrans("<>", "[]")
 _KEYWORDS = {
     "bool": "Boolean",
@@ -52,9 +53,11 @@ def joined(definition: str, arguments: Sequence[str]) -> str:
 
 def runtime_name(parts: Sequence[str]) -> str:
     """The runtime's name for what a user wrote, given its parts between dots. The arguments stay short."""
+    if len(parts) == 1 and parts[0] in _KEYWORDS:
+        return f"System.{_KEYWORDS[parts[0]]}"
     names, arguments = [], []
     for part in parts:
-        name, own = split(part.translate(_ANGLES))
+        name, own = split(_NULLABLE.sub(r"Nullable<\1>", part).translate(_ANGLES))
         names.append(f"{name}`{len(own)}" if own and "`" not in name else name)
         arguments += own
     return joined(".".join(names), arguments)

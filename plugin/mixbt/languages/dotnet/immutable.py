@@ -106,14 +106,19 @@ def _frozen_dictionary(parts: Parts) -> Entries:
 
 
 _IMMUTABLE, _FROZEN = "System.Collections.Immutable.Immutable", "System.Collections.Frozen."
+_TREES: dict[str, Callable[[Parts], View]] = {
+    "List`1": _ranked,
+    "SortedSet`1": _ranked,
+    "HashSet`1": lambda parts: walked_items(parts.number("_count"), lambda: _hashed(parts)),
+    "Dictionary`2": _dictionary,
+    "SortedDictionary`2": _sorted_dictionary,
+}
+"""The builder of each has the same fields."""
 
 VIEWS: dict[str, Callable[[Parts], View | None]] = {
+    **{_IMMUTABLE + name + nested: make for name, make in _TREES.items() for nested in ("", ".Builder")},
     _IMMUTABLE + "Array`1": lambda parts: _whole(parts["array"]),
-    _IMMUTABLE + "List`1": _ranked,
-    _IMMUTABLE + "SortedSet`1": _ranked,
-    _IMMUTABLE + "HashSet`1": lambda parts: walked_items(parts.number("_count"), lambda: _hashed(parts)),
-    _IMMUTABLE + "Dictionary`2": _dictionary,
-    _IMMUTABLE + "SortedDictionary`2": _sorted_dictionary,
+    _IMMUTABLE + "Array`1.Builder": lambda parts: stretch(parts.array("_elements"), parts.number("_count")),
     _IMMUTABLE + "Stack`1": lambda parts: walked_items(
         counted(_stacked(parts.object)), lambda: _stacked(parts.object)
     ),

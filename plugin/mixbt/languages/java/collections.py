@@ -11,6 +11,7 @@ from mixbt.languages.parts import (
     MAX_STEPS,
     Pair,
     Parts,
+    backwards,
     buckets,
     cells,
     chain,
@@ -224,7 +225,8 @@ def _single_entry(key: str, value: str, parts: Parts) -> Entries:
 
 def _map_in(field: str, parts: Parts) -> View | None:
     """The view of the map that a set, or a collection of values, stands on."""
-    if not expect(parts[field], Object).type.is_a(_UTIL + "AbstractMap"):
+    kind = expect(parts[field], Object).type
+    if not (kind.is_a(_UTIL + "AbstractMap") or kind.is_a(_UTIL + "Hashtable")):
         raise misfit()
     if "reversed" in parts and parts.number("reversed"):
         return None
@@ -241,12 +243,32 @@ def _values_in(field: str, parts: Parts) -> Items:
 
 def _sublist(parts: Parts) -> Items:
     """It is void once its list has been changed by another way."""
-    whole = parts.child("root" if "root" in parts else "this$0")
-    if "offset" in whole or ("modCount" in whole and whole["modCount"] != parts["modCount"]):
+    whole = parts.child(next((name for name in ("root", "l") if name in parts), "this$0"))
+    if "expectedArray" in parts:
+        is_void = parts.array("expectedArray").address != whole.array("array").address
+    else:
+        is_void = "modCount" in whole and whole["modCount"] != parts["modCount"]
+    if is_void or "offset" in whole:
         raise misfit()
-    if not whole.object.type.name.startswith(_IMMUTABLE) and "elementData" not in whole:
+    return window(_list_view(whole.object), parts.number("offset"), parts.number("size"))
+
+
+def _list_view(value: Value) -> View | None:
+    """The view of the list that another stands on. It is no wrapper, since damage could make a cycle."""
+    kind = expect(value, Object).type
+    is_plain = kind.is_a(_UTIL + "AbstractList") or kind.is_a(_CONCURRENT + "CopyOnWriteArrayList")
+    if not (is_plain or kind.name.startswith(_IMMUTABLE)):
         raise misfit()
-    return window(view_of(whole.object), parts.number("offset"), parts.number("size"))
+    return view_of(value)
+
+
+def _environment(parts: Parts) -> Entries:
+    """Each name and value is an object with its bytes and its text."""
+    held = _hash_map(parts.child("m"))
+    return Entries(
+        held.length,
+        lambda start: ((Parts(key)["str"], Parts(value)["str"]) for key, value in held.read_from(start)),
+    )
 
 
 def _unmasked(value: Value, parts: Parts, owner: str, mask: str) -> Value:
@@ -337,9 +359,26 @@ _WRAPPERS = {
     _CONCURRENT + "CopyOnWriteArraySet": "al",
     _CONCURRENT + "DelayQueue": "q",
 }
+_SIDES = {
+    _UTIL + "HashMap$": ("this$0", "KeySet", "Values", "EntrySet"),
+    _UTIL + "LinkedHashMap$Linked": ("this$0", "KeySet", "Values", "EntrySet"),
+    _UTIL + "TreeMap$": ("this$0", "KeySet", "Values", "EntrySet"),
+    _UTIL + "EnumMap$": ("this$0", "KeySet", "Values", "EntrySet"),
+    _UTIL + "IdentityHashMap$": ("this$0", "KeySet", "Values", "EntrySet"),
+    _UTIL + "WeakHashMap$": ("this$0", "KeySet", "Values", "EntrySet"),
+    _UTIL + "Hashtable$": ("this$0", "KeySet", "ValueCollection", "EntrySet"),
+    _CONCURRENT + "ConcurrentHashMap$": ("map", "KeySetView", "ValuesView", "EntrySetView"),
+    _CONCURRENT + "ConcurrentSkipListMap$": ("m", "KeySet", "Values", "EntrySet"),
+}
+"""The classes of a map's keys, values and entries, after the field in which they keep the map."""
 
 VIEWS: dict[str, Callable[[Parts], View | None]] = {
     **{name: partial(wrapped_view, _WRAPPERS, field) for name, field in _WRAPPERS.items()},
+    **{
+        owner + name: partial(make, field)
+        for owner, (field, *names) in _SIDES.items()
+        for name, make in zip(names, (_keys_in, _values_in, _map_in))
+    },
     _UTIL + "ArrayList": partial(_first_of, "elementData", "size"),
     _UTIL + "Vector": partial(_first_of, "elementData", "elementCount"),
     _UTIL + "PriorityQueue": partial(_first_of, "queue", "size"),
@@ -357,13 +396,17 @@ VIEWS: dict[str, Callable[[Parts], View | None]] = {
     _UTIL + "EnumMap": _enum_map,
     _UTIL + "EnumSet": _enum_set,
     _UTIL + "ArrayList$SubList": _sublist,
-    _UTIL + "HashMap$KeySet": partial(_keys_in, "this$0"),
-    _UTIL + "HashMap$Values": partial(_values_in, "this$0"),
-    _UTIL + "LinkedHashMap$LinkedKeySet": partial(_keys_in, "this$0"),
-    _UTIL + "LinkedHashMap$LinkedValues": partial(_values_in, "this$0"),
+    _UTIL + "AbstractList$SubList": _sublist,
+    _UTIL + "SubList": _sublist,
+    _CONCURRENT + "CopyOnWriteArrayList$COWSubList": _sublist,
+    _UTIL + "ReverseOrderListView": lambda parts: backwards(_list_view(parts["base"])),
+    # It is a LinkedList, but leaves the fields of that empty.
+    _UTIL + "LinkedList$ReverseOrderLinkedListView": lambda parts: backwards(
+        _linked("size", parts.child("list"))
+    ),
+    "java.lang.ProcessEnvironment$StringEnvironment": _environment,
+    # Unlike its siblings, it also serves the ranges of a map, and so has a field of its own.
     _UTIL + "TreeMap$KeySet": partial(_keys_in, "m"),
-    _UTIL + "TreeMap$Values": partial(_values_in, "this$0"),
-    _CONCURRENT + "ConcurrentHashMap$ValuesView": partial(_values_in, "map"),
     _CONCURRENT + "LinkedTransferQueue": _transfer_queue,
     _CONCURRENT + "ScheduledThreadPoolExecutor$DelayedWorkQueue": partial(_first_of, "queue", "size"),
     **{
@@ -382,7 +425,6 @@ VIEWS: dict[str, Callable[[Parts], View | None]] = {
     _CONCURRENT + "ConcurrentLinkedQueue": _concurrent_queue,
     _CONCURRENT + "ConcurrentLinkedDeque": _concurrent_queue,
     _CONCURRENT + "ConcurrentHashMap": _concurrent_map,
-    _CONCURRENT + "ConcurrentHashMap$KeySetView": partial(_keys_in, "map"),
     _CONCURRENT + "ConcurrentSkipListMap": _skip_list,
     _CONCURRENT + "ConcurrentSkipListSet": partial(_keys_in, "m"),
     _HELPER + "SetFromMap": partial(_keys_in, "m"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from struct import Struct
@@ -46,11 +47,12 @@ FIELD_DESC = Struct("<8xII")  # vm/field.h: row and flags, offset and type
 FIELD_ROW_MASK = 0x1FFFF  # .NET 8 keeps a hash of the name in the higher bits.
 FIELD_OFFSET_BITS = 27
 _OBJECT_OVERHEAD = 2 * WORD
-_BACKING_FIELD = ">k__BackingField"
+_GENERATED_FIELD = re.compile(r"<(.+)>(?:k__BackingField|i__Field|P)")
 _SPANS = ("System.Span`1[", "System.ReadOnlySpan`1[")
 _MAX_SPAN = (1 << 31) - 1
 _INLINE_ARRAY, _FLAGS = "System.Runtime.CompilerServices.InlineArrayAttribute", "System.FlagsAttribute"
 _NULLABLE = "System.Nullable`1["
+_NAMELESS = (signatures.VAR, signatures.MVAR, signatures.FNPTR)
 
 
 class Load(Protocol):
@@ -183,7 +185,20 @@ class Values:
             return self.shape_of(of).read(self.load, address + WORD)
         if of.is_value_type:
             return self._struct(of, self.load, address + WORD)._replace(address=address)
-        return Object(managed_type(of), address, partial(self._members, of, self.load, address + WORD))
+        instance = Object(managed_type(of), address, partial(self._members, of, self.load, address + WORD))
+        if of.name == "System.RuntimeType":
+            return instance._replace(view=partial(self._mirrored, of, address))
+        return instance
+
+    def _mirrored(self, of: Type, address: int) -> View | None:
+        """The view of a `Type`. A generic parameter has none, since its name is not read."""
+        for field in self._fields_of(of):
+            if field.name == "m_handle":
+                named = self._types.type(self._memory.u64(address + WORD + field.offset))
+                is_named = named.is_array or named.element_type not in _NAMELESS
+                is_open = any(each.element_type in _NAMELESS for each in named.arguments if not each.is_array)
+                return Summary(Literal(f"typeof({named.name})")) if is_named and not is_open else None
+        return None
 
     def _string(self, address: int, of: Type) -> Value:
         length = self._memory.u32(address + self._offsets["String.m_StringLength"])
@@ -346,8 +361,9 @@ class Values:
 
 
 def source_name(field: str) -> str:
-    """The name of a field, or of the auto-property that it backs."""
-    return field[1 : -len(_BACKING_FIELD)] if field.endswith(_BACKING_FIELD) else field
+    """The name of a field, or of the property or primary constructor's parameter that it stands for."""
+    generated = _GENERATED_FIELD.fullmatch(field)
+    return generated[1] if generated else field
 
 
 @or_unavailable
