@@ -128,17 +128,16 @@ def test_the_file_fills_only_the_gaps_in_a_partial_page(core, tmp_path):
     assert memory.read(library.bias + slot, 16) == relocated + library.file.read(slot + 8, 8)
 
 
-def test_a_file_with_no_build_id_that_is_newer_than_the_core_draws_a_warning():
+def test_a_file_with_no_build_id_that_is_newer_than_the_core_is_not_used():
     exe = subject.install("-Wl,--build-id=none")
     core = subject.crash(exe)
     later = core.path.stat().st_mtime + 1
     os.utime(exe, (later, later))
     target = subject.open_core(core)
 
-    assert all(module.elf for module in target.modules)
-    assert target.problems() == [
-        f"{exe} has no build ID and is newer than the core; be sure that it is the target's own"
-    ]
+    assert [module.path for module in target.modules if not (module.elf and module.file)] == [str(exe)]
+    cause = f"{exe} has no build ID and is newer than the core, so it is not used"
+    assert target.problems() == [f"{cause}; put the target's copy at DIR{exe} and use DIR as the sysroot"]
 
 
 def test_gcore():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import time
 from contextlib import suppress
+from struct import Struct
 
 from mixbt.process.files import process_directories
 from mixbt.process.source import Source
@@ -13,6 +14,11 @@ _START_TIME = 19
 """In /proc/PID/stat, among the fields after the name: clock ticks since the boot."""
 _CLOCK_ERROR = 0.05
 """Seconds. The start of a process is rounded down to a tick."""
+_FIRST_WRITING = 5
+"""Seconds. What is written to a file this soon after its creation counts as its first contents."""
+# linux/fcntl.h and linux/stat.h. Of a `struct statx`, only the mask and the second of the birth are read.
+_AT_FDCWD, _STATX_BTIME = -100, 0x800
+_STATX = Struct("=I76xq168x")
 
 
 def is_newer_than_core(source: Source, local_path: str) -> bool:
@@ -36,6 +42,28 @@ def is_newer_than_target(source: Source, local_path: str, by_arrival: bool = Fal
         moment = _start_of_process(source) if source.live else os.path.getmtime(getattr(source, "path", ""))
         return moment is not None and written > moment
     return False
+
+
+def is_rewritten_under_process(source: Source, local_path: str) -> bool:
+    """Whether the file has had other contents since the process began. A new file has not."""
+    with suppress(OSError):
+        start, written = _start_of_process(source), os.path.getmtime(local_path)
+        if start is None or written <= start:
+            return False
+        birth = _birth(local_path)
+        return birth is None or birth < int(start) or written > birth + _FIRST_WRITING
+    return False
+
+
+def _birth(local_path: str) -> int | None:
+    """The second in which a file was created, which `os.stat` does not give on Linux."""
+    import ctypes
+
+    statx, status = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(_STATX.size)
+    if statx is None or statx(_AT_FDCWD, os.fsencode(local_path), 0, _STATX_BTIME, status):
+        return None
+    mask, birth = _STATX.unpack(status.raw)
+    return birth if mask & _STATX_BTIME else None
 
 
 def _start_of_process(source: Source) -> float | None:

@@ -100,10 +100,14 @@ class MappedModule(Module):
                 return self.image.whole_file(self.first.end - self.start) if self.image else None
             return None
         for candidate in self._candidates():
-            mismatch = self._mismatch(candidate)
-            if mismatch is None:
+            if mismatch := self._mismatch(candidate):
+                self._refuse(f"{candidate.path} is not the file that the target loaded ({mismatch})")
+            elif self._may_be_rebuilt(candidate):
+                self._refuse(
+                    f"{candidate.path} has no build ID and is newer than the core, so it is not used"
+                )
+            else:
                 return candidate
-            self._refuse(f"{candidate.path} is not the file that the target loaded ({mismatch})")
         return None
 
     @cached_property
@@ -181,6 +185,11 @@ class MappedModule(Module):
         if self._is_listed(file):
             return identity.differs_in_build_id(file, self.first.build_id)
         return identity.differs_from_mappings(file, self.first, finder.mappings, finder.read)
+
+    def _may_be_rebuilt(self, file: Elf) -> bool:
+        """Whether a file with no ID was written in its place after the core. A copy elsewhere always is."""
+        source = self._finder.source
+        return not self.loaded_build_id and file.path == self.path and is_newer_than_core(source, file.path)
 
     def _is_listed(self, file: Elf) -> bool:
         """Whether a dump's list can judge the file. For one with no build ID, dumpers make one up."""

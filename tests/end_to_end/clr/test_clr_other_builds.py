@@ -11,7 +11,9 @@ import pytest
 from mixbt.adapters.common.sources import SourceSearch
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
+from mixbt.process.age import is_rewritten_under_process
 from mixbt.process.sources.core.source import CoreSource
+from mixbt.process.sources.live.source import ProcessSource
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.layout.releases import RELEASES
 from mixbt.walk.session import Session
@@ -104,38 +106,69 @@ def rewrite(path, old=b"", new=b""):
     os.utime(path, (time.time() + 60,) * 2)
 
 
-def test_with_no_witness_a_newer_file_draws_a_warning_and_status_lists_it(app):
+def refusal(app, moment):
+    proof = "nothing proves that it is the build that was loaded"
+    return f"{app} is newer than the {moment}, and {proof}, so it is not used"
+
+
+def test_with_no_witness_a_newer_file_is_not_used_and_status_lists_an_older_one(app):
     core = cores.kernel_core(dotnet.command([tools.dotnet(dotnet.NEWEST), app, "crash"]))
     before = GDB.run(core, "mixbt status")
-    rewrite(app)
+    rewrite(app, b"Integers\0", b"Imposter\0")
+    after = CLI.stacks(core).text
 
     assert f"unproven: {app} " in before
     assert "newer" not in before
-    assert f"{app} is newer than the core, and nothing proves" in CLI.stacks(core).text
+    assert refusal(app, "core") in after
+    assert "Values.dll!0x06" in after
+    assert "Values.Program" not in after
 
     app.write_bytes(app.read_bytes() + bytes(512))
 
     assert f"{app} is not the assembly that the target loaded" in CLI.stacks(core).text
 
 
-def test_a_deployment_that_keeps_the_date_of_its_build_draws_the_warning_too(app):
+def test_a_deployment_that_keeps_the_date_of_its_build_is_noticed_too(app):
     core = cores.kernel_core(dotnet.command([tools.dotnet(dotnet.NEWEST), app, "crash"]))
     before = CLI.stacks(core).text
     rewrite(app)
     os.utime(app, (time.time() - 3600,) * 2)
 
     assert "newer" not in before
-    assert f"{app} is newer than the core, and nothing proves" in CLI.stacks(core).text
+    assert refusal(app, "core") in CLI.stacks(core).text
 
 
-def test_a_file_that_is_overwritten_under_a_process_draws_a_warning(app):
+def test_a_copy_under_a_sysroot_serves_in_place_of_a_newer_file(app, tmp_path):
+    core = cores.kernel_core(dotnet.command([tools.dotnet(dotnet.NEWEST), app, "crash"]))
+    before = shown(CLI.stacks(core).stopped)
+    shutil.copytree(app.parent, tmp_path / app.parent.relative_to("/"))
+    rewrite(app, b"Integers\0", b"Imposter\0")
+
+    assert shown(CLI.stacks(core._replace(sysroot=tmp_path)).stopped) == before
+
+
+def test_a_file_that_is_overwritten_under_a_process_is_not_used(app):
     with running(app) as process:
         before = CLI.stacks(process.subject).text
-        rewrite(app)
+        rewrite(app, b"Integers\0", b"Imposter\0")
         after = CLI.stacks(process.subject).text
 
     assert "newer" not in before
-    assert f"{app} is newer than the process, and nothing proves" in after
+    assert "Values.Program.Integers" in before
+    assert refusal(app, "process") in after
+    assert "Imposter" not in after
+
+
+def test_a_file_that_is_created_while_a_process_runs_does_not_count_as_rewritten(tmp_path):
+    """Otherwise no plugin that is installed late would have names."""
+    with processes.running(["cat"], ready=None) as process:
+        source, plugin = ProcessSource(process.pid), tmp_path / "Plugin.dll"
+        plugin.write_bytes(b"first")
+        os.utime(plugin, (time.time() + 1,) * 2)
+        as_new = is_rewritten_under_process(source, str(plugin))
+        rewrite(plugin)
+
+        assert (as_new, is_rewritten_under_process(source, str(plugin))) == (False, True)
 
 
 @pytest.mark.parametrize("kind", ["mini", "heap"])

@@ -14,7 +14,8 @@ from mixbt.formats.dotnet.portable_pdb import PortablePdb
 from mixbt.model.errors import TargetError, UnreadableMemoryError
 from mixbt.model.gaps import Note
 from mixbt.model.log import dropped, dropping
-from mixbt.process.age import is_newer_than_target
+from mixbt.process.age import is_newer_than_target, is_rewritten_under_process
+from mixbt.process.files import process_directories, under_roots
 from mixbt.process.maps import DELETED, is_file
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.layout import witnesses
@@ -140,11 +141,9 @@ class Assembly:
             return self._emitted_metadata()
         try:
             metadata = Metadata(self._target.memory.read, self.image.metadata_position())
-            if self._is_the_loaded_build(metadata):
+            problem = self._objection(metadata)
+            if problem is None:
                 return metadata
-            problem = Note(f"{self._file} is not the assembly that the target loaded", USE_A_SYSROOT)
-            if self._target.live:
-                problem = Note(f"{self._file} was overwritten after the process had loaded it")
         except UnreadableMemoryError as error:
             dropped(error)
             state = "is damaged or is another file" if self._target.find_file(self._file) else "is missing"
@@ -164,11 +163,19 @@ class Assembly:
                 return Metadata(memory.read, copy + offsets["DynamicMetadata.Data"])
         return Note("the runtime keeps no readable metadata for an assembly that Reflection.Emit made")
 
-    def _is_the_loaded_build(self, metadata: Metadata) -> bool:
-        """Whether nothing in the process contradicts the file.
+    def _objection(self, metadata: Metadata) -> Note | None:
+        """Why the file is not taken for the build that was loaded."""
+        is_same = self._is_the_loaded_build(metadata)
+        if is_same is None:
+            return self._objection_to_date()
+        if is_same:
+            return None
+        if self._target.live:
+            return Note(f"{self._file} was overwritten after the process had loaded it")
+        return Note(f"{self._file} is not the assembly that the target loaded", USE_A_SYSROOT)
 
-        If nothing confirms it either, it is noted as unproven.
-        """
+    def _is_the_loaded_build(self, metadata: Metadata) -> bool | None:
+        """None if no witness either confirms or contradicts the file."""
         target = self._target
         if self._needs_no_file():
             return True
@@ -182,8 +189,7 @@ class Assembly:
                 return False not in proofs
             if False in proofs or witnesses.dumped_bytes_agree(target, metadata.extent) is False:
                 return False
-        self._doubt()
-        return True
+        return None
 
     @on_error(False)
     def _needs_no_file(self) -> bool:
@@ -219,22 +225,32 @@ class Assembly:
         noted = target.memory.read(importer, witnesses.IMPORTER_SIZE)
         return witnesses.importer_agrees(noted, metadata, self._mapped)
 
-    def _doubt(self) -> None:
-        """A process too shows a file's present bytes, if it was overwritten in place."""
+    def _objection_to_date(self) -> Note | None:
+        """Refuses a file that has been changed where the target had it, and notes any other as unproven.
+
+        A process too shows a file's present bytes, if it was overwritten in place.
+        """
         target = self._target
-        local = target.find_file(self._file)
+        # A process has mapped its own file, whatever a sysroot holds.
+        own_roots = [f"{each}/root" for each in process_directories(target.source.roots)]
+        local = next(under_roots(own_roots, self._file), None) or target.find_file(self._file)
         if local is None:
-            return
+            return None
         # Copies under a sysroot, and the class library of another machine, have always arrived later.
         by_arrival = (target.live or local == self._file) and not _is_class_library(self._file)
         is_newer = is_newer_than_target(target.source, local, by_arrival)
+        moment = "the process" if target.live else "the core"
+        doubt = (
+            f"{self._file} is newer than {moment}, and nothing proves that it is the build that was loaded"
+        )
+        if is_newer and target.live and is_rewritten_under_process(target.source, local):
+            return Note(f"{doubt}, so it is not used")
+        if is_newer and by_arrival and not target.live:
+            return Note(f"{doubt}, so it is not used", USE_A_SYSROOT)
         self.is_unproven = is_newer or not target.live
         if is_newer:
-            moment = "the process" if target.live else "the core"
-            target.report(
-                f"{self._file} is newer than {moment}, and nothing proves that it is the build that was "
-                "loaded; if it is not, its names and lines are wrong"
-            )
+            target.report(f"{doubt}; be sure that it is the target's own")
+        return None
 
     def _symbols_in_memory(self) -> bytes | None:
         """The symbols that the program passed along with an assembly's bytes."""
