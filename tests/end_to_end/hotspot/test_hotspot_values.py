@@ -2,10 +2,11 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
-from tests.support import frontends, java, java_ledger
+from tests.support import cores, frontends, java, java_ledger
 from tests.support.java import NEWEST, VMS, ZERO
 from tests.support.java_values import PRIMITIVES, REFERENCES, SCENES, UNKNOWN, variables
 
@@ -96,6 +97,38 @@ def test_a_value_lost_in_deoptimisation_is_not_shown_as_zero(vm):
     found = variables(java.crash_core(vm, "Values"), "Values.surprised", ["deoptimised"])
 
     assert found == {"deoptimised": {"spent": UNKNOWN, "kept": "0", "last": UNKNOWN}}
+
+
+C1_ALONE = ("-XX:TieredStopAtLevel=1", "-XX:CompileCommand=quiet", "-XX:CompileCommand=dontinline,*::load")
+
+
+@pytest.mark.parametrize("vm", [8, 25])
+def test_nor_is_one_that_c1_has_lost_though_it_leaves_no_profile(vm):
+    core = java.crash_core(vm, "Discarded", options=C1_ALONE)
+
+    (rare,) = variables(core, "Discarded.rare", ["discarded"]).values()
+    (hot,) = variables(core, "Discarded.hot", ["discarded"]).values()
+    (cold,) = variables(core, "Discarded.cold", ["cold"]).values()
+    assert rare == {"spent": UNKNOWN, "last": UNKNOWN}
+    assert hot == {"spent": UNKNOWN, "gone": UNKNOWN, "kept": "0", "last": UNKNOWN}
+    assert cold == {"zero": "0", "nothing": "null"}
+
+
+def test_an_argument_has_no_value_once_its_scope_has_ended(tmp_path):
+    original = (
+        shutil.copytree(java.classes(), tmp_path, dirs_exist_ok=True) / "Discarded.class"
+    ).read_bytes()
+    # The rows of the only method with two variables and six bytes of code: start, length, names and slot.
+    rows = rb"(?s)(\0\x02\0\0\0)\x06(....\0\0\0\0\0\x06....\0\x01)"
+    edited, count = re.subn(rows, b"\\1\x01\\2", original)
+    (tmp_path / "Discarded.class").write_bytes(edited)
+    launch = java.launch(17, "Discarded", "crash")
+    argv = [tmp_path if word == java.classes() else word for word in launch.argv]
+
+    core = cores.kernel_core(launch._replace(argv=argv))
+
+    assert count == 1
+    assert variables(core, "Discarded.optimised", ["cold"]) == {"cold": {"lapsed": UNKNOWN, "kept": "7"}}
 
 
 @pytest.mark.parametrize("vm", [8, 25, ZERO, *NEWEST])

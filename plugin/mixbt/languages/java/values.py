@@ -125,6 +125,23 @@ def variables(declared: Iterable[Declared], value_of: Callable[[Declared], Value
     return found
 
 
+def argument_values(
+    arguments: Iterable[Declared],
+    table: Sequence[LocalVariable],
+    bci: int | None,
+    value_of: Callable[[Declared], Value],
+) -> list[Variable]:
+    """As `variables`, but an argument whose scope has ended has no value.
+
+    Optimisers then reuse its slot, and Kotlin before 2.2 leaves a zero there when a function resumes.
+    """
+    if bci is None or not table:
+        return variables(arguments, value_of)
+    named = {(row.slot, row.name) for row in table if row.start == 0}
+    lapsed = named - {(row.slot, row.name) for row in table if row.start <= bci < row.start + row.length}
+    return variables(arguments, lambda each: None if (each.slot, each.name) in lapsed else value_of(each))
+
+
 def typed_value(descriptor: str, bits: int | None, read_reference: ReferenceReader) -> Value:
     """Bits beyond a primitive's own width are ignored: JVMs leave them undefined."""
     if bits is None:

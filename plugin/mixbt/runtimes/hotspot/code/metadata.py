@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 
 ACC_STATIC, ACC_SYNCHRONIZED, ACC_NATIVE = 0x8, 0x20, 0x100
 
+_COUNTERS = ("_invocation_counter", "_backedge_counter")
+# Tier3MinInvocationThreshold, shifted past a counter's bit of state. Old releases have three such bits.
+_HOT_COUNTER = 100 << 1
+
 # ConstMethod's flags, which are the same in every release.
 _HAS_LINES, _HAS_CHECKED_EXCEPTIONS, _HAS_LOCALS, _HAS_HANDLERS = 0x1, 0x2, 0x4, 0x8
 _HAS_GENERIC_SIGNATURE, _HAS_PARAMETERS, _HAS_ANNOTATIONS = 0x10, 0x20, 0x780
@@ -292,9 +296,14 @@ class Method:
 
     @cached_property
     def has_been_hot(self) -> bool:
-        return any(
-            self.metadata.structs.read(self.address, "Method", name) for name in ("_method_data", "_code")
-        )
+        """Whether it may have been compiled. Under C1 alone, discarded code leaves only the counters."""
+        read = self.metadata.structs.read
+        if any(read(self.address, "Method", name) for name in ("_method_data", "_code")):
+            return True
+        if not (counters := read(self.address, "Method", "_method_counters")):
+            return False
+        places = (counters + self.metadata.structs.offset("MethodCounters", name) for name in _COUNTERS)
+        return any(read(place, "InvocationCounter", "_counter") >= _HOT_COUNTER for place in places)
 
     @cached_property
     def variable_table(self) -> list[LocalVariable]:

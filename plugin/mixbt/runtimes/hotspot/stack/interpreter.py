@@ -11,18 +11,36 @@ from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.search import bisect_right
 from mixbt.model.values import Literal, Slot
+from mixbt.runtimes.common.fallbacks import on_error
 from mixbt.runtimes.common.slots import MAX_FRAME_WORDS, labelled_words
 from mixbt.runtimes.hotspot.layout.platforms import LAST_SP, LINKAGE, METHOD, SENDER_SP
 from mixbt.runtimes.hotspot.stack.java_frames import MONITOR, InterpretedFrame
 from mixbt.runtimes.hotspot.vm import Vm
 
 _MAX_CODELETS = 2000
+# The defaults of MaxInlineSize and MaxInlineLevel. A larger method is inlined only once it is hot itself.
+_ALWAYS_INLINED_SIZE, _MAX_INLINE_LEVEL = 35, 15
 
 
 class TemplateFrame(InterpretedFrame):
-    __slots__ = ()
+    __slots__ = ("interpreter",)
     sp: int
     fp: int
+    interpreter: Interpreter
+
+    @on_error(True)
+    def may_have_been_compiled(self) -> bool:
+        """A small method need not be hot to have been inlined. Its caller is then interpreted too."""
+        frame, vm, interpreter = self, self.vm, self.interpreter
+        for _ in range(_MAX_INLINE_LEVEL + 1):
+            if frame.method.has_been_hot:
+                return True
+            fp, pc = vm.memory.words(frame.fp, 2)
+            is_small = frame.method.code_size <= _ALWAYS_INLINED_SIZE
+            if not (is_small and interpreter.low <= pc & vm.arch.code_address_mask < interpreter.high):
+                break
+            frame = interpreter.frame(pc, frame.fp, fp)
+        return False
 
     def slots(self) -> Sequence[Slot]:
         vm, fp = self.vm, self.fp
@@ -114,7 +132,9 @@ class Interpreter:
             locals_base = fp + WORD * locals_base
         if not 0 < locals_base - fp < WORD * MAX_FRAME_WORDS:
             raise TargetError(f"the interpreted frame at {fp:#x} does not point to its local variables")
-        return TemplateFrame(vm, method, bci, locals_base, pc, sp, fp)
+        frame = TemplateFrame(vm, method, bci, locals_base, pc, sp, fp)
+        frame.interpreter = self
+        return frame
 
     def codelet_at(self, pc: int) -> Codelet:
         index = bisect_right(self._codelets, pc, key=lambda codelet: codelet.start) - 1

@@ -8,6 +8,7 @@ from mixbt.formats.java.names import type_name
 from mixbt.languages.java.values import (
     Declared,
     argument_slots,
+    argument_values,
     declared_locals,
     is_reference,
     slot_name,
@@ -72,7 +73,7 @@ class InterpretedFrame(ManagedFrame):
         self.site = self.method.site(self.site.kind, None)._replace(uncertain=why)
 
     def arguments(self) -> Sequence[Variable]:
-        return variables(self.method.arguments, self._value)
+        return argument_values(self.method.arguments, self.method.variable_table, self.bci, self._value)
 
     def local_variables(self) -> Sequence[Variable]:
         return variables(locals_of(self.vm, self.method, self.bci), self._value)
@@ -94,6 +95,9 @@ class InterpretedFrame(ManagedFrame):
         low, high = self.monitors()
         words = (self._reference_at(monitor + WORD) for monitor in range(low, high, MONITOR))
         return [self.vm.heap.root(word, self.extended_sp) for word in words if word]
+
+    def may_have_been_compiled(self) -> bool:
+        return self.method.has_been_hot
 
     def monitors(self) -> tuple[int, int]:
         """The bounds of the frame's monitors. The operand stack starts under them."""
@@ -136,7 +140,7 @@ class InterpretedFrame(ManagedFrame):
         place = self.locals_base - WORD * variable.value_slot
         bits = self._reference_at(place) if is_reference(variable.descriptor) else self.vm.memory.u64(place)
         # A frame that was once compiled comes back with zeros in its dead variables.
-        if not bits and not self.method.is_native and self.method.has_been_hot:
+        if not bits and not self.method.is_native and self.may_have_been_compiled():
             live = () if self.bci is None else self.vm.slot_types.live_locals(self.method, self.bci)
             return 0 if variable.slot in live else None
         return bits

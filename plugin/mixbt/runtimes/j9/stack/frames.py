@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from mixbt.languages.java.values import (
     Declared,
+    argument_values,
     declared_locals,
     is_reference,
     slot_name,
@@ -72,7 +73,8 @@ class JavaFrame(ManagedFrame):
         self.flags = 0
 
     def arguments(self) -> Sequence[Variable]:
-        return variables(self.method.arguments, self._value) if self.method else ()
+        method = self.method
+        return argument_values(method.arguments, method.variables, self.bci, self._value) if method else ()
 
     def local_variables(self) -> Sequence[Variable]:
         return variables(self.method.typed_locals(self._locals()), self._value) if self.method else ()
