@@ -1,15 +1,16 @@
-"""The whole campaign of random stops in .NET: `python -m benchmarks.clr_stops [frames|values]`."""
+"""The whole campaign of random stops in .NET: `python -m benchmarks.clr_stops [frames|values|twins]`."""
 
 import collections
 import sys
 
-from tests.support import dotnet, dotnet_ledger, dotnet_stops
+from tests.support import dotnet, dotnet_ledger, dotnet_stops, dotnet_twins
 
 RANDOM_STOPS = 2000
 STEPPED_RUNS, STEPS = 100, 100
 LEAST_COMPLETE = 0.99
 VALUE_STOPS = 500
 VALUE_RUNS = 20
+TWINS = 100
 
 
 def judge_frames() -> bool:
@@ -42,8 +43,20 @@ def judge_values() -> bool:
     return is_met
 
 
+def judge_twins() -> bool:
+    total: collections.Counter[str] = collections.Counter(wrong=0)
+    cases = [(version, mode) for mode in dotnet_twins.MODES for version in dotnet.VERSIONS]
+    for index, (version, mode) in enumerate(cases):
+        counts, wrong = dotnet_twins.campaign(version, mode, range(TWINS * index, TWINS * (index + 1)))
+        total.update(counts, wrong=len(wrong))
+        for line in wrong[:3]:
+            print(f".NET {version}, {mode}: {line}", file=sys.stderr, flush=True)
+    print(f"Twins: {', '.join(f'{key} {number:,}' for key, number in sorted(total.items()))}")
+    return not total["wrong"]
+
+
 def main() -> int:
-    parts = {"frames": judge_frames, "values": judge_values}
+    parts = {"frames": judge_frames, "values": judge_values, "twins": judge_twins}
     results = [parts[name]() for name in sys.argv[1:] or parts]
     return 0 if all(results) else 1
 

@@ -13,7 +13,7 @@ from mixbt.model.values import Unavailable
 from mixbt.process.sources.core.source import CoreSource
 from mixbt.process.target import Target
 from mixbt.walk.session import Session
-from tests.support import cores, dotnet, dotnet_ledger, processes
+from tests.support import cores, dotnet, dotnet_ledger, dotnet_twins, processes
 from tests.support.frontends import CLI
 
 SOURCE = (dotnet.SOURCES / "Faults.cs").read_text().split("\n")
@@ -149,6 +149,23 @@ def test_an_assignment_that_the_jit_has_put_off_shows_no_old_value(version):
     assert halved["value"] in ("2.5", None)
     assert raised["value"] in ("15", None)
     assert kept["value"] == "7"
+
+
+@pytest.mark.parametrize("version", dotnet.VERSIONS)
+def test_methods_with_more_values_than_registers(version):
+    """The JIT's debug info misplaces a variable in each of these, or keeps it past a lost assignment."""
+    verdicts = dotnet_twins.campaign(version, "optimised", seeds=(70, 83, 86, 92, 148, 153, 173, 208, 227))
+
+    assert verdicts.wrong == []
+    assert verdicts.counts["right"] > 100
+
+
+def test_a_hoisted_variable_never_shows_the_value_of_one_that_shares_its_field():
+    with dotnet.running(dotnet.launch("Sharing", env=dotnet_ledger.OPTIMISED)) as process:
+        text = CLI.run(process.subject, "mixbt stacks --full")
+
+    assert "<first>5__3 = 22}" in text
+    assert re.findall(r"(?m)^ +((?:lasting|first) = .*)", text) == ["lasting = 5"]
 
 
 @pytest.mark.parametrize("version", dotnet.VERSIONS)

@@ -5,13 +5,16 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Container, Iterator
+from functools import reduce
+from operator import or_
 from struct import iter_unpack
 from typing import NamedTuple
 
 from mixbt.formats.reader import ByteReader
 
+_MAX_STEPS = 200_000
 _TWO_BYTES = 0xFE
-_SWITCH, _LOAD_FIELD = 0x45, 0x7B
+_SWITCH, _LOAD_FIELD, _FIELD_ADDRESS = 0x45, 0x7B, 0x7C
 _THROWS = (0x7A, 0xFE1A)
 _BRANCHES = (*range(0x2B, 0x45), 0xDD, 0xDE)
 _ENDS_OF_FLOW = (*_THROWS, 0x27, 0x2A, 0x2B, 0x38, 0xDC, 0xDD, 0xDE, 0xFE11)
@@ -88,27 +91,74 @@ def changeable_arguments(code: bytes) -> set[int]:
     return found
 
 
-def reassigned_and_used(code: bytes, part: range, argument_count: int) -> set[int]:
-    """The variables that this part of the code assigns and then uses, and that may have had a value before.
+class Assignments:
+    """How a method assigns its variables, of which the locals are numbered after the arguments.
 
-    The locals are numbered after the arguments. Taking an address counts as both a use and an assignment.
+    Taking an address counts as both a use and an assignment. Handlers of exceptions are not followed.
     """
-    assignments = Counter(range(argument_count))
-    assigned, used = set(), set()
-    for offset, opcode, operand, _ in instructions(code):
-        if opcode not in _ACCESSES:
-            continue
-        # The shortest forms, four of each kind from ldarg.0 on, have the number in the opcode.
-        variable = operand if opcode in _OPERAND_SIZES else (opcode - _LOADS[0]) % 4
-        if opcode in _LOCAL_OPCODES:
-            variable += argument_count
-        if opcode not in _STORES and offset in part and variable in assigned:
-            used.add(variable)
-        if opcode not in _LOADS:
-            assignments[variable] += 1
-            if offset in part:
+
+    def __init__(self, code: bytes, argument_count: int) -> None:
+        self._instructions = list(instructions(code))
+        self._accesses = {
+            each.offset: (each.opcode, _variable(each, argument_count))
+            for each in self._instructions
+            if each.opcode in _ACCESSES
+        }
+        counts = Counter(range(argument_count))
+        counts.update(variable for opcode, variable in self._accesses.values() if opcode not in _LOADS)
+        self.reassigned = {variable for variable, count in counts.items() if count > 1}
+        self._argument_count = argument_count
+
+    def reassigned_and_used(self, part: Container[int]) -> set[int]:
+        """The variables that this part of the code assigns and then uses, and that may have had a value."""
+        assigned, used = set(), set()
+        for offset, (opcode, variable) in self._accesses.items():
+            if offset in part and opcode not in _STORES and variable in assigned:
+                used.add(variable)
+            if offset in part and opcode not in _LOADS:
                 assigned.add(variable)
-    return {variable for variable in used if assignments[variable] > 1}
+        return used & self.reassigned
+
+    def needless(self) -> Iterator[tuple[int, int]]:
+        """The offset and variable of each assignment that replaces a value by one that may go unused."""
+        needed, assigned = self._needed_after(), set(range(self._argument_count))
+        for offset, (opcode, variable) in self._accesses.items():
+            if opcode not in _LOADS:
+                if variable in assigned and not needed.get(offset, 0) >> variable & 1:
+                    yield offset, variable
+                assigned.add(variable)
+
+    def _needed_after(self) -> dict[int, int]:
+        """For each instruction, as bits. A use does not count if it may only feed a needless assignment."""
+        before: dict[int, int] = {}
+        after: dict[int, int] = {}
+        for _ in range(_MAX_STEPS // max(1, len(self._instructions))):
+            previous, is_needed = before.copy(), True
+            for offset, opcode, _, successors in reversed(self._instructions):
+                after[offset] = live = reduce(or_, (before.get(each, 0) for each in successors), 0)
+                bit = 1 << self._accesses[offset][1] if offset in self._accesses else 0
+                if opcode in _STORES:
+                    is_needed, live = bool(live & bit), live & ~bit
+                elif opcode in _ENDS_OF_FLOW or len(successors) > 1:
+                    is_needed = True
+                elif is_needed:
+                    live |= bit
+                before[offset] = live
+            if before == previous:
+                break
+        return after
+
+
+def _variable(access: Instruction, argument_count: int) -> int:
+    # The shortest forms, four of each kind from ldarg.0 on, have the number in the opcode.
+    number = access.operand if access.opcode in _OPERAND_SIZES else (access.opcode - _LOADS[0]) % 4
+    return number + argument_count if access.opcode in _LOCAL_OPCODES else number
+
+
+def field_reads(code: bytes) -> Iterator[tuple[int, int]]:
+    """The offset and the token of each instruction that reads an instance field, or takes its address."""
+    reads = (each for each in instructions(code) if each.opcode in (_LOAD_FIELD, _FIELD_ADDRESS))
+    return ((each.offset, each.operand) for each in reads)
 
 
 def has_throw(code: bytes) -> bool:

@@ -217,6 +217,10 @@ class Metadata:
             self._type_names[table, number] = ".".join(reversed(list(self._name_parts(table, number))))
         return self._type_names[table, number]
 
+    def field_name(self, token: int) -> str:
+        """The token may be a Field's or a MemberRef's, which have their names in the same column."""
+        return self.string(self.row(FIELD if token >> 24 == FIELD else MEMBER_REF, token & 0xFFFFFF)[1])
+
     def method_name(self, method: int) -> str:
         return self.string(self.row(METHOD_DEF, method)[3])
 

@@ -20,6 +20,12 @@ _OUTER_THIS = "<>4__this"
 _IMPLICIT_ARGUMENT = re.compile(r"this|arg\d+")
 
 
+def hoisted_number(field: str) -> int:
+    """The number of the variable that a state machine's field is named after, or 0."""
+    hoisted = _HOISTED.fullmatch(field)
+    return int(hoisted["number"]) if hoisted else 0
+
+
 def source_variables(
     arguments: Iterable[Variable], variables: Iterable[Variable], in_scope: Collection[int]
 ) -> list[Variable]:

@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from mixbt.formats.dotnet import debug_info, signatures
-from mixbt.formats.dotnet.debug_info import NO_MAPPING, PROLOG, Home
-from mixbt.formats.dotnet.il import changeable_arguments, reassigned_and_used
+from mixbt.formats.dotnet.debug_info import EPILOG, NO_MAPPING, PROLOG, Home
+from mixbt.formats.dotnet.il import Assignments, changeable_arguments, field_reads, reachable
+from mixbt.languages.dotnet.hoisted import hoisted_number
 from mixbt.model.arch import WORD, Registers
 from mixbt.model.errors import TargetError, UnavailableError
 from mixbt.model.rules import Location
 from mixbt.model.values import Unavailable, Value, Variable, unreadable
+from mixbt.runtimes.clr.code.frame_stores import follows_store_to_frame
 from mixbt.runtimes.clr.code.machine import Machine
 from mixbt.runtimes.clr.code.methods import Method
 from mixbt.runtimes.clr.code.places import Code
 from mixbt.runtimes.clr.heap.loaded_types import Scope
 from mixbt.runtimes.clr.heap.values import Load, Shape, Values
 
+_MAX_FOLLOWED = 8
 _IN_FLOAT_REGISTER = Unavailable("in a floating-point register")
 _REGISTER_LOST = Unavailable("register not saved")
 
@@ -116,7 +119,15 @@ class Planner:
 
     def hoisted_in_scope(self) -> set[int]:
         pdb = None if self._assembly.is_edited else self._assembly.pdb
-        return pdb.hoisted_in_scope(self._method.row, max(0, self._code.il_offset or 0)) if pdb else set()
+        row = self._method.row
+        found = pdb.hoisted_in_scope(row, max(0, self._code.il_offset or 0)) if pdb else set()
+        if pdb and found and not self._is_unoptimised:
+            # A later variable may share the field, and optimised code may be further on than its mark says.
+            for offset, token in field_reads(self._il):
+                number = hoisted_number(self._assembly.metadata.field_name(token))
+                if number in found and number not in pdb.hoisted_in_scope(row, offset):
+                    found.discard(number)
+        return found
 
     def _homes(self) -> Iterator[tuple[int, Home]]:
         code = self._code
@@ -134,7 +145,7 @@ class Planner:
         local = home and self._at_home(name, shape, home)
         if home is None or local is None or (shape.is_struct and self._may_be_split(home)):
             return Local(name, shape)
-        if home.variable in self._overdue:
+        if self._is_overdue(home.variable) or (local.held_in and self._may_be_in_frame(home)):
             return Local(name, shape)
         if not (local.shape.is_reference or local.shape.is_struct):
             return local
@@ -153,28 +164,80 @@ class Planner:
         is_argument = home.variable < self._argument_count
         return not is_argument or self._assembly.is_edited or home.variable in self._changeable_arguments
 
-    @cached_property
-    def _overdue(self) -> Container[int]:
-        """The variables whose homes may still hold an earlier value than the source gives them.
+    def _may_be_in_frame(self, home: Home) -> bool:
+        """Whether the register that is given as its home may only be one that it had earlier."""
+        code = self._code
+        # The prologue ends where the first homes of the arguments do. Its stores are not assignments.
+        if home.start == 0 or code.debug_info is None:
+            return False
+        if any(first.start == 0 and first.end == home.start for first in code.debug_info.homes()):
+            return False
+        return follows_store_to_frame(self._values.memory, self._machine.arch, code.body.start + home.start)
+
+    def _is_overdue(self, variable: int) -> bool:
+        """Whether the variable's home may still hold an earlier value than the source gives it.
 
         Optimised code may put off an assignment to the next statement, and compute the value where that uses
         it (jit/forwardsub.cpp). The assignment then has no mark, so it lies after the mark before this one.
+        It may also drop an assignment, and go on using the variable in place of a copy of its old value.
         """
-        code = self._code
-        if code.debug_info is None or code.offset == 0 or self._is_unoptimised or self._assembly.is_edited:
-            return ()
-        il = self._method.il_code()
-        part = range(len(il))
-        if code.il_offset not in (None, NO_MAPPING):
-            here = max(0, code.il_offset or 0)
-            marks = [mark for _, mark in code.debug_info.bounds() if mark >= 0]
-            start = max((mark for mark in marks if mark < here), default=0)
-            part = range(start, min((mark for mark in marks if mark > here), default=len(il)))
-        return reassigned_and_used(il, part, self._argument_count)
+        if self._code.offset == 0 or self._is_unoptimised or self._assembly.is_edited:
+            return False
+        assignments = self._assignments
+        if variable not in assignments.reassigned:
+            return False
+        il, near = self._il, self._nearby_il
+        dropped = [offset for offset, assigned in self._needless if assigned == variable]
+        if variable in assignments.reassigned_and_used(near):
+            return True
+        # Handlers follow their try blocks, and only a loop leads back.
+        if len(dropped) > _MAX_FOLLOWED or any(
+            at <= max(near) or near & reachable(il, at, ()) for at in dropped
+        ):
+            return True
+        is_doubtful = dropped or variable in assignments.reassigned_and_used(range(len(il)))
+        return bool(is_doubtful) and self._is_unplaced
+
+    @cached_property
+    def _assignments(self) -> Assignments:
+        return Assignments(self._il, self._argument_count)
+
+    @cached_property
+    def _needless(self) -> list[tuple[int, int]]:
+        return list(self._assignments.needless())
+
+    @cached_property
+    def _nearby_il(self) -> set[int]:
+        """The IL offsets from the mark before this place's own, up to the marks that can follow it."""
+        here, il = max(0, self._code.il_offset or 0), self._il
+        marks = {mark for _, mark in self._bounds if mark >= 0}
+        start = max((mark for mark in marks if mark < here), default=0)
+        end = min((mark for mark in marks if mark > here), default=len(il))
+        return {*range(start, end), *reachable(il, here, marks)}
+
+    @cached_property
+    def _is_unplaced(self) -> bool:
+        """Whether the code here may belong to any part of the IL, and not only to what follows its mark."""
+        from mixbt.runtimes.clr.code.statements import may_be_foreign, stretch_at
+
+        code, memory, arch = self._code, self._values.memory, self._machine.arch
+        offset = code.offset - (not code.interrupted)
+        stretch = stretch_at(self._bounds, offset, code.function)
+        if stretch.il_offset in (NO_MAPPING, EPILOG):
+            return True
+        return may_be_foreign(memory, arch, code.body.start, code.function, stretch, offset)
+
+    @cached_property
+    def _bounds(self) -> list[tuple[int, int]]:
+        return list(self._code.debug_info.bounds()) if self._code.debug_info else []
+
+    @cached_property
+    def _il(self) -> bytes:
+        return self._method.il_code()
 
     @cached_property
     def _changeable_arguments(self) -> set[int]:
-        return changeable_arguments(self._method.il_code())
+        return changeable_arguments(self._il)
 
     @cached_property
     def _is_unoptimised(self) -> bool:

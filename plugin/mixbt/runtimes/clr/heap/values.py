@@ -116,7 +116,7 @@ UNKNOWN = Shape(lambda load, address: _TYPE_NOT_FOUND, None)
 
 class Values:
     def __init__(self, target: Target, types: TypeSystem) -> None:
-        memory = self._memory = target.memory
+        memory = self.memory = target.memory
         self._types = types
         self._offsets = types.offsets
         self._loaded = LoadedTypes(target, types)
@@ -201,19 +201,19 @@ class Values:
         return None
 
     def _string(self, address: int, of: Type) -> Value:
-        length = self._memory.u32(address + self._offsets["String.m_StringLength"])
+        length = self.memory.u32(address + self._offsets["String.m_StringLength"])
         first = address + self._offsets["String.m_FirstChar"]
         if length > MAX_STRING_LENGTH:
             return _NOT_AN_OBJECT
         return String(managed_type(of), address, length, partial(self._text, first, length))
 
     def _array(self, address: int, of: Type) -> Value:
-        length = self._memory.u32(address + self._offsets["Array.m_NumComponents"])
+        length = self.memory.u32(address + self._offsets["Array.m_NumComponents"])
         bounds = address + self._offsets["Array.!"]
         first = bounds + WORD * of.rank
         held = of.held
         # The length of each dimension, and then the lower bound of each.
-        numbers = self._memory.unpack(Struct(f"<{2 * of.rank}i"), bounds) if of.rank else ()
+        numbers = self.memory.unpack(Struct(f"<{2 * of.rank}i"), bounds) if of.rank else ()
         dimensions = tuple(range(low, low + count) for count, low in zip(numbers, numbers[of.rank :]))
         return Array(
             managed_type(of),
@@ -275,7 +275,7 @@ class Values:
 
     def _text(self, first: int, length: int, count: int) -> str:
         return (
-            self._memory.read(first, 2 * min(count, length)).decode("utf-16-le", "replace") if length else ""
+            self.memory.read(first, 2 * min(count, length)).decode("utf-16-le", "replace") if length else ""
         )
 
     def _generic_struct(self, signature: TypeSignature, scope: Scope) -> Shape:
@@ -342,9 +342,9 @@ class Values:
 
     def _own_fields(self, owner: Type) -> Iterator[Field]:
         """The FieldDescs of instance fields come first, in the order of the metadata."""
-        descs = self._memory.u64(owner.ee_class + self._offsets["EEClass.FieldDescList"])
+        descs = self.memory.u64(owner.ee_class + self._offsets["EEClass.FieldDescList"])
         for index, (row, name, blob) in enumerate(owner.assembly.metadata.instance_fields(owner.row)):
-            token, place = self._memory.unpack(FIELD_DESC, descs + index * FIELD_DESC.size)
+            token, place = self.memory.unpack(FIELD_DESC, descs + index * FIELD_DESC.size)
             if (token ^ row) & FIELD_ROW_MASK:
                 raise TargetError(f"the fields of {owner.name} do not match its metadata")
             shape = self.shape(signatures.parse_field(blob), Scope(owner))
