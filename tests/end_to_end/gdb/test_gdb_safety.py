@@ -224,7 +224,10 @@ def test_a_crash_among_other_threads_signals_reaches_an_editor_as_the_one_signal
 @pytest.mark.parametrize("rest_millis", [0, 10])
 def test_a_crash_among_other_threads_signals_is_a_signal_on_the_command_line(gdb, rest_millis):
     listen = "python gdb.events.stop.connect(lambda event: print('event:', type(event).__name__))"
-    transcript = gdb.transcript(crowd("crash", rest_millis), "show scheduler-locking", before=[listen])
+    transcript = gdb.transcript(
+        crowd("crash", rest_millis), "show scheduler-locking", "bt 1", before=[listen]
+    )
+    assert gdb.parse_stack(transcript.outputs[1]).functions == ["Java_Crowd_crash"]
     assert re.findall(r"event: (\w+)", transcript.loading) == ["SignalEvent"]
     assert re.findall(r"received signal (\w+).*\n(?:\[.*\n)?.*?(\w+) \(", transcript.loading) == [
         ("SIGSEGV", "Java_Crowd_crash")

@@ -36,7 +36,7 @@ class Control:
         self.signals = Signals(inferiors)
         self.symbols = FrameSymbols(inferiors)
         self.breakpoint_notes = BreakpointNotes(inferiors, runtimes)
-        hooks = Hooks(inferiors)
+        hooks = self._hooks = Hooks(inferiors)
         Backtrace(inferiors, frame_filter, self.symbols, hooks)
         expressions = Expressions(inferiors, self.symbols)
         Print(inferiors, expressions)
@@ -94,6 +94,8 @@ class Control:
         if is_repeated:
             # That stop has been shown with no hook, since this one is still running.
             self._frame_commands.show_if_managed()
+            # GDB takes the program to be running still, and goes back to the thread that was selected before.
+            self._hooks.after_the_wait(thread.switch)
             return
         self._inferiors.before_stop_is_shown()
         if self._inferiors.active:

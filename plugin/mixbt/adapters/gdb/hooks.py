@@ -16,6 +16,10 @@ from mixbt.adapters.gdb.quiet_commands import ask, is_ours
 _COMMAND = "maintenance mixbt-hook"
 _USER_COMMAND = re.compile(r'^User command "(.*)":$', re.MULTILINE)
 _OUR_LINE = re.compile(rf"^ *{_COMMAND} .*\n?", re.MULTILINE)
+_RESUMING = (
+    *("run", "start", "continue", "signal", "jump"),
+    *("step", "next", "stepi", "nexti", "finish", "until", "advance"),
+)
 
 Cleanup = Callable[[bool], None]
 """Ends what an action began. It is told whether the command succeeded."""
@@ -38,7 +42,8 @@ class Hooks(gdb.Command):
         self._hooks: dict[str, _Hook] = {}
         self._cleanups: dict[str, Cleanup] = {}
         """By the name of the hook that began them."""
-        gdb.events.cont.connect(lambda _: self.end_failed_commands())
+        self._after_the_wait: Callable[[], object] | None = None
+        gdb.events.cont.connect(lambda _: self._on_resume())
 
     def before(self, command: str, action: Action, *, needs_a_stop: bool = True) -> None:
         """The action refuses the command by raising GdbError."""
@@ -53,6 +58,15 @@ class Hooks(gdb.Command):
 
     def after(self, command: str, action: Callable[[], None]) -> None:
         self._hooks[_hook_name("hookpost", command)] = _Hook(action, needs_a_stop=False)
+
+    def after_the_wait(self, action: Callable[[], object]) -> None:
+        """Call this at a stop. The action runs once, when the command that resumed the program is over."""
+        for command in _RESUMING:
+            self._hooks.setdefault(_hook_name("hookpost", command), _Hook(None))
+        self.install()
+        self._after_the_wait = action
+        # At a prompt, such a command and its hooks do not wait for the stop.
+        when_idle(self._end_the_wait)
 
     def install(self) -> None:
         """Puts our line into each hook that lacks it. GDB calls this again after every `define`."""
@@ -72,6 +86,8 @@ class Hooks(gdb.Command):
         if hook is None or is_ours():
             return
         if hook.action is None:
+            if argument.removeprefix("hookpost-") in _RESUMING:
+                self._end_the_wait()
             self._clean_up(argument.replace("hookpost-", "hook-"), succeeded=True)
             return
         self.end_failed_commands()
@@ -89,6 +105,15 @@ class Hooks(gdb.Command):
     def end_failed_commands(self) -> None:
         """Call this before a command. In a script, GDB has had no idle time since the last one failed."""
         self._abandon(nested_too=False)
+
+    def _on_resume(self) -> None:
+        self._after_the_wait = None
+        self.end_failed_commands()
+
+    def _end_the_wait(self) -> None:
+        action, self._after_the_wait = self._after_the_wait, None
+        if action is not None:
+            self._inferiors.guarded(action)
 
     def _abandon(self, *, nested_too: bool = True) -> None:
         """Cleans up after commands that have failed. One that runs other commands may still be at work."""
