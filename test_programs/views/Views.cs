@@ -24,6 +24,11 @@ class Order { public int Id; public bool Paid; public double Total; public Buyer
 class Basket : List<string> { }
 record struct Place(string Name, Point At);
 class Till(int cash) { public int Cash() => cash; }
+class Drawer<T> {
+    struct Slot { public T Item; public int Turn; }
+    Slot slot;
+    public Drawer(T item) { slot.Item = item; slot.Turn = 3; }
+}
 struct Reading { public int Value; }
 class Shelf<T> { public int Width = 1; }
 class Rack : Shelf<string> { public new int Width = 2; }
@@ -60,6 +65,7 @@ static class Config {
     public static Rack Rack = new();
     public static KeyValuePair<string, int> Pair = new("tea", 3);
     public static object Till = new Till(11), Nameless = new { Size = 2 };
+    public static object Named = new Drawer<(Order, int)>((null, 5)), Counted = new Drawer<(int, int)>((4, 6));
     public static Place Home = new(new string('a', 2), Origin), Away = new("aa", default);
     public static Dictionary<Place, int> Rents = new() { [new("ab", Origin)] = 1, [new("aa", Origin)] = 2 };
     [ThreadStatic] public static int Mine;

@@ -30,6 +30,7 @@ _WORD = re.compile(r"\w+|.", re.DOTALL)
 _WITH_NO_TEXT = re.compile(r'[^"\s]\s*[=!]=$'), re.compile(r'[=!]=\s*[^"\s]')
 _WITH_NULL = re.compile(r"\b(null|0)\s*[=!]=$"), re.compile(r"[=!]=\s*(null|0)\b")
 _SIZE_OF = re.compile(r"\bsizeof[\s(]*$")
+_CHAINED = re.compile(r"(?:[<>]|[=!]=)[^()&|?:,]*(?:[<>]|[=!]=)")
 _WORDS = {"true": "1", "false": "0", "null": "0"}
 _LONG_LIMIT = 1 << 63
 _CASTS = {1: "(signed char)", 2: "(short)", 4: "(int)"}
@@ -59,7 +60,24 @@ def with_numbers(scope: Scope, text: str) -> str:
             literal = _WORDS.get(path.text, path.text)
         pieces += text[end:start], literal
         end = start + len(path.text)
-    return "".join(pieces) + text[end:]
+    return _with_own_rules("".join(pieces) + text[end:], is_script=scope.is_script)
+
+
+def _with_own_rules(numbers: str, *, is_script: bool) -> str:
+    """Mends or refuses what would mean something else in C than in the frame's language."""
+    code = re.sub(QUOTED, "0", numbers)
+    if "//" in code:
+        raise TargetError("`//` is no operator here; use `/`")
+    if not is_script:
+        return numbers
+    if "%" in code and "-" in code:
+        raise TargetError("`%` is not worked out beside a negative number, where languages differ")
+    code, count = re.sub("<<|>>|->", "+", f"({code})"), 1
+    while count:
+        if _CHAINED.search(code):
+            raise TargetError("comparisons cannot be chained here; join them with `&&`")
+        code, count = re.subn(r"\([^()]*\)", "0", code)
+    return re.sub(rf"({QUOTED})|/", lambda found: found[1] or "*1.0/", numbers)
 
 
 def for_format(value: Value, name: str) -> str:

@@ -56,6 +56,7 @@ class Scope:
         self._runtimes = runtimes
         self._frame = frame
         self._class_problem: TargetError | None = None
+        self.is_script = frame is not None and frame.is_script
 
     @cached_property
     def variables(self) -> dict[str, Value]:

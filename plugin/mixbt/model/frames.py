@@ -91,6 +91,9 @@ class ManagedFrame:
 
     __slots__ = ("fp", "pc", "site", "sp")
 
+    is_script = False
+    """Whether its language is one like Python and JS, in which `7 / 2` is 3.5."""
+
     def __init__(self, site: Site, pc: int | None, sp: int | None, fp: int | None = None) -> None:
         self.site = site
         self.pc = pc

@@ -112,6 +112,26 @@ def test_paths(debugger):
     assert [output.strip().rpartition(" = ")[2] for output in outputs] == list(PATHS.values())
 
 
+def test_sums_mean_what_they_do_in_python(debugger):
+    frames = debugger.stacks(core(14)).stopped.frames
+    number = next(frame.number for frame in frames if frame.function == "hold")
+    select = f"frame {number}" if debugger in frontends.GDBS else f"frame select {number}"
+    endings = {
+        "p size.width / 2": " 1.5",
+        "p negative / 4294967296": " -0.5",
+        "p size.width % 2": " 1",
+        "p (0 < size.width && size.width < 4) + 1": " 2",
+        "p negative // 2": "`//` is no operator here; use `/`",
+        "p negative % 3": "where languages differ",
+        "p -9 < negative < 10": "join them with `&&`",
+    }
+    _, *outputs = debugger.run_each(core(14), select, *endings)
+
+    assert [output.rstrip()[-len(end) :] for output, end in zip(outputs, endings.values(), strict=True)] == [
+        *endings.values()
+    ]
+
+
 @pytest.mark.parametrize("minor", python.RELEASES)
 def test_globals_and_indexes_on_each_release(minor):
     with mixbt.open_core(core(minor).path) as process:

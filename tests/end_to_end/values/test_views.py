@@ -117,7 +117,7 @@ def test_java(vm, options):
             "differently",
             "many[order + 1]": "`order` is no integer, so an index cannot be worked out from it",
             "order.get(1)": "get() of shop.Views$Order cannot be called, since no code runs",
-            "stock[order]": 'java.util.LinkedHashMap has no key that is this very object; '
+            "stock[order]": "java.util.LinkedHashMap has no key that is this very object; "
             'it has "tea", "jam"',
             "shop.Views.Late.value": "the class shop.Views$Late is not initialised",
         }
@@ -221,6 +221,9 @@ def test_dotnet(version):
             "stock.Values[0]": "3",
             "int.MaxValue": str(2**31 - 1),
             "Config.Till": "Shop.Till {cash = 11}",
+            "Config.Named.slot.Item.Item2": "5",
+            "Config.Named.slot.Turn": "3",
+            "Config.Counted.slot.Item.Item2": "6",
             "Config.Nameless.Size": "2",
             "Config.Rents[Config.Home]": "2",
             "empty": "[]",

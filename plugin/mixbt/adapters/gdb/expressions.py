@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from mixbt.api.paths import Path
 
 _COMPARISON = re.compile(r"[=!]=")
+_RULED = re.compile(r"[/%]|(?:[<>]|[=!]=).*(?:[<>]|[=!]=)")
+"""What may mean something else in a script than in C."""
 _PC = re.compile(r'("(?:[^"\\]|\\.)*")|\$(?:pc|rip)\b')
 """The register, or else a string, in which its name is only text."""
 _TRUE_PC, _VALUE = "_mixbt_pc", "_mixbt_value"
@@ -76,7 +78,8 @@ class Expressions:
                 for path in paths
                 if isinstance(scope.variables[path.text], (Object, Array, String, Enum))
             ]
-            if not (references and _COMPARISON.search(expression)):
+            has_own_rules = scope.is_script and _RULED.search(expression)
+            if not (has_own_rules or (references and _COMPARISON.search(expression))):
                 return expression
         return with_numbers(scope, expression)
 

@@ -34,6 +34,8 @@ class ArkFrame(ManagedFrame):
 
     __slots__ = ("activation",)
 
+    is_script = True
+
     def __init__(self, site: Site, pc: int | None, activation: Activation) -> None:
         self.site = site
         self.pc = pc

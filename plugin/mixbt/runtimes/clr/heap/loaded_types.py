@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from mixbt.formats.dotnet import signatures
@@ -11,7 +12,7 @@ from mixbt.formats.dotnet.signatures import BUILT_IN_NAMES, TypeSignature
 from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.process.target import Target
-from mixbt.runtimes.clr.heap.type_system import CANON, Type, TypeSystem, bracketed
+from mixbt.runtimes.clr.heap.type_system import CANON, MAX_TYPE_DEPTH, Type, TypeSystem, bracketed
 
 MAX_INSTANTIATIONS = 200_000
 """Searched in one module."""
@@ -88,25 +89,28 @@ class LoadedTypes:
         definition = self.named(signature, scope)
         if definition is None:
             return None
-        wanted = [
-            (self._is_reference(argument, scope), scope.spell(argument)) for argument in signature.arguments
-        ]
         for module in dict.fromkeys(
             [definition.module, scope.owner.module, *self._modules(signature, scope)]
         ):
             for candidate in self._structs_in(module).get(definition.row, ()):
-                names = [argument.name for argument in candidate.arguments]
-                if candidate.module == definition.module and all(
-                    name == spelled or (is_reference and name == CANON)
-                    for name, (is_reference, spelled) in zip(names, wanted)
-                ):
+                if self._has_layout(candidate, signature, scope):
                     return candidate
         return None
 
-    def _is_reference(self, signature: TypeSignature, scope: Scope) -> bool:
+    def _has_layout(self, candidate: Type, signature: TypeSignature, scope: Scope) -> bool:
+        """Whether a type is the one of a signature, but for `__Canon` in the place of references."""
         if signature.element in (signatures.VAR, signatures.MVAR):
-            return not scope.variable(signature).is_value_type
-        return signature.element in signatures.REFERENCES
+            return _stands_for(candidate, scope.variable(signature))
+        if candidate.name == scope.spell(signature):
+            return True
+        if signature.element in signatures.REFERENCES:
+            return candidate.name == CANON
+        definition = self.named(signature, scope) if signature.arguments else None
+        return (
+            definition is not None
+            and _are_instances_of_one(candidate, definition)
+            and all(map(partial(self._has_layout, scope=scope), candidate.arguments, signature.arguments))
+        )
 
     def _modules(self, signature: TypeSignature, scope: Scope) -> Iterator[int]:
         """An instance is kept by the module of its definition or of one of its arguments."""
@@ -138,3 +142,20 @@ class LoadedTypes:
             while link and not link & _END_MARK:
                 yield memory.u64(link + offsets["EETypeHashTable.VolatileEntryValue"]) & ~1
                 link = memory.u64(link + offsets["EETypeHashTable.VolatileEntryNextEntry"])
+
+
+def _are_instances_of_one(one: Type, other: Type) -> bool:
+    return one.is_value_type and one.is_generic and (one.module, one.row) == (other.module, other.row)
+
+
+def _stands_for(candidate: Type, actual: Type, depth: int = MAX_TYPE_DEPTH) -> bool:
+    """Whether one type is another, but for `__Canon` in the place of references."""
+    if candidate.name == actual.name:
+        return True
+    if not actual.is_value_type:
+        return candidate.name == CANON
+    return (
+        depth > 0
+        and _are_instances_of_one(candidate, actual)
+        and all(map(partial(_stands_for, depth=depth - 1), candidate.arguments, actual.arguments))
+    )

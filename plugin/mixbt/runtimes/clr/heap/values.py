@@ -194,7 +194,7 @@ class Values:
         """The view of a `Type`. A generic parameter has none, since its name is not read."""
         for field in self._fields_of(of):
             if field.name == "m_handle":
-                named = self._types.type(self._memory.u64(address + WORD + field.offset))
+                named = self._types.type(self.load(address + WORD + field.offset, WORD))
                 is_named = named.is_array or named.element_type not in _NAMELESS
                 is_open = any(each.element_type in _NAMELESS for each in named.arguments if not each.is_array)
                 return Summary(Literal(f"typeof({named.name})")) if is_named and not is_open else None

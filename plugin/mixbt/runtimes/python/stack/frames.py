@@ -22,6 +22,8 @@ class PythonFrame(ManagedFrame):
 
     __slots__ = ("_code", "_objects", "_record")
 
+    is_script = True
+
     def __init__(self, objects: Objects, record: int, code: CodeObject, site: Site) -> None:
         super().__init__(site, None, None, record)
         self._objects, self._record, self._code = objects, record, code
