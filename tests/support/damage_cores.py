@@ -56,6 +56,11 @@ def _hotspot_crash(vm, program):
     return java.crash_core(vm, program, options=carriers)
 
 
+def _python_tasks():
+    """A core with no signal, since `why` leaves tasks out after a crash."""
+    return _kept("python tasks", partial(python.running, 14, "tasks.py"), cores.gcore)
+
+
 def _python_core(minor, script, ready=None):
     return cores.kernel_core(python.launch(minor, script), ready=ready)
 
@@ -175,7 +180,7 @@ CORES = {
         for minor in python.IN_CI
     },
     "python 3.12 exception": Case(partial(_python_core, 12, "raising.py"), "why", "KeyError"),
-    "python 3.14 tasks": Case(partial(_python_core, 14, "tasks.py", "ready"), "why", "fetch"),
+    "python 3.14 tasks": Case(_python_tasks, "why", "await _asyncio.Future in fetch"),
     "python 3.12 C types": Case(
         partial(_python_core, 12, "c_types.py", "ready"),
         "print",
