@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING
@@ -11,19 +10,7 @@ import lldb
 
 from mixbt.adapters.common.faults import explain
 from mixbt.adapters.common.notices import Notices, passing_notice
-from mixbt.adapters.lldb import (
-    backtrace,
-    breakpoints,
-    calls,
-    conditions,
-    host,
-    selection,
-    signals,
-    stepping,
-    thread_names,
-    trees,
-    variables,
-)
+from mixbt.adapters.lldb import backtrace, breakpoints, calls, conditions, host, signals, stepping, trees
 from mixbt.adapters.lldb.overrides import answer, refuse
 from mixbt.adapters.lldb.source import check_interrupt
 from mixbt.adapters.lldb.user_commands import PASS_SIGNALS
@@ -79,6 +66,8 @@ class Plugin:
 
     def before_showing(self, process: lldb.SBProcess, command: str, words: list[str]) -> bool:
         """True if the command has been carried out."""
+        from mixbt.adapters.lldb import selection, variables
+
         if not self._enabled:
             return False
         view, thread = self._view(process), process.GetSelectedThread()
@@ -131,6 +120,8 @@ class Plugin:
 
     def list_threads(self, process: lldb.SBProcess) -> bool:
         """True if `thread list` has been carried out."""
+        from mixbt.adapters.lldb import thread_names
+
         if not self._enabled:
             return False
         view = self._view(process)
@@ -139,6 +130,10 @@ class Plugin:
 
     def before_breakpoint(self, process: lldb.SBProcess, words: list[str]) -> bool:
         """True if the command has been carried out."""
+        import shlex
+
+        from mixbt.adapters.lldb import selection
+
         if not self._enabled:
             return False
         view = self._view(process)

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Sequence
 from functools import reduce
+from typing import TYPE_CHECKING
 
 import lldb
 
@@ -19,6 +20,10 @@ from mixbt.model.frames import MachineFrame
 from mixbt.model.threads import Thread
 from mixbt.process.source import REMOTE_BLOCK, Mapping, ObjectFile
 from mixbt.process.sources.core.source import CoreSource
+from mixbt.process.sources.registers import REGISTER_SETS
+
+if TYPE_CHECKING:
+    from mixbt.adapters.lldb.local import LocalProcess
 
 _ARCHITECTURES = {"x86_64": X86_64, "aarch64": AARCH64, "arm64": AARCH64}
 _THREAD_POINTERS = {X86_64.name: "fs_base", AARCH64.name: "tpidr", ARM.name: "tpidruro"}
@@ -62,12 +67,7 @@ class Process:
     def __init__(self, process: lldb.SBProcess) -> None:
         self._process = process
         self._debugger = process.GetTarget().GetDebugger()
-        self._local = None
-        if host.is_local(process):
-            # Only Linux can import it.
-            from mixbt.process.sources.live.source import ProcessSource
-
-            self._local = ProcessSource(process.GetProcessID())
+        self._local = _local_process(process)
         self._threads: dict[int, Thread] = {}
         self.arch = _architecture(process.GetTarget())
         self.block_size = PAGE if self._local else REMOTE_BLOCK
@@ -76,7 +76,9 @@ class Process:
 
     def read(self, address: int, size: int) -> bytes:
         check_interrupt(self._debugger)
-        data: bytes | None = self._process.ReadMemory(address, size, lldb.SBError()) if size else b""
+        data = self._local.read(address, size) if self._local else None
+        if data is None:
+            data = self._process.ReadMemory(address, size, lldb.SBError()) if size else b""
         if data is None or len(data) != size:
             raise UnreadableMemoryError(address)
         return data
@@ -96,7 +98,8 @@ class Process:
             thread = self._process.GetThreadByID(tid)
             if not thread.IsValid():
                 return None
-            self._threads[tid] = read_thread(thread, self.arch)
+            quick = read_thread_at_once(thread) if self._local and self.arch is X86_64 else None
+            self._threads[tid] = quick or read_thread(thread, self.arch)
         return self._threads[tid]
 
     def signal_info(self, tid: int) -> SignalInfo | None:
@@ -113,6 +116,20 @@ class Process:
 
     def resumed(self) -> None:
         self._threads.clear()
+        if self._local and self._local.pid != self._process.GetProcessID():
+            # LLDB has followed a fork.
+            self._local = _local_process(self._process)
+        if self._local:
+            self._local.resumed()
+
+
+def _local_process(process: lldb.SBProcess) -> LocalProcess | None:
+    if not host.is_local(process):
+        return None
+    # Only Linux can import it.
+    from mixbt.adapters.lldb.local import LocalProcess
+
+    return LocalProcess(process.GetProcessID())
 
 
 def stop_signal(thread: lldb.SBThread, number: int) -> Signal:
@@ -150,6 +167,20 @@ def read_thread(thread: lldb.SBThread, arch: Arch) -> Thread:
     top = MachineFrame(pc, registers[arch.sp], registers, True)
     pointer = register(_THREAD_POINTERS[arch.name])
     return Thread(thread.GetThreadID(), top, thread.GetName(), thread_pointer=pointer)
+
+
+def read_thread_at_once(thread: lldb.SBThread) -> Thread | None:
+    """With one request. On x86-64, lldb-server's reply begins with the kernel's set of registers."""
+    registers, tid = REGISTER_SETS["EM_X86_64"], thread.GetThreadID()
+    reply = host.ask_server(thread.GetProcess(), f"g;thread:{tid:x};", "")
+    digits = re.match(f"[0-9a-f]{{{2 * registers.layout.size}}}", reply)
+    if digits is None:
+        return None
+    top, pointer = registers.decode(bytes.fromhex(digits[0]))
+    frame = thread.GetFrameAtIndex(0)
+    if (top.pc, top.sp) != (frame.GetPC(), frame.GetSP()):
+        return None
+    return Thread(tid, top, thread.GetName(), thread_pointer=pointer)
 
 
 def memory_regions(process: lldb.SBProcess) -> list[Mapping]:
