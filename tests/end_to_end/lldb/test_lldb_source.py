@@ -1,10 +1,11 @@
-"""The shortcuts to a local process give what LLDB itself gives."""
+"""The plugin reads a live process as LLDB itself does, also where it takes a shortcut."""
 
 import platform
+import re
 
 import pytest
 
-from tests.support import differential_programs
+from tests.support import differential_programs, python
 from tests.support.frontends import LLDB18, LLDB19, LLDB22
 
 LLDBS = [LLDB22, *(pytest.param(each, marks=pytest.mark.exhaustive) for each in (LLDB19, LLDB18))]
@@ -40,3 +41,17 @@ def test_one_request_gives_each_threads_registers(lldb):
     commands = ("register write r11 1234", "mixbt off", IMPORT, facts, compare)
 
     assert lldb.run_each(differential_programs.launch("jni"), *commands, before=["b inner"])[-1] == "{True}\n"
+
+
+@pytest.mark.parametrize("lldb", LLDBS)
+def test_stacks_follow_a_fork_and_an_exec(lldb):
+    settings = ("process.follow-fork-mode child", "process.stop-on-exec false", "disable-aslr false")
+    before = [*(f"settings set target.{each}" for each in settings), "b parked"]
+    outputs = lldb.run_each(python.launch(12, "replaced.py"), *["bt", "continue"] * 2, "bt", before=before)
+
+    assert re.findall(r'\[python\] report \(who="(.*)"\)', "".join(outputs)) == [
+        "parent",
+        "child",
+        "new program",
+    ]
+    assert "mixbt:" not in "".join(outputs)

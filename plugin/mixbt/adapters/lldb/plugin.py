@@ -298,7 +298,7 @@ class Plugin:
 
     def _view(self, process: lldb.SBProcess) -> View:
         key = process.GetUniqueID()
-        if key not in self._views:
+        if key not in self._views or self._views[key].loads.has_run_exec():
             self.forget(process.GetTarget())
             self._views[key] = View(process, self._watcher.command_thread)
             self._views[key].session.target.on_resume(trees.forget)

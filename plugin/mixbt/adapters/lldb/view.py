@@ -12,6 +12,7 @@ import lldb
 from mixbt.adapters.lldb import host, trees
 from mixbt.adapters.lldb.bridges import Bridges
 from mixbt.adapters.lldb.event_thread import await_events
+from mixbt.adapters.lldb.loads import Loads
 from mixbt.adapters.lldb.settings import Settings, debug_directories, source_search
 from mixbt.adapters.lldb.source import check_interrupt, source_for
 from mixbt.adapters.lldb.stack import Stack
@@ -23,8 +24,6 @@ from mixbt.walk.walker import links
 
 if TYPE_CHECKING:
     from mixbt.adapters.lldb.provider import Registration
-
-_LOADS = lldb.SBTarget.eBroadcastBitModulesLoaded | lldb.SBTarget.eBroadcastBitModulesUnloaded
 
 _Selection = Union[tuple[int, int, int, Optional[str]], int]
 """One of LLDB's own frames, by what does not change when frames are renumbered; or the number of a row."""
@@ -41,9 +40,7 @@ class View:
         self._source = source_for(process)
         self.session = Session(Target(self._source), debug_directories(self._debugger))
         self._sources = source_search(self._debugger, self.session.target)
-        self._module_count = self.target.GetNumModules()
-        self._loads = lldb.SBListener("mixbt")
-        self.target.GetBroadcaster().AddListener(self._loads, _LOADS)
+        self.loads = Loads(self.target)
         self._stop = self._natural_stop = -1
         # For one stop:
         self.has_listed = False
@@ -124,9 +121,7 @@ class View:
             self.session.resumed()
             if not self.session.runtimes:
                 self.session.look_for_runtimes()
-        count = self.target.GetNumModules()
-        if self._has_loaded_modules() or count != self._module_count:
-            self._module_count = count
+        if self.loads.have_changed():
             self._stacks = {}
             self._source.modules_changed()
             self.session.modules_changed()
@@ -210,15 +205,6 @@ class View:
         thread.SetSelectedFrame(stack.rows[number].own_index)
         if stack.rows[number].own is None:
             self._chosen[stack.tid] = number
-
-    def _has_loaded_modules(self) -> bool:
-        """Since the last call. Their number does not tell: in a second run, LLDB still lists the first's."""
-        names: set[str] = set()
-        while self._loads.GetNextEvent(event := lldb.SBEvent()):
-            count = lldb.SBTarget.GetNumModulesFromEvent(event)
-            modules = (lldb.SBTarget.GetModuleAtIndexFromEvent(index, event) for index in range(count))
-            names.update(module.GetFileSpec().GetFilename() for module in modules)
-        return bool(names - {host.OWN_MODULE})
 
     def _build(self, depths: dict[int, int]) -> None:
         self.withdraw()
