@@ -82,6 +82,11 @@ def test_the_stack_is_ended_by_repeating_the_last_id():
     assert (last[0], end[:3]) == ("outer", (None, last[1], NOWHERE))
 
 
+def test_a_stacks_last_c_frame_has_the_address_from_which_gdb_finds_its_variables():
+    *_, host, _end = claims(CODE, Hosts, {CODE: to(0, CALLERS_SP)})
+    assert host[:2] == (None, (CALLERS_SP, CALLERS_SP, 2))
+
+
 def test_a_return_address_that_is_data_gives_a_note_and_no_frame():
     walk = session({CODE: to(DATA + 8, CALLERS_SP)})
     claimer = Claimer(walk, 1, lambda _: False, lambda _: False, stepping=False)
