@@ -59,7 +59,7 @@ static class Config {
     public static int[,] Grid = { { 1, 2, 3 }, { 4, 5, 6 } };
     public static Array Years = Array.CreateInstance(typeof(int), new[] { 2 }, new[] { 2020 });
     public static int[,,] Cube = { { { 1, 2 }, { 3, 4 } }, { { 5, 6 }, { 7, 8 } } };
-    public static int? Some = 4, None;
+    public static int? Some = 4, Nought = 0, None;
     public static Reading? Last = new Reading { Value = 6 }, Next;
     public static Rights? Granted = Rights.Read;
     public static Rack Rack = new();

@@ -23,6 +23,8 @@ public class Views {
         static byte level = -3;
         static float rate = 0.1f;
         static double precise = rate;
+        static Integer zero = 0;
+        static AtomicReference<String> vacant = new AtomicReference<>();
         static char mark = 'z';
         static Map<Object, String> odd = new LinkedHashMap<>();
         static {
@@ -201,7 +203,7 @@ public class Views {
     static native void handles(Order order, String text, int[] numbers);
 
     void hold(Order order, Map<String, Integer> stock) throws Exception {
-        Integer boxed = 7;
+        Integer boxed = 7, absent = null;
         System.gc();
         java.io.PrintStream out = new java.io.PrintStream(System.out, true, "UTF-8");
         all.forEach((name, value) -> out.println("view\t" + name + "\t" + text(value)));

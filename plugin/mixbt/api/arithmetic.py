@@ -11,9 +11,12 @@ from mixbt.api.paths import QUOTED, Path, Sum, path_at
 from mixbt.languages.views import plain
 from mixbt.model.errors import TargetError
 from mixbt.model.values import (
+    NULL,
     Array,
     Character,
+    EmptyNullable,
     Enum,
+    Literal,
     Meaning,
     Negative,
     Object,
@@ -28,7 +31,10 @@ _SKIPPED = re.compile(rf"{QUOTED}|(?:\$|\.|->|::)[\w$]*")
 _WORD = re.compile(r"\w+|.", re.DOTALL)
 # The two sides of a comparison. Quoted text is left out, as the debugger would put it into the target.
 _WITH_NO_TEXT = re.compile(r'[^"\s]\s*[=!]=$'), re.compile(r'[=!]=\s*[^"\s]')
-_WITH_NULL = re.compile(r"\b(null|0)\s*[=!]=$"), re.compile(r"[=!]=\s*(null|0)\b")
+_WITH_NULL = re.compile(r"(?<![\w.])null\s*[=!]=$"), re.compile(r"[=!]=\s*null\b")
+_WITH_ZERO = re.compile(r"\b0\s*[=!]=$"), re.compile(r"[=!]=\s*0\b")
+_MIRRORS = ("java.lang.Class", "System.RuntimeType")
+"""They print as names, but are compared as references."""
 _SIZE_OF = re.compile(r"\bsizeof[\s(]*$")
 _CHAINED = re.compile(r"(?:[<>]|[=!]=)[^()&|?:,]*(?:[<>]|[=!]=)")
 _WORDS = {"true": "1", "false": "0", "null": "0"}
@@ -52,15 +58,34 @@ def with_numbers(scope: Scope, text: str) -> str:
     for start, path in _paths(scope, text):
         if scope.knows(path):
             before, after = text[:start].rstrip(), text[start + len(path.text) :].lstrip()
-            value = plain(scope.follow(path))
-            # Most languages compare strings by their text, so an address would mislead.
-            left, right = _WITH_NULL if isinstance(value, String) else _WITH_NO_TEXT
-            literal = _literal(value, path.text, is_compared=bool(left.search(before) or right.match(after)))
+            literal = _operand(require_known(scope.follow(path), path.text), path.text, before, after)
         else:
             literal = _WORDS.get(path.text, path.text)
         pieces += text[end:start], literal
         end = start + len(path.text)
     return _with_own_rules("".join(pieces) + text[end:], is_script=scope.is_script)
+
+
+def _operand(value: Value, name: str, before: str, after: str) -> str:
+    """The literal for a value that stands between two pieces of an expression."""
+
+    def stands(sides: tuple[re.Pattern[str], re.Pattern[str]]) -> bool:
+        return bool(sides[0].search(before) or sides[1].match(after))
+
+    if stands(_WITH_NULL) and (meaning_of(value) or not isinstance(value, Literal)):
+        # A box that holds 0 is not null, and nor is a wrapper that holds null.
+        return "0" if meaning_of(plain(value) if _is_nullable(value) else value) == Meaning.NULL else "1"
+    if isinstance(value, EmptyNullable) or (_is_nullable(value) and plain(value) == NULL):
+        raise TargetError(f"`{name}` has no value, so it can only be printed, or compared with null")
+    if not (isinstance(value, Object) and value.type.name in _MIRRORS):
+        value = plain(value)
+    # Most languages compare strings by their text, so an address would mislead.
+    is_compared = stands(_WITH_ZERO if isinstance(value, String) else _WITH_NO_TEXT)
+    return _literal(value, name, is_compared=is_compared)
+
+
+def _is_nullable(value: Value) -> bool:
+    return isinstance(value, Object) and value.type.name.startswith("System.Nullable`1[")
 
 
 def _with_own_rules(numbers: str, *, is_script: bool) -> str:

@@ -119,6 +119,7 @@ def test_sums_mean_what_they_do_in_python(debugger):
     endings = {
         "p size.width / 2": " 1.5",
         "p negative / 4294967296": " -0.5",
+        "p 7 / 2": " 3",
         "p size.width % 2": " 1",
         "p (0 < size.width && size.width < 4) + 1": " 2",
         "p negative // 2": "`//` is no operator here; use `/`",

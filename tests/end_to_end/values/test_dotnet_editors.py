@@ -6,6 +6,7 @@ import pytest
 
 import mixbt
 from tests.support import editors, frontends, mi, views
+from tests.support.lldb_frontend import completing
 from tests.support.subjects import Attach
 
 HOLD = "Shop.Views.Hold"
@@ -41,6 +42,29 @@ def test_gdb_completes_paths(program, selection):
         [typed + each for each in ([ending] if isinstance(ending, str) else ending)]
         for typed, ending in endings.items()
     ]
+
+
+def test_lldb_completes_paths(program, selection):
+    lines = map(completing, ("p order.Pa", "mixbt print order."))
+    select = selection.replace("frame", "frame select")
+    _, *offers = frontends.LLDB22.run_each(Attach(program.pid), select, *lines)
+
+    assert [each.split() for each in offers] == [
+        ["order.Paid"],
+        ["order.Buyer", "order.Id", "order.Paid", "order.Total"],
+    ]
+
+
+def test_a_nullable_is_null_only_if_it_has_no_value(program, selection):
+    _, truth, refusal = frontends.GDB.run_each(
+        Attach(program.pid),
+        selection,
+        "p Config.Nought != null && Config.None == null && Config.Next == null && discount != null",
+        "p Config.None == 0",
+    )
+
+    assert truth == "$1 = 1\n"
+    assert "`Config.None` has no value" in refusal
 
 
 def test_mi_opens_a_span_of_structs(program, selection):

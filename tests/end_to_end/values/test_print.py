@@ -75,6 +75,9 @@ def test_print_follows_paths_and_does_sums(debugger, program):
         "p order.total * 2 == 5 && orders[1].paid && order.buyer == null && orders[0] == order": true,
         "p Config.rate == 0.1f && Config.rate != 0.1": true,
         "p boxed + 1": "8",
+        "p absent == null": true,
+        'p Config.zero != null && Config.zero == 0 && null != Config.vacant && all["ids"][0] != null': true,
+        'p all["classes"][0] == all["classes"][0] && all["classes"][0] != late': true,
         "p orders[boxed - order.id + 1].id * 2": "16",
         "p/x Config.level": "0xfd",
         'p orders.size() + all["subclass"].ArrayList::size': "4",
@@ -82,7 +85,7 @@ def test_print_follows_paths_and_does_sums(debugger, program):
     }
     refused = {
         "p order.ide": "it has id, paid, total, buyer",
-        "p ordr": "the frame has this, order, stock, boxed, out",
+        "p ordr": "the frame has this, order, stock, boxed, absent, out",
         "p sizeof(order.id)": "`order.id` is a managed value, whose size is not known",
         "p order.buyer + 1": "`order.buyer` is no number or boolean",
     }

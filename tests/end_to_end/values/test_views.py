@@ -111,7 +111,7 @@ def test_java(vm, options):
             "orders[2]": "index 2 is outside the 2 elements of this java.util.ArrayList",
             'stock["ale"]': 'java.util.LinkedHashMap has no key "ale"; it has "tea", "jam"',
             "ordr": "no variable named `ordr` is known in this frame; the frame has this, order, stock, "
-            "boxed, out",
+            "boxed, absent, out",
             "many[1 / (boxed - 7)]": "the index `1 / (boxed - 7)` cannot be worked out: it is 1 / ( 7 - 7 )",
             "many[-boxed % 2]": "the index `-boxed % 2` divides a negative number, which languages round "
             "differently",

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from mixbt.api.paths import Path
 
 _COMPARISON = re.compile(r"[=!]=")
+_KEYWORD = re.compile(r"\b(?:null|true|false)\b")
+"""GDB would look for a C symbol of that name, and may find one."""
 _RULED = re.compile(r"[/%]|(?:[<>]|[=!]=).*(?:[<>]|[=!]=)")
 """What may mean something else in a script than in C."""
 _PC = re.compile(r'("(?:[^"\\]|\\.)*")|\$(?:pc|rip)\b')
@@ -78,8 +80,8 @@ class Expressions:
                 for path in paths
                 if isinstance(scope.variables[path.text], (Object, Array, String, Enum))
             ]
-            has_own_rules = scope.is_script and _RULED.search(expression)
-            if not (has_own_rules or (references and _COMPARISON.search(expression))):
+            has_own_rules = _KEYWORD.search(expression) or (scope.is_script and _RULED.search(expression))
+            if not ((paths and has_own_rules) or (references and _COMPARISON.search(expression))):
                 return expression
         return with_numbers(scope, expression)
 
