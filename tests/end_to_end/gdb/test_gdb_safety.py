@@ -96,7 +96,7 @@ def test_references_are_true_and_never_compared_by_their_handles(gdb):
     commands = ("print path ? 1 : 2", "print page == widths", "print path != null", "output path == widths")
     _, *outputs, strings = gdb.run_each(album.launch(), "frame 2", *commands, "print path == page.title")
     assert values(outputs) == ["1", "0", "1", "Attempt to take address of value not located in memory."]
-    assert "`path` is no number or boolean" in strings
+    assert "`path` is a string, so it can only be printed" in strings
 
 
 def test_the_selected_frame_has_its_true_address(gdb):
