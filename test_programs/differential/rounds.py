@@ -7,7 +7,7 @@ library = ctypes.CDLL(sys.argv[1])
 
 
 @ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)
-def callback(counter):
+def callback(counter: int) -> int:
     return 7 if counter < 0 else library.inner(counter) + 1
 
 
