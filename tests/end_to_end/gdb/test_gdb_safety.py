@@ -14,6 +14,7 @@ from tests.support import (
     terminals,
 )
 from tests.support.frontends import GDB, GDB12, GDB14, GDB18
+from tests.support.gdb_differential import comparable
 from tests.support.gdb_frontend import SETTINGS
 from tests.support.hazards import LENGTH_LINE, crowd, hazards
 
@@ -179,6 +180,18 @@ def test_a_watchpoint_in_a_managed_frame_is_refused_only_for_a_managed_name(gdb)
         differential_programs.launch("pinvoke"), "up 2", *watches, "frame", watched, before=["break inner"]
     )
     assert kept == f"{[each.replace('-l ', '-location ') for each in native]}\n"
+
+
+@pytest.mark.parametrize("gdb", [GDB, GDB18, exhaustive(GDB12)])
+def test_list_and_break_keep_their_place_while_symbols_come_and_go(gdb):
+    visit = "frame apply all -q -s print nothing"
+    commands = ("list", visit, "list", "list jni.c:1", visit, "list", visit, "break 5")
+    commands += ("frame 0", visit, "list")
+    launch = differential_programs.launch("jni")
+    alone = launch._replace(passed_signals=differential_programs.OWN_SIGNALS["jni"])
+    ours = gdb.run_each(launch, *commands, before=["break inner"])
+    expected = gdb.run_each(alone, *commands, plugin=False, before=["break inner"])
+    assert list(map(comparable, ours)) == list(map(comparable, expected))
 
 
 def test_a_refused_step_leaves_finish_as_it_was(gdb):

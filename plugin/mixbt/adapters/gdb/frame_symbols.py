@@ -20,6 +20,7 @@ from mixbt.adapters.gdb.claims import NOWHERE
 from mixbt.adapters.gdb.false_points import FalsePoints
 from mixbt.adapters.gdb.host import IS_MI, is_core, when_idle
 from mixbt.adapters.gdb.inferiors import Inferiors
+from mixbt.adapters.gdb.list_place import current_place, restore_place
 from mixbt.adapters.gdb.output import capture, for_gdb
 from mixbt.adapters.gdb.quiet_commands import ask, select_frame, selection_kept
 from mixbt.adapters.gdb.sources import source_for_symbol
@@ -183,12 +184,13 @@ class FrameSymbols:
         level = self._selected_level()
         self._trail, self._named, self._labels, self._borrowed = None, {}, {}, None
         must_go, self._at_true_address = self._at_true_address, False
+        thread = gdb.selected_thread()
+        is_stopped = thread is not None and thread.is_stopped()
+        place = current_place() if is_stopped else None
         removed = self._files.remove(even_so=must_go)
         self._unwind_again(level)
-        thread = gdb.selected_thread()
-        if removed and thread is not None and thread.is_stopped():
-            # A removal makes GDB forget the place that `list` and a bare `break` start from.
-            ask(f"frame level {level}")
+        if removed and is_stopped:
+            restore_place(place, level)
 
     def _is_current(self, trail: Trail, level: int, managed: ManagedFrame, true_address: bool) -> bool:
         if trail is not self._trail or level not in self._named or (self._around and not IS_MI):
