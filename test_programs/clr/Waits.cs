@@ -309,6 +309,83 @@ static class Program
         Settle(2 * ways.Count + 1);
     }
 
+    static async IAsyncEnumerable<int> Rows(Task next, object gate = null)
+    {
+        yield return 1;
+        await next; // rows
+        if (gate != null)
+        {
+            lock (waiters) waiters.Add(gettid());
+            lock (gate) { }
+        }
+        yield return 2;
+    }
+
+    static async IAsyncEnumerable<T> Relay<T>(IAsyncEnumerable<T> items)
+    {
+        await foreach (var item in items.ConfigureAwait(false)) yield return item; // relay
+    }
+
+    static async IAsyncEnumerable<int> Closing(Task closed)
+    {
+        try { yield return 1; }
+        finally { await closed; } // closing
+    }
+
+    static async Task Sum(IAsyncEnumerable<int> rows)
+    {
+        await foreach (int row in rows) { } // sum
+    }
+
+    static async Task First(IAsyncEnumerable<int> rows)
+    {
+        await foreach (int row in rows) break; // first
+    }
+
+    static async Task Dwell(IAsyncEnumerable<int> rows, Task pause)
+    {
+        await foreach (int row in rows)
+            if (row == 2) await pause; // dwell
+    }
+
+    static void Iterators()
+    {
+        Task Never()
+        {
+            var source = new TaskCompletionSource();
+            kept.Add(source);
+            return source.Task;
+        }
+        for (int count = 0; count < 3; count++) Sum(Relay(Rows(Never())));
+        var closing = First(Closing(Never()));
+        Start("closes", null, closing.Wait);
+        var byHand = Rows(Never()).GetAsyncEnumerator();
+        byHand.MoveNextAsync();
+        Start("by hand", null, byHand.MoveNextAsync().AsTask().Wait);
+        // These two have been given an item. One awaits something else now, and one cannot resume.
+        var given = new TaskCompletionSource();
+        Dwell(Rows(given.Task), Never());
+        given.SetResult();
+        var context = new BusyContext();
+        var late = new TaskCompletionSource();
+        var rows = Relay(Rows(late.Task)).GetAsyncEnumerator();
+        rows.MoveNextAsync();
+        var step = rows.MoveNextAsync();
+        SynchronizationContext.SetSynchronizationContext(context);
+        kept.Add(Step(step));
+        SynchronizationContext.SetSynchronizationContext(null);
+        late.SetResult();
+        SpinWait.SpinUntil(() => context.Posted.Count == 1);
+        // A thread holds a monitor and waits for the consumer of an iterator that needs that monitor.
+        var start = new TaskCompletionSource(TaskCreationOptions.RunContinuationsAsynchronously);
+        var gate = new Account();
+        var sum = Sum(Rows(start.Task, gate));
+        Start("holder", () => { Monitor.Enter(gate); start.SetResult(); }, sum.Wait);
+        Settle(4);
+    }
+
+    static async Task Step(ValueTask<bool> step) => await step; // step
+
     static void Starved()
     {
         ThreadPool.SetMinThreads(2, 2);
@@ -332,6 +409,7 @@ static class Program
             case "busy": Busy(); break;
             case "tasks": Tasks(); break;
             case "combined": Combined(); break;
+            case "iterators": Iterators(); break;
             case "starved": Starved(); break;
         }
     }

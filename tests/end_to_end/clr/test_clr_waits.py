@@ -187,6 +187,25 @@ def test_await_chains_live_and_from_a_core(version, env, options):
     assert deadlocks(why["findings"]) == [sorted([runner, ids(process.output)["holder"][0]])]
 
 
+@pytest.mark.parametrize(("version", "options"), [(8, ()), (10, ()), (10, ("-optimize-",))])
+def test_an_async_iterator_is_joined_to_its_consumer(version, options):
+    with waiting(version, "iterators", options=options) as process:
+        listed, why = (reports.report(command, Attach(process.pid)) for command in ("tasks", "why"))
+
+    assert sorted(chains(listed)) == [
+        (1, 0, chain(("Dwell", "dwell"))),
+        (1, 0, chain(("Step", "step"))),
+        (1, 1, chain(("Closing", "closing"), ("First", "first"))),
+        (1, 1, chain(("Rows", "rows"))),
+        (1, 1, chain(("Sum", "sum"))),
+        (3, 0, chain(("Rows", "rows"), ("Relay", "relay"), ("Sum", "sum"))),
+    ]
+    (step,) = (group for group in listed["tasks"] if "<Step>" in group["frames"][0]["function"])
+    assert step["awaits"] == "a thread to resume on"
+    (runner,) = (group["running_on"] for group in listed["tasks"] if group["running_on"])
+    assert deadlocks(why["findings"]) == [sorted([runner, ids(process.output)["holder"][0]])]
+
+
 @pytest.mark.parametrize(("version", "env"), [(8, None), (9, OPTIMISED), (10, None)])
 def test_cycles_through_combined_tasks(version, env):
     def read():

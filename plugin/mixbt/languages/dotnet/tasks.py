@@ -15,8 +15,16 @@ COUNTDOWN = f"{TASK}.SetOnCountdownMres"
 MAX_CHAIN = 1000
 
 _COMPLETED, _PROMISE = 0x1600000, 0x2000400
-_JOINERS = (f"{TASK}.WhenAllPromise", COUNTDOWN, "System.Threading.Tasks.UnwrapPromise`1")
-"""What `WhenAll`, `WaitAll`, and `Task.Run` with an async delegate make. Each needs all that it follows."""
+_JOINERS = (
+    f"{TASK}.WhenAllPromise",
+    COUNTDOWN,
+    "System.Threading.Tasks.UnwrapPromise`1",
+    "System.Threading.Tasks.ValueTask`1.ValueTaskSourceAsTask",
+    "System.Threading.Tasks.ValueTask.ValueTaskSourceAsTask",
+)
+"""What `WhenAll`, `WaitAll`, `AsTask` and an async `Task.Run` make. Each needs all that it follows."""
+_ITERATOR_PROMISE = "<>v__promiseOfValueOrEnd"
+"""The field in which an async iterator keeps who waits for its next item. Its task has no continuations."""
 _WRAPPED = ("m_action", "_continuation", "m_task", "m_completionAction", "_target")
 _MAX_WRAPPERS, _MAX_CONTINUATIONS = 6, 100_000
 _LIBRARY_AWAITERS = "System.Runtime.CompilerServices."
@@ -31,6 +39,14 @@ def number(holder: Object, name: str) -> int | None:
 def is_pending(task: Object) -> bool:
     flags = number(task, "m_stateFlags")
     return flags is not None and not flags & _COMPLETED
+
+
+def is_finished(source: Object) -> bool | None:
+    """Whether an awaited task has ended, or an async iterator has answered. None for any other source."""
+    if source.type.is_a(TASK):
+        return not is_pending(source)
+    promise = _promise(source)
+    return None if promise is None else promise.field("_completed") is True
 
 
 def state_machine(task: Object) -> tuple[Object, int] | None:
@@ -69,7 +85,7 @@ def dependents(task: Object) -> set[int | None]:
 
 
 def successors(task: Object) -> list[Object]:
-    """The unfinished tasks that this one's end will move on."""
+    """The unfinished tasks that this one's end, or an async iterator's next item, will move on."""
     return [found for each in _continuations(task) if (found := _unwrapped(each)) and is_pending(found)]
 
 
@@ -82,7 +98,21 @@ def short_name(source: Object) -> str:
     return re.sub(r"`\d+", "", re.sub(library, "", name))
 
 
+def _promise(source: Object) -> Object | None:
+    promise = source.field(_ITERATOR_PROMISE) if _ITERATOR_PROMISE in source.field_names() else None
+    return promise if isinstance(promise, Object) else None
+
+
+def _as_awaited(task: Object) -> Object:
+    """What others await in place of a task. The consumer of an async iterator awaits its state machine."""
+    machine, _ = state_machine(task) or (None, None)
+    return machine if machine and _promise(machine) else task
+
+
 def _continuations(task: Object) -> list[Value]:
+    source = _as_awaited(task)
+    if promise := _promise(source):
+        return [] if is_finished(source) else [promise.field("_continuationState")]
     held = task.field("m_continuationObject", inherited=True)
     if isinstance(held, Object) and held.type.is_a("System.Collections.Generic.List`1"):
         items, size = held.field("_items"), min(number(held, "_size") or 0, _MAX_CONTINUATIONS)
@@ -93,7 +123,8 @@ def _continuations(task: Object) -> list[Value]:
 def _must_await(outer: Object, inner: Object) -> bool:
     """An awaiter of the program's own may go on before its task has finished, as after a time limit."""
     awaiters = (each for each in _awaiters(outer) if each.type.name.startswith(_LIBRARY_AWAITERS))
-    return any(source.address == inner.address for each in awaiters for source in _objects_in(each, 0))
+    address = _as_awaited(inner).address
+    return any(source.address == address for each in awaiters for source in _objects_in(each, 0))
 
 
 def _awaiters(task: Object) -> Iterator[Object]:

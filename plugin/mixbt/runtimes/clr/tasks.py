@@ -98,7 +98,7 @@ class Tasks:
             box = self._runtime.value_at(address)
             if isinstance(box, Object) and tasks.state_machine(box):
                 source = tasks.awaited(box)
-                if source is None or not source.type.is_a(tasks.TASK) or not tasks.is_pending(source):
+                if source is None or tasks.is_finished(source) is not False:
                     return box
                 return box if address in self._successors(source.address or 0) else None
         return None
@@ -168,5 +168,4 @@ class Tasks:
 
 def _awaited_name(source: Object) -> str:
     """A finished task is not to blame. The method then waits in the queue of a context or of the pool."""
-    is_finished = source.type.is_a(tasks.TASK) and not tasks.is_pending(source)
-    return "a thread to resume on" if is_finished else tasks.short_name(source)
+    return "a thread to resume on" if tasks.is_finished(source) else tasks.short_name(source)
