@@ -13,7 +13,9 @@ const unsigned char preverify_entries[] = { 0x04, 0x0c, 0x07, 0x02, 0x00, 0x00, 
 static int is(const char *name) { return strcmp(scene, name) == 0; }
 
 static void innermost(void) {
-    if (is("waiting")) {
+    if (is("unmounted"))
+        add_virtual_threads(getenv("FLAW") ? getenv("FLAW") : "");
+    if (is("waiting") || is("unmounted")) {
         puts("ready");
         fflush(stdout);
         for (;;)
@@ -28,7 +30,7 @@ static void push_inner_frames(void) {
         mount_virtual_thread();
         push_interpreted("task", 4, 40);
     }
-    if (is("interpreted") || is("waiting") || is("virtual"))
+    if (is("interpreted") || is("waiting") || is("virtual") || is("unmounted"))
         push_native("fromInterpreter", 5);
 }
 

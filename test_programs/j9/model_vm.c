@@ -1,67 +1,25 @@
 /* A model of OpenJ9's data, built as libj9vm29.so, for tests of live processes, AArch64 and virtual threads.
  * It runs no Java. Its structures have the VM's field names in an order of their own, so a reader that does
  * not go by the DDR blob fails. It proves nothing about the real VM. */
+#include "model_layout.h"
 #include "model_vm.h"
 
-#include <stddef.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-typedef uint64_t word;
-typedef int32_t srp;
-
-typedef struct { word pc, literals, a0, returnSP; } J9I2JState;
-typedef struct { word end, size; } J9JavaStack;
-typedef struct { word savedCP, savedPC, savedA0; } J9SFStackFrame;
-typedef struct { word method, specialFrameFlags, savedCP, savedPC, savedA0; } J9SFMethodFrame;
-typedef struct { word exitAddress, specialFrameFlags, savedCP, savedPC, savedA0; } J9SFJNICallInFrame;
-typedef struct { word jitGlobalStorageBase, machineSPSaveSlot, jitFPRegisterStorageBase; J9I2JState i2jState;
-                 word oldEntryLocalStorage; } J9VMEntryLocalStorage;
-typedef struct { word j2iFrame, stackObject, literals, pc, sp, arg0EA, oldEntryLocalStorage;
-                 J9I2JState i2jState; } J9VMContinuation;
-typedef struct { word threadName; } OMR_VMThread;
-typedef struct { word linkNext, linkPrevious, javaVM, literals, pc, sp, arg0EA, j2iFrame, stackObject, osThread,
-                 omrVMThread, entryLocalStorage, publicFlags, currentException, currentContinuation,
-                 compressObjectReferences; } J9VMThread;
-typedef struct { word functions, javaVM, j9ras, callInReturnPC, jitConfig, cInterpreter, mainThread; } J9JavaVM;
-typedef struct { char eyecatcher[16]; word length, ddrData, mainThreadOffset, unused[2], idOffset, more[3], vm,
-                 pid, tid, rest[100]; } J9RAS;
-typedef struct { word constantPool, bytecodes; } J9Method;
-typedef struct { word ramClass; } J9ConstantPool;
-typedef struct { word romClass, eyecatcher; } J9Class;
-typedef struct { uint32_t optionalFlags, romSize; srp optionalInfo, className; } J9ROMClass;
-typedef struct { srp signature, name; } J9ROMNameAndSignature;
-typedef struct { uint32_t modifiers; J9ROMNameAndSignature nameAndSignature;
-                 uint16_t tempCount, maxStack, bytecodeSizeLow; uint8_t argCount, bytecodeSizeHigh; } J9ROMMethod;
-typedef struct { uint32_t srpToVarInfo, lineNumberCount, varInfoCount; } J9MethodDebugInfo;
-typedef struct { word i2jReturnTable, translationArtifacts; } J9JITConfig;
-typedef struct { word rootNode; } J9AVLTree;
-typedef struct { word leftChild, rightChild; } J9AVLTreeNode;
-typedef struct { J9AVLTreeNode node; word end, start, buckets; } J9JITHashTable;
-typedef struct { word inlinedCalls, gcStackAtlas, flags, totalFrameSize, endPC, startColdPC, endWarmPC, startPC,
-                 ramMethod, slots; } J9JITExceptionTable;
-typedef struct { word internalPointerMap, stackAllocMap; uint16_t numberOfMapBytes, numberOfMaps, parmBaseOffset,
-                 numberOfParmSlots, localBaseOffset; } J9JITStackAtlas;
-typedef struct { word _methodInfo, _byteCodeInfo; } TR_InlinedCallSite;
-
-enum { STATIC = 0x8, NATIVE = 0x100, HAS_DEBUG_INFO = 0x40000, INVISIBLE = 2, VM_ACCESS = 0x20 };
-enum { INTERNAL_NATIVE_FRAME = 3, JIT_JNI_FRAME = 6, JNI_FRAME = 7, JIT_JNI_CALL_OUT = 0x20000000 };
-enum { CODE_SIZE = 8, CALL_BCI = 4, STACK_WORDS = 1 << 16, COMPILED_FRAME_WORDS = 5 };
-
 static J9RAS ras;
-static J9JavaVM vm;
-static J9VMThread thread;
+J9JavaVM vm;
+J9VMThread thread;
 static J9VMContinuation continuation;
 static word os_thread[2], call_in_bytecodes, interpreter_returns[9];
 static char *code_cache;
 
 /* The DDR blob */
 
-static struct { uint32_t words[1024], count, structures, *current; char strings[4096]; uint32_t used; } blob;
+static struct { uint32_t words[2048], count, structures, *current; char strings[8192]; uint32_t used; } blob;
 
 static void put_string(const char *text) {
     uint16_t length = strlen(text);
@@ -71,7 +29,7 @@ static void put_string(const char *text) {
     blob.used += 2 + length;
 }
 
-static void put_structure(const char *name, uint32_t size) {
+void put_structure(const char *name, uint32_t size) {
     blob.current = blob.words + blob.count;
     put_string(name);
     blob.current[1] = -1;
@@ -80,15 +38,12 @@ static void put_structure(const char *name, uint32_t size) {
     blob.structures++;
 }
 
-static void put_field(const char *name, uint32_t offset) {
+void put_field(const char *name, uint32_t offset) {
     put_string(name);
     blob.words[blob.count++] = 0;
     blob.words[blob.count++] = offset;
     blob.current[3]++;
 }
-
-#define S(name, fields) { typedef name described; put_structure(#name, sizeof(name)); fields }
-#define F(name) put_field(#name, offsetof(described, name));
 
 static size_t write_blob(char *out) {
     S(J9I2JState, F(pc) F(literals) F(a0) F(returnSP))
@@ -99,17 +54,19 @@ static size_t write_blob(char *out) {
     S(J9VMEntryLocalStorage, F(jitGlobalStorageBase) F(machineSPSaveSlot) F(jitFPRegisterStorageBase) F(i2jState)
       F(oldEntryLocalStorage))
     S(J9VMContinuation, F(j2iFrame) F(stackObject) F(literals) F(pc) F(sp) F(arg0EA) F(oldEntryLocalStorage)
-      F(i2jState))
-    S(OMR_VMThread, F(threadName))
+      F(i2jState) F(jitGPRs) F(vthread) F(objectWaitMonitor) F(monitorEnterRecords))
+    S(OMR_VMThread, F(threadName) F(vmState) F(_gcOmrVMThreadExtensions))
     S(J9VMThread, F(linkNext) F(linkPrevious) F(javaVM) F(literals) F(pc) F(sp) F(arg0EA) F(j2iFrame) F(stackObject)
       F(osThread) F(omrVMThread) F(entryLocalStorage) F(publicFlags) F(currentException) F(currentContinuation)
-      F(compressObjectReferences))
-    S(J9JavaVM, F(j9ras) F(callInReturnPC) F(jitConfig) F(cInterpreter) F(mainThread))
+      F(compressObjectReferences) F(threadObject) F(blockingEnterObject) F(monitorEnterRecords))
+    S(J9JavaVM, F(j9ras) F(callInReturnPC) F(jitConfig) F(cInterpreter) F(mainThread) F(gcExtensions)
+      F(hiddenInstanceFields) F(exclusiveAccessState))
     S(J9RAS, F(idOffset) F(pid) F(tid))
     S(J9Method, F(constantPool) F(bytecodes))
     S(J9ConstantPool, F(ramClass))
-    S(J9Class, F(romClass) F(eyecatcher))
-    S(J9ROMClass, F(optionalFlags) F(romSize) F(optionalInfo) F(className))
+    S(J9Class, F(romClass) F(eyecatcher) F(classDepthAndFlags) F(superclasses) F(totalInstanceSize)
+      F(instanceDescription) F(lockOffset) F(backfillOffset) F(finalizeLinkOffset) F(ramStatics))
+    S(J9ROMClass, F(optionalFlags) F(romSize) F(optionalInfo) F(className) F(romFieldCount) F(romFields))
     S(J9ROMNameAndSignature, F(signature) F(name))
     S(J9ROMMethod, F(modifiers) F(nameAndSignature) F(tempCount) F(maxStack) F(bytecodeSizeLow) F(argCount)
       F(bytecodeSizeHigh))
@@ -122,6 +79,7 @@ static size_t write_blob(char *out) {
       F(endWarmPC) F(startPC) F(ramMethod) F(slots))
     S(J9JITStackAtlas, F(internalPointerMap) F(stackAllocMap) F(numberOfMapBytes) F(numberOfMaps))
     S(TR_InlinedCallSite, F(_methodInfo) F(_byteCodeInfo))
+    describe_heap();
     uint32_t header[] = { 1, 1 | 8 << 8 | 1 << 16, 4 * blob.count, blob.used, blob.structures };
     memcpy(out, header, sizeof header);
     memcpy(out + sizeof header, blob.words, 4 * blob.count);
@@ -129,27 +87,35 @@ static size_t write_blob(char *out) {
     return sizeof header + 4 * blob.count + blob.used;
 }
 
-/* One class, Model, and its methods */
+/* Classes and methods */
 
-static struct { J9ROMClass header; srp source_file; _Alignas(8) char space[16384]; } rom;
-static size_t rom_used;
-static J9Class ram_class = { (word)&rom, 0x99669966 };
-static _Alignas(16) J9ConstantPool constant_pool = { (word)&ram_class };
+static _Alignas(16) char arena[1 << 17];
+static size_t arena_used;
+static J9Class model_class;
 
-static void *allocate(size_t size) {
-    rom_used += (size + 7) & ~7;
-    return rom.space + rom_used - ((size + 7) & ~7);
+void *allocate(size_t size) {
+    arena_used += (size + 15) & ~15;
+    return arena + arena_used - ((size + 15) & ~15);
 }
 
-static void point_at_text(srp *pointer, const char *text) {
+void point_at_text(srp *pointer, const char *text) {
     uint16_t length = strlen(text), *utf8 = allocate(2 + length);
     *utf8 = length;
     memcpy(utf8 + 1, text, length);
     *pointer = (char *)utf8 - (char *)pointer;
 }
 
+void name_class(J9Class *class, const char *name, const char *source_file) {
+    struct { J9ROMClass header; srp source_file; } *rom = allocate(sizeof *rom);
+    rom->header = (J9ROMClass){ .optionalFlags = 1, .romSize = arena + sizeof arena - (char *)rom };
+    rom->header.optionalInfo = (char *)&rom->source_file - (char *)&rom->header.optionalInfo;
+    point_at_text(&rom->header.className, name);
+    point_at_text(&rom->source_file, source_file);
+    *class = (J9Class){ (word)rom, 0x99669966 };
+}
+
 /* Each takes one int. Its call, at CALL_BCI, is on `line`. */
-static J9Method *new_method(const char *name, int line) {
+static J9Method *new_method(J9Class *class, const char *name, int line) {
     struct { J9ROMMethod header; uint8_t code[CODE_SIZE]; J9MethodDebugInfo info; uint8_t lines[4]; } *method =
         allocate(sizeof *method);
     J9Method *ram = allocate(sizeof *ram);
@@ -159,7 +125,9 @@ static J9Method *new_method(const char *name, int line) {
     memcpy(method->lines, (uint8_t[]){ 0x80, line - 1, CALL_BCI << 2 | 1 }, 3);
     point_at_text(&method->header.nameAndSignature.name, name);
     point_at_text(&method->header.nameAndSignature.signature, "(I)I");
-    *ram = (J9Method){ (word)&constant_pool, (word)method->code };
+    J9ConstantPool *constant_pool = allocate(sizeof *constant_pool);
+    constant_pool->ramClass = (word)class;
+    *ram = (J9Method){ (word)constant_pool, (word)method->code };
     return ram;
 }
 
@@ -182,9 +150,9 @@ static void push_special(word type, J9Method *method, word flags, word a0) {
     push((word)method);
 }
 
-static void push_call_in(void) { push_special(vm.callInReturnPC, NULL, 0, thread.sp - sizeof(word)); }
+void push_call_in(void) { push_special(vm.callInReturnPC, NULL, 0, thread.sp - sizeof(word)); }
 
-static void new_stack(void) {
+void new_stack(void) {
     J9JavaStack *stack = mmap(NULL, STACK_WORDS * sizeof(word), PROT_READ | PROT_WRITE,
                               MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     thread.stackObject = (word)stack;
@@ -193,23 +161,28 @@ static void new_stack(void) {
     push_special(JNI_FRAME, NULL, 0, thread.sp - sizeof(word));
 }
 
-void push_interpreted(const char *name, int argument, int line) {
-    J9Method *method = new_method(name, line);
+static void push_method(J9Method *method, int argument) {
     push(argument);
     push_record(thread.sp, (word)method, method->bytecodes + CALL_BCI, 0);
 }
 
+void push_interpreted(const char *name, int argument, int line) {
+    push_method(new_method(&model_class, name, line), argument);
+}
+
+void push_method_of(J9Class *class, const char *name, int line) { push_method(new_method(class, name, line), 0); }
+
 void push_native(const char *name, int argument) {
     push(argument);
-    push_special(JNI_FRAME, new_method(name, 0), 0, thread.sp);
+    push_special(JNI_FRAME, new_method(&model_class, name, 0), 0, thread.sp);
 }
 
 void mount_virtual_thread(void) {
     J9VMEntryLocalStorage *entry = (J9VMEntryLocalStorage *)thread.entryLocalStorage;
     push(0);
-    push_special(INTERNAL_NATIVE_FRAME, new_method("enterImpl", 0), 0, thread.sp);
+    push_special(INTERNAL_NATIVE_FRAME, new_method(&model_class, "enterImpl", 0), 0, thread.sp);
     continuation = (J9VMContinuation){ 0, thread.stackObject, thread.literals, thread.pc, thread.sp, thread.arg0EA,
-                                       entry->oldEntryLocalStorage, entry->i2jState };
+                                       entry->oldEntryLocalStorage, .i2jState = entry->i2jState };
     entry->oldEntryLocalStorage = 0;
     thread.currentContinuation = (word)&continuation;
     new_stack();
@@ -278,13 +251,26 @@ static void compile(void) {
     atlas.map[0].place = in_hot;
     atlas.map[1].offset = compiled_call - compiled_body;
     atlas.map[1].place = in_inlined;
-    inlined = (TR_InlinedCallSite){ (word)new_method("tiny", 60), in_hot };
+    inlined = (TR_InlinedCallSite){ (word)new_method(&model_class, "tiny", 60), in_hot };
     body = (J9JITExceptionTable){ (word)&inlined, (word)&atlas, 0, COMPILED_FRAME_WORDS, compiled(compiled_end), 0,
-                                  compiled(compiled_end), compiled(compiled_body), (word)new_method("hot", 50), 1 };
+                                  compiled(compiled_end), compiled(compiled_body), (word)new_method(&model_class, "hot", 50), 1 };
     buckets[0] = (word)&body | 1;
     table = (J9JITHashTable){ .start = (word)code_cache, .end = (word)code_cache + 4096, .buckets = (word)buckets };
     interpreter_returns[0] = (word)interpreter_returns;
     vm.jitConfig = (word)&config;
+}
+
+static void leave_interpreter(J9I2JState *interpreter) {
+    *interpreter = (J9I2JState){ thread.pc, thread.literals, thread.arg0EA, thread.sp | 1 };
+    push(0);
+}
+
+void push_compiled(J9I2JState *interpreter) {
+    leave_interpreter(interpreter);
+    push(interpreter_returns[0]);
+    thread.sp -= COMPILED_FRAME_WORDS * sizeof(word);
+    thread.literals = compiled(compiled_return);
+    push_special(JIT_JNI_FRAME, new_method(&model_class, "fromCompiled", 0), JIT_JNI_CALL_OUT, thread.arg0EA);
 }
 
 void call_in(void (*push_frames)(void), enum ending ending, void (*function)(void)) {
@@ -293,17 +279,11 @@ void call_in(void (*push_frames)(void), enum ending ending, void (*function)(voi
     thread.entryLocalStorage = (word)&entry;
     push_call_in();
     push_frames();
-    if (ending != INTERPRETER_CALLS) {
-        entry.i2jState = (J9I2JState){ thread.pc, thread.literals, thread.arg0EA, thread.sp | 1 };
-        push(0);
-    }
     if (ending == COMPILED_CODE_CALLS) {
-        push(interpreter_returns[0]);
-        thread.sp -= COMPILED_FRAME_WORDS * sizeof(word);
-        thread.literals = compiled(compiled_return);
-        push_special(JIT_JNI_FRAME, new_method("fromCompiled", 0), JIT_JNI_CALL_OUT, thread.arg0EA);
+        push_compiled(&entry.i2jState);
         target = compiled(compiled_call);
     } else if (ending != INTERPRETER_CALLS) {
+        leave_interpreter(&entry.i2jState);
         thread.publicFlags = VM_ACCESS;
         target = compiled(compiled_start);
         last = interpreter_returns[0];
@@ -323,10 +303,7 @@ void start_vm(const char *blob_file) {
         fwrite(ddr_data, 1, size, file);
         fclose(file);
     }
-    rom.header = (J9ROMClass){ .optionalFlags = 1, .romSize = sizeof rom };
-    rom.header.optionalInfo = (char *)&rom.source_file - (char *)&rom.header.optionalInfo;
-    point_at_text(&rom.header.className, "demo/Model");
-    point_at_text(&rom.source_file, "Model.java");
+    name_class(&model_class, "demo/Model", "Model.java");
     os_thread[1] = syscall(SYS_gettid);
     thread = (J9VMThread){ (word)&thread, (word)&thread, (word)&vm, .osThread = (word)os_thread,
                            .omrVMThread = (word)&names };
@@ -334,6 +311,7 @@ void start_vm(const char *blob_file) {
     ras = (J9RAS){ .eyecatcher = "J9VMRAS\0\x55\xaa\x55\xaa\x55\xaa\x55\xaa", .ddrData = blob_file ? 0 : (word)ddr_data,
                    .mainThreadOffset = offsetof(J9JavaVM, mainThread), .idOffset = sizeof(word), .vm = (word)&vm,
                    .pid = getpid() };
+    start_collector();
     compile();
     new_stack();
 }

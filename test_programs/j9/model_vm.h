@@ -7,3 +7,5 @@ void call_in(void (*push_frames)(void), enum ending ending, void (*function)(voi
 void push_interpreted(const char *name, int argument, int line);
 void push_native(const char *name, int argument);
 void mount_virtual_thread(void);
+/* Adds unmounted virtual threads, and blocks the main thread at a monitor. `flaw` names a damage, if any. */
+void add_virtual_threads(const char *flaw);

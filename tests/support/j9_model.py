@@ -23,7 +23,9 @@ SCENES = {
 
 def build(compiler="gcc"):
     """The program, beside its library."""
-    library = programs.compile_library("j9/model_vm.c", name="libj9vm29.so", compiler=compiler)
+    library = programs.compile_library(
+        "j9/model_vm.c", "j9/model_heap.c", name="libj9vm29.so", compiler=compiler
+    )
     flags = [f"-L{library.parent}", "-lj9vm29", "-Wl,-rpath,$ORIGIN"]
     program = programs.compile_program("j9/model_scenes.c", flags=flags, compiler=compiler)
     folder = scratch.once(

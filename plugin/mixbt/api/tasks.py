@@ -9,6 +9,7 @@ from mixbt.api.frames import Frame
 from mixbt.api.stops import Stop
 from mixbt.api.threads import Thread
 from mixbt.model.capabilities import Tasks
+from mixbt.model.gaps import Gap, GapKind
 from mixbt.model.tasks import SearchProgress
 from mixbt.render.origins import Origins
 
@@ -47,7 +48,11 @@ def find_tasks(stop: Stop, threads: Iterable[Thread], progress: SearchProgress |
         if thread.is_virtual:
             wait = thread.waits_for
             awaits = wait and (wait.object or wait.kind).partition("@")[0]
-            yield Task(awaits, thread.snapshot().managed_frames(), name=thread.name)
+            snapshot = thread.snapshot()
+            for entry in snapshot.stack():
+                if isinstance(entry, Gap) and entry.kind is GapKind.STOPPED:
+                    stop.session.target.report(f"frames of a virtual thread are missing: {entry.cause}")
+            yield Task(awaits, snapshot.managed_frames(), name=thread.name)
 
 
 def grouped(tasks: Iterable[Task]) -> list[list[Task]]:

@@ -38,7 +38,7 @@ class Thread(ReadsTarget):
     @property
     def is_virtual(self) -> bool:
         """Whether it is a virtual thread that no carrier is running."""
-        return self.tid is None and any(runtime.name == "hotspot" for runtime, _ in self._known.managed)
+        return any(thread.is_virtual for _, thread in self._known.managed)
 
     @property
     def signal(self) -> int | None:

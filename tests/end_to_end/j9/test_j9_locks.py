@@ -6,7 +6,7 @@ import pytest
 
 import mixbt
 from mixbt.runtimes.j9.layout.vm import Vm
-from tests.support.j9_captures import Capture
+from tests.support.j9_captures import Capture, names
 
 STATES = {
     "R": ["running"],
@@ -54,6 +54,12 @@ def test_states_and_lock_lines_are_the_javacores(name):
             assert sorted(ours) == sorted(each for each in listed if each[1] != int(wanted or "0", 16)), (
                 thread
             )
+
+
+@pytest.mark.parametrize("name", names())
+def test_every_wait_can_be_read(name):
+    runtime = Capture(name).runtime
+    assert {runtime.activity(thread).problem for thread in runtime.threads()} == {None}
 
 
 def test_the_cycles_of_every_kind_of_lock():

@@ -5,7 +5,6 @@ import shutil
 import pytest
 
 from tests.support import cores, processes, qemu, scratch
-from tests.support.cli_frontend import MIXBT
 from tests.support.frontends import CLI, GDB, GDB_MULTIARCH
 from tests.support.j9_model import SCENES, build, up_to_main
 from tests.support.subjects import Launch
@@ -20,15 +19,6 @@ def test_a_running_process_can_be_attached(frontend):
     with processes.running([build(), "waiting"]) as process:
         functions = up_to_main(frontend.stacks(process.subject).containing("demo.Model.main"))
     assert functions[functions.index("innermost") :] == SCENES["interpreted"]
-
-
-def test_why_and_tasks_say_that_unmounted_virtual_threads_are_left_out():
-    with processes.running([build(), "waiting"]) as process:
-        why, tasks = (processes.run([*MIXBT, each, process.pid]).output for each in ("why", "tasks"))
-
-    assert "  OpenJ9's unmounted virtual threads: mixbt cannot list them\n" in why
-    assert "Nothing that mixbt can list is waiting.\n" in tasks
-    assert "OpenJ9's unmounted virtual threads are left out" in tasks
 
 
 def test_the_blob_is_read_from_beside_the_library_or_else_asked_for():

@@ -32,8 +32,9 @@ def test_the_blob_proves_every_constant_and_refutes_its_neighbours(name, monkeyp
             assert list(prove(blob).contradictions) == [assumption.part]
 
 
-@pytest.mark.parametrize("part", Part)
+@pytest.mark.parametrize("part", [part for part in Part if part is not Part.VIRTUAL_THREADS])
 def test_what_rests_on_a_refuted_constant_is_withheld(part, monkeypatch):
+    """The captures have no virtual threads, so that part is tried on the model."""
     capture = Capture("nested")
     wrong = next(each for each in ASSUMPTIONS if each.part is part)
     monkeypatch.setattr(constants, "ASSUMPTIONS", [wrong._replace(value=wrong.value + 1)])

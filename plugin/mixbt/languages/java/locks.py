@@ -6,14 +6,23 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from mixbt.languages.java import futures
-from mixbt.languages.java.threads import MAX_WAITING_FRAMES, ThreadFinder, Threads, at, frame_of, receiver
+from mixbt.languages.java.threads import (
+    MAX_WAITING_FRAMES,
+    VIRTUAL_THREAD,
+    VIRTUAL_THREAD_ENDED,
+    ThreadFinder,
+    Threads,
+    at,
+    frame_of,
+    receiver,
+)
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame, Site
 from mixbt.model.locks import CANCELLATION, COMPLETION, FOREIGN_UNLOCK, INTERRUPT, Wait
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Array, Enum, Object, String, Unavailable, Value
 
-_THREAD, _VIRTUAL_THREAD = "java.lang.Thread", "java.lang.VirtualThread"
+_THREAD = "java.lang.Thread"
 _OWNABLE = "java.util.concurrent.locks.AbstractOwnableSynchronizer"
 _QUEUED = "java.util.concurrent.locks.AbstractQueued"
 _READ_WRITE = "java.util.concurrent.locks.ReentrantReadWriteLock$Sync"
@@ -25,7 +34,6 @@ _WRITING = tuple(
     f"java.util.concurrent.locks.ReentrantReadWriteLock$WriteLock.{name}"
     for name in ("lock", "lockInterruptibly", "tryLock")
 )
-_VIRTUAL_THREAD_ENDED = 99
 _MAX_QUEUE = 10_000
 _MAX_NAME = 200
 
@@ -100,7 +108,7 @@ class Parks:
             if isinstance(lock, Object) and itself.address in _queued_threads(lock):
                 return self._locking(thread, itself, lock, timed)
             return Wait("condition", name, f"a signal on {name}", timed=timed, is_lock=False)
-        if type_name == _LATCH and (joined := self._receiver(thread, f"{_VIRTUAL_THREAD}.joinNanos")):
+        if type_name == _LATCH and (joined := self._receiver(thread, f"{VIRTUAL_THREAD}.joinNanos")):
             return _joining(joined, self._find, timed)
         if blocker.type.is_a(_OWNABLE):
             return self._locking(thread, itself, blocker, timed)
@@ -151,7 +159,7 @@ class Parks:
         if found := self._find(owner):
             unless = () if lock.type.name.startswith(_OWNER_CHECKING) else (FOREIGN_UNLOCK,)
             return wait._replace(owners=(found,), unless=unless)
-        if owner.type.name == _VIRTUAL_THREAD and owner.field("state") != _VIRTUAL_THREAD_ENDED:
+        if owner.type.name == VIRTUAL_THREAD and owner.field("state") != VIRTUAL_THREAD_ENDED:
             return wait._replace(note=f"its owner, {_name(owner)}, is a virtual thread that is not listed")
         if at(owner, "eetop") or at(owner, "threadRef"):
             return wait._replace(note=f"its owner, {_name(owner)}, is not among the VM's threads")

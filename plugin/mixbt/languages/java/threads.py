@@ -11,6 +11,8 @@ from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Object, Value
 
 MAX_WAITING_FRAMES = 16
+MAX_UNMOUNTED = 100_000
+VIRTUAL_THREAD, VIRTUAL_THREAD_ENDED = "java.lang.VirtualThread", 99
 
 ThreadFinder = Callable[[Object], "ManagedThread | None"]
 """From a java.lang.Thread to the runtime's record of it, if it is running or listed."""

@@ -80,11 +80,17 @@ class J9Runtime(Runtime):
         return J9Cursor(self._services, partial(self._stack_of_tid, tid))
 
     def threads(self) -> Iterable[ManagedThread]:
-        return iter(self._threads)
+        yield from self._threads
+        yield from (each.thread for each in self._services.unmounted().values())
 
     def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
         """The frames, of which none is read until one is wanted."""
-        yield from self._stack(thread.address, thread.tid).frames()
+        if thread.is_virtual:
+            from mixbt.runtimes.j9.stack.virtual_threads import frames_of
+
+            yield from frames_of(self._services, self._services.unmounted()[thread.address].record)
+        else:
+            yield from self._stack(thread.address, thread.tid).frames()
 
     def code_at(self, address: int) -> Code | None:
         jit = self._services.jit
@@ -96,7 +102,7 @@ class J9Runtime(Runtime):
         return Code("JIT code", sites, body.start)
 
     def current_exception(self, thread: ManagedThread) -> Value:
-        address = self._vm.field(thread.address, "J9VMThread", "currentException")
+        address = 0 if thread.is_virtual else self._vm.field(thread.address, "J9VMThread", "currentException")
         return self._services.heap.value(address) if address else None
 
     def failure(self, thread: ManagedThread, stack: Sequence[ManagedFrame | MachineFrame]) -> Failure | None:
@@ -117,8 +123,9 @@ class J9Runtime(Runtime):
         return self._waits.monitors(thread, frames)
 
     def unlisted_threads(self) -> str | None:
-        has_virtual_threads = "currentContinuation" in self._vm.blob.fields("J9VMThread")
-        return "OpenJ9's unmounted virtual threads" if has_virtual_threads else None
+        if self._services.lists_all_unmounted():
+            return None
+        return ("some of " if self._services.unmounted() else "") + "OpenJ9's unmounted virtual threads"
 
     def stall(self) -> Stall | None:
         return self._waits.stall()
@@ -149,7 +156,7 @@ class J9Runtime(Runtime):
     def jni_locals(self, thread: ManagedThread, frames: Sequence[ManagedFrame]) -> Iterable[Slot]:
         from mixbt.runtimes.j9.heap.handles import pooled_locals
 
-        return pooled_locals(self._services, thread.address, frames)
+        return () if thread.is_virtual else pooled_locals(self._services, thread.address, frames)
 
     def verifier_map(self, frame: ManagedFrame) -> VerifierMap | None:
         from mixbt.model.verifier_maps import VerifierMap

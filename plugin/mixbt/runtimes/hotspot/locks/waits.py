@@ -6,10 +6,19 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from mixbt.languages.java import locks as java
-from mixbt.languages.java.threads import Threads, frame_of
+from mixbt.languages.java.statuses import (
+    ENTERING,
+    IN_WAIT,
+    PARKED,
+    TIMED,
+    UNTIMED,
+    UnmountedStatuses,
+    state_of,
+)
+from mixbt.languages.java.threads import Threads
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
-from mixbt.model.locks import BLOCKED, RUNNING, TIMED_WAITING, WAITING, Activity, Wait
+from mixbt.model.locks import BLOCKED, RUNNING, Activity, Wait
 from mixbt.model.log import dropped, dropping
 from mixbt.model.runtime import Runtime
 from mixbt.model.threads import ManagedThread
@@ -21,16 +30,6 @@ from mixbt.runtimes.hotspot.stack.java_frames import InterpretedFrame
 from mixbt.runtimes.hotspot.stack.virtual_threads import virtual_name
 from mixbt.runtimes.hotspot.vm import Vm
 
-# The bits of Thread.threadStatus, which are JVMTI's.
-_UNTIMED, _TIMED, _IN_WAIT, _PARKED, _ENTERING = 0x10, 0x20, 0x100, 0x200, 0x400
-# The states of an unmounted VirtualThread, by the names of its constants.
-_VIRTUAL_STATUSES = {
-    "PARKED": _PARKED | _UNTIMED,
-    "TIMED_PARKED": _PARKED | _TIMED,
-    "BLOCKED": _ENTERING,
-    "WAIT": _IN_WAIT | _UNTIMED,
-    "TIMED_WAIT": _IN_WAIT | _TIMED,
-}
 _INIT_LOCKS = ("init_lock", "<init_lock>", "componentType")
 
 
@@ -57,7 +56,7 @@ class Waits:
         record = self._record(thread)
         if record is None:
             return Activity()
-        activity = Activity(_state(record.status), managed_id=self._java_id(record.instance))
+        activity = Activity(state_of(record.status), managed_id=self._java_id(record.instance))
         if record.is_carried:
             activity = activity._replace(carries=virtual_name(self._vm, record.instance))
         try:
@@ -79,13 +78,13 @@ class Waits:
 
     def _wait(self, thread: ManagedThread, record: _Record) -> Wait | None:
         heap, status = self._heap, record.status
-        timed = bool(status & _TIMED)
-        if monitor := record.pending or (record.waited if status & _ENTERING else 0):
+        timed = bool(status & TIMED)
+        if monitor := record.pending or (record.waited if status & ENTERING else 0):
             instance = self._monitors.object_of(monitor)
             return java.entering(heap.value(instance), self._owner(monitor), self._mirrored_name(instance))
         if record.waited:
             instance = self._monitors.object_of(record.waited)
-            if status & _IN_WAIT:
+            if status & IN_WAIT:
                 wait: Wait | None = java.in_wait(
                     heap.value(instance), self._frames(thread), self._find, timed=timed
                 )
@@ -93,7 +92,7 @@ class Waits:
                 wait = self._initialisation(thread, instance)
             # The wait is recorded before the monitor is given up, and until after it has been taken back.
             return None if wait and wait.owners and self._owner(record.waited) == thread else wait
-        if status & _PARKED and isinstance(itself := heap.value(record.instance), Object):
+        if status & PARKED and isinstance(itself := heap.value(record.instance), Object):
             blocker = heap.value(heap.child(record.instance, "parkBlocker"))
             return self._parks().wait(thread, itself, blocker, timed=timed)
         return None
@@ -189,7 +188,7 @@ class Waits:
         if record is None:
             return {}
         # A frame lists a monitor from before it is taken until after it is released.
-        may_be_changing = not record.status & (_UNTIMED | _TIMED) and not record.pending
+        may_be_changing = not record.status & (UNTIMED | TIMED) and not record.pending
         if top in listed and may_be_changing and self._is_in_transition(thread):
             newest = listed[top]
             if not (by_header and self._owns(thread, newest[0])):
@@ -216,7 +215,7 @@ class Waits:
         heap, monitors = self._heap, self._monitors
         if thread.is_virtual:
             status = self._unmounted_status(thread)
-            monitor = monitors.of_unmounted(thread.address) if status & (_ENTERING | _IN_WAIT) else 0
+            monitor = monitors.of_unmounted(thread.address) if status & (ENTERING | IN_WAIT) else 0
             return _Record(thread.address, status, pending=0, waited=monitor)
         own, carried = self._instances(thread.address)
         if not own:
@@ -233,20 +232,13 @@ class Waits:
 
     def _unmounted_status(self, thread: ManagedThread) -> int:
         statuses = self._virtual_statuses(self._heap.klass(thread.address))
-        status = statuses.get(self._vm.memory.u32(self._heap.cell(thread.address, "state")), 0)
-        # The first updates of JDK 21 have one state for both kinds of parking.
-        if status & _PARKED and _PARKED | _TIMED not in statuses.values():
-            is_timed = frame_of(self._frames(thread), "java.lang.VirtualThread.parkNanos")
-            return _PARKED | _TIMED if is_timed else status
-        return status
+        return statuses.of(
+            self._vm.memory.u32(self._heap.cell(thread.address, "state")), self._frames(thread)
+        )
 
     @per_stop
-    def _virtual_statuses(self, klass: int) -> dict[int, int]:
-        statuses = {}
-        for name, status in _VIRTUAL_STATUSES.items():
-            with dropping(TargetError):
-                statuses[self._vm.memory.u32(self._heap.static_cell(klass, name))] = status
-        return statuses
+    def _virtual_statuses(self, klass: int) -> UnmountedStatuses:
+        return UnmountedStatuses(lambda name: self._vm.memory.u32(self._heap.static_cell(klass, name)))
 
     def _instances(self, thread: int) -> tuple[int, int]:
         """A JavaThread's own java.lang.Thread, and the one that it runs now if the VM has virtual threads."""
@@ -279,11 +271,3 @@ class Waits:
     def _by_id(self, *, unmounted: bool) -> dict[int, ManagedThread]:
         threads = self._by_instance(unmounted=unmounted).items()
         return {self._java_id(instance): thread for instance, thread in threads}
-
-
-def _state(status: int) -> str:
-    if status & _ENTERING:
-        return BLOCKED
-    if status & _TIMED:
-        return TIMED_WAITING
-    return WAITING if status & _UNTIMED else RUNNING

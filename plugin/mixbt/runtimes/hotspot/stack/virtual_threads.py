@@ -3,11 +3,10 @@
 
 from collections.abc import Iterator
 
+from mixbt.languages.java.threads import MAX_UNMOUNTED
 from mixbt.model.errors import TargetError
 from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.hotspot.vm import Vm
-
-MAX_LISTED = 100_000
 
 _VIRTUAL_THREAD = "java/lang/VirtualThread"
 _CONTAINERS = "jdk/internal/vm/ThreadContainers"
@@ -30,8 +29,8 @@ def unmounted_threads(vm: Vm) -> Iterator[int]:
             if thread in seen or not heap.is_instance(thread, _VIRTUAL_THREAD):
                 continue
             seen.add(thread)
-            if len(seen) > MAX_LISTED:
-                raise TargetError(f"only {MAX_LISTED:,} virtual threads are listed")
+            if len(seen) > MAX_UNMOUNTED:
+                raise TargetError(f"only {MAX_UNMOUNTED:,} virtual threads are listed")
             if not vm.memory.u8(heap.cell(continuation_of(vm, thread), "mounted")):
                 yield thread
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from mixbt.model.arch import WORD_MASK
 from mixbt.runtimes.common.caches import per_stop
@@ -11,6 +11,8 @@ from mixbt.runtimes.j9.layout.vm import Vm
 # The ends of the names of the states in which a thread copies or slides objects, or mends references to them.
 # The balanced collector's copying counts as a scavenge.
 _MOVING_STATES = ("_GC_SCAVENGE", "_GC_COMPACT", "_GC_COMPACT_FIX_HEAP_FOR_WALK")
+# J9VMSTATE_MAJOR and J9VMSTATE_GC: the part of a state that says whose work a thread does.
+_COMPONENT, _COLLECTOR = 0xFFFF0000, 0x20000
 
 
 class Collector:
@@ -44,8 +46,20 @@ class Collector:
         if not moving:
             # Without the names, whatever has halted the threads may be a collection.
             return True
+        return not moving.isdisjoint(self._states())
+
+    def is_collecting(self) -> bool:
+        """Whether a collection has halted the threads, or the concurrent scavenger is within a cycle."""
+        vm = self._vm
+        if vm.optional(vm.own("mainThread"), "J9VMThread", "readBarrierRangeCheckTop"):
+            return True
+        is_halted = vm.optional(vm.address, "J9JavaVM", "exclusiveAccessState")
+        return bool(is_halted) and any(state & _COMPONENT == _COLLECTOR for state in self._states())
+
+    def _states(self) -> Iterator[int]:
+        vm = self._vm
         records = (vm.field(thread, "J9VMThread", "omrVMThread") for thread in self._threads())
-        return any(record and vm.field(record, "OMR_VMThread", "vmState") in moving for record in records)
+        return (vm.field(record, "OMR_VMThread", "vmState") for record in records if record)
 
     def _collections(self, member: str, structure: str, counter: str) -> int:
         """A collector that is not in use may leave its counter all ones."""

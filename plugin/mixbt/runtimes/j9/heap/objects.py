@@ -37,7 +37,7 @@ _COMPRESSED = 4
 
 class Heap:
     def __init__(self, vm: Vm, collector: Collector) -> None:
-        self._collector = collector
+        self.collector = collector
         self._vm = vm
         self._target, self._memory = vm.target, vm.memory
         self._size = _COMPRESSED if vm.compressed_references else WORD
@@ -49,7 +49,7 @@ class Heap:
             return NULL
         if not self._vm.can_read(Part.VALUES):
             return _OTHER_LAYOUT
-        if self._collector.is_moving_objects() or self._is_forwarded(address):
+        if self.collector.is_moving_objects() or self._is_forwarded(address):
             return BEING_MOVED
         kind = self.class_of(address)
         if kind.is_array:
@@ -65,7 +65,7 @@ class Heap:
         After a collection that could have moved or freed its object, another may lie there, and look just as
         sound.
         """
-        return self.value(address) if self._collector.has_left_alone(address) else None
+        return self.value(address) if self.collector.has_left_alone(address) else None
 
     def class_of(self, address: int) -> RamClass:
         header = self._read_cell(address)
@@ -78,6 +78,9 @@ class Heap:
         kind = only_class(name, self.classes_by_name().get(name, ()))
         if not kind.is_initialised:
             raise not_initialised(name)
+        return self.statics(kind)
+
+    def statics(self, kind: RamClass) -> Object:
         members = [
             stored_member(
                 self._memory, field, cell, descriptor, self._load_uncompressed, read_as=kind.field_reading
@@ -124,12 +127,12 @@ class Heap:
         """Whether the object has been copied, as the concurrent scavenger does while Java code runs."""
         return not address % WORD and bool(self._read_cell(address) & constants.FORWARDED)
 
-    def _pointer(self, cell: int) -> int:
+    def pointer(self, cell: int) -> int:
         shift = self._vm.own("compressedPointersShift") & 0x3F if self._size == _COMPRESSED else 0
         return self._read_cell(cell) << shift
 
     def _load(self, cell: int) -> Value:
-        return self.value(self._pointer(cell))
+        return self.value(self.pointer(cell))
 
     def _members(self, address: int, kind: RamClass) -> list[Member]:
         if kind.fields is None:
@@ -164,7 +167,7 @@ class Heap:
         if not self._memory.u32(array + self._size):
             header = vm.optional(vm.address, "J9JavaVM", "discontiguousIndexableHeaderSize") or 2 * WORD
             leaf, within = divmod(offset, vm.own("arrayletLeafSize") or 1)
-            return self._pointer(array + header + leaf * self._size) + within
+            return self.pointer(array + header + leaf * self._size) + within
         header = vm.optional(vm.address, "J9JavaVM", "contiguousIndexableHeaderSize") or 2 * self._size
         # A longer header ends with the address of the data, which may lie outside the heap.
         data = self._memory.u64(array + header - WORD) if header > 2 * self._size else 0
@@ -174,7 +177,7 @@ class Heap:
         offsets = {field.name: address + field.offset for field in kind.fields or ()}
         if "value" not in offsets:
             return Object(self.type_of(kind.address), address)
-        array = self._pointer(offsets["value"])
+        array = self.pointer(offsets["value"])
         if self._is_forwarded(array):
             return BEING_MOVED
         descriptor, length = self.class_of(array).descriptor, self._length(array)

@@ -21,6 +21,7 @@ class Part(Enum):
     LINES = "Java lines and variable names"
     VALUES = "Java objects"
     LOCKS = "Java locks"
+    VIRTUAL_THREADS = "unmounted virtual threads"
 
 
 class Assumption(NamedTuple):
@@ -199,6 +200,11 @@ LOCK_LEARNING = _lock("LEARNING", 0x8)
 LOCK_DEPTH = _lock("RECURSION_MASK", 0xF0)
 LOCK_LEARNING_DEPTH = _lock("LEARNING_RECURSION_MASK", 0xC0)
 LOCK_BITS = _lock("BITS_MASK", 0xFF)
+
+_continuation = _Group(Part.VIRTUAL_THREADS, "J9Consts", "J9_GC_CONTINUATION_STATE_")
+CONTINUATION_STARTED = _continuation("STARTED", 0x1)
+CONTINUATION_FINISHED = _continuation("FINISHED", 0x2)
+CONTINUATION_CARRIER = _continuation("CARRIERID_MASK", 0xFFFFFF00) | 0xFFFFFFFF << 32
 
 for _part, _name, _version in (
     (Part.FRAMES, "VM_MAJOR_VERSION", 2),

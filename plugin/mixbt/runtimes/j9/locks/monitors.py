@@ -12,10 +12,12 @@ from mixbt.runtimes.j9.layout import constants
 from mixbt.runtimes.j9.services import Services
 
 _MAX_TABLES = 1024
+_DETACHED = 1
+"""From JDK 24 on, the owner of each monitor that an unmounted virtual thread holds."""
 
 
 class Monitors:
-    """Threads are given by the addresses of their J9VMThreads."""
+    """A thread is given by the address of its J9VMThread, or, if unmounted, of its J9VMContinuation."""
 
     def __init__(self, services: Services) -> None:
         self._services = services
@@ -35,9 +37,11 @@ class Monitors:
     def owner(self, instance: int) -> int | None:
         word = self.lock_word(instance)
         if word & constants.LOCK_INFLATED:
-            return self.raw_owner(
-                self._vm.field(word - constants.LOCK_INFLATED, "J9ObjectMonitor", "monitor")
-            )
+            inflated = word - constants.LOCK_INFLATED
+            monitor = self._vm.field(inflated, "J9ObjectMonitor", "monitor")
+            if self._vm.field(monitor, "J9ThreadAbstractMonitor", "owner") == _DETACHED:
+                return self._vm.field(inflated, "J9ObjectMonitor", "ownerContinuation") or None
+            return self.raw_owner(monitor)
         # A lock that is reserved for a thread, or is learning whether to be, names it even while it is free.
         if word & constants.LOCK_LEARNING and not word & constants.LOCK_LEARNING_DEPTH:
             return None
@@ -45,17 +49,22 @@ class Monitors:
             return None
         return word & ~constants.LOCK_BITS or None
 
+    def object_of(self, inflated: int) -> int:
+        """The object of a J9ObjectMonitor."""
+        monitor = self._vm.field(inflated, "J9ObjectMonitor", "monitor")
+        return self._vm.field(monitor, "J9ThreadAbstractMonitor", "userData")
+
     def raw_owner(self, monitor: int) -> int | None:
         """The owner of a monitor of the thread library, if that is a Java thread."""
         return self._by_os_thread().get(self._vm.field(monitor, "J9ThreadAbstractMonitor", "owner"))
 
-    def entered_by_interpreter(self, thread: int) -> dict[int, list[int]]:
+    def entered_by_interpreter(self, thread: int, structure: str) -> dict[int, list[int]]:
         """The objects of interpreted `synchronized` blocks, newest first, by each frame's `a0`."""
         vm = self._vm
-        first = vm.field(thread, "J9VMThread", "monitorEnterRecords")
+        first = vm.optional(thread, structure, "monitorEnterRecords")
         if not first:
             return {}
-        end = vm.field(vm.field(thread, "J9VMThread", "stackObject"), "J9JavaStack", "end")
+        end = vm.field(vm.field(thread, structure, "stackObject"), "J9JavaStack", "end")
         read = vm.record("J9MonitorEnterRecord", object="Q", arg0EA="Q", next="Q")
         entered: dict[int, list[int]] = {}
         for record in follow(first, lambda at: read(at)[2], "the list of entered monitors"):
@@ -80,8 +89,7 @@ class Monitors:
         entries = {}
         for table in self._memory.words(vm.own("monitorTables"), count):
             for entry in self._elements(vm.field(table, "J9HashTable", "listNodePool")):
-                monitor = vm.field(entry, "J9ObjectMonitor", "monitor")
-                entries[vm.field(monitor, "J9ThreadAbstractMonitor", "userData")] = entry
+                entries[self.object_of(entry)] = entry
         return entries
 
     def _elements(self, pool: int) -> Iterator[int]:

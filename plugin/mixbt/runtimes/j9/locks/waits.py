@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mixbt.languages.java import locks as java
+from mixbt.languages.java.statuses import ENTERING, IN_WAIT, PARKED, TIMED, UnmountedStatuses, state_of
 from mixbt.languages.java.threads import Threads, at
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
@@ -14,11 +15,13 @@ from mixbt.model.runtime import Runtime
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import Object, Value
 from mixbt.runtimes.common.caches import per_stop
+from mixbt.runtimes.j9.heap.classes import RamClass
 from mixbt.runtimes.j9.layout import constants
 from mixbt.runtimes.j9.layout.constants import Part
 from mixbt.runtimes.j9.locks.monitors import Monitors
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.frames import InterpretedFrame, JavaFrame
+from mixbt.runtimes.j9.stack.virtual_threads import RECORD, Unmounted
 
 _INITIALISATION_LOCK = "java.lang.J9VMInternals$ClassInitializationLock"
 _MAX_NAME = 200
@@ -27,36 +30,43 @@ _MAX_NAME = 200
 class Waits:
     def __init__(self, services: Services, runtime: Runtime) -> None:
         self._vm, self._target, self._heap = services.vm, services.vm.target, services.heap
-        self._runtime = runtime
+        self._services, self._runtime = services, runtime
         self._monitors = Monitors(services)
 
     def activity(self, thread: ManagedThread) -> Activity:
         vm = self._vm
         if not vm.can_read(Part.LOCKS):
             return Activity(problem=vm.proof.contradictions[Part.LOCKS])
-        itself = self._heap.value(vm.field(thread.address, "J9VMThread", "threadObject"))
-        state, wait = self._state_and_wait(thread, itself)
+        itself: Value
+        if thread.is_virtual:
+            unmounted = self._services.unmounted()[thread.address]
+            itself, carrier = unmounted.instance, 0
+            state, wait = self._unmounted_state_and_wait(unmounted)
+        else:
+            itself = self._heap.value(vm.field(thread.address, "J9VMThread", "threadObject"))
+            carrier = vm.optional(thread.address, "J9VMThread", "carrierThreadObject")
+            state, wait = self._state_and_wait(thread, itself)
         wait = java.unless_woken(wait, lambda: java.has_interrupt(itself))
         java_id = None
         with dropping(TargetError):
             java_id = itself.field("tid", inherited=True) if isinstance(itself, Object) else None
-        carrier = vm.optional(thread.address, "J9VMThread", "carrierThreadObject")
         # While a virtual thread is mounted, the J9VMThread has that thread's object, state and wait.
         is_carrying = carrier and isinstance(itself, Object) and itself.address != carrier
         carries = java.virtual_name(itself) if is_carrying and isinstance(itself, Object) else None
         return Activity(state, wait, java_id if isinstance(java_id, int) else None, carries)
 
     def monitors(self, thread: ManagedThread, frames: Sequence[ManagedFrame]) -> dict[int, list[str]]:
-        if not self._vm.can_read(Part.LOCKS):
+        if not (frames and self._vm.can_read(Part.LOCKS)):
             return {}
-        entered = self._monitors.entered_by_interpreter(thread.address)
+        record = self._services.unmounted()[thread.address].record if thread.is_virtual else thread.address
+        entered = self._monitors.entered_by_interpreter(record, RECORD if thread.is_virtual else "J9VMThread")
         held = {}
         for index, frame in enumerate(frames):
             with dropping(TargetError):
                 listed = frame.locked_objects() if isinstance(frame, JavaFrame) else []
                 if isinstance(frame, InterpretedFrame):
                     listed = [*entered.get(frame.a0, ()), *listed]
-                owned = [each for each in listed if each and self._monitors.owner(each) == thread.address]
+                owned = [each for each in listed if each and self._monitors.owner(each) == record]
                 if owned:
                     held[index] = [java.spelled(self._heap.value(instance)) for instance in owned]
         return held
@@ -91,7 +101,7 @@ class Waits:
             is_entering = public & constants.THREAD_BLOCKED or flags & constants.OS_BLOCKED
             is_flat = not self._monitors.lock_word(blocker) & constants.LOCK_INFLATED
             if owner and owner != thread.address and (is_entering or is_flat):
-                return BLOCKED, java.entering(value, self._threads().get(owner), self._class_name(value))
+                return BLOCKED, java.entering(value, self._owning(owner), self._class_name(value))
             # The wait is recorded a moment before the monitor is given up.
             if public & constants.THREAD_WAITING and flags & constants.OS_WAITING and owner != thread.address:
                 if wait := self._initialisation(thread, value):
@@ -106,6 +116,32 @@ class Waits:
         elif flags & constants.OS_BLOCKED and (wait := self._own_lock(thread, os_thread)):
             return BLOCKED, wait
         return RUNNING, None
+
+    def _unmounted_state_and_wait(self, unmounted: Unmounted) -> tuple[str, Wait | None]:
+        thread, itself, continuation, record = unmounted
+        statuses = self._statuses(self._heap.class_of(thread.address))
+        status = statuses.of(itself.field("state"), self._runtime.frames(thread))
+        state, timed = state_of(status), bool(status & TIMED)
+        if status & PARKED:
+            blocker = itself.field("parkBlocker", inherited=True)
+            return state, self._parks().wait(thread, itself, blocker, timed=timed)
+        if not status & (ENTERING | IN_WAIT):
+            return state, None
+        inflated = record and self._vm.field(record, RECORD, "objectWaitMonitor")
+        instance = inflated and self._monitors.object_of(inflated)
+        value = self._heap.value(instance)
+        if java.spelled(value) != java.spelled(continuation.field("blocker", inherited=True)):
+            raise TargetError("the VM's two records of a virtual thread's monitor differ")
+        if status & IN_WAIT:
+            return state, java.in_wait(value, self._runtime.frames(thread), self._find, timed=timed)
+        owner = self._monitors.owner(instance)
+        if owner == record:
+            raise TargetError("a virtual thread is recorded as blocked at its own monitor")
+        return state, java.entering(value, self._owning(owner or 0), self._class_name(value))
+
+    @per_stop
+    def _statuses(self, virtual_thread: RamClass) -> UnmountedStatuses:
+        return UnmountedStatuses(self._heap.statics(virtual_thread).field)
 
     def _own_lock(self, thread: ManagedThread, os_thread: int) -> Wait | None:
         """The wait for one of the VM's own monitors, if another Java thread has it."""
@@ -134,21 +170,29 @@ class Waits:
 
     @per_stop
     def _parks(self) -> java.Parks:
-        return java.Parks(Threads(self._find, self._with_id, self._runtime.threads, self._runtime.frames))
+        return java.Parks(Threads(self._find, self._with_id, self._threads().values, self._runtime.frames))
 
-    @per_stop
     def _with_id(self, java_id: int) -> ManagedThread | None:
-        threads = self._by_instance().items()
-        return next(
-            (each for address, each in threads if at(self._heap.value(address), "tid") == java_id), None
-        )
+        return self._by_id().get(java_id)
 
     def _find(self, instance: Object) -> ManagedThread | None:
         return self._by_instance().get(instance.address or 0)
 
+    def _owning(self, owner: int) -> ManagedThread | None:
+        return self._threads().get(owner) or self._by_continuation().get(owner)
+
+    @per_stop
+    def _by_id(self) -> dict[int, ManagedThread]:
+        ids = ((at(self._heap.value(address), "tid"), each) for address, each in self._by_instance().items())
+        return {java_id: each for java_id, each in ids if isinstance(java_id, int)}
+
+    @per_stop
+    def _by_continuation(self) -> dict[int, ManagedThread]:
+        return {each.record: each.thread for each in self._services.unmounted().values() if each.record}
+
     @per_stop
     def _threads(self) -> dict[int, ManagedThread]:
-        return {thread.address: thread for thread in self._runtime.threads()}
+        return {thread.address: thread for thread in self._services.threads}
 
     @per_stop
     def _by_instance(self) -> dict[int, ManagedThread]:
@@ -158,7 +202,7 @@ class Waits:
             for address, thread in self._threads().items()
             for name in ("carrierThreadObject", "threadObject")
             if (instance := self._vm.optional(address, "J9VMThread", name))
-        }
+        } | {address: each.thread for address, each in self._services.unmounted().items()}
 
 
 def _ram_class(mirror: Value) -> int:

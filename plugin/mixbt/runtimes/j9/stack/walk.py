@@ -103,9 +103,11 @@ def _between_places(site: Site, body: Body, *, built: bool) -> Site:
 
 
 class Walk:
-    """One walk of one thread. Each frame's `entry` is its index in `entries`."""
+    """One walk of one thread or continuation. Each frame's `entry` is its index in `entries`."""
 
-    def __init__(self, services: Services, thread: int, entries: Sequence[Entry]) -> None:
+    def __init__(
+        self, services: Services, owner: int, entries: Sequence[Entry], structure: str = "J9VMThread"
+    ) -> None:
         self._services = services
         self._vm = vm = services.vm
         self._entries = entries
@@ -114,7 +116,7 @@ class Walk:
         self._on_carrier = False
         self._call_in_pc = vm.own("callInReturnPC")
         self._last: JavaFrame | None = None
-        self._enter(thread, "J9VMThread")
+        self._enter(owner, structure)
 
     def frames(self, start: Interpreted | Compiled) -> Iterator[JavaFrame]:
         for count, frame in enumerate(self._frames(start)):
