@@ -53,9 +53,9 @@ def as_stop(stack):
     return random_stops.Stop(stack.frames[0].pc or 0, frames, notes)
 
 
-def campaign_on_arm64(mode, steps):
+def campaign_on_arm64(mode, steps, extra_options=()):
     """qemu's stub cannot be traced from here, so GDB does the stepping."""
-    _, options = busy_arguments(17, mode)
+    options = (*busy_arguments(17, mode)[1], *extra_options)
     warm_up = 1 if mode == "interpreted" else WARM_UP // 5
     # Where a source file is missing, a captured step can leave its line unfinished.
     step = "gdb.execute('stepi', to_string=True); print(); gdb.execute('bt'); print('---')"

@@ -43,6 +43,16 @@ def test_single_steps(mode):
     assert tally.places > 100
 
 
+@pytest.mark.exhaustive
+def test_single_steps_into_a_safepoint():
+    """The VM asks for one all the time, so the first return leads into the stub that saves every register."""
+    options = ("-XX:+SafepointALot", "-XX:GuaranteedSafepointInterval=5")
+
+    tally = java_stops.campaign_on_arm64("tiered", steps=400, extra_options=options)
+
+    assert [str(stop) for stop in (*tally.wrong, *tally.incomplete)] == []
+
+
 def test_values():
     core = java_arm64.crash_core("server", "Values")
 

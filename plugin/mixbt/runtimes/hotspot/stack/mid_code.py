@@ -77,6 +77,8 @@ class MidCode:
                 rule = self._passing_exception(machine) if _handles_exceptions(name) else self._exit(executed)
                 if rule is not None and name.endswith(_ADAPTERS):
                     rule = self._past_adapter(executed, rule)
+            elif instruction.flow == CALL and blob.frame_size > 0:
+                rule = self._past_vector_saves(machine)
             if rule is not None:
                 yield rule
 
@@ -155,6 +157,19 @@ class MidCode:
     def _has_left(self, machine: Machine) -> bool:
         fp = machine.register(self._arch.fp)
         return fp is not None and fp.origin is not None and fp.origin.load
+
+    def _past_vector_saves(self, machine: Machine) -> UnwindRule | None:
+        """The rule for a stub on AArch64 that saves every register, once it is ready to call the VM.
+
+        It moves sp by a register's value, which is not followed, but only after it has set fp.
+        """
+        arch = self._arch
+        sp = machine.register(arch.sp)
+        if arch is X86_64 or sp is None or sp.origin is not None:
+            return None
+        return machine.rule(
+            NAME, machine.load(arch.fp, WORD), machine.register(arch.fp, LINKAGE), machine.load(arch.fp, 0)
+        )
 
     def _whole_frame(self, machine: Machine, size: int) -> UnwindRule | None:
         sp = self._arch.sp
