@@ -10,7 +10,7 @@ STEPPED_RUNS, STEPS = 100, 100
 LEAST_COMPLETE = 0.99
 VALUE_STOPS = 500
 VALUE_RUNS = 20
-TWINS = 100
+FIRST_TWIN, TWINS = 1000, 80
 
 
 def judge_frames() -> bool:
@@ -38,20 +38,27 @@ def judge_values() -> bool:
                 total.update(counts, wrong=len(wrong))
                 for line in wrong[:3]:
                     print(f".NET {version}, {mode}: {line}", file=sys.stderr, flush=True)
-        print(f"{how}: {', '.join(f'{key} {number:,}' for key, number in sorted(total.items()))}", flush=True)
-        is_met &= not total["wrong"]
+        is_met &= summed_up(how, total)
     return is_met
 
 
 def judge_twins() -> bool:
-    total: collections.Counter[str] = collections.Counter(wrong=0)
+    is_met = True
     cases = [(version, mode) for mode in dotnet_twins.MODES for version in dotnet.VERSIONS]
-    for index, (version, mode) in enumerate(cases):
-        counts, wrong = dotnet_twins.campaign(version, mode, range(TWINS * index, TWINS * (index + 1)))
-        total.update(counts, wrong=len(wrong))
-        for line in wrong[:3]:
-            print(f".NET {version}, {mode}: {line}", file=sys.stderr, flush=True)
-    print(f"Twins: {', '.join(f'{key} {number:,}' for key, number in sorted(total.items()))}")
+    for how, faults in (("Twins at calls", False), ("Twins at faults", True)):
+        total: collections.Counter[str] = collections.Counter(wrong=0)
+        for index, (version, mode) in enumerate(cases):
+            first = FIRST_TWIN + TWINS * index
+            counts, wrong = dotnet_twins.campaign(version, mode, range(first, first + TWINS), faults)
+            total.update(counts, wrong=len(wrong))
+            for line in wrong[:3]:
+                print(f".NET {version}, {mode}: {line}", file=sys.stderr, flush=True)
+        is_met &= summed_up(how, total)
+    return is_met
+
+
+def summed_up(how: str, total: collections.Counter[str]) -> bool:
+    print(f"{how}: {', '.join(f'{key} {number:,}' for key, number in sorted(total.items()))}", flush=True)
     return not total["wrong"]
 
 

@@ -76,27 +76,37 @@ class Writer:
         if kind < 0.88:
             return [f"if (({value} & 1) == 0) {{", *one, "} else {", *other, "}"]
         if kind < 0.94:
-            return ["try {", *one, f"MayThrow({value});", "} catch {", *other, "}"]
+            return ["try {", *one, f"MayThrow({value});", "} catch (ArgumentException) {", *other, "}"]
         return ["try {", *one, "} finally {", *other, "}"]
 
 
-def source(seeds):
-    """A program with a pair of methods for each seed."""
-    lines, calls = ["using System.Threading.Tasks;", "static partial class Twins {"], []
+def source(seeds, faults=False):
+    """A program with a pair of methods for each seed. With `faults`, each stop is a use of a pointer."""
+    lines, calls = ["using System; using System.Threading.Tasks;", "static partial class Twins {"], []
     for number in seeds:
-        writer, is_async = Writer(number), number % 8 == 7
+        writer, is_async = Writer(number), number % 8 == 7 and not faults
         used = writer.random.sample(LAST_USES, writer.random.randint(1, 4))
         body = [*writer.block("abc", is_async), f"return {' + '.join(used)}; }}"]
-        head = f"static {'async Task<int>' if is_async else 'int'} %s{number}({PARAMETERS}) {{"
+        head = f"static {'async Task<int>' if is_async else 'unsafe int'} %s{number}({PARAMETERS}) {{"
         lines.append("[System.Runtime.CompilerServices.MethodImpl(8)] " + head % "Stopping")
         first = len(lines) + 1
-        lines += (each.statement.format("Stop()") if isinstance(each, Stop) else each for each in body)
+        lines += (_stopping(each, line, faults) for line, each in enumerate(body, first))
         lines += (head % "Logging", *(_logging(each, line) for line, each in enumerate(body, first)))
         ints = ", ".join(str(writer.random.randint(5, 99)) for _ in range(3))
-        calls.append(f'{number}({ints}, "in", 77, -5, 8, new Pair {{ X = 11, Y = 12 }});')
-    for twin in ("Logging", "Stopping"):
-        lines += (f"static void Run{twin}() {{", *(twin + call for call in calls), "}")
-    return "\n".join([*lines, "}"])
+        calls.append(f'{number}({ints}, "in", 77, -5, 8, new Pair {{ X = 11, Y = 12 }})')
+    pairs = (f"Add(() => Logging{call}, () => Stopping{call});" for call in calls)
+    return "\n".join(
+        [*lines, f"static bool faults = {str(faults).lower()};", "static void AddAll() {", *pairs, "} }"]
+    )
+
+
+def _stopping(line, number, faults):
+    if not isinstance(line, Stop):
+        return line
+    read = f"pointers[{number}][0]"
+    if faults and line.statement == "{};":
+        return f"{read} = 1;"
+    return line.statement.format(read if faults else "Stop()")
 
 
 def _logging(line, number):
@@ -106,9 +116,10 @@ def _logging(line, number):
     return line.statement.format(f'Log("line={number}"{values})')
 
 
-def campaign(version, mode, seeds):
-    """Lines are only counted: at a call, the line is that of the runtime's own traces."""
-    folder = scratch.once("twins", lambda new: (new / "Written.cs").write_text(source(seeds)), key=seeds)
+def campaign(version, mode, seeds, faults=False):
+    """Lines are judged only at faults. At a call, the line is that of the runtime's own traces."""
+    text = source(seeds, faults)
+    folder = scratch.once("twins", lambda new: (new / "Written.cs").write_text(text), key=text)
     library = programs.compile_library("clr/native.c")
     app = dotnet.application(folder / "Written.cs", library, others=[dotnet.SOURCES / "Twins.cs"])
     log, verdicts = scratch.new_folder("twins") / "log", Verdicts(collections.Counter(), [])
@@ -119,15 +130,20 @@ def campaign(version, mode, seeds):
             with live:
                 frames = live.thread(process.pid).frames()
                 frame = next(each for each in frames if "Stopping" in (each.function or ""))
-                _judge(frame, dict(pair.split("=") for pair in logged.split()), verdicts)
+                _judge(frame, dict(pair.split("=") for pair in logged.split()), faults, verdicts)
             process.popen.stdin.write(b"\n")
             process.popen.stdin.flush()
     return verdicts
 
 
-def _judge(frame, logged, verdicts):
+def _judge(frame, logged, is_fault, verdicts):
     verdicts.counts["stops"] += 1
-    verdicts.counts["lines of another statement"] += frame.line not in (None, int(logged["line"]))
+    verdicts.counts["lines withheld"] += frame.line is None
+    where = f"{frame.function}:{logged['line']}"
+    if frame.line not in (None, int(logged["line"])):
+        verdicts.counts["lines of another statement"] += 1
+        if is_fault:
+            verdicts.wrong.append(f"{where} is shown at line {frame.line}")
     for name, value in {**dict(frame.arguments()), **dict(frame.locals())}.items():
         if isinstance(value, mixbt.Unknown):
             verdicts.counts["withheld"] += 1
@@ -138,7 +154,6 @@ def _judge(frame, logged, verdicts):
         elif _text(value) == logged[name]:
             verdicts.counts["right"] += 1
         else:
-            where = f"{frame.function}:{logged['line']}"
             verdicts.wrong.append(f"{where} {name} = {_text(value)}, not {logged[name]}")
 
 

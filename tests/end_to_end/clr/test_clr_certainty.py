@@ -160,6 +160,17 @@ def test_methods_with_more_values_than_registers(version):
     assert verdicts.counts["right"] > 100
 
 
+@pytest.mark.parametrize(
+    ("version", "seeds"), [(8, (480, 482)), (9, (608, 621, 660)), (10, (0, 6, 13, 93, 98))]
+)
+def test_faults_in_statements_whose_marks_the_jit_has_lost_or_moved(version, seeds):
+    """They begin handlers or unrolled loops, follow finally blocks, or are merged into the next statement."""
+    verdicts = dotnet_twins.campaign(version, "optimised", seeds, faults=True)
+
+    assert verdicts.wrong == []
+    assert verdicts.counts["stops"] - verdicts.counts["lines withheld"] > 5
+
+
 def test_a_hoisted_variable_never_shows_the_value_of_one_that_shares_its_field():
     with dotnet.running(dotnet.launch("Sharing", env=dotnet_ledger.OPTIMISED)) as process:
         text = CLI.run(process.subject, "mixbt stacks --full")

@@ -219,8 +219,23 @@ def test_il_flow_follows_branches_and_switches_up_to_a_barrier():
     # 0: switch (to 11); 9: br.s (to 13); 11: nop; 12: ret; 13: nop; 14: br.s (to 11)
     code = bytes.fromhex("45 01000000 02000000 2b02 00 2a 00 2bfb")
 
-    assert il.reachable(code, 0, {12, 14}) == {0, 9, 11, 13}
-    assert il.reachable(code, 13, ()) == {13, 14, 11, 12}
+    assert il.reachable(code, 0, {12, 13}) == {0, 9, 11}
+    assert il.reachable(code, 13, {12, 14}) == {13, 14, 11}, "a jump is no barrier"
+
+
+def test_il_flow_leads_through_a_finally_block():
+    # 0: nop; 1: leave.s (to 5); 3: nop; 4: endfinally; 5: nop; 6: ret
+    code = bytes.fromhex("00 de02 00 dc 00 2a")
+
+    assert il.reachable(code, 0, {6}) == {0, 1, 3, 4, 5}
+    assert il.reachable(code, 3, {4, 6}) == {3, 4, 5}
+
+
+def test_an_assignment_is_needless_if_only_a_needless_one_uses_it():
+    # With two arguments. 0: arg0 = arg0 + 1; 5: arg0 = arg0 + 1; 10: arg1 = 1; 13: return arg1
+    code = bytes.fromhex("02 17 58 1000  02 17 58 1000  17 1001  03 2a")
+
+    assert list(il.Assignments(code, 2).needless()) == [(3, 0), (8, 0)]
 
 
 @pytest.mark.parametrize("offset", [float("inf"), float("nan"), None, [], "x"])

@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from functools import reduce
 from operator import or_
 from struct import iter_unpack
 from typing import NamedTuple
 
+from mixbt.formats.dotnet.signatures import parse_method
 from mixbt.formats.reader import ByteReader
+from mixbt.model.errors import TargetError
 
-_MAX_STEPS = 200_000
+_MAX_STEPS, _MAX_LEAVE_STEPS, _MAX_HANDLERS = 200_000, 5_000_000, 64
 _TWO_BYTES = 0xFE
 _SWITCH, _LOAD_FIELD, _FIELD_ADDRESS = 0x45, 0x7B, 0x7C
+_CALLS, _NEW_OBJECT, _DUP = (0x28, 0x6F), 0x73, 0x25
+_OTHER_CONSUMERS = (0x00, 0x26, *range(0x51, 0x58), 0x7D, 0x80, 0x81, *range(0x9B, 0xA3), 0xA4, 0xDF, 0xFE15)
+"""nop, pop, initobj, and the stores to anything but a variable."""
 _THROWS = (0x7A, 0xFE1A)
-_BRANCHES = (*range(0x2B, 0x45), 0xDD, 0xDE)
-_ENDS_OF_FLOW = (*_THROWS, 0x27, 0x2A, 0x2B, 0x38, 0xDC, 0xDD, 0xDE, 0xFE11)
-"""Also jmp, ret, br, endfinally, leave and endfilter."""
+_END_FINALLY, _LEAVES = 0xDC, (0xDD, 0xDE)
+_BRANCHES = (*range(0x2B, 0x45), *_LEAVES)
+_JUMPS = (0x2B, 0x38, _END_FINALLY, *_LEAVES)
+_ENDS_OF_FLOW = (*_THROWS, *_JUMPS, 0x27, 0x2A, 0xFE11)
+"""Also jmp, ret and endfilter."""
 _ARGUMENT_ADDRESS, _STORE_ARGUMENT = (0x0F, 0xFE0A), (0x10, 0xFE0B)
-_STORE_LOCAL_0_TO_3, _STORE_LOCAL_SHORT, _STORE_LOCAL = range(0x0A, 0x0E), b"\x13", b"\xfe\x0e"
+_STORE_LOCAL_0_TO_3 = range(0x0A, 0x0E)
 _LOCAL_OPCODES = (*range(0x06, 0x0E), *range(0x11, 0x14), *range(0xFE0C, 0xFE0F))
 _LOADS = (*range(0x02, 0x0A), 0x0E, 0x11, 0xFE09, 0xFE0C)
 _STORES = (*_STORE_LOCAL_0_TO_3, *_STORE_ARGUMENT, 0x13, 0xFE0E)
@@ -67,15 +75,45 @@ def instructions(code: bytes) -> Iterator[Instruction]:
 
 
 def reachable(code: bytes, start: int, barriers: Container[int]) -> set[int]:
-    """The offsets that can run from `start` on, before any of the barriers does."""
-    successors = {each.offset: each.successors for each in instructions(code)}
+    """The offsets that can run from `start` on, before any of the barriers does.
+
+    A jump is no barrier, since a copy of it may need no code. The way leads through finally blocks too.
+    """
+    decoded = list(instructions(code))
+    successors = {each.offset: each.successors for each in decoded} | _ways_through_finally(decoded)
+    jumps = {each.offset for each in decoded if each.opcode in _JUMPS}
     found, pending = {start}, [start]
     while pending:
         for offset in successors.get(pending.pop(), ()):
-            if offset not in found and offset not in barriers:
+            if offset not in found and (offset not in barriers or offset in jumps):
                 found.add(offset)
                 pending.append(offset)
     return found
+
+
+def _ways_through_finally(decoded: list[Instruction]) -> dict[int, tuple[int, ...]]:
+    """Where each `leave` and `endfinally` may lead. A handler is known as code that nothing leads to."""
+    ends = [each.offset for each in decoded if each.opcode == _END_FINALLY]
+    leaves = _leaves(decoded) if ends else {}
+    reached = {0, *(target for each in decoded for target in each.successors)}
+    handlers = [each.offset for each in decoded if each.offset not in reached]
+    ways = {end: tuple(to for at, to in leaves.items() if _may_run_between(at, end, to)) for end in ends}
+    for at, to in leaves.items():
+        first = bisect_right(handlers, at)
+        ways[at] = (to, *handlers[first : max(first + 1, bisect_right(handlers, to))][:_MAX_HANDLERS])
+    return ways
+
+
+def _leaves(decoded: list[Instruction]) -> dict[int, int]:
+    """The target of each `leave`."""
+    leaves = {each.offset: each.successors[0] for each in decoded if each.opcode in _LEAVES}
+    if len(leaves) * len(decoded) > _MAX_LEAVE_STEPS:
+        raise TargetError("a method has too many try blocks to follow")
+    return leaves
+
+
+def _may_run_between(leave: int, end_finally: int, target: int) -> bool:
+    return leave < end_finally and not leave < target <= end_finally
 
 
 def changeable_arguments(code: bytes) -> set[int]:
@@ -132,10 +170,12 @@ class Assignments:
         """For each instruction, as bits. A use does not count if it may only feed a needless assignment."""
         before: dict[int, int] = {}
         after: dict[int, int] = {}
+        overwritten = dict(self._overwritten_on_leaving())
         for _ in range(_MAX_STEPS // max(1, len(self._instructions))):
             previous, is_needed = before.copy(), True
             for offset, opcode, _, successors in reversed(self._instructions):
-                after[offset] = live = reduce(or_, (before.get(each, 0) for each in successors), 0)
+                live = reduce(or_, (before.get(each, 0) for each in successors), 0)
+                after[offset] = live = live & ~overwritten.get(offset, 0)
                 bit = 1 << self._accesses[offset][1] if offset in self._accesses else 0
                 if opcode in _STORES:
                     is_needed, live = bool(live & bit), live & ~bit
@@ -147,6 +187,15 @@ class Assignments:
             if before == previous:
                 break
         return after
+
+    def _overwritten_on_leaving(self) -> Iterator[tuple[int, int]]:
+        """For each `leave`, the variables that a finally block on its way may assign, as bits."""
+        ends = [each.offset for each in self._instructions if each.opcode == _END_FINALLY]
+        leaves = _leaves(self._instructions) if ends else {}
+        stores = {at: 1 << variable for at, (opcode, variable) in self._accesses.items() if opcode in _STORES}
+        for at, to in leaves.items():
+            last = max((end for end in ends if _may_run_between(at, end, to)), default=at)
+            yield at, reduce(or_, (bit for where, bit in stores.items() if at < where < last), 0)
 
 
 def _variable(access: Instruction, argument_count: int) -> int:
@@ -165,14 +214,27 @@ def has_throw(code: bytes) -> bool:
     return any(each.opcode in _THROWS for each in instructions(code))
 
 
-def may_end_in_store_to_local(code: bytes) -> bool:
-    """Whether the code may end by storing to a local.
+def may_leave_result_of_call(code: bytes, signature_of: Callable[[int], bytes | None]) -> bool:
+    """Whether a statement has a call, and may leave a value on the stack for a later statement."""
+    decoded = list(instructions(code))
+    if not any(each.opcode in (*_CALLS, _NEW_OBJECT) for each in decoded):
+        return False
+    last = decoded[-1]
+    if last.opcode in _CALLS:
+        signature = signature_of(last.operand)
+        return signature is None or parse_method(signature).returns_value
+    if last.opcode in _STORES:
+        return decoded[-2].opcode == _DUP
+    return last.opcode not in (*_OTHER_CONSUMERS, *_BRANCHES, _SWITCH, *_ENDS_OF_FLOW)
 
-    It looks only at the last bytes, so an operand may pass for such an instruction.
-    """
-    return bool(code) and (
-        code[-1] in _STORE_LOCAL_0_TO_3 or code[-2:-1] == _STORE_LOCAL_SHORT or code[-4:-2] == _STORE_LOCAL
-    )
+
+def has_condition(code: bytes) -> bool:
+    return any(len(each.successors) > 1 for each in instructions(code))
+
+
+def assigns_variable(code: bytes) -> bool:
+    """Whether a statement assigns a variable, or takes its address, as for a method that is inlined."""
+    return any(each.opcode in _STORES or each.opcode in _ADDRESSES for each in instructions(code))
 
 
 # ldc.i4 in its three forms; perhaps dup and stloc; and stfld.

@@ -227,6 +227,13 @@ class Metadata:
     def method_signature(self, method: int) -> bytes:
         return self.blob(self.row(METHOD_DEF, method)[4])
 
+    def callee_signature(self, token: int) -> bytes | None:
+        """The signature of the method that a call names. None for an instance of a generic method."""
+        table, number = token >> 24, token & 0xFFFFFF
+        if table == METHOD_DEF:
+            return self.method_signature(number)
+        return self.blob(self.row(MEMBER_REF, number)[2]) if table == MEMBER_REF else None
+
     def method_body(self, method: int) -> int:
         """An address in the image; 0 for a method with no IL."""
         return self.row(METHOD_DEF, method)[0]

@@ -52,6 +52,7 @@ class TypeSignature(NamedTuple):
 class MethodSignature(NamedTuple):
     has_this: bool
     parameters: tuple[TypeSignature, ...]
+    returns_value: bool
 
 
 def read_unsigned(reader: ByteReader) -> int:
@@ -88,8 +89,8 @@ def _method(reader: ByteReader, depth: int) -> MethodSignature:
     if convention & _GENERIC:
         read_unsigned(reader)
     count = read_unsigned(reader)
-    _type(reader, depth)
-    return MethodSignature(bool(convention & _HAS_THIS), tuple([_type(reader, depth) for _ in range(count)]))
+    result, *parameters = [_type(reader, depth) for _ in range(1 + count)]
+    return MethodSignature(bool(convention & _HAS_THIS), tuple(parameters), result != TypeSignature(VOID))
 
 
 def _types(reader: ByteReader, depth: int) -> tuple[TypeSignature, ...]:

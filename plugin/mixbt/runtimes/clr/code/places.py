@@ -289,6 +289,11 @@ class Places:
             found += possible
         return list(dict.fromkeys(found))
 
+    def _is_entered_midway(self, body: Body) -> bool:
+        """Whether this is code for on-stack replacement, which begins with a frame already there."""
+        rule, _ = self.machine.rule(body.function, body.start, False, body.cold_code)
+        return rule.cfa != self.machine.leaf_rule.cfa
+
     def _possible_statements(self, code: Code, method: Method, pdb: PortablePdb) -> list[SequencePoint]:
         """The statements that an interrupted instruction can belong to. Empty if it can be any."""
         from mixbt.runtimes.clr.code import statements
@@ -298,13 +303,17 @@ class Places:
             return points
         body, function, bounds = code.body, code.function, list(code.debug_info.bounds())
         stretch = statements.stretch_at(bounds, code.offset, function)
+        if stretch.il_offset == PROLOG and (function.start or self._is_entered_midway(body)):
+            # A catch or finally block has a prologue too, which does not say where it is in the IL.
+            return []
         if stretch.il_offset == PROLOG and not code.frame_is_whole:
-            return points[:1] if function.start == 0 else []
-        marks = {il_offset for _, il_offset in bounds}
+            return points[:1]
         if code.variables_fixed_in_frame(self.machine):
+            marks = {il_offset for _, il_offset in bounds}
             # Unoptimised code is in the order of the IL, so an epilogue is that of the statement before it.
             il_offset = (code.il_offset or 0) if stretch.il_offset == EPILOG else stretch.il_offset
             return list(statements.statements_after(points, marks, il_offset))
+        marks = statements.binding_marks(bounds, points, method, stretch)
         found = statements.statements_after(points, marks, stretch.il_offset)
         memory, arch = self.target.memory, self.target.arch
         if not found or statements.may_be_foreign(memory, arch, body.start, function, stretch, code.offset):

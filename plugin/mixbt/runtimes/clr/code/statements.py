@@ -6,6 +6,7 @@ the IL stack, and in optimised code none for one that has an inlined call, or th
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -13,12 +14,13 @@ from mixbt.arch.aarch64 import instructions as aarch64
 from mixbt.arch.instructions import BRANCH, CALL, JUMP, NEXT, Instruction
 from mixbt.arch.x86_64 import instructions as x86_64
 from mixbt.formats.dotnet.debug_info import EPILOG, NO_MAPPING
-from mixbt.formats.dotnet.il import may_end_in_store_to_local, reachable
+from mixbt.formats.dotnet.il import assigns_variable, has_condition, may_leave_result_of_call, reachable
 from mixbt.formats.dotnet.portable_pdb import SequencePoint
 from mixbt.model.arch import X86_64, Arch
 from mixbt.model.errors import TargetError
 from mixbt.model.log import dropping
 from mixbt.process.memory import Memory
+from mixbt.runtimes.clr.code.methods import Method
 from mixbt.runtimes.common.fallbacks import on_error
 
 MAX_DECODED = 256 << 10
@@ -43,6 +45,29 @@ def stretch_at(bounds: Sequence[tuple[int, int]], offset: int, function: range) 
     return Stretch(start, end, il_offset)
 
 
+def binding_marks(
+    bounds: Sequence[tuple[int, int]], points: Sequence[SequencePoint], method: Method, stretch: Stretch
+) -> set[int]:
+    """The marks that optimised code would show if it had gone on from this stretch to their statements."""
+    copies = Counter(il_offset for _, il_offset in bounds if il_offset >= 0)
+    next_in_code = {il_offset for native, il_offset in bounds if native == stretch.end}
+    marks, il = set(copies), method.il_code()
+    later = sorted(mark for mark in marks if mark > stretch.il_offset)
+    # Where a loop is unrolled, an assignment that needs no code can take the next mark's place in one copy.
+    if stretch.il_offset >= 0 and max(copies.values()) > 1:
+        for start, end in zip((stretch.il_offset, *later), later):
+            if end in next_in_code or not assigns_variable(il[start:end]) or has_condition(il[start:end]):
+                break
+            marks.remove(end)
+    # The result of an inlined call can be computed, under its own mark, in the middle of the next statement.
+    following = next((mark for mark in later if mark in marks), len(il))
+    after = next((point.il_offset for point in points if point.il_offset > following), None)
+    signature_of = method.owner.assembly.metadata.callee_signature
+    if after and after not in marks and may_leave_result_of_call(il[following:after], signature_of):
+        marks.remove(following)
+    return marks
+
+
 def statements_after(
     points: Sequence[SequencePoint], marks: set[int], il_offset: int
 ) -> Sequence[SequencePoint]:
@@ -64,9 +89,9 @@ def statements_merged_into(
     yield from (point for point in points if point.il_offset in following)
     ends = [*(point.il_offset for point in points[1:]), len(il)]
     code = {point: il[point.il_offset : end] for point, end in zip(points, ends)}
-    # A value that is stored in a local and used once is computed where it is used.
+    # A value that is stored in a variable and used once is computed where it is used.
     for point in reversed(points[: points.index(found[0])]):
-        if point.il_offset in marks or not may_end_in_store_to_local(code[point]):
+        if point.il_offset in marks or not assigns_variable(code[point]):
             break
         yield point
     # Equal statements in two branches share their code. One of them may end in a jump.

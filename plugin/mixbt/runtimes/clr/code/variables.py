@@ -223,7 +223,7 @@ class Planner:
         code, memory, arch = self._code, self._values.memory, self._machine.arch
         offset = code.offset - (not code.interrupted)
         stretch = stretch_at(self._bounds, offset, code.function)
-        if stretch.il_offset in (NO_MAPPING, EPILOG):
+        if stretch.il_offset in (NO_MAPPING, EPILOG) or (stretch.il_offset == PROLOG and code.function.start):
             return True
         return may_be_foreign(memory, arch, code.body.start, code.function, stretch, offset)
 
