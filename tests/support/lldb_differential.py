@@ -55,6 +55,7 @@ def _breakpoint(pick):
             "breakpoint set -n twice -c 'value == 2'",
             "breakpoint set -n leaf -G true -C 'frame variable value'",
             "breakpoint set -n descend -i 2",
+            "breakpoint set -n descend -C 'p depth' -C 'frame select 0' -C 'p ask_host(-1)'",
             f"breakpoint {pick(('disable', 'enable', 'delete'))} {number + 1}",
             "breakpoint list -b",
         )

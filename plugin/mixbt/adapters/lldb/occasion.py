@@ -40,24 +40,24 @@ class Occasion:
 
     def must_not_answer(self, process: lldb.SBProcess) -> bool:
         """Whether LLDB would take a command that an override carries out for a failure, and skip the next."""
-        return self._is_in_breakpoint(process) and scripts_result() is None
+        return bool(self._hits_in_progress(process)) and scripts_result() is None
 
     def in_its_thread(self, process: lldb.SBProcess) -> AbstractContextManager[None]:
         """Selects the command's thread for a while."""
-        if self._is_in_breakpoint(process):
-            return host.selecting(_thread_of_command(process))
+        hits = self._hits_in_progress(process)
+        if hits:
+            return host.selecting(_thread_of_command(process, hits) if len(hits) > 1 else hits[0])
         return host.selecting(self._hooked_thread or process.GetSelectedThread())
 
-    def _is_in_breakpoint(self, process: lldb.SBProcess) -> bool:
+    def _hits_in_progress(self, process: lldb.SBProcess) -> list[lldb.SBThread]:
+        """The threads at a breakpoint or watchpoint, while the commands of those may be running."""
         is_over = self._past_breakpoints.get(process.GetUniqueID()) == process.GetStopID()
         if is_over or not self._has_hook(process.GetTarget()):
-            return False
-        return any(each.GetStopReason() in _HITS for each in process)
+            return []
+        return [each for each in process if each.GetStopReason() in _HITS]
 
 
-def _thread_of_command(process: lldb.SBProcess) -> lldb.SBThread:
+def _thread_of_command(process: lldb.SBProcess, hits: list[lldb.SBThread]) -> lldb.SBThread:
     """A nested command acts on the same thread as the outer one."""
     found = re.search(r"thread #(\d+)", host.run(process.GetTarget().GetDebugger(), "thread info") or "")
-    if found:
-        return process.GetThreadByIndexID(int(found[1]))
-    return next(each for each in process if each.GetStopReason() in _HITS)
+    return process.GetThreadByIndexID(int(found[1])) if found else hits[0]
