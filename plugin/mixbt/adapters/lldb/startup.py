@@ -11,6 +11,7 @@ import gc
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 
 import lldb
 
@@ -56,6 +57,8 @@ class Watcher:
         self._wanted: set[int] = set()
         self._with_runtime: set[int] = set()
         self._last_look = (0, 0)
+        self._plain_resume: tuple[int, int] | None = None
+        """The look at the last resume, if it has found no runtime."""
         self._started: lldb.SBTarget | None = None
         """The last one that a command has launched or resumed."""
         self._platforms: set[str] = set()
@@ -78,7 +81,6 @@ class Watcher:
         add_commands(self.debugger)
         for commands, action in (
             (_SHOW_FRAMES, self._before_showing),
-            ((*_RESUME, *_STEP), self._before_resuming),
             (("thread list",), self._before_listing_threads),
             (_CHANGE_STATE, self._before_changing),
             (("process launch",), self._before_launch),
@@ -88,6 +90,8 @@ class Watcher:
         ):
             for command in commands:
                 self._hook(command, action)
+        for command in (*_RESUME, *_STEP):
+            override(self.debugger, command, partial(self._on_resume_command, command))
         self._watch_libraries(self.debugger.GetSelectedPlatform())
         if not host.IS_COMMAND_LINE:
             self.occasion.breakpoints_are_over(self._process())
@@ -217,11 +221,18 @@ class Watcher:
             return False
         return process.GetUniqueID() in self._with_runtime and self.plugin.list_threads(process)
 
-    def _before_resuming(self, command: str, _words: list[str]) -> bool:
+    def _on_resume_command(self, command: str, *_words: str) -> bool:
+        """Runs at each step, so a process with no runtime and no new library gets no more than this."""
+        target = self.debugger.GetSelectedTarget()
+        look = target.GetProcess().GetUniqueID(), target.GetNumModules()
+        return look != self._plain_resume and self.guarded(lambda: self._before_resuming(command))
+
+    def _before_resuming(self, command: str) -> bool:
         process = self._process()
-        self._started = process.GetTarget()
+        self._started, self._plain_resume = process.GetTarget(), None
         self._watch_libraries(self._started.GetPlatform())
         if not self.wants(process):
+            self._plain_resume = self._last_look if host.is_stopped(process) else None
             return False
         with self.occasion.in_its_thread(process):
             if self.plugin.before_resuming(process, command):
@@ -245,7 +256,7 @@ class Watcher:
         target = self.debugger.GetSelectedTarget()
         if self._plugin is not None:
             self._plugin.forget(target)
-        self._started = target
+        self._started, self._plain_resume = target, None
         self._watch_libraries(target.GetPlatform())
         if has_runtime(target):
             self._watch_stops()
