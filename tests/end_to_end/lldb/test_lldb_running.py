@@ -4,8 +4,12 @@ import os
 import re
 import statistics
 
-from tests.support import album, processes, tools
+import pytest
+
+from tests.support import album, differential_programs, processes, terminals, tools
 from tests.support.album import AT_THE_CRASH, COUNTING, line_of
+from tests.support.frontends import LLDB22
+from tests.support.lldb_frontend import SETTINGS
 from tests.support.subjects import Remote
 
 IN_COUNT = ["b count_once"]
@@ -117,3 +121,23 @@ def test_through_lldb_server_with_small_reads(lldb, tmp_path):
     sizes = [int(size, 16) for size in re.findall(rb"send packet: \$[xm]\w+,(\w+)#", packets.read_bytes())]
     assert statistics.median(sizes) == 512
     assert sum(sizes) < 1 << 20
+
+
+@pytest.mark.parametrize("host", ["jni", pytest.param("pinvoke", marks=pytest.mark.exhaustive)])
+def test_in_a_terminal_a_passed_signal_does_not_make_lldb_interrupt_the_process(host, tmp_path):
+    packets = tmp_path / "packets"
+    loading = LLDB22.load_subject(differential_programs.launch(host), tmp_path / "output")
+    steps = (
+        *SETTINGS,
+        LLDB22.load_plugin,
+        "tbreak inner",
+        *loading,
+        f"log enable -f {packets} gdb-remote packets",
+    )
+    argv = [LLDB22.program, "-x", *(word for step in steps for word in ("-O", step))]
+    with terminals.running(argv, r"stop reason[\s\S]*\(lldb\)") as terminal:
+        ending = terminal.type("continue\n", r"Process \d+ (exited|stopped)")
+
+    assert "exited" in ending
+    assert b"read packet: $T0b" in packets.read_bytes()
+    assert b"sent packet: \\x03" not in packets.read_bytes()

@@ -59,6 +59,16 @@ def no_progress(debugger: lldb.SBDebugger) -> Iterator[None]:
             broadcaster.AddListener(listener, lldb.eBroadcastBitProgress)
 
 
+def read_ahead(process: lldb.SBProcess) -> None:
+    """Reads what the event thread will want once a stop hook has resumed the process.
+
+    From LLDB 22 that thread looks at the selected frame even then. To read what is not in its cache, it
+    interrupts the process, which then stays stopped if a signal comes at the same moment.
+    """
+    if host.IS_COMMAND_LINE and host.HAS_PROVIDERS:
+        process.GetSelectedThread().GetFrameAtIndex(1)
+
+
 def await_events(debugger: lldb.SBDebugger) -> None:
     """Waits for LLDB's events, from another thread.
 

@@ -11,6 +11,7 @@ import lldb
 from mixbt.adapters.common.faults import explain
 from mixbt.adapters.common.notices import Notices, passing_notice
 from mixbt.adapters.lldb import backtrace, breakpoints, calls, conditions, host, signals, stepping, trees
+from mixbt.adapters.lldb.event_thread import read_ahead
 from mixbt.adapters.lldb.overrides import answer, refuse
 from mixbt.adapters.lldb.source import check_interrupt
 from mixbt.adapters.lldb.user_commands import PASS_SIGNALS
@@ -184,6 +185,7 @@ class Plugin:
         self._explain_breakpoints(view, walk=not passes)
         self._prepare_conditions(view)
         if passes:
+            read_ahead(process)
             return True
         # On the command line this may be the event thread, which must not wait for itself.
         if host.IS_COMMAND_LINE and view.is_provided:
