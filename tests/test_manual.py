@@ -77,14 +77,47 @@ def test_shell_commands(core):
             assert processes.run([*MIXBT, *shlex.split(command)[1:]]).output
 
 
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def anchors(page):
+    """Those that GitHub gives to the headings. A repeated heading gets a number."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    names = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+    return {*names, *(f"{name}-{n}" for name in names for n in range(1, names.count(name)))}
+
+
+@pytest.mark.quick
+@pytest.mark.parametrize("page", [*PAGES, tools.CHECKOUT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_to_a_file_and_a_heading(page):
+    def resolves(link):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        return target.exists() and (not anchor or anchor in anchors(target))
+
+    assert [link for link in re.findall(r"\]\((?!http)([^)]+)\)", prose(page)) if not resolves(link)] == []
+
+
+@pytest.mark.quick
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_and_paths_exist(page):
+def test_paths_exist(page):
     text = page.read_text()
-    links = [page.parent / link for link in re.findall(r"\]\((?!http|#)([^)#]+)", text)]
     paths = [
         tools.CHECKOUT / path
         for path in re.findall(r"`((?:tests|test_programs|plugin|scripts)/[a-z\d_./]+)`", text)
     ]
     modules = re.findall(r"python -m ((?:benchmarks|tests|fuzz)\.[\w.]+)", text)
     paths += [tools.CHECKOUT / f"{module.replace('.', '/')}.py" for module in modules]
-    assert [path for path in (*links, *paths) if not path.exists()] == []
+    assert [path for path in paths if not path.exists()] == []
+
+
+@pytest.mark.quick
+def test_the_modules_that_the_pages_name_exist():
+    """A page may leave out the folders that its context gives."""
+    folders = (tools.CHECKOUT / name for name in ("plugin", "tests", "scripts"))
+    files = [*tools.CHECKOUT.glob("*.py"), *(file for folder in folders for file in folder.rglob("*.py"))]
+    named = {name for page in PAGES for name in re.findall(r"`([a-z\d_/]+\.py)`", page.read_text())}
+
+    assert named
+    assert [name for name in named if not any(str(file).endswith(f"/{name}") for file in files)] == []
