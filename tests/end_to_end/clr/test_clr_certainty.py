@@ -161,7 +161,7 @@ def test_methods_with_more_values_than_registers(version):
 
 
 @pytest.mark.parametrize(
-    ("version", "seeds"), [(8, (480, 482)), (9, (608, 621, 660)), (10, (0, 6, 13, 93, 98))]
+    ("version", "seeds"), [(8, (480, 482, 1045, 1071)), (9, (608, 621, 660)), (10, (0, 6, 13, 93, 98))]
 )
 def test_faults_in_statements_whose_marks_the_jit_has_lost_or_moved(version, seeds):
     """They begin handlers or unrolled loops, follow finally blocks, or are merged into the next statement."""

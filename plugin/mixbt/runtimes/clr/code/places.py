@@ -318,5 +318,8 @@ class Places:
         memory, arch = self.target.memory, self.target.arch
         if not found or statements.may_be_foreign(memory, arch, body.start, function, stretch, code.offset):
             return []
-        merged = statements.statements_merged_into(found, points, marks, method.il_code(), stretch.il_offset)
-        return list(dict.fromkeys([*found, *merged]))
+        il, own = method.il_code(), [bound for bound in bounds if bound[0] in function]
+        merged = statements.statements_merged_into(found, points, marks, il, stretch.il_offset)
+        return list(
+            dict.fromkeys([*found, *merged, *statements.statements_put_off(found[0], points, own, il)])
+        )

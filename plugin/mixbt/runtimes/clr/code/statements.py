@@ -89,16 +89,28 @@ def statements_merged_into(
     yield from (point for point in points if point.il_offset in following)
     ends = [*(point.il_offset for point in points[1:]), len(il)]
     code = {point: il[point.il_offset : end] for point, end in zip(points, ends)}
-    # A value that is stored in a variable and used once is computed where it is used.
-    for point in reversed(points[: points.index(found[0])]):
-        if point.il_offset in marks or not assigns_variable(code[point]):
-            break
-        yield point
     # Equal statements in two branches share their code. One of them may end in a jump.
     texts = {code[point] for point in found}
     for point in points:
         if point.il_offset not in marks and any(_is_repeat(code[point], text) for text in texts):
             yield point
+
+
+def statements_put_off(
+    first: SequencePoint, points: Sequence[SequencePoint], bounds: Sequence[tuple[int, int]], il: bytes
+) -> Iterator[SequencePoint]:
+    """The assignments before a statement whose values may be computed only where it uses them.
+
+    Each has lost its mark, at least in one copy of the code. `bounds` are those of one function.
+    """
+    copies = Counter(il_offset for _, il_offset in bounds)
+    end = first.il_offset
+    for point in reversed(points[: points.index(first)]):
+        if copies[point.il_offset] >= max(1, copies[first.il_offset]):
+            return
+        if assigns_variable(il[point.il_offset : end]):
+            yield point
+        end = point.il_offset
 
 
 def _is_repeat(one: bytes, other: bytes) -> bool:
