@@ -11,7 +11,17 @@ from mixbt.commands.render_text import text_report
 from mixbt.commands.report import name_native_frames, take_snapshots
 from mixbt.model.gaps import Gap
 from mixbt.process.sources.live.tasks import list_threads, thread_state
-from tests.support import dotnet, dotnet_stops, java, java_stops, processes, programs, random_stops, sampling
+from tests.support import (
+    dotnet,
+    dotnet_stops,
+    java,
+    java_stops,
+    processes,
+    programs,
+    python,
+    random_stops,
+    sampling,
+)
 
 MAGIC = 0x5EED
 THREADS = 21
@@ -45,6 +55,35 @@ def test_two_instants_are_never_mixed(mode, reader):
         for _ in range(25):
             found = attached.read_threads(lambda thread: number() if thread.tid == chosen else MAGIC)
             assert found == [MAGIC] * THREADS
+
+
+@pytest.mark.parametrize("mode", ["swap", "hop"])
+def test_a_reading_of_the_whole_process_never_mixes_two_instants(mode):
+    with moving(mode) as process:
+        attached = mixbt.attach(process.pid, debug_directories=[])
+        number = number_reader(process, attached)
+        assert [attached.read_instant(lambda _: number()) for _ in range(25)] == [MAGIC] * 25
+
+
+def test_a_process_runs_while_its_tasks_are_read():
+    with python.running(12, "many_tasks.py", 30) as process:
+        wait_until_asleep(process.pid)
+
+        def read(attached):
+            return thread_state(process.pid, process.pid) == "t", len(attached.tasks())
+
+        assert mixbt.attach(process.pid, debug_directories=[]).read_with_tasks(read) == (False, 31)
+
+
+def test_a_reading_of_the_whole_process_is_repeated_if_only_registers_have_changed():
+    with moving("rest") as process:
+        wait_until_asleep(process.pid)
+        attached = mixbt.attach(process.pid, debug_directories=[])
+        calls = itertools.count()
+        assert attached.read_instant(lambda _: next(calls)) == 0
+
+        attached._source.moved_since = lambda _: {max(list_threads(process.pid))}
+        assert attached.read_instant(lambda _: next(calls)) == 2
 
 
 def test_only_an_error_of_one_instant_is_raised():

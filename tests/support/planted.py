@@ -3,6 +3,7 @@
 import random
 import re
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -115,13 +116,16 @@ def java_arguments(program, *words, options=(), compiler="gcc"):
 
 
 def findings_of_stops(pid, count):
-    """The findings of so many stops of a process, which gets a moment to move on before each."""
+    """The findings of so many readings of a process, which gets a moment to move on before each.
+
+    Every other one is made from a copy, as in `mixbt why`.
+    """
     process = mixbt.attach(pid, debug_directories=[])
     findings = []
-    for _ in range(count):
+    for number in range(count):
         time.sleep(0.01)
-        with process:
-            findings += process.findings()
+        with process if number % 2 else nullcontext():
+            findings += process.read_instant(mixbt.Process.findings)
     return findings
 
 

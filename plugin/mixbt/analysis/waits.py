@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple, Union
 
 from mixbt.analysis.cycles import cycles, post_order, reversed_edges, stuck
 from mixbt.analysis.places import calling_runtime, label, own_frame, spelled
@@ -27,6 +28,7 @@ from mixbt.model.locks import (
 from mixbt.render.waits import awaited, waiting
 
 if TYPE_CHECKING:
+    from mixbt.api.frames import Frame
     from mixbt.api.threads import Thread
 
 _MAX_PLACES = 3
@@ -41,21 +43,22 @@ def find(survey: Survey) -> Iterator[Finding]:
     survey.looked_for.append("deadlocks, locks that threads wait for, and threads that hold up a collection")
     # Debuggers list threads in different orders. Those with no id go last.
     graph = _Graph(sorted(survey.threads, key=lambda thread: (thread.tid is None, thread.tid or 0)))
-    explained: set[Thread] = set()
-    untimed = {thread: owners for thread, owners in graph.edges.items() if not graph.waits[thread].timed}
-    needs_one = {thread for thread, wait in graph.waits.items() if wait.needs_one}
+    explained: set[_Node] = set()
+    timed = {thread for thread, wait in graph.waits.items() if wait.timed}
+    untimed = {node: owners for node, owners in graph.edges.items() if node not in timed}
+    needs_one = {node for node in graph.edges if isinstance(node, _Pool) or graph.waits[node].needs_one}
     for_good = stuck(untimed, needs_one)
-    deadlocks = cycles({thread: owners for thread, owners in untimed.items() if thread in for_good})
+    deadlocks = cycles({node: owners for node, owners in untimed.items() if node in for_good})
     explained.update(*deadlocks)
-    is_all_stuck = len(for_good) == len(survey.threads)
+    is_all_stuck = for_good.issuperset(survey.threads)
     may_go_on = needs_one - for_good
     waiters_of = reversed_edges(
         {each: owners for each, owners in graph.edges.items() if each not in may_go_on}
     )
     for cycle in deadlocks:
         waiters = [waiter for member in cycle for waiter in waiters_of[member]]
-        behind = [thread for waiter in waiters for thread in post_order(waiter, waiters_of, explained)]
-        yield graph.deadlock(cycle, len(behind), is_all_stuck=is_all_stuck)
+        behind = [node for waiter in waiters for node in post_order(waiter, waiters_of, explained)]
+        yield graph.deadlock(_without_pools(cycle), len(_without_pools(behind)), is_all_stuck=is_all_stuck)
     try:
         yield from map(graph.stall, survey.process.stalls())
     except TargetError as error:
@@ -87,11 +90,35 @@ def _threads(count: int) -> str:
     return "1 thread" if count == 1 else f"{count} threads"
 
 
+class _Pool(NamedTuple):
+    """The node between a pool's waiters and its workers, which saves an edge from each to each."""
+
+    first_worker: Owner
+
+
+_Node = Union["Thread", _Pool]
+
+
+def _without_pools(nodes: Sequence[_Node]) -> list[Thread]:
+    return [node for node in nodes if not isinstance(node, _Pool)]
+
+
 class _Graph:
     def __init__(self, threads: Sequence[Thread]) -> None:
         self._by_identity = {identity: thread for thread in threads for identity in thread.identities}
         self.waits = {thread: wait for thread in threads if (wait := thread.waits_for)}
-        self.edges = {thread: self._listed(wait.owners) for thread, wait in self.waits.items()}
+        self._place = cache(_place)
+        self._holding_frames: dict[Thread, dict[str | None, Frame]] = {}
+        self.edges: dict[_Node, Sequence[_Node]] = {}
+        pools: dict[_Pool, Sequence[Owner]] = {}
+        for thread, wait in self.waits.items():
+            if wait.needs_one:
+                pool = _Pool(wait.owners[0])
+                pools[pool] = wait.owners
+                self.edges[thread] = [pool]
+            else:
+                self.edges[thread] = self._listed(wait.owners)
+        self.edges.update({pool: self._listed(workers) for pool, workers in pools.items()})
 
     def deadlock(self, cycle: list[Thread], behind: int, *, is_all_stuck: bool) -> Finding:
         """The finding for a cycle. If every thread is stuck, none is left that could break it."""
@@ -100,7 +127,8 @@ class _Graph:
         alike: dict[tuple[object, str], list[Thread]] = {}
         for thread in cycle:
             wait = self.waits[thread]
-            alike.setdefault((wait.owners if wait.needs_one else thread, _place(thread)), []).append(thread)
+            pool = wait.owners[0] if wait.needs_one else thread
+            alike.setdefault((pool, _place(thread)), []).append(thread)
         for (_, place), (thread, *others) in alike.items():
             details.append(f"{label(thread)} {self._waiting(thread)}")
             if place or others:
@@ -125,7 +153,8 @@ class _Graph:
         """How a thread's wait could end though its owners never act."""
         wait = self.waits[thread]
         yield from wait.unless
-        if wait.kind in (MUTEX, RWLOCK, STREAM) and any(each.activity.carries for each in self.edges[thread]):
+        is_pthread = wait.kind in (MUTEX, RWLOCK, STREAM)
+        if is_pthread and any(each.activity.carries for each in self._owners(thread)):
             yield _OTHER_RIDER
         if wait.kind == "lock" and is_interruptible(each.site for each in thread.snapshot().managed_frames()):
             yield INTERRUPT
@@ -137,7 +166,7 @@ class _Graph:
         return Finding("stall", summary, [thread.tid for thread in late], details, late)
 
     def contention(self, waiters: list[Thread]) -> Finding:
-        wait, owners = self.waits[waiters[0]], self.edges[waiters[0]]
+        wait, owners = self.waits[waiters[0]], self._owners(waiters[0])
         verb = "waits" if len(waiters) == 1 else "wait"
         summary = (
             f"Contention: {_threads(len(waiters))} {verb} for {awaited(wait)}{self._where_held(waiters[0])}."
@@ -155,11 +184,14 @@ class _Graph:
         threads = [thread.tid for thread in dict.fromkeys([*owners, *waiters])]
         return Finding("contention", summary, threads, details, [*owners, commonest[0][1][0]])
 
+    def _owners(self, thread: Thread) -> list[Thread]:
+        return self._listed(self.waits[thread].owners)
+
     def _listed(self, owners: Sequence[Owner]) -> list[Thread]:
         return [self._by_identity[owner] for owner in owners if owner in self._by_identity]
 
     def _doing(self, thread: Thread) -> str:
-        place = _place(thread)
+        place = self._place(thread)
         if thread in self.waits:
             return f"{label(thread)}{place and f', {place},'} {self._waiting(thread)}"
         return f"{label(thread)} {_DOING.get(thread.state or '', 'is')} {place or 'at an unknown place'}"
@@ -169,10 +201,16 @@ class _Graph:
 
     def _where_held(self, waiter: Thread) -> str:
         """The end of a sentence on a monitor: the frame in which its owner took it."""
-        wait, owners = self.waits[waiter], self.edges[waiter]
-        held = owners[0].monitors(owners[0].snapshot()) if owners and wait.kind == "monitor" else {}
-        frames = [frame for frame, objects in held.items() if wait.object in objects]
-        return f" in {spelled(frames[-1])}" if frames else ""
+        wait = self.waits[waiter]
+        if wait.kind != "monitor" or not (owners := self._owners(waiter)):
+            return ""
+        owner = owners[0]
+        if owner not in self._holding_frames:
+            held = owner.monitors(owner.snapshot())
+            # The outermost frame comes last, and so counts.
+            self._holding_frames[owner] = {each: frame for frame, objects in held.items() for each in objects}
+        frame = self._holding_frames[owner].get(wait.object)
+        return f" in {spelled(frame)}" if frame else ""
 
 
 def _place(thread: Thread) -> str:

@@ -12,6 +12,7 @@ from mixbt.api.processes import Process
 from mixbt.api.stops import Stop
 from mixbt.api.threads import Snapshot, Thread
 from mixbt.formats.elf.file import MAGIC, open_regular
+from mixbt.model.capabilities import SearchedHeap
 from mixbt.model.errors import TargetError
 from mixbt.process.symbol_store import SymbolStore
 from mixbt.process.target import Target
@@ -19,9 +20,14 @@ from mixbt.walk.known_thread import KnownThread
 from mixbt.walk.session import DEFAULT_DEBUG_DIRECTORIES, Session
 
 if TYPE_CHECKING:
+    from mixbt.api.short_stops import Part
     from mixbt.process.modules import Module
     from mixbt.process.sources.live.source import ProcessSource
 
+_COPIES_FOR_THREADS, _COPIES_FOR_PROCESS = 3, 2
+"""How many copies are tried before reading during a stop. A try for a whole process repeats all of it."""
+
+_Part = TypeVar("_Part", bound="Part")
 _Result = TypeVar("_Result")
 Path = Union[str, "os.PathLike[str]"]
 Progress = Callable[[IO[bytes]], AbstractContextManager[Callable[[int], object]]]
@@ -155,14 +161,33 @@ class LiveProcess(Process):
         """
         if self._holds:
             return super().read_threads(read, only=only)
+        return self._in_short_stops(lambda: self._threads(only), read, _COPIES_FOR_THREADS)
+
+    def read_instant(self, read: Callable[[Process], _Result]) -> _Result:
+        """The same for a `read` that needs the whole process, as `findings` does."""
+        if self._holds:
+            return read(self)
+        from mixbt.api.short_stops import WholeProcess
+
+        return self._in_short_stops(lambda: [WholeProcess()], lambda _: read(self), _COPIES_FOR_PROCESS)[0]
+
+    def read_with_tasks(self, read: Callable[[Process], _Result]) -> _Result:
+        """A heap is too large to copy. The process runs during most of its search, and stops for the rest."""
+        if self._holds or not any(isinstance(each, SearchedHeap) for each in self._session.runtimes):
+            return self.read_instant(read)
+        self.search_ahead()
+        with self:
+            return read(self)
+
+    def _in_short_stops(
+        self, parts: Callable[[], Sequence[_Part]], read: Callable[[_Part], _Result], copies: int
+    ) -> list[_Result]:
         from mixbt.api.short_stops import ShortStops
 
         with self._prepared() as hold:
             self._holds.append(hold)
             hold.callback(self._holds.clear)
-            reading = ShortStops(
-                self._source, self._own_session, self._forget_last_stop, lambda: self._threads(only), read
-            )
+            reading = ShortStops(self._source, self._own_session, self._forget_last_stop, parts, read, copies)
             results = reading.run()
         self.check_alive()
         return results

@@ -10,7 +10,7 @@ from mixbt.api.stops import ReadsTarget, SessionGetter, Stop
 from mixbt.api.threads import Thread
 from mixbt.api.values import wrap
 from mixbt.model.arch import Arch
-from mixbt.model.capabilities import Stalls, Statics, Tasks, UnlistedThreads, VerifierMaps
+from mixbt.model.capabilities import SearchedHeap, Stalls, Statics, Tasks, UnlistedThreads, VerifierMaps
 from mixbt.model.errors import TargetError
 from mixbt.model.frames import ManagedFrame
 from mixbt.model.locks import Stall
@@ -84,6 +84,14 @@ class Process(ReadsTarget):
         self.check_alive()
         return results
 
+    def read_instant(self, read: Callable[[Process], _Result]) -> _Result:
+        """The result of `read` for the whole process."""
+        return read(self)
+
+    def read_with_tasks(self, read: Callable[[Process], _Result]) -> _Result:
+        """The same for a `read` that asks for tasks or findings, which may search the heap."""
+        return read(self)
+
     def findings(self) -> list[Finding]:
         """Why the program crashed or hangs, worst first."""
         return self.survey().findings
@@ -125,7 +133,7 @@ class Process(ReadsTarget):
         """Does most of the search for `tasks` while a live process runs, which shortens its next stop."""
         for runtime in self._session.runtimes:
             with dropping(TargetError):
-                if isinstance(runtime, Tasks):
+                if isinstance(runtime, SearchedHeap):
                     runtime.search_ahead(self.progress)
 
     def has_await_chains(self) -> bool:

@@ -8,22 +8,34 @@ instants, whatever was moved or unloaded afterwards. No runtime has to know of a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Generic, NamedTuple, Protocol, TypeVar
 
 from mixbt.model.log import dropping
 from mixbt.process.sources.live.memory_copy import MemoryCopy
 from mixbt.process.sources.live.tasks import busiest_threads
 
 if TYPE_CHECKING:
-    from mixbt.api.threads import Thread
     from mixbt.process.sources.live.source import ProcessSource
     from mixbt.walk.session import Session
 
+
+class Part(Protocol):
+    """What is read in one go: a thread, or the whole process."""
+
+    @property
+    def tid(self) -> int | None: ...
+
+
+class WholeProcess:
+    """The one part of a reading that looks at all threads together. It has moved if any of them has."""
+
+    tid = 0
+
+
+_Part = TypeVar("_Part", bound=Part)
 _Result = TypeVar("_Result")
 
-_PLAIN_COPIES = 3
-"""How many copies are tried before the threads that keep moving are walked during the stop."""
 _MAX_PAGES = 1 << 16
 
 
@@ -34,7 +46,7 @@ class _Mark(NamedTuple):
     problems: int
 
 
-class ShortStops(Generic[_Result]):
+class ShortStops(Generic[_Part, _Result]):
     """One reading of a process. Threads are known by their positions in the list of threads."""
 
     def __init__(
@@ -42,15 +54,20 @@ class ShortStops(Generic[_Result]):
         source: ProcessSource,
         session: Session,
         begin_stop: Callable[[], None],
-        list_threads: Callable[[], list[Thread]],
-        read: Callable[[Thread], _Result],
+        list_threads: Callable[[], Sequence[_Part]],
+        read: Callable[[_Part], _Result],
+        plain_copies: int,
     ) -> None:
-        """`begin_stop` makes the session forget the last stop."""
+        """`begin_stop` makes the session forget the last stop.
+
+        After `plain_copies` have failed, the threads that keep moving are read during a stop.
+        """
         self._source = source
         self._session = session
         self._begin_stop = begin_stop
         self._list_threads = list_threads
         self._read = read
+        self._plain_copies = plain_copies
         self._busiest = busiest_threads(source.pid)
         self._pages: set[int] = set()
         self._late_threads: set[int | None] = set()
@@ -80,12 +97,12 @@ class ShortStops(Generic[_Result]):
         finally:
             memory.log = None
         copy = rehearsal
-        for attempt in range(_PLAIN_COPIES + 1):
+        for attempt in range(self._plain_copies + 1):
             self._pages.update(copy.used)
             if len(self._pages) > _MAX_PAGES:
                 return None
             problems = self._session.problem_count
-            if attempt < _PLAIN_COPIES:
+            if attempt < self._plain_copies:
                 copy = self._copy()
                 results = self._replay(copy, self._confirmed(copy, rehearsal))
             else:
@@ -145,7 +162,7 @@ class ShortStops(Generic[_Result]):
         reads = copy.unchanged_reads(rehearsal, [thread.rseq_area for thread in threads.values()])
         if reads < self._listed.reads:
             return results
-        moved = self._source.moved_since(self._first_hold)
+        moved = self._moved()
         self._trusted_problems = self._listed.problems
         for index, tid, result, mark in self._rehearsed:
             if reads < mark.reads or tid in moved:
@@ -178,12 +195,16 @@ class ShortStops(Generic[_Result]):
         copy.process_has_run = True
         return copy, self._finish(copy, threads, results)
 
-    def _moving(self, threads: list[Thread]) -> list[int]:
-        moving = self._late_threads | self._source.moved_since(self._first_hold)
+    def _moved(self) -> set[int]:
+        moved = self._source.moved_since(self._first_hold)
+        return moved and moved | {WholeProcess.tid}
+
+    def _moving(self, threads: Sequence[_Part]) -> list[int]:
+        moving = self._late_threads | self._moved()
         return [index for index, thread in enumerate(threads) if thread.tid in moving]
 
     def _finish(
-        self, copy: MemoryCopy, threads: list[Thread], results: dict[int, _Result]
+        self, copy: MemoryCopy, threads: Sequence[_Part], results: dict[int, _Result]
     ) -> list[_Result] | None:
         if not copy.late_reads:
             self._add(copy, threads, range(len(threads)), results)
@@ -192,7 +213,7 @@ class ShortStops(Generic[_Result]):
     def _add(
         self,
         copy: MemoryCopy,
-        threads: list[Thread],
+        threads: Sequence[_Part],
         chosen: Iterable[int],
         results: dict[int, _Result],
     ) -> None:

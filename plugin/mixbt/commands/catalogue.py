@@ -27,7 +27,7 @@ class Command:
         self.help = f"{summary}\nUsage: {name} {usage}".rstrip()
         self.debugger = debugger
         self.shell = shell or target
-        # In the shell such a command takes a TARGET, which `targets.stopped` opens.
+        # In the shell such a command takes a TARGET, which `targets.opened` opens.
         self.target = target
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 
 from mixbt.api.opening import LiveProcess, attach
 from mixbt.commands import stacks
@@ -40,10 +39,7 @@ def run(context: Context, options: Namespace) -> Iterable[str | LongLine]:
     process = attach(options.pid, sysroot=options.sysroot, **stacks.symbol_options(options))
     if options.samples:
         return _sampled(context, process, options)
-    # The page has the findings of `why`, which are read during one stop.
-    with process if options.html else nullcontext():
-        reading = stacks.snapshots(context, process, options)
-    return stacks.render(context, process, options, reading)
+    return stacks.render(context, process, options, stacks.snapshots(context, process, options))
 
 
 def _sampled(context: Context, process: LiveProcess, options: Namespace) -> Iterator[str]:

@@ -47,7 +47,8 @@ def _depth(text: str) -> int:
 def run(context: Context, options: Namespace) -> list[str]:
     text = " ".join(options.expression)
     path = parse(text)
-    with targets.stopped(context, options) as process:
+
+    def read(process: Process) -> list[str]:
         value = _scope(context, process, options, path).follow(path)
         if options.raw and isinstance(value, Object):
             value = without_view(value)
@@ -56,6 +57,8 @@ def run(context: Context, options: Namespace) -> list[str]:
             return [format_value(value, limits)]
         record = _Records(limits).of(value, options.depth)
         return [json.dumps({"format": FORMAT, "expression": text, **record})]
+
+    return targets.opened(context, options).read_instant(read)
 
 
 def _scope(context: Context, process: Process, options: Namespace, path: Path) -> Scope:

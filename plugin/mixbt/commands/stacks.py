@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mixbt.api.processes import Process
@@ -13,6 +14,7 @@ from mixbt.commands.lines import LongLine
 from mixbt.commands.render_text import folded_report, text_report
 from mixbt.commands.report import Taken, name_native_frames, snapshots_of, take_snapshots
 from mixbt.model.errors import TargetError
+from mixbt.render.values import Limits
 
 if TYPE_CHECKING:
     from mixbt.commands.page.overview import Overview
@@ -97,12 +99,16 @@ def snapshots(context: Context, process: Process, options: Namespace) -> Reading
     values = context.limits if options.full else None
     if not options.html:
         return Reading(take_snapshots(process, options.thread, values))
+    return process.read_with_tasks(partial(_for_page, options.thread, values))
+
+
+def _for_page(only: int | None, values: Limits | None, process: Process) -> Reading:
     from mixbt.commands.page.overview import overview_of
 
     survey = process.survey()
-    threads = [thread for thread in survey.threads if options.thread in (None, thread.tid)]
+    threads = [thread for thread in survey.threads if only in (None, thread.tid)]
     if not threads:
-        raise TargetError(f"there is no thread {options.thread}")
+        raise TargetError(f"there is no thread {only}")
     return Reading(snapshots_of(process, threads, values), overview_of(survey, threads))
 
 

@@ -6,12 +6,15 @@ import os
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
+from typing import TypeVar
 
-from mixbt.api.opening import LiveProcess, attach
+from mixbt.api.opening import attach
 from mixbt.api.processes import Process
 from mixbt.commands import core, stacks
 from mixbt.commands.context import Context, process_of
+
+_Result = TypeVar("_Result")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -20,27 +23,20 @@ def add_arguments(parser: ArgumentParser) -> None:
     stacks.add_file_arguments(parser)
 
 
-def stopped(context: Context, options: Namespace) -> AbstractContextManager[Process]:
-    """The target, stopped for the `with` block. Snapshots can still be named after that block."""
+def opened(context: Context, options: Namespace) -> Process:
     target = options.target
     if target is None:
-        return nullcontext(process_of(context))
+        return process_of(context)
     if target.isdecimal() and not os.path.isfile(target):
         return attach(int(target), sysroot=options.sysroot, **stacks.symbol_options(options))
-    return nullcontext(core.open_named_core(target, options))
+    return core.open_named_core(target, options)
 
 
-@contextmanager
-def searched(context: Context, options: Namespace) -> Iterator[Process]:
-    """The same, for a command that searches the heap. A live process runs during most of that."""
-    opened = stopped(context, options)
-    progress = _search_bar if options.target and sys.stderr is not None and sys.stderr.isatty() else None
-    if isinstance(opened, LiveProcess):
-        opened.progress = progress
-        opened.search_ahead()
-    with opened as process:
-        process.progress = progress
-        yield process
+def search(process: Process, options: Namespace, read: Callable[[Process], _Result]) -> _Result:
+    """The result of a `read` that looks for tasks, of one instant."""
+    if options.target and sys.stderr is not None and sys.stderr.isatty():
+        process.progress = _search_bar
+    return process.read_with_tasks(read)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 
+from mixbt.api.processes import Process
 from mixbt.api.tasks import Task, blocked_by, grouped
 from mixbt.commands import targets
 from mixbt.commands.context import Context
@@ -22,9 +23,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, options: Namespace) -> Iterator[str]:
-    with targets.searched(context, options) as process:
+    def read(process: Process) -> tuple[list[tuple[list[Task], _Variables]], list[str]]:
         groups = [(group, _variables(context, group[0])) for group in grouped(process.tasks())]
-        unlisted = process.unlisted_threads()
+        return groups, process.unlisted_threads()
+
+    process = targets.opened(context, options)
+    groups, unlisted = targets.search(process, options, read)
     if options.json:
         yield json_report(process, [], tasks=[_json(*group) for group in groups])
     elif unlisted and not groups:

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from functools import partial
 
 from mixbt.analysis.survey import Finding, Survey
+from mixbt.api.processes import Process
 from mixbt.commands import targets
 from mixbt.commands.context import Context
 from mixbt.commands.render_brief import brief_report
 from mixbt.commands.report import name_native_frames, snapshots_of
+from mixbt.commands.stacks import Reading
 from mixbt.render.colours import FINDING, painted
 from mixbt.render.text import printable
 
@@ -21,15 +24,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(context: Context, options: Namespace) -> Iterator[str]:
-    with targets.searched(context, options) as process:
-        survey = process.survey()
-        named = dict.fromkeys(thread for finding in survey.findings for thread in finding.shown)
-        taken = snapshots_of(process, survey.threads if options.json or options.html else named, None)
-        overview = None
-        if options.html:
-            from mixbt.commands.page.overview import overview_of
-
-            overview = overview_of(survey, survey.threads)
+    process = targets.opened(context, options)
+    survey, (taken, overview) = targets.search(process, options, partial(_read, options))
     stacks = name_native_frames(taken)
     if overview:
         from mixbt.commands.page.document import stacks_page
@@ -54,6 +50,17 @@ def run(context: Context, options: Namespace) -> Iterator[str]:
             yield from brief_report(bare, colour=context.colour, list_idle=False, faults=faults)
     for problem in process.problems():
         context.warn(problem)
+
+
+def _read(options: Namespace, process: Process) -> tuple[Survey, Reading]:
+    survey = process.survey()
+    named = dict.fromkeys(thread for finding in survey.findings for thread in finding.shown)
+    taken = snapshots_of(process, survey.threads if options.json or options.html else named, None)
+    if not options.html:
+        return survey, Reading(taken)
+    from mixbt.commands.page.overview import overview_of
+
+    return survey, Reading(taken, overview_of(survey, survey.threads))
 
 
 def _json_finding(finding: Finding) -> dict[str, object]:

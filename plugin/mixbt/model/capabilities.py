@@ -137,11 +137,16 @@ class Monitors(Protocol, metaclass=_ByClass):
 
 
 @runtime_checkable
-class Tasks(Protocol, metaclass=_ByClass):
-    """Has async methods, which it may find by a search of its heap, and pools of threads."""
+class SearchedHeap(Protocol, metaclass=_ByClass):
+    """Finds its async methods by a search of its heap."""
 
     def search_ahead(self, progress: SearchProgress | None) -> None:
         """Does most of the next search while the process still runs."""
+
+
+@runtime_checkable
+class Tasks(Protocol, metaclass=_ByClass):
+    """Has async methods and pools of threads."""
 
     def await_chains(self, progress: SearchProgress | None) -> Iterable[AwaitChain]: ...
 

@@ -1,7 +1,9 @@
 """States, lock lines and findings on HotSpot, against planted waits and against jstack."""
 
 import contextlib
+import cProfile
 import json
+import pstats
 import re
 import signal
 
@@ -328,3 +330,18 @@ def test_a_busy_program_has_no_deadlock(vm, stops):
 
     assert [finding.details for finding in findings if finding.kind == "deadlock"] == []
     assert any(finding.kind == "contention" for finding in findings)
+
+
+def test_the_work_of_why_grows_no_faster_than_the_locks_and_workers():
+    def function_calls(count):
+        with processes.running(planted.java_argv(17, "Tangled", count)) as program:
+            process = mixbt.attach(program.pid, debug_directories=[])
+            with process:
+                process.findings()  # This leaves the imports out of the count.
+            with process, cProfile.Profile() as profile:
+                deadlock, *others = process.findings()
+        assert (deadlock.kind, len(deadlock.threads)) == ("deadlock", count)
+        assert sum(" in Tangled.hold (Tangled.java:" in each.summary for each in others) == count
+        return pstats.Stats(profile).total_calls
+
+    assert function_calls(200) < 10 * function_calls(20)

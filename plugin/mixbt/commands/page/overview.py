@@ -57,7 +57,7 @@ def _waits(survey: Survey, places: Mapping[Thread, int]) -> list[Record]:
     pools: dict[object, list[Thread]] = {}
     for thread, wait in waits.items():
         if wait.needs_one:
-            pools.setdefault(wait.owners, []).append(thread)
+            pools.setdefault(wait.owners[0], []).append(thread)
     sharing = {pool[0]: pool for pool in pools.values()}
     stand_ins = {worker: first for first, pool in sharing.items() for worker in pool}
     by_identity = {identity: stand_ins.get(thread, thread) for identity, thread in by_identity.items()}

@@ -80,7 +80,7 @@ def is_interruptible(sites: Iterable[Site]) -> bool:
 def unless_woken(wait: Wait | None, is_interrupted: Callable[[], bool]) -> Wait | None:
     """The wait, with no owners if an interrupt is about to wake the thread, which may then give up."""
     if wait and wait.owners and wait.kind in ("join", "lock", "task") and is_interrupted():
-        return wait._replace(owners=())
+        return wait._replace(owners=(), needs_one=False)
     return wait
 
 

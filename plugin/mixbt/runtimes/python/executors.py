@@ -48,8 +48,8 @@ class Executors:
         return None
 
     def pools(self) -> Iterator[Pool]:
+        busy = set(self._running().values())
         for executor in self._executors():
-            busy = set(self._running().values())
             working = [thread for thread in executor.workers if thread in busy]
             # A worker that waits for the GIL is only waiting for its turn.
             others = [thread for thread in working if not self._gils.activity(thread).wait]

@@ -96,9 +96,6 @@ class Python:
         for_gil = self._gils.activity(thread)
         return for_gil if for_gil.wait else self._waits.activity(thread)
 
-    def search_ahead(self, progress: SearchProgress | None) -> None:
-        """There is no search, since `asyncio` lists its tasks."""
-
     def await_chains(self, progress: SearchProgress | None) -> Iterable[AwaitChain]:
         from mixbt.runtimes.python.tasks import Tasks
 
