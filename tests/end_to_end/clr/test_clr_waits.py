@@ -187,6 +187,18 @@ def test_await_chains_live_and_from_a_core(version, env, options):
     assert deadlocks(why["findings"]) == [sorted([runner, ids(process.output)["holder"][0]])]
 
 
+@pytest.mark.parametrize(
+    ("count", "problems"), [(1000, []), (1500, ["an await chain is cut after its innermost 1,000 tasks"])]
+)
+def test_a_long_await_chain_is_listed_once_and_says_where_it_is_cut(count, problems):
+    argv = [tools.dotnet(dotnet.NEWEST), dotnet.assembly("Nested", support=False), count]
+    with dotnet.running(dotnet.command(argv)) as process:
+        report = reports.report("tasks", Attach(process.pid))
+
+    assert [(group["count"], len(group["frames"])) for group in report["tasks"]] == [(1, 1000)]
+    assert report["problems"] == problems
+
+
 @pytest.mark.parametrize(("version", "options"), [(8, ()), (10, ()), (10, ("-optimize-",))])
 def test_an_async_iterator_is_joined_to_its_consumer(version, options):
     with waiting(version, "iterators", options=options) as process:

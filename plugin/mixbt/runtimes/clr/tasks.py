@@ -65,12 +65,15 @@ class Tasks:
             with dropping(TargetError):
                 if task := waits.task_of(thread):
                     blocked.setdefault(task.address, []).append(thread)
-        callers = {box.address: self._upwards(box) for box in boxes}
-        outer = {task.address for chain in callers.values() for task in chain[1:]}
+        methods = {box.address for box in boxes}
+        outer = {
+            next((task.address for task in self._callers(box) if task.address in methods), None)
+            for box in boxes
+        }
         for box in boxes:
             if box.address in outer:
                 continue
-            chain, source = callers[box.address], tasks.awaited(box)
+            chain, source = [box, *self._callers(box)], tasks.awaited(box)
             runner = None if source else waits.runner_of(box)
             threads = [thread for task in chain for thread in blocked.get(task.address, ())]
             if frames := self.frames(chain[1:] if runner else chain):
@@ -110,15 +113,18 @@ class Tasks:
                 return {each.address: each for each in tasks.successors(task)}
         return {}
 
-    def _upwards(self, box: Object) -> list[Object]:
-        """A task, and those that await it in turn. Of several that await one task, this follows the first."""
-        chain = {box.address: box}
-        while len(chain) < tasks.MAX_CHAIN:
-            following = next(iter(self._successors(box.address or 0).values()), None)
-            if following is None or following.address in chain:
-                break
-            box = chain[following.address] = following
-        return list(chain.values())
+    def _callers(self, task: Object) -> Iterator[Object]:
+        """The tasks that await this one in turn. Of several that await one task, this follows the first."""
+        seen = {task.address}
+        while following := next(iter(self._successors(task.address or 0).values()), None):
+            if following.address in seen:
+                return
+            if len(seen) == tasks.MAX_CHAIN:
+                self._target.report(f"an await chain is cut after its innermost {tasks.MAX_CHAIN:,} tasks")
+                return
+            seen.add(following.address)
+            yield following
+            task = following
 
     def _place(self, box: Type, address: int | None, state: int) -> tuple[Site, set[int]]:
         if not (address or box.arguments):

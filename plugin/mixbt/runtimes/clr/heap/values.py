@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from struct import Struct
 from typing import NamedTuple, Protocol
 
@@ -109,6 +109,7 @@ _SCALARS = {
     signatures.PTR: _POINTER,
     signatures.FNPTR: _POINTER,
 }
+_RECENT_OBJECTS = 64
 _TYPE_NOT_FOUND = Unavailable("type not found")
 _NOT_AN_OBJECT = Unavailable("not an object")
 UNKNOWN = Shape(lambda load, address: _TYPE_NOT_FOUND, None)
@@ -121,6 +122,10 @@ class Values:
         self._offsets = types.offsets
         self._loaded = LoadedTypes(target, types)
         self._target = target
+        # Whoever reads one field of an object soon reads another.
+        recent = lru_cache(_RECENT_OBJECTS)(self._list_members)
+        target.on_resume(recent.cache_clear)
+        self._members: Callable[[Type, Load, int], list[Member]] = recent
         self._readers = {1: memory.u8, 2: memory.u16, 4: memory.u32, 8: memory.u64}
         self.reference = Shape(lambda load, address: self.object_at(load(address, WORD, True)), WORD, True)
 
@@ -325,7 +330,7 @@ class Values:
 
         return Shape(read, size)
 
-    def _members(self, of: Type, load: Load, address: int) -> list[Member]:
+    def _list_members(self, of: Type, load: Load, address: int) -> list[Member]:
         return [
             Member(name, partial(read_value, shape, load, address + offset), owner)
             for name, offset, shape, owner in self._fields_of(of)
