@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache, lru_cache, partial
 from struct import Struct
 from typing import NamedTuple, Protocol
@@ -55,7 +55,7 @@ _NULLABLE = "System.Nullable`1["
 _NAMELESS = (signatures.VAR, signatures.MVAR, signatures.FNPTR)
 
 
-class Load(Protocol):
+class Load(Hashable, Protocol):
     def __call__(self, address: int, size: int, is_reference: bool = False) -> int:
         """The `size` bytes at an address, as an unsigned number.
 
@@ -123,9 +123,8 @@ class Values:
         self._loaded = LoadedTypes(target, types)
         self._target = target
         # Whoever reads one field of an object soon reads another.
-        recent = lru_cache(_RECENT_OBJECTS)(self._list_members)
-        target.on_resume(recent.cache_clear)
-        self._members: Callable[[Type, Load, int], list[Member]] = recent
+        self._members = lru_cache(_RECENT_OBJECTS)(self._list_members)
+        target.on_resume(self._members.cache_clear)
         self._readers = {1: memory.u8, 2: memory.u16, 4: memory.u32, 8: memory.u64}
         self.reference = Shape(lambda load, address: self.object_at(load(address, WORD, True)), WORD, True)
 
