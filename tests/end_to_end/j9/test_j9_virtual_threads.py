@@ -6,9 +6,9 @@ import pytest
 
 import mixbt
 from mixbt.formats.j9.ddr import Blob
-from mixbt.runtimes.j9.heap.continuations import are_listed, shared_lists, thread_buffers
 from mixbt.runtimes.j9.layout import constants
-from mixbt.runtimes.j9.stack.virtual_threads import unmounted_threads
+from mixbt.runtimes.j9.virtual.continuations import are_listed, shared_lists, thread_buffers
+from mixbt.runtimes.j9.virtual.threads import unmounted_threads
 from tests.support import j9_captures, processes, reports
 from tests.support.cli_frontend import MIXBT
 from tests.support.j9_model import build

@@ -27,6 +27,7 @@ from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.cursor import J9Cursor
 from mixbt.runtimes.j9.stack.frames import JavaFrame
 from mixbt.runtimes.j9.stack.java_stack import JavaStack
+from mixbt.runtimes.j9.virtual.unmounted import UnmountedThreads
 
 if TYPE_CHECKING:
     from mixbt.model.verifier_maps import VerifierMap
@@ -52,6 +53,7 @@ class J9Runtime(Runtime):
         self._services = services
         self._vm = services.vm
         self._threads = services.threads
+        self._unmounted = UnmountedThreads(services)
         self._target = services.vm.target
         services.lookup.add_stack_maps(services.jit)
 
@@ -81,14 +83,14 @@ class J9Runtime(Runtime):
 
     def threads(self) -> Iterable[ManagedThread]:
         yield from self._threads
-        yield from (each.thread for each in self._services.unmounted().values())
+        yield from (each.thread for each in self._unmounted.by_address().values())
 
     def frames(self, thread: ManagedThread) -> Iterator[ManagedFrame]:
         """The frames, of which none is read until one is wanted."""
         if thread.is_virtual:
-            from mixbt.runtimes.j9.stack.virtual_threads import frames_of
+            from mixbt.runtimes.j9.virtual.threads import frames_of
 
-            yield from frames_of(self._services, self._services.unmounted()[thread.address].record)
+            yield from frames_of(self._services, self._unmounted.by_address()[thread.address].record)
         else:
             yield from self._stack(thread.address, thread.tid).frames()
 
@@ -123,9 +125,9 @@ class J9Runtime(Runtime):
         return self._waits.monitors(thread, frames)
 
     def unlisted_threads(self) -> str | None:
-        if self._services.lists_all_unmounted():
+        if self._unmounted.are_all_listed():
             return None
-        return ("some of " if self._services.unmounted() else "") + "OpenJ9's unmounted virtual threads"
+        return ("some of " if self._unmounted.by_address() else "") + "OpenJ9's unmounted virtual threads"
 
     def stall(self) -> Stall | None:
         return self._waits.stall()
@@ -134,7 +136,7 @@ class J9Runtime(Runtime):
     def _waits(self) -> Waits:
         from mixbt.runtimes.j9.locks.waits import Waits
 
-        return Waits(self._services, self)
+        return Waits(self._services, self._unmounted, self)
 
     def value_at(self, address: int) -> Value:
         return self._services.heap.value(address)

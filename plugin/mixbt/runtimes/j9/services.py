@@ -4,11 +4,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mixbt.lookup.index import Lookup
-from mixbt.model.errors import TargetError
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.j9.code.jit import Jit
 from mixbt.runtimes.j9.code.methods import Method, Methods
-from mixbt.runtimes.j9.layout.constants import Part
 from mixbt.runtimes.j9.layout.linkage import LINKAGES
 from mixbt.runtimes.j9.layout.vm import Vm
 from mixbt.runtimes.j9.stack.threads import Threads
@@ -16,7 +14,6 @@ from mixbt.runtimes.j9.stack.threads import Threads
 if TYPE_CHECKING:
     from mixbt.runtimes.j9.code.method_code import MethodCode
     from mixbt.runtimes.j9.heap.objects import Heap
-    from mixbt.runtimes.j9.stack.virtual_threads import Unmounted
 
 
 class Services:
@@ -37,31 +34,6 @@ class Services:
         from mixbt.runtimes.j9.heap.objects import Heap
 
         return Heap(self.vm, Collector(self.vm, self.threads.addresses))
-
-    def unmounted(self) -> dict[int, "Unmounted"]:
-        """The unmounted virtual threads, by the addresses of their objects."""
-        return self._listing()[0]
-
-    def lists_all_unmounted(self) -> bool:
-        return self._listing()[1]
-
-    @per_stop
-    def _listing(self) -> tuple[dict[int, "Unmounted"], bool]:
-        found: dict[int, Unmounted] = {}
-        if "currentContinuation" not in self.vm.blob.fields("J9VMThread"):
-            return found, True
-        from mixbt.runtimes.j9.heap.continuations import are_listed
-        from mixbt.runtimes.j9.stack.virtual_threads import unmounted_threads
-
-        try:
-            if not (are_listed(self.vm) and self.vm.can_read(Part.VIRTUAL_THREADS)):
-                return found, False
-            for each in unmounted_threads(self):
-                found[each.thread.address] = each
-        except TargetError as error:
-            self._target.report(f"unmounted virtual threads are missing: {error}")
-            return found, False
-        return found, True
 
     @per_stop
     def code_of(self, method: Method) -> "MethodCode":

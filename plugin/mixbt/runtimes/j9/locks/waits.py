@@ -21,16 +21,17 @@ from mixbt.runtimes.j9.layout.constants import Part
 from mixbt.runtimes.j9.locks.monitors import Monitors
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.frames import InterpretedFrame, JavaFrame
-from mixbt.runtimes.j9.stack.virtual_threads import RECORD, Unmounted
+from mixbt.runtimes.j9.virtual.threads import RECORD, Unmounted
+from mixbt.runtimes.j9.virtual.unmounted import UnmountedThreads
 
 _INITIALISATION_LOCK = "java.lang.J9VMInternals$ClassInitializationLock"
 _MAX_NAME = 200
 
 
 class Waits:
-    def __init__(self, services: Services, runtime: Runtime) -> None:
+    def __init__(self, services: Services, unmounted: UnmountedThreads, runtime: Runtime) -> None:
         self._vm, self._target, self._heap = services.vm, services.vm.target, services.heap
-        self._services, self._runtime = services, runtime
+        self._services, self._unmounted, self._runtime = services, unmounted, runtime
         self._monitors = Monitors(services)
 
     def activity(self, thread: ManagedThread) -> Activity:
@@ -39,7 +40,7 @@ class Waits:
             return Activity(problem=vm.proof.contradictions[Part.LOCKS])
         itself: Value
         if thread.is_virtual:
-            unmounted = self._services.unmounted()[thread.address]
+            unmounted = self._unmounted.by_address()[thread.address]
             itself, carrier = unmounted.instance, 0
             state, wait = self._unmounted_state_and_wait(unmounted)
         else:
@@ -58,7 +59,7 @@ class Waits:
     def monitors(self, thread: ManagedThread, frames: Sequence[ManagedFrame]) -> dict[int, list[str]]:
         if not (frames and self._vm.can_read(Part.LOCKS)):
             return {}
-        record = self._services.unmounted()[thread.address].record if thread.is_virtual else thread.address
+        record = self._unmounted.by_address()[thread.address].record if thread.is_virtual else thread.address
         entered = self._monitors.entered_by_interpreter(record, RECORD if thread.is_virtual else "J9VMThread")
         held = {}
         for index, frame in enumerate(frames):
@@ -188,7 +189,7 @@ class Waits:
 
     @per_stop
     def _by_continuation(self) -> dict[int, ManagedThread]:
-        return {each.record: each.thread for each in self._services.unmounted().values() if each.record}
+        return {each.record: each.thread for each in self._unmounted.by_address().values() if each.record}
 
     @per_stop
     def _threads(self) -> dict[int, ManagedThread]:
@@ -202,7 +203,7 @@ class Waits:
             for address, thread in self._threads().items()
             for name in ("carrierThreadObject", "threadObject")
             if (instance := self._vm.optional(address, "J9VMThread", name))
-        } | {address: each.thread for address, each in self._services.unmounted().items()}
+        } | {address: each.thread for address, each in self._unmounted.by_address().items()}
 
 
 def _ram_class(mirror: Value) -> int:

@@ -14,12 +14,12 @@ from mixbt.model.arch import WORD
 from mixbt.model.errors import TargetError
 from mixbt.model.threads import ManagedThread
 from mixbt.model.values import NULL, Object
-from mixbt.runtimes.j9.heap.continuations import CONTINUATION, continuations
 from mixbt.runtimes.j9.layout import constants
 from mixbt.runtimes.j9.services import Services
 from mixbt.runtimes.j9.stack.entries import Entry
 from mixbt.runtimes.j9.stack.frames import CALL_IN, JavaFrame
 from mixbt.runtimes.j9.stack.walk import Walk, saved_state, stack_bounds
+from mixbt.runtimes.j9.virtual.continuations import CONTINUATION, continuations
 
 RECORD = "J9VMContinuation"
 

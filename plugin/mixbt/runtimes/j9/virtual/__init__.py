@@ -1,0 +1,1 @@
+"""Unmounted virtual threads: finding them in the heap, and reading their stacks."""
