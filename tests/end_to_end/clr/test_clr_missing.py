@@ -23,9 +23,11 @@ def crashed():
 @pytest.fixture
 def app(crashed):
     """The app's folder, which a test may spoil."""
-    _, folder = crashed
+    core, folder = crashed
     yield folder
     shutil.copytree(dotnet.assembly("Crashes").parent, folder, dirs_exist_ok=True)
+    # An assembly that was put in place after the core was written is not used.
+    core.path.touch()
 
 
 def another_build():
