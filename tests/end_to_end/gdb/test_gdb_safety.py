@@ -194,6 +194,16 @@ def test_list_and_break_keep_their_place_while_symbols_come_and_go(gdb):
     assert list(map(comparable, ours)) == list(map(comparable, expected))
 
 
+def test_an_editor_keeps_the_place_after_the_program_has_exited(gdb):
+    commands = ("delete", "-exec-continue", "print tally", "break 5")
+    launch = differential_programs.launch("jni")
+    alone = launch._replace(passed_signals=differential_programs.OWN_SIGNALS["jni"])
+    before = ["set confirm off", "break inner"]
+    ours = mi.transcript(gdb, launch, *commands, before=before).outputs
+    expected = mi.transcript(gdb, alone, *commands, plugin=False, before=before).outputs
+    assert list(map(comparable, ours)) == list(map(comparable, expected))
+
+
 def test_a_refused_step_leaves_finish_as_it_was(gdb):
     launch = differential_programs.launch("pinvoke")
     *_, refusal, _, top = gdb.run_each(

@@ -184,12 +184,10 @@ class FrameSymbols:
         level = self._selected_level()
         self._trail, self._named, self._labels, self._borrowed = None, {}, {}, None
         must_go, self._at_true_address = self._at_true_address, False
-        thread = gdb.selected_thread()
-        is_stopped = thread is not None and thread.is_stopped()
-        place = current_place() if is_stopped else None
+        place = current_place()
         removed = self._files.remove(even_so=must_go)
         self._unwind_again(level)
-        if removed and is_stopped:
+        if removed:
             restore_place(place, level)
 
     def _is_current(self, trail: Trail, level: int, managed: ManagedFrame, true_address: bool) -> bool:

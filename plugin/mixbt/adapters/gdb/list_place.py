@@ -30,8 +30,13 @@ def current_place() -> ListPlace | None:
 
 
 def restore_place(place: ListPlace | None, level: int) -> None:
-    """Goes back to a place, or else to that of the frame at a level, which must be selected."""
-    ask(f"frame level {level}")
+    """Goes back to a place, or else to that of the frame at a level, which must be selected.
+
+    A running program needs its place too: it may exit, or stop where there is no source.
+    """
+    thread = gdb.selected_thread()
+    if thread is not None and thread.is_stopped():
+        ask(f"frame level {level}")
     if place is None or place.line < 2 or place == current_place():
         return
     first = max(place.line - int(gdb.parameter("listsize") or place.line), 1)
