@@ -27,6 +27,7 @@ _LITERAL = re.compile(
     rf"(?:(?P<integer>-?{_INTEGER})[lL]?|(?P<real>-?\d{{1,30}}\.\d+)[fFdD]?)(?=\s*[],)])|(?P<text>{QUOTED})"
 )
 _TERM = re.compile(rf"\s*(?:(?P<integer>{_INTEGER})(?![\w.\[])|(?P<sign>>>|//|-(?!-)|\+(?!\+)|[*/%&()])|)")
+_ESCAPE = re.compile(r"""\\(?:(?P<known>[\\'"abfnrtvxuUN0-7])|.)""")
 _MAX_NESTING = 16
 _MAX_TERMS = 64
 
@@ -144,8 +145,10 @@ def _integer(literal: str) -> int:
 
 
 def _unquoted(literal: str) -> str:
+    """A backslash that begins no escape stands for itself, as in Python."""
+    text = _ESCAPE.sub(lambda found: found[0] if found["known"] else "\\" + found[0], literal[1:-1])
     try:
-        return literal[1:-1].encode("latin-1", "backslashreplace").decode("unicode_escape")
+        return text.encode("latin-1", "backslashreplace").decode("unicode_escape")
     except UnicodeDecodeError:
         raise TargetError(f"{literal} has an escape that is not complete") from None
 
