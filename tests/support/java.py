@@ -25,7 +25,7 @@ ZGCS = (
     *(pytest.param(vm, "-XX:+UseZGC", marks=pytest.mark.exhaustive) for vm in tools.UNSTABLE_JDK_VERSIONS),
 )
 # Programs that JDK 8 cannot run, and the release that they need.
-RELEASES = {"Virtual": 21, "Yielding": 21, "Upcall": 25}
+RELEASES = {"Collecting": 21, "Virtual": 21, "Yielding": 21, "Upcall": 25}
 # A small VM makes a small core. With -Xbatch a method is compiled as soon as it is hot.
 OPTIONS = ("-Xmx32m", "-Xss512k", "-XX:ReservedCodeCacheSize=32m", "-XX:-UsePerfData", "-Xbatch")
 SHOW_HIDDEN_FRAMES = ("-XX:+UnlockDiagnosticVMOptions", "-XX:+ShowHiddenFrames")

@@ -82,7 +82,10 @@ def script() -> NoReturn:
 
     # Handlers run newest first, so this one comes after those of all that the command imports.
     atexit.register(exit_at_once)
-    status = main()
+    try:
+        status = main()
+    except KeyboardInterrupt:  # A second Ctrl-C has come while the first was being handled.
+        status = _INTERRUPTED
     sys.exit(status)
 
 

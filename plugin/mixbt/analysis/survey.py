@@ -58,6 +58,8 @@ class Survey:
         """Lines on what may explain a hang, though memory cannot show it to be wrong."""
 
     def run(self) -> None:
+        if signal := self.process.stopping_signal():
+            self.remarks.append(f"The process has been stopped by {signal}. `kill -CONT` lets it run on.")
         for name in SOURCES:
             try:
                 for finding in import_module(f"mixbt.analysis.{name}").find(self):

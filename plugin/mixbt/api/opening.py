@@ -125,6 +125,7 @@ class LiveProcess(Process):
         self._source = source
         self._own_session = session
         self._proven_modules: Sequence[Module] | None = None
+        self._proven_refusals: set[str] = set()
 
     @property
     def stopped_seconds(self) -> float:
@@ -164,20 +165,38 @@ class LiveProcess(Process):
         return self._in_short_stops(lambda: self._threads(only), read, _COPIES_FOR_THREADS)
 
     def read_instant(self, read: Callable[[Process], _Result]) -> _Result:
-        """The same for a `read` that needs the whole process, as `findings` does."""
+        """The same for a `read` that needs the whole process, as `findings` does.
+
+        It waits for the end of a collection, since objects cannot be read during one.
+        """
         if self._holds:
             return read(self)
-        from mixbt.api.short_stops import WholeProcess
+        from mixbt.api.between_collections import between_collections
 
-        return self._in_short_stops(lambda: [WholeProcess()], lambda _: read(self), _COPIES_FOR_PROCESS)[0]
+        return between_collections(self._own_session, lambda: read(self), self._from_a_copy)
 
     def read_with_tasks(self, read: Callable[[Process], _Result]) -> _Result:
         """A heap is too large to copy. The process runs during most of its search, and stops for the rest."""
         if self._holds or not any(isinstance(each, SearchedHeap) for each in self._session.runtimes):
             return self.read_instant(read)
+        from mixbt.api.between_collections import between_collections
+
         self.search_ahead()
+        return between_collections(self._own_session, lambda: read(self), self._in_one_stop)
+
+    def stopping_signal(self) -> str | None:
+        return self._source.hold.stopping_signal
+
+    def _from_a_copy(self, read: Callable[[], _Result]) -> _Result:
+        from mixbt.api.short_stops import WholeProcess
+
+        return self._in_short_stops(lambda: [WholeProcess()], lambda _: read(), _COPIES_FOR_PROCESS)[0]
+
+    def _in_one_stop(self, read: Callable[[], _Result]) -> _Result:
         with self:
-            return read(self)
+            result = read()
+            self.check_alive()
+        return result
 
     def _in_short_stops(
         self, parts: Callable[[], Sequence[_Part]], read: Callable[[_Part], _Result], copies: int
@@ -210,8 +229,20 @@ class LiveProcess(Process):
         return hold
 
     def _forget_last_stop(self) -> None:
+        self._own_session.resumed()
+        self._confirm_modules()
+        self._confirm_refusals()
+
+    def _confirm_refusals(self) -> None:
+        """A runtime's checks may have failed only because the process changed under them."""
+        session = self._own_session
+        if doubted := session.refusals.keys() - self._proven_refusals:
+            session.try_again(doubted)
+            if not self._source.has_late_reads:
+                self._proven_refusals = set(session.refusals)
+
+    def _confirm_modules(self) -> None:
         session, source = self._own_session, self._source
-        session.resumed()
         is_confirmed = False
         if source.modules_have_changed():
             session.modules_changed()

@@ -104,6 +104,10 @@ class Process(ReadsTarget):
         survey.run()
         return survey
 
+    def stopping_signal(self) -> str | None:
+        """The name of the signal, such as SIGSTOP, that keeps a process from `attach` stopped."""
+        return None
+
     def stalls(self) -> Iterator[Stall]:
         """The runtimes' requests that are waiting for threads to stop."""
         for runtime in self._get_session().runtimes:

@@ -33,6 +33,8 @@ def run(context: Context, options: Namespace) -> Iterator[str]:
         yield json_report(process, [], tasks=[_json(*group) for group in groups])
     elif unlisted and not groups:
         yield "Nothing that mixbt can list is waiting."
+    elif not groups and not process.runtimes():
+        yield "No tasks can be listed, since no managed runtime could be read in the target."
     elif not groups:
         yield "No async method and no virtual thread is waiting."
     else:

@@ -117,6 +117,14 @@ class Stalls(Protocol, metaclass=_ByClass):
 
 
 @runtime_checkable
+class MovingCollector(Protocol, metaclass=_ByClass):
+    """Has collections during which its objects cannot be read."""
+
+    def is_moving_objects(self) -> bool:
+        """Whether one is under way. It may be asked while the process runs, so it must be quick."""
+
+
+@runtime_checkable
 class NamedLocks(Protocol, metaclass=_ByClass):
     """Has names for locks of its own that are pthread mutexes."""
 

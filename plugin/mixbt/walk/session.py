@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -122,6 +122,13 @@ class Session:
     def look_for_runtimes(self) -> None:
         self._candidates = None
         self._attach_again = True
+
+    def try_again(self, refused: Iterable[str]) -> None:
+        """Attaches to these runtimes anew. Each is then read, or refused once more."""
+        for name in refused:
+            del self.refusals[name]
+        self.look_for_runtimes()
+        _ = self.runtimes
 
     def _report_native_aot(self) -> None:
         for module in self.target.modules:

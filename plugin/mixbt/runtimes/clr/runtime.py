@@ -87,6 +87,9 @@ class ClrRuntime(Vm, Runtime):
     def stack_map_at(self, address: int) -> StackMap | None:
         return self.contents.stack_map_at(address)
 
+    def is_moving_objects(self) -> bool:
+        return self.places.types.collector.is_known_to_move()
+
     def current_exception(self, thread: ManagedThread) -> Value:
         address = self.thread_list.exception(thread.address)
         exception = self.value_at(address) if address else None

@@ -101,6 +101,9 @@ class _HotSpot(Runtime):
         threads = tuple(thread for thread in self._platform_threads() if thread.address in late)
         return Stall("a safepoint or handshake of the JVM", threads) if threads else None
 
+    def is_moving_objects(self) -> bool:
+        return self._vm.heap.is_collecting()
+
     def lock_name(self, address: int) -> str | None:
         from mixbt.runtimes.hotspot.locks.internal import lock_name
 
@@ -208,15 +211,27 @@ class _ServerRuntime(_HotSpot):
         An unmounted virtual thread has no id, and its record is its Java object.
         """
         yield from super().threads()
+        yield from self._unmounted_threads()[0]
+
+    def unlisted_threads(self) -> str | None:
+        _, are_all = self._unmounted_threads()
+        return None if are_all else "unmounted virtual threads"
+
+    @per_stop
+    def _unmounted_threads(self) -> tuple[list[ManagedThread], bool]:
+        """Those that can be listed, and whether they are all."""
+        found: list[ManagedThread] = []
         if not self._vm.structs.has("JavaThread", "_vthread"):
-            return
+            return found, True
         from mixbt.runtimes.hotspot.stack.virtual_threads import unmounted_threads, virtual_name
 
         try:
             for thread in unmounted_threads(self._vm):
-                yield ManagedThread(None, virtual_name(self._vm, thread), thread, is_virtual=True)
+                found.append(ManagedThread(None, virtual_name(self._vm, thread), thread, is_virtual=True))
         except TargetError as error:
             self._vm.target.report(f"unmounted virtual threads are missing: {error}")
+            return found, False
+        return found, True
 
     def current_exception(self, thread: ManagedThread) -> Value:
         return None if thread.is_virtual else super().current_exception(thread)

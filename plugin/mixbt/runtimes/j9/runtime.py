@@ -129,6 +129,9 @@ class J9Runtime(Runtime):
             return None
         return ("some of " if self._unmounted.by_address() else "") + "OpenJ9's unmounted virtual threads"
 
+    def is_moving_objects(self) -> bool:
+        return self._services.heap.collector.is_collecting()
+
     def stall(self) -> Stall | None:
         return self._waits.stall()
 

@@ -52,6 +52,8 @@ class Hold:
         self.unstoppable: list[int] = []
         self.refused: int | None = None
         """The thread that could not be traced."""
+        self.stopping_signal: str | None = None
+        """The name of the signal that had stopped the process before we did."""
         self.seconds = 0.0
 
 
@@ -229,7 +231,10 @@ class _Tracer:
     def _note_signal(self, tid: int) -> None:
         if self._ptrace(PTRACE_GETSIGINFO, tid, None, self._buffer) == 0:
             number, code = _SIGNAL_INFO.unpack_from(self._buffer)
-            self._signals[tid] = 0 if code >> 8 == PTRACE_EVENT_STOP else number
+            is_event = code >> 8 == PTRACE_EVENT_STOP
+            self._signals[tid] = 0 if is_event else number
+            if is_event and number != signal.SIGTRAP:
+                self.hold.stopping_signal = signal.Signals(number).name
 
     def _detach(self, tid: int) -> None:
         """Hands back the signal that the thread stopped to take, if that came before our interruption did."""

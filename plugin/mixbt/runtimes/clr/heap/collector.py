@@ -26,11 +26,11 @@ class Collector:
 
     def check_at_rest(self) -> None:
         """Raises UnavailableError while objects and the references to them may disagree."""
-        if self._is_known_to_move():
+        if self.is_known_to_move():
             raise UnavailableError(BEING_MOVED.reason)
 
     @per_stop
-    def _is_known_to_move(self) -> bool:
+    def is_known_to_move(self) -> bool:
         with dropping(UnreadableMemoryError):
             return self._is_moving()
         # Only a dump that lacks the collector's data, and so its heap, gets here.

@@ -330,6 +330,9 @@ class Heap:
             raise TargetError(f"{address:#x} is not an array")
         return address + (helper >> _HEADER_SIZE_SHIFT & 0xFF), length
 
+    def is_collecting(self) -> bool:
+        return self._state().is_collecting
+
     def _current(self, address: int) -> int:
         """The copy of an object that the program uses now."""
         if not address:

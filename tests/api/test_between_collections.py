@@ -1,0 +1,95 @@
+"""A live process is read at an instant when its objects stand still."""
+
+import os
+import signal
+from types import SimpleNamespace
+
+import pytest
+
+import mixbt
+from mixbt.api import between_collections
+from mixbt.process.sources.live.tasks import thread_state
+from mixbt.walk.session import Session
+from tests.support import dotnet, java, processes, python
+from tests.support.cli_frontend import MIXBT
+
+
+@pytest.fixture
+def collecting_jvm():
+    with java.running(21, "Collecting") as process:
+        yield process
+
+
+def stop_in_a_collection(pid):
+    attached = mixbt.attach(pid, debug_directories=[])
+    while True:
+        os.kill(pid, signal.SIGSTOP)
+        os.waitid(os.P_PID, pid, os.WSTOPPED)
+        with attached:
+            if any(runtime.is_moving_objects() for runtime in attached._session.runtimes):
+                return
+        os.kill(pid, signal.SIGCONT)
+
+
+def read_from_a_collection_on(pid, read, monkeypatch):
+    """The process stays in a collection until mixbt begins to wait for its end. No time passes for mixbt."""
+    stop_in_a_collection(pid)
+    clock = SimpleNamespace(monotonic=lambda: 0, sleep=lambda _: os.kill(pid, signal.SIGCONT))
+    monkeypatch.setattr(between_collections, "time", clock)
+    return mixbt.attach(pid, debug_directories=[]).read_with_tasks(read)
+
+
+def test_a_deadlock_virtual_threads_and_a_static_are_read_after_the_collection(collecting_jvm, monkeypatch):
+    def read(process):
+        deadlocks = [each.summary for each in process.findings() if each.kind == "deadlock"]
+        return deadlocks, len(process.tasks()), process.evaluate("Collecting.ANSWER[0]")
+
+    found = read_from_a_collection_on(collecting_jvm.pid, read, monkeypatch)
+
+    assert found == (["Deadlock: 2 threads wait for each other."], 3, 42)
+
+
+def test_dotnet_tasks_are_read_after_the_collection(monkeypatch):
+    with dotnet.running(dotnet.launch("Collecting")) as process:
+        assert read_from_a_collection_on(process.pid, lambda each: len(each.tasks()), monkeypatch) == 3
+
+
+def test_a_collection_that_does_not_end_is_named_and_nothing_is_denied(collecting_jvm):
+    stop_in_a_collection(collecting_jvm.pid)
+
+    tasks, why = (processes.run([*MIXBT, name, collecting_jvm.pid]).output for name in ("tasks", "why"))
+
+    assert "Nothing that mixbt can list is waiting." in tasks.splitlines()
+    assert "unmounted virtual threads are missing: a collection is moving objects" in tasks
+    assert "The process has been stopped by SIGSTOP. `kill -CONT` lets it run on.\n" in why
+
+
+def test_a_wrong_name_is_reported_without_a_long_stop():
+    with python.running(12, "many_tasks.py", 1) as process:
+        states = set()
+
+        def read(attached):
+            states.add(thread_state(process.pid, process.pid))
+            return attached.evaluate("sys.nothing")
+
+        with pytest.raises(mixbt.TargetError, match="nothing"):
+            mixbt.attach(process.pid, debug_directories=[]).read_instant(read)
+
+    assert "t" not in states
+
+
+def test_a_runtime_that_fails_its_checks_only_while_it_runs_is_read(monkeypatch):
+    attach_one, failures = Session._attach_one, [mixbt.TargetError("a thread has just ended")]
+
+    def fail_at_first(session, name):
+        if failures:
+            raise failures.pop()
+        return attach_one(session, name)
+
+    monkeypatch.setattr(Session, "_attach_one", fail_at_first)
+    with python.running(12, "many_tasks.py", 1) as process:
+        attached = mixbt.attach(process.pid, debug_directories=[])
+
+        (stack,) = attached.read_threads(lambda thread: thread.snapshot().managed_frames())
+
+    assert (failures, stack[-1].function, attached.problems()) == ([], "<module>", [])
