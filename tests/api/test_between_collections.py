@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
@@ -52,6 +53,20 @@ def test_a_deadlock_virtual_threads_and_a_static_are_read_after_the_collection(c
 def test_dotnet_tasks_are_read_after_the_collection(monkeypatch):
     with dotnet.running(dotnet.launch("Collecting")) as process:
         assert read_from_a_collection_on(process.pid, lambda each: len(each.tasks()), monkeypatch) == 3
+
+
+@pytest.mark.parametrize("count", [40, pytest.param(1000, marks=pytest.mark.exhaustive)])
+def test_dotnet_tasks_are_all_found_in_every_phase_of_the_collector(count):
+    """Objects can be read while they are being marked, so some readings fall in that phase."""
+    with dotnet.running(dotnet.launch("Collecting")) as process:
+        attached = mixbt.attach(process.pid, debug_directories=[])
+        found = []
+        for _ in range(count):
+            attached.search_ahead()
+            with attached, suppress(mixbt.TargetError):
+                found.append(len(attached.tasks()))
+
+    assert set(found) == {3}
 
 
 def test_a_collection_that_does_not_end_is_named_and_nothing_is_denied(collecting_jvm):

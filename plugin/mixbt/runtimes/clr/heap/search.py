@@ -24,6 +24,8 @@ _MIDDLE, _OLDEST = 1, 2
 # Words of a region's record (gc/gcinterface.dac.h), which the collector does not describe.
 _END, _COMMITTED, _RESERVED, _START, _NEXT = 0, 1, 2, 4, 6
 _MISFIT = "the collector's regions do not fit their known layout"
+_MARKED = 1
+"""A collection sets this bit in the first word of each object that it has found alive (gc/gc.cpp)."""
 _MAX_HEAPS = 1024
 _CHUNK = 256 << 10
 
@@ -42,6 +44,7 @@ class HeapSearch:
 
     def prepare(self, types: Collection[int], progress: SearchProgress | None) -> None:
         """Searches the oldest generation of a process that is running, so that `find` need not."""
+        self._collector.check_at_rest()
         regions = list(self._regions())
         self._middle_starts = {each.start for each in regions if each.generation == _MIDDLE}
         oldest = [each for each in regions if each.generation == _OLDEST]
@@ -61,13 +64,16 @@ class HeapSearch:
         # If the middle generation has been collected since, its objects may have filled gaps in the oldest.
         if not self._middle_starts <= {each.start for each in regions if each.generation == _MIDDLE}:
             earlier = {}
+        # A hit that is gone shows that the oldest generation has been collected too.
+        if not all(self._memory.u64(at) & -WORD in types for each in regions for at in earlier.get(each, ())):
+            earlier = {}
         found = earlier | self._search([each for each in regions if each not in earlier], types, progress)
-        return [at for region in regions for at in found[region] if self._memory.u64(at) & -WORD in types]
+        return [at for region in regions for at in found[region]]
 
     def _search(
         self, regions: list[Region], types: Collection[int], progress: SearchProgress | None
     ) -> dict[Region, list[int]]:
-        finder = WordFinder(types)
+        finder = WordFinder([*types, *(each | _MARKED for each in types)])
         found: dict[Region, list[int]] = {region: [] for region in regions}
         total = sum(region.end - region.start for region in regions)
         with progress(total) if progress else nullcontext(lambda _: None) as advance:
