@@ -157,11 +157,12 @@ def table_row(result: Result) -> str:
     comparison = result.comparison
     ours = result.ours.cpu_seconds
     fastest_peer = min((cost.cpu_seconds for cost in result.peers), default=0.0)
-    figure = _speed(ours, fastest_peer) if result.peers else ""
-    target = verdict = ""
+    figure = target = verdict = ""
     if comparison.target:
         figure, is_met = comparison.target.judge(ours, fastest_peer)
         target, verdict = comparison.target.text, "met" if is_met else "**missed**"
+    elif result.peers:
+        figure = _speed(ours, fastest_peer)
     peers = "; ".join(map(_describe, comparison.peers, result.peers))
     cells = comparison.title, _describe(comparison.ours, result.ours), peers, figure, target, verdict
     return f"| {' | '.join(cells)} |"
