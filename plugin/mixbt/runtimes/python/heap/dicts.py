@@ -15,6 +15,8 @@ Pairs = Iterator[tuple[int, int]]
 MAX_ENTRIES = 1 << 28
 _INLINE_VALUES, _MANAGED_DICT = 1 << 2, 1 << 4
 _GENERAL_KEYS = 0
+_NEVER_USED = -1
+_MAX_PROBES = 10_000
 _DUMMY_HASH = (1 << 64) - 1
 
 
@@ -28,6 +30,30 @@ def dict_pairs(vm: Vm, address: int) -> Pairs:
         key, value = vm.memory.words(at, 2)
         if value:
             yield key, value
+
+
+def pairs_with_hash(vm: Vm, address: int, hashed: int) -> Pairs:
+    """The entries that a search for this hash passes (Objects/dictobject.c). A shared table gives none."""
+    if vm.field(address, "dict", "values"):
+        return
+    keys = vm.field(address, "dict", "keys")
+    start, stride, count = _entries(vm, keys)
+    size = _index_bytes(vm, keys)
+    width = next((each for each in (1, 2, 4) if size < each << 8 * each), WORD)
+    slot = perturbation = hashed
+    for _ in range(_MAX_PROBES):
+        slot &= size // width - 1
+        cell = vm.memory.read(keys + vm.offset("keys", "indices") + slot * width, width)
+        index = int.from_bytes(cell, "little", signed=True)
+        if index == _NEVER_USED:
+            return
+        if 0 <= index < count:
+            key, value = vm.memory.words(start + index * stride, 2)
+            if value:
+                yield key, value
+        perturbation >>= 5
+        slot = 5 * slot + perturbation + 1
+    raise TargetError(f"over {_MAX_PROBES:,} keys of the dict at {address:#x} collide")
 
 
 def set_keys(vm: Vm, address: int) -> Iterator[int]:
@@ -74,18 +100,21 @@ def attribute_pairs(vm: Vm, address: int) -> Pairs:
 
 def _entries(vm: Vm, keys: int) -> tuple[int, int, int]:
     """The address of the first entry's key, which its value follows; the size of an entry; their number."""
-    if vm.minor == 10:
-        slots = vm.field(keys, "keys", "size")
-        index_bytes = slots * next((width for width in (1, 2, 4) if slots < 1 << 8 * width), WORD)
-        has_hash = True
-    else:
-        index_bytes = 1 << vm.memory.u8(keys + vm.offset("keys", "log2_index_bytes"))
-        has_hash = vm.memory.u8(keys + vm.offset("keys", "kind")) == _GENERAL_KEYS
+    index_bytes = _index_bytes(vm, keys)
+    has_hash = vm.minor == 10 or vm.memory.u8(keys + vm.offset("keys", "kind")) == _GENERAL_KEYS
     count = vm.field(keys, "keys", "nentries")
     if count > min(index_bytes, MAX_ENTRIES):
         raise TargetError(f"the keys of a dict at {keys:#x} are damaged")
     start = keys + vm.offset("keys", "indices") + index_bytes
     return (start + WORD, 3 * WORD, count) if has_hash else (start, 2 * WORD, count)
+
+
+def _index_bytes(vm: Vm, keys: int) -> int:
+    """The size of the hash table, which holds the entries' numbers in the narrowest cells that fit."""
+    if vm.minor > 10:
+        return 1 << vm.memory.u8(keys + vm.offset("keys", "log2_index_bytes"))
+    slots = vm.field(keys, "keys", "size")
+    return slots * next((width for width in (1, 2, 4) if slots < 1 << 8 * width), WORD)
 
 
 def _split_pairs(vm: Vm, keys: int, values: int) -> Pairs:

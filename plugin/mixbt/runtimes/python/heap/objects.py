@@ -27,7 +27,7 @@ from mixbt.model.values import (
     float64,
 )
 from mixbt.runtimes.common.caches import per_stop
-from mixbt.runtimes.common.fallbacks import or_unavailable
+from mixbt.runtimes.common.fallbacks import on_error, or_unavailable
 from mixbt.runtimes.common.lists import follow
 from mixbt.runtimes.python.heap import dicts, ordered
 from mixbt.runtimes.python.heap.c_types import DESCRIBERS, Described, Describer
@@ -44,6 +44,8 @@ _DIGIT_BITS = 30
 _MAX_DIGITS = 476
 """Python refuses to print larger numbers."""
 _MAX_ATTRIBUTES = 100_000
+_WITNESSES = 3
+"""How many of a dict's first keys may prove how strings are hashed."""
 _Item = TypeVar("_Item")
 _Reader = Callable[[int, ManagedType], Union[Value, View]]
 
@@ -260,7 +262,22 @@ class Objects:
             for key, value in _counted(pairs_of(self.vm, address), start, length):
                 yield self.value_or_reason(key), self.value_or_reason(value)
 
-        return Entries(length, read_from)
+        def likely(wanted: str | int) -> Iterator[tuple[Value, Value]]:
+            from mixbt.runtimes.python.heap.hashes import hash_of
+
+            if is_hashed_as_expected(wanted):
+                for key, value in dicts.pairs_with_hash(self.vm, address, hash_of(self.vm, wanted)):
+                    yield self.value_or_reason(key), self.value_or_reason(value)
+
+        @on_error(False)
+        def is_hashed_as_expected(wanted: str | int) -> bool:
+            from mixbt.runtimes.python.heap.hashes import is_as_cached
+
+            keys = (key for key, _ in islice(dicts.dict_pairs(self.vm, address), _WITNESSES))
+            strings = (key for key in keys if self.vm.is_exactly(key, "PyUnicode_Type"))
+            return isinstance(wanted, int) or any(is_as_cached(self.vm, key) for key in strings)
+
+        return Entries(length, read_from, likely, is_hashed_as_expected)
 
     def _set(self, address: int, _: ManagedType) -> Items:
         return self._items(address, self._length(address, self.vm.offset("set", "used")), dicts.set_keys)
