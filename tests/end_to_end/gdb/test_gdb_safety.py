@@ -204,6 +204,17 @@ def test_an_editor_keeps_the_place_after_the_program_has_exited(gdb):
     assert list(map(comparable, ours)) == list(map(comparable, expected))
 
 
+@pytest.mark.parametrize("host", ["jni", "pinvoke"])
+def test_a_breakpoint_at_a_callers_pc_stays_there_while_symbols_come_and_go(gdb, host):
+    commands = ("up", "break *$pc", "frame apply all -q -s print nothing", "delete 1", "-exec-continue")
+    launch = differential_programs.launch(host)
+    alone = launch._replace(passed_signals=differential_programs.OWN_SIGNALS[host])
+    before = ["set confirm off", "break leaf"]
+    ours = mi.transcript(gdb, launch, *commands, before=before).outputs
+    expected = mi.transcript(gdb, alone, *commands, plugin=False, before=before).outputs
+    assert comparable(ours[-1]) == comparable(expected[-1])
+
+
 def test_a_refused_step_leaves_finish_as_it_was(gdb):
     launch = differential_programs.launch("pinvoke")
     *_, refusal, _, top = gdb.run_each(

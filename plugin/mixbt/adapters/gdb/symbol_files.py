@@ -66,7 +66,8 @@ class SymbolFiles:
         """Removes them all and returns True, unless that would disturb something and they can stay."""
         if not self._loaded:
             return False
-        if not even_so and (self.obstacle() or _has_displays()):
+        # After a removal GDB works addresses out in the innermost frame, whichever was selected.
+        if not even_so and self.obstacle_to_removal():
             return False
         known = {path_of(objfile) for objfile in gdb.objfiles()}
         with self._inferiors.changing_own_files():
