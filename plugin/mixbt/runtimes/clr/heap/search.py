@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import nullcontext
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from mixbt.runtimes.common.lists import follow
 _GENERATION_SIZE, _GENERATIONS, _EPHEMERAL, _ALLOCATED = 1, 6, 10, 15
 _HEAP_COUNT, _HEAPS, _HEAP_OFFSETS, _GENERATION_OFFSETS = 22, 23, 30, 31
 _ALLOCATED_IN_HEAP, _EPHEMERAL_IN_HEAP, _GENERATIONS_IN_HEAP, _FIRST_REGION = 0, 1, 18, 1
-_MIDDLE, _OLDEST = 1, 2
+_OLDEST = 2
 """The generations after these hold only large objects and pinned arrays, and are not searched."""
 # Words of a region's record (gc/gcinterface.dac.h), which the collector does not describe.
 _END, _COMMITTED, _RESERVED, _START, _NEXT = 0, 1, 2, 4, 6
@@ -40,14 +40,13 @@ class HeapSearch:
     def __init__(self, memory: Memory, collector: Collector) -> None:
         self._memory, self._collector = memory, collector
         self._found_earlier: dict[Region, list[int]] = {}
-        self._middle_starts: set[int] = set()
+        self._accounts_earlier: list[bytes] = []
 
     def prepare(self, types: Collection[int], progress: SearchProgress | None) -> None:
         """Searches the oldest generation of a process that is running, so that `find` need not."""
         self._collector.check_at_rest()
-        regions = list(self._regions())
-        self._middle_starts = {each.start for each in regions if each.generation == _MIDDLE}
-        oldest = [each for each in regions if each.generation == _OLDEST]
+        self._accounts_earlier = self._accounts()
+        oldest = [each for each in self._regions() if each.generation == _OLDEST]
         self._found_earlier = self._search(oldest, types, progress)
 
     def find(
@@ -61,8 +60,7 @@ class HeapSearch:
         self._collector.check_at_rest()
         regions = list(self._regions())
         _check(regions, witnesses)
-        # If the middle generation has been collected since, its objects may have filled gaps in the oldest.
-        if not self._middle_starts <= {each.start for each in regions if each.generation == _MIDDLE}:
+        if earlier and self._accounts() != self._accounts_earlier:
             earlier = {}
         # A hit that is gone shows that the oldest generation has been collected too.
         if not all(self._memory.u64(at) & -WORD in types for each in regions for at in earlier.get(each, ())):
@@ -84,20 +82,34 @@ class HeapSearch:
                     advance(len(data))
         return found
 
+    def _accounts(self) -> list[bytes]:
+        """Each heap's record of its oldest generation.
+
+        It counts the free space, so it changes when a collection fills a gap there with a younger object.
+        """
+        size = self._table()[_GENERATION_SIZE]
+        return [self._memory.read(generations + _OLDEST * size, size) for generations, _, _ in self._heaps()]
+
+    def _table(self) -> Sequence[int]:
+        return self._memory.words(self._collector.table(), _GENERATION_OFFSETS + 1)
+
+    def _heaps(self) -> list[tuple[int, int, int]]:
+        """Where each heap keeps its generations, its newest region, and the end of what that holds."""
+        memory, table = self._memory, self._table()
+        if table[_GENERATIONS]:
+            return [(table[_GENERATIONS], table[_EPHEMERAL], table[_ALLOCATED])]
+        fields = (_GENERATIONS_IN_HEAP, _EPHEMERAL_IN_HEAP, _ALLOCATED_IN_HEAP)
+        first, second, third = (memory.i32(table[_HEAP_OFFSETS] + 4 * field) for field in fields)
+        count = min(memory.u32(table[_HEAP_COUNT]), _MAX_HEAPS)
+        return [
+            (at + first, at + second, at + third) for at in memory.words(memory.u64(table[_HEAPS]), count)
+        ]
+
     def _regions(self) -> Iterator[Region]:
-        memory = self._memory
-        table = memory.words(self._collector.table(), _GENERATION_OFFSETS + 1)
-        heaps = [(table[_GENERATIONS], table[_EPHEMERAL], table[_ALLOCATED])]
-        if not table[_GENERATIONS]:
-            fields = (_GENERATIONS_IN_HEAP, _EPHEMERAL_IN_HEAP, _ALLOCATED_IN_HEAP)
-            first, second, third = (memory.i32(table[_HEAP_OFFSETS] + 4 * field) for field in fields)
-            count = min(memory.u32(table[_HEAP_COUNT]), _MAX_HEAPS)
-            heaps = [
-                (at + first, at + second, at + third) for at in memory.words(memory.u64(table[_HEAPS]), count)
-            ]
+        memory, table = self._memory, self._table()
         to_first_region = memory.i32(table[_GENERATION_OFFSETS] + 4 * _FIRST_REGION)
         seen: set[int] = set()
-        for generations, ephemeral, allocated in heaps:
+        for generations, ephemeral, allocated in self._heaps():
             for generation in range(_OLDEST + 1):
                 head = memory.u64(generations + generation * table[_GENERATION_SIZE] + to_first_region)
                 for region in follow(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from mixbt.model.arch import WORD
+from mixbt.model.errors import TargetError
 from mixbt.process.target import Target
 from mixbt.runtimes.clr.layout.offsets import NoWitnessError, Offsets, Proof
 from mixbt.runtimes.clr.layout.roots import string_type
@@ -193,8 +194,10 @@ class TypeProofs:
     def _instances(self) -> Iterator[int]:
         """The class library's generic types, pointers and arrays. Each chain must end with its own index."""
         buckets = self._word(self._module, "Module.AvailableTypeParams", "EETypeHashTable.Buckets")
-        count = min(self._memory.u64(buckets), _SAMPLED_BUCKETS)
-        for index in range(_SPECIAL_BUCKETS, _SPECIAL_BUCKETS + count):
+        count = self._memory.u64(buckets)
+        if count >> 32:
+            raise TargetError("a hash table has an address in place of its length")
+        for index in range(_SPECIAL_BUCKETS, _SPECIAL_BUCKETS + min(count, _SAMPLED_BUCKETS)):
             link = self._memory.u64(buckets + WORD * index)
             handles: list[int] = []
             while link and not link & _HASH_END_MARK and len(handles) < _SAMPLED_LINKS:
