@@ -11,7 +11,7 @@ import mixbt
 from mixbt.api import between_collections
 from mixbt.process.sources.live.tasks import thread_state
 from mixbt.walk.session import Session
-from tests.support import dotnet, java, processes, python
+from tests.support import dotnet, java, processes, python, sampling
 from tests.support.cli_frontend import MIXBT
 
 
@@ -69,12 +69,27 @@ def test_dotnet_tasks_are_all_found_in_every_phase_of_the_collector(count):
     assert set(found) == {3}
 
 
+def test_a_dotnet_task_that_fills_a_gap_after_the_search_is_found():
+    counts, found = range(2, 10), []
+    with dotnet.running(dotnet.launch("Promoting")) as process:
+        attached = mixbt.attach(process.pid, debug_directories=[])
+        for count in counts:
+            attached.search_ahead()
+            sampling.send(process, "")
+            process.wait_for_line(f"waiting {count}.")
+            with attached:
+                found.append(len(attached.tasks()))
+
+    assert found == list(counts)
+
+
 def test_a_collection_that_does_not_end_is_named_and_nothing_is_denied(collecting_jvm):
     stop_in_a_collection(collecting_jvm.pid)
 
     tasks, why = (processes.run([*MIXBT, name, collecting_jvm.pid]).output for name in ("tasks", "why"))
 
-    assert "Nothing that mixbt can list is waiting." in tasks.splitlines()
+    assert "No task was found, but unmounted virtual threads could not be listed." in tasks.splitlines()
+    assert "A collection is moving objects, which may hide a deadlock. Look again after it.\n" in why
     assert "unmounted virtual threads are missing: a collection is moving objects" in tasks
     assert "The process has been stopped by SIGSTOP. `kill -CONT` lets it run on.\n" in why
 

@@ -1,5 +1,6 @@
 """The cores that .NET's createdump writes."""
 
+import ctypes
 import os
 import signal
 
@@ -56,8 +57,7 @@ def test_the_crashed_thread_comes_first(tmp_path, version):
     env = {"DOTNET_DbgEnableMiniDump": 1, "DOTNET_DbgMiniDumpType": 1, "DOTNET_DbgMiniDumpName": path}
     with dotnet.running(dotnet.launch("Threads", "3", "5", version=version, env=env)) as process:
         victim = max(map(int, os.listdir(f"/proc/{process.pid}/task")))
-        # A signal sent to a thread's id goes to that thread if it can take it.
-        os.kill(victim, signal.SIGSEGV)
+        assert ctypes.CDLL(None).tgkill(process.pid, victim, signal.SIGSEGV) == 0
         process.wait_for_line("[createdump] Dump successfully written", timeout=30)
     target = subject.open_core(Core(path))
     first, *others = map(target.thread, target.thread_ids())

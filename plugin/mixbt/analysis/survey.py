@@ -60,6 +60,10 @@ class Survey:
     def run(self) -> None:
         if signal := self.process.stopping_signal():
             self.remarks.append(f"The process has been stopped by {signal}. `kill -CONT` lets it run on.")
+        if self.process.is_collecting():
+            self.remarks.append(
+                "A collection is moving objects, which may hide a deadlock. Look again after it."
+            )
         for name in SOURCES:
             try:
                 for finding in import_module(f"mixbt.analysis.{name}").find(self):

@@ -16,36 +16,46 @@ from mixbt.model.log import dropping
 from mixbt.walk.session import Session
 
 _Result = TypeVar("_Result")
-Attempt = Callable[[], Optional[Callable[[], _Result]]]
-"""Reads during a stop. It gives None in a collection, or else what returns the result or raises the error."""
+_Outcome = Optional[Callable[[], _Result]]
+"""What returns the result of a reading, or raises its error. None if a collection was under way."""
+Stopper = Callable[[Callable[[], _Outcome[_Result]]], _Outcome[_Result]]
+"""Makes a reading see one instant of the process."""
 
 _PATIENCE = 2.0
 """Seconds. A collection that lasts longer may be the very hang that the user asks about."""
-_MAX_ATTEMPTS = 20
+_MAX_ATTEMPTS = 50
 _POLL_INTERVAL = 0.002
 
 
 def between_collections(
-    session: Session,
-    read: Callable[[], _Result],
-    at_one_instant: Callable[[Attempt[_Result]], Callable[[], _Result] | None],
+    session: Session, read: Callable[[], _Result], at_first: Stopper[_Result], later: Stopper[_Result]
 ) -> _Result:
-    """The result of `read`. If the collections do not end, it is called during one."""
+    """The result of `read`. If the collections do not end, it is called during one.
+
+    `later` must stop the process at once, since the next collection may be only milliseconds away.
+    """
+
+    def unless_collecting() -> Callable[[], _Result] | None:
+        return None if is_collecting(session) else _outcome(read)
+
+    outcome = at_first(unless_collecting)
     deadline = time.monotonic() + _PATIENCE
-    attempts = 0
-
-    def attempt() -> Callable[[], _Result] | None:
-        can_wait = attempts < _MAX_ATTEMPTS and time.monotonic() < deadline
-        return None if can_wait and _is_collecting(session) else _outcome(read)
-
-    while (outcome := at_one_instant(attempt)) is None:
-        attempts += 1
-        while time.monotonic() < deadline:
-            time.sleep(_POLL_INTERVAL)
-            session.resumed()
-            if not _is_collecting(session):
-                break
+    for _ in range(_MAX_ATTEMPTS):
+        if outcome or not _wait_for_a_gap(session, deadline):
+            break
+        outcome = later(unless_collecting)
+    outcome = outcome or later(lambda: _outcome(read))
+    assert outcome is not None
     return outcome()
+
+
+def _wait_for_a_gap(session: Session, deadline: float) -> bool:
+    while time.monotonic() < deadline:
+        time.sleep(_POLL_INTERVAL)
+        session.resumed()
+        if not is_collecting(session):
+            return True
+    return False
 
 
 def _outcome(read: Callable[[], _Result]) -> Callable[[], _Result]:
@@ -62,7 +72,7 @@ def _outcome(read: Callable[[], _Result]) -> Callable[[], _Result]:
     return lambda: result
 
 
-def _is_collecting(session: Session) -> bool:
+def is_collecting(session: Session) -> bool:
     for runtime in session.runtimes:
         with dropping(TargetError):
             if isinstance(runtime, MovingCollector) and runtime.is_moving_objects():

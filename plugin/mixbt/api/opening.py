@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import IO, TYPE_CHECKING, Any, TypeVar, Union
 
+from mixbt.api.between_collections import between_collections
 from mixbt.api.processes import Process
 from mixbt.api.stops import Stop
 from mixbt.api.threads import Snapshot, Thread
@@ -171,18 +172,14 @@ class LiveProcess(Process):
         """
         if self._holds:
             return read(self)
-        from mixbt.api.between_collections import between_collections
-
-        return between_collections(self._own_session, lambda: read(self), self._from_a_copy)
+        return between_collections(self._session, lambda: read(self), self._from_a_copy, self._in_one_stop)
 
     def read_with_tasks(self, read: Callable[[Process], _Result]) -> _Result:
         """A heap is too large to copy. The process runs during most of its search, and stops for the rest."""
         if self._holds or not any(isinstance(each, SearchedHeap) for each in self._session.runtimes):
             return self.read_instant(read)
-        from mixbt.api.between_collections import between_collections
-
         self.search_ahead()
-        return between_collections(self._own_session, lambda: read(self), self._in_one_stop)
+        return between_collections(self._session, lambda: read(self), self._in_one_stop, self._in_one_stop)
 
     def stopping_signal(self) -> str | None:
         return self._source.hold.stopping_signal

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from mixbt.api.between_collections import is_collecting
 from mixbt.api.code import code_at
 from mixbt.api.stops import ReadsTarget, SessionGetter, Stop
 from mixbt.api.threads import Thread
@@ -107,6 +108,10 @@ class Process(ReadsTarget):
     def stopping_signal(self) -> str | None:
         """The name of the signal, such as SIGSTOP, that keeps a process from `attach` stopped."""
         return None
+
+    def is_collecting(self) -> bool:
+        """Whether a collector is moving objects, so that they and their locks cannot be read."""
+        return is_collecting(self._get_session())
 
     def stalls(self) -> Iterator[Stall]:
         """The runtimes' requests that are waiting for threads to stop."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from mixbt.api.opening import attach
 from mixbt.api.processes import Process
 from mixbt.commands import core, stacks
 from mixbt.commands.context import Context, process_of
+from mixbt.model.errors import TargetError
 
 _Result = TypeVar("_Result")
 
@@ -29,6 +31,8 @@ def opened(context: Context, options: Namespace) -> Process:
         return process_of(context)
     if target.isdecimal() and not os.path.isfile(target):
         return attach(int(target), sysroot=options.sysroot, **stacks.symbol_options(options))
+    if re.fullmatch(r"\w[\w-]*", target) and not os.path.lexists(target):
+        raise TargetError(f"there is no file {target}", "for a running program, give its process id")
     return core.open_named_core(target, options)
 
 

@@ -32,7 +32,7 @@ def run(context: Context, options: Namespace) -> Iterator[str]:
     if options.json:
         yield json_report(process, [], tasks=[_json(*group) for group in groups])
     elif unlisted and not groups:
-        yield "Nothing that mixbt can list is waiting."
+        yield f"No task was found, but {' and '.join(unlisted)} could not be listed."
     elif not groups and not process.runtimes():
         yield "No tasks can be listed, since no managed runtime could be read in the target."
     elif not groups:
@@ -41,7 +41,7 @@ def run(context: Context, options: Namespace) -> Iterator[str]:
         for index, group in enumerate(groups):
             yield from [""] if index else []
             yield from _text(*group)
-    for kind in unlisted:
+    for kind in unlisted if groups or options.json else ():
         context.warn(f"{kind} are left out: mixbt cannot list them")
     for problem in process.problems():
         context.warn(problem)

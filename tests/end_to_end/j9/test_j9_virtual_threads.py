@@ -133,8 +133,7 @@ def test_why_and_tasks_say_so_if_the_vm_keeps_no_lists():
         why, tasks = (processes.run([*MIXBT, each, process.pid]).output for each in ("why", "tasks"))
 
     assert "  OpenJ9's unmounted virtual threads: mixbt cannot list them\n" in why
-    assert "Nothing that mixbt can list is waiting.\n" in tasks
-    assert "OpenJ9's unmounted virtual threads are left out" in tasks
+    assert "No task was found, but OpenJ9's unmounted virtual threads could not be listed.\n" in tasks
 
 
 @pytest.mark.parametrize("name", j9_captures.names())
