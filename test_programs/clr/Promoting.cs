@@ -19,13 +19,17 @@ namespace Promoting
             _ = Rest();
             for (int i = 0; i < Kept.Length; i++) Kept[i] = new byte[8000];
             for (int i = 0; i < 2; i++) Collect(2, compacting: true);
-            for (int i = 0; i < Kept.Length; i += 2) Kept[i] = null;
+            for (int i = 0; i < Kept.Length; i += 50) Kept[i] = null;
             Collect(2, compacting: false);
             Console.WriteLine("ready");
             for (int count = 2; Console.ReadLine() != null; count++)
             {
                 _ = Rest();
-                for (int i = 0; i < 2 + count; i++) Collect(1, compacting: true);
+                // The collector promotes nothing unless much has survived.
+                var ballast = new object[400];
+                for (int i = 0; i < ballast.Length; i++) ballast[i] = new byte[50_000];
+                for (int i = 0; i < 2; i++) Collect(1, compacting: true);
+                GC.KeepAlive(ballast);
                 Console.WriteLine($"waiting {count}.");
             }
         }
