@@ -41,16 +41,17 @@ def test_bt_20_reads_only_the_top_of_an_overflow(gdb):
 
 
 def test_fifty_gigabytes_more_are_never_read():
-    small, large = sizes.small_and_large_cores(dotnet.launch("Values", "crash"))
+    """Some cores of one program need up to a third more to be read, so the least of four counts."""
+    launches = (dotnet.launch("Values", "crash", env={"RUN": str(run)}) for run in range(4))
+    small, large = zip(*map(sizes.small_and_large_cores, launches), strict=True)
 
     def bytes_read(core):
         source = damage.AlteredCore(core)
         assert "[clr] " in damage.report(source.session(), source.thread_ids()[0])
         return sum(size for _, size in source.reads)
 
-    assert large.path.stat().st_size > 50 << 30
-    # The count varies by a sixth from run to run, with the places that the process was given.
-    assert bytes_read(large) < 2 * bytes_read(small)
+    assert all(core.path.stat().st_size > 50 << 30 for core in large)
+    assert min(map(bytes_read, large)) < 1.1 * min(map(bytes_read, small))
 
 
 def test_ctrl_c_ends_the_command_line_quietly():
