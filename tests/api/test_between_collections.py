@@ -27,7 +27,7 @@ def stop_in_a_collection(pid):
         os.kill(pid, signal.SIGSTOP)
         os.waitid(os.P_PID, pid, os.WSTOPPED)
         with attached:
-            if any(runtime.is_moving_objects() for runtime in attached._session.runtimes):
+            if attached.is_collecting():
                 return
         os.kill(pid, signal.SIGCONT)
 

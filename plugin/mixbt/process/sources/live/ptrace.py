@@ -17,6 +17,7 @@ from contextlib import contextmanager, suppress
 from struct import Struct
 from typing import NamedTuple
 
+from mixbt.model.signals import signal_name
 from mixbt.process.sources.live.tasks import list_threads, thread_state
 from mixbt.process.sources.registers import NT_ARM_TLS, NT_PRSTATUS
 
@@ -234,7 +235,7 @@ class _Tracer:
             is_event = code >> 8 == PTRACE_EVENT_STOP
             self._signals[tid] = 0 if is_event else number
             if is_event and number != signal.SIGTRAP:
-                self.hold.stopping_signal = signal.Signals(number).name
+                self.hold.stopping_signal = signal_name(number)
 
     def _detach(self, tid: int) -> None:
         """Hands back the signal that the thread stopped to take, if that came before our interruption did."""

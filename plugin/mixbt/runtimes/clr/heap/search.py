@@ -60,10 +60,7 @@ class HeapSearch:
         self._collector.check_at_rest()
         regions = list(self._regions())
         _check(regions, witnesses)
-        if earlier and self._accounts() != self._accounts_earlier:
-            earlier = {}
-        # A hit that is gone shows that the oldest generation has been collected too.
-        if not all(self._memory.u64(at) & -WORD in types for each in regions for at in earlier.get(each, ())):
+        if earlier and self._has_changed((at for each in regions for at in earlier.get(each, ())), types):
             earlier = {}
         found = earlier | self._search([each for each in regions if each not in earlier], types, progress)
         return [at for region in regions for at in found[region]]
@@ -81,6 +78,12 @@ class HeapSearch:
                     found[region] += [start + offset for offset in finder.offsets(data)]
                     advance(len(data))
         return found
+
+    def _has_changed(self, hits: Iterable[int], types: Collection[int]) -> bool:
+        """Whether a collection has added to the oldest generation since `prepare`, or has moved a hit."""
+        if self._accounts() != self._accounts_earlier:
+            return True
+        return any(self._memory.u64(at) & -WORD not in types for at in hits)
 
     def _accounts(self) -> list[bytes]:
         """Each heap's record of its oldest generation.
