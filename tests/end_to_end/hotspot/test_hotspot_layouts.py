@@ -11,7 +11,7 @@ from mixbt.process.sources.live.source import ProcessSource
 from mixbt.process.target import Target
 from mixbt.runtimes.hotspot import vm as vm_module
 from mixbt.runtimes.hotspot.code import bytecodes, code_cache, metadata
-from mixbt.runtimes.hotspot.heap import objects, watermarks, zgc
+from mixbt.runtimes.hotspot.heap import fields, objects, watermarks, zgc
 from mixbt.runtimes.hotspot.layout import threads
 from mixbt.runtimes.hotspot.layout.platforms import platform_of
 from mixbt.runtimes.hotspot.stack import compiled_frames, continuations
@@ -74,7 +74,7 @@ def shifted(monkeypatch, module, name, step):
         (25, code_cache, "_PC_DESC_INTS", 1),
         (25, threads, "_IN_JAVA", 1),
         (25, objects, "_HEADER_SIZE_SHIFT", 1),
-        (17, objects, "_OLD_FIELD_TAG_BITS", -1),
+        (17, fields, "_OLD_FIELD_TAG_BITS", -1),
     ],
 )
 def test_a_constant(monkeypatch, vm, module, name, step):

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cached_property
-from struct import Struct
 from typing import TYPE_CHECKING, NamedTuple
 
-from mixbt.formats.hotspot.streams import FIELD_CONSTANTS, FieldInfo, field_infos
 from mixbt.formats.java.names import type_name
 from mixbt.languages.java.objects import java_object
 from mixbt.languages.java.values import Reading, array_value, stored_member, string_value
@@ -27,7 +25,8 @@ from mixbt.model.values import (
 from mixbt.process.target import Target
 from mixbt.runtimes.common.caches import per_stop
 from mixbt.runtimes.common.fallbacks import or_unavailable
-from mixbt.runtimes.hotspot.code.metadata import ACC_STATIC, Metadata
+from mixbt.runtimes.hotspot.code.metadata import Metadata
+from mixbt.runtimes.hotspot.heap.fields import Field, FieldTables, assumed_of_fields
 from mixbt.runtimes.hotspot.heap.moved import MovedError
 from mixbt.runtimes.hotspot.layout.threads import Threads
 
@@ -39,22 +38,10 @@ _NARROW = 4
 _LOCK_MASK = _FORWARDED = 3
 # Klass::_layout_helper of an array
 _HEADER_SIZE_SHIFT = 16
-# InstanceKlass::_fields, before JDK 21
-_OLD_FIELD = Struct("<6H")
-_OLD_FIELD_TAG_BITS, _OLD_FIELD_INJECTED, _OLD_FIELD_GENERIC = 2, 0x400, 0x800
-_MAX_FIELD_TABLE = 1 << 20
 _MAX_SUPERCLASSES = 1000
 _MAX_CLASSES = 2_000_000
 _MAX_NAME = 1000
 _STRING = "java/lang/String"
-
-
-class Field(NamedTuple):
-    name: str
-    descriptor: str
-    offset: int
-    static: bool
-    injected: bool
 
 
 class _Layout(NamedTuple):
@@ -76,25 +63,12 @@ class _State(NamedTuple):
 
 def _assumed() -> dict[str, int]:
     """What is taken for granted here, by the names that the VM's tables have for it."""
-    old_field = (
-        "access_flags",
-        "name_index",
-        "signature_index",
-        "initval_index",
-        "low_packed",
-        "high_packed",
-    )
     return {
         **{f"{mark}::lock_mask": _LOCK_MASK for mark in ("markWord", "markOopDesc")},
         **{f"{mark}::marked_value": _FORWARDED for mark in ("markWord", "markOopDesc")},
         **{f"oopDesc::{name}": WORD for name in ("_metadata._klass", "_compressed_klass")},
         "Klass::_lh_header_size_shift": _HEADER_SIZE_SHIFT,
-        **{f"FieldInfo::{name}_offset": index for index, name in enumerate(old_field)},
-        "FieldInfo::field_slots": _OLD_FIELD.size // 2,
-        "FIELDINFO_TAG_SIZE": _OLD_FIELD_TAG_BITS,
-        "JVM_ACC_FIELD_INTERNAL": _OLD_FIELD_INJECTED,
-        "JVM_ACC_FIELD_HAS_GENERIC_SIGNATURE": _OLD_FIELD_GENERIC,
-        **FIELD_CONSTANTS,
+        **assumed_of_fields(),
     }
 
 
@@ -104,6 +78,7 @@ class Heap:
     def __init__(self, target: Target, metadata: Metadata, threads: Threads) -> None:
         self._target, self._threads = target, threads
         self._memory, self._metadata, self._structs = target.memory, metadata, metadata.structs
+        self._fields = FieldTables(target, metadata)
 
     @or_unavailable
     def root_value(self, word: int, frame: int | None = None) -> Value:
@@ -175,7 +150,7 @@ class Heap:
         return address + self._field(self.klass(address), name, own=own).offset
 
     def has_field(self, address: int, name: str) -> bool:
-        return name in self._declared_fields(self.klass(address))
+        return name in self._fields.declared(self.klass(address))
 
     def static_cell(self, klass: int, name: str) -> int:
         return self.mirror(klass) + self._field(klass, name, own=True).offset
@@ -263,7 +238,7 @@ class Heap:
                     self._loaded_value,
                     read_as=self._field_reading(klass),
                 )
-                for name, field in self._declared_fields(klass).items()
+                for name, field in self._fields.declared(klass).items()
                 if field.static and not field.injected
             ]
 
@@ -302,7 +277,7 @@ class Heap:
         return [
             (self.type_of(holder).name, self._field_reading(holder), field)
             for holder in reversed(self._lineage(klass))
-            for field in self._declared_fields(holder).values()
+            for field in self._fields.declared(holder).values()
             if not (field.static or field.injected)
         ]
 
@@ -318,7 +293,7 @@ class Heap:
         if not array:
             return Unavailable("under construction")
         data, length = self._array_bounds(array, self.klass(array))
-        if "coder" not in self._declared_fields(klass):
+        if "coder" not in self._fields.declared(klass):
             return string_value(self._memory, address, data, length, latin1=False)
         wide = self._memory.u8(self.cell(address, "coder")) & 1
         return string_value(self._memory, address, data, length >> wide, latin1=not wide)
@@ -415,52 +390,6 @@ class Heap:
     def _field(self, klass: int, name: str, *, own: bool = False) -> Field:
         """A subclass may reuse a name, so the search starts at the root."""
         for holder in (klass,) if own else reversed(self._lineage(klass)):
-            if field := self._declared_fields(holder).get(name):
+            if field := self._fields.declared(holder).get(name):
                 return field
         raise TargetError(f"{self.class_title(klass)} has no field {name}")
-
-    @per_stop
-    def _declared_fields(self, klass: int) -> dict[str, Field]:
-        pool = self._structs.read(klass, "InstanceKlass", "_constants")
-        fields = (self._named_field(pool, info) for info in self._field_infos(klass))
-        return {field.name: field for field in fields}
-
-    def _named_field(self, pool: int, info: FieldInfo) -> Field:
-        def symbol(index: int) -> str:
-            if not info.injected:
-                return self._metadata.pool_symbol(pool, index)
-            holder = (
-                ("Symbol", "_vm_symbols[0]")
-                if self._structs.has("Symbol", "_vm_symbols[0]")
-                else ("vmSymbols", "_symbols[0]")
-            )
-            return self._metadata.symbol(self._memory.u64(self._structs.address(*holder) + WORD * index))
-
-        static = bool(info.access_flags & ACC_STATIC)
-        return Field(
-            symbol(info.name_index), symbol(info.descriptor_index), info.offset, static, info.injected
-        )
-
-    def _field_infos(self, klass: int) -> Iterator[FieldInfo]:
-        structs = self._structs
-        is_stream = structs.has("InstanceKlass", "_fieldinfo_stream")
-        array = structs.read(klass, "InstanceKlass", "_fieldinfo_stream", "_fields")
-        size = self._memory.u32(array) * (1 if is_stream else 2)
-        if size > _MAX_FIELD_TABLE:
-            raise TargetError(f"the class at {klass:#x} is damaged")
-        data = self._memory.read(array + structs.offset("Array<u1>", "_data"), size)
-        if is_stream:
-            yield from field_infos(self._metadata.stream(data))
-            return
-        start = 0
-        while start + _OLD_FIELD.size <= size:
-            flags, name, descriptor, _, low, high = _OLD_FIELD.unpack_from(data, start)
-            yield FieldInfo(
-                name,
-                descriptor,
-                (high << 16 | low) >> _OLD_FIELD_TAG_BITS,
-                flags,
-                bool(flags & _OLD_FIELD_INJECTED),
-            )
-            # Generic signatures follow all the fields, one index each.
-            start, size = start + _OLD_FIELD.size, size - (2 if flags & _OLD_FIELD_GENERIC else 0)
