@@ -11,6 +11,7 @@ import pytest
 from tests.support import damage, dotnet, processes, sizes, stacks, terminals
 from tests.support.dotnet_checks import expected, shown
 from tests.support.frontends import CLI
+from tests.support.gdb_frontend import PRINT_IO_COUNTS, bytes_read_between
 
 RECURSE = "Crashes.Program.Recurse"
 DONE = "print 6 * 7000\n"
@@ -31,13 +32,10 @@ def test_an_overflow_is_folded_between_its_top_and_its_bottom():
 
 
 def test_bt_20_reads_only_the_top_of_an_overflow(gdb):
-    count_reads = "python print(open('/proc/self/io').read())"
+    before, backtrace, after = gdb.run_each(sizes.overflow_core(), PRINT_IO_COUNTS, "bt 20", PRINT_IO_COUNTS)
 
-    before, backtrace, after = gdb.run_each(sizes.overflow_core(), count_reads, "bt 20", count_reads)
-
-    first, last = (int(re.search(r"rchar: (\d+)", text)[1]) for text in (before, after))
     assert gdb.parse_stack(backtrace).functions[-5:] == [RECURSE] * 5
-    assert last - first < 4 << 20
+    assert bytes_read_between(before, after) < 4 << 20
 
 
 def test_fifty_gigabytes_more_are_never_read():

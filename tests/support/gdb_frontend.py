@@ -21,6 +21,13 @@ THREAD_HEADER = re.compile(
     re.MULTILINE,
 )
 PRINT_SELECTED_TID = "python print(gdb.selected_thread().ptid[1])"
+PRINT_IO_COUNTS = "python print(open('/proc/self/io').read())"
+
+
+def bytes_read_between(before, after):
+    """How much GDB read between two outputs of PRINT_IO_COUNTS."""
+    first, last = (int(re.search(r"rchar: (\d+)", text)[1]) for text in (before, after))
+    return last - first
 
 
 def _load_files(exe, sysroot):

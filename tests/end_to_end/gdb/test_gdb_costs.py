@@ -1,12 +1,11 @@
 """What the plugin costs GDB as a process grows. Work is counted, since times vary with the machine."""
 
-import re
 import shutil
 
 from tests.support import album, java, programs
+from tests.support.gdb_frontend import PRINT_IO_COUNTS, bytes_read_between
 from tests.support.subjects import Launch
 
-BYTES_READ = "python print(open('/proc/self/io').read())"
 LISTING_SIZE = "python print(len(open(f'/proc/{gdb.selected_inferior().pid}/maps').read()))"
 COUNT_CALLS = (
     "python import itertools, sys; calls = itertools.count(); sys.setprofile(lambda *_: next(calls))"
@@ -17,12 +16,11 @@ def test_breakpoints_with_no_runtime_do_not_list_the_mappings_again(gdb):
     launch = Launch([programs.compile_program("debugging/many_mappings.c")])
 
     listing, before, *stops, after = gdb.run_each(
-        launch, LISTING_SIZE, BYTES_READ, *["continue"] * 40, BYTES_READ, before=["break tick"]
+        launch, LISTING_SIZE, PRINT_IO_COUNTS, *["continue"] * 40, PRINT_IO_COUNTS, before=["break tick"]
     )
 
-    first, last = (int(re.search(r"rchar: (\d+)", text)[1]) for text in (before, after))
     assert all("Breakpoint 1, tick" in stop for stop in stops)
-    assert last - first < int(listing) > 2_000_000
+    assert bytes_read_between(before, after) < int(listing) > 2_000_000
 
 
 def test_each_further_library_costs_the_same_among_the_runtimes_signals(gdb, tmp_path):
