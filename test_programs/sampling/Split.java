@@ -32,9 +32,11 @@ public class Split {
             return;
         }
         for (int round = 0; ; round++) {
-            inJava(ROUND_NANOS * 7 / 10);
+            // Rounds of one length would fall into step with the scheduler's tick on a busy machine.
+            long nanos = (long) (ROUND_NANOS * (0.5 + Math.random()));
+            inJava(nanos * 7 / 10);
             if (!onlyJava) {
-                inC(ROUND_NANOS * 3 / 10);
+                inC(nanos * 3 / 10);
             }
             if (round == 30) {
                 System.out.println("ready");

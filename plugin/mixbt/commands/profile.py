@@ -109,7 +109,7 @@ def take_profile(
             profile.stopped_seconds += stopped
             # Uneven gaps cannot fall into step with the program's own rhythm. However slow the samples are,
             # the process gets to run for as long as it was stopped.
-            due = max(due + interval * random.uniform(0.5, 1.5), time.monotonic() + stopped)
+            due = max(due + interval / 2, time.monotonic() + stopped) + random.uniform(0, interval)
     except KeyboardInterrupt:
         if not profile.samples:
             raise
